@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
+project(ipusim VERSION 0.1.0 LANGUAGES C CXX)
+
+option(IPUSIM_TESTS "Build the tests" ON)
+option(IPUSIM_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(IPUSIM_GENERATED ${PROJECT_BINARY_DIR}/generated)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# Contraction would fuse products on some hosts only, and results must be the same bits on all.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+                    $<$<BOOL:${IPUSIM_WERROR}>:-Werror>)
+
+# GCC cannot see that a small_vector larger than its inline buffer is on the heap.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-stringop-overflow;-Wno-array-bounds>")
+
+include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
+
+foreach(layer spec firmware sim driver runtime compiler cosim tools)
+  add_subdirectory(${layer})
+endforeach()
+
+if(IPUSIM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

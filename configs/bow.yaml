@@ -1,0 +1,4 @@
+# Bow: a Mk2 at a higher clock.
+extends: mk2
+chip:
+  clock: 1.85 GHz               # published

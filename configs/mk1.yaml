@@ -1,0 +1,23 @@
+# Colossus Mk1 (GC2). Latencies and the host link follow Jia et al., arXiv 1912.03413, read through
+# third-party notes and not from the paper itself.
+extends: mk2
+chip:
+  tiles: 1216                   # published
+  clock: 1.6 GHz                # published
+  tiles_per_column: 76          # derived: 16 columns
+  tiles_per_island: 4           # derived: 59 to 95 cycles in steps of 2 make 19 islands
+tile:
+  memory: 256 KiB               # published
+matrix:
+  macs_f32: 8                   # derived
+  macs_f16: 32                  # derived
+  macs_mixed: 32                # assumed
+  weight_bytes_per_cycle: 8     # PopLibs' estimate
+exchange:
+  base_cycles: 59               # published
+  island_cycles: 2              # published
+  column_cycles: 4              # derived: about 157 cycles between the farthest columns
+host:
+  latency: 8.81 us              # published
+  rate_in: 6 GB/s               # published
+  rate_out: 6 GB/s              # assumed

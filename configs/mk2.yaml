@@ -1,0 +1,36 @@
+# Colossus Mk2 (GC200). Every other machine starts from this one.
+# Figures are marked: published, derived (arithmetic on published figures) or assumed.
+chip:
+  tiles: 1472                   # published
+  clock: 1.325 GHz              # published
+  tiles_per_column: 92          # assumed: 16 columns, as on Mk1
+  tiles_per_island: 4           # assumed, as on Mk1
+tile:
+  memory: 624 KiB               # published
+  workers: 6                    # published
+  divide_issues: 4              # published as 3 to 5 for fp32; assumed for integers
+vector:
+  bytes_per_issue: 8            # published: 2 fp32 or 4 fp16 lanes
+  start_issues: 2               # derived from PopLibs' estimate of 11 cycles
+  function_issues: 4            # published as 3 to 5 for divide, square root, exp and tanh
+matrix:
+  macs_f32: 16                  # derived
+  macs_f16: 64                  # derived
+  macs_mixed: 32                # derived from PopLibs: fp16 products with fp32 sums
+  start_issues: 8               # derived from PopLibs' estimate of 50 cycles
+  weight_bytes_per_cycle: 16    # PopLibs' estimate
+  depth_bytes: 32               # assumed
+  columns: 8                    # assumed
+exchange:
+  bytes_per_cycle: 4            # published
+  base_cycles: 59               # assumed, as on Mk1
+  island_cycles: 2              # assumed, as on Mk1
+  column_cycles: 4              # assumed, as on Mk1
+  descriptor_cycles: 1          # assumed
+sync:
+  base_cycles: 40               # assumed
+  column_cycles: 4              # assumed
+host:
+  latency: 8.81 us              # assumed, as on Mk1
+  rate_in: 3.3 GB/s             # published
+  rate_out: 3.76 GB/s           # published

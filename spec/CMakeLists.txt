@@ -1,0 +1,16 @@
+# The freestanding part of the contract: headers only, also used by the driver and the firmware.
+add_library(ipusim_contract INTERFACE)
+target_include_directories(ipusim_contract INTERFACE ${PROJECT_SOURCE_DIR})
+
+add_library(ipusim_spec
+  error.cpp
+  files.cpp
+  suggestion.cpp
+  machine/keys.cpp
+  machine/quantity.cpp
+  machine/reader.cpp
+  vfio_user/channel.cpp)
+target_link_libraries(ipusim_spec PUBLIC ipusim_contract fmt::fmt PRIVATE PkgConfig::yaml)
+
+file(GLOB machines CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
+ipusim_embed(ipusim_spec shipped_machines ${machines})

@@ -1,0 +1,63 @@
+#include "spec/files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "spec/error.hpp"
+
+namespace ipusim {
+
+FileDescriptor::~FileDescriptor() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+Mapping::Mapping(size_t bytes, int protection, int flags, int fd, int64_t offset) {
+  void* start = ::mmap(nullptr, bytes, protection, flags, fd, offset);
+  if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), bytes};
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+std::string read_file(const std::filesystem::path& path, size_t limit) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0) throw InputError("cannot open {}: {}", path.string(), errno_text());
+  std::string content;
+  size_t length = 0;
+  for (auto expected = static_cast<size_t>(status.st_size); expected <= limit; expected = std::max(expected, length)) {
+    if (length == content.size()) content.resize(std::max(expected + 1, 2 * length));
+    const ssize_t got = ::read(file.get(), content.data() + length, content.size() - length);
+    if (got < 0) throw InputError("cannot read {}: {}", path.string(), errno_text());
+    if (got == 0) {
+      content.resize(length);
+      return content;
+    }
+    length += static_cast<size_t>(got);
+  }
+  throw InputError("{} is larger than the limit of {} bytes for this kind of file", path.string(), limit);
+}
+
+void write_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts) {
+  // A device or pipe must be written to, not replaced.
+  std::error_code ignored;
+  const bool in_place = std::filesystem::is_other(path, ignored);
+  const std::string draft = in_place ? path.string() : fmt::format("{}.{}.part", path.string(), ::getpid());
+  std::ofstream file(draft, std::ios::binary);
+  for (const auto part : parts) {
+    file.write(reinterpret_cast<const char*>(part.data()), static_cast<std::streamsize>(part.size()));
+  }
+  if (file) file.close();
+  if (file && (in_place || ::rename(draft.c_str(), path.c_str()) == 0)) return;
+  const std::string cause = errno_text();
+  if (!in_place) ::unlink(draft.c_str());
+  throw InputError("cannot write {}: {}", path.string(), cause);
+}
+
+}  // namespace ipusim

@@ -1,0 +1,45 @@
+#pragma once
+
+// Structures that the driver keeps in DMA memory for the device to read; docs/device.md is the manual.
+
+#include <cstdint>
+
+namespace ipusim {
+
+enum class DmaKind : uint16_t {
+  to_tiles,  ///< The same bytes go to each of `tile_count` tiles.
+  from_tile,
+  from_console,  ///< Takes the oldest `bytes` of the tile's console.
+};
+
+/// One entry of the list that DMA_LIST points to.
+struct DmaDescriptor {
+  uint64_t host_address;
+  uint64_t device_address;
+  uint64_t bytes;
+  DmaKind kind;
+  uint16_t chip;
+  uint16_t tile;
+  uint16_t tile_count;
+};
+static_assert(sizeof(DmaDescriptor) == 32);
+
+/// A console holds one of these for each `write` call, followed by its bytes.
+struct ConsoleRecord {
+  uint32_t file;
+  uint32_t bytes;
+};
+
+/// One entry of the table that STREAM_TABLE points to: a ring of `slots` items. Item n is in slot n % slots.
+/// Each side advances its own count when it is done with an item.
+struct alignas(64) StreamRing {
+  uint64_t address;
+  uint64_t item_bytes;
+  uint32_t slots;
+  /// How many items the link moves ahead of the tiles (input) or behind them (output). Zero makes tiles wait for each.
+  uint32_t buffering;
+  uint64_t host_count;
+  uint64_t device_count;
+};
+
+}  // namespace ipusim

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <stdint.h>
+
+namespace ipusim::isa {
+
+enum class DescriptorKind : uint32_t {
+  send,          ///< Puts a message on the fabric. A tile's sends are numbered from 0, in list order.
+  receive,       ///< Takes send number `index` of tile `peer`, whole.
+  stream_read,   ///< Reads from offset `index` of the next item of stream `peer`.
+  stream_write,  ///< Writes to offset `index` of the next item of stream `peer`.
+};
+constexpr uint32_t descriptor_kind_count = 4;
+
+constexpr bool writes_tile(DescriptorKind kind) {
+  return kind == DescriptorKind::receive || kind == DescriptorKind::stream_read;
+}
+
+constexpr uint32_t max_loops = 3;
+
+/// Bytes of tile memory: a run, repeated by nested loops. Loop 0 is the innermost.
+struct Pattern {
+  struct Loop {
+    uint32_t count;
+    int32_t stride;
+  };
+
+  uint32_t address;
+  uint32_t run;
+  uint32_t depth;
+  Loop loops[max_loops];
+
+  [[nodiscard]] constexpr int64_t runs() const {
+    int64_t total = 1;
+    for (uint32_t i = 0; i < depth; ++i) total *= loops[i].count;
+    return total;
+  }
+  [[nodiscard]] constexpr int64_t bytes() const { return runs() * run; }
+};
+
+/// One entry of an exchange list. In memory it is these 32-bit words:
+///   address (bits 0-23), kind (24-27), depth (28-29)
+///   run
+///   a send or receive: peer (0-15), index (16-31); other kinds: peer, and index in a word of its own
+///   count and stride of each loop
+struct Descriptor {
+  DescriptorKind kind;
+  uint32_t peer;
+  uint32_t index;
+  Pattern pattern;
+};
+
+constexpr uint32_t max_descriptor_words = 4 + 2 * max_loops;
+constexpr uint32_t max_sends = 1U << 16;
+
+constexpr bool stays_on_chip(DescriptorKind kind) { return kind <= DescriptorKind::receive; }
+
+/// The length of the descriptor that starts with this word.
+constexpr uint32_t descriptor_words(uint32_t first) {
+  return (stays_on_chip(static_cast<DescriptorKind>(first >> 24 & 0xf)) ? 3 : 4) + 2 * (first >> 28 & 3);
+}
+
+/// Returns the end of what it wrote.
+constexpr uint32_t* encode(const Descriptor& descriptor, uint32_t* words) {
+  const Pattern& pattern = descriptor.pattern;
+  *words++ = pattern.address | static_cast<uint32_t>(descriptor.kind) << 24 | pattern.depth << 28;
+  *words++ = pattern.run;
+  if (stays_on_chip(descriptor.kind)) {
+    *words++ = descriptor.peer | descriptor.index << 16;
+  } else {
+    *words++ = descriptor.peer;
+    *words++ = descriptor.index;
+  }
+  for (uint32_t i = 0; i < pattern.depth; ++i) {
+    *words++ = pattern.loops[i].count;
+    *words++ = static_cast<uint32_t>(pattern.loops[i].stride);
+  }
+  return words;
+}
+
+/// Returns the end of what it read.
+constexpr const uint32_t* decode(const uint32_t* words, Descriptor& descriptor) {
+  Pattern& pattern = descriptor.pattern;
+  descriptor.kind = static_cast<DescriptorKind>(*words >> 24 & 0xf);
+  pattern.depth = *words >> 28 & 3;
+  pattern.address = *words++ & 0xffffff;
+  pattern.run = *words++;
+  if (stays_on_chip(descriptor.kind)) {
+    descriptor.peer = *words & 0xffff;
+    descriptor.index = *words++ >> 16;
+  } else {
+    descriptor.peer = *words++;
+    descriptor.index = *words++;
+  }
+  for (uint32_t i = 0; i < pattern.depth; ++i, words += 2) {
+    pattern.loops[i] = {words[0], static_cast<int32_t>(words[1])};
+  }
+  return words;
+}
+
+}  // namespace ipusim::isa

@@ -1,0 +1,53 @@
+#pragma once
+
+// Encodings and control registers of the tile's instruction extension; docs/tile.md is the manual.
+// Firmware includes the headers of this folder, and has no library beyond the compiler's own headers.
+
+#include <stdint.h>
+
+namespace ipusim::isa {
+
+/// Where tile memory starts. Lower addresses trap.
+constexpr uint32_t memory_base = 0x10000;
+
+/// Every extension instruction has RISC-V's R4 format, with rd = x0.
+constexpr uint32_t control_opcode = 0x0b;  // custom-0
+constexpr uint32_t unit_opcode = 0x2b;     // custom-1
+
+/// funct3 under control_opcode.
+enum class Control : uint32_t {
+  start = 0,     ///< Starts rs3 workers at rs1, each with a0 = rs2 and a1 = its index.
+  join = 1,      ///< Waits for the workers.
+  exit = 2,      ///< Ends a worker.
+  sync = 3,      ///< Joins, then waits for the other tiles of zone funct2.
+  exchange = 4,  ///< Syncs, then runs the rs2 bytes of descriptors at rs1.
+  skip = 5,      ///< Joins, then sits out the next rs1 syncs.
+  abort = 6,     ///< Stops the device with reason rs1 and value rs2.
+};
+
+/// funct3 under unit_opcode. rs1 points to the operation; rs2 and rs3 are the start and length of the slice to do.
+enum class Unit : uint32_t { vector = 0, matrix = 1 };
+
+/// Who meets at a sync.
+enum class Zone : uint32_t {
+  chip = 0,    ///< The active tiles of one chip.
+  system = 1,  ///< Those of all active chips.
+  host = 2,    ///< All of them and the host. There is no exchange in this zone.
+};
+
+/// Control and status registers beyond the standard floating-point ones and counters.
+enum class Csr : uint32_t {
+  worker_stack_top = 0x800,  ///< Worker i starts with sp = top - i * bytes.
+  worker_stack_bytes = 0x801,
+  seed = 0x802,  ///< A write restarts the random generator from this value, the chip and the tile.
+  tile = 0xcc0,
+  chip = 0xcc1,
+  context = 0xcc2,  ///< 0 in the supervisor, i + 1 in worker i.
+  workers = 0xcc3,
+  host_word = 0xcc4,  ///< The HOST_WORD register at the last start or host sync.
+};
+
+/// `ecall` numbers, as on Linux.
+enum class SystemCall : uint32_t { write = 64, exit = 93, exit_group = 94 };
+
+}  // namespace ipusim::isa

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <stdint.h>
+
+namespace ipusim::isa {
+
+/// How an operand's elements are stored. A bool is a u8 that holds 0 or 1.
+enum class ElementType : uint8_t { f32, f16, i32, u16, u8, i8 };
+constexpr uint8_t element_type_count = 6;
+
+constexpr int32_t size_of(ElementType type) {
+  constexpr int32_t sizes[] = {4, 2, 4, 2, 1, 1};
+  return sizes[static_cast<uint8_t>(type)];
+}
+constexpr bool is_float(ElementType type) { return type == ElementType::f32 || type == ElementType::f16; }
+
+/// Sources are converted to the operation's domain (fp32 for f..., int32 for i...), and its result to the result's
+/// type. Comparisons give the integer 0 or 1.
+enum class VectorOp : uint8_t {
+  // clang-format off
+  fmove, fneg, fabs, ffloor, fceil, fround, fsqrt, fexp, flog, ftanh,
+  fadd, fsub, fmul, fdiv, fmin, fmax, fmadd, fselect, feq, fne, flt, fle,
+  imove, iadd, isub, imul, idiv, irem, imin, imax, iand, ior, ixor, ishl, ishr, iselect, ieq, ine, ilt, ile,
+  random,
+  // clang-format on
+};
+constexpr uint8_t vector_op_count = static_cast<uint8_t>(VectorOp::random) + 1;
+
+struct VectorOpTraits {
+  const char* name;
+  uint8_t sources;
+  /// Takes `vector.function_issues` for each group of lanes, and not one.
+  bool slow = false;
+  bool reduces = false;
+  bool compares = false;
+
+  [[nodiscard]] constexpr bool float_sources() const { return name[0] == 'f'; }
+  [[nodiscard]] constexpr bool float_result() const { return float_sources() && !compares; }
+};
+
+// In the order of VectorOp.
+inline constexpr VectorOpTraits vector_op_traits[vector_op_count] = {
+    {"fmove", 1},
+    {"fneg", 1},
+    {"fabs", 1},
+    {"ffloor", 1},
+    {"fceil", 1},
+    {"fround", 1},
+    {.name = "fsqrt", .sources = 1, .slow = true},
+    {.name = "fexp", .sources = 1, .slow = true},
+    {.name = "flog", .sources = 1, .slow = true},
+    {.name = "ftanh", .sources = 1, .slow = true},
+    {.name = "fadd", .sources = 2, .reduces = true},
+    {"fsub", 2},
+    {.name = "fmul", .sources = 2, .reduces = true},
+    {.name = "fdiv", .sources = 2, .slow = true},
+    {.name = "fmin", .sources = 2, .reduces = true},
+    {.name = "fmax", .sources = 2, .reduces = true},
+    {"fmadd", 3},
+    {"fselect", 3},
+    {.name = "feq", .sources = 2, .compares = true},
+    {.name = "fne", .sources = 2, .compares = true},
+    {.name = "flt", .sources = 2, .compares = true},
+    {.name = "fle", .sources = 2, .compares = true},
+    {"imove", 1},
+    {.name = "iadd", .sources = 2, .reduces = true},
+    {"isub", 2},
+    {.name = "imul", .sources = 2, .reduces = true},
+    {.name = "idiv", .sources = 2, .slow = true},
+    {.name = "irem", .sources = 2, .slow = true},
+    {.name = "imin", .sources = 2, .reduces = true},
+    {.name = "imax", .sources = 2, .reduces = true},
+    {"iand", 2},
+    {.name = "ior", .sources = 2, .reduces = true},
+    {"ixor", 2},
+    {"ishl", 2},
+    {"ishr", 2},
+    {"iselect", 3},
+    {.name = "ieq", .sources = 2, .compares = true},
+    {.name = "ine", .sources = 2, .compares = true},
+    {.name = "ilt", .sources = 2, .compares = true},
+    {.name = "ile", .sources = 2, .compares = true},
+    {"random", 0},
+};
+
+constexpr const VectorOpTraits& traits_of(VectorOp op) { return vector_op_traits[static_cast<uint8_t>(op)]; }
+
+enum class VectorForm : uint8_t {
+  map,             ///< result[r][c] = op(sources[r][c])
+  reduce_rows,     ///< result[r][0] = op over c of source 0, in `reduction_lanes` interleaved parts joined pairwise
+  reduce_columns,  ///< result[0][c] = op over r of source 0, in ascending r
+};
+constexpr int32_t reduction_lanes = 16;
+
+/// The axis along which an instruction's slice counts. Slices let the workers share one operation.
+enum class SliceAxis : uint8_t { rows, columns };
+
+struct VectorOperand {
+  /// For an immediate, the value itself, in the operation's domain.
+  uint32_t address;
+  /// Strides are in elements. Zero repeats an element.
+  int32_t row_stride;
+  int16_t column_stride;
+  ElementType type;
+  uint8_t immediate;
+};
+
+/// What the vector instruction reads from tile memory.
+struct VectorOperation {
+  VectorOp op;
+  VectorForm form;
+  SliceAxis slice_axis;
+  /// Rounds fp16 results up or down at random, in proportion to their distance.
+  uint8_t stochastic;
+  uint32_t rows;
+  uint32_t columns;
+  VectorOperand result;
+  VectorOperand sources[3];
+};
+static_assert(sizeof(VectorOperation) == 60);
+
+/// The most elements in one operation.
+constexpr int64_t max_vector_elements = int64_t{1} << 24;
+
+}  // namespace ipusim::isa

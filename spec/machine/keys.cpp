@@ -1,0 +1,95 @@
+#include "spec/machine/keys.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "spec/error.hpp"
+
+namespace ipusim {
+namespace {
+
+using enum Dimension;
+using enum MachineKey::Role;
+
+constexpr int64_t mega = 1'000'000;
+constexpr int64_t tera = mega * mega;
+
+// A key's path in YAML is its member's path in Machine.
+#define KEY(member) #member, [](Machine & machine) -> int64_t& { return machine.member; }
+
+constexpr auto keys = std::to_array<MachineKey>({
+    {KEY(chips), count, 1, max_chips, extent},
+    {KEY(chip.tiles), count, 1, 8192, structure},
+    {KEY(chip.clock), frequency, mega, 100'000 * mega},
+    {KEY(chip.tiles_per_column), count, 1, 8192},
+    {KEY(chip.tiles_per_island), count, 1, 8192},
+    {KEY(tile.memory), size, 16 << 10, 8 << 20, structure, 16},
+    {KEY(tile.workers), count, 1, 16, structure},
+    {KEY(tile.divide_issues), count, 1, 1000},
+    {KEY(vector.bytes_per_issue), count, 4, 1024, timing, 4},
+    {KEY(vector.start_issues), count, 1, 1000},
+    {KEY(vector.function_issues), count, 1, 1000},
+    {KEY(matrix.macs_f32), count, 1, 65536},
+    {KEY(matrix.macs_f16), count, 1, 65536},
+    {KEY(matrix.macs_mixed), count, 1, 65536},
+    {KEY(matrix.start_issues), count, 1, 1000},
+    {KEY(matrix.weight_bytes_per_cycle), count, 1, 65536},
+    {KEY(matrix.depth_bytes), count, 4, 1024, timing, 4},
+    {KEY(matrix.columns), count, 1, 256},
+    {KEY(exchange.bytes_per_cycle), count, 1, 1024},
+    {KEY(exchange.base_cycles), count, 1, 100'000},
+    {KEY(exchange.island_cycles), count, 0, 1000},
+    {KEY(exchange.column_cycles), count, 0, 1000},
+    {KEY(exchange.descriptor_cycles), count, 0, 1000},
+    {KEY(sync.base_cycles), count, 1, 100'000},
+    {KEY(sync.column_cycles), count, 0, 1000},
+    {KEY(host.latency), Dimension::time, 0, tera / 10},
+    {KEY(host.rate_in), rate, mega, 100 * tera},
+    {KEY(host.rate_out), rate, mega, 100 * tera},
+});
+
+#undef KEY
+
+}  // namespace
+
+int64_t MachineKey::get(const Machine& machine) const {
+  return field(const_cast<Machine&>(machine));  // Only read.
+}
+
+void MachineKey::set(Machine& machine, std::string_view text) const {
+  const int64_t value = parse_quantity(text, dimension, std::clamp(get(machine), least, most));
+  if (value < least || value > most) {
+    throw InputError("'{}' is out of range; use a value from {} to {}", text, format(least), format(most));
+  }
+  if (value % multiple_of != 0) {
+    throw InputError("'{}' is not a multiple of {}; did you mean '{}'?", text, format(multiple_of),
+                     format(round_up(value, multiple_of)));
+  }
+  field(machine) = value;
+}
+
+std::string MachineKey::format(int64_t value) const { return format_quantity(value, dimension); }
+
+std::span<const MachineKey> machine_keys() { return keys; }
+
+std::string to_yaml(const Machine& machine) {
+  std::string text;
+  for (const MachineKey& key : keys) {
+    const int64_t value = key.get(machine);
+    const bool left_open = key.role == extent && value == 0;
+    if (!left_open) text += fmt::format("{}: {}\n", key.path, key.format(value));
+  }
+  return text;
+}
+
+std::vector<std::string> structural_differences(const Machine& program, const Machine& device) {
+  std::vector<std::string> differences;
+  for (const MachineKey& key : keys) {
+    if (key.role != structure || key.get(program) == key.get(device)) continue;
+    differences.push_back(fmt::format("{} is {} in the executable and {} on the device", key.path,
+                                      key.format(key.get(program)), key.format(key.get(device))));
+  }
+  return differences;
+}
+
+}  // namespace ipusim

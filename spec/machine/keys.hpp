@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spec/machine/machine.hpp"
+#include "spec/machine/quantity.hpp"
+
+namespace ipusim {
+
+/// One configuration key.
+struct MachineKey {
+  /// An executable runs only where the structure is what it was compiled for. Timing is free to differ.
+  enum class Role { structure, timing, extent };
+
+  std::string_view path;
+  int64_t& (*field)(Machine&);
+  Dimension dimension;
+  int64_t least;
+  int64_t most;
+  Role role = Role::timing;
+  int64_t multiple_of = 1;
+
+  [[nodiscard]] int64_t get(const Machine& machine) const;
+  /// Throws InputError, without a place, if the text is malformed or out of range.
+  void set(Machine& machine, std::string_view text) const;
+  [[nodiscard]] std::string format(int64_t value) const;
+};
+
+std::span<const MachineKey> machine_keys();
+
+/// The machine as YAML that sets every key, for `parse_machine`.
+std::string to_yaml(const Machine& machine);
+
+/// A phrase for each structural key on which a program's machine differs from a device's.
+std::vector<std::string> structural_differences(const Machine& program, const Machine& device);
+
+}  // namespace ipusim

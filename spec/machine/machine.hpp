@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "spec/units.hpp"
+
+namespace ipusim {
+
+constexpr int64_t max_chips = 64;
+
+/// Every size, rate and latency of a simulated system. docs/machines.md gives each field's meaning and range.
+/// Sizes are in bytes, clocks in hertz, times in picoseconds and rates in bytes a second.
+struct Machine {
+  /// The shipped name or the file that it was read from, for messages.
+  std::string name;
+  /// Zero leaves the number open: a private device gets as many as its program needs.
+  int64_t chips = 0;
+
+  struct Chip {
+    int64_t tiles, clock, tiles_per_column, tiles_per_island;
+  } chip{};
+  struct Tile {
+    int64_t memory, workers, divide_issues;
+  } tile{};
+  struct Vector {
+    int64_t bytes_per_issue, start_issues, function_issues;
+  } vector{};
+  struct Matrix {
+    int64_t macs_f32, macs_f16, macs_mixed, start_issues, weight_bytes_per_cycle, depth_bytes, columns;
+  } matrix{};
+  struct Exchange {
+    int64_t bytes_per_cycle, base_cycles, island_cycles, column_cycles, descriptor_cycles;
+  } exchange{};
+  struct Sync {
+    int64_t base_cycles, column_cycles;
+  } sync{};
+  struct Host {
+    int64_t latency, rate_in, rate_out;
+  } host{};
+
+  [[nodiscard]] double seconds(Cycles cycles) const {
+    return static_cast<double>(cycles.value) / static_cast<double>(chip.clock);
+  }
+  [[nodiscard]] Cycles cycles_in(int64_t picoseconds) const { return cycles_for(picoseconds, 1'000'000'000'000); }
+  /// How long `amount` takes at `rate` a second, rounded up.
+  [[nodiscard]] Cycles cycles_for(int64_t amount, int64_t rate) const {
+    return Cycles{(static_cast<__int128_t>(amount) * chip.clock + rate - 1) / rate};
+  }
+};
+
+}  // namespace ipusim

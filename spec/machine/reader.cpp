@@ -1,0 +1,217 @@
+#include "spec/machine/reader.hpp"
+
+#include <boost/algorithm/string/trim.hpp>
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "spec/error.hpp"
+#include "spec/files.hpp"
+#include "spec/machine/keys.hpp"
+#include "spec/machine/yaml_documents.hpp"
+#include "spec/suggestion.hpp"
+
+namespace ipusim {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t max_file_bytes = 1 << 20;
+constexpr size_t max_extends = 32;
+constexpr std::string_view root_machine = "mk2";
+
+struct Source {
+  std::string name;
+  std::string text;
+  /// Empty unless the text came from a file.
+  fs::path path;
+
+  [[nodiscard]] std::string place(const YAML::Mark& mark) const {
+    return mark.is_null() ? name : fmt::format("{}:{}:{}", name, mark.line + 1, mark.column + 1);
+  }
+};
+
+const MachineKey* find_key(std::string_view path) {
+  const auto keys = machine_keys();
+  const auto key = std::ranges::find(keys, path, &MachineKey::path);
+  return key == keys.end() ? nullptr : &*key;
+}
+
+std::vector<std::string> keys_under(const std::string& prefix) {
+  std::vector<std::string> paths;
+  for (const MachineKey& key : machine_keys()) {
+    if (key.path.starts_with(prefix)) paths.emplace_back(key.path);
+  }
+  return paths;
+}
+
+std::string unknown_key(const std::string& path) {
+  const size_t dot = path.rfind('.');
+  const std::string section = dot == std::string::npos ? "" : path.substr(0, dot + 1);
+  std::vector<std::string> known = keys_under(section);
+  if (section.empty()) {
+    for (std::string& key : known) key = key.substr(0, key.find('.'));
+    known.erase(std::unique(known.begin(), known.end()), known.end());
+    known.emplace_back("extends");
+  }
+  if (known.empty()) known = keys_under("");
+  if (!closest(path, known)) {
+    // The right word in the wrong section, as a slip of indentation leaves it.
+    const std::string ending = "." + path.substr(section.size());
+    std::vector<std::string> elsewhere = keys_under("");
+    std::erase_if(elsewhere, [&](const std::string& key) { return !key.ends_with(ending); });
+    if (!elsewhere.empty()) {
+      return fmt::format("unknown key '{}'; did you mean '{}'?", path, fmt::join(elsewhere, "' or '"));
+    }
+  }
+  return fmt::format("unknown key '{}'; {}", path, suggestion(path, known));
+}
+
+/// Applies one document's keys to a machine. It only descends into known sections, so aliases cannot make it loop.
+class KeyWalker {
+ public:
+  KeyWalker(const Source& source, Machine& machine) : source_(source), machine_(machine) {}
+
+  void walk(const YAML::Node& map, const std::string& prefix) {
+    std::map<std::string, int> lines;
+    for (const auto& entry : map) {
+      const std::string place = source_.place(entry.first.Mark());
+      if (!entry.first.IsScalar()) throw InputError("{}: a key must be a plain word", place);
+      const std::string path = prefix + entry.first.Scalar();
+      const MachineKey* key = find_key(path);
+      const auto [first, fresh] = (key != nullptr ? key_lines_ : lines).emplace(path, entry.first.Mark().line + 1);
+      if (!fresh) throw InputError("{}: '{}' is repeated from line {}; keep one of them", place, path, first->second);
+
+      if (key != nullptr) {
+        set(*key, entry.second, place);
+      } else if (const auto members = keys_under(path + "."); !members.empty()) {
+        if (!entry.second.IsMap() && !entry.second.IsNull()) {
+          throw InputError("{}: '{}' is a section; did you mean '{}'?", place, path, members.front());
+        }
+        walk(entry.second, path + ".");
+      } else if (path != "extends") {
+        throw InputError("{}: {}", place, unknown_key(path));
+      }
+    }
+  }
+
+ private:
+  void set(const MachineKey& key, const YAML::Node& value, const std::string& key_place) {
+    if (!value.IsScalar()) {
+      throw InputError("{}: '{}' needs one value, such as {}", key_place, key.path,
+                       key.format(std::max(key.get(machine_), key.least)));
+    }
+    try {
+      key.set(machine_, boost::trim_copy(value.Scalar()));
+    } catch (const InputError& error) {
+      throw InputError("{}: {}: {}", source_.place(value.Mark()), key.path, error.what());
+    }
+  }
+
+  const Source& source_;
+  Machine& machine_;
+  std::map<std::string, int> key_lines_;
+};
+
+YAML::Node parse_document(const Source& source) {
+  try {
+    if (const auto mark = second_document(source.text)) {
+      throw InputError("{}: a second YAML document starts here; a file describes one machine", source.place(*mark));
+    }
+    YAML::Node document = YAML::Load(source.text);
+    if (document.IsMap()) return document;
+    throw InputError("{}: expected keys with values, such as 'extends: mk2'", source.place(document.Mark()));
+  } catch (const YAML::Exception& error) {
+    const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
+    throw InputError("{}: not valid YAML: {}", source.place(error.mark), too_deep ? "nested too deeply" : error.msg);
+  }
+}
+
+Source find_source(const std::string& name, const fs::path& directory) {
+  std::vector<std::string> shipped;
+  for (const EmbeddedFile& file : shipped_machines()) {
+    if (file.name == name) return {name, std::string(file.content), {}};
+    shipped.emplace_back(file.name);
+  }
+  const fs::path path = directory / name;
+  std::error_code ignored;
+  if (name.find_first_of("./") == std::string::npos && !fs::exists(path, ignored)) {
+    throw InputError("no machine or file is named '{}'; {}", name, suggestion(name, shipped));
+  }
+  return {path.string(), read_file(path, max_file_bytes), path};
+}
+
+Machine resolve(const Source& source, std::vector<fs::path> extenders);
+
+Machine resolve_base(const Source& source, const YAML::Node& extends, std::vector<fs::path> extenders) {
+  const std::string place = source.place(extends.Mark());
+  if (!extends.IsScalar()) throw InputError("{}: 'extends' needs one machine's name or file, such as mk2", place);
+  Source base;
+  try {
+    base = find_source(extends.Scalar(), source.path.parent_path());
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
+  }
+  extenders.push_back(source.path);
+  for (const fs::path& extender : extenders) {
+    std::error_code ignored;
+    if (fs::equivalent(extender, base.path, ignored)) {
+      throw InputError("{}: '{}' ends up extending itself; start from a shipped machine", place, base.name);
+    }
+  }
+  if (extenders.size() > max_extends) throw InputError("{}: more than {} files extend each other", place, max_extends);
+  return resolve(base, std::move(extenders));
+}
+
+Machine resolve(const Source& source, std::vector<fs::path> extenders) {
+  const YAML::Node document = parse_document(source);
+  Machine machine;
+  if (const YAML::Node extends = document["extends"]) {
+    machine = resolve_base(source, extends, std::move(extenders));
+  } else if (!source.path.empty() || source.name != root_machine) {
+    machine = load_machine(std::string(root_machine));
+  }
+  machine.name = source.name;
+  KeyWalker(source, machine).walk(document, "");
+  return machine;
+}
+
+void apply_setting(Machine& machine, const std::string& setting) {
+  const size_t equals = setting.find('=');
+  if (equals == std::string::npos) throw InputError("expected KEY=VALUE, such as chip.tiles=64");
+  const std::string path = boost::trim_copy(setting.substr(0, equals));
+  const MachineKey* key = find_key(path);
+  if (key == nullptr) {
+    const auto members = keys_under(path + ".");
+    if (!members.empty()) throw InputError("'{}' is a section; {}", path, suggestion("", members));
+    throw InputError("{}", path == "extends" ? "choose the base machine with --config" : unknown_key(path));
+  }
+  key->set(machine, boost::trim_copy(setting.substr(equals + 1)));
+}
+
+}  // namespace
+
+Machine load_machine(const std::string& name_or_path, std::span<const std::string> settings) {
+  Machine machine = resolve(find_source(name_or_path, {}), {});
+  for (const std::string& setting : settings) {
+    try {
+      apply_setting(machine, setting);
+    } catch (const InputError& error) {
+      throw InputError("--set {}: {}", setting, error.what());
+    }
+  }
+  return machine;
+}
+
+Machine parse_machine(const std::string& yaml, const std::string& name) {
+  const Source source{name, yaml, {}};
+  Machine machine = load_machine(std::string(root_machine));
+  machine.name = name;
+  KeyWalker(source, machine).walk(parse_document(source), "");
+  return machine;
+}
+
+}  // namespace ipusim

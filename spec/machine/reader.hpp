@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "spec/embedded_file.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim {
+
+/// The files of configs/.
+std::span<const EmbeddedFile> shipped_machines();
+
+/// Reads a shipped machine or a YAML file, then applies `settings`, each "KEY=VALUE".
+/// Throws InputError with the file, line and column of the first mistake.
+Machine load_machine(const std::string& name_or_path, std::span<const std::string> settings = {});
+
+/// Reads a description that a device or an executable carries. It may not extend anything.
+Machine parse_machine(const std::string& yaml, const std::string& name);
+
+}  // namespace ipusim

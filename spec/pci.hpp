@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "spec/units.hpp"
+
+namespace ipusim::pci {
+
+/// No vendor ID is assigned to this project; 0x1234 is the one that emulated devices commonly use.
+constexpr uint16_t vendor_id = 0x1234;
+constexpr uint16_t device_id = 0x1472;
+/// Processing accelerator.
+constexpr uint32_t class_code = 0x120000;
+
+/// The function's address spaces, numbered as VFIO numbers them.
+enum class Region : uint32_t { registers = 0, description = 2, msix = 4, config = 7 };
+
+constexpr uint64_t size_of(Region region) {
+  switch (region) {
+    case Region::registers:
+    case Region::msix: return 0x1000;
+    case Region::description: return 0x4000;
+    case Region::config: return 0x100;
+  }
+  return 0;
+}
+
+/// The address of a region's byte on the model's TLM target socket.
+constexpr uint64_t address_of(Region region, uint64_t offset) { return static_cast<uint64_t>(region) << 32 | offset; }
+
+/// A tile as TILE_SELECT and FAULT_TILE hold it.
+constexpr uint64_t tile_selector(ChipId chip, TileId tile) { return chip.value << 16 | tile.value; }
+constexpr ChipId selected_chip(uint64_t selector) { return ChipId{selector >> 16}; }
+constexpr TileId selected_tile(uint64_t selector) { return TileId{selector & 0xffff}; }
+
+constexpr uint64_t command_offset = 4;
+constexpr uint16_t command_memory = 1 << 1;
+constexpr uint16_t command_bus_master = 1 << 2;
+
+}  // namespace ipusim::pci
