@@ -1,0 +1,64 @@
+#include "firmware/supervisor.hpp"
+
+#include "firmware/tile.hpp"
+
+namespace ipusim::firmware {
+namespace {
+
+using abi::Command;
+
+/// Returns the next command, or null at the end.
+const uint32_t* control_flow(const uint32_t* command) {
+  // Workers may still be writing what is tested.
+  tile::join();
+  const auto target = [command](int word) { return command + static_cast<int32_t>(command[word]); };
+  switch (static_cast<Command>(*command & 0xff)) {
+    case Command::set: *tile::at<uint32_t>(command[1]) = command[2]; return command + 3;
+    case Command::count_down: {
+      int32_t& counter = *tile::at<int32_t>(command[1]);
+      if (counter <= 0) return target(2);
+      --counter;
+      return command + 3;
+    }
+    case Command::jump_unless: return *tile::at<uint8_t>(command[1]) != 0 ? command + 3 : target(2);
+    case Command::jump: return target(1);
+    case Command::end: return nullptr;
+    default: tile::abort(static_cast<uint32_t>(abi::AbortReason::bad_program), *command);
+  }
+}
+
+void run_program(const uint32_t* command) {
+  while (command != nullptr) {
+    const auto kind = static_cast<Command>(*command & 0xff);
+    const uint32_t operand = *command >> 8;
+    if (kind == Command::run) {
+      tile::start_workers(command[1], command + 3, command[2]);
+      command += operand;
+    } else if (kind == Command::exchange) {
+      tile::exchange(command + 1, operand - 1);
+      command += operand;
+    } else if (kind == Command::skip) {
+      tile::skip(operand);
+      ++command;
+    } else if (kind == Command::system_exchange) {
+      tile::exchange<isa::Zone::system>(command + 1, operand - 1);
+      command += operand;
+    } else {
+      command = control_flow(command);
+    }
+  }
+}
+
+}  // namespace
+
+void serve_host(const abi::ImageHeader& image) {
+  const auto* programs = reinterpret_cast<const uint32_t*>(&image + 1);
+  while (true) {
+    tile::sync<isa::Zone::host>();
+    const uint32_t program = tile::read_csr<isa::Csr::host_word>();
+    if (program >= image.programs) tile::abort(static_cast<uint32_t>(abi::AbortReason::bad_program), program);
+    run_program(tile::at<const uint32_t>(programs[program]));
+  }
+}
+
+}  // namespace ipusim::firmware
