@@ -1,0 +1,35 @@
+# The core, its units and the exchange's timing rules: plain C++.
+add_library(ipusim_core
+  chip/exchange_schedule.cpp
+  core/code_cache.cpp
+  core/control_registers.cpp
+  core/floating_point.cpp
+  core/instruction.cpp
+  core/interpreter.cpp
+  core/tile_core.cpp
+  units/conversion.cpp
+  units/matrix_kernels.cpp
+  units/matrix_unit.cpp
+  units/vector_kernels.cpp
+  units/vector_unit.cpp)
+target_link_libraries(ipusim_core PUBLIC ipusim_spec hwy::hwy)
+# Without fused multiply-add in hardware, these sets would be no quicker than the portable one.
+target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+add_library(ipusim_model
+  chip/chip.cpp
+  chip/exchange_fabric.cpp
+  chip/exchange_port.cpp
+  chip/sync_controller.cpp
+  chip/tile.cpp
+  host_link/config_space.cpp
+  host_link/dma_engine.cpp
+  host_link/host_link.cpp
+  host_link/register_bank.cpp
+  host_link/stream_engine.cpp
+  ipu.cpp
+  sequencer.cpp)
+target_link_libraries(ipusim_model PUBLIC ipusim_core PkgConfig::systemc Boost::headers PRIVATE TBB::tbb PkgConfig::xxhash)
+
+add_executable(ipusim-device server/listener.cpp server/main.cpp server/server.cpp server/session.cpp)
+target_link_libraries(ipusim-device PRIVATE ipusim_model TBB::tbb nlohmann_json::nlohmann_json)

@@ -1,0 +1,220 @@
+#include "sim/chip/chip.hpp"
+
+#include <sys/mman.h>
+#include <tbb/parallel_for.h>
+
+#include "sim/transaction.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+/// Issue slots that all of a chip's tiles get in one call, which bounds how long the device ignores its host.
+constexpr int64_t chip_budget = 32 << 20;
+constexpr int64_t max_tile_budget = 4 << 20;
+
+/// Fewer tiles than this, fresh from a sync, are not worth waking another thread for.
+constexpr size_t min_parallel_tiles = 8;
+
+size_t tile_stride(const Machine& machine) {
+  return static_cast<size_t>(round_up(machine.tile.memory + static_cast<int64_t>(TileMemory::slack_bytes), 4096));
+}
+
+}  // namespace
+
+Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
+           const TileBinder& binder)
+    : sc_module(name),
+      fabric("fabric", machine, id),
+      sync_("sync", machine),
+      environment_{machine, code, id},
+      memory_(tile_stride(machine) * machine.chip.tiles, PROT_READ | PROT_WRITE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) {
+  if (!memory_) throw UnrecoverableError("cannot reserve address space for chip {}: {}", id.value, errno_text());
+  // Where huge pages are the host's default, touching one tile would cost the memory of several.
+  ::madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_NOHUGEPAGE);
+  sync_socket_.bind(sync_.socket);
+  for (uint32_t index = 0; index < machine.chip.tiles; ++index) {
+    const auto memory = memory_.bytes().subspan(index * tile_stride(machine), machine.tile.memory);
+    tiles_.push_back(std::make_unique<Tile>(fmt::format("tile{}", index).c_str(), environment_, TileId{index}, memory));
+    if (binder) {
+      binder(id, TileId{index}, fabric, *tiles_.back());
+    } else {
+      fabric.tiles.bind(tiles_.back()->sram);
+    }
+  }
+}
+
+void Chip::start(uint32_t tiles, TileAddress entry) {
+  active_ = tiles;
+  fabric.connect(tiles);
+  tlm_write(sync_socket_[0], SyncController::configure_port, storage_of(tiles));
+  runners_.clear();
+  for (uint32_t index = 0; index < tiles; ++index) {
+    tiles_[index]->core.start(entry);
+    runners_.push_back({.tile = TileId{index}, .needs_resume = false});
+  }
+  phase_ = Phase::computing;
+  now_ = last_release_ = {};
+  exchange_used_host_ = false;
+}
+
+void Chip::clear() {
+  ::madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_DONTNEED);
+  for (const auto& tile : tiles_) tile->core.start({});
+  active_ = 0;
+}
+
+void Chip::begin_run(uint32_t host_word) {
+  environment_.host_word = host_word;
+  counters_ = {};
+}
+
+template <typename Action>
+void Chip::guarded(Runner& runner, Action action) {
+  if (runner.fault) return;
+  try {
+    action();
+  } catch (const Trap& trap) {
+    runner.fault = std::make_unique<Fault>(core(runner.tile).locate(trap.fault));
+  }
+}
+
+void Chip::resume(Runner& runner) {
+  if (!std::exchange(runner.needs_resume, false)) return;
+  fabric.deliver(runner.tile);
+  core(runner.tile).resume(runner.began);
+}
+
+void Chip::execute(Runner& runner, Cycles deadline) {
+  TileCore& tile = core(runner.tile);
+  const int64_t before = tile.retired();
+  runner.stop = tile.run(std::min(chip_budget / active_, max_tile_budget), deadline);
+  runner.retired += tile.retired() - before;
+  runner.clock = tile.clock();
+  runner.request = tile.request();
+}
+
+void Chip::collect(Runner& runner) {
+  if (runner.stop == Stop::sync) runner.list_hash = fabric.collect(runner.tile, runner.request);
+}
+
+void Chip::compute(Cycles deadline) {
+  // A tile without DMI is reached by transactions, which only this thread may make.
+  std::vector<Runner*> indirect;
+  for (Runner& runner : runners_) {
+    if (fabric.all_direct()) break;
+    if (runner.running() && !fabric.direct(runner.tile)) indirect.push_back(&runner);
+  }
+  for (Runner* runner : indirect) guarded(*runner, [&] { resume(*runner); });
+  const auto advance = [&](size_t index) {
+    Runner& runner = runners_[index];
+    if (!runner.running()) return;
+    guarded(runner, [&] {
+      resume(runner);
+      execute(runner, deadline);
+      if (fabric.direct(runner.tile)) collect(runner);
+    });
+  };
+  if (runners_.size() < min_parallel_tiles && now_ == last_release_) {
+    for (size_t index = 0; index < runners_.size(); ++index) advance(index);
+  } else {
+    tbb::parallel_for(size_t{0}, runners_.size(), advance);
+  }
+  for (Runner* runner : indirect) guarded(*runner, [&] { collect(*runner); });
+  take_stock();
+}
+
+void Chip::take_stock() {
+  Cycles slowest = no_deadline;
+  bool console_full = false;
+  size_t exited = 0;
+  const Runner* last = nullptr;
+  for (Runner& runner : runners_) {
+    if (runner.fault) throw Trap(*runner.fault);
+    counters_.instructions += std::exchange(runner.retired, 0);
+    if (runner.running()) slowest = std::min(slowest, runner.clock);
+    console_full |= runner.stop == Stop::console_full;
+    if (runner.stop == Stop::exited && exited++ == 0) witness_ = runner.tile;
+    if (last == nullptr || runner.clock > last->clock) last = &runner;
+  }
+  if (slowest != no_deadline) {
+    phase_ = console_full ? Phase::console_full : Phase::computing;
+    now_ = slowest;
+    return;
+  }
+  if (last != nullptr) account(*last);
+  if (exited == active_) {
+    phase_ = Phase::halted;
+  } else if (exited > 0) {
+    throw Trap(witness().locate({FaultCause::sync_deadlock, active_ - exited}));
+  } else {
+    arrive();
+  }
+}
+
+/// The last tile to stop is on the critical path.
+void Chip::account(const Runner& last) {
+  (exchange_used_host_ ? counters_.host : counters_.exchange) += last.began - last_release_;
+  counters_.compute += last.clock - last.began;
+  now_ = last.clock;
+}
+
+void Chip::arrive() {
+  std::vector<SyncArrival> arrivals;
+  arrivals.reserve(runners_.size());
+  participants_.clear();
+  zone_ = isa::Zone::chip;
+  for (const Runner& runner : runners_) {
+    arrivals.push_back({runner.tile, runner.request.syncs_to_skip, runner.clock});
+    if (runner.stop != Stop::sync) continue;
+    if (participants_.empty()) {
+      zone_ = runner.request.zone;
+      witness_ = runner.tile;
+    } else if (runner.request.zone != zone_) {
+      throw Trap(core(runner.tile).locate({FaultCause::sync_deadlock, participants_.size()}));
+    }
+    participants_.push_back({runner.tile, runner.list_hash});
+  }
+
+  SyncController::SyncRelease release{};
+  tlm_write(sync_socket_[0], SyncController::arrival_port, std::as_bytes(std::span(arrivals)));
+  tlm_read(sync_socket_[0], SyncController::release_port, storage_of(release));
+  released_.resize(release.tiles);
+  tlm_read(sync_socket_[0], SyncController::released_port, std::as_writable_bytes(std::span(released_)));
+  counters_.sync += release.time - now_;
+  ++counters_.syncs;
+  now_ = release.time;
+  phase_ = Phase::at_sync;
+}
+
+void Chip::delay_release(Cycles time, const RunCounters& path) {
+  now_ = time;
+  counters_.compute = path.compute;
+  counters_.exchange = path.exchange;
+  counters_.sync = path.sync;
+  counters_.host = path.host;
+}
+
+bool Chip::release() {
+  ExchangeFabric::Outcome outcome;
+  try {
+    outcome = fabric.exchange(participants_, now_);
+  } catch (const Trap& trap) {
+    throw Trap(core(trap.fault.tile).locate(trap.fault));
+  }
+  if (outcome.blocked) return false;
+  exchange_used_host_ = outcome.used_host;
+  counters_.exchange_bytes += outcome.received_bytes;
+  last_release_ = now_;
+  runners_.clear();
+  auto participant = participants_.begin();
+  for (const TileId tile : released_) {
+    const bool took_part = participant != participants_.end() && participant->tile == tile;
+    runners_.push_back({tile, took_part ? participant++->end : now_});
+  }
+  phase_ = Phase::computing;
+  return true;
+}
+
+}  // namespace ipusim::sim

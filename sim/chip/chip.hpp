@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "sim/chip/exchange_fabric.hpp"
+#include "sim/chip/sync_controller.hpp"
+#include "sim/chip/tile.hpp"
+#include "spec/counters.hpp"
+#include "spec/files.hpp"
+
+namespace ipusim::sim {
+
+/// Joins the fabric to one tile's socket. The default binds them; another may put a monitor in between.
+using TileBinder = std::function<void(ChipId, TileId, ExchangeFabric&, Tile&)>;
+
+/// Tiles, fabric and sync, stepped through the phases of bulk-synchronous execution by the sequencer.
+///
+/// Tiles cannot affect each other between syncs, so they run in parallel. Their effects are taken in tile order, and
+/// nothing depends on the number of threads.
+class Chip : public sc_core::sc_module {
+ public:
+  enum class Phase { computing, console_full, at_sync, halted };
+
+  ExchangeFabric fabric;
+
+  Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
+       const TileBinder& binder);
+
+  /// Starts the first `tiles` tiles at cycle 0.
+  void start(uint32_t tiles, TileAddress entry);
+  /// Zeroes the memory, which gives it back to the host, and empties the consoles.
+  void clear();
+
+  /// Runs each tile that has not reached the sync for a bounded time. Throws Trap.
+  void compute(Cycles deadline);
+
+  /// At a sync: runs its exchange and lets the tiles go on. False if a stream must wait for the host. Throws Trap.
+  bool release();
+
+  /// At a sync: holds the release until `time`, which another chip or the host reached by way of `path`.
+  void delay_release(Cycles time, const RunCounters& path);
+
+  void begin_run(uint32_t host_word);
+
+  [[nodiscard]] ChipId id() const { return environment_.chip; }
+  [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] isa::Zone zone() const { return zone_; }
+  /// When the next thing happens: the release at a sync, else the time that all tiles have reached.
+  [[nodiscard]] Cycles now() const { return now_; }
+  [[nodiscard]] const RunCounters& counters() const { return counters_; }
+  [[nodiscard]] uint32_t active_tiles() const { return active_; }
+  /// A tile that shows why the chip is in its phase, to name in a fault.
+  [[nodiscard]] const TileCore& witness() const { return tiles_[witness_.value]->core; }
+  [[nodiscard]] TileCore& core(TileId tile) { return tiles_[tile.value]->core; }
+
+ private:
+  /// A tile's progress since the last sync, packed together so that the serial passes do not visit the tiles.
+  struct Runner {
+    TileId tile;
+    /// When its exchange ended.
+    Cycles began;
+    Stop stop = Stop::budget;
+    bool needs_resume = true;
+    SyncRequest request;
+    uint64_t list_hash = 0;
+    Cycles clock;
+    int64_t retired = 0;
+    std::unique_ptr<Fault> fault;
+
+    [[nodiscard]] bool running() const { return stop == Stop::budget || stop == Stop::console_full; }
+  };
+
+  template <typename Action>
+  void guarded(Runner& runner, Action action);
+  void resume(Runner& runner);
+  void execute(Runner& runner, Cycles deadline);
+  void collect(Runner& runner);
+  void take_stock();
+  void account(const Runner& last);
+  void arrive();
+
+  tlm_utils::simple_initiator_socket<Chip> sync_socket_{"sync_socket"};
+  SyncController sync_;
+  TileEnvironment environment_;
+  Mapping memory_;
+  std::vector<std::unique_ptr<Tile>> tiles_;
+
+  uint32_t active_ = 0;
+  Phase phase_ = Phase::halted;
+  isa::Zone zone_ = isa::Zone::chip;
+  TileId witness_;
+  Cycles now_;
+  Cycles last_release_;
+  bool exchange_used_host_ = false;
+  RunCounters counters_;
+  std::vector<Runner> runners_;
+  std::vector<TileId> released_;
+  std::vector<Participant> participants_;
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <tlm_utils/multi_passthrough_initiator_socket.h>
+#include <tlm_utils/simple_initiator_socket.h>
+#include <tlm_utils/simple_target_socket.h>
+
+#include <unordered_map>
+
+#include "sim/chip/exchange_port.hpp"
+#include "sim/chip/exchange_schedule.hpp"
+#include "sim/chip/stream_control.hpp"
+#include "sim/core/tile_core.hpp"
+
+namespace ipusim::sim {
+
+/// A tile's part in one exchange.
+struct Participant {
+  TileId tile;
+  /// What `ExchangeFabric::collect` returned.
+  uint64_t list_hash;
+  /// Set by `ExchangeFabric::exchange`: when the tile goes on.
+  Cycles end;
+};
+
+/// A chip's interconnect. An exchange is `collect` for each tile, then `exchange`, then `deliver` for each tile.
+/// The per-tile calls may run in parallel for tiles that are `direct`, which keeps a tile's data in one core's cache.
+class ExchangeFabric : public sc_core::sc_module {
+ public:
+  /// To each tile's SRAM, in tile order.
+  tlm_utils::multi_passthrough_initiator_socket<ExchangeFabric> tiles{"tiles"};
+  /// From the DMA engine. Addresses are `dma_address`.
+  tlm_utils::simple_target_socket<ExchangeFabric> dma{"dma"};
+  /// To the host link's streams.
+  tlm_utils::simple_initiator_socket<ExchangeFabric> stream_data{"stream_data"};
+  sc_core::sc_port<StreamControl> stream_control{"stream_control"};
+
+  static uint64_t dma_address(TileId tile, uint64_t address) { return uint64_t{tile.value} << 32 | address; }
+
+  ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip);
+
+  /// Prepares the ports of the first `count` tiles for a new program.
+  void connect(uint32_t count);
+  [[nodiscard]] bool direct(TileId tile) const { return ports_[tile.value].direct(); }
+  [[nodiscard]] bool all_direct() const { return all_direct_; }
+
+  uint64_t collect(TileId tile, const SyncRequest& request) {
+    return ports_[tile.value].collect(request.list, request.list_bytes, bank_);
+  }
+
+  struct Outcome {
+    /// Nothing was done, as a stream has to wait for the host. Try again.
+    bool blocked = false;
+    bool used_host = false;
+    int64_t received_bytes = 0;
+  };
+  /// Times the exchange that starts at `release`, and moves its data off and onto the chip. Throws Trap.
+  Outcome exchange(std::span<Participant> participants, Cycles release);
+
+  void deliver(TileId tile) { ports_[tile.value].deliver(ports_, 1 - bank_); }
+
+ private:
+  const ExchangeSchedule& schedule_for(std::span<const Participant> participants);
+  bool transfer_streams(std::span<Participant> participants, std::span<const uint32_t> positions);
+  void forward_dma(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
+  void invalidate_dmi(int tile, sc_dt::uint64 first, sc_dt::uint64 last);
+
+  const Machine& machine_;
+  ChipId chip_;
+  std::vector<ExchangePort> ports_;
+  bool all_direct_ = true;
+  size_t bank_ = 0;
+  /// By a hash of all the lists, so an overwritten list is timed afresh.
+  std::unordered_map<uint64_t, ExchangeSchedule> schedules_;
+  size_t scheduled_lists_ = 0;
+};
+
+}  // namespace ipusim::sim

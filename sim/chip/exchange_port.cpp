@@ -1,0 +1,98 @@
+#include "sim/chip/exchange_port.hpp"
+
+#include <xxhash.h>
+
+#include "sim/chip/pattern.hpp"
+#include "sim/transaction.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+/// Repeats let a list move more than the tile holds. This many times more is taken for a mistake.
+constexpr int64_t max_list_traffic = 16;
+
+}  // namespace
+
+void ExchangePort::connect(tlm::tlm_fw_transport_if<>& tile, int64_t memory_bytes) {
+  tile_ = &tile;
+  memory_bytes_ = memory_bytes;
+  tlm::tlm_generic_payload request;
+  request.set_write();
+  request.set_address(isa::memory_base);
+  tlm::tlm_dmi dmi;
+  const bool whole = tile.get_direct_mem_ptr(request, dmi) && dmi.is_read_write_allowed() &&
+                     dmi.get_start_address() == isa::memory_base &&
+                     dmi.get_end_address() + 1 >= static_cast<uint64_t>(isa::memory_base + memory_bytes);
+  memory_ = whole ? reinterpret_cast<std::byte*>(dmi.get_dmi_ptr()) : nullptr;
+}
+
+template <bool into_memory>
+void ExchangePort::copy(const isa::Pattern& pattern, std::byte* packed) {
+  if (direct()) return copy_pattern<into_memory>(pattern, memory_, packed);
+  for_each_run(pattern, [&](int64_t address) {
+    if (!transact(*tile_, into_memory ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND, address,
+                  {packed, pattern.run})) {
+      throw Trap(into_memory ? FaultCause::bad_store : FaultCause::bad_load, address);
+    }
+    packed += pattern.run;
+  });
+}
+
+void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) const {
+  const isa::Pattern& pattern = descriptor.pattern;
+  int64_t bytes = pattern.run;
+  for (uint32_t i = 0; i < pattern.depth && bytes <= memory_bytes_; ++i) bytes *= pattern.loops[i].count;
+  if (static_cast<uint32_t>(descriptor.kind) >= isa::descriptor_kind_count || bytes == 0 || bytes > memory_bytes_) {
+    throw Trap(FaultCause::bad_descriptor, place.value);
+  }
+  const Extent extent = extent_of(pattern);
+  if (extent.begin < isa::memory_base || extent.end > isa::memory_base + memory_bytes_) {
+    throw Trap(isa::writes_tile(descriptor.kind) ? FaultCause::bad_store : FaultCause::bad_load,
+               static_cast<uint32_t>(extent.begin < isa::memory_base ? extent.begin : extent.end - 1));
+  }
+}
+
+uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
+  MessageBuffer& sends = sends_[bank];
+  sends.clear();
+  outbound.clear();
+  list_.clear();
+  if (bytes == 0) return 0;
+  if (bytes % 4 != 0) throw Trap(FaultCause::bad_descriptor, list.value);
+  const isa::Descriptor whole_list{.kind = isa::DescriptorKind::send, .pattern = {list.value, bytes}};
+  check(whole_list, list);
+  list_.resize(bytes / 4);
+  copy<false>(whole_list.pattern, reinterpret_cast<std::byte*>(list_.data()));
+
+  isa::Descriptor descriptor;
+  int64_t traffic = 0;
+  for (size_t word = 0; word < list_.size();) {
+    const TileAddress place = list + static_cast<int64_t>(word * 4);
+    const size_t next = word + isa::descriptor_words(list_[word]);
+    if (next > list_.size()) throw Trap(FaultCause::bad_descriptor, place.value);
+    isa::decode(&list_[word], descriptor);
+    check(descriptor, place);
+    traffic += descriptor.pattern.bytes();
+    if (traffic > max_list_traffic * memory_bytes_) throw Trap(FaultCause::bad_descriptor, place.value);
+    if (!isa::writes_tile(descriptor.kind)) {
+      MessageBuffer& buffer = isa::stays_on_chip(descriptor.kind) ? sends : outbound;
+      copy<false>(descriptor.pattern, buffer.append(descriptor.pattern.bytes()).data());
+    }
+    word = next;
+  }
+  return XXH3_64bits(list_.data(), bytes);
+}
+
+void ExchangePort::deliver(std::span<ExchangePort> ports, size_t bank) {
+  size_t next_inbound = 0;
+  for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
+    if (descriptor.kind == isa::DescriptorKind::receive) {
+      copy<true>(descriptor.pattern, ports[descriptor.peer].sends_[bank][descriptor.index]);
+    } else if (isa::writes_tile(descriptor.kind)) {
+      copy<true>(descriptor.pattern, inbound[next_inbound++]);
+    }
+  });
+  list_.clear();
+}
+
+}  // namespace ipusim::sim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <boost/container/vector.hpp>
+
+#include <array>
+#include <span>
+#include <tlm>
+#include <vector>
+
+#include "spec/isa/exchange.hpp"
+#include "spec/units.hpp"
+
+namespace ipusim::sim {
+
+/// Packed messages, one after another.
+class MessageBuffer {
+ public:
+  void clear() {
+    bytes_.clear();
+    starts_.clear();
+  }
+  /// Space for one more message, valid until the next call.
+  std::span<std::byte> append(size_t bytes) {
+    starts_.push_back(static_cast<uint32_t>(bytes_.size()));
+    bytes_.resize(bytes_.size() + bytes, boost::container::default_init);
+    return {bytes_.data() + starts_.back(), bytes};
+  }
+  std::byte* operator[](size_t index) { return bytes_.data() + starts_[index]; }
+
+ private:
+  boost::container::vector<std::byte> bytes_;
+  std::vector<uint32_t> starts_;
+};
+
+/// One tile's end of the fabric: it walks the tile's descriptor list, and reads and writes the tile's memory.
+///
+/// Everything that a tile sends is read when it reaches the exchange, so a message never holds data that arrives in
+/// the same exchange. With DMI a port makes no SystemC call, and ports may then work on different threads.
+class ExchangePort {
+ public:
+  /// Asks the tile for DMI, and uses transactions if it is refused.
+  void connect(tlm::tlm_fw_transport_if<>& tile, int64_t memory_bytes);
+  void drop_dmi() { memory_ = nullptr; }
+  [[nodiscard]] bool direct() const { return memory_ != nullptr; }
+
+  /// Reads and checks the list and packs what it sends, and returns the list's hash. Throws Trap.
+  /// Other tiles may still be reading the last exchange's messages, so `bank` must alternate.
+  uint64_t collect(TileAddress list, uint32_t bytes, size_t bank);
+
+  /// Writes what the list receives: from the `sends` of `ports`, and from `inbound`.
+  void deliver(std::span<ExchangePort> ports, size_t bank);
+
+  [[nodiscard]] std::span<const uint32_t> list() const { return list_; }
+
+  /// Data for beyond the chip, and from there: a message for each such descriptor, in list order.
+  MessageBuffer outbound;
+  MessageBuffer inbound;
+
+ private:
+  void check(const isa::Descriptor& descriptor, TileAddress place) const;
+  template <bool into_memory>
+  void copy(const isa::Pattern& pattern, std::byte* packed);
+
+  std::array<MessageBuffer, 2> sends_;
+  std::vector<uint32_t> list_;
+  std::byte* memory_ = nullptr;
+  tlm::tlm_fw_transport_if<>* tile_ = nullptr;
+  int64_t memory_bytes_ = 0;
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,144 @@
+#include "sim/chip/exchange_schedule.hpp"
+
+#include "sim/chip/pattern.hpp"
+#include "spec/timing.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+constexpr uint32_t none = ~0U;
+
+struct Send {
+  uint32_t sender;
+  uint32_t bytes;
+  /// The slowest of the sender's and the receivers' patterns sets the pace.
+  Cycles duration;
+  /// How many of the ports involved have other messages to handle first.
+  uint32_t blockers = 1;
+  uint32_t first_receive = none;
+};
+
+struct Receive {
+  uint32_t receiver;
+  uint32_t send;
+  /// Another receive of the same send.
+  uint32_t sibling;
+};
+
+/// A port's messages are the range [next, end) of all sends or receives.
+struct Queue {
+  uint32_t next = 0;
+  uint32_t end = 0;
+  Cycles free;
+};
+
+struct Party {
+  TilePosition position;
+  Queue sends;
+  Queue receives;
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Machine& machine, std::span<const ExchangeList> lists)
+      : machine_(machine), lists_(lists), party_of_tile_(machine.chip.tiles, none) {}
+
+  ExchangeSchedule run() {
+    for (uint32_t party = 0; party < lists_.size(); ++party) list_sends(party);
+    for (uint32_t party = 0; party < lists_.size(); ++party) list_receives(party);
+    for (const Party& party : parties_) {
+      if (party.sends.next < party.sends.end) unblock(party.sends.next);
+      if (party.receives.next < party.receives.end) unblock(receives_[party.receives.next].send);
+    }
+    while (!ready_.empty()) {
+      const uint32_t send = ready_.back();
+      ready_.pop_back();
+      transmit(sends_[send]);
+    }
+    for (uint32_t index = 0; index < parties_.size(); ++index) {
+      const Party& party = parties_[index];
+      if (party.receives.next < party.receives.end) {
+        fail(index, FaultCause::exchange_deadlock,
+             lists_[sends_[receives_[party.receives.next].send].sender].tile.value);
+      }
+      schedule_.ends.push_back(std::max(party.sends.free, party.receives.free));
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  void list_sends(uint32_t index) {
+    party_of_tile_[lists_[index].tile.value] = index;
+    const auto first = static_cast<uint32_t>(sends_.size());
+    bool external = false;
+    for_each_descriptor(lists_[index].words, [&](const isa::Descriptor& descriptor) {
+      external |= !isa::stays_on_chip(descriptor.kind);
+      if (descriptor.kind != isa::DescriptorKind::send) return;
+      sends_.push_back(
+          {index, static_cast<uint32_t>(descriptor.pattern.bytes()), port_cycles(machine_, descriptor.pattern)});
+    });
+    parties_.push_back({TilePosition(machine_, lists_[index].tile), {first, static_cast<uint32_t>(sends_.size())}});
+    if (external) schedule_.external.push_back(index);
+  }
+
+  void list_receives(uint32_t index) {
+    parties_[index].receives.next = static_cast<uint32_t>(receives_.size());
+    for_each_descriptor(lists_[index].words, [&](const isa::Descriptor& descriptor) {
+      if (descriptor.kind != isa::DescriptorKind::receive) return;
+      const uint32_t sender = descriptor.peer < party_of_tile_.size() ? party_of_tile_[descriptor.peer] : none;
+      const Queue offered = sender == none ? Queue{} : parties_[sender].sends;
+      const uint32_t number = offered.next + descriptor.index;
+      if (number >= offered.end || sends_[number].bytes != descriptor.pattern.bytes()) {
+        fail(index, FaultCause::unmatched_receive, descriptor.peer, descriptor.index);
+      }
+      Send& send = sends_[number];
+      send.duration = std::max(send.duration, port_cycles(machine_, descriptor.pattern));
+      ++send.blockers;
+      receives_.push_back({index, number, send.first_receive});
+      send.first_receive = static_cast<uint32_t>(receives_.size() - 1);
+      schedule_.received_bytes += send.bytes;
+    });
+    parties_[index].receives.end = static_cast<uint32_t>(receives_.size());
+  }
+
+  void unblock(uint32_t send) {
+    if (--sends_[send].blockers == 0) ready_.push_back(send);
+  }
+
+  void transmit(const Send& send) {
+    Party& sender = parties_[send.sender];
+    Cycles start = sender.sends.free;
+    for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling) {
+      const Party& receiver = parties_[receives_[i].receiver];
+      start = std::max(start, receiver.receives.free - exchange_latency(machine_, sender.position, receiver.position));
+    }
+    sender.sends.free = start + send.duration;
+    if (++sender.sends.next < sender.sends.end) unblock(sender.sends.next);
+    for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling) {
+      Party& receiver = parties_[receives_[i].receiver];
+      receiver.receives.free = sender.sends.free + exchange_latency(machine_, sender.position, receiver.position);
+      if (++receiver.receives.next < receiver.receives.end) unblock(receives_[receiver.receives.next].send);
+    }
+  }
+
+  [[noreturn]] void fail(uint32_t party, FaultCause cause, uint64_t value, uint64_t detail = 0) const {
+    throw Trap(Fault{.cause = cause, .value = value, .detail = detail, .tile = lists_[party].tile});
+  }
+
+  const Machine& machine_;
+  std::span<const ExchangeList> lists_;
+  std::vector<uint32_t> party_of_tile_;
+  std::vector<Party> parties_;
+  std::vector<Send> sends_;
+  std::vector<Receive> receives_;
+  std::vector<uint32_t> ready_;
+  ExchangeSchedule schedule_;
+};
+
+}  // namespace
+
+ExchangeSchedule schedule_exchange(const Machine& machine, std::span<const ExchangeList> lists) {
+  return Scheduler(machine, lists).run();
+}
+
+}  // namespace ipusim::sim

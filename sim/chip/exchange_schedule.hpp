@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::sim {
+
+struct ExchangeList {
+  TileId tile;
+  /// Well-formed descriptors.
+  std::span<const uint32_t> words;
+};
+
+/// When each tile is done with the on-chip part of an exchange.
+struct ExchangeSchedule {
+  /// From the sync's release, for each list in the order given.
+  std::vector<Cycles> ends;
+  /// Positions of the lists that also reach beyond the chip.
+  std::vector<uint32_t> external;
+  int64_t received_bytes = 0;
+};
+
+/// Derives times from the lists' order. The fabric has no buffers: a message leaves once it is next for its sender
+/// and for every receiver, and will find each receiver's port free when it gets there.
+/// Throws Trap, with the tile set, for a receive that matches no send or for orders that contradict each other.
+ExchangeSchedule schedule_exchange(const Machine& machine, std::span<const ExchangeList> lists);
+
+}  // namespace ipusim::sim

@@ -1,0 +1,72 @@
+// The tile's control and status registers (Zicsr).
+
+#include "sim/core/tile_core.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+constexpr uint32_t fflags = 0x001, frm = 0x002, fcsr = 0x003;
+constexpr uint32_t cycle = 0xc00, time = 0xc01, instret = 0xc02;
+constexpr uint32_t cycleh = 0xc80, timeh = 0xc81, instreth = 0xc82;
+
+constexpr uint32_t number_of(isa::Csr csr) { return static_cast<uint32_t>(csr); }
+uint32_t number_of(const Instruction& instruction) { return instruction.word() >> 20; }
+
+}  // namespace
+
+void TileCore::access_csr(const Instruction& instruction) {
+  enum Kind : uint32_t { swap = 1, set = 2 };
+  const bool immediate = (instruction.funct3() & 4) != 0;
+  const uint32_t operand = immediate ? instruction.rs1 : context().x[instruction.rs1];
+  const uint32_t kind = instruction.funct3() & 3;
+  const uint32_t old = read_csr(instruction);
+  if (kind == swap) {
+    write_csr(instruction, operand);
+  } else if (instruction.rs1 != 0) {
+    write_csr(instruction, kind == set ? old | operand : old & ~operand);
+  }
+  context().x[instruction.rd] = old;
+}
+
+uint32_t TileCore::read_csr(const Instruction& instruction) {
+  const Context& self = context();
+  const int64_t retired_before = retired_ - 1;
+  switch (number_of(instruction)) {
+    case fflags: return self.fflags;
+    case frm: return self.frm;
+    case fcsr: return self.frm << 5 | self.fflags;
+    case cycle:
+    case time: return static_cast<uint32_t>(context_clock().value);
+    case cycleh:
+    case timeh: return static_cast<uint32_t>(context_clock().value >> 32);
+    case instret: return static_cast<uint32_t>(retired_before);
+    case instreth: return static_cast<uint32_t>(retired_before >> 32);
+    case number_of(isa::Csr::worker_stack_top): return worker_stack_top_;
+    case number_of(isa::Csr::worker_stack_bytes): return worker_stack_bytes_;
+    case number_of(isa::Csr::seed): return 0;
+    case number_of(isa::Csr::tile): return id_.value;
+    case number_of(isa::Csr::chip): return environment_.chip.value;
+    case number_of(isa::Csr::context): return in_worker() ? launch_.current + 1 : 0;
+    case number_of(isa::Csr::workers): return static_cast<uint32_t>(environment_.machine.tile.workers);
+    case number_of(isa::Csr::host_word): return environment_.host_word;
+    default: throw Trap(FaultCause::illegal_instruction, instruction.word());
+  }
+}
+
+void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
+  Context& self = context();
+  switch (number_of(instruction)) {
+    case fflags: self.fflags = value & 0x1f; break;
+    case frm: self.frm = value & 7; break;
+    case fcsr:
+      self.fflags = value & 0x1f;
+      self.frm = value >> 5 & 7;
+      break;
+    case number_of(isa::Csr::worker_stack_top): worker_stack_top_ = value; break;
+    case number_of(isa::Csr::worker_stack_bytes): worker_stack_bytes_ = value; break;
+    case number_of(isa::Csr::seed): seed(value); break;
+    default: throw Trap(FaultCause::illegal_instruction, instruction.word());
+  }
+}
+
+}  // namespace ipusim::sim

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "sim/core/context.hpp"
+#include "sim/core/tile_memory.hpp"
+
+namespace ipusim::sim {
+
+/// Why `interpret` returned, and what it did until then.
+struct Interpreted {
+  enum class Reason : uint8_t {
+    budget,
+    /// `instruction` needs the tile. It has not been executed or counted.
+    tile_instruction,
+    /// A jump to itself that changes nothing, so the context will never do anything else.
+    stuck,
+    /// `cause` and `value` describe it.
+    trap,
+  };
+
+  Reason reason;
+  FaultCause cause;
+  uint32_t value;
+  Instruction instruction;
+  int64_t retired;
+  /// How many of those were divisions or square roots.
+  int64_t divisions;
+};
+
+/// Runs a context for about `budget` instructions. Its pc is left at the first instruction that did not complete.
+Interpreted interpret(Context& context, TileMemory& memory, int64_t budget);
+
+}  // namespace ipusim::sim

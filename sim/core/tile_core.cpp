@@ -1,0 +1,183 @@
+#include "sim/core/tile_core.hpp"
+
+#include <cerrno>
+
+#include "sim/units/matrix_unit.hpp"
+#include "sim/units/vector_unit.hpp"
+#include "spec/host_memory.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+/// A tile whose console holds this much waits for the host, at no cost in cycles.
+constexpr size_t console_capacity = 16 << 10;
+
+bool supervisor_only(Op op) {
+  return op == Op::start || op == Op::join || op == Op::sync || op == Op::exchange || op == Op::skip;
+}
+
+}  // namespace
+
+TileCore::TileCore(const TileEnvironment& environment, TileId id, std::span<std::byte> memory)
+    : environment_(environment), id_(id), memory_(memory, environment.code) {}
+
+void TileCore::start(TileAddress entry) {
+  memory_.forget_code();
+  clock_ = workers_end_ = {};
+  retired_ = 0;
+  launch_ = {};
+  worker_stack_top_ = worker_stack_bytes_ = 0;
+  supervisor_ = worker_ = {};
+  supervisor_.pc = entry.value;
+  supervisor_.x[xreg::sp] = isa::memory_base + static_cast<uint32_t>(memory_.bytes().size());
+  exit_code_ = 0;
+  console_.clear();
+  seed(0);
+}
+
+Stop TileCore::run(int64_t budget, Cycles deadline) {
+  budget_ = budget;
+  try {
+    return run_until_stopped(deadline);
+  } catch (const Trap& trap) {
+    throw Trap(locate(trap.fault));
+  }
+}
+
+void TileCore::resume(Cycles now) {
+  clock_ = now;
+  supervisor_.pc += 4;
+}
+
+Fault TileCore::locate(Fault fault) const {
+  fault.chip = environment_.chip;
+  fault.tile = id_;
+  fault.context = in_worker() ? launch_.current + 1 : 0;
+  fault.pc = TileAddress{in_worker() ? worker_.pc : supervisor_.pc};
+  return fault;
+}
+
+Stop TileCore::run_until_stopped(Cycles deadline) {
+  while (budget_ > 0) {
+    const Interpreted done = interpret(context(), memory_, budget_);
+    retired_ += done.retired;
+    issue(done.retired + done.divisions * (environment_.machine.tile.divide_issues - 1));
+    if (done.reason == Interpreted::Reason::trap) throw Trap(done.cause, done.value);
+    const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;
+    const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline;
+    if (context_clock() > deadline || never_ends) throw Trap(FaultCause::cycle_limit);
+    if (stop != Stop::budget) return stop;
+  }
+  return Stop::budget;
+}
+
+void TileCore::issue(int64_t slots) {
+  const int64_t rotation = environment_.machine.tile.workers;
+  budget_ -= slots;
+  if (in_worker()) {
+    worker_clock_ += Cycles{slots * rotation};
+  } else if (workers_end_ <= clock_) {
+    clock_ += Cycles{slots};
+  } else {
+    const int64_t among_workers = std::min(slots, ceil_div((workers_end_ - clock_).value, rotation));
+    clock_ += Cycles{among_workers * rotation + slots - among_workers};
+  }
+}
+
+/// Any context, even the supervisor alone, has one slot's share of a unit.
+void TileCore::occupy_unit(int64_t slots) {
+  budget_ -= slots;
+  (in_worker() ? worker_clock_ : clock_) += Cycles{slots * environment_.machine.tile.workers};
+}
+
+Stop TileCore::execute(const Instruction& instruction) {
+  if (in_worker() ? supervisor_only(instruction.op) : instruction.op == Op::exit) {
+    throw Trap(FaultCause::wrong_context, instruction.word());
+  }
+  if (instruction.op == Op::ecall && console_.size() >= console_capacity) return Stop::console_full;
+  Context& self = context();
+  const uint32_t a = self.x[instruction.rs1];
+  const uint32_t b = self.x[instruction.rs2];
+  const uint32_t c = self.x[instruction.rs3()];
+  const Machine& machine = environment_.machine;
+  issue(1);
+  ++retired_;
+
+  switch (instruction.op) {
+    case Op::vector: occupy_unit(execute_vector(machine, memory_, random_, TileAddress{a}, {b, c})); break;
+    case Op::matrix: occupy_unit(execute_matrix(machine, memory_, TileAddress{a}, {b, c})); break;
+    case Op::start: start_workers(a, b, c); break;
+    case Op::join: join(); break;
+    case Op::exit:
+      workers_end_ = std::max(workers_end_, worker_clock_);
+      if (++launch_.current < launch_.count) enter_worker();
+      return Stop::budget;
+    case Op::sync:
+    case Op::exchange:
+      join();
+      request_ = {static_cast<isa::Zone>(instruction.funct2()), TileAddress{a}, instruction.op == Op::exchange ? b : 0};
+      return Stop::sync;
+    case Op::skip:
+      join();
+      if (a == 0) break;
+      request_ = {.syncs_to_skip = a};
+      return Stop::skip;
+    case Op::ecall:
+      if (system_call() == Stop::exited) return Stop::exited;
+      break;
+    case Op::csr: access_csr(instruction); break;
+    case Op::fence_i: memory_.forget_code(); break;
+    case Op::abort: throw Trap(FaultCause::aborted, b, a);
+    default: throw Trap(FaultCause::breakpoint);
+  }
+  self.pc += 4;
+  return Stop::budget;
+}
+
+void TileCore::start_workers(uint32_t entry, uint32_t argument, uint32_t count) {
+  if (count > environment_.machine.tile.workers) throw Trap(FaultCause::bad_operation, count);
+  join();
+  launch_ = {entry, argument, count, 0};
+  if (in_worker()) enter_worker();
+}
+
+void TileCore::enter_worker() {
+  worker_clock_ = clock_ + Cycles{launch_.current};
+  worker_.pc = launch_.entry;
+  worker_.fflags = 0;
+  worker_.frm = supervisor_.frm;
+  worker_.x[xreg::a0] = launch_.argument;
+  worker_.x[xreg::a1] = launch_.current;
+  worker_.x[xreg::sp] = worker_stack_top_ - launch_.current * worker_stack_bytes_;
+}
+
+Stop TileCore::system_call() {
+  auto& x = context().x;
+  switch (static_cast<isa::SystemCall>(x[xreg::a7])) {
+    case isa::SystemCall::write:
+      x[xreg::a0] = write_console(x[xreg::a0], x[xreg::a1], x[xreg::a2]);
+      return Stop::budget;
+    case isa::SystemCall::exit:
+    case isa::SystemCall::exit_group:
+      exit_code_ = static_cast<uint8_t>(x[xreg::a0]);
+      clock_ = std::max(context_clock(), workers_end_);
+      return Stop::exited;
+  }
+  throw Trap(FaultCause::bad_system_call, x[xreg::a7]);
+}
+
+uint32_t TileCore::write_console(uint32_t file, uint32_t address, uint32_t bytes) {
+  if (file != 1 && file != 2) return -EBADF;
+  if (bytes == 0) return 0;
+  if (!memory_.contains(address, bytes)) return -EFAULT;
+  const ConsoleRecord record{file, bytes};
+  console_.append(reinterpret_cast<const char*>(&record), sizeof(record));
+  console_.append(reinterpret_cast<const char*>(memory_.readable(address, bytes)), bytes);
+  return bytes;
+}
+
+void TileCore::seed(uint32_t value) {
+  random_ = RandomGenerator(uint64_t{value} << 32 | environment_.chip.value << 16 | id_.value);
+}
+
+}  // namespace ipusim::sim

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "sim/core/code_cache.hpp"
+#include "sim/core/trap.hpp"
+#include "spec/isa/extension.hpp"
+
+namespace ipusim::sim {
+
+/// One tile's SRAM, and the decoded form of the pages that it has executed.
+///
+/// The tile's own stores reach its instruction fetch at once. As RISC-V allows, writes from outside (exchange, DMA)
+/// are only sure to after `fence.i` or a start.
+class TileMemory {
+ public:
+  /// SIMD kernels read whole vectors, so this many bytes after the memory must be readable.
+  static constexpr size_t slack_bytes = 64;
+
+  TileMemory(std::span<std::byte> bytes, CodeCache& cache) : bytes_(bytes), cache_(cache) {}
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+
+  [[nodiscard]] bool contains(int64_t address, int64_t length) const {
+    return address >= isa::memory_base && address - isa::memory_base + length <= std::ssize(bytes_);
+  }
+
+  /// Throws Trap unless all the bytes exist.
+  [[nodiscard]] const std::byte* readable(int64_t address, int64_t length) const {
+    if (!contains(address, length)) throw Trap(FaultCause::bad_load, first_outside(address));
+    return bytes_.data() + (address - isa::memory_base);
+  }
+
+  /// As `readable`, for bytes that the tile is about to write.
+  std::byte* writable(int64_t address, int64_t length) {
+    if (!contains(address, length)) throw Trap(FaultCause::bad_store, first_outside(address));
+    const auto offset = static_cast<uint32_t>(address - isa::memory_base);
+    if (offset < code_end()) forget_code(offset, static_cast<uint32_t>(length));
+    return bytes_.data() + offset;
+  }
+
+  /// The page that holds a byte offset.
+  const CodePage& code_page(uint32_t offset) {
+    const uint32_t index = offset / CodePage::bytes;
+    return index < pages_.size() && pages_[index] ? *pages_[index] : decode_page(index);
+  }
+
+  /// No offset from here on has been decoded.
+  [[nodiscard]] uint32_t code_end() const { return static_cast<uint32_t>(pages_.size()) * CodePage::bytes; }
+
+  void forget_code(uint32_t offset, uint32_t length) {
+    const size_t end = std::min<size_t>(ceil_div(offset + length, CodePage::bytes), pages_.size());
+    for (size_t index = offset / CodePage::bytes; index < end; ++index) pages_[index].reset();
+  }
+  void forget_code() { pages_.clear(); }
+
+ private:
+  [[nodiscard]] uint32_t first_outside(int64_t address) const {
+    return static_cast<uint32_t>(contains(address, 1) ? isa::memory_base + std::ssize(bytes_) : address);
+  }
+
+  [[gnu::noinline]] const CodePage& decode_page(uint32_t index) {
+    if (index >= pages_.size()) pages_.resize(index + 1);
+    const auto rest = bytes_.subspan(size_t{index} * CodePage::bytes);
+    pages_[index] = cache_.decoded(rest.first(std::min<size_t>(rest.size(), CodePage::bytes)));
+    return *pages_[index];
+  }
+
+  std::span<std::byte> bytes_;
+  std::vector<std::shared_ptr<const CodePage>> pages_;
+  CodeCache& cache_;
+};
+
+}  // namespace ipusim::sim

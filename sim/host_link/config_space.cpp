@@ -1,0 +1,54 @@
+#include "sim/host_link/config_space.hpp"
+
+#include <linux/pci_regs.h>
+
+#include <cstring>
+
+namespace ipusim::sim {
+
+ConfigSpace::ConfigSpace() {
+  constexpr size_t msix = 0x40;
+  constexpr size_t express = 0x50;
+  constexpr uint32_t pending_bits_offset = 0x800;
+
+  define(PCI_VENDOR_ID, 2, pci::vendor_id);
+  define(PCI_DEVICE_ID, 2, pci::device_id);
+  define(PCI_COMMAND, 2, 0, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER | PCI_COMMAND_INTX_DISABLE);
+  define(PCI_STATUS, 2, PCI_STATUS_CAP_LIST);
+  define(PCI_CLASS_REVISION, 4, pci::class_code << 8 | 1);
+  for (const pci::Region bar : {pci::Region::registers, pci::Region::description, pci::Region::msix}) {
+    const size_t offset = PCI_BASE_ADDRESS_0 + 4 * static_cast<size_t>(bar);
+    define(offset, 4, PCI_BASE_ADDRESS_MEM_TYPE_64, ~static_cast<uint32_t>(pci::size_of(bar) - 1));
+    define(offset + 4, 4, 0, ~0U);
+  }
+  define(PCI_CAPABILITY_LIST, 1, msix);
+  define(PCI_INTERRUPT_LINE, 1, 0, 0xff);
+
+  define(msix, 2, express << 8 | PCI_CAP_ID_MSIX);
+  define(msix + PCI_MSIX_FLAGS, 2, 0, PCI_MSIX_FLAGS_ENABLE | PCI_MSIX_FLAGS_MASKALL);
+  define(msix + PCI_MSIX_TABLE, 4, static_cast<uint32_t>(pci::Region::msix));
+  define(msix + PCI_MSIX_PBA, 4, pending_bits_offset | static_cast<uint32_t>(pci::Region::msix));
+
+  define(express, 2, PCI_CAP_ID_EXP);
+  define(express + PCI_EXP_FLAGS, 2, PCI_EXP_TYPE_ENDPOINT << 4 | 2);
+}
+
+void ConfigSpace::define(size_t offset, size_t bytes, uint32_t value, uint32_t writable) {
+  std::memcpy(&bytes_[offset], &value, bytes);
+  std::memcpy(&writable_[offset], &writable, bytes);
+}
+
+void ConfigSpace::access(uint64_t offset, std::span<std::byte> data, bool write) {
+  for (std::byte& byte : data) {
+    if (write) {
+      bytes_[offset] = (bytes_[offset] & ~writable_[offset]) | (byte & writable_[offset]);
+    } else {
+      byte = bytes_[offset];
+    }
+    ++offset;
+  }
+}
+
+bool ConfigSpace::bus_master() const { return (std::to_integer<int>(bytes_[PCI_COMMAND]) & PCI_COMMAND_MASTER) != 0; }
+
+}  // namespace ipusim::sim

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "spec/pci.hpp"
+
+namespace ipusim::sim {
+
+/// The function's PCI configuration space: a type 0 header, and MSI-X and PCI Express capabilities.
+class ConfigSpace {
+ public:
+  ConfigSpace();
+
+  /// The range must lie within the space. Read-only bits ignore writes, which is also how BARs show their size.
+  void access(uint64_t offset, std::span<std::byte> data, bool write);
+
+  [[nodiscard]] bool bus_master() const;
+
+ private:
+  void define(size_t offset, size_t bytes, uint32_t value, uint32_t writable = 0);
+
+  static constexpr size_t size = pci::size_of(pci::Region::config);
+  std::array<std::byte, size> bytes_{};
+  std::array<std::byte, size> writable_{};
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tlm_utils/multi_passthrough_initiator_socket.h>
+
+#include <functional>
+#include <vector>
+
+#include "sim/host_link/host_memory_port.hpp"
+#include "spec/host_memory.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::sim {
+
+/// Runs a list of DmaDescriptors between host memory and tiles.
+class DmaEngine : public sc_core::sc_module {
+ public:
+  /// To each chip's fabric.
+  tlm_utils::multi_passthrough_initiator_socket<DmaEngine> chips{"chips"};
+
+  std::function<void()> on_done;
+  std::function<void(const Fault&)> on_fault;
+
+  static constexpr uint64_t max_descriptors = 1 << 16;
+
+  DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host);
+
+  void start(uint64_t list, uint64_t count);
+  void cancel();
+  [[nodiscard]] bool busy() const { return busy_; }
+
+ private:
+  SC_HAS_PROCESS(DmaEngine);
+
+  void step();
+  /// Returns the time on the link.
+  Cycles transfer(const DmaDescriptor& descriptor);
+
+  const Machine& machine_;
+  HostMemoryPort& host_;
+  sc_core::sc_event wake_;
+  bool busy_ = false;
+  uint64_t next_ = 0;
+  uint64_t remaining_ = 0;
+  std::vector<std::byte> buffer_;
+};
+
+}  // namespace ipusim::sim

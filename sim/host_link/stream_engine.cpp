@@ -1,0 +1,81 @@
+#include "sim/host_link/stream_engine.hpp"
+
+#include <atomic>
+
+namespace ipusim::sim {
+
+StreamEngine::StreamEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host)
+    : sc_module(name), machine_(machine), host_(host) {
+  data.register_b_transport(this, &StreamEngine::transport);
+}
+
+void StreamEngine::begin_run(uint64_t table, uint64_t streams_per_chip, Cycles time) {
+  table_ = table;
+  streams_per_chip_ = std::min(streams_per_chip, max_streams);
+  run_start_ = drained_ = time;
+  streams_.clear();
+  link_free_.clear();
+}
+
+bool StreamEngine::open(const StreamItem& item) {
+  constexpr uint64_t max_item_bytes = uint64_t{1} << 32;
+  if (item.stream >= streams_per_chip_) throw Trap(FaultCause::bad_stream, item.stream);
+  const uint64_t index = index_of(item.chip, item.stream);
+  Stream& stream = streams_[index];
+  stream.to_host = item.to_host;
+  const StreamRing& ring = stream.ring = host_.read<StreamRing>(table_ + index * sizeof(StreamRing));
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (ring.slots == 0 || ring.item_bytes > max_item_bytes) throw Trap(FaultCause::bad_stream, item.stream);
+  const bool ready =
+      item.to_host ? ring.device_count - ring.host_count < ring.slots : ring.host_count > ring.device_count;
+  if (!ready) on_wait(index);
+  return ready;
+}
+
+Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
+  const uint64_t index = index_of(item.chip, item.stream);
+  Stream& stream = streams_.at(index);
+  StreamRing& ring = stream.ring;
+  ++ring.device_count;
+  std::atomic_thread_fence(std::memory_order_release);
+  host_.access(table_ + index * sizeof(StreamRing) + offsetof(StreamRing, device_count), storage_of(ring.device_count),
+               true);
+
+  const auto bytes = static_cast<int64_t>(ring.item_bytes);
+  if (ring.buffering == 0) return cross_link(item, bytes, time);
+  Cycles room = run_start_;
+  if (stream.departures.size() >= ring.buffering) {
+    room = stream.departures.front();
+    stream.departures.pop_front();
+  }
+  if (item.to_host) {
+    const Cycles accepted = std::max(time, room);
+    stream.departures.push_back(cross_link(item, bytes, accepted));
+    return accepted;
+  }
+  stream.departures.push_back(std::max(time, cross_link(item, bytes, room)));
+  return stream.departures.back();
+}
+
+Cycles StreamEngine::cross_link(const StreamItem& item, int64_t bytes, Cycles earliest) {
+  Cycles& free = link_free_[{item.chip.value, item.to_host}];
+  free = std::max(free, earliest) +
+         machine_.cycles_for(bytes, item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
+  const Cycles arrival = free + machine_.cycles_in(machine_.host.latency);
+  if (item.to_host) drained_ = std::max(drained_, arrival);
+  return arrival;
+}
+
+void StreamEngine::transport(int /*chip*/, tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
+  respond(payload, [&](uint64_t address, std::span<std::byte> bytes, bool write) {
+    const auto stream = streams_.find(index_of(ChipId{address >> 48}, address >> 32 & 0xffff));
+    if (stream == streams_.end() || stream->second.to_host != write) return false;
+    const StreamRing& ring = stream->second.ring;
+    const uint64_t offset = address & 0xffffffff;
+    if (offset + bytes.size() > ring.item_bytes) return false;
+    host_.access(ring.address + ring.device_count % ring.slots * ring.item_bytes + offset, bytes, write);
+    return true;
+  });
+}
+
+}  // namespace ipusim::sim

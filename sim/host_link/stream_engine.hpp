@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tlm_utils/multi_passthrough_target_socket.h>
+
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "sim/chip/stream_control.hpp"
+#include "sim/host_link/host_memory_port.hpp"
+#include "spec/host_memory.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::sim {
+
+/// Moves stream items between the tiles and rings in host memory.
+///
+/// The modelled host is always ready. When an item crosses the link follows from the ring's buffering, from when the
+/// tiles used earlier items, and from the link's rate and latency; never from when the real host got to it.
+class StreamEngine : public sc_core::sc_module, public StreamControl {
+ public:
+  /// From each chip's fabric, at StreamControl::address_of.
+  tlm_utils::multi_passthrough_target_socket<StreamEngine> data{"data"};
+
+  /// The tiles cannot go on until the host serves the ring of this index.
+  std::function<void(uint64_t)> on_wait;
+
+  static constexpr uint64_t max_streams = 1 << 16;
+
+  StreamEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host);
+
+  /// Nothing is in flight when a run begins.
+  void begin_run(uint64_t table, uint64_t streams_per_chip, Cycles time);
+  /// When the last output so far reaches the host.
+  [[nodiscard]] Cycles drained() const { return drained_; }
+
+  bool open(const StreamItem& item) override;
+  Cycles close(const StreamItem& item, Cycles time) override;
+
+ private:
+  struct Stream {
+    StreamRing ring;
+    bool to_host = false;
+    /// When each of the last `buffering` items left the device's buffer.
+    std::deque<Cycles> departures;
+  };
+
+  [[nodiscard]] uint64_t index_of(ChipId chip, uint64_t stream) const {
+    return chip.value * streams_per_chip_ + stream;
+  }
+  /// Books the link, and returns when the last byte arrives.
+  Cycles cross_link(const StreamItem& item, int64_t bytes, Cycles earliest);
+  void transport(int chip, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
+
+  const Machine& machine_;
+  HostMemoryPort& host_;
+  uint64_t table_ = 0;
+  uint64_t streams_per_chip_ = 0;
+  Cycles run_start_;
+  Cycles drained_;
+  std::map<uint64_t, Stream> streams_;
+  /// When each chip's link is next free, by (chip, towards the host).
+  std::map<std::pair<uint32_t, bool>, Cycles> link_free_;
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+
+#include "sim/chip/chip.hpp"
+
+namespace ipusim::sim {
+
+/// Steps the chips in order of (cycle, chip), and joins them at syncs that span chips or include the host.
+///
+/// While anything waits for the host, in a stream or a console, everything stands still. A slow host therefore costs
+/// wall time and never cycles.
+class Sequencer : public sc_core::sc_module {
+ public:
+  /// What the host link supplies.
+  struct Hooks {
+    /// Raises bits of INTERRUPTS.
+    std::function<void(uint64_t)> interrupt;
+    /// A run begins at this time.
+    std::function<void(Cycles)> run_begins;
+    /// When the link will have delivered all output.
+    std::function<Cycles()> output_drained;
+  } hooks;
+
+  struct RunSettings {
+    uint32_t host_word;
+    /// Zero is no limit.
+    Cycles limit;
+  };
+
+  Sequencer(const sc_core::sc_module_name& name, const Machine& machine, std::span<const std::unique_ptr<Chip>> chips);
+
+  /// When idle.
+  void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings);
+  /// At a host sync. The run ends at the first host sync beyond `syncs`.
+  void release_host(uint64_t syncs, const RunSettings& settings);
+  /// Goes idle, from any state.
+  void stop();
+  /// Stops with this fault, unless there is one already.
+  void fail(const Fault& fault);
+  /// The host may have done what the chips wait for.
+  void poke();
+
+  [[nodiscard]] DeviceState state() const { return state_; }
+  [[nodiscard]] const Fault& fault() const { return fault_; }
+  [[nodiscard]] RunCounters counters() const;
+
+ private:
+  SC_HAS_PROCESS(Sequencer);
+
+  void begin_run(Cycles time, const RunSettings& settings);
+  void step();
+  /// False if the chip waits for the host.
+  bool advance(Chip& chip);
+  [[nodiscard]] Chip* earliest_ready() const;
+  [[nodiscard]] const Chip& latest() const;
+  void join_chips();
+  void enter(DeviceState state);
+
+  const Machine& machine_;
+  std::span<const std::unique_ptr<Chip>> chips_;
+  std::span<const std::unique_ptr<Chip>> active_;
+  sc_core::sc_event wake_;
+  DeviceState state_ = DeviceState::idle;
+  Fault fault_;
+  /// Chips, as bits, whose present sync all chips have reached.
+  uint64_t joined_ = 0;
+  uint64_t host_releases_ = 0;
+  Cycles now_;
+  Cycles limit_;
+  Cycles deadline_;
+  bool waiting_for_host_ = false;
+};
+
+}  // namespace ipusim::sim

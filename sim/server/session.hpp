@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "spec/pci.hpp"
+#include "spec/vfio_user/channel.hpp"
+
+namespace ipusim::sim {
+
+/// The server's side of one vfio-user connection. It owns what the client lent: DMA windows and the interrupt eventfd.
+class Session {
+ public:
+  /// The PCI function behind the socket.
+  struct Function {
+    /// False if the access is refused.
+    std::function<bool(pci::Region, uint64_t offset, std::span<std::byte> data, bool write)> access;
+    std::function<void()> reset;
+  };
+
+  Session(FileDescriptor socket, Function function) : channel_(std::move(socket)), function_(std::move(function)) {}
+
+  [[nodiscard]] int socket() const { return channel_.socket(); }
+  /// A command is waiting that polling the socket will not show.
+  [[nodiscard]] bool has_backlog() const { return !backlog_.empty(); }
+
+  /// Handles one command, waiting for it if need be. False once the connection is over.
+  bool serve();
+
+  /// False unless all of the range is mapped, with that permission.
+  bool access_memory(uint64_t address, std::span<std::byte> data, bool write);
+  void interrupt() const;
+
+ private:
+  struct Window {
+    uint64_t size;
+    uint32_t flags;
+    /// Empty if the client gave no descriptor, and is asked by message.
+    Mapping mapping;
+  };
+  /// An errno, or the payload.
+  struct Reply {
+    int error = 0;
+    std::vector<std::byte> payload;
+  };
+
+  template <typename Body>
+  static Reply reply_with(const Body& body, std::span<const std::byte> data = {});
+  template <typename Body>
+  Reply with_body(vfio_user::Message& message, Reply (Session::*handler)(Body, vfio_user::Message&));
+
+  Reply handle(vfio_user::Message& message);
+  Reply negotiate(vfio_user::Version version, vfio_user::Message& message);
+  Reply map(vfio_user::DmaMap request, vfio_user::Message& message);
+  Reply unmap(vfio_user::DmaUnmap request, vfio_user::Message& message);
+  Reply set_irqs(vfio_user::IrqSet request, vfio_user::Message& message);
+  Reply access_region(vfio_user::RegionAccess request, vfio_user::Message& message);
+  static Reply describe(const vfio_user::Message& message);
+  bool access_by_message(uint64_t address, std::span<std::byte> data, bool write);
+
+  vfio_user::Channel channel_;
+  Function function_;
+  bool negotiated_ = false;
+  uint64_t client_data_bytes_ = vfio_user::max_data_bytes;
+  uint16_t next_id_ = 0;
+  /// Commands that came while a DMA reply was awaited.
+  std::deque<vfio_user::Message> backlog_;
+  std::map<uint64_t, Window> windows_;
+  FileDescriptor interrupt_;
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "spec/isa/vector.hpp"
+
+namespace ipusim::sim {
+
+/// Rows of 32-bit lanes in host memory. Kernels may read, but never write, 64 bytes past a row.
+struct Lanes {
+  void* data;
+  /// In lanes.
+  ptrdiff_t row_stride;
+  /// One value stands for the whole of each row.
+  bool repeated;
+};
+
+/// C (+)= A * B in fp32. A's row r has `segments` runs of `segment_depth`, from `a_rows[r]`. Strides are in elements.
+struct MatrixProduct {
+  const float* const* a_rows;
+  const float* b;
+  float* c;
+  size_t rows, columns, segments, segment_depth, segment_stride, b_stride, c_stride;
+  bool accumulate;
+};
+
+/// The units' arithmetic for one host instruction set. All sets give the same bits.
+struct VectorKernels {
+  using Map = void (*)(size_t rows, size_t columns, const Lanes& result, const Lanes* sources);
+
+  /// Indexed by VectorOp. `random` has none.
+  std::array<Map, isa::vector_op_count> map;
+  void (*widen_halves)(const uint16_t* from, float* to, size_t count);
+  void (*narrow_to_halves)(const float* from, uint16_t* to, size_t count);
+};
+
+/// These use the best instruction set that the host has, or the one that a test has made Highway choose.
+const VectorKernels& vector_kernels();
+void multiply(const MatrixProduct& product);
+
+}  // namespace ipusim::sim

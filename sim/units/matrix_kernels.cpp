@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "sim/units/kernels.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sim/units/matrix_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "sim/units/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ipusim::sim::HWY_NAMESPACE {
+namespace {
+
+/// `rows` x `vectors` sums stay in registers while k runs. Six by two fills AVX2's sixteen.
+template <size_t rows, size_t vectors>
+void multiply_block(const MatrixProduct& product, size_t row, size_t column) {
+  const FloatTag tag;
+  const size_t lanes = hn::Lanes(tag);
+  float* const c = product.c + row * product.c_stride + column;
+  const float* a[rows];
+  Floats sums[rows * vectors];
+#pragma GCC unroll 12
+  for (size_t i = 0; i < rows * vectors; ++i) {
+    a[i / vectors] = product.a_rows[row + i / vectors];
+    sums[i] =
+        product.accumulate ? hn::LoadU(tag, c + i / vectors * product.c_stride + i % vectors * lanes) : hn::Zero(tag);
+  }
+
+  const float* b = product.b + column;
+  for (size_t segment = 0; segment < product.segments; ++segment) {
+    const size_t first = segment * product.segment_stride;
+    for (size_t k = first; k < first + product.segment_depth; ++k, b += product.b_stride) {
+#pragma GCC unroll 12
+      for (size_t i = 0; i < rows * vectors; ++i) {
+        sums[i] = fused(splat(a[i / vectors][k]), hn::LoadU(tag, b + i % vectors * lanes), sums[i]);
+      }
+    }
+  }
+
+  const size_t stride = product.c_stride;
+  const size_t columns_left = product.columns - column;
+#pragma GCC unroll 12
+  for (size_t i = 0; i < rows * vectors; ++i) {
+    const size_t offset = i % vectors * lanes;
+    store_up_to(canonical(sums[i]), c + i / vectors * stride + offset, columns_left - offset);
+  }
+}
+
+template <size_t rows>
+void multiply_rows(const MatrixProduct& product, size_t row) {
+  const size_t lanes = hn::Lanes(FloatTag());
+  size_t column = 0;
+  for (; column + lanes < product.columns; column += 2 * lanes) multiply_block<rows, 2>(product, row, column);
+  if (column < product.columns) multiply_block<rows, 1>(product, row, column);
+}
+
+void target_multiply(const MatrixProduct& product) {
+  static constexpr std::array by_rows = {multiply_rows<1>, multiply_rows<2>, multiply_rows<3>,
+                                         multiply_rows<4>, multiply_rows<5>, multiply_rows<6>};
+  for (size_t row = 0; row < product.rows;) {
+    // The last two blocks are evened out, since a thin one cannot hide the multiplier's latency.
+    const size_t left = product.rows - row;
+    const size_t rows = left <= by_rows.size() ? left : std::min(by_rows.size(), (left + 1) / 2);
+    by_rows[rows - 1](product, row);
+    row += rows;
+  }
+}
+
+}  // namespace
+}  // namespace ipusim::sim::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ipusim::sim {
+
+HWY_EXPORT(target_multiply);
+
+void multiply(const MatrixProduct& product) { HWY_DYNAMIC_DISPATCH(target_multiply)(product); }
+
+}  // namespace ipusim::sim
+#endif

@@ -1,0 +1,106 @@
+#include "sim/units/matrix_unit.hpp"
+
+#include <vector>
+
+#include "sim/units/kernels.hpp"
+#include "spec/timing.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+using isa::MatrixOperation;
+using isa::MatrixPrecision;
+
+/// Host memory that a thread reuses from one instruction to the next.
+struct Workspace {
+  std::vector<const float*> a_rows;
+  std::vector<float> a, b, c;
+};
+
+bool well_formed(const MatrixOperation& op) {
+  constexpr uint32_t most = 1 << 24;
+  const auto size = static_cast<uint32_t>(isa::operand_size(op.precision));
+  return op.precision <= MatrixPrecision::f16 && op.slice_axis <= isa::SliceAxis::columns && op.line_rows > 0 &&
+         std::max({op.rows, op.columns, op.row_stride, op.line_stride, op.segment_stride}) <= most && op.segments > 0 &&
+         op.segment_depth > 0 && uint64_t{op.segments} * op.segment_depth <= most && op.a % size == 0 &&
+         op.b % size == 0 && op.c % isa::sum_size(op.precision) == 0;
+}
+
+Extent a_extent(const MatrixOperation& op) {
+  const int64_t size = isa::operand_size(op.precision);
+  const auto row_offset = [&](int64_t row) {
+    return row / op.line_rows * op.line_stride + row % op.line_rows * op.row_stride;
+  };
+  // The farthest row ends the last line, or else the last full one.
+  const int64_t last_full = std::max<int64_t>(op.rows - op.rows % op.line_rows, 1) - 1;
+  Extent extent{op.a, op.a + (std::max(row_offset(op.rows - 1), row_offset(last_full)) + op.segment_depth) * size};
+  extent.repeat(op.segments, op.segment_stride * size);
+  return extent;
+}
+
+float* widened(const std::byte* halves, int64_t bytes, std::vector<float>& buffer) {
+  const auto count = static_cast<size_t>(bytes / 2);
+  buffer.resize(std::max(buffer.size(), count + TileMemory::slack_bytes));
+  vector_kernels().widen_halves(reinterpret_cast<const uint16_t*>(halves), buffer.data(), count);
+  return buffer.data();
+}
+
+void list_rows(const MatrixOperation& op, const Window& window, const float* a, std::vector<const float*>& rows) {
+  rows.resize(static_cast<size_t>(window.rows));
+  size_t line = static_cast<uint32_t>(window.first_row) / op.line_rows;
+  size_t place = static_cast<uint32_t>(window.first_row) % op.line_rows;
+  for (const float*& row : rows) {
+    row = a + line * op.line_stride + place * op.row_stride;
+    if (++place < op.line_rows) continue;
+    place = 0;
+    ++line;
+  }
+}
+
+}  // namespace
+
+int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice) {
+  const auto op = fetch_operation<MatrixOperation>(memory, address);
+  if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
+  const Window window(op.rows, op.columns, op.slice_axis, slice);
+  if (window.empty()) return 0;
+
+  const int64_t depth = int64_t{op.segments} * op.segment_depth;
+  const int64_t sum_size = isa::sum_size(op.precision);
+  const Extent a = a_extent(op);
+  const Extent b{op.b, op.b + depth * op.columns * isa::operand_size(op.precision)};
+  Extent c{op.c + (window.first_row * op.columns + window.first_column) * sum_size};
+  c.end = c.begin + ((window.rows - 1) * op.columns + window.columns) * sum_size;
+  const std::byte* a_bytes = memory.readable(a.begin, a.bytes());
+  const std::byte* b_bytes = memory.readable(b.begin, b.bytes());
+  std::byte* c_bytes = memory.writable(c.begin, c.bytes());
+  if (c.overlaps(a) || c.overlaps(b)) throw Trap(FaultCause::bad_operation, address.value);
+
+  thread_local Workspace space;
+  const bool wide = op.precision == MatrixPrecision::f32;
+  const bool half_sums = op.precision == MatrixPrecision::f16;
+  list_rows(op, window, wide ? reinterpret_cast<const float*>(a_bytes) : widened(a_bytes, a.bytes(), space.a),
+            space.a_rows);
+  const MatrixProduct product{
+      .a_rows = space.a_rows.data(),
+      .b =
+          (wide ? reinterpret_cast<const float*>(b_bytes) : widened(b_bytes, b.bytes(), space.b)) + window.first_column,
+      .c = half_sums ? widened(c_bytes, c.bytes(), space.c) : reinterpret_cast<float*>(c_bytes),
+      .rows = static_cast<size_t>(window.rows),
+      .columns = static_cast<size_t>(window.columns),
+      .segments = op.segments,
+      .segment_depth = op.segment_depth,
+      .segment_stride = op.segment_stride,
+      .b_stride = op.columns,
+      .c_stride = op.columns,
+      .accumulate = op.accumulate != 0};
+  multiply(product);
+  for (size_t row = 0; half_sums && row < product.rows; ++row) {
+    const size_t offset = row * op.columns;
+    vector_kernels().narrow_to_halves(product.c + offset, reinterpret_cast<uint16_t*>(c_bytes) + offset,
+                                      product.columns);
+  }
+  return matrix_issues(machine, {op.precision, window.rows, window.columns, depth, op.columns});
+}
+
+}  // namespace ipusim::sim

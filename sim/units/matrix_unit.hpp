@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sim/units/slice.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::sim {
+
+/// Does a slice of the isa::MatrixOperation at `address`, and returns the issue slots that it takes.
+/// Throws Trap, before writing anything, if the operation is malformed or leaves the tile's memory.
+int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice);
+
+}  // namespace ipusim::sim

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/core/tile_memory.hpp"
+#include "spec/isa/vector.hpp"
+
+namespace ipusim::sim {
+
+/// The part of an operation that one instruction does. Whatever lies beyond the operation's extent is ignored.
+struct Slice {
+  uint32_t first;
+  uint32_t count;
+};
+
+/// The rows and columns that a slice selects.
+struct Window {
+  int64_t first_row = 0;
+  int64_t first_column = 0;
+  int64_t rows;
+  int64_t columns;
+
+  Window(int64_t all_rows, int64_t all_columns, isa::SliceAxis axis, Slice slice)
+      : rows(all_rows), columns(all_columns) {
+    const bool by_rows = axis == isa::SliceAxis::rows;
+    int64_t& extent = by_rows ? rows : columns;
+    (by_rows ? first_row : first_column) = slice.first;
+    extent = std::clamp<int64_t>(extent - slice.first, 0, slice.count);
+  }
+
+  [[nodiscard]] bool empty() const { return rows == 0 || columns == 0; }
+};
+
+template <typename Operation>
+Operation fetch_operation(const TileMemory& memory, TileAddress address) {
+  Operation operation;
+  std::memcpy(&operation, memory.readable(address.value, sizeof(Operation)), sizeof(Operation));
+  return operation;
+}
+
+/// A range of tile addresses.
+struct Extent {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  [[nodiscard]] int64_t bytes() const { return end - begin; }
+  [[nodiscard]] bool overlaps(const Extent& other) const { return begin < other.end && other.begin < end; }
+  /// Grows to cover `count` copies of itself, `stride` bytes apart.
+  void repeat(int64_t count, int64_t stride) { (stride < 0 ? begin : end) += (count - 1) * stride; }
+};
+
+}  // namespace ipusim::sim
