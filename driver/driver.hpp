@@ -1,0 +1,86 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "driver/bus.hpp"
+#include "spec/counters.hpp"
+#include "spec/fault.hpp"
+
+namespace ipusim::driver {
+
+struct RunRequest {
+  uint32_t host_word = 0;
+  /// Zero is no limit.
+  Cycles limit;
+};
+
+struct StartRequest {
+  uint32_t chips = 1;
+  uint32_t tiles = 1;
+  TileAddress entry;
+  RunRequest run;
+};
+
+struct PendingConsole {
+  ChipId chip;
+  TileId tile;
+  /// Zero if no tile has unread output.
+  uint32_t bytes = 0;
+};
+
+/// Operates one device through its registers. It is freestanding: no exceptions, heap or system calls.
+class Driver {
+ public:
+  explicit Driver(Bus& bus) : bus_(bus) {}
+
+  /// Checks what the device is, and resets it. Call this first.
+  Status attach();
+  /// Stops the device, zeroes its memory and forgets all settings.
+  Status reset();
+  /// Stops the tiles and clears any fault. Memory and settings are kept.
+  Status stop();
+
+  /// Copies the machine's YAML description to the start of `buffer`, and shortens that to fit.
+  Status describe(std::span<std::byte>& buffer);
+
+  /// Runs `count` DmaDescriptors and waits for them, for at most `timeout` of the device's own time.
+  Status transfer(uint64_t list_address, uint32_t count, Cycles timeout);
+
+  /// Starts idle tiles.
+  Status start(const StartRequest& request);
+  /// Lets tiles at a host sync run until the next one.
+  Status release(const RunRequest& request);
+
+  /// Takes the bits of INTERRUPTS raised since the last call. It waits only briefly, so there may be none.
+  Status wait(uint64_t& events);
+
+  Status state(DeviceState& state);
+  Status counters(RunCounters& counters);
+  Status fault(Fault& fault);
+  Status exit_code(ChipId chip, TileId tile, uint8_t& code);
+  Status pending_console(PendingConsole& console);
+
+  /// Takes effect at the next start or release.
+  Status set_streams(uint64_t table_address, uint32_t streams_per_chip);
+  /// The index of the ring that the tiles wait for, or -1.
+  Status waiting_stream(int64_t& ring);
+  Status ring_doorbell();
+
+ private:
+  struct Write {
+    const Register& reg;
+    uint64_t value;
+  };
+
+  Status write(std::initializer_list<Write> writes);
+  /// Consecutive registers, from `first`.
+  Status read(const Register& first, std::span<uint64_t> values);
+  Status read(const Register& reg, uint64_t& value) { return read(reg, {&value, 1}); }
+  Status take_interrupts();
+
+  Bus& bus_;
+  /// Acknowledged, but not yet handed out.
+  uint64_t events_ = 0;
+};
+
+}  // namespace ipusim::driver

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "driver/bus.hpp"
+#include "spec/vfio_user/channel.hpp"
+
+namespace ipusim::driver {
+
+/// The bus as a vfio-user client: DMA memory is shared through memfds, and interrupts come on an eventfd.
+class VfioUserBus : public Bus {
+ public:
+  explicit VfioUserBus(FileDescriptor socket) : channel_(std::move(socket)) {}
+
+  /// Negotiates the version and sets up the interrupt. Call this first.
+  Status open();
+
+  Status read(pci::Region region, uint64_t offset, std::span<std::byte> data) override;
+  Status write(pci::Region region, uint64_t offset, std::span<const std::byte> data) override;
+  Status map(size_t bytes, DmaBuffer& buffer) override;
+  void unmap(const DmaBuffer& buffer) override;
+  Status wait(bool& interrupted) override;
+
+ private:
+  Status call(vfio_user::Command command, std::span<const std::byte> body, vfio_user::Message& reply,
+              int descriptor = -1);
+
+  vfio_user::Channel channel_;
+  FileDescriptor interrupt_;
+  uint16_t next_id_ = 0;
+  /// Addresses are never reused, so a stale one faults.
+  uint64_t next_address_ = uint64_t{1} << 32;
+  std::map<uint64_t, Mapping> mappings_;
+};
+
+}  // namespace ipusim::driver

@@ -1,0 +1,33 @@
+set(schema ${IPUSIM_GENERATED}/executable_generated.h)
+add_custom_command(
+  OUTPUT ${schema}
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${IPUSIM_GENERATED} ${CMAKE_CURRENT_SOURCE_DIR}/executable.fbs
+  DEPENDS executable.fbs
+  VERBATIM)
+
+add_library(ipusim_runtime
+  ${schema}
+  bare_program.cpp
+  comparison.cpp
+  device.cpp
+  device_process.cpp
+  dma_queue.cpp
+  elf_file.cpp
+  engine.cpp
+  executable.cpp
+  executable_reader.cpp
+  executable_writer.cpp
+  fault_report.cpp
+  loader.cpp
+  model_session.cpp
+  npy_file.cpp
+  stream.cpp
+  stream_pump.cpp
+  tensor.cpp)
+target_include_directories(ipusim_runtime SYSTEM PRIVATE ${IPUSIM_GENERATED})
+target_link_libraries(ipusim_runtime
+  PUBLIC ipusim_spec ipusim_driver Boost::headers Threads::Threads
+  PRIVATE ipusim_vfio_user_bus PkgConfig::libelf PkgConfig::xxhash)
+set_source_files_properties(device_process.cpp PROPERTIES
+  COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
+add_dependencies(ipusim_runtime ipusim-device)

@@ -1,0 +1,91 @@
+#include "runtime/bare_program.hpp"
+
+#include <chrono>
+
+#include "runtime/dma_queue.hpp"
+#include "runtime/fault_report.hpp"
+#include "spec/error.hpp"
+#include "spec/isa/extension.hpp"
+
+namespace ipusim {
+namespace {
+
+void check_fit(const Machine& machine, const ElfFile& program, uint32_t tiles) {
+  if (tiles == 0 || tiles > machine.chip.tiles) {
+    throw InputError("cannot run on {} tiles: a chip of '{}' has {}", tiles, machine.name, machine.chip.tiles);
+  }
+  const int64_t top = isa::memory_base + machine.tile.memory;
+  for (const ElfFile::Segment& segment : program.segments) {
+    const int64_t end = int64_t{segment.address.value} + segment.bytes;
+    if (segment.address.value < isa::memory_base || end > top) {
+      throw InputError("{} has a segment at {:#x} to {:#x}, outside tile memory ({:#x} to {:#x})", program.name,
+                       segment.address.value, end - 1, isa::memory_base, top - 1);
+    }
+  }
+}
+
+/// Reads the consoles that have anything in them now. Each read lets the tiles run on and write more.
+void drain_consoles(Device& device, DmaQueue& dma, const BareRun& run) {
+  for (uint32_t turn = 0; turn < run.tiles; ++turn) {
+    driver::PendingConsole console;
+    device.check(device.driver().pending_console(console));
+    if (console.bytes == 0) return;
+    dma.read({DmaKind::from_console, console.chip, console.tile}, console.bytes, [&](std::span<const std::byte> bytes) {
+      while (bytes.size() >= sizeof(ConsoleRecord)) {
+        ConsoleRecord record{};
+        std::memcpy(&record, bytes.data(), sizeof(record));
+        const auto text = bytes.subspan(sizeof(record), std::min<size_t>(record.bytes, bytes.size() - sizeof(record)));
+        if (run.output)
+          run.output(console.tile, static_cast<int>(record.file),
+                     {reinterpret_cast<const char*>(text.data()), text.size()});
+        bytes = bytes.subspan(sizeof(record) + text.size());
+      }
+    });
+    dma.flush();
+  }
+}
+
+}  // namespace
+
+BareResult run_bare_program(Device& device, const ElfFile& program, const BareRun& run) {
+  check_fit(device.machine(), program, run.tiles);
+  Device::Lease lease(device);
+  lease.move_in(nullptr);
+  driver::Driver& driver = device.driver();
+  device.check(driver.reset());
+  DmaQueue dma(device);
+  for (const ElfFile::Segment& segment : program.segments) {
+    dma.write({DmaKind::to_tiles, {}, {}, segment.address.value, run.tiles}, segment.content.bytes());
+  }
+  dma.flush();
+
+  const auto began = std::chrono::steady_clock::now();
+  device.check(driver.start({.tiles = run.tiles, .entry = program.entry, .run = {.limit = run.limit}}));
+  BareResult result;
+  for (auto state = DeviceState::running; state != DeviceState::halted;) {
+    uint64_t events = 0;
+    device.check(driver.wait(events));
+    device.check(driver.state(state));
+    result.wall_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+    drain_consoles(device, dma, run);
+    if (state == DeviceState::faulted) throw_fault(device, {program.symbols});
+
+    RunCounters counters = result.counters;
+    RunCounters latest;
+    device.check(driver.counters(latest));
+    counters += latest;
+    if (run.progress) run.progress(counters);
+    if (state != DeviceState::running) result.counters = counters;
+    if (state != DeviceState::at_host_sync) continue;
+    const Cycles left = std::max(run.limit - counters.total(), Cycles{1});
+    device.check(driver.release({.limit = run.limit == Cycles{} ? Cycles{} : left}));
+  }
+  for (uint32_t tile = 0; tile < run.tiles; ++tile) {
+    uint8_t code = 0;
+    device.check(driver.exit_code({}, TileId{tile}, code));
+    result.exit_codes.push_back(code);
+  }
+  return result;
+}
+
+}  // namespace ipusim

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "driver/driver.hpp"
+#include "runtime/device_process.hpp"
+
+namespace ipusim {
+
+/// An attached IPU. It starts out reset. Engines share it, and take turns through a Lease.
+class Device {
+ public:
+  /// Starts a private device, which ends with this object. `threads` of 0 means all cores.
+  static std::shared_ptr<Device> open(const Machine& machine, int threads = 0);
+  /// Attaches to the device that `ipusim serve` runs at a socket.
+  static std::shared_ptr<Device> connect(const std::string& socket_path);
+
+  /// Over any bus. `name` is for messages. All three ways throw UnrecoverableError if no device answers.
+  Device(std::shared_ptr<driver::Bus> bus, std::string name, std::unique_ptr<DeviceProcess> process = nullptr);
+
+  /// As the device describes itself.
+  [[nodiscard]] const Machine& machine() const { return machine_; }
+  /// Of a private device, else 0.
+  [[nodiscard]] pid_t process_id() const { return process_ ? process_->pid() : 0; }
+
+  /// Something that keeps state in tile memory.
+  class Tenant {
+   public:
+    virtual ~Tenant() = default;
+    /// Another tenant is about to overwrite the tiles: save what must last.
+    virtual void evict() = 0;
+  };
+
+  /// Sole use of the device, for one thread. Waits for the present holder.
+  class Lease {
+   public:
+    /// Throws InputError if this thread holds the device already, as a stream callback's does.
+    explicit Lease(Device& device);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() { device_.holder_ = std::thread::id(); }
+
+    /// Makes the tiles this tenant's, or nobody's, evicting any other.
+    void move_in(Tenant* tenant);
+    /// For a tenant that is going away.
+    void move_out(const Tenant* tenant);
+
+   private:
+    Device& device_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  /// Throws as a Lease would.
+  void refuse_reentry() const;
+
+  // The rest is for the holder of a lease.
+
+  driver::Driver& driver() { return driver_; }
+  driver::Bus& bus() { return *bus_; }
+  /// Throws the error that a status stands for, unless it is ok.
+  void check(driver::Status status);
+
+ private:
+  std::unique_ptr<DeviceProcess> process_;
+  std::shared_ptr<driver::Bus> bus_;
+  std::string name_;
+  driver::Driver driver_;
+  Machine machine_;
+  std::mutex mutex_;
+  std::atomic<std::thread::id> holder_;
+  Tenant* tenant_ = nullptr;
+};
+
+/// Zeroed memory that the device can reach. Make and destroy it under a lease.
+class DmaMemory {
+ public:
+  DmaMemory(Device& device, size_t bytes) : bus_(device.bus()) { device.check(bus_.map(bytes, buffer_)); }
+  DmaMemory(const DmaMemory&) = delete;
+  DmaMemory& operator=(const DmaMemory&) = delete;
+  ~DmaMemory() { bus_.unmap(buffer_); }
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return buffer_.bytes; }
+  [[nodiscard]] uint64_t address() const { return buffer_.address; }
+
+ private:
+  driver::Bus& bus_;
+  driver::DmaBuffer buffer_;
+};
+
+}  // namespace ipusim

@@ -1,0 +1,131 @@
+#include "runtime/device_process.hpp"
+
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "spec/error.hpp"
+#include "spec/machine/keys.hpp"
+
+namespace ipusim {
+namespace {
+
+/// Where the device finds its socket.
+constexpr int inherited_socket = 3;
+
+struct Children {
+  std::mutex mutex;
+  std::set<pid_t> pids;
+};
+
+Children& children() {
+  // Never destroyed, as a device may outlive other statics.
+  static auto* const instance = new Children;
+  return *instance;
+}
+
+class CommandLine {
+ public:
+  CommandLine(const Machine& machine, int threads, const std::string& socket_path)
+      : words_{program(), machine.name, to_yaml(machine), std::to_string(threads), socket_path} {
+    for (std::string& word : words_) pointers_.push_back(word.data());
+    pointers_.push_back(nullptr);
+  }
+
+  [[nodiscard]] char* const* argv() const { return pointers_.data(); }
+  [[nodiscard]] UnrecoverableError failure(int error) const {
+    return UnrecoverableError("cannot start the device program {}: {}", words_[0],
+                              std::generic_category().message(error));
+  }
+
+ private:
+  static std::string program() {
+    if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) return named;
+    std::error_code ignored;
+    const auto beside = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("ipusim-device");
+    return std::filesystem::exists(beside, ignored) ? beside.string() : IPUSIM_BUILT_DEVICE;
+  }
+
+  std::vector<std::string> words_;
+  std::vector<char*> pointers_;
+};
+
+int kill_and_reap(pid_t pid) {
+  ::kill(pid, SIGKILL);
+  int status = 0;
+  while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+}  // namespace
+
+DeviceProcess::DeviceProcess(const Machine& machine, int threads) : parent_(::getpid()) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw UnrecoverableError("cannot make a socket for the device: {}", errno_text());
+  }
+  socket_ = FileDescriptor(ends[0]);
+  const FileDescriptor theirs(ends[1]);
+  const CommandLine command(machine, threads, "");
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), inherited_socket);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&actions, inherited_socket + 1);
+  // In a group of its own, the device does not see the terminal's Ctrl-C, which is for its owner to handle.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+
+  const std::lock_guard lock(children().mutex);
+  const int error = ::posix_spawn(&pid_, command.argv()[0], &actions, &attributes, command.argv(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw command.failure(error);
+  children().pids.insert(pid_);
+}
+
+DeviceProcess::~DeviceProcess() {
+  // A forked copy of the owner leaves the device to the original.
+  if (::getpid() == parent_) finish();
+}
+
+const std::string& DeviceProcess::finish() {
+  const std::lock_guard lock(children().mutex);
+  if (children().pids.erase(pid_) == 0) return ending_;
+  const int status = kill_and_reap(pid_);
+  ending_ = WIFSIGNALED(status)
+                ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)))
+                : fmt::format("exited with status {}", WEXITSTATUS(status));
+  return ending_;
+}
+
+void DeviceProcess::kill_all() {
+  // Left locked: other threads must neither start a device nor report these as lost.
+  children().mutex.lock();
+  for (const pid_t pid : children().pids) kill_and_reap(pid);
+}
+
+void DeviceProcess::become_server(const Machine& machine, int threads, const std::string& socket_path) {
+  const CommandLine command(machine, threads, socket_path);
+  sigset_t none;
+  sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  ::execv(command.argv()[0], command.argv());
+  throw command.failure(errno);
+}
+
+}  // namespace ipusim

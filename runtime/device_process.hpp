@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "spec/files.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim {
+
+/// A private `ipusim-device` process. It ends when this object does, or when the other end of its socket closes.
+///
+/// The program is the one that IPUSIM_DEVICE_PROGRAM names, else the one beside the running program, else the one
+/// that was built with this library.
+class DeviceProcess {
+ public:
+  /// `threads` of 0 means all cores. Throws UnrecoverableError.
+  DeviceProcess(const Machine& machine, int threads);
+  DeviceProcess(const DeviceProcess&) = delete;
+  DeviceProcess& operator=(const DeviceProcess&) = delete;
+  ~DeviceProcess();
+
+  FileDescriptor take_socket() { return std::move(socket_); }
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+  /// Ends the process if it still runs, and says how it ended: "was killed by signal 9", for one.
+  const std::string& finish();
+
+  /// Kills every private device of this process and waits for them, on the way out after a signal.
+  static void kill_all();
+
+  /// Becomes a shared device that listens at `socket_path`.
+  [[noreturn]] static void become_server(const Machine& machine, int threads, const std::string& socket_path);
+
+ private:
+  FileDescriptor socket_;
+  pid_t pid_ = 0;
+  pid_t parent_;
+  std::string ending_;
+};
+
+}  // namespace ipusim

@@ -1,0 +1,251 @@
+#include "runtime/engine.hpp"
+
+#include <algorithm>
+
+#include "runtime/fault_report.hpp"
+#include "runtime/loader.hpp"
+#include "runtime/named.hpp"
+#include "runtime/run_watch.hpp"
+#include "runtime/stream_pump.hpp"
+
+namespace ipusim {
+namespace {
+
+std::string describe_wait(const StreamPump& pump, const Executable& executable, int64_t ring) {
+  const bool to_host = executable.streams[ring % std::ssize(executable.streams)].to_host;
+  return fmt::format("the device waits for the host to {} {}", to_host ? "take an item from" : "supply an item on",
+                     pump.describe(ring));
+}
+
+}  // namespace
+
+Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
+    : executable_(std::move(executable)), device_(std::move(device)) {
+  executable_->check_runs_on(device_->machine());
+  for (const StoredTensor& tensor : executable_->tensors) values_.emplace_back(executable_->replicas, tensor.initial);
+  const Device::Lease lease(*device_);
+  auto dma = std::make_unique<DmaQueue>(*device_);
+  pump_ = std::make_unique<StreamPump>(*device_, *executable_);
+  dma_ = std::move(dma);
+}
+
+Engine::~Engine() {
+  cancel();
+  if (last_turn_.valid()) last_turn_.wait();
+  Device::Lease lease(*device_);
+  lease.move_out(this);
+  pump_.reset();
+  dma_.reset();
+}
+
+void Engine::load() {
+  Device::Lease lease(*device_);
+  make_resident(lease);
+}
+
+void Engine::make_resident(Device::Lease& lease) {
+  lease.move_in(this);
+  if (!resident_) {
+    device_->check(device_->driver().stop());
+    for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
+      load_images(*dma_, *executable_, ChipId{replica});
+      for (size_t tensor = 0; tensor < values_.size(); ++tensor) {
+        write_placed(*dma_, executable_->tensors[tensor], ChipId{replica}, values_[tensor][replica]);
+      }
+    }
+    dma_->flush();
+    resident_ = true;
+  }
+  if (!booted_) boot();
+}
+
+void Engine::boot() {
+  driver::Driver& driver = device_->driver();
+  device_->check(driver.stop());
+  device_->check(driver.set_streams(pump_->table_address(), executable_->streams.size()));
+  device_->check(driver.start(
+      {executable_->replicas, static_cast<uint32_t>(executable_->tile_images.size()), executable_->entry}));
+  for (uint64_t events = 0; poll(events) != DeviceState::at_host_sync;) {
+  }
+  booted_ = true;
+}
+
+DeviceState Engine::poll(uint64_t& events) {
+  auto state = DeviceState::running;
+  device_->check(device_->driver().wait(events));
+  if ((events & reg::interrupts_state) != 0) device_->check(device_->driver().state(state));
+  if (state == DeviceState::faulted) throw_fault(*device_, {executable_->symbols, executable_.get()});
+  if (state == DeviceState::halted) throw ApplicationError("the tiles exited in the middle of the program");
+  return state;
+}
+
+void Engine::evict() {
+  for (size_t tensor = 0; resident_ && tensor < values_.size(); ++tensor) {
+    if (!executable_->tensors[tensor].variable) continue;
+    for (uint32_t replica = 0; replica < executable_->replicas; ++replica)
+      values_[tensor][replica] = read_resident(tensor, replica);
+  }
+  resident_ = booted_ = false;
+}
+
+uint32_t Engine::find_stream(std::string_view name, uint32_t replica, bool to_host) const {
+  // An input and an output may share a name, as they do in a model that passes one through.
+  const auto& streams = executable_->streams;
+  size_t index =
+      std::ranges::find_if(streams, [&](const StreamInfo& s) { return s.name == name && s.to_host == to_host; }) -
+      streams.begin();
+  if (index == streams.size()) index = index_named(streams, name, "stream");
+  const StreamInfo& stream = executable_->streams[index];
+  check_replica(replica);
+  if (stream.to_host != to_host) {
+    throw InputError("stream '{}' goes {}", name,
+                     stream.to_host ? "to the host, and needs a sink" : "to the device, and needs a source");
+  }
+  if (stream.broadcast && replica != 0)
+    throw InputError("stream '{}' is a broadcast: connect it once, as replica 0", name);
+  return static_cast<uint32_t>(index);
+}
+
+void Engine::check_replica(uint32_t replica) const {
+  if (replica >= executable_->replicas) {
+    throw InputError("there is no replica {}: the executable has {}", replica, executable_->replicas);
+  }
+}
+
+void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSource> source) {
+  const uint32_t index = find_stream(stream, replica, false);
+  const Device::Lease lease(*device_);
+  if (!executable_->streams[index].broadcast || !source) return pump_->connect(index, replica, std::move(source));
+  for (auto& reader : fan_out(std::move(source), executable_->replicas))
+    pump_->connect(index, replica++, std::move(reader));
+}
+
+void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink) {
+  const uint32_t index = find_stream(stream, replica, true);
+  const Device::Lease lease(*device_);
+  pump_->connect(index, replica, std::move(sink));
+}
+
+Engine::Turn Engine::take_turn(std::string_view program) {
+  const bool first = program.empty() && !executable_->programs.empty();
+  Turn turn{first ? 0 : index_named(executable_->programs, program, "program"), std::make_shared<RunWatch>()};
+  device_->refuse_reentry();
+  const std::lock_guard lock(turns_mutex_);
+  std::erase_if(watches_, [](const auto& watch) { return watch.expired(); });
+  watches_.push_back(turn.watch);
+  turn.previous = std::exchange(last_turn_, turn.finished.get_future().share());
+  return turn;
+}
+
+RunCounters Engine::run(std::string_view program, const RunOptions& options) {
+  return run_turn(take_turn(program), options);
+}
+
+std::future<RunCounters> Engine::run_async(std::string_view program, RunOptions options) {
+  return std::async(std::launch::async, [this, turn = take_turn(program), options = std::move(options)]() mutable {
+    return run_turn(std::move(turn), options);
+  });
+}
+
+/// Destroying the turn's promise is what lets the next one begin.
+RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
+  const Turn mine = std::move(turn);
+  if (mine.previous.valid()) mine.previous.wait();
+  RunWatch& watch = *mine.watch;
+  Device::Lease lease(*device_);
+  if (watch.token().stop_requested()) throw Cancelled("the run was cancelled before it began");
+  make_resident(lease);
+  pump_->begin_run(executable_->programs[mine.program], watch.token(),
+                   [&watch](int64_t ring) { watch.waiting_for(ring); });
+  const std::jthread guard =
+      options.stall_timeout.count() > 0 ? watch.guard_against_stalls(options.stall_timeout) : std::jthread();
+  try {
+    const RunCounters counters = drive(mine.program, options, watch);
+    pump_->end_run();
+    return counters;
+  } catch (...) {
+    booted_ = false;
+    // The first error is the one to report. A device that cannot be stopped is gone, and at rest.
+    (void)device_->driver().stop();
+    watch.request_stop();
+    try {
+      pump_->end_run();
+    } catch (const ApplicationError&) {
+    }
+    throw;
+  }
+}
+
+RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& watch) {
+  driver::Driver& driver = device_->driver();
+  const std::stop_token stop = watch.token();
+  RunCounters counters;
+  pump_->service();
+  device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
+  for (uint64_t events = 0; poll(events) != DeviceState::at_host_sync;) {
+    const bool moved = pump_->service();
+    if ((events & reg::interrupts_stream) != 0) {
+      // Usually servicing has done what the device waits for. If not, it asks again.
+      int64_t ring = -1;
+      if (!moved) device_->check(driver.waiting_stream(ring));
+      if (ring < 0 || pump_->unblock(ring)) device_->check(driver.ring_doorbell());
+    } else if (options.progress) {
+      device_->check(driver.counters(counters));
+      options.progress(counters);
+    }
+    if (!stop.stop_requested()) continue;
+    if (watch.stopped_at() < 0) throw Cancelled("the run was cancelled");
+    const std::string wait = describe_wait(*pump_, *executable_, watch.stopped_at());
+    if (watch.timed_out()) throw ApplicationError("stalled for {} ms: {}", options.stall_timeout.count(), wait);
+    throw Cancelled("the run was cancelled while {}", wait);
+  }
+  device_->check(driver.counters(counters));
+  return counters;
+}
+
+void Engine::cancel() {
+  const std::lock_guard lock(turns_mutex_);
+  for (const auto& weak : watches_) {
+    if (const auto watch = weak.lock()) watch->request_stop();
+  }
+}
+
+std::optional<std::string> Engine::stall() const {
+  const std::lock_guard lock(turns_mutex_);
+  for (const auto& weak : watches_) {
+    const auto watch = weak.lock();
+    if (const int64_t ring = watch ? watch->ring() : -1; ring >= 0) return describe_wait(*pump_, *executable_, ring);
+  }
+  return std::nullopt;
+}
+
+HostTensor Engine::read_resident(size_t tensor, uint32_t replica) {
+  const HostTensor& last = values_[tensor][replica];
+  std::vector<std::byte> bytes(last.bytes().begin(), last.bytes().end());
+  read_placed(*dma_, executable_->tensors[tensor], ChipId{replica}, bytes);
+  dma_->flush();
+  return {last.type(), Blob::owning(std::move(bytes))};
+}
+
+HostTensor Engine::read_tensor(std::string_view name, uint32_t replica) {
+  const size_t tensor = index_named(executable_->tensors, name, "tensor");
+  check_replica(replica);
+  const Device::Lease lease(*device_);
+  return resident_ ? read_resident(tensor, replica) : values_[tensor][replica];
+}
+
+void Engine::write_tensor(std::string_view name, const HostTensor& value, std::optional<uint32_t> replica) {
+  const size_t index = index_named(executable_->tensors, name, "tensor");
+  const StoredTensor& tensor = executable_->tensors[index];
+  check_replica(replica.value_or(0));
+  const HostTensor narrow = value.narrowed_to(tensor.initial.type(), fmt::format("tensor '{}'", name));
+  const Device::Lease lease(*device_);
+  for (uint32_t target = 0; target < executable_->replicas; ++target) {
+    if (replica.value_or(target) != target) continue;
+    values_[index][target] = narrow;
+    if (resident_) write_placed(*dma_, tensor, ChipId{target}, narrow);
+  }
+  dma_->flush();
+}
+
+}  // namespace ipusim

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <optional>
+
+#include "runtime/device.hpp"
+#include "runtime/executable.hpp"
+#include "runtime/stream.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim {
+
+class DmaQueue;
+class RunWatch;
+class StreamPump;
+
+struct RunOptions {
+  /// The run fails if it takes longer. Zero is no limit.
+  Cycles limit;
+  /// The run fails, saying who waits for whom, if a source or sink blocks for longer. Zero is no limit.
+  std::chrono::milliseconds stall_timeout{0};
+  /// Called now and then during a long run.
+  std::function<void(const RunCounters&)> progress;
+};
+
+/// What a run throws after `Engine::cancel`.
+class Cancelled : public ApplicationError {
+ public:
+  using ApplicationError::ApplicationError;
+};
+
+/// An executable on a device, with its streams and state.
+///
+/// Any thread may call it; calls that need the device wait for its present user, so not from a stream's callbacks.
+/// Engines may share a device. One that loses its place has its variables saved, and restored when it next runs.
+/// After an InputError or ApplicationError the engine can run again, with its variables as the failed run left them.
+class Engine : Device::Tenant {
+ public:
+  /// Throws InputError if the executable was compiled for another machine.
+  Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  /// Cancels and awaits any run.
+  ~Engine() override;
+
+  [[nodiscard]] const Executable& executable() const { return *executable_; }
+  [[nodiscard]] Device& device() const { return *device_; }
+
+  /// Puts the executable on the tiles now, and not at the first run.
+  void load();
+
+  /// A broadcast stream has one source, given as replica 0's. A connection lasts until it is replaced.
+  void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSource> source);
+  void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink);
+
+  /// Runs a program, by default the first. When it returns or throws, every stream item is accounted for.
+  RunCounters run(std::string_view program = {}, const RunOptions& options = {});
+
+  /// As `run`, on another thread. Runs happen in the order in which they were asked for.
+  std::future<RunCounters> run_async(std::string_view program = {}, RunOptions options = {});
+
+  /// Makes the runs asked for so far throw Cancelled. It does not wait for them.
+  void cancel();
+
+  /// Who waits for whom, if the run is waiting for a source or sink right now.
+  [[nodiscard]] std::optional<std::string> stall() const;
+
+  /// A weight or a variable. Writing needs its shape and type, or a wider type, and by default reaches every replica.
+  HostTensor read_tensor(std::string_view name, uint32_t replica = 0);
+  void write_tensor(std::string_view name, const HostTensor& value, std::optional<uint32_t> replica = {});
+
+ private:
+  /// A run that has been asked for.
+  struct Turn {
+    size_t program;
+    std::shared_ptr<RunWatch> watch;
+    std::shared_future<void> previous;
+    std::promise<void> finished;
+  };
+
+  Turn take_turn(std::string_view program);
+  RunCounters run_turn(Turn turn, const RunOptions& options);
+  RunCounters drive(size_t program, const RunOptions& options, RunWatch& watch);
+  void make_resident(Device::Lease& lease);
+  void boot();
+  /// Waits briefly for the device to change state.
+  DeviceState poll(uint64_t& events);
+  void evict() override;
+  HostTensor read_resident(size_t tensor, uint32_t replica);
+  uint32_t find_stream(std::string_view name, uint32_t replica, bool to_host) const;
+  void check_replica(uint32_t replica) const;
+
+  std::shared_ptr<const Executable> executable_;
+  std::shared_ptr<Device> device_;
+  std::unique_ptr<DmaQueue> dma_;
+  std::unique_ptr<StreamPump> pump_;
+  /// By tensor, then replica. Out of date for variables while the engine is resident.
+  std::vector<std::vector<HostTensor>> values_;
+  bool resident_ = false;
+  bool booted_ = false;
+
+  mutable std::mutex turns_mutex_;
+  std::vector<std::weak_ptr<RunWatch>> watches_;
+  std::shared_future<void> last_turn_;
+};
+
+}  // namespace ipusim

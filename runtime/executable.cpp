@@ -1,0 +1,20 @@
+#include "runtime/executable.hpp"
+
+#include <fmt/format.h>
+
+#include "spec/error.hpp"
+#include "spec/machine/keys.hpp"
+
+namespace ipusim {
+
+void Executable::check_runs_on(const Machine& device) const {
+  if (const auto differences = structural_differences(machine, device); !differences.empty()) {
+    throw InputError("the executable was compiled for another machine ('{}'): {}", machine.name,
+                     fmt::join(differences, "; "));
+  }
+  if (device.chips != 0 && device.chips < replicas) {
+    throw InputError("the executable needs {} chips, and the machine '{}' has {}", replicas, device.name, device.chips);
+  }
+}
+
+}  // namespace ipusim

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/elf_file.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim {
+
+struct StreamInfo {
+  std::string name;
+  /// Of one item, as the host sees it. Its bytes on the stream are of the narrowed type.
+  TensorType type;
+  bool to_host = false;
+  /// One source feeds every replica.
+  bool broadcast = false;
+  /// How many items may be on their way. With zero there is no prefetch, and the tiles wait for each item.
+  uint32_t depth = 1;
+  static constexpr uint32_t max_depth = 4096;
+
+  [[nodiscard]] TensorType device_type() const { return {narrowed(type.type), type.shape}; }
+};
+
+/// Where a tensor lies: each piece is a box of it, stored densely.
+struct Placement {
+  struct Piece {
+    TileId tile;
+    TileAddress address;
+    /// Of its first element, in the row-major tensor.
+    int64_t offset;
+    Shape extents;
+  };
+
+  /// In the row-major tensor, for each axis of a piece.
+  Shape strides;
+  std::vector<Piece> pieces;
+};
+
+/// A weight or a variable. The program does not depend on its value.
+struct StoredTensor {
+  std::string name;
+  HostTensor initial;
+  /// Programs may change it.
+  bool variable = false;
+  /// It has no pieces if no program uses the tensor.
+  Placement placement;
+};
+
+struct ProgramInfo {
+  std::string name;
+  /// Indices of the streams that it uses.
+  std::vector<uint32_t> streams;
+};
+
+/// A compiled set of programs for one machine structure: what an .ipux file holds.
+struct Executable {
+  Machine machine;
+  /// Each replica is one chip, and all run the same images.
+  uint32_t replicas = 1;
+
+  /// The firmware, the same for every tile.
+  Blob code;
+  TileAddress code_address;
+  TileAddress entry;
+  std::vector<Symbol> symbols;
+
+  /// Commands and descriptors, for the first tiles of a chip. The other tiles stay idle.
+  std::vector<Blob> tile_images;
+  TileAddress image_address;
+
+  std::vector<StoredTensor> tensors;
+  std::vector<StreamInfo> streams;
+  std::vector<ProgramInfo> programs;
+  /// Names of the operations that can abort. Label 0 is unused.
+  std::vector<std::string> labels;
+
+  /// How many tiles of a replica hold data or do work.
+  uint32_t tiles_used = 0;
+  uint32_t max_tile_bytes = 0;
+
+  /// Throws InputError, saying what differs, unless the device's structure is the one compiled for.
+  void check_runs_on(const Machine& device) const;
+};
+
+/// Throws InputError on failure, and then leaves any earlier file as it was.
+void save_executable(const Executable& executable, const std::filesystem::path& path);
+
+/// Throws InputError saying whether the file is of another kind, truncated, altered or from a newer version.
+Executable load_executable(const std::filesystem::path& path);
+
+/// Whether the file starts as an executable does.
+bool looks_like_executable(const std::filesystem::path& path);
+
+}  // namespace ipusim

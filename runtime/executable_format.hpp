@@ -1,0 +1,27 @@
+#pragma once
+
+// An .ipux file is a Preamble, a FlatBuffers header (executable.fbs), and the sections that the header lists.
+
+#include <executable_generated.h>
+#include <xxhash.h>
+
+#include <array>
+#include <span>
+
+namespace ipusim::format {
+
+/// The line ends and the ^Z show up a transfer in text mode.
+constexpr std::array<char, 8> magic = {'I', 'P', 'U', 'X', '\r', '\n', '\x1a', '\n'};
+constexpr uint32_t version = 1;
+
+struct Preamble {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t header_bytes;
+  uint64_t section_bytes;
+  uint64_t header_checksum;
+};
+
+inline uint64_t checksum(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+}  // namespace ipusim::format

@@ -1,0 +1,168 @@
+#include <fstream>
+
+#include "runtime/executable.hpp"
+#include "runtime/executable_format.hpp"
+#include "spec/error.hpp"
+#include "spec/files.hpp"
+#include "spec/isa/extension.hpp"
+#include "spec/machine/reader.hpp"
+
+namespace ipusim {
+namespace {
+
+constexpr size_t max_file_bytes = size_t{16} << 30;
+
+void require(bool holds, std::string_view what) {
+  if (!holds) throw InputError("it is malformed: {}", what);
+}
+
+/// Builds an Executable from a verified header, checking all that the runtime later relies on.
+class Reader {
+ public:
+  explicit Reader(Blob sections) : sections_(std::move(sections)) {}
+
+  Executable read(const format::Header& header) {
+    result_.machine = parse_machine(header.machine()->str(), header.machine_name()->str());
+    result_.replicas = header.replicas();
+    result_.code = section(*header.code());
+    result_.code_address = TileAddress{header.code_address()};
+    result_.entry = TileAddress{header.entry()};
+    result_.image_address = TileAddress{header.image_address()};
+    result_.tiles_used = header.tiles_used();
+    result_.max_tile_bytes = header.max_tile_bytes();
+    require(header.replicas() >= 1 && header.replicas() <= max_chips, "the number of replicas");
+    require(header.tile_images()->size() >= 1 && header.tile_images()->size() <= result_.machine.chip.tiles,
+            "the number of tiles");
+    require_in_memory(header.code_address(), result_.code.size());
+    for (const format::Section* image : *header.tile_images()) {
+      result_.tile_images.push_back(section(*image));
+      require_in_memory(header.image_address(), image->bytes());
+    }
+    for (const format::Symbol* symbol : *header.symbols()) {
+      result_.symbols.push_back({symbol->name()->str(), TileAddress{symbol->address()}, symbol->bytes()});
+    }
+    for (const auto* label : *header.labels()) result_.labels.push_back(label->str());
+    for (const format::Tensor* tensor : *header.tensors()) add(*tensor);
+    for (const format::Stream* stream : *header.streams()) add(*stream);
+    for (const format::Program* program : *header.programs()) add(*program);
+    return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] Blob section(const format::Section& section) const {
+    require(section.offset() <= sections_.size() && section.bytes() <= sections_.size() - section.offset(),
+            "a section's place");
+    Blob blob = sections_.part(section.offset(), section.bytes());
+    if (format::checksum(blob.bytes()) != section.checksum()) {
+      throw InputError("it has been altered or damaged: the checksum of a section is wrong");
+    }
+    return blob;
+  }
+
+  void require_in_memory(uint64_t address, uint64_t bytes) const {
+    require(address >= isa::memory_base &&
+                std::cmp_less_equal(address - isa::memory_base + bytes, result_.machine.tile.memory),
+            "data lies outside tile memory");
+  }
+
+  template <typename Table>
+  static TensorType type_of(const Table& table) {
+    require(table.type() < data_type_count, "an element type");
+    TensorType type{static_cast<DataType>(table.type()), Shape(table.shape()->begin(), table.shape()->end())};
+    check_shape(type.shape);
+    return type;
+  }
+
+  [[nodiscard]] Placement placement(const format::Placement& source, const TensorType& type) const {
+    Placement result{Shape(source.strides()->begin(), source.strides()->end())};
+    const size_t rank = result.strides.size();
+    require(source.extents()->size() == source.pieces()->size() * rank, "a tensor's pieces");
+    uint32_t next_extent = 0;
+    for (const format::Piece* piece : *source.pieces()) {
+      Shape extents(rank);
+      __int128_t last = piece->offset();
+      for (size_t axis = 0; axis < rank; ++axis) {
+        extents[axis] = source.extents()->Get(next_extent++);
+        require(extents[axis] > 0 && result.strides[axis] >= 0 && result.strides[axis] <= max_elements,
+                "a piece's shape");
+        last += static_cast<__int128_t>(extents[axis] - 1) * result.strides[axis];
+      }
+      check_shape(extents);
+      require(piece->offset() >= 0 && last < type.elements() && piece->tile() < result_.tile_images.size(),
+              "a piece's place");
+      require_in_memory(piece->address(), element_count(extents) * size_of(type.type));
+      result.pieces.push_back({TileId{piece->tile()}, TileAddress{piece->address()}, piece->offset(), extents});
+    }
+    return result;
+  }
+
+  void add(const format::Tensor& source) {
+    StoredTensor tensor{source.name()->str(), HostTensor(type_of(source), section(*source.data())), source.variable()};
+    tensor.placement = placement(*source.placement(), tensor.initial.type());
+    result_.tensors.push_back(std::move(tensor));
+  }
+
+  void add(const format::Stream& source) {
+    result_.streams.push_back(
+        {source.name()->str(), type_of(source), source.to_host(), source.broadcast(), source.depth()});
+    require(source.depth() <= StreamInfo::max_depth && result_.streams.back().device_type().bytes() < int64_t{1} << 32,
+            "a stream's size");
+  }
+
+  void add(const format::Program& source) {
+    result_.programs.push_back({source.name()->str(), {source.streams()->begin(), source.streams()->end()}});
+    for (const uint32_t stream : *source.streams()) require(stream < result_.streams.size(), "a program's streams");
+  }
+
+  Blob sections_;
+  Executable result_;
+};
+
+Executable parse(const Blob& file) {
+  format::Preamble preamble{};
+  std::memcpy(&preamble, file.bytes().data(), std::min(file.size(), sizeof(preamble)));
+  if (file.size() == 0 ||
+      std::memcmp(&preamble, format::magic.data(), std::min(file.size(), format::magic.size())) != 0) {
+    throw InputError("it is not an ipusim executable");
+  }
+  if (file.size() < sizeof(preamble)) throw InputError("it is truncated after {} bytes", file.size());
+  if (preamble.version > format::version) {
+    throw InputError("it has format version {}, newer than this ipusim's {}; upgrade, or compile the model again",
+                     preamble.version, format::version);
+  }
+  const size_t sections_start = sizeof(preamble) + preamble.header_bytes;
+  if (sections_start > file.size() || preamble.section_bytes > file.size() - sections_start) {
+    throw InputError("it is truncated: {} bytes of {}", file.size(), sections_start + preamble.section_bytes);
+  }
+  const auto header = file.bytes().subspan(sizeof(preamble), preamble.header_bytes);
+  if (preamble.version == 0 || format::checksum(header) != preamble.header_checksum ||
+      sections_start + preamble.section_bytes != file.size()) {
+    throw InputError("it has been altered or damaged: its length or the checksum of its header is wrong");
+  }
+  require(header.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "the header's size");
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(header.data()), header.size());
+  require(format::VerifyHeaderBuffer(verifier), "the header");
+  return Reader(file.part(sections_start, preamble.section_bytes)).read(*format::GetHeader(header.data()));
+}
+
+}  // namespace
+
+Executable load_executable(const std::filesystem::path& path) {
+  const Blob file = Blob::owning(read_file(path, max_file_bytes));
+  try {
+    return parse(file);
+  } catch (const InputError& error) {
+    throw InputError("cannot load {}: {}", path.string(), error.what());
+  }
+}
+
+bool looks_like_executable(const std::filesystem::path& path) {
+  // Reading from a pipe would use up what was read.
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  std::array<char, 8> start{};
+  std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  return start == format::magic;
+}
+
+}  // namespace ipusim

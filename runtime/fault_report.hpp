@@ -1,0 +1,17 @@
+#pragma once
+
+#include "runtime/device.hpp"
+#include "runtime/executable.hpp"
+
+namespace ipusim {
+
+/// Names for what a fault only has numbers for. Either may be missing.
+struct FaultNames {
+  std::span<const Symbol> symbols;
+  const Executable* executable = nullptr;
+};
+
+/// Reads the device's fault and throws it: a RecoverableError if host and device fell out, else an ApplicationError.
+[[noreturn]] void throw_fault(Device& device, const FaultNames& names);
+
+}  // namespace ipusim

@@ -1,0 +1,34 @@
+#include "runtime/loader.hpp"
+
+namespace ipusim {
+
+void load_images(DmaQueue& dma, const Executable& executable, ChipId chip) {
+  const auto tiles = static_cast<uint32_t>(executable.tile_images.size());
+  dma.write({DmaKind::to_tiles, chip, {}, executable.code_address.value, tiles}, executable.code.bytes());
+  for (uint32_t tile = 0; tile < tiles; ++tile) {
+    dma.write({DmaKind::to_tiles, chip, TileId{tile}, executable.image_address.value},
+              executable.tile_images[tile].bytes());
+  }
+}
+
+void write_placed(DmaQueue& dma, const StoredTensor& tensor, ChipId chip, const HostTensor& value) {
+  const int64_t size = size_of(value.type().type);
+  for (const Placement::Piece& piece : tensor.placement.pieces) {
+    const auto place =
+        dma.write({DmaKind::to_tiles, chip, piece.tile, piece.address.value}, element_count(piece.extents) * size);
+    pack_strided(&value.bytes()[piece.offset * size], tensor.placement.strides, piece.extents, size, place.data());
+  }
+}
+
+void read_placed(DmaQueue& dma, const StoredTensor& tensor, ChipId chip, std::span<std::byte> value) {
+  const int64_t size = size_of(tensor.initial.type().type);
+  const Placement& placement = tensor.placement;
+  for (const Placement::Piece& piece : placement.pieces) {
+    dma.read({DmaKind::from_tile, chip, piece.tile, piece.address.value}, element_count(piece.extents) * size,
+             [&placement, &piece, size, value](std::span<const std::byte> bytes) {
+               unpack_strided(bytes.data(), placement.strides, piece.extents, size, &value[piece.offset * size]);
+             });
+  }
+}
+
+}  // namespace ipusim

@@ -1,0 +1,68 @@
+#include "runtime/model_session.hpp"
+
+#include "runtime/named.hpp"
+
+namespace ipusim {
+namespace {
+
+std::vector<StreamInfo> joined_streams(const Executable& executable, bool to_host) {
+  std::vector<StreamInfo> streams;
+  for (StreamInfo stream : executable.streams) {
+    if (stream.to_host != to_host) continue;
+    Shape& shape = stream.type.shape;
+    if (executable.replicas > 1 && !stream.broadcast) {
+      if (shape.empty()) shape.push_back(1);
+      shape[0] *= executable.replicas;
+    }
+    streams.push_back(std::move(stream));
+  }
+  return streams;
+}
+
+}  // namespace
+
+std::vector<StreamInfo> model_inputs(const Executable& executable) { return joined_streams(executable, false); }
+std::vector<StreamInfo> model_outputs(const Executable& executable) { return joined_streams(executable, true); }
+
+std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs) {
+  const std::vector<StreamInfo> expected = model_inputs(executable);
+  for (const auto& [name, value] : inputs) index_named(expected, name, "input");
+  std::vector<HostTensor> narrow;
+  for (const StreamInfo& input : expected) {
+    const auto given = inputs.find(input.name);
+    if (given == inputs.end()) throw InputError("input '{}' ({}) is missing", input.name, to_string(input.type));
+    narrow.push_back(given->second.narrowed_to(input.type, fmt::format("input '{}'", input.name)));
+  }
+  return narrow;
+}
+
+ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOptions& options) {
+  const Executable& executable = engine_.executable();
+  const std::vector<HostTensor> narrow = narrow_inputs(executable, inputs);
+  const std::vector<StreamInfo> sources = model_inputs(executable);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const uint32_t parts = sources[i].broadcast ? 1 : executable.replicas;
+    const size_t bytes = narrow[i].bytes().size() / parts;
+    for (uint32_t replica = 0; replica < parts; ++replica) {
+      engine_.connect(sources[i].name, replica, ring_source(narrow[i].bytes().subspan(replica * bytes, bytes)));
+    }
+  }
+  const std::vector<StreamInfo> sinks = model_outputs(executable);
+  std::vector<std::vector<std::byte>> buffers;
+  for (const StreamInfo& sink : sinks) {
+    const std::span buffer = buffers.emplace_back(sink.device_type().bytes());
+    const size_t bytes = buffer.size() / executable.replicas;
+    for (uint32_t replica = 0; replica < executable.replicas; ++replica) {
+      engine_.connect(sink.name, replica, ring_sink(buffer.subspan(replica * bytes, bytes)));
+    }
+  }
+
+  Result result{{}, engine_.run({}, options)};
+  for (size_t i = 0; i < sinks.size(); ++i) {
+    const HostTensor output(sinks[i].device_type(), Blob::owning(std::move(buffers[i])));
+    result.outputs.push_back(output.converted(sinks[i].type.type));
+  }
+  return result;
+}
+
+}  // namespace ipusim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/engine.hpp"
+
+namespace ipusim {
+
+using NamedTensors = std::map<std::string, HostTensor, std::less<>>;
+
+/// Runs a compiled model: a program that reads each input stream once and writes each output stream once.
+/// With several replicas, axis 0 of each input is split between them, and their outputs are joined along it.
+class ModelSession {
+ public:
+  ModelSession(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
+      : engine_(std::move(executable), std::move(device)) {}
+
+  struct Result {
+    /// In the model's order, with the types that it declares.
+    std::vector<HostTensor> outputs;
+    RunCounters counters;
+  };
+
+  /// Throws InputError for an input that is missing or unknown, or has the wrong shape or type.
+  Result run(const NamedTensors& inputs, const RunOptions& options = {});
+
+  Engine& engine() { return engine_; }
+
+ private:
+  Engine engine_;
+};
+
+/// A model's inputs or outputs in order, with the shapes that they have for all replicas together.
+std::vector<StreamInfo> model_inputs(const Executable& executable);
+std::vector<StreamInfo> model_outputs(const Executable& executable);
+
+/// The inputs in order, as the device takes them. Throws as `ModelSession::run` does, and needs no device.
+std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs);
+
+}  // namespace ipusim

@@ -1,0 +1,166 @@
+#include "runtime/stream_pump.hpp"
+
+#include <algorithm>
+
+#include "spec/error.hpp"
+
+namespace ipusim {
+namespace {
+
+/// Small outputs get more slots than their depth, so that the device seldom stops for the host. The cycle count
+/// follows the depth alone.
+uint32_t slots_of(const StreamInfo& stream) {
+  constexpr int64_t roomy_bytes = 256 << 10;
+  constexpr int64_t roomy_slots = 256;
+  const int64_t roomy = std::min(roomy_bytes / std::max<int64_t>(stream.device_type().bytes(), 1), roomy_slots);
+  return std::max({stream.depth, stream.to_host ? static_cast<uint32_t>(roomy) : 0, 1U});
+}
+
+size_t ring_bytes(const StreamInfo& stream) { return round_up(slots_of(stream) * stream.device_type().bytes(), 64); }
+
+size_t memory_bytes(const Executable& executable) {
+  size_t bytes = 0;
+  for (const StreamInfo& stream : executable.streams) bytes += sizeof(StreamRing) + ring_bytes(stream);
+  return bytes * executable.replicas;
+}
+
+}  // namespace
+
+uint64_t StreamPump::Channel::device_count() const {
+  return std::atomic_ref(ring->device_count).load(std::memory_order_acquire);
+}
+
+std::span<std::byte> StreamPump::Channel::next_slot() const {
+  return slots.subspan(ring->host_count % ring->slots * ring->item_bytes, ring->item_bytes);
+}
+
+void StreamPump::Channel::advance() const {
+  std::atomic_ref(ring->host_count).store(ring->host_count + 1, std::memory_order_release);
+}
+
+StreamPump::StreamPump(Device& device, const Executable& executable)
+    : executable_(executable), memory_(device, memory_bytes(executable)) {
+  const size_t count = executable.streams.size() * executable.replicas;
+  size_t offset = count * sizeof(StreamRing);
+  for (size_t index = 0; index < count; ++index) {
+    const StreamInfo& stream = executable.streams[index % executable.streams.size()];
+    auto* ring = new (&memory_.bytes()[index * sizeof(StreamRing)])
+        StreamRing{memory_.address() + offset, static_cast<uint64_t>(stream.device_type().bytes()), slots_of(stream),
+                   stream.depth};
+    channels_.push_back(
+        {static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, ring_bytes(stream))});
+    offset += ring_bytes(stream);
+  }
+}
+
+void StreamPump::connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSource> source) {
+  channels_.at(replica * executable_.streams.size() + stream).source = std::move(source);
+}
+
+void StreamPump::connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSink> sink) {
+  channels_.at(replica * executable_.streams.size() + stream).sink = std::move(sink);
+}
+
+std::string StreamPump::describe(int64_t ring) const {
+  return fmt::format("stream '{}' of replica {}", channels_.at(ring).info->name,
+                     ring / std::ssize(executable_.streams));
+}
+
+template <typename Call>
+auto StreamPump::guarded(const Channel& channel, Call call) {
+  try {
+    return call();
+  } catch (const std::exception& error) {
+    std::throw_with_nested(ApplicationError("{}: {}", describe(channel.index), error.what()));
+  } catch (...) {
+    std::throw_with_nested(ApplicationError("{}: its callback threw an exception", describe(channel.index)));
+  }
+}
+
+void StreamPump::begin_run(const ProgramInfo& program, std::stop_token stop, WaitObserver observer) {
+  stop_ = std::move(stop);
+  observer_ = std::move(observer);
+  active_.clear();
+  for (uint32_t replica = 0; replica < executable_.replicas; ++replica) {
+    for (const uint32_t stream : program.streams) {
+      Channel& channel = channels_[replica * executable_.streams.size() + stream];
+      if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));
+      active_.push_back(&channel);
+    }
+  }
+}
+
+bool StreamPump::collect(Channel& channel) {
+  const uint64_t done = channel.device_count();
+  const bool moved = channel.completed < done;
+  while (channel.completed < done) {
+    ++channel.completed;
+    if (!channel.info->to_host) {
+      guarded(channel, [&] { channel.source->complete(); });
+      continue;
+    }
+    // The slot is given back even if the sink throws: an item is offered once.
+    const auto give_back = [&](const Channel*) {
+      channel.advance();
+      observer_(-1);
+    };
+    const std::unique_ptr<const Channel, decltype(give_back)> offered(&channel, give_back);
+    observer_(channel.index);
+    guarded(channel, [&] { channel.sink->put(channel.next_slot(), stop_); });
+  }
+  return moved;
+}
+
+bool StreamPump::prefetch(Channel& channel) {
+  const uint64_t before = channel.ring->host_count;
+  while (!channel.info->to_host && channel.ring->host_count - channel.completed < channel.info->depth &&
+         guarded(channel, [&] { return channel.source->prefetch(channel.next_slot()); })) {
+    channel.advance();
+  }
+  return channel.ring->host_count != before;
+}
+
+bool StreamPump::service() {
+  bool moved = false;
+  for (Channel* channel : active_) moved |= collect(*channel);
+  for (Channel* channel : active_) moved |= prefetch(*channel);
+  return moved;
+}
+
+bool StreamPump::unblock(int64_t ring) {
+  // The source may be waiting for outputs that the device wrote just before it stopped.
+  service();
+  Channel& channel = channels_.at(ring);
+  if (channel.info->to_host || channel.ring->host_count > channel.completed) return true;
+  observer_(ring);
+  const bool fetched = guarded(channel, [&] { return channel.source->fetch(channel.next_slot(), stop_); });
+  observer_(-1);
+  if (fetched) {
+    channel.advance();
+  } else if (!stop_.stop_requested()) {
+    throw ApplicationError("{} has ended, and the program reads past its end", describe(ring));
+  }
+  return fetched;
+}
+
+void StreamPump::end_run() {
+  std::exception_ptr first_error;
+  const auto attempt = [&](auto action) {
+    try {
+      action();
+    } catch (const ApplicationError&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+  };
+  for (Channel* channel : active_) {
+    while (channel->completed < channel->device_count()) attempt([&] { collect(*channel); });
+  }
+  for (Channel* channel : active_) {
+    if (std::exchange(channel->ring->host_count, channel->completed) == channel->completed) continue;
+    attempt([&] { guarded(*channel, [&] { channel->source->invalidate(); }); });
+  }
+  active_.clear();
+  if (first_error) std::rethrow_exception(first_error);
+}
+
+}  // namespace ipusim

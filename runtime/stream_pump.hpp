@@ -1,0 +1,68 @@
+#pragma once
+
+#include "runtime/device.hpp"
+#include "runtime/executable.hpp"
+#include "runtime/stream.hpp"
+#include "spec/host_memory.hpp"
+
+namespace ipusim {
+
+/// Serves an executable's streams: it moves items between their sources and sinks and their rings in DMA memory.
+/// Rings are numbered replica * streams + stream, and are empty between runs. Use it under a lease.
+class StreamPump {
+ public:
+  /// Told the ring whose source or sink is being waited for, then -1.
+  using WaitObserver = std::function<void(int64_t ring)>;
+
+  StreamPump(Device& device, const Executable& executable);
+
+  [[nodiscard]] uint64_t table_address() const { return memory_.address(); }
+
+  void connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSource> source);
+  void connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSink> sink);
+
+  /// Throws InputError if one of the program's streams is not connected.
+  void begin_run(const ProgramInfo& program, std::stop_token stop, WaitObserver observer);
+
+  /// Completes what the device has read, delivers what it has written, and prefetches. True if any ring moved.
+  bool service();
+
+  /// Gets the device the item that it waits for on a ring, however long that takes. False if stopped first.
+  bool unblock(int64_t ring);
+
+  /// With the device at rest: settles every ring, even if callbacks throw, and then throws the first of those errors.
+  void end_run();
+
+  /// As "stream 'x' of replica 0".
+  [[nodiscard]] std::string describe(int64_t ring) const;
+
+ private:
+  struct Channel {
+    int64_t index;
+    const StreamInfo* info;
+    StreamRing* ring;
+    std::span<std::byte> slots;
+    std::shared_ptr<StreamSource> source;
+    std::shared_ptr<StreamSink> sink;
+    uint64_t completed = 0;
+
+    [[nodiscard]] uint64_t device_count() const;
+    [[nodiscard]] std::span<std::byte> next_slot() const;
+    void advance() const;
+  };
+
+  /// Runs a user's code, and gives its exceptions a place.
+  template <typename Call>
+  auto guarded(const Channel& channel, Call call);
+  bool collect(Channel& channel);
+  bool prefetch(Channel& channel);
+
+  const Executable& executable_;
+  DmaMemory memory_;
+  std::vector<Channel> channels_;
+  std::vector<Channel*> active_;
+  std::stop_token stop_;
+  WaitObserver observer_;
+};
+
+}  // namespace ipusim
