@@ -1,0 +1,86 @@
+#include "compiler/graph/control_flow.hpp"
+
+#include <array>
+
+#include "compiler/graph/math.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// Values that cross the edge of a scope do so in temporary variables.
+class Carried {
+ public:
+  Carried(Graph& graph, const Tensors& first) : graph_(graph) {
+    for (const Tensor& value : first) variables_.push_back(graph.temporary(value.type()));
+    write(first);
+  }
+
+  [[nodiscard]] Tensors read() const {
+    Tensors values;
+    for (const Variable& variable : variables_) values.push_back(graph_.read(variable));
+    return values;
+  }
+
+  void write(const Tensors& values) const {
+    if (values.size() != variables_.size()) {
+      throw InputError("a loop or branch gives {} values where {} are expected", values.size(), variables_.size());
+    }
+    for (size_t i = 0; i < values.size(); ++i) graph_.assign(variables_[i], values[i]);
+  }
+
+ private:
+  Graph& graph_;
+  std::vector<Variable> variables_;
+};
+
+std::array<Tensor, 1> scalar_input(Tensor value, DataType type, std::string_view what) {
+  if (value.dtype() != type || value.elements() != 1) {
+    throw InputError("{} must be one {}, not {}", what, name_of(type), to_string(value.type()));
+  }
+  return {reshape(value, {})};
+}
+
+Tensors run_repeat(Graph& graph, const Begin& begin, std::span<const Tensor> count, const Tensors& initial,
+                   const LoopBody& body) {
+  const Carried carried(graph, initial);
+  graph.scope(begin, count, [&] { carried.write(body(carried.read())); });
+  return carried.read();
+}
+
+}  // namespace
+
+Tensors repeat(Graph& graph, int64_t count, const Tensors& initial, const LoopBody& body) {
+  if (count < 0 || count > std::numeric_limits<int32_t>::max()) throw InputError("a loop cannot run {} times", count);
+  return run_repeat(graph, {{}, Begin::Kind::repeat, static_cast<int32_t>(count)}, {}, initial, body);
+}
+
+Tensors repeat(Tensor count, const Tensors& initial, const LoopBody& body) {
+  return run_repeat(count.graph(), {{}, Begin::Kind::repeat}, scalar_input(count, DataType::int32, "a loop's count"),
+                    initial, body);
+}
+
+Tensors while_loop(Graph& graph, const Tensors& initial, const std::function<Tensor(const Tensors&)>& condition,
+                   const LoopBody& body) {
+  const Carried carried(graph, initial);
+  graph.scope({{}, Begin::Kind::loop}, {}, [&] {
+    const Tensors values = carried.read();
+    graph.add(ExitUnless{}, scalar_input(condition(values), DataType::boolean, "a loop's condition"),
+              Graph::no_value());
+    carried.write(body(values));
+  });
+  return carried.read();
+}
+
+Tensors conditional(Tensor condition, const std::function<Tensors()>& if_true,
+                    const std::function<Tensors()>& if_false) {
+  Graph& graph = condition.graph();
+  const auto test = scalar_input(condition, DataType::boolean, "a branch's condition");
+  const std::array opposite = {logical_not(test[0])};
+  std::optional<Carried> results;
+  graph.scope({{}, Begin::Kind::branch}, test, [&] { results.emplace(graph, if_true()); });
+  graph.scope({{}, Begin::Kind::branch}, opposite, [&] { results->write(if_false()); });
+  return results->read();
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,151 @@
+#include "compiler/graph/evaluate.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/graph/strides.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+using Inputs = std::vector<HostTensor>;
+
+TensorType wide(DataType type, const Shape& shape) { return {type == DataType::int32 ? DataType::int64 : type, shape}; }
+
+/// Fills a tensor with `element(index)`, computed as reals or as integers.
+template <typename Element>
+HostTensor generate(const TensorType& type, Element element) {
+  std::vector<decltype(element(0))> values(type.elements());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element(i);
+  if constexpr (std::is_integral_v<decltype(element(0))>) {
+    return HostTensor::from_integers(type, values);
+  } else {
+    return HostTensor::from_reals(type, values);
+  }
+}
+
+template <typename Number>
+Number number_at(const HostTensor& tensor, int64_t index) {
+  if constexpr (std::is_integral_v<Number>) {
+    return tensor.integer(index);
+  } else {
+    return tensor.real(index);
+  }
+}
+
+HostTensor view(const Node& node, const Strided& op, const HostTensor& input) {
+  const TensorType type{input.type().type, node.type.shape};
+  const int64_t size = size_of(type.type);
+  std::vector<std::byte> bytes(type.bytes());
+  pack_strided(&input.bytes()[op.offset * size], op.strides, type.shape, size, bytes.data());
+  return {type, Blob::owning(std::move(bytes))};
+}
+
+HostTensor concatenate(const Node& node, size_t axis, const Inputs& inputs) {
+  const TensorType type = wide(node.type.type, node.type.shape);
+  const Shape strides = row_major_strides(type.shape);
+  const int64_t size = size_of(type.type);
+  std::vector<std::byte> bytes(type.bytes());
+  int64_t position = 0;
+  for (const HostTensor& input : inputs) {
+    unpack_strided(input.converted(type.type).bytes().data(), strides, input.shape(), size,
+                   &bytes[position * strides[axis] * size]);
+    position += input.shape()[axis];
+  }
+  return {type, Blob::owning(std::move(bytes))};
+}
+
+template <typename Number>
+HostTensor apply_step(const TensorType& type, const ScalarOpInfo::Form<Number>& form, const Inputs& operands) {
+  return generate(type, [&](int64_t i) {
+    const auto operand = [&](size_t k) { return k < operands.size() ? number_at<Number>(operands[k], i) : Number{}; };
+    return form.evaluate(operand(0), operand(1), operand(2));
+  });
+}
+
+HostTensor apply_formula(const Node& node, const Elementwise& formula, const Inputs& inputs) {
+  Inputs results;
+  for (const Elementwise::Step& step : formula.steps) {
+    Inputs operands;
+    for (const Elementwise::Operand& operand : step.operands)
+      operands.push_back((operand.is_step ? results : inputs)[operand.index]);
+    const TensorType type = wide(step.type, node.type.shape);
+    const ScalarOpInfo& info = info_of(step.op);
+    results.push_back(step.floats ? apply_step(type, info.on_floats.value(), operands)
+                                  : apply_step(type, info.on_integers.value(), operands));
+  }
+  return results.back();
+}
+
+template <typename Number>
+HostTensor fold(const Node& node, const ScalarOpInfo::Form<Number>& form, const HostTensor& input) {
+  Shape strides = row_major_strides(node.type.shape);
+  for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= node.type.shape[axis] == 1 ? 0 : 1;
+  std::vector<std::optional<Number>> totals(node.type.elements());
+  Shape index(strides.size(), 0);
+  for (int64_t i = 0; i < input.type().elements(); ++i, next_index(index, input.shape())) {
+    auto& total = totals[offset_of(index, strides)];
+    total = total ? form.evaluate(*total, number_at<Number>(input, i), 0) : number_at<Number>(input, i);
+  }
+  return generate(wide(node.type.type, node.type.shape), [&](int64_t i) { return totals[i].value(); });
+}
+
+HostTensor look_up(const Node& node, const HostTensor& table, const HostTensor& indices) {
+  const int64_t rows = table.shape()[0];
+  const auto row_bytes = static_cast<int64_t>(table.bytes().size()) / rows;
+  std::vector<std::byte> bytes;
+  for (const int64_t index : indices.integers()) {
+    const auto row = table.bytes().subspan((index < 0 ? index + rows : index) * row_bytes, row_bytes);
+    bytes.insert(bytes.end(), row.begin(), row.end());
+  }
+  return {{table.type().type, node.type.shape}, Blob::owning(std::move(bytes))};
+}
+
+/// The first node, going back from `id`, that makes it unknown.
+const Node& run_time_source(const Module& module, NodeId id) {
+  while (true) {
+    const Node& node = module.nodes[id];
+    const auto unknown = std::ranges::find_if(node.inputs, [&](NodeId input) { return !module.nodes[input].known; });
+    if (unknown == node.inputs.end()) return node;
+    id = *unknown;
+  }
+}
+
+}  // namespace
+
+const HostTensor& Evaluator::value(NodeId id) {
+  if (!module_.nodes[id].known) {
+    throw InputError("a value that must be known when compiling depends on '{}', which is known only at run time",
+                     run_time_source(module_, id).label);
+  }
+  std::set<NodeId> needed;
+  for (std::vector<NodeId> pending = {id}; !pending.empty();) {
+    const NodeId next = pending.back();
+    pending.pop_back();
+    if (values_.contains(next) || !needed.insert(next).second) continue;
+    pending.insert(pending.end(), module_.nodes[next].inputs.begin(), module_.nodes[next].inputs.end());
+  }
+  for (const NodeId next : needed) values_.emplace(next, compute(module_.nodes[next]));
+  return values_.at(id);
+}
+
+HostTensor Evaluator::compute(const Node& node) const {
+  if (const auto* constant = node.as<Constant>()) return constant->value;
+  if (node.type.elements() > max_elements) {
+    throw InputError("a constant of {} is too large to work out while compiling", to_string(node.type));
+  }
+  Inputs inputs;
+  for (const NodeId input : node.inputs) inputs.push_back(values_.at(input));
+  if (const auto* strided = node.as<Strided>()) return view(node, *strided, inputs[0]);
+  if (const auto* concat = node.as<Concat>()) return concatenate(node, concat->axis, inputs);
+  if (const auto* formula = node.as<Elementwise>()) return apply_formula(node, *formula, inputs);
+  if (const auto* reduce = node.as<Reduce>()) {
+    const ScalarOpInfo& info = info_of(reduce->op);
+    return is_float(node.type.type) ? fold(node, info.on_floats.value(), inputs[0])
+                                    : fold(node, info.on_integers.value(), inputs[0]);
+  }
+  return look_up(node, inputs[0], inputs[1]);
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,110 @@
+#include "compiler/graph/math.hpp"
+
+#include <limits>
+
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+
+Tensor apply(ScalarOp op, std::initializer_list<Operand> operands) {
+  const ScalarOpInfo& info = info_of(op);
+  const Operand* first_value = operands.begin() + (op == ScalarOp::select ? 1 : 0);
+  const Operand* typed = std::find_if(first_value, operands.end(), [](const Operand& x) { return bool(x.tensor); });
+  if (operands.size() != info.traits().sources || typed == operands.end()) {
+    throw InputError("{} needs {} operands, with a tensor among them", info.name, info.traits().sources);
+  }
+  Graph& graph = typed->tensor.graph();
+  const DataType type = typed->tensor.dtype();
+  const bool floats = is_float(type);
+  const bool arithmetic = op >= ScalarOp::add && op <= ScalarOp::rem;
+  if (!(floats ? info.on_floats.has_value() : info.on_integers.has_value()) ||
+      (arithmetic && type == DataType::boolean)) {
+    throw InputError("{} is not defined for {}", info.name, name_of(type));
+  }
+
+  Shape shape;
+  Tensors inputs;
+  Elementwise::Step step{op, info.traits().compares ? DataType::boolean : type, floats};
+  for (const Operand& operand : operands) {
+    const DataType wanted = &operand < first_value ? DataType::boolean : type;
+    const Tensor input = operand.tensor ? operand.tensor : graph.filled({wanted, {}}, operand.number);
+    if (input.dtype() != wanted) {
+      throw InputError("{} needs {} here, but got {}", info.name, name_of(wanted), name_of(input.dtype()));
+    }
+    shape = broadcast_shapes(shape, input.shape());
+    step.operands.push_back({false, static_cast<uint32_t>(inputs.size())});
+    inputs.push_back(input);
+  }
+  for (Tensor& input : inputs) input = broadcast_to(input, shape);
+  return graph.add(Elementwise{{step}}, inputs, {step.type, shape});
+}
+
+Tensor cast(Tensor x, DataType type) {
+  type = narrowed(type);
+  if (type == x.dtype()) return x;
+  if (type == DataType::boolean) return not_equal(x, 0);
+  return x.graph().add(Elementwise{{{ScalarOp::cast, type, is_float(x.dtype()), {{false, 0}}}}}, {x},
+                       {type, x.shape()});
+}
+
+Tensor operator-(Tensor x) { return is_float(x.dtype()) ? apply(ScalarOp::neg, {x}) : 0 - x; }
+
+Tensor absolute(Tensor x) {
+  if (is_float(x.dtype())) return apply(ScalarOp::abs, {x});
+  return x.dtype() == DataType::uint8 ? x : maximum(x, -x);
+}
+
+Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function) {
+  if (x.dtype() != DataType::float16) return function(x);
+  return cast(function(cast(x, DataType::float32)), DataType::float16);
+}
+
+Tensor reduce(Tensor x, ScalarOp op, const Shape& axes) {
+  const ScalarOpInfo& info = info_of(op);
+  const bool accumulates = op == ScalarOp::add || op == ScalarOp::mul;
+  if (!(accumulates ? x.dtype() != DataType::boolean : op == ScalarOp::min || op == ScalarOp::max)) {
+    throw InputError("cannot reduce {} with {}", name_of(x.dtype()), info.name);
+  }
+  Shape shape = x.shape();
+  for (const int64_t axis : checked_axes(axes, x.rank())) shape[axis] = 1;
+  if (shape == x.shape()) return x;
+  if (x.elements() == 0) {
+    const double extreme = op == ScalarOp::min ? highest_value(x.dtype()) : lowest_value(x.dtype());
+    return x.graph().filled({x.dtype(), shape}, accumulates ? static_cast<double>(op == ScalarOp::mul) : extreme);
+  }
+  const auto primitive = [&](Tensor input) { return input.graph().add(Reduce{op}, {input}, {input.dtype(), shape}); };
+  return accumulates ? in_single_precision(x, primitive) : primitive(x);
+}
+
+Tensor mean(Tensor x, const Shape& axes) {
+  const auto count = static_cast<double>(element_count(pick(x.shape(), checked_axes(axes, x.rank()))));
+  return in_single_precision(x, [&](Tensor wide) { return reduce(wide, ScalarOp::add, axes) / count; });
+}
+
+double lowest_value(DataType type) {
+  if (is_float(type)) return -std::numeric_limits<double>::infinity();
+  return type == DataType::uint8 || type == DataType::boolean ? 0 : -highest_value(type) - 1;
+}
+
+double highest_value(DataType type) {
+  switch (narrowed(type)) {
+    case DataType::boolean: return 1;
+    case DataType::int8: return std::numeric_limits<int8_t>::max();
+    case DataType::uint8: return std::numeric_limits<uint8_t>::max();
+    case DataType::int32: return std::numeric_limits<int32_t>::max();
+    default: return std::numeric_limits<double>::infinity();
+  }
+}
+
+Tensor positions(Graph& graph, const Shape& shape, size_t axis) {
+  constexpr int64_t most = 1 << 28;
+  if (shape[axis] > most)
+    throw InputError("an axis of {} is beyond the limit of {} for counting along", shape[axis], most);
+  std::vector<int32_t> values(shape[axis]);
+  std::iota(values.begin(), values.end(), 0);
+  Shape line(shape.size(), 1);
+  line[axis] = shape[axis];
+  return graph.constant(HostTensor({DataType::int32, line}, Blob::owning(std::move(values))));
+}
+
+}  // namespace ipusim::compiler

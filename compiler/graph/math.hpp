@@ -1,0 +1,60 @@
+#pragma once
+
+// Element-wise operations and reductions. Operands need equal types, and broadcast as in NumPy.
+
+#include "compiler/graph/views.hpp"
+
+namespace ipusim::compiler {
+
+/// A tensor, or a number that takes the type of the tensors beside it.
+struct Operand {
+  Tensor tensor;
+  double number = 0;
+
+  // Implicit, so that formulas read as they do on paper.
+  Operand(Tensor value) : tensor(value) {}  // NOLINT(google-explicit-constructor)
+  Operand(double value) : number(value) {}  // NOLINT(google-explicit-constructor)
+};
+
+/// The Elementwise primitive with one step, for any operation but a cast.
+Tensor apply(ScalarOp op, std::initializer_list<Operand> operands);
+
+/// Floats truncate and saturate, integers wrap, and anything but zero is true.
+Tensor cast(Tensor x, DataType type);
+
+inline Tensor operator+(Operand a, Operand b) { return apply(ScalarOp::add, {a, b}); }
+inline Tensor operator-(Operand a, Operand b) { return apply(ScalarOp::sub, {a, b}); }
+inline Tensor operator*(Operand a, Operand b) { return apply(ScalarOp::mul, {a, b}); }
+inline Tensor operator/(Operand a, Operand b) { return apply(ScalarOp::div, {a, b}); }
+inline Tensor minimum(Operand a, Operand b) { return apply(ScalarOp::min, {a, b}); }
+inline Tensor maximum(Operand a, Operand b) { return apply(ScalarOp::max, {a, b}); }
+inline Tensor equal(Operand a, Operand b) { return apply(ScalarOp::equal, {a, b}); }
+inline Tensor not_equal(Operand a, Operand b) { return apply(ScalarOp::not_equal, {a, b}); }
+inline Tensor less(Operand a, Operand b) { return apply(ScalarOp::less, {a, b}); }
+inline Tensor less_equal(Operand a, Operand b) { return apply(ScalarOp::less_equal, {a, b}); }
+inline Tensor logical_and(Tensor a, Tensor b) { return apply(ScalarOp::bit_and, {a, b}); }
+inline Tensor logical_not(Tensor x) { return equal(x, 0); }
+inline Tensor select(Tensor condition, Operand a, Operand b) { return apply(ScalarOp::select, {condition, a, b}); }
+inline Tensor multiply_add(Operand a, Operand b, Operand c) { return apply(ScalarOp::fma, {a, b, c}); }
+inline Tensor square_root(Tensor x) { return apply(ScalarOp::sqrt, {x}); }
+inline Tensor exponential(Tensor x) { return apply(ScalarOp::exp, {x}); }
+inline Tensor logarithm(Tensor x) { return apply(ScalarOp::log, {x}); }
+inline Tensor clamp(Tensor x, Operand low, Operand high) { return minimum(maximum(x, low), high); }
+Tensor operator-(Tensor x);
+Tensor absolute(Tensor x);
+
+/// Runs `function` on a float16 as float32, and rounds only its result.
+Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function);
+
+/// With add, mul, min or max. The axes stay, with extent 1. Over nothing it gives the operation's identity.
+Tensor reduce(Tensor x, ScalarOp op, const Shape& axes);
+Tensor mean(Tensor x, const Shape& axes);
+
+/// The least and the greatest value of a type.
+double lowest_value(DataType type);
+double highest_value(DataType type);
+
+/// The int32 0, 1, ..., along `axis` of a shape that has extent 1 elsewhere.
+Tensor positions(Graph& graph, const Shape& shape, size_t axis);
+
+}  // namespace ipusim::compiler

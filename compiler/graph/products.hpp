@@ -1,0 +1,29 @@
+#pragma once
+
+// Matrix products and convolutions. Float sums are kept in float32 and rounded once.
+
+#include "compiler/graph/views.hpp"
+
+namespace ipusim::compiler {
+
+/// NumPy's `matmul`.
+Tensor matmul(Tensor a, Tensor b);
+
+/// Each has a number for each spatial axis.
+struct WindowGeometry {
+  Shape strides;
+  Shape dilations;
+  Shape before;
+  Shape after;
+};
+
+/// Pads the last axes of `x` as the geometry says.
+Tensor pad_space(Tensor x, const WindowGeometry& geometry, double fill);
+
+/// [batch, channels, space...] with [features, channels / groups, kernel...] gives [batch, features, positions...].
+Tensor convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups);
+
+/// The transpose of that: weights are [channels, features / groups, kernel...], and the padding is cut from the result.
+Tensor transposed_convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups);
+
+}  // namespace ipusim::compiler

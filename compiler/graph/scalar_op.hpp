@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "spec/isa/vector.hpp"
+
+namespace ipusim::compiler {
+
+/// What can be done to single elements. Integer division truncates. `select` is condition, if true, if false.
+enum class ScalarOp : uint8_t {
+  // clang-format off
+  cast, neg, abs, floor, ceil, round, sqrt, exp, log, tanh, add, sub, mul, div, rem, min, max, fma, select,
+  equal, not_equal, less, less_equal, bit_and, bit_or, bit_xor, shift_left, shift_right,
+  // clang-format on
+};
+
+/// An operation's instructions, and its meaning for folding constants.
+struct ScalarOpInfo {
+  template <typename Number>
+  struct Form {
+    isa::VectorOp instruction;
+    Number (*evaluate)(Number, Number, Number);
+  };
+
+  std::string_view name;
+  std::optional<Form<double>> on_floats;
+  std::optional<Form<int64_t>> on_integers;
+
+  [[nodiscard]] const isa::VectorOpTraits& traits() const {
+    return isa::traits_of(on_floats ? on_floats->instruction : on_integers->instruction);
+  }
+  [[nodiscard]] isa::VectorOp instruction(bool floats) const {
+    return floats ? on_floats.value().instruction : on_integers.value().instruction;
+  }
+};
+
+const ScalarOpInfo& info_of(ScalarOp op);
+
+}  // namespace ipusim::compiler

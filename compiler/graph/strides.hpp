@@ -1,0 +1,57 @@
+#pragma once
+
+#include "runtime/shape.hpp"
+
+namespace ipusim::compiler {
+
+/// The coordinates of a flat row-major index. The outermost one is not bounded by its extent.
+inline Shape unravel(int64_t flat, const Shape& shape) {
+  Shape index(shape.size(), 0);
+  for (size_t axis = shape.size(); axis-- > 1 && flat != 0; flat /= shape[axis]) index[axis] = flat % shape[axis];
+  if (!shape.empty()) index[0] = flat;
+  return index;
+}
+
+/// The same elements in the same order with the fewest axes: none of extent 1, and contiguous ones joined.
+inline void coalesce(Shape& shape, Shape& strides) {
+  size_t kept = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (kept > 0 && strides[kept - 1] == strides[axis] * shape[axis]) {
+      shape[kept - 1] *= shape[axis];
+    } else {
+      shape[kept++] = shape[axis];
+    }
+    strides[kept - 1] = strides[axis];
+  }
+  shape.resize(kept);
+  strides.resize(kept);
+}
+
+/// 0, 1, ..., rank - 1.
+inline Shape all_axes(size_t rank) {
+  Shape axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+/// values[axes[0]], values[axes[1]], ...
+inline Shape pick(const Shape& values, const Shape& axes) {
+  Shape picked;
+  for (const int64_t axis : axes) picked.push_back(values[axis]);
+  return picked;
+}
+
+inline Shape joined(std::initializer_list<Shape> parts) {
+  Shape all;
+  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+/// Axes `first` up to `end`, or up to the last.
+inline Shape part_of(const Shape& shape, size_t first, size_t end = max_rank + 1) {
+  return {shape.begin() + static_cast<ptrdiff_t>(first),
+          shape.begin() + static_cast<ptrdiff_t>(std::min(end, shape.size()))};
+}
+
+}  // namespace ipusim::compiler

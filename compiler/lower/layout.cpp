@@ -1,0 +1,108 @@
+#include "compiler/lower/layout.hpp"
+
+#include <algorithm>
+
+namespace ipusim::compiler {
+
+Cuts even_cuts(int64_t extent, int64_t block) {
+  Cuts cuts;
+  for (int64_t position = 0; position < extent; position += block) cuts.push_back(position);
+  cuts.push_back(extent);
+  return cuts;
+}
+
+Layout Layout::blocked(const Shape& shape, const Shape& blocks, Shape order) {
+  Layout layout{{}, std::move(order)};
+  for (size_t axis = 0; axis < shape.size(); ++axis) layout.cuts.push_back(even_cuts(shape[axis], blocks[axis]));
+  const int64_t cells = element_count(layout.parts());
+  for (int64_t cell = 0; cell < cells; ++cell) layout.tiles.emplace_back(cell);
+  return layout;
+}
+
+Shape Layout::shape() const {
+  Shape shape;
+  for (const Cuts& axis : cuts) shape.push_back(axis.back());
+  return shape;
+}
+
+Shape Layout::parts() const {
+  Shape parts;
+  for (const Cuts& axis : cuts) parts.push_back(std::ssize(axis) - 1);
+  return parts;
+}
+
+Shape Layout::blocks() const {
+  Shape blocks;
+  for (const Cuts& axis : cuts) {
+    int64_t& block = blocks.emplace_back(0);
+    for (size_t part = 1; part < axis.size(); ++part) block = std::max(block, axis[part] - axis[part - 1]);
+  }
+  return blocks;
+}
+
+Shape Layout::origin(size_t cell) const {
+  Shape result = unravel(static_cast<int64_t>(cell), parts());
+  for (size_t axis = 0; axis < rank(); ++axis) result[axis] = cuts[axis][result[axis]];
+  return result;
+}
+
+Shape Layout::extents(size_t cell) const {
+  Shape result = unravel(static_cast<int64_t>(cell), parts());
+  for (size_t axis = 0; axis < rank(); ++axis) result[axis] = cuts[axis][result[axis] + 1] - cuts[axis][result[axis]];
+  return result;
+}
+
+Layout Layout::select(const Shape& axes, std::vector<size_t>* old_cells) const {
+  const Shape cell_strides = row_major_strides(parts());
+  Layout result;
+  Shape steps;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const bool added = axes[axis] < 0;
+    result.cuts.push_back(added ? Cuts{0, 1} : cuts[axes[axis]]);
+    steps.push_back(added ? 0 : cell_strides[axes[axis]]);
+    if (added) result.order.push_back(static_cast<int64_t>(axis));
+  }
+  for (const int64_t old_axis : order) {
+    const auto axis = std::ranges::find(axes, old_axis);
+    if (axis != axes.end()) result.order.push_back(axis - axes.begin());
+  }
+  const Shape new_parts = result.parts();
+  Shape index(axes.size(), 0);
+  do {
+    const auto cell = static_cast<size_t>(offset_of(index, steps));
+    result.tiles.push_back(tiles[cell]);
+    if (old_cells != nullptr) old_cells->push_back(cell);
+  } while (next_index(index, new_parts));
+  return result;
+}
+
+Shape dense_strides(const Shape& extents, const Shape& order) {
+  Shape strides(extents.size());
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    strides[order[i]] = stride;
+    stride *= extents[order[i]];
+  }
+  return strides;
+}
+
+Shape outer_blocks(const Shape& shape, const Shape& axes, int64_t cells) {
+  Shape blocks = shape;
+  for (const int64_t axis : axes) {
+    blocks[axis] = ceil_div(shape[axis], std::max<int64_t>(cells, 1));
+    cells /= shape[axis];
+  }
+  return blocks;
+}
+
+int64_t tiles_for(int64_t elements, int64_t available) {
+  // With fewer elements than this, a tile spends longer starting a vertex and finding its data than working.
+  constexpr int64_t worthwhile = 384;
+  return std::clamp<int64_t>(elements / worthwhile, 1, available);
+}
+
+Layout spread(const Shape& shape, const Shape& order, int64_t available_tiles) {
+  return Layout::blocked(shape, outer_blocks(shape, order, tiles_for(element_count(shape), available_tiles)), order);
+}
+
+}  // namespace ipusim::compiler

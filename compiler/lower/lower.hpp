@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/graph/graph.hpp"
+#include "compiler/tile/tile_program.hpp"
+
+namespace ipusim::compiler {
+
+struct LowerOptions {
+  /// Spends cycles to need less tile memory.
+  bool frugal = false;
+  /// Told how many of the module's nodes are done.
+  std::function<void(size_t done, size_t all)> progress;
+};
+
+/// Maps a module's tensors to tiles and its operations to steps. If one buffer alone is too large for a tile, the
+/// result ends after that operation, and `emit` reports it.
+TileProgram lower(const Module& module, const Machine& machine, const LowerOptions& options = {});
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,115 @@
+#include "compiler/lower/program_builder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace ipusim::compiler {
+
+ProgramBuilder::ProgramBuilder(const Machine& machine, int64_t persistent_bytes, bool frugal)
+    : machine_(machine), persistent_bytes_(machine.chip.tiles) {
+  const int64_t average = persistent_bytes / machine.chip.tiles;
+  const int64_t spare = std::max<int64_t>(machine.tile.memory - average, 0);
+  fair_share_ = average + (frugal ? 0 : spare / 8);
+  working_bytes_ = spare / (frugal ? 8 : 3);
+  join_limit_ = frugal ? 0 : spare / 16;
+}
+
+LabelId ProgramBuilder::add_label(const std::string& text) {
+  if (program_.labels.back() != text) program_.labels.push_back(text);
+  return static_cast<LabelId>(program_.labels.size() - 1);
+}
+
+BufferId ProgramBuilder::add_buffer(const Buffer& buffer) {
+  hopeless_ |= buffer.bytes > machine_.tile.memory;
+  program_.tiles = std::max(program_.tiles, buffer.tile.value + 1);
+  program_.buffers.push_back(buffer);
+  return static_cast<BufferId>(program_.buffers.size() - 1);
+}
+
+BufferId ProgramBuilder::persistent_buffer(TileId tile, int64_t bytes, LabelId label) {
+  persistent_bytes_[tile.value] += bytes;
+  return add_buffer({tile, label, bytes, true});
+}
+
+TileId ProgramBuilder::home_for(std::span<const TileId> users, int64_t bytes) const {
+  const TileId user = *std::ranges::min_element(users, {}, [&](TileId tile) { return persistent_bytes_[tile.value]; });
+  const int64_t held = persistent_bytes_[user.value];
+  if (held == 0 || held + bytes <= fair_share_) return user;
+  const auto least = std::ranges::min_element(persistent_bytes_);
+  return *least + bytes / 2 < held ? TileId{least - persistent_bytes_.begin()} : user;
+}
+
+BufferId ProgramBuilder::literal(TileId tile, uint32_t bits) {
+  if (const auto known = literals_.find({tile, bits}); known != literals_.end()) return known->second;
+  const auto [entry, fresh] = literal_tensors_.emplace(bits, program_.tensors.size());
+  if (fresh) {
+    const HostTensor value({DataType::int32, {}}, Blob::owning(std::vector{bits}));
+    program_.tensors.push_back({{fmt::format("literal {:#x}", bits), value}});
+  }
+  const BufferId buffer = persistent_buffer(tile, sizeof(bits), label_);
+  TensorBuffers& tensor = program_.tensors[entry->second];
+  tensor.tensor.placement.pieces.push_back({tile, {}, 0, {}});
+  tensor.buffers.push_back(buffer);
+  return literals_[{tile, bits}] = buffer;
+}
+
+void ProgramBuilder::queue(Multicast multicast, StepIndex ready) {
+  queued_.push_back(std::move(multicast));
+  queued_ready_ = std::max(queued_ready_, ready);
+}
+
+StepIndex ProgramBuilder::flush(bool overwrites) {
+  const StepIndex used = std::exchange(used_ready_, before_all_steps);
+  if (queued_.empty()) return used;
+  std::vector<int64_t> received(program_.tiles);
+  for (const Multicast& multicast : queued_) {
+    for (const BufferId receiver : multicast.receivers)
+      received[program_.tile_of(receiver).value] += program_.buffers[receiver].bytes;
+  }
+  joined_bytes_ += std::ranges::max(received);
+  const bool joins = open_exchange_ && queued_ready_ < *open_exchange_ && joined_bytes_ <= join_limit_ &&
+                     (!overwrites || *open_exchange_ == last_step());
+  if (!joins) {
+    open_exchange_ = add_step(Exchange{});
+    joined_bytes_ = 0;
+  }
+  const StepIndex step = open_exchange_.value();
+  std::ranges::move(queued_, std::back_inserter(std::get<Exchange>(program_.steps[step].action).multicasts));
+  queued_.clear();
+  queued_ready_ = before_all_steps;
+  return std::max(step, used);
+}
+
+StepIndex ProgramBuilder::compute(std::vector<Vertex> vertices) {
+  flush();
+  return add_step(ComputeSet{std::move(vertices)});
+}
+
+StepIndex ProgramBuilder::transfer(std::vector<ExternalTransfer> transfers) {
+  const StepIndex ready = flush();
+  auto* previous = ready < last_step() ? std::get_if<Exchange>(&program_.steps.back().action) : nullptr;
+  const isa::Descriptor& first = transfers.front().descriptor;
+  const auto compatible = [&](const ExternalTransfer& other) {
+    return other.descriptor.kind == first.kind && other.descriptor.peer != first.peer;
+  };
+  if (previous == nullptr || previous->external.empty() || !std::ranges::all_of(previous->external, compatible)) {
+    return add_step(Exchange{{}, std::move(transfers)});
+  }
+  std::ranges::move(transfers, std::back_inserter(previous->external));
+  return last_step();
+}
+
+StepIndex ProgramBuilder::control(Control control) {
+  flush();
+  open_exchange_.reset();
+  return add_step(std::move(control));
+}
+
+StepIndex ProgramBuilder::add_step(decltype(Step::action) action) {
+  program_.steps.push_back({label_, std::move(action)});
+  return last_step();
+}
+
+}  // namespace ipusim::compiler

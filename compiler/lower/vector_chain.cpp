@@ -1,0 +1,68 @@
+#include "compiler/lower/vector_chain.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "spec/program_abi.hpp"
+
+namespace ipusim::compiler {
+
+isa::ElementType element_type(DataType type) {
+  switch (narrowed(type)) {
+    case DataType::float32: return isa::ElementType::f32;
+    case DataType::float16: return isa::ElementType::f16;
+    case DataType::int32: return isa::ElementType::i32;
+    case DataType::int8: return isa::ElementType::i8;
+    default: return isa::ElementType::u8;
+  }
+}
+
+WorkerSplit WorkerSplit::along(const Machine& machine, isa::SliceAxis axis, int64_t extent, int64_t least,
+                               int64_t granule) {
+  const int64_t share = std::min(round_up(std::max(ceil_div(extent, machine.tile.workers), least), granule), extent);
+  return {axis, share, ceil_div(extent, share)};
+}
+
+size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const VectorArgument& result,
+                        std::span<const VectorArgument> sources) {
+  const auto encode = [](const VectorArgument& argument) {
+    return isa::VectorOperand{argument.bits, static_cast<int32_t>(argument.row_stride), argument.column_stride,
+                              argument.type, static_cast<uint8_t>(argument.place ? 0 : 1)};
+  };
+  operation.result = encode(result);
+  std::ranges::transform(sources, operation.sources, encode);
+  const size_t position = vertex.append(operation);
+  vertex.refer(position + offsetof(isa::VectorOperation, result), result.place.value());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const std::optional<Place>& place = sources[i].place;
+    if (place)
+      vertex.refer(position + offsetof(isa::VectorOperation, sources) + i * sizeof(isa::VectorOperand), *place);
+  }
+  return position;
+}
+
+VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns, isa::VectorForm form) {
+  // Below this, another worker saves less than it takes to start.
+  constexpr int64_t least_elements = 32;
+  constexpr int64_t column_granule = 8;
+  const auto by_rows = WorkerSplit::along(machine, isa::SliceAxis::rows, rows, ceil_div(least_elements, columns), 1);
+  const auto by_columns =
+      WorkerSplit::along(machine, isa::SliceAxis::columns, columns, ceil_div(least_elements, rows), column_granule);
+  const bool rows_are_quicker = by_rows.share * columns <= rows * by_columns.share;
+  const WorkerSplit split =
+      (form == isa::VectorForm::map ? rows_are_quicker : form == isa::VectorForm::reduce_rows) ? by_rows : by_columns;
+  block_ = {.form = form,
+            .slice_axis = split.axis,
+            .rows = static_cast<uint32_t>(rows),
+            .columns = static_cast<uint32_t>(columns)};
+  vertex_ = {tile, "vector_chain", static_cast<uint32_t>(split.workers)};
+  vertex_.append(abi::VectorChain{static_cast<uint32_t>(split.share), 0});
+}
+
+void VectorChain::add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources) {
+  block_.op = op;
+  append_operation(vertex_, block_, result, sources);
+  ++vertex_.state[offsetof(abi::VectorChain, count) / 4];
+}
+
+}  // namespace ipusim::compiler

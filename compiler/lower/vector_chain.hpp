@@ -1,0 +1,50 @@
+#pragma once
+
+#include "compiler/tile/tile_program.hpp"
+#include "spec/isa/vector.hpp"
+
+namespace ipusim::compiler {
+
+isa::ElementType element_type(DataType type);
+
+/// How workers share a block of rows and columns.
+struct WorkerSplit {
+  isa::SliceAxis axis;
+  int64_t share;
+  int64_t workers;
+
+  /// Along one axis of `extent`, in shares of at least `least` that are a multiple of `granule`.
+  static WorkerSplit along(const Machine& machine, isa::SliceAxis axis, int64_t extent, int64_t least, int64_t granule);
+};
+
+/// An operand of a vector operation: memory, or else an immediate.
+struct VectorArgument {
+  std::optional<Place> place;
+  isa::ElementType type = isa::ElementType::i32;
+  int64_t row_stride = 0;
+  int16_t column_stride = 0;
+  uint32_t bits = 0;
+
+  static VectorArgument dense(Place place, isa::ElementType type, int64_t columns) { return {place, type, columns, 1}; }
+  static VectorArgument immediate(uint32_t bits) { return {.bits = bits}; }
+};
+
+/// Appends an isa::VectorOperation to a vertex's state. `operation` has all but its operands. Returns its position.
+size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const VectorArgument& result,
+                        std::span<const VectorArgument> sources);
+
+/// Builds a `vector_chain` vertex: operations over one block, each worker taking its slice through all of them.
+class VectorChain {
+ public:
+  VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns,
+              isa::VectorForm form = isa::VectorForm::map);
+
+  void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources);
+  Vertex finish() { return std::move(vertex_); }
+
+ private:
+  isa::VectorOperation block_{};
+  Vertex vertex_;
+};
+
+}  // namespace ipusim::compiler

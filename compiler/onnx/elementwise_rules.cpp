@@ -1,0 +1,198 @@
+#include <cmath>
+#include <numbers>
+
+#include "compiler/graph/functions.hpp"
+#include "compiler/graph/math.hpp"
+#include "compiler/graph/views.hpp"
+#include "compiler/onnx/rules.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+using Build = decltype(Rule::build);
+
+/// A formula in one float, whose intermediate values are float32.
+Build formula(Tensor (*function)(Tensor, const Call&)) {
+  return [function](const Call& call) {
+    if (!is_float(call[0].dtype())) throw InputError("the input must hold floats, not {}", name_of(call[0].dtype()));
+    return in_single_precision(call[0], [&](Tensor x) { return function(x, call); });
+  };
+}
+
+Build unary(Tensor (*function)(Tensor)) {
+  return [function](const Call& call) { return function(call[0]); };
+}
+
+Build unary(ScalarOp op) {
+  return [op](const Call& call) { return apply(op, {call[0]}); };
+}
+
+/// Before opset 7, an attribute says at which axis of the first operand the second one starts.
+Tensor second_operand(const Call& call) {
+  const bool broadcasts = call.flag("broadcast");
+  if (!call.has("axis") || !broadcasts) return call[1];
+  const size_t end = checked_axis(call.integer("axis"), call[0].rank()) + call[1].rank();
+  return reshape(call[1], joined({call[1].shape(), Shape(call[0].rank() - std::min(end, call[0].rank()), 1)}));
+}
+
+Build binary(ScalarOp op) {
+  return [op](const Call& call) { return apply(op, {call[0], second_operand(call)}); };
+}
+
+Build reversed(ScalarOp op) {
+  return [op](const Call& call) { return apply(op, {second_operand(call), call[0]}); };
+}
+
+Tensor fold_inputs(const Call& call, ScalarOp op) {
+  Tensor result = call[0];
+  for (size_t i = 1; i < call.inputs().size(); ++i) result = apply(op, {result, call[i]});
+  return result;
+}
+
+Build variadic(ScalarOp op) {
+  return [op](const Call& call) { return fold_inputs(call, op); };
+}
+
+Tensor hyperbolic_tangent(Tensor x) { return apply(ScalarOp::tanh, {x}); }
+
+/// exp(x) - 1, without the cancellation near 0.
+Tensor exp_minus_one(Tensor x) { return hyperbolic_tangent(x * 0.5) * (exponential(x) + 1); }
+
+Tensor exponential_linear(Tensor x, double alpha) { return select(less(x, 0), alpha * exp_minus_one(x), x); }
+
+Tensor hard_sigmoid(Tensor x, double alpha, double beta) { return clamp(multiply_add(x, alpha, beta), 0, 1); }
+
+Tensor gelu_rule(Tensor x, const Call& call) {
+  if (call.choice("approximate", {"none", "tanh"}) == "none") return gelu(x);
+  const double scale = std::sqrt(2 / std::numbers::pi);
+  return x * multiply_add(hyperbolic_tangent(x * multiply_add(x * x, 0.044715 * scale, scale)), 0.5, 0.5);
+}
+
+Tensor clip(const Call& call) {
+  Tensor x = call[0];
+  if (call.has(1) || call.has("min")) x = maximum(x, call.has(1) ? Operand(call[1]) : call.real("min"));
+  if (call.has(2) || call.has("max")) x = minimum(x, call.has(2) ? Operand(call[2]) : call.real("max"));
+  return x;
+}
+
+Tensor modulo(const Call& call) {
+  const Tensor divisor = call[1];
+  const Tensor rest = truncated_remainder(call[0], divisor);
+  if (call.flag("fmod")) return rest;
+  const Tensor signs_differ = not_equal(less(rest, 0), less(divisor, 0));
+  return select(logical_and(signs_differ, not_equal(rest, 0)), rest + divisor, rest);
+}
+
+Tensor is_infinite(const Call& call) {
+  // Nothing equals a NaN, which so stands for a sign that is not wanted.
+  const auto is = [&](std::string_view flag, double infinity) {
+    return equal(call[0], call.flag(flag, true) ? infinity : std::nan(""));
+  };
+  return apply(ScalarOp::bit_or, {is("detect_positive", HUGE_VAL), is("detect_negative", -HUGE_VAL)});
+}
+
+Tensor parametric_relu(const Call& call) {
+  const Tensor x = call[0];
+  Tensor slope = call[1];
+  // Before opset 7 there is a slope for each channel.
+  if (call.opset() < 7 && slope.rank() == 1 && x.rank() > 2)
+    slope = reshape(slope, joined({slope.shape(), Shape(x.rank() - 2, 1)}));
+  return select(less(x, 0), slope * x, x);
+}
+
+Tensor convert(const Call& call, DataType type) {
+  // These concern 8-bit floats only.
+  call.ignore({"saturate", "round_mode"});
+  return cast(call[0], type);
+}
+
+Tensors dropout(const Call& call) {
+  call.ignore({"ratio", "seed", "is_test"});
+  if (call.has(2) && call.known_scalar(2).integer(0) != 0) throw InputError("training mode is not supported");
+  return {call[0], call.graph().filled({call.opset() < 10 ? call[0].dtype() : DataType::boolean, call[0].shape()}, 1)};
+}
+
+}  // namespace
+
+std::vector<Rule> elementwise_rules() {
+  using C = const Call&;
+  return {
+      {"Abs", unary(absolute)},
+      {"Add", binary(ScalarOp::add)},
+      {"And", binary(ScalarOp::bit_and)},
+      {"BitwiseAnd", binary(ScalarOp::bit_and)},
+      {"BitwiseNot",
+       [](C c) {
+         return apply(ScalarOp::bit_xor, {c[0], c[0].dtype() == DataType::uint8 ? 255.0 : -1.0});
+       }},
+      {"BitwiseOr", binary(ScalarOp::bit_or)},
+      {"BitwiseXor", binary(ScalarOp::bit_xor)},
+      {"Cast", [](C c) { return convert(c, onnx_data_type(c.integer("to"))); }},
+      {"CastLike", [](C c) { return convert(c, c[1].dtype()); }},
+      {"Ceil", unary(ScalarOp::ceil)},
+      {"Celu", formula([](Tensor x, C c) {
+         return c.real("alpha", 1) * exp_minus_one(minimum(x, 0) / c.real("alpha", 1)) + maximum(x, 0);
+       })},
+      {"Clip", clip},
+      {"Cos", unary(cosine)},
+      {"Cosh", formula([](Tensor x, C) { return (exponential(x) + exponential(-x)) * 0.5; })},
+      {"Div", binary(ScalarOp::div)},
+      {"Dropout", dropout},
+      {"Elu", formula([](Tensor x, C c) { return exponential_linear(x, c.real("alpha", 1)); })},
+      {"Equal", binary(ScalarOp::equal)},
+      {"Erf", unary(error_function)},
+      {"Exp", unary(exponential)},
+      {"Floor", unary(ScalarOp::floor)},
+      {"Gelu", formula(gelu_rule)},
+      {"Greater", reversed(ScalarOp::less)},
+      {"GreaterOrEqual", reversed(ScalarOp::less_equal)},
+      {"HardSigmoid",
+       formula([](Tensor x, C c) { return hard_sigmoid(x, c.real("alpha", 0.2), c.real("beta", 0.5)); })},
+      {"HardSwish", formula([](Tensor x, C) { return x * hard_sigmoid(x, 1. / 6, 0.5); })},
+      {"Identity", [](C c) { return c[0]; }},
+      {"IsInf", is_infinite},
+      {"IsNaN", [](C c) { return not_equal(c[0], c[0]); }},
+      {"LeakyRelu", formula([](Tensor x, C c) { return select(less(x, 0), x * c.real("alpha", 0.01), x); })},
+      {"Less", binary(ScalarOp::less)},
+      {"LessOrEqual", binary(ScalarOp::less_equal)},
+      {"Log", unary(logarithm)},
+      {"Max", variadic(ScalarOp::max)},
+      {"Mean", [](C c) { return fold_inputs(c, ScalarOp::add) / static_cast<double>(c.inputs().size()); }},
+      {"Min", variadic(ScalarOp::min)},
+      {"Mish", formula([](Tensor x, C) { return x * hyperbolic_tangent(softplus(x)); })},
+      {"Mod", modulo},
+      {"Mul", binary(ScalarOp::mul)},
+      {"Neg", [](C c) { return -c[0]; }},
+      {"Not", unary(logical_not)},
+      {"Or", binary(ScalarOp::bit_or)},
+      {"PRelu", parametric_relu},
+      {"Pow", [](C c) { return power(c[0], second_operand(c)); }},
+      {"Reciprocal", formula([](Tensor x, C) { return 1 / x; })},
+      {"Relu", [](C c) { return maximum(c[0], 0); }},
+      {"Round", unary(ScalarOp::round)},
+      {"Selu", formula([](Tensor x, C c) {
+         return c.real("gamma", 1.0507009874) * exponential_linear(x, c.real("alpha", 1.6732631922));
+       })},
+      {"Shrink", formula([](Tensor x, C c) {
+         return select(less(c.real("lambd", 0.5), absolute(x)), x - sign(x) * c.real("bias", 0), 0);
+       })},
+      {"Sigmoid", unary(sigmoid)},
+      {"Sign", unary(sign)},
+      {"Sin", unary(sine)},
+      {"Sinh", formula([](Tensor x, C) { return (exp_minus_one(x) - exp_minus_one(-x)) * 0.5; })},
+      {"Softplus", unary(softplus)},
+      {"Softsign", formula([](Tensor x, C) { return x / (1 + absolute(x)); })},
+      {"Sqrt", unary(square_root)},
+      {"Sub", binary(ScalarOp::sub)},
+      {"Sum", variadic(ScalarOp::add)},
+      {"Swish", formula([](Tensor x, C c) { return x * sigmoid(x * c.real("alpha", 1)); })},
+      {"Tan", formula([](Tensor x, C) { return sine(x) / cosine(x); })},
+      {"Tanh", unary(hyperbolic_tangent)},
+      {"ThresholdedRelu", formula([](Tensor x, C c) { return select(less(c.real("alpha", 1), x), x, 0); })},
+      {"Where", [](C c) { return select(c[0], c[1], c[2]); }},
+      {"Xor", binary(ScalarOp::bit_xor)},
+  };
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,91 @@
+#include "compiler/onnx/tensor_reader.hpp"
+
+#include <onnx/onnx_pb.h>
+
+#include <charconv>
+
+#include "spec/error.hpp"
+#include "spec/files.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+using onnx::TensorProto;
+
+constexpr size_t max_external_bytes = size_t{16} << 30;
+
+template <typename Stored, typename Field>
+Blob blob_of(const Field& field) {
+  return Blob::owning(std::vector<Stored>(field.begin(), field.end()));
+}
+
+/// Types narrower than 32 bits are kept in `int32_data`, a float16 as its bits.
+Blob typed_data(const TensorProto& tensor, DataType type) {
+  switch (type) {
+    case DataType::float32: return blob_of<float>(tensor.float_data());
+    case DataType::float64: return blob_of<double>(tensor.double_data());
+    case DataType::int64: return blob_of<int64_t>(tensor.int64_data());
+    case DataType::int32: return blob_of<int32_t>(tensor.int32_data());
+    case DataType::float16: return blob_of<uint16_t>(tensor.int32_data());
+    default: return blob_of<uint8_t>(tensor.int32_data());
+  }
+}
+
+size_t byte_count(const onnx::StringStringEntryProto& entry) {
+  const std::string& text = entry.value();
+  size_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw InputError("the {} of its external data is '{}', which is not a count of bytes", entry.key(), text);
+  }
+  return count;
+}
+
+}  // namespace
+
+DataType onnx_data_type(int64_t code) {
+  switch (code) {
+    case TensorProto::FLOAT: return DataType::float32;
+    case TensorProto::FLOAT16: return DataType::float16;
+    case TensorProto::DOUBLE: return DataType::float64;
+    case TensorProto::INT32: return DataType::int32;
+    case TensorProto::INT64: return DataType::int64;
+    case TensorProto::INT8: return DataType::int8;
+    case TensorProto::UINT8: return DataType::uint8;
+    case TensorProto::BOOL: return DataType::boolean;
+    default:
+      const std::string& name = TensorProto::DataType_Name(static_cast<int>(code));
+      throw InputError("the element type {} is not supported", name.empty() ? std::to_string(code) : name);
+  }
+}
+
+HostTensor TensorReader::read(const TensorProto& tensor) {
+  const TensorType type{onnx_data_type(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+  check_shape(type.shape);
+  if (tensor.data_location() == TensorProto::EXTERNAL) return {type, external_data(tensor, type.bytes())};
+  if (tensor.has_raw_data()) return {type, Blob(owner_, std::as_bytes(std::span(tensor.raw_data())))};
+  return {type, typed_data(tensor, type.type)};
+}
+
+Blob TensorReader::external_data(const TensorProto& tensor, size_t bytes) {
+  std::filesystem::path location;
+  size_t offset = 0;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = std::filesystem::path(entry.value()).lexically_normal();
+    if (entry.key() == "offset") offset = byte_count(entry);
+    if (entry.key() == "length") bytes = byte_count(entry);
+  }
+  if (location.empty() || location.is_absolute() || *location.begin() == "..") {
+    throw InputError("its external data is at '{}', which is not inside the model's folder", location.string());
+  }
+  const std::filesystem::path path = folder_ / location;
+  if (!files_.contains(path)) files_[path] = Blob::owning(read_file(path, max_external_bytes));
+  const Blob& file = files_[path];
+  if (offset > file.size() || bytes > file.size() - offset) {
+    throw InputError("{} is truncated: it has {} bytes, and {} are needed from offset {}", path.string(), file.size(),
+                     bytes, offset);
+  }
+  return file.part(offset, bytes);
+}
+
+}  // namespace ipusim::compiler

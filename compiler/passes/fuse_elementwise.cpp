@@ -1,0 +1,66 @@
+#include <map>
+
+#include "compiler/passes/passes.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// A formula's inputs are all on a tile at once, so there cannot be any number of them.
+constexpr size_t max_members = 48;
+
+/// Makes the last of `members`, which are in program order, compute them all.
+void merge(Module& module, const std::vector<NodeId>& members) {
+  Elementwise formula;
+  std::vector<NodeId> inputs;
+  std::map<NodeId, Elementwise::Operand> values;
+  for (const NodeId member : members) {
+    const Node& node = module.nodes[member];
+    const auto first_step = static_cast<uint32_t>(formula.steps.size());
+    for (Elementwise::Step step : node.as<Elementwise>()->steps) {
+      for (Elementwise::Operand& operand : step.operands) {
+        if (operand.is_step) {
+          operand.index += first_step;
+          continue;
+        }
+        const NodeId source = node.inputs[operand.index];
+        const auto [value, fresh] =
+            values.emplace(source, Elementwise::Operand{false, static_cast<uint32_t>(inputs.size())});
+        if (fresh) inputs.push_back(source);
+        operand = value->second;
+      }
+      formula.steps.push_back(std::move(step));
+    }
+    values[member] = {true, static_cast<uint32_t>(formula.steps.size() - 1)};
+  }
+  module.nodes[members.back()].op = std::move(formula);
+  module.nodes[members.back()].inputs = std::move(inputs);
+}
+
+}  // namespace
+
+void fuse_elementwise(Module& module) {
+  constexpr NodeId unused = ~0U;
+  constexpr NodeId several = unused - 1;
+  // Going backwards, a node joins its users' group if they are all in one. A group is named for its last node.
+  std::vector<NodeId> users_group(module.nodes.size(), unused);
+  std::map<NodeId, std::vector<NodeId>> groups;
+  for (auto id = static_cast<NodeId>(module.nodes.size()); id-- > 0;) {
+    const Node& node = module.nodes[id];
+    NodeId group = several;
+    if (node.as<Elementwise>() != nullptr) {
+      group = users_group[id];
+      if (group >= several || module.nodes[group].scope != node.scope || groups[group].size() >= max_members)
+        group = id;
+      groups[group].push_back(id);
+    }
+    for (const NodeId input : node.inputs) {
+      users_group[input] = users_group[input] == unused || users_group[input] == group ? group : several;
+    }
+  }
+  for (auto& [last, members] : groups) {
+    std::reverse(members.begin(), members.end());
+    merge(module, members);
+  }
+}
+
+}  // namespace ipusim::compiler

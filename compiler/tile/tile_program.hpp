@@ -1,0 +1,129 @@
+#pragma once
+
+// The lower level of the compiler: buffers on tiles, and the steps that all tiles take together.
+
+#include <variant>
+
+#include "runtime/executable.hpp"
+#include "spec/isa/exchange.hpp"
+#include <optional>
+
+namespace ipusim::compiler {
+
+using ipusim::to_string;
+
+using BufferId = uint32_t;
+/// An index into `TileProgram::labels`.
+using LabelId = uint32_t;
+
+/// Memory on one tile. Unless it is persistent, it lives from the first step that names it to the last.
+struct Buffer {
+  TileId tile;
+  LabelId label;
+  int64_t bytes;
+  bool persistent = false;
+};
+
+struct Place {
+  BufferId buffer;
+  int64_t offset = 0;
+
+  Place operator+(int64_t bytes) const { return {buffer, offset + bytes}; }
+};
+
+/// A piece of work for a tile's workers: a function of the firmware, and its state.
+struct Vertex {
+  /// The buffer's address is added to a word of the state.
+  struct Reference {
+    uint32_t word;
+    BufferId buffer;
+  };
+
+  TileId tile;
+  std::string_view function;
+  uint32_t workers = 1;
+  std::vector<uint32_t> state;
+  std::vector<Reference> references;
+
+  /// Returns the byte position of the fields.
+  template <typename Fields>
+  size_t append(const Fields& fields) {
+    static_assert(std::has_unique_object_representations_v<Fields> && sizeof(Fields) % 4 == 0);
+    const size_t first = state.size();
+    state.resize(first + sizeof(Fields) / 4);
+    std::memcpy(&state[first], &fields, sizeof(Fields));
+    return first * 4;
+  }
+
+  /// Makes the word at a byte position the address of `place`.
+  void refer(size_t position, Place place) {
+    state[position / 4] = static_cast<uint32_t>(place.offset);
+    references.push_back({static_cast<uint32_t>(position / 4), place.buffer});
+  }
+};
+
+/// Vertices that need no sync between them, or with the steps on either side. A tile runs its own in order.
+struct ComputeSet {
+  std::vector<Vertex> vertices;
+};
+
+/// Fills the same shape of buffer on several tiles at once. Patterns' addresses are offsets into their buffers.
+struct Multicast {
+  struct Message {
+    BufferId source;
+    isa::Pattern from;
+    isa::Pattern to;
+  };
+
+  std::vector<BufferId> receivers;
+  std::vector<Message> messages;
+};
+
+/// A descriptor that reaches beyond the chip. Its pattern's address is an offset into the buffer.
+struct ExternalTransfer {
+  BufferId buffer;
+  isa::Descriptor descriptor;
+};
+
+/// A sync, then transfers. Everything sent is read before anything received is written.
+struct Exchange {
+  std::vector<Multicast> multicasts;
+  std::vector<ExternalTransfer> external;
+};
+
+/// Control flow, which every tile of the program follows. Steps between an opening kind and its `end` are its body.
+struct Control {
+  enum class Kind { program, repeat, loop, branch, exit_unless, end };
+  Kind kind;
+  /// For each tile: a repeat's counter, or the byte that a branch or exit tests.
+  std::vector<BufferId> words;
+  /// What a repeat sets its counters to, unless an exchange has set them.
+  std::optional<int32_t> count;
+};
+
+struct Step {
+  LabelId label;
+  std::variant<ComputeSet, Exchange, Control> action;
+};
+
+/// A StoredTensor whose pieces have buffers, in order, and no addresses yet.
+struct TensorBuffers {
+  StoredTensor tensor;
+  std::vector<BufferId> buffers;
+};
+
+struct TileProgram {
+  /// All buffers and vertices are on the first so many tiles.
+  uint32_t tiles = 1;
+  std::vector<std::string> labels = {""};
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::vector<TensorBuffers> tensors;
+
+  [[nodiscard]] TileId tile_of(BufferId buffer) const { return buffers[buffer].tile; }
+};
+
+/// One line for each step, with its tiles, messages and bytes.
+std::string to_string(const TileProgram& program);
+
+}  // namespace ipusim::compiler
