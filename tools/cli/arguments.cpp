@@ -1,0 +1,129 @@
+#include "tools/cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+
+#include "tools/cli/target.hpp"
+
+namespace ipusim::cli {
+namespace {
+
+/// An option for a decimal whole number. CLI11's own would read 010 as 8.
+template <typename Number>
+CLI::Option* add_count(CLI::App& app, const std::string& name, Number& number, int64_t least, int64_t most,
+                       const std::string& help) {
+  const auto store = [=, &number](const std::string& text) {
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
+      throw InputError("{} must be a whole number from {} to {}, not '{}'", name, least, most, text);
+    }
+    number = static_cast<Number>(value);
+  };
+  return app.add_option_function<std::string>(name, store, help)->type_name("N");
+}
+
+CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& list, const std::string& form,
+                      const std::string& help) {
+  return app.add_option(name, list, help + " (repeatable)")->type_name(form)->allow_extra_args(false);
+}
+
+void add_cycle_limit(CLI::App& app, int64_t& limit) {
+  add_count(app, "--max-cycles", limit, 0, int64_t{1} << 60,
+            fmt::format("Fail after so many cycles; 0 is no limit (default: {})", limit));
+}
+
+void add_machine_options(CLI::App& app, DeviceOptions& options) {
+  constexpr int max_threads = 1024;
+  app.add_option("--config", options.config, "A shipped machine or a YAML file (default: $IPUSIM_CONFIG, else mk2)")
+      ->type_name("NAME|FILE");
+  add_list(app, "--set", options.settings, "KEY=VALUE", "Change one key of the machine");
+  add_count(app, "--threads", options.threads, 1, max_threads, "Host threads (default: all cores)");
+}
+
+void add_device_options(CLI::App& app, DeviceOptions& options, bool& json) {
+  add_machine_options(app, options);
+  app.add_option("--device", options.socket, "Use the device that `ipusim serve` runs there")
+      ->type_name("SOCKET")
+      ->excludes("--config", "--set");
+  app.add_flag("--json", json, "Print one JSON object");
+}
+
+void add_model_options(CLI::App& app, ModelOptions& options, const std::string& help) {
+  app.add_option("model", options.path, help)->required()->type_name("FILE");
+  add_list(app, "--input", options.inputs, "NAME=FILE", "An input, as .npy or .pb");
+  add_list(app, "--shape", options.shapes, "NAME=1x128", "An input's shape, where the model leaves it open");
+  app.add_option("--data", options.data_folder, "A folder of input_N.pb, and of output_N.pb to check against")
+      ->type_name("DIR");
+  add_count(app, "--replicas", options.replicas, 1, max_chips, "Split axis 0 of each input between so many chips");
+}
+
+void add_run_options(CLI::App& app, RunCommand& command) {
+  constexpr int max_iterations = 100'000'000;
+  add_model_options(app, command.model, "MODEL.onnx or PROGRAM.ipux");
+  app.add_flag("--random-inputs", command.random_inputs, "Make up the inputs that are not given");
+  app.add_option("--outputs", command.output_folder, "Write output_N.npy there")->type_name("DIR");
+  app.add_option("--rtol", command.relative_tolerance, "Relative tolerance of the check")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
+  app.add_option("--atol", command.absolute_tolerance, "Absolute tolerance of the check")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
+  add_count(app, "--iterations", command.iterations, 1, max_iterations,
+            "Repeat the run, and report the median wall time");
+  add_cycle_limit(app, command.max_cycles);
+}
+
+}  // namespace
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("A simulated IPU that gives real results and cycle counts.", "ipusim");
+  app.set_version_flag("--version", IPUSIM_VERSION);
+  app.require_subcommand(0, 1);
+
+  DeviceOptions device;
+  if (const char* config = std::getenv("IPUSIM_CONFIG"); config != nullptr && *config != '\0') device.config = config;
+  bool json = false;
+  int status = 0;
+  const auto add_command = [&](const std::string& name, const auto& command, const std::string& help) -> CLI::App& {
+    CLI::App& subcommand = *app.add_subcommand(name, help)->callback([&] { status = execute(command, device, json); });
+    add_device_options(subcommand, device, json);
+    return subcommand;
+  };
+
+  RunCommand run;
+  add_run_options(add_command("run", run, "Run a model or a compiled program"), run);
+
+  CompileCommand compile;
+  CLI::App& compile_app = add_command("compile", compile, "Compile a model to an executable");
+  add_model_options(compile_app, compile.model, "MODEL.onnx");
+  compile_app.add_option("-o,--output", compile.output, "PROGRAM.ipux")->required()->type_name("FILE");
+  compile_app.add_option("--print", compile.print, "List the program after a stage")
+      ->check(CLI::IsMember({"remove_dead_nodes", "fold_constants", "fuse_elementwise", "lower"}));
+
+  ExecCommand exec;
+  CLI::App& exec_app = add_command("exec", exec, "Run a bare RV32 program on tiles");
+  exec_app.add_option("program", exec.path, "FILE.elf")->required()->type_name("FILE");
+  add_count(exec_app, "--tiles", exec.tiles, 1, std::numeric_limits<uint16_t>::max(),
+            "Run it on the first so many tiles (default: 1)");
+  add_cycle_limit(exec_app, exec.max_cycles);
+
+  std::string socket;
+  CLI::App& serve_app = *app.add_subcommand("serve", "Serve a device over vfio-user until interrupted");
+  serve_app.add_option("--socket", socket, "Where to listen")->required()->type_name("PATH");
+  add_machine_options(serve_app, device);
+  serve_app.callback([&] { DeviceProcess::become_server(Target(device).machine_with(1), device.threads, socket); });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{} (see --help)", error.what());
+  }
+  if (app.get_subcommands().empty()) throw InputError("a subcommand is needed\n\n{}", app.help());
+  return status;
+}
+
+}  // namespace ipusim::cli

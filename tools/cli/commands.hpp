@@ -1,0 +1,58 @@
+#pragma once
+
+// The subcommands of `ipusim`; docs/command.md is the manual. Each returns the exit status, or throws an Error.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ipusim::cli {
+
+/// Which machine to use.
+struct DeviceOptions {
+  std::string config = "mk2";
+  std::vector<std::string> settings;
+  int threads = 0;
+  /// Of a running device. Then the others do not apply.
+  std::string socket;
+};
+
+/// A model, and what is known of its inputs.
+struct ModelOptions {
+  std::string path;
+  /// Each is NAME=FILE.
+  std::vector<std::string> inputs;
+  /// Each is NAME=1x128.
+  std::vector<std::string> shapes;
+  std::string data_folder;
+  std::optional<uint32_t> replicas;
+};
+
+struct RunCommand {
+  ModelOptions model;
+  std::string output_folder;
+  bool random_inputs = false;
+  double relative_tolerance = 1e-3;
+  double absolute_tolerance = 1e-5;
+  int iterations = 1;
+  int64_t max_cycles = 0;
+};
+
+struct CompileCommand {
+  ModelOptions model;
+  std::string output;
+  /// The stage whose result to list.
+  std::string print;
+};
+
+struct ExecCommand {
+  std::string path;
+  uint32_t tiles = 1;
+  int64_t max_cycles = 10'000'000'000;
+};
+
+int execute(const RunCommand& command, const DeviceOptions& options, bool json);
+int execute(const CompileCommand& command, const DeviceOptions& options, bool json);
+int execute(const ExecCommand& command, const DeviceOptions& options, bool json);
+
+}  // namespace ipusim::cli

@@ -1,0 +1,36 @@
+#include "tools/cli/json.hpp"
+#include "tools/cli/model_source.hpp"
+#include "tools/cli/progress.hpp"
+
+namespace ipusim::cli {
+
+int execute(const CompileCommand& command, const DeviceOptions& options, bool json) {
+  const Target target(options);
+  const Stopwatch stopwatch;
+  std::error_code missing;
+  if (std::filesystem::equivalent(command.model.path, command.output, missing)) {
+    throw InputError("the output {} is the model itself", command.output);
+  }
+  std::string listing;
+  compiler::CompileOptions compile_options;
+  if (!command.print.empty()) {
+    compile_options.observer = [&](std::string_view stage, const std::string& text) {
+      if (stage == command.print) listing = text;
+    };
+  }
+  const auto executable = ModelSource(command.model).executable(target, compile_options);
+  save_executable(*executable, command.output);
+  if (json) {
+    Json report = {{"tiles_used", executable->tiles_used},
+                   {"max_tile_bytes", executable->max_tile_bytes},
+                   {"wall_seconds", {{"compile", stopwatch.seconds()}}}};
+    if (!command.print.empty()) report["listing"] = listing;
+    print_json(report);
+  } else {
+    fmt::print("{}{}: {} tiles, at most {} KiB on one, compiled in {:.2f} s\n", listing, command.output,
+               executable->tiles_used, ceil_div(executable->max_tile_bytes, 1024), stopwatch.seconds());
+  }
+  return 0;
+}
+
+}  // namespace ipusim::cli

@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "runtime/bare_program.hpp"
+#include "spec/files.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/cli/progress.hpp"
+#include "tools/cli/target.hpp"
+
+namespace ipusim::cli {
+
+int execute(const ExecCommand& command, const DeviceOptions& options, bool json) {
+  constexpr size_t max_file_bytes = 256 << 20;
+  const Target target(options);
+  const ElfFile program = ElfFile::parse(read_file(command.path, max_file_bytes), command.path);
+
+  Progress progress;
+  std::string output;
+  BareRun run{command.tiles, Cycles{command.max_cycles}};
+  run.progress = [&](const RunCounters& counters) { progress.show("running: {} cycles", counters.total().value); };
+  run.output = [&](TileId tile, int file, std::string_view text) {
+    if (tile != TileId{0}) return;
+    if (json && file == STDOUT_FILENO) {
+      output += text;
+      return;
+    }
+    progress.clear();
+    std::FILE* stream = file == STDOUT_FILENO ? stdout : stderr;
+    std::fwrite(text.data(), 1, text.size(), stream);
+    std::fflush(stream);
+  };
+  const BareResult result = run_bare_program(*target.device(1), program, run);
+  progress.clear();
+
+  if (json) {
+    print_json({{"exit_codes", result.exit_codes},
+                {"output", output},
+                {"instructions", result.counters.instructions},
+                {"cycles", result.counters.total().value},
+                {"wall_seconds", {{"run", result.wall_seconds}}}});
+  }
+  const auto failed = std::ranges::find_if(result.exit_codes, [](int code) { return code != 0; });
+  if (failed == result.exit_codes.end()) return 0;
+  throw ApplicationError("tile 0:{} exited with status {}", failed - result.exit_codes.begin(), *failed);
+}
+
+}  // namespace ipusim::cli

@@ -1,0 +1,119 @@
+#include "tools/cli/model_source.hpp"
+
+#include <boost/algorithm/string.hpp>
+
+#include <charconv>
+
+#include "runtime/npy_file.hpp"
+#include "spec/suggestion.hpp"
+#include "tools/cli/progress.hpp"
+
+namespace ipusim::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Number>
+bool parse_number(std::string_view text, Number& number) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+/// Splits NAME=VALUE. Either side may hold a '=', so the model's names decide where.
+std::pair<std::string, std::string> split_named(const std::string& text, const std::vector<std::string>& names,
+                                                std::string_view form) {
+  for (const std::string& name : names) {
+    if (text.starts_with(name + "=")) return {name, text.substr(name.size() + 1)};
+  }
+  if (text.find('=') == std::string::npos) throw InputError("'{}' is not of the form {}", text, form);
+  const std::string name = text.substr(0, text.find('='));
+  throw InputError("there is no input named '{}'; {}", name, suggestion(name, names));
+}
+
+Shape parse_shape(const std::string& text) {
+  std::vector<std::string> extents;
+  if (text != "scalar") boost::split(extents, text, boost::is_any_of("xX,"));
+  Shape shape;
+  for (const std::string& extent : extents) {
+    if (!parse_number(boost::trim_copy(extent), shape.emplace_back()))
+      throw InputError("'{}' is not a shape such as 1x128", text);
+  }
+  return shape;
+}
+
+HostTensor load_tensor(const fs::path& path) {
+  return boost::iequals(path.extension().string(), ".pb") ? compiler::load_onnx_tensor(path) : load_npy(path);
+}
+
+/// The folder's files PREFIX_N.pb, by N.
+std::map<size_t, HostTensor> numbered_tensors(const std::string& folder, const std::string& prefix) {
+  std::map<size_t, HostTensor> tensors;
+  if (folder.empty()) return tensors;
+  std::error_code error;
+  for (const fs::path& path : fs::directory_iterator(folder, error)) {
+    const std::string stem = path.stem();
+    size_t number = 0;
+    if (path.extension() == ".pb" && stem.starts_with(prefix) && parse_number(stem.substr(prefix.size()), number)) {
+      tensors[number] = compiler::load_onnx_tensor(path);
+    }
+  }
+  if (error) throw InputError("cannot read the folder {}: {}", folder, error.message());
+  return tensors;
+}
+
+}  // namespace
+
+ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
+  if (fs::path(options.path).extension() != ".ipux" && !looks_like_executable(options.path)) {
+    read_inputs(model_.emplace(options.path).input_names());
+    return;
+  }
+  compiled_ = std::make_shared<Executable>(load_executable(options.path));
+  if (options.replicas.value_or(compiled_->replicas) != compiled_->replicas || !options.shapes.empty()) {
+    throw InputError("{} is compiled already, with its shapes and for {} replicas", options.path, compiled_->replicas);
+  }
+  std::vector<std::string> names;
+  for (const StreamInfo& input : model_inputs(*compiled_)) names.push_back(input.name);
+  read_inputs(names);
+}
+
+void ModelSource::read_inputs(const std::vector<std::string>& names) {
+  for (const std::string& text : options_.inputs) {
+    const auto [name, path] = split_named(text, names, "NAME=FILE");
+    if (!inputs_.emplace(name, load_tensor(path)).second) throw InputError("input '{}' is given twice", name);
+  }
+  const auto from_folder = numbered_tensors(options_.data_folder, "input_");
+  if (!options_.data_folder.empty() && from_folder.empty() && expected_outputs().empty()) {
+    throw InputError("the folder {} has no input_N.pb or output_N.pb", options_.data_folder);
+  }
+  for (const auto& [number, tensor] : from_folder) {
+    if (number >= names.size())
+      throw InputError("{} has input_{}.pb, but the model takes {} inputs", options_.data_folder, number, names.size());
+    inputs_.emplace(names[number], tensor);
+  }
+  for (const auto& [name, tensor] : inputs_) shapes_[name] = tensor.shape();
+  for (const std::string& text : options_.shapes) {
+    const auto [name, extents] = split_named(text, names, "NAME=1x128");
+    const Shape shape = parse_shape(extents);
+    const Shape& settled = shapes_.emplace(name, shape).first->second;
+    if (settled != shape)
+      throw InputError("input '{}' is given both the shapes {} and {}", name, to_string(settled), to_string(shape));
+  }
+}
+
+std::map<size_t, HostTensor> ModelSource::expected_outputs() const {
+  return numbered_tensors(options_.data_folder, "output_");
+}
+
+std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
+                                                          compiler::CompileOptions options) const {
+  if (!model_) return compiled_;
+  compiler::Graph graph(options_.replicas.value_or(1));
+  model_->import_into(graph, shapes_);
+  Progress progress;
+  options.threads = target.threads();
+  options.progress = [&](double done) { progress.show("compiling: {:.0f}%", 100 * done); };
+  return std::make_shared<Executable>(compiler::compile(graph, target.machine(), options));
+}
+
+}  // namespace ipusim::cli

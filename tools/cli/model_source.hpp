@@ -1,0 +1,33 @@
+#pragma once
+
+#include "compiler/compile.hpp"
+#include "compiler/onnx/model.hpp"
+#include "runtime/model_session.hpp"
+#include "tools/cli/target.hpp"
+
+namespace ipusim::cli {
+
+/// The model or executable that the options name, with the inputs that they give. Throws InputError.
+class ModelSource {
+ public:
+  explicit ModelSource(const ModelOptions& options);
+
+  [[nodiscard]] const NamedTensors& inputs() const { return inputs_; }
+  /// The data folder's output_N.pb, by N.
+  [[nodiscard]] std::map<size_t, HostTensor> expected_outputs() const;
+
+  /// Compiles a model, showing progress.
+  [[nodiscard]] std::shared_ptr<const Executable> executable(const Target& target,
+                                                             compiler::CompileOptions options = {}) const;
+
+ private:
+  void read_inputs(const std::vector<std::string>& names);
+
+  ModelOptions options_;
+  std::optional<compiler::OnnxModel> model_;
+  std::shared_ptr<const Executable> compiled_;
+  NamedTensors inputs_;
+  compiler::NamedShapes shapes_;
+};
+
+}  // namespace ipusim::cli

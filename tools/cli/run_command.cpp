@@ -1,0 +1,147 @@
+#include <random>
+
+#include "runtime/comparison.hpp"
+#include "runtime/npy_file.hpp"
+#include "runtime/run_summary.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/cli/model_source.hpp"
+#include "tools/cli/progress.hpp"
+
+namespace ipusim::cli {
+namespace {
+
+/// Floats are within (-1, 1). Others are 0 or 1, which suits indices and masks alike.
+void add_random_inputs(const Executable& executable, NamedTensors& inputs) {
+  std::mt19937 random;
+  for (const StreamInfo& input : model_inputs(executable)) {
+    std::vector<double> values(input.type.elements());
+    for (double& value : values)
+      value =
+          is_float(input.type.type) ? static_cast<double>(random()) * 0x1p-31 - 1 : static_cast<double>(random() & 1);
+    inputs.emplace(input.name, HostTensor::from_reals(input.type, values));
+  }
+}
+
+struct Outcome {
+  ModelSession::Result result;
+  double compile_seconds = 0;
+  double load_seconds = 0;
+  double run_seconds = 0;
+  /// By output.
+  std::map<size_t, Comparison> checks;
+};
+
+void run_iterations(ModelSession& session, const NamedTensors& inputs, const RunCommand& command, Outcome& outcome) {
+  Progress progress;
+  std::vector<double> seconds;
+  for (int iteration = 1; iteration <= command.iterations; ++iteration) {
+    const auto show = [&](const RunCounters& counters) {
+      progress.show("running {} of {}: {} cycles", iteration, command.iterations, counters.total().value);
+    };
+    const Stopwatch stopwatch;
+    outcome.result = session.run(inputs, {.limit = Cycles{command.max_cycles}, .progress = show});
+    seconds.push_back(stopwatch.seconds());
+    show(outcome.result.counters);
+  }
+  std::sort(seconds.begin(), seconds.end());
+  outcome.run_seconds = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
+}
+
+Json as_json(const Outcome& outcome, const Executable& executable, const Machine& machine) {
+  const RunCounters& counters = outcome.result.counters;
+  Json outputs = Json::array();
+  for (const StreamInfo& output : model_outputs(executable)) {
+    outputs.push_back({{"name", output.name}, {"type", name_of(output.type.type)}, {"shape", output.type.shape}});
+  }
+  for (const auto& [index, check] : outcome.checks) {
+    outputs[index].update({{"matches", check.mismatch.empty()}, {"largest_error", check.largest_error}});
+  }
+  return {{"cycles",
+           {{"total", counters.total().value},
+            {"compute", counters.compute.value},
+            {"exchange", counters.exchange.value},
+            {"sync", counters.sync.value},
+            {"host", counters.host.value}}},
+          {"simulated_seconds", machine.seconds(counters.total())},
+          {"instructions", counters.instructions},
+          {"syncs", counters.syncs},
+          {"exchange_bytes", counters.exchange_bytes},
+          {"tiles_used", executable.tiles_used * executable.replicas},
+          {"max_tile_bytes", executable.max_tile_bytes},
+          {"wall_seconds",
+           {{"compile", outcome.compile_seconds}, {"load", outcome.load_seconds}, {"run", outcome.run_seconds}}},
+          {"outputs", outputs}};
+}
+
+void print_text(const Outcome& outcome, const Executable& executable, const Machine& machine) {
+  constexpr int64_t shown = 6;
+  const std::vector<StreamInfo> outputs = model_outputs(executable);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const HostTensor& value = outcome.result.outputs[i];
+    fmt::print("{} ({}):", outputs[i].name, to_string(value.type()));
+    for (int64_t k = 0; k < std::min(shown, value.type().elements()); ++k) {
+      fmt::print(" {:.{}g}", value.real(k), is_float(value.type().type) ? 5 : 10);
+    }
+    fmt::print("{}\n", value.type().elements() > shown ? " ..." : "");
+    if (const auto check = outcome.checks.find(i); check != outcome.checks.end()) {
+      fmt::print("  {} output_{}.pb, with a largest error of {:.3g}\n",
+                 check->second.mismatch.empty() ? "matches" : "DIFFERS from", i, check->second.largest_error);
+    }
+  }
+  fmt::print("{}tiles           {}, at most {} KiB on one\n", summarize(outcome.result.counters, machine),
+             executable.tiles_used * executable.replicas, ceil_div(executable.max_tile_bytes, 1024));
+  fmt::print("wall time       compile {:.2f} s, load {:.2f} s, run {:.3f} s\n", outcome.compile_seconds,
+             outcome.load_seconds, outcome.run_seconds);
+}
+
+}  // namespace
+
+int execute(const RunCommand& command, const DeviceOptions& options, bool json) {
+  const Target target(options);
+  Outcome outcome;
+  Stopwatch stopwatch;
+  const ModelSource source(command.model);
+  const auto executable = source.executable(target);
+  outcome.compile_seconds = stopwatch.seconds();
+
+  // Whatever is wrong with the request shows before a device starts.
+  executable->check_runs_on(target.machine_with(executable->replicas));
+  NamedTensors inputs = source.inputs();
+  if (command.random_inputs) add_random_inputs(*executable, inputs);
+  narrow_inputs(*executable, inputs);
+  const auto expected = source.expected_outputs();
+  const std::vector<StreamInfo> outputs = model_outputs(*executable);
+  if (!expected.empty() && expected.rbegin()->first >= outputs.size()) {
+    throw InputError("{} has output_{}.pb, but the model gives {} outputs", command.model.data_folder,
+                     expected.rbegin()->first, outputs.size());
+  }
+  const std::filesystem::path folder = command.output_folder;
+  if (std::error_code error; !folder.empty() && !std::filesystem::create_directories(folder, error) && error) {
+    throw InputError("cannot make the folder {}: {}", command.output_folder, error.message());
+  }
+
+  stopwatch = {};
+  ModelSession session(executable, target.device(executable->replicas));
+  session.engine().load();
+  outcome.load_seconds = stopwatch.seconds();
+  run_iterations(session, inputs, command, outcome);
+
+  const std::vector<HostTensor>& results = outcome.result.outputs;
+  for (size_t i = 0; !folder.empty() && i < results.size(); ++i)
+    save_npy(results[i], folder / fmt::format("output_{}.npy", i));
+  for (const auto& [index, wanted] : expected) {
+    outcome.checks[index] = compare(results[index], wanted, {command.relative_tolerance, command.absolute_tolerance});
+  }
+  if (json) {
+    print_json(as_json(outcome, *executable, target.machine()));
+  } else {
+    print_text(outcome, *executable, target.machine());
+  }
+  for (const auto& [index, check] : outcome.checks) {
+    if (!check.mismatch.empty())
+      throw ApplicationError("output '{}' is wrong: {}", outputs[index].name, check.mismatch);
+  }
+  return 0;
+}
+
+}  // namespace ipusim::cli
