@@ -58,18 +58,21 @@ Status Driver::transfer(uint64_t list_address, uint32_t count, Cycles timeout) {
   if (count == 0) return Status::ok;
   constexpr uint64_t outcomes = reg::interrupts_dma | reg::interrupts_dma_error | reg::interrupts_alarm;
   events_ &= ~outcomes;
-  Status status = write(
-      {{reg::dma_list, list_address}, {reg::dma_start, count}, {reg::alarm, static_cast<uint64_t>(timeout.value)}});
+  Status status = write({{reg::dma_list, list_address},
+                         {reg::dma_timeout, static_cast<uint64_t>(timeout.value)},
+                         {reg::dma_start, count}});
   while (status == Status::ok) {
     status = take_interrupts();
     if (status != Status::ok) break;
     const uint64_t outcome = events_ & outcomes;
     if (outcome == 0) continue;
     events_ &= ~outcomes;
-    if (outcome == reg::interrupts_alarm) return Status::timed_out;
-    // The alarm may have been set after the list was done, and even have run out since.
-    status = write({{reg::alarm, 0}, {reg::interrupts, reg::interrupts_alarm}});
-    return status == Status::ok && (outcome & reg::interrupts_dma_error) != 0 ? Status::faulted : status;
+    if ((outcome & reg::interrupts_alarm) != 0) {
+      // The list may still end, and its interrupt must not be taken for the next one's.
+      status = stop();
+      return status == Status::ok ? Status::timed_out : status;
+    }
+    return (outcome & reg::interrupts_dma_error) != 0 ? Status::faulted : Status::ok;
   }
   return status;
 }

@@ -44,6 +44,7 @@ class Driver {
   Status describe(std::span<std::byte>& buffer);
 
   /// Runs `count` DmaDescriptors and waits for them, for at most `timeout` of the device's own time.
+  /// A time-out stops the device.
   Status transfer(uint64_t list_address, uint32_t count, Cycles timeout);
 
   /// Starts idle tiles.

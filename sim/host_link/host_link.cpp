@@ -80,12 +80,7 @@ void HostLink::wire_status() {
 void HostLink::wire_commands() {
   registers_.on_write(reg::control, [this](uint64_t command) { control(command); });
   registers_.on_write(reg::interrupt_enable, [this](uint64_t) { signal_if_enabled(registers_[reg::interrupts]); });
-  registers_.on_write(reg::alarm, [this](uint64_t cycles) {
-    // Bounded so that no alarm can overflow SystemC's time.
-    const auto an_hour = static_cast<uint64_t>(3600 * machine_.chip.clock);
-    alarm_.cancel();
-    if (cycles != 0) alarm_.notify(duration_of(machine_, Cycles{std::min(cycles, an_hour)}));
-  });
+  registers_.on_write(reg::alarm, [this](uint64_t cycles) { set_alarm(cycles); });
   registers_.on_write(reg::sync_release, [this](uint64_t syncs) {
     if (syncs == 0 || !require(sequencer_.state() == DeviceState::at_host_sync, reg::sync_release)) return;
     sequencer_.release_host(syncs, run_settings());
@@ -93,7 +88,9 @@ void HostLink::wire_commands() {
   registers_.on_write(reg::dma_start, [this](uint64_t count) {
     if (dma.busy() || count > DmaEngine::max_descriptors)
       return dma.on_fault({FaultCause::bad_command, reg::dma_start.offset});
-    if (count > 0) dma.start(registers_[reg::dma_list], count);
+    if (count == 0) return;
+    set_alarm(registers_[reg::dma_timeout]);
+    dma.start(registers_[reg::dma_list], count);
   });
   registers_.on_write(reg::stream_doorbell, [this](uint64_t) {
     registers_[reg::stream_waiting] = 0;
@@ -128,9 +125,17 @@ void HostLink::control(uint64_t command) {
   if ((command & reg::control_stop) != 0) {
     sequencer_.stop();
     dma.cancel();
+    alarm_.cancel();
     registers_[reg::stream_waiting] = 0;
   }
   if ((command & reg::control_start) != 0) start_tiles();
+}
+
+void HostLink::set_alarm(uint64_t cycles) {
+  // Bounded so that no alarm can overflow SystemC's time.
+  const auto an_hour = static_cast<uint64_t>(3600 * machine_.chip.clock);
+  alarm_.cancel();
+  if (cycles != 0) alarm_.notify(duration_of(machine_, Cycles{std::min(cycles, an_hour)}));
 }
 
 void HostLink::start_tiles() {

@@ -33,6 +33,7 @@ class HostLink : public sc_core::sc_module {
   void wire_commands();
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void control(uint64_t command);
+  void set_alarm(uint64_t cycles);
   void start_tiles();
   void clear();
   /// Faults the device unless a write to `reg` was `allowed`.

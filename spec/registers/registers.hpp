@@ -92,6 +92,8 @@ inline constexpr Register sync_release{"SYNC_RELEASE", 0xb8, RegisterAccess::wri
 inline constexpr Register dma_list{"DMA_LIST", 0x100, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Runs this many descriptors of the list, at most 65,536.
 inline constexpr Register dma_start{"DMA_START", 0x108, RegisterAccess::write_only, 0x0, 0xffffffffffffffff};
+/// DMA_START sets ALARM to this, in the same instant.
+inline constexpr Register dma_timeout{"DMA_TIMEOUT", 0x110, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Host address of the stream rings: STREAM_COUNT for chip 0, then for chip 1, and so on.
 inline constexpr Register stream_table{"STREAM_TABLE", 0x140, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Streams of each chip, at most 65,536.
@@ -155,6 +157,7 @@ inline constexpr std::array all = {
     sync_release,
     dma_list,
     dma_start,
+    dma_timeout,
     stream_table,
     stream_count,
     stream_waiting,
