@@ -49,16 +49,19 @@ void run_program(const uint32_t* command) {
   }
 }
 
+/// Out of line, so that no set-up is hoisted into the first run, which must take the same cycles as the others.
+[[gnu::noinline]] void serve_once(const abi::ImageHeader& image) {
+  const auto* programs = reinterpret_cast<const uint32_t*>(&image + 1);
+  tile::sync<isa::Zone::host>();
+  const uint32_t program = tile::read_csr<isa::Csr::host_word>();
+  if (program >= image.programs) tile::abort(static_cast<uint32_t>(abi::AbortReason::bad_program), program);
+  run_program(tile::at<const uint32_t>(programs[program]));
+}
+
 }  // namespace
 
 void serve_host(const abi::ImageHeader& image) {
-  const auto* programs = reinterpret_cast<const uint32_t*>(&image + 1);
-  while (true) {
-    tile::sync<isa::Zone::host>();
-    const uint32_t program = tile::read_csr<isa::Csr::host_word>();
-    if (program >= image.programs) tile::abort(static_cast<uint32_t>(abi::AbortReason::bad_program), program);
-    run_program(tile::at<const uint32_t>(programs[program]));
-  }
+  while (true) serve_once(image);
 }
 
 }  // namespace ipusim::firmware
