@@ -12,7 +12,7 @@ add_library(ipusim_core
   units/matrix_unit.cpp
   units/vector_kernels.cpp
   units/vector_unit.cpp)
-target_link_libraries(ipusim_core PUBLIC ipusim_spec hwy::hwy)
+target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy)
 # Without fused multiply-add in hardware, these sets would be no quicker than the portable one.
 target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 

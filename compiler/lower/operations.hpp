@@ -28,7 +28,7 @@ double combining_cycles(const Machine& machine, int64_t parts, int64_t elements,
 
 /// What planners charge, in cycles, for each descriptor and for each tile used. Descriptors fill tile memory, and both
 /// cost the simulator more than they cost the chip.
-constexpr double descriptor_charge = 16;
+constexpr double descriptor_charge = 64;
 constexpr double tile_charge = 0.1;
 
 }  // namespace ipusim::compiler

@@ -42,8 +42,8 @@ size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const Ve
 }
 
 VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns, isa::VectorForm form) {
-  // Below this, another worker saves less than it takes to start.
-  constexpr int64_t least_elements = 32;
+  // Below this, another worker saves few cycles, and costs the simulator as much as a busy one.
+  constexpr int64_t least_elements = 96;
   constexpr int64_t column_granule = 8;
   const auto by_rows = WorkerSplit::along(machine, isa::SliceAxis::rows, rows, ceil_div(least_elements, columns), 1);
   const auto by_columns =

@@ -107,19 +107,27 @@ void Chip::compute(Cycles deadline) {
     if (runner.running() && !fabric.direct(runner.tile)) indirect.push_back(&runner);
   }
   for (Runner* runner : indirect) guarded(*runner, [&] { resume(*runner); });
-  const auto advance = [&](size_t index) {
+  const auto advance = [&](size_t index, size_t end) {
     Runner& runner = runners_[index];
     if (!runner.running()) return;
+    if (index + 1 < end) {
+      prefetch(&core(runners_[index + 1].tile), sizeof(TileCore));
+      fabric.warm(runners_[index + 1].tile);
+    }
     guarded(runner, [&] {
       resume(runner);
       execute(runner, deadline);
       if (fabric.direct(runner.tile)) collect(runner);
     });
   };
+  const auto advance_all = [&](const tbb::blocked_range<size_t>& range) {
+    for (size_t index = range.begin(); index < range.end(); ++index) advance(index, range.end());
+  };
+  const tbb::blocked_range<size_t> all(0, runners_.size());
   if (runners_.size() < min_parallel_tiles && now_ == last_release_) {
-    for (size_t index = 0; index < runners_.size(); ++index) advance(index);
+    advance_all(all);
   } else {
-    tbb::parallel_for(size_t{0}, runners_.size(), advance);
+    tbb::parallel_for(all, advance_all);
   }
   for (Runner* runner : indirect) guarded(*runner, [&] { collect(*runner); });
   take_stock();

@@ -56,6 +56,7 @@ class ExchangeFabric : public sc_core::sc_module {
   /// Times the exchange that starts at `release`, and moves its data off and onto the chip. Throws Trap.
   Outcome exchange(std::span<Participant> participants, Cycles release);
 
+  void warm(TileId tile) const { ports_[tile.value].warm(); }
   void deliver(TileId tile) { ports_[tile.value].deliver(ports_, 1 - bank_); }
 
  private:

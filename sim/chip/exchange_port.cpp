@@ -10,6 +10,8 @@ namespace {
 
 /// Repeats let a list move more than the tile holds. This many times more is taken for a mistake.
 constexpr int64_t max_list_traffic = 16;
+/// What follows a list is usually what the tile reads next.
+constexpr size_t command_bytes = 512;
 
 }  // namespace
 
@@ -62,6 +64,7 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
   const isa::Descriptor whole_list{.kind = isa::DescriptorKind::send, .pattern = {list.value, bytes}};
   check(whole_list, list);
   list_.resize(bytes / 4);
+  list_end_ = list.value - isa::memory_base + bytes;
   copy<false>(whole_list.pattern, reinterpret_cast<std::byte*>(list_.data()));
 
   isa::Descriptor descriptor;
@@ -84,13 +87,22 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
 }
 
 void ExchangePort::deliver(std::span<ExchangePort> ports, size_t bank) {
+  // Nearly every access here misses the host's caches. Finding all the messages first lets the misses overlap.
+  thread_local std::vector<std::byte*> messages;
+  messages.clear();
+  if (direct() && !list_.empty()) prefetch(memory_ + list_end_, command_bytes);
   size_t next_inbound = 0;
   for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
-    if (descriptor.kind == isa::DescriptorKind::receive) {
-      copy<true>(descriptor.pattern, ports[descriptor.peer].sends_[bank][descriptor.index]);
-    } else if (isa::writes_tile(descriptor.kind)) {
-      copy<true>(descriptor.pattern, inbound[next_inbound++]);
-    }
+    if (!isa::writes_tile(descriptor.kind)) return;
+    const bool on_chip = isa::stays_on_chip(descriptor.kind);
+    prefetch(messages.emplace_back(on_chip ? ports[descriptor.peer].sends_[bank][descriptor.index]
+                                           : inbound[next_inbound++]),
+             128);
+    if (direct()) prefetch(memory_ + (descriptor.pattern.address - isa::memory_base), 128);
+  });
+  auto message = messages.begin();
+  for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
+    if (isa::writes_tile(descriptor.kind)) copy<true>(descriptor.pattern, *message++);
   });
   list_.clear();
 }

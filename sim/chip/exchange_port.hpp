@@ -7,6 +7,7 @@
 #include <tlm>
 #include <vector>
 
+#include "sim/core/prefetch.hpp"
 #include "spec/isa/exchange.hpp"
 #include "spec/units.hpp"
 
@@ -50,6 +51,9 @@ class ExchangePort {
   /// Writes what the list receives: from the `sends` of `ports`, and from `inbound`.
   void deliver(std::span<ExchangePort> ports, size_t bank);
 
+  /// Starts loading what `deliver` reads first.
+  void warm() const { prefetch(list_.data(), std::min<size_t>(list_.size() * 4, 512)); }
+
   [[nodiscard]] std::span<const uint32_t> list() const { return list_; }
 
   /// Data for beyond the chip, and from there: a message for each such descriptor, in list order.
@@ -63,6 +67,8 @@ class ExchangePort {
 
   std::array<MessageBuffer, 2> sends_;
   std::vector<uint32_t> list_;
+  /// As an offset into the tile's memory.
+  uint32_t list_end_ = 0;
   std::byte* memory_ = nullptr;
   tlm::tlm_fw_transport_if<>* tile_ = nullptr;
   int64_t memory_bytes_ = 0;

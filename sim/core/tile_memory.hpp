@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include <algorithm>
 #include <vector>
 
@@ -68,7 +70,8 @@ class TileMemory {
   }
 
   std::span<std::byte> bytes_;
-  std::vector<std::shared_ptr<const CodePage>> pages_;
+  /// The firmware's few pages lie inline, which spares each tile a cache miss at every step.
+  boost::container::small_vector<std::shared_ptr<const CodePage>, 4> pages_;
   CodeCache& cache_;
 };
 
