@@ -179,13 +179,21 @@ std::vector<int64_t> HostTensor::integers() const { return elements<int64_t>(*th
 
 HostTensor HostTensor::converted(DataType type) const {
   if (type == type_.type) return *this;
-  if (is_float(type) || is_float(type_.type)) return from_reals({type, shape()}, reals());
+  const auto does_not_fit = [&](int64_t index, auto value) {
+    return InputError("element {} is {}, which does not fit in {}", index, value, name_of(type));
+  };
+  if (is_float(type) || is_float(type_.type)) {
+    const std::vector<double> values = reals();
+    HostTensor result = from_reals({type, shape()}, values);
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (std::isinf(result.real(i)) && !std::isinf(values[i])) throw does_not_fit(i, values[i]);
+    }
+    return result;
+  }
   const std::vector<int64_t> values = integers();
   HostTensor result = from_integers({type, shape()}, values);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    if (result.integer(i) != values[i]) {
-      throw InputError("element {} is {}, which does not fit in {}", i, values[i], name_of(type));
-    }
+    if (result.integer(i) != values[i]) throw does_not_fit(i, values[i]);
   }
   return result;
 }

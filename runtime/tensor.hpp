@@ -75,7 +75,7 @@ class HostTensor {
   [[nodiscard]] std::vector<double> reals() const;
   [[nodiscard]] std::vector<int64_t> integers() const;
 
-  /// Widens or narrows. Throws InputError if an integer does not fit.
+  /// Widens or narrows. Throws InputError if a value is beyond the type's range.
   [[nodiscard]] HostTensor converted(DataType type) const;
 
   /// The tensor as the device takes it for `expected`, where an integer or float of 32 and of 64 bits count as the

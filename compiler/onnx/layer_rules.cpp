@@ -120,10 +120,23 @@ class Pool {
 
   /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
   [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const {
-    const Tensor all = windows(pad_space(pad_space(x, window_, padding), overhang_, beyond), window_.kernel,
-                               window_.strides, window_.dilations);
-    const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
-    return squeeze(reduce(all, op, kernel_axes), kernel_axes);
+    const auto fold_windows = [op](Tensor input, const Shape& kernel, const Shape& strides, const Shape& dilations) {
+      const Tensor all = windows(input, kernel, strides, dilations);
+      const Shape kernel_axes = part_of(all_axes(all.rank()), input.rank());
+      return squeeze(reduce(all, op, kernel_axes), kernel_axes);
+    };
+    x = pad_space(pad_space(x, window_, padding), overhang_, beyond);
+    // Every window is copied out, so large ones go an axis at a time.
+    constexpr int64_t large = 16;
+    if (element_count(window_.kernel) <= large)
+      return fold_windows(x, window_.kernel, window_.strides, window_.dilations);
+    for (size_t i = 0; i < window_.kernel.size(); ++i) {
+      const int64_t axis = static_cast<int64_t>(i) - std::ssize(window_.kernel);
+      x = move_axis(
+          fold_windows(move_axis(x, axis, -1), {window_.kernel[i]}, {window_.strides[i]}, {window_.dilations[i]}), -1,
+          axis);
+    }
+    return x;
   }
 
  private:

@@ -14,7 +14,6 @@ namespace {
 
 /// Protocol Buffers' own limit.
 constexpr size_t max_file_bytes = (size_t{1} << 31) - 1;
-constexpr int64_t oldest_opset = 6;
 
 const std::map<std::string_view, Rule>& rules() {
   static const auto all = [] {
@@ -33,7 +32,7 @@ int64_t opset_of(const onnx::ModelProto& model) {
   for (const auto& opset : model.opset_import()) {
     if (is_standard(opset.domain())) return opset.version();
   }
-  return oldest_opset;
+  throw InputError("it imports no version of the standard operators");
 }
 
 /// Counts the uses of operators without a rule, in the bodies of others too.
@@ -139,10 +138,7 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
   names.reserve(uses.size());
   for (const auto& [name, count] : uses) names.push_back(count == 1 ? name : fmt::format("{} ({} nodes)", name, count));
   if (!names.empty()) throw InputError("{} has unsupported operators: {}", path.string(), fmt::join(names, ", "));
-  if (opset_of(*model) < oldest_opset) {
-    throw InputError("{} uses opset {}, and the oldest that is supported is {}", path.string(), opset_of(*model),
-                     oldest_opset);
-  }
+
   proto_ = model;
 }
 

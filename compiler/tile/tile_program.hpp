@@ -2,11 +2,11 @@
 
 // The lower level of the compiler: buffers on tiles, and the steps that all tiles take together.
 
+#include <optional>
 #include <variant>
 
 #include "runtime/executable.hpp"
 #include "spec/isa/exchange.hpp"
-#include <optional>
 
 namespace ipusim::compiler {
 
