@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
 project(ipusim VERSION 0.1.0 LANGUAGES C CXX)
 
-option(IPUSIM_TESTS "Build the tests" ON)
+find_package(GTest QUIET)
+option(IPUSIM_TESTS "Build the tests" ${GTest_FOUND})
 option(IPUSIM_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -28,7 +29,7 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-string
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
 
-foreach(layer spec firmware sim driver runtime compiler cosim tools)
+foreach(layer spec firmware sim driver runtime compiler cosim tools examples)
   add_subdirectory(${layer})
 endforeach()
 

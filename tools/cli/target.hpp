@@ -1,9 +1,9 @@
 #pragma once
 
 #include "runtime/device.hpp"
+#include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
 #include "tools/cli/commands.hpp"
-#include "spec/error.hpp"
 
 namespace ipusim::cli {
 

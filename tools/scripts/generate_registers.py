@@ -61,7 +61,9 @@ def header(registers: list[RegNode]) -> str:
             f'inline constexpr Register {name}{{"{register.inst_name}", {register.absolute_address:#x}, '
             f"RegisterAccess::{access_of(register)}, {reset_of(register):#x}, {sum(masks.values()):#x}}};"
         )
-        lines += [f"constexpr uint64_t {name}_{field} = {mask:#x};" for field, mask in masks.items() if field != "value"]
+        lines += [
+            f"constexpr uint64_t {name}_{field} = {mask:#x};" for field, mask in masks.items() if field != "value"
+        ]
     lines.append("\ninline constexpr std::array all = {")
     lines += [f"    {register.inst_name.lower()}," for register in registers]
     lines.append("};\n\n}  // namespace reg\n}  // namespace ipusim\n")
@@ -98,7 +100,10 @@ def main() -> None:
     compiler = RDLCompiler()
     compiler.compile_file(str(ROOT / SOURCE))
     registers = compiler.elaborate().top.registers()
-    for name, text in {"spec/registers/registers.hpp": header(registers), "docs/registers.md": manual(registers)}.items():
+    for name, text in {
+        "spec/registers/registers.hpp": header(registers),
+        "docs/registers.md": manual(registers),
+    }.items():
         if not check:
             (ROOT / name).write_text(text, encoding="utf-8")
         elif (ROOT / name).read_text(encoding="utf-8") != text:

@@ -1,0 +1,86 @@
+"""Runs clang-tidy on every C and C++ source of a finished build, but for those that have passed unchanged."""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+
+
+@dataclass
+class Unit:
+    source: Path
+    flags: list[str]
+    dependencies: list[Path]
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, cwd=BUILD, check=True, capture_output=True, text=True).stdout
+
+
+@functools.cache
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def host_units() -> list[Unit]:
+    """Ninja knows the headers that each object was built from."""
+    headers = {}
+    for block in output_of("ninja", "-t", "deps").strip().split("\n\n"):
+        target, *lines = block.splitlines()
+        headers[target.partition(": #deps")[0]] = [BUILD / line.strip() for line in lines]
+    units = []
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        source, words = Path(entry["file"]), shlex.split(entry["command"])
+        if not source.is_relative_to(BUILD):
+            at = words.index("-o")
+            units.append(Unit(source, [*words[1:at], "-Wno-unknown-warning-option"], headers[words[at + 1]]))
+    return units
+
+
+def firmware_units() -> list[Unit]:
+    """CMake lists no commands for these, as another compiler builds them."""
+    flags = re.findall(r"^IPUSIM_TILE_FLAGS:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[0]
+    headers = sorted([*ROOT.glob("firmware/*.hpp"), *ROOT.glob("spec/**/*.hpp")])
+    words = [*flags.split(";"), "-Wno-unused-command-line-argument"]
+    return [Unit(source, words, [source, *headers]) for source in sorted(ROOT.glob("firmware/*.cpp"))]
+
+
+def check(unit: Unit, cache: Path, version: str) -> bool:
+    inputs = [version, digest(ROOT / ".clang-tidy"), str(unit.source), *unit.flags, *map(digest, unit.dependencies)]
+    stamp = cache / hashlib.sha256("\n".join(inputs).replace(str(ROOT), "").encode()).hexdigest()
+    if stamp.exists():
+        return True
+    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags]
+    result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
+    if result.returncode == 0:
+        stamp.touch()
+    else:
+        print(result.stdout + result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cache", type=Path, default=BUILD / "tidy", help="where passes are remembered")
+    cache = parser.parse_args().cache
+    cache.mkdir(parents=True, exist_ok=True)
+    version = output_of("clang-tidy", "--version").split("Host CPU")[0]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(lambda unit: check(unit, cache, version), host_units() + firmware_units()))
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
