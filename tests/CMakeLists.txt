@@ -1,0 +1,41 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+find_program(QEMU qemu-riscv32 REQUIRED)
+find_path(ONNX_TEST_DATA pytorch-converted PATHS /usr/share/libonnx-testdata/data REQUIRED)
+
+# Tests spend their time in the libraries, and optimising them would double the build.
+add_compile_options(-O0)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support ${sources})
+target_link_libraries(test_support PUBLIC ipusim_onnx GTest::gmock)
+set_source_files_properties(support/places.cpp PROPERTIES COMPILE_DEFINITIONS
+  "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";TILE_CXX=\"${TILE_CXX}\";QEMU=\"${QEMU}\";ONNX_TEST_DATA=\"${ONNX_TEST_DATA}\"")
+
+# ipusim_tests(<folder> <library>...)
+# Each case runs in a process of its own, as SystemC needs. Suites whose names end in "Long" get that label.
+function(ipusim_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  add_dependencies(${folder}_tests ipusim)
+  set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  set(common TEST_PREFIX ${folder}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "-*Long.*" PROPERTIES LABELS short TIMEOUT 300)
+  gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "*Long.*" PROPERTIES LABELS long TIMEOUT 900)
+endfunction()
+
+ipusim_tests(spec GTest::gtest_main)
+ipusim_tests(sim ipusim_tlm_bus)
+ipusim_tests(driver GTest::gtest_main nlohmann_json::nlohmann_json)
+ipusim_tests(runtime GTest::gtest_main)
+ipusim_tests(compiler GTest::gtest_main)
+ipusim_tests(tools GTest::gtest_main onnx_types nlohmann_json::nlohmann_json)
+
+# ipusim_example_test(<target> <expected output> <argument>...)
+function(ipusim_example_test target expected)
+  add_test(NAME examples.${target} COMMAND ${target} ${ARGN})
+  set_tests_properties(examples.${target} PROPERTIES LABELS examples PASS_REGULAR_EXPRESSION "${expected}" TIMEOUT 300)
+endfunction()
+
+ipusim_example_test(digits "accuracy +(9[5-9]|100)%.*simulated time.*exchange" ${PROJECT_SOURCE_DIR}/examples/digits)

@@ -1,0 +1,191 @@
+// The vector and matrix units, on every instruction set that the host has.
+
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <random>
+
+#include "sim/units/matrix_unit.hpp"
+#include "sim/units/vector_unit.hpp"
+#include "spec/half.hpp"
+#include "spec/isa/matrix.hpp"
+#include "spec/machine/reader.hpp"
+#include "tests/support/errors.hpp"
+
+namespace ipusim::test {
+namespace {
+
+using namespace isa;
+
+class Units : public testing::Test {
+ protected:
+  /// Four areas of 16 KiB follow the place of the operation.
+  static constexpr uint32_t area(uint32_t index) { return memory_base + 1024 + index * 16384; }
+  static VectorOperand dense(uint32_t index, int32_t columns, ElementType type = ElementType::f32) {
+    return {area(index), columns, 1, type, 0};
+  }
+
+  template <typename Value = float>
+  Value* data(uint32_t index) {
+    return reinterpret_cast<Value*>(memory_.writable(area(index), 16384));
+  }
+
+  template <typename Operation>
+  int64_t run(const Operation& operation, sim::Slice slice = {0, ~0U}) {
+    std::memcpy(memory_.bytes().data(), &operation, sizeof(operation));
+    if constexpr (std::is_same_v<Operation, VectorOperation>) {
+      return sim::execute_vector(machine_, memory_, generator_, TileAddress{memory_base}, slice);
+    } else {
+      return sim::execute_matrix(machine_, memory_, TileAddress{memory_base}, slice);
+    }
+  }
+
+  static void on_each_target(const std::function<void()>& check) {
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      SCOPED_TRACE(hwy::TargetName(target));
+      hwy::SetSupportedTargetsForTest(target);
+      check();
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+
+  float uniform(float least, float most) { return std::uniform_real_distribution(least, most)(random_); }
+
+  Machine machine_ = load_machine("small");
+  std::mt19937 random_;
+  std::vector<std::byte> bytes_ = std::vector<std::byte>(70 << 10);
+  sim::CodeCache code_;
+  sim::TileMemory memory_{std::span(bytes_).first(68 << 10), code_};
+  sim::RandomGenerator generator_;
+};
+
+TEST_F(Units, EveryVectorOperationGivesTheSameBitsOnEveryTarget) {
+  for (uint32_t i = 0; i < 3 * 4096; ++i) {
+    const std::array special = {0.F,    -0.F, INFINITY, -INFINITY, NAN,
+                                1e-42F, 0.5F, -2.5F,    65520.F,   std::bit_cast<float>(uint32_t(random_()))};
+    data(1)[i] = random_() % 3 == 0 ? special[random_() % special.size()] : uniform(-20, 20);
+  }
+  for (int trial = 0; trial < 3000; ++trial) {
+    const auto op = static_cast<VectorOp>(trial % static_cast<int>(VectorOp::random));
+    const auto columns = static_cast<int32_t>(1 + random_() % 300);
+    const auto operand = [&](uint32_t index) {
+      const ElementType natural = traits_of(op).float_sources() ? ElementType::f32 : ElementType::i32;
+      return dense(index, columns,
+                   random_() % 4 == 0 ? static_cast<ElementType>(random_() % element_type_count) : natural);
+    };
+    const auto form = static_cast<VectorForm>(traits_of(op).reduces ? random_() % 3 : 0);
+    const VectorOperation operation{op,
+                                    form,
+                                    SliceAxis::rows,
+                                    0,
+                                    5,
+                                    static_cast<uint32_t>(columns),
+                                    operand(0),
+                                    {operand(1), operand(2), operand(3)}};
+    std::vector<uint32_t> first;
+    on_each_target([&] {
+      std::fill_n(data<uint32_t>(0), 4096, 0);
+      run(operation);
+      const std::vector<uint32_t> result(data<uint32_t>(0), data<uint32_t>(0) + 4096);
+      if (first.empty()) first = result;
+      ASSERT_TRUE(result == first) << traits_of(op).name << " in trial " << trial;
+    });
+  }
+}
+
+TEST_F(Units, FunctionsAreWithinAFewUnitsInTheLastPlace) {
+  const auto check = [&](VectorOp op, double (*exact)(double), const std::function<float()>& argument) {
+    std::generate_n(data(1), 4096, argument);
+    on_each_target([&] {
+      run(VectorOperation{.op = op, .rows = 1, .columns = 4096, .result = dense(0, 0), .sources = {dense(1, 0)}});
+      for (int i = 0; i < 4096; ++i)
+        ASSERT_NEAR(data(0)[i] / exact(data(1)[i]), 1, 4e-7) << traits_of(op).name << " of " << data(1)[i];
+    });
+  };
+  check(VectorOp::fexp, std::exp, [&] { return uniform(-87, 88); });
+  check(VectorOp::flog, std::log, [&] { return std::exp(uniform(-100, 88)); });
+  check(VectorOp::flog, std::log, [&] { return uniform(0.5, 2); });
+  check(VectorOp::ftanh, std::tanh, [&] { return uniform(-1, 1) * std::exp(uniform(-8, 4)); });
+}
+
+TEST_F(Units, ProductsAreFusedInAscendingDepth) {
+  for (int trial = 0; trial < 90; ++trial) {
+    const auto precision = static_cast<MatrixPrecision>(trial % 3);
+    const uint32_t rows = 1 + random_() % 15;
+    const uint32_t depth = 1 + random_() % 40;
+    const uint32_t columns = 1 + random_() % 40;
+    const auto get = [&](uint32_t index, uint32_t i, int32_t size) {
+      return size == 4 ? data(index)[i] : half_to_float(data<uint16_t>(index)[i]);
+    };
+    on_each_target([&] {
+      for (uint32_t index = 0; index < 3; ++index) {
+        if ((index == 0 ? sum_size(precision) : operand_size(precision)) == 4) {
+          std::generate_n(data(index), 1600, [&] { return uniform(-1, 1); });
+        } else {
+          std::generate_n(data<uint16_t>(index), 1600, [&] { return float_to_half(uniform(-1, 1)); });
+        }
+      }
+      std::vector<float> expected;
+      for (uint32_t i = 0; i < rows * columns; ++i) {
+        float sum = get(0, i, sum_size(precision));
+        for (uint32_t k = 0; k < depth; ++k) {
+          sum = std::fma(get(1, i / columns * depth + k, operand_size(precision)),
+                         get(2, k * columns + i % columns, operand_size(precision)), sum);
+        }
+        expected.push_back(precision == MatrixPrecision::f16 ? half_to_float(float_to_half(sum)) : sum);
+      }
+      const MatrixOperation operation{precision, 1,       static_cast<SliceAxis>(trial % 2),
+                                      0,         area(1), area(2),
+                                      area(0),   rows,    columns,
+                                      rows,      depth,   0,
+                                      1,         depth,   0};
+      run(operation, {0, 3});
+      run(operation, {3, ~0U});
+      for (uint32_t i = 0; i < rows * columns; ++i)
+        ASSERT_EQ(get(0, i, sum_size(precision)), expected[i]) << "trial " << trial;
+    });
+  }
+}
+
+TEST_F(Units, StochasticRoundingIsUnbiased) {
+  std::fill_n(data(1), 4096, 2048.5F);
+  run(VectorOperation{.op = VectorOp::fmove,
+                      .stochastic = 1,
+                      .rows = 1,
+                      .columns = 4096,
+                      .result = dense(0, 0, ElementType::f16),
+                      .sources = {dense(1, 0)}});
+  const auto count = [&](float value) {
+    return std::count(data<uint16_t>(0), data<uint16_t>(0) + 4096, float_to_half(value));
+  };
+  EXPECT_EQ(count(2048) + count(2050), 4096);
+  EXPECT_NEAR(count(2050), 1024, 100);
+}
+
+TEST_F(Units, CostsFollowTheMachine) {
+  const VectorOperation sum{
+      .op = VectorOp::fadd, .rows = 1, .columns = 1000, .result = dense(0, 0), .sources = {dense(1, 0), dense(2, 0)}};
+  EXPECT_EQ(run(sum), machine_.vector.start_issues + 500);
+  machine_.vector.bytes_per_issue = 32;
+  EXPECT_EQ(run(sum), machine_.vector.start_issues + 125);
+
+  const auto product = [&](uint32_t rows) {
+    return run(MatrixOperation{{}, 0, {}, 0, area(1), area(2), area(0), rows, 32, rows, 32, 0, 1, 32, 0});
+  };
+  EXPECT_EQ(product(20) - product(10), 10 * 32 * 32 / machine_.matrix.macs_f32);
+}
+
+TEST_F(Units, OperationsThatLeaveMemoryTrap) {
+  EXPECT_THROW(
+      run(VectorOperation{
+          .op = VectorOp::fneg, .rows = 100, .columns = 1000, .result = dense(0, 0), .sources = {dense(1, 1000)}}),
+      sim::Trap);
+  EXPECT_THROW(
+      run(VectorOperation{
+          .op = VectorOp::fneg, .rows = 100, .columns = 1, .result = dense(0, -1000), .sources = {dense(1, 0)}}),
+      sim::Trap);
+  EXPECT_THROW(run(MatrixOperation{{}, 0, {}, 0, area(1), 0, area(0), 1, 1, 1, 1, 0, 1, 1, 0}), sim::Trap);
+}
+
+}  // namespace
+}  // namespace ipusim::test

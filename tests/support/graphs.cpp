@@ -1,0 +1,83 @@
+#include "tests/support/graphs.hpp"
+
+#include "runtime/comparison.hpp"
+#include "spec/machine/keys.hpp"
+
+namespace ipusim::test {
+
+Machine machine_named(const std::string& name, const std::vector<std::string>& settings) {
+  return load_machine(name, settings);
+}
+
+std::shared_ptr<Device> device_for(const Machine& machine) {
+  static std::map<std::string, std::shared_ptr<Device>> devices;
+  std::shared_ptr<Device>& device = devices[to_yaml(machine)];
+  if (!device) device = Device::open(machine);
+  return device;
+}
+
+std::unique_ptr<Engine> engine_for(const Graph& graph, Machine machine) {
+  if (machine.chips == 0) machine.chips = graph.replicas();
+  return std::make_unique<Engine>(std::make_shared<Executable>(compile(graph, machine)), device_for(machine));
+}
+
+std::shared_ptr<const Executable> compile_formula(const Machine& machine, const HostTensors& inputs,
+                                                  const Formula& formula, const CompileOptions& options) {
+  Graph graph;
+  graph.program("main", [&] {
+    Tensors loaded;
+    for (const HostTensor& input : inputs)
+      loaded.push_back(graph.host_load(graph.stream({std::to_string(loaded.size()), input.type()})));
+    int count = 0;
+    for (const Tensor& output : formula(loaded))
+      graph.host_store(graph.stream({std::to_string(count++), output.type(), true}), output);
+  });
+  return std::make_shared<Executable>(compile(graph, machine, options));
+}
+
+NamedTensors numbered(const HostTensors& inputs) {
+  NamedTensors named;
+  for (const HostTensor& input : inputs) named.emplace(std::to_string(named.size()), input);
+  return named;
+}
+
+ModelSession::Result run_formula(const Machine& machine, const HostTensors& inputs, const Formula& formula) {
+  return ModelSession(compile_formula(machine, inputs, formula), device_for(machine)).run(numbered(inputs));
+}
+
+HostTensor Random::tensor(const TensorType& type, int64_t least, int64_t most) {
+  return tabulate(type, [&](const Shape&) { return static_cast<double>(between(least, most)); });
+}
+
+HostTensor Random::fractions(const Shape& shape) {
+  return tabulate({DataType::float32, shape},
+                  [&](const Shape&) { return static_cast<double>(between(-1'000'000, 1'000'000)) / 1e6; });
+}
+
+HostTensor tabulate(const TensorType& type, const std::function<double(const Shape&)>& element) {
+  std::vector<double> values(type.elements());
+  Shape index(type.shape.size(), 0);
+  for (double& value : values) {
+    value = element(index);
+    next_index(index, type.shape);
+  }
+  return HostTensor::from_reals(type, values);
+}
+
+double at(const HostTensor& tensor, const Shape& index) {
+  int64_t flat = 0;
+  const int64_t* extent = tensor.shape().data();
+  for (const int64_t *next = index.data(), *end = next + index.size(); next != end;) flat = flat * *extent++ + *next++;
+  return tensor.real(flat);
+}
+
+HostTensor floats(const Shape& shape, const std::vector<double>& values) {
+  return HostTensor::from_reals({DataType::float32, shape}, values);
+}
+
+testing::AssertionResult matches(const HostTensor& actual, const HostTensor& expected, double tolerance) {
+  const std::string mismatch = compare(actual, expected, {tolerance, tolerance}).mismatch;
+  return mismatch.empty() ? testing::AssertionSuccess() : testing::AssertionFailure() << mismatch;
+}
+
+}  // namespace ipusim::test

@@ -1,0 +1,107 @@
+#include "tests/support/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <fstream>
+#include <iterator>
+#include <thread>
+
+#include "spec/error.hpp"
+#include "tests/support/places.hpp"
+
+namespace ipusim::test {
+namespace {
+
+std::string fresh_name() {
+  static int count = 0;
+  return fmt::format("file{}", count++);
+}
+
+std::string build(const std::string& extension, const std::string& source) {
+  const std::string path = scratch_file(fresh_name() + extension, source);
+  const Finished built = Process({tile_compiler(), "--target=riscv32", "-march=rv32imf_zfh", "-mabi=ilp32f",
+                                  "-mno-relax", "-std=c++20", "-O2", "-ffreestanding", "-nostdlib", "-fuse-ld=lld",
+                                  "-fno-exceptions", "-I", source_folder(), path, "-o", path + ".elf"})
+                             .wait();
+  if (built.status != 0) throw Error("{}", built.err);
+  return path + ".elf";
+}
+
+}  // namespace
+
+Process::Process(Words command) : files_(scratch(fresh_name())) {
+  std::vector<char*> argv;
+  for (std::string& word : command) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (files_ + ".out").c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (files_ + ".err").c_str(), O_WRONLY | O_CREAT, 0600);
+  const int error = ::posix_spawn(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw Error("cannot start {}", command[0]);
+}
+
+Process::~Process() {
+  if (pid_ == 0) return;
+  ::kill(pid_, SIGKILL);
+  ::waitpid(pid_, nullptr, 0);
+}
+
+std::string Process::out() const { return content_of(files_ + ".out"); }
+
+Finished Process::wait() {
+  int status = 0;
+  ::waitpid(std::exchange(pid_, 0), &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), content_of(files_ + ".err")};
+}
+
+Finished ipusim(Words arguments) {
+  arguments.insert(arguments.begin(), ipusim_program());
+  return Process(std::move(arguments)).wait();
+}
+
+std::vector<pid_t> children_of(pid_t pid) {
+  std::vector<pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    std::string line;
+    std::getline(std::ifstream(entry.path() / "stat"), line);
+    // The parent follows the name, in brackets, and a letter for the state.
+    const size_t name_end = line.rfind(')');
+    if (name_end != std::string::npos && std::stoi(line.substr(name_end + 3)) == pid)
+      children.push_back(std::stoi(line));
+  }
+  return children;
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  for (int tries = 0; !condition(); ++tries) {
+    if (tries == 60'000) throw Error("waited in vain");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+std::string assemble(const std::string& source) { return build(".s", ".globl _start\n_start:\n" + source + "\n"); }
+
+std::string compile_for_tile(const std::string& source) {
+  return build(".cpp", R"cpp(
+#include "firmware/memory.cpp"
+#include "firmware/tile.hpp"
+#include "spec/isa/exchange.hpp"
+                             using namespace ipusim;
+                             void system_call(uint32_t number, uint32_t a, uint32_t b, uint32_t c) {
+                               asm volatile("mv a7, %0; mv a0, %1; mv a1, %2; mv a2, %3; ecall"
+                                            :
+                                            : "r"(number), "r"(a), "r"(b), "r"(c)
+                                            : "a0", "a1", "a2", "a7", "memory");
+                             }
+                             void print(const auto& value) { system_call(64, 1, tile::address_of(&value), sizeof(value)); }
+                             int run();
+                             extern "C" void _start() { system_call(93, run(), 0, 0); }
+                           )cpp" +
+                           source);
+}
+
+}  // namespace ipusim::test

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace ipusim::test {
+
+using Words = std::vector<std::string>;
+
+struct Finished {
+  /// The exit status, or minus the signal that ended it.
+  int status;
+  std::string out;
+  std::string err;
+};
+
+/// A child process whose output is kept. It is killed if it outlives this object.
+class Process {
+ public:
+  explicit Process(Words command);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] std::string out() const;
+  Finished wait();
+
+ private:
+  std::string files_;
+  pid_t pid_ = 0;
+};
+
+/// Runs `ipusim` with these arguments.
+Finished ipusim(Words arguments);
+std::vector<pid_t> children_of(pid_t pid);
+/// Throws if the condition does not come true within a minute.
+void wait_until(const std::function<bool()>& condition);
+
+/// Builds assembly, whose first line is the entry, and returns the ELF file's path.
+std::string assemble(const std::string& source);
+/// Builds C++ for a tile. It has firmware/tile.hpp, `print(value)` for the value's bytes, and must define `int run()`.
+std::string compile_for_tile(const std::string& source);
+
+}  // namespace ipusim::test
