@@ -29,7 +29,7 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-string
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
 
-foreach(layer spec firmware sim driver runtime compiler cosim tools examples)
+foreach(layer spec firmware sim driver runtime compiler cosim tools examples benchmarks)
   add_subdirectory(${layer})
 endforeach()
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "compiler/graph/feeds.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/tile/allocation.hpp"
@@ -33,6 +34,9 @@ Executable build(const Module& module, const Machine& machine, const CompileOpti
   Executable executable = emit(program, machine);
   executable.replicas = module.replicas;
   executable.streams = module.streams;
+  for (const DeclaredBuffer& buffer : module.remote_buffers) {
+    executable.remote_buffers.push_back({buffer.name, buffer.row.value_or(Graph::no_value()), buffer.repeats});
+  }
   return executable;
 }
 
@@ -44,6 +48,7 @@ Executable compile(const Graph& graph, const Machine& machine, const CompileOpti
     throw InputError("{} replicas need as many chips, and the machine '{}' has {}", module.replicas, machine.name,
                      machine.chips);
   }
+  if (!options.allow_independent_replicas) check_replicas_communicate(module);
   for (const Pass& pass : passes) {
     pass.run(module);
     if (pass.run != remove_dead_nodes) remove_dead_nodes(module);

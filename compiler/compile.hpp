@@ -11,6 +11,8 @@ struct CompileOptions {
   std::function<void(double)> progress;
   /// Given the graph after each pass, and then the tile program, as text.
   std::function<void(std::string_view stage, const std::string& listing)> observer;
+  /// Lets replicas that use feed queues do without any collective.
+  bool allow_independent_replicas = false;
 };
 
 /// The same graph and machine always give the same executable. Throws InputError if it does not fit in tile memory.

@@ -21,3 +21,6 @@ host:
   latency: 8.81 us              # published
   rate_in: 6 GB/s               # published
   rate_out: 6 GB/s              # assumed
+  chips_per_link: 1             # published: each chip has its own PCIe link
+link:
+  board_rate: 64 GB/s           # derived: two pairs of links

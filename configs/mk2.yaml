@@ -1,5 +1,6 @@
 # Colossus Mk2 (GC200). Every other machine starts from this one.
 # Figures are marked: published, derived (arithmetic on published figures) or assumed.
+topology: ladder
 chip:
   tiles: 1472                   # published
   clock: 1.325 GHz              # published
@@ -30,7 +31,23 @@ exchange:
 sync:
   base_cycles: 40               # assumed
   column_cycles: 4              # assumed
+  hop_latency: 60 ns            # assumed
 host:
   latency: 8.81 us              # assumed, as on Mk1
   rate_in: 3.3 GB/s             # published
   rate_out: 3.76 GB/s           # published
+  chips_per_link: 4             # published: a gateway serves four chips. That they share these rates is assumed.
+link:
+  board_rate: 32 GB/s           # derived
+  rail_rate: 32 GB/s            # derived
+  entry_latency: 240 ns         # assumed
+  board_latency: 200 ns         # assumed
+  rail_latency: 100 ns          # assumed
+  packet_bytes: 256             # assumed
+  header_bytes: 32              # assumed
+  packet_cycles: 12             # assumed
+streaming_memory:
+  size: 64 GiB                  # published as up to 256 GB for four chips
+  rate: 20 GB/s                 # assumed
+  latency: 1 us                 # assumed
+  burst_bytes: 64               # assumed

@@ -29,7 +29,8 @@ Status Driver::attach() {
   if (status == Status::ok) status = read(reg::id, identity.values);
   if (status != Status::ok) return status;
   if (identity[reg::id] != reg::id.reset || identity[reg::version] != reg::version.reset) return Status::wrong_device;
-  return reset();
+  status = write({{reg::control, reg::control_discard}});
+  return status == Status::ok ? reset() : status;
 }
 
 Status Driver::reset() {
@@ -156,6 +157,10 @@ Status Driver::set_streams(uint64_t table_address, uint32_t streams_per_chip) {
   return write({{reg::stream_table, table_address}, {reg::stream_count, streams_per_chip}});
 }
 
+Status Driver::set_remote_buffers(uint64_t table_address, uint32_t buffers) {
+  return write({{reg::remote_table, table_address}, {reg::remote_count, buffers}});
+}
+
 Status Driver::waiting_stream(int64_t& ring) {
   uint64_t value = 0;
   const Status status = read(reg::stream_waiting, value);
@@ -164,6 +169,10 @@ Status Driver::waiting_stream(int64_t& ring) {
 }
 
 Status Driver::ring_doorbell() { return write({{reg::stream_doorbell, 1}}); }
+
+Status Driver::drain() { return write({{reg::control, reg::control_drain}}); }
+
+Status Driver::give_up() { return write({{reg::control, reg::control_give_up}}); }
 
 Status Driver::write(std::initializer_list<Write> writes) {
   for (const Write& write : writes) {

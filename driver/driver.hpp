@@ -33,9 +33,9 @@ class Driver {
  public:
   explicit Driver(Bus& bus) : bus_(bus) {}
 
-  /// Checks what the device is, and resets it. Call this first.
+  /// Checks what the device is, resets it, and empties its streaming memory. Call this first.
   Status attach();
-  /// Stops the device, zeroes its memory and forgets all settings.
+  /// Stops the device, zeroes its tiles' memory and forgets all settings.
   Status reset();
   /// Stops the tiles and clears any fault. Memory and settings are kept.
   Status stop();
@@ -61,11 +61,16 @@ class Driver {
   Status exit_code(ChipId chip, TileId tile, uint8_t& code);
   Status pending_console(PendingConsole& console);
 
-  /// Takes effect at the next start or release.
+  /// These two take effect at the next start or release.
+  Status set_remote_buffers(uint64_t table_address, uint32_t buffers);
   Status set_streams(uint64_t table_address, uint32_t streams_per_chip);
   /// The index of the ring that the tiles wait for, or -1.
   Status waiting_stream(int64_t& ring);
   Status ring_doorbell();
+  /// Has the chips come to rest at their next inputs, all after the same item. The state then becomes `drained`.
+  Status drain();
+  /// In a drain, in place of the doorbell: the awaited input will not come.
+  Status give_up();
 
  private:
   struct Write {

@@ -41,7 +41,9 @@ void run_program(const uint32_t* command) {
       tile::skip(operand);
       ++command;
     } else if (kind == Command::system_exchange) {
-      tile::exchange<isa::Zone::system>(command + 1, operand - 1);
+      tile::write_csr<isa::Csr::sync_group>(command[1]);
+      tile::write_csr<isa::Csr::sync_group_high>(command[2]);
+      tile::exchange<isa::Zone::system>(command + 3, operand - 3);
       command += operand;
     } else {
       command = control_flow(command);

@@ -8,6 +8,7 @@ add_custom_command(
 add_library(ipusim_runtime
   ${schema}
   bare_program.cpp
+  c/ipusim.cpp
   comparison.cpp
   device.cpp
   device_process.cpp
@@ -18,9 +19,12 @@ add_library(ipusim_runtime
   executable_reader.cpp
   executable_writer.cpp
   fault_report.cpp
+  infeed_queue.cpp
   loader.cpp
   model_session.cpp
   npy_file.cpp
+  outfeed_queue.cpp
+  remote_buffers.cpp
   stream.cpp
   stream_pump.cpp
   tensor.cpp)

@@ -64,6 +64,12 @@ void Device::check(Status status) {
   }
 }
 
+void Device::claim_queue_name(const std::shared_ptr<const std::string>& name) {
+  std::erase_if(queue_names_, [](const auto& entry) { return entry.second.expired(); });
+  if (queue_names_.emplace(*name, name).first->second.lock() != name)
+    throw InputError("a queue named '{}' exists already on this device", *name);
+}
+
 void Device::refuse_reentry() const {
   if (holder_ == std::this_thread::get_id()) {
     throw InputError("the device is in the middle of a run, and cannot be used from that run's own callbacks");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -62,6 +63,10 @@ class Device {
   driver::Bus& bus() { return *bus_; }
   /// Throws the error that a status stands for, unless it is ok.
   void check(driver::Status status);
+  /// The sizes of the parts of streaming memory that engines have taken, by their starts.
+  std::map<uint64_t, uint64_t>& remote_regions() { return remote_regions_; }
+  /// Throws InputError if another live queue of this name has run here.
+  void claim_queue_name(const std::shared_ptr<const std::string>& name);
 
  private:
   std::unique_ptr<DeviceProcess> process_;
@@ -72,6 +77,8 @@ class Device {
   std::mutex mutex_;
   std::atomic<std::thread::id> holder_;
   Tenant* tenant_ = nullptr;
+  std::map<uint64_t, uint64_t> remote_regions_;
+  std::map<std::string, std::weak_ptr<const std::string>> queue_names_;
 };
 
 /// Zeroed memory that the device can reach. Make and destroy it under a lease.

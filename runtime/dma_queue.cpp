@@ -21,8 +21,12 @@ std::span<std::byte> DmaQueue::write(const Target& target, size_t bytes) {
   if (bytes == 0) return {};
   if (bytes > window_bytes) throw InputError("a DMA transfer of {} bytes is larger than the window", bytes);
   if (count_ == list_entries || used_ + bytes > preferred_bytes) flush();
-  const size_t offset = list_bytes + used_;
-  const DmaDescriptor descriptor{memory_.address() + offset,
+  append(target, bytes);
+  return memory_.bytes().subspan(list_bytes + std::exchange(used_, used_ + bytes), bytes);
+}
+
+void DmaQueue::append(const Target& target, uint64_t bytes) {
+  const DmaDescriptor descriptor{memory_.address() + list_bytes + used_,
                                  target.address,
                                  bytes,
                                  target.kind,
@@ -30,8 +34,11 @@ std::span<std::byte> DmaQueue::write(const Target& target, size_t bytes) {
                                  static_cast<uint16_t>(target.tile.value),
                                  static_cast<uint16_t>(target.tile_count)};
   std::memcpy(&memory_.bytes()[count_++ * sizeof(descriptor)], &descriptor, sizeof(descriptor));
-  used_ += bytes;
-  return memory_.bytes().subspan(offset, bytes);
+}
+
+void DmaQueue::discard(ChipId chip, uint64_t address, uint64_t bytes) {
+  if (count_ == list_entries) flush();
+  append({DmaKind::discard_remote, chip, {}, address}, bytes);
 }
 
 void DmaQueue::write(const Target& target, std::span<const std::byte> bytes) {

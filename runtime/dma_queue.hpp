@@ -13,7 +13,7 @@ namespace ipusim {
 class DmaQueue {
  public:
   /// The most that one transfer can move.
-  static constexpr size_t window_bytes = 16 << 20;
+  static constexpr size_t window_bytes = max_dma_bytes;
 
   struct Target {
     DmaKind kind;
@@ -32,6 +32,8 @@ class DmaQueue {
   /// `consume` gets the bytes during a later call.
   void read(const Target& target, size_t bytes, std::function<void(std::span<const std::byte>)> consume);
 
+  /// Makes a range of a chip's streaming memory unwritten.
+  void discard(ChipId chip, uint64_t address, uint64_t bytes);
   void flush();
 
  private:
@@ -39,6 +41,9 @@ class DmaQueue {
     std::span<const std::byte> bytes;
     std::function<void(std::span<const std::byte>)> consume;
   };
+
+  /// Its data, if it has any, is at `used_`.
+  void append(const Target& target, uint64_t bytes);
 
   Device& device_;
   DmaMemory memory_;

@@ -5,6 +5,7 @@
 #include "runtime/fault_report.hpp"
 #include "runtime/loader.hpp"
 #include "runtime/named.hpp"
+#include "runtime/remote_buffers.hpp"
 #include "runtime/run_watch.hpp"
 #include "runtime/stream_pump.hpp"
 
@@ -25,7 +26,9 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
   for (const StoredTensor& tensor : executable_->tensors) values_.emplace_back(executable_->replicas, tensor.initial);
   const Device::Lease lease(*device_);
   auto dma = std::make_unique<DmaQueue>(*device_);
-  pump_ = std::make_unique<StreamPump>(*device_, *executable_);
+  auto pump = std::make_unique<StreamPump>(*device_, *executable_);
+  remote_ = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_);
+  pump_ = std::move(pump);
   dma_ = std::move(dma);
 }
 
@@ -34,6 +37,7 @@ Engine::~Engine() {
   if (last_turn_.valid()) last_turn_.wait();
   Device::Lease lease(*device_);
   lease.move_out(this);
+  remote_.reset();
   pump_.reset();
   dma_.reset();
 }
@@ -63,6 +67,7 @@ void Engine::boot() {
   driver::Driver& driver = device_->driver();
   device_->check(driver.stop());
   device_->check(driver.set_streams(pump_->table_address(), executable_->streams.size()));
+  device_->check(driver.set_remote_buffers(remote_->table_address(), executable_->remote_buffers.size()));
   device_->check(driver.start(
       {executable_->replicas, static_cast<uint32_t>(executable_->tile_images.size()), executable_->entry}));
   for (uint64_t events = 0; poll(events) != DeviceState::at_host_sync;) {
@@ -126,6 +131,20 @@ void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<
   pump_->connect(index, replica, std::move(sink));
 }
 
+void Engine::use_queue_name(const std::shared_ptr<const std::string>& name) {
+  const Device::Lease lease(*device_);
+  std::erase_if(queue_names_, [&](const auto& other) { return other.expired() || other.lock() == name; });
+  queue_names_.push_back(name);
+}
+
+void Engine::claim_queue_names(const ProgramInfo& program) {
+  for (const auto& weak : queue_names_) {
+    const auto name = weak.lock();
+    const auto belongs = [&](uint32_t stream) { return executable_->streams[stream].queue == *name; };
+    if (name && std::ranges::any_of(program.streams, belongs)) device_->claim_queue_name(name);
+  }
+}
+
 Engine::Turn Engine::take_turn(std::string_view program) {
   const bool first = program.empty() && !executable_->programs.empty();
   Turn turn{first ? 0 : index_named(executable_->programs, program, "program"), std::make_shared<RunWatch>()};
@@ -154,6 +173,7 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
   RunWatch& watch = *mine.watch;
   Device::Lease lease(*device_);
   if (watch.token().stop_requested()) throw Cancelled("the run was cancelled before it began");
+  claim_queue_names(executable_->programs[mine.program]);
   make_resident(lease);
   pump_->begin_run(executable_->programs[mine.program], watch.token(),
                    [&watch](int64_t ring) { watch.waiting_for(ring); });
@@ -165,9 +185,13 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
     return counters;
   } catch (...) {
     booted_ = false;
-    // The first error is the one to report. A device that cannot be stopped is gone, and at rest.
-    (void)device_->driver().stop();
     watch.request_stop();
+    // The first error is the one to report. A device that cannot be stopped is gone, and at rest.
+    try {
+      drain(options.grace);
+    } catch (const Error&) {
+    }
+    (void)device_->driver().stop();
     try {
       pump_->end_run();
     } catch (const ApplicationError&) {
@@ -201,6 +225,21 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
   }
   device_->check(driver.counters(counters));
   return counters;
+}
+
+void Engine::drain(std::chrono::milliseconds grace) {
+  if (!pump_->has_inputs()) return;
+  driver::Driver& driver = device_->driver();
+  const auto deadline = std::chrono::steady_clock::now() + grace;
+  device_->check(driver.drain());
+  for (uint64_t events = 0; std::chrono::steady_clock::now() < deadline; device_->check(driver.wait(events))) {
+    auto state = DeviceState::running;
+    int64_t ring = -1;
+    device_->check(driver.state(state));
+    if (state != DeviceState::running) return;
+    device_->check(driver.waiting_stream(ring));
+    if (ring >= 0) device_->check(pump_->unblock_last(ring) ? driver.ring_doorbell() : driver.give_up());
+  }
 }
 
 void Engine::cancel() {
@@ -246,6 +285,30 @@ void Engine::write_tensor(std::string_view name, const HostTensor& value, std::o
     if (resident_) write_placed(*dma_, tensor, ChipId{target}, narrow);
   }
   dma_->flush();
+}
+
+HostTensor Engine::read_remote(std::string_view buffer, int64_t row, uint32_t replica) {
+  const size_t index = index_named(executable_->remote_buffers, buffer, "remote buffer");
+  check_replica(replica);
+  Device::Lease lease(*device_);
+  try {
+    return remote_->read(index, ChipId{replica}, row);
+  } catch (const ApplicationError&) {
+    // Clearing the fault stops the tiles, so whichever engine has them must start afresh.
+    device_->check(device_->driver().stop());
+    lease.move_in(nullptr);
+    throw;
+  }
+}
+
+void Engine::write_remote(std::string_view buffer, int64_t first_row, const HostTensor& rows,
+                          std::optional<uint32_t> replica) {
+  const size_t index = index_named(executable_->remote_buffers, buffer, "remote buffer");
+  check_replica(replica.value_or(0));
+  const Device::Lease lease(*device_);
+  for (uint32_t target = 0; target < executable_->replicas; ++target) {
+    if (replica.value_or(target) == target) remote_->write(index, ChipId{target}, first_row, rows);
+  }
 }
 
 }  // namespace ipusim

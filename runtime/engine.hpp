@@ -12,6 +12,7 @@
 namespace ipusim {
 
 class DmaQueue;
+class RemoteBuffers;
 class RunWatch;
 class StreamPump;
 
@@ -20,6 +21,8 @@ struct RunOptions {
   Cycles limit;
   /// The run fails, saying who waits for whom, if a source or sink blocks for longer. Zero is no limit.
   std::chrono::milliseconds stall_timeout{0};
+  /// When a run is cancelled or a stream fails, the tiles get this long to finish the items that they have read.
+  std::chrono::milliseconds grace{500};
   /// Called now and then during a long run.
   std::function<void(const RunCounters&)> progress;
 };
@@ -34,7 +37,7 @@ class Cancelled : public ApplicationError {
 ///
 /// Any thread may call it; calls that need the device wait for its present user, so not from a stream's callbacks.
 /// Engines may share a device. One that loses its place has its variables saved, and restored when it next runs.
-/// After an InputError or ApplicationError the engine can run again, with its variables as the failed run left them.
+/// After any error but an UnrecoverableError the engine can run again, with its variables as the failed run left them.
 class Engine : Device::Tenant {
  public:
   /// Throws InputError if the executable was compiled for another machine.
@@ -54,6 +57,9 @@ class Engine : Device::Tenant {
   void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSource> source);
   void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink);
 
+  /// For a feed queue that has connected its streams. While the name lives, no other queue on the device may have it.
+  void use_queue_name(const std::shared_ptr<const std::string>& name);
+
   /// Runs a program, by default the first. When it returns or throws, every stream item is accounted for.
   RunCounters run(std::string_view program = {}, const RunOptions& options = {});
 
@@ -70,6 +76,12 @@ class Engine : Device::Tenant {
   HostTensor read_tensor(std::string_view name, uint32_t replica = 0);
   void write_tensor(std::string_view name, const HostTensor& value, std::optional<uint32_t> replica = {});
 
+  /// Throws ApplicationError if the row was never written.
+  HostTensor read_remote(std::string_view buffer, int64_t row, uint32_t replica = 0);
+  /// `rows` is one row, or several along a leading axis. By default it reaches every replica.
+  void write_remote(std::string_view buffer, int64_t first_row, const HostTensor& rows,
+                    std::optional<uint32_t> replica = {});
+
  private:
   /// A run that has been asked for.
   struct Turn {
@@ -82,8 +94,11 @@ class Engine : Device::Tenant {
   Turn take_turn(std::string_view program);
   RunCounters run_turn(Turn turn, const RunOptions& options);
   RunCounters drive(size_t program, const RunOptions& options, RunWatch& watch);
+  /// Lets a run that is ending early reach its next inputs.
+  void drain(std::chrono::milliseconds grace);
   void make_resident(Device::Lease& lease);
   void boot();
+  void claim_queue_names(const ProgramInfo& program);
   /// Waits briefly for the device to change state.
   DeviceState poll(uint64_t& events);
   void evict() override;
@@ -95,6 +110,8 @@ class Engine : Device::Tenant {
   std::shared_ptr<Device> device_;
   std::unique_ptr<DmaQueue> dma_;
   std::unique_ptr<StreamPump> pump_;
+  std::unique_ptr<RemoteBuffers> remote_;
+  std::vector<std::weak_ptr<const std::string>> queue_names_;
   /// By tensor, then replica. Out of date for variables while the engine is resident.
   std::vector<std::vector<HostTensor>> values_;
   bool resident_ = false;

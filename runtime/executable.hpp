@@ -16,9 +16,29 @@ struct StreamInfo {
   bool broadcast = false;
   /// How many items may be on their way. With zero there is no prefetch, and the tiles wait for each item.
   uint32_t depth = 1;
+  /// The feed queue that it belongs to, if any. Then that starts its name.
+  std::string queue;
   static constexpr uint32_t max_depth = 4096;
 
   [[nodiscard]] TensorType device_type() const { return {narrowed(type.type), type.shape}; }
+};
+
+/// Rows in streaming memory. Each replica has its own.
+struct RemoteBufferInfo {
+  std::string name;
+  /// On the device.
+  TensorType row;
+  int64_t repeats = 1;
+
+  static constexpr int64_t max_row_bytes = (int64_t{1} << 31) - 1;
+  static constexpr int64_t max_repeats = (int64_t{1} << 31) - 1;
+};
+
+/// A word of a tile's image that differs between replicas: loading adds the replica's value of a table to it.
+struct ImagePatch {
+  TileId tile;
+  uint32_t word;
+  uint32_t table;
 };
 
 /// Where a tensor lies: each piece is a box of it, stored densely.
@@ -67,9 +87,14 @@ struct Executable {
   /// Commands and descriptors, for the first tiles of a chip. The other tiles stay idle.
   std::vector<Blob> tile_images;
   TileAddress image_address;
+  /// In order of tile.
+  std::vector<ImagePatch> patches;
+  /// By table, then replica.
+  std::vector<uint32_t> patch_values;
 
   std::vector<StoredTensor> tensors;
   std::vector<StreamInfo> streams;
+  std::vector<RemoteBufferInfo> remote_buffers;
   std::vector<ProgramInfo> programs;
   /// Names of the operations that can abort. Label 0 is unused.
   std::vector<std::string> labels;

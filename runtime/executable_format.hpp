@@ -20,8 +20,12 @@ struct Preamble {
   uint32_t header_bytes;
   uint64_t section_bytes;
   uint64_t header_checksum;
+  /// Of the fields above, so that a changed length is not taken for a cut file.
+  uint64_t own_checksum;
 };
 
 inline uint64_t checksum(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+inline uint64_t checksum(const Preamble& preamble) { return XXH3_64bits(&preamble, offsetof(Preamble, own_checksum)); }
 
 }  // namespace ipusim::format

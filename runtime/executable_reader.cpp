@@ -45,6 +45,9 @@ class Reader {
     for (const format::Tensor* tensor : *header.tensors()) add(*tensor);
     for (const format::Stream* stream : *header.streams()) add(*stream);
     for (const format::Program* program : *header.programs()) add(*program);
+    for (const format::RemoteBuffer* buffer : *header.remote_buffers()) add(*buffer);
+    result_.patch_values.assign(header.patch_values()->begin(), header.patch_values()->end());
+    for (const format::Patch* patch : *header.patches()) add(*patch);
     return std::move(result_);
   }
 
@@ -103,10 +106,27 @@ class Reader {
   }
 
   void add(const format::Stream& source) {
-    result_.streams.push_back(
-        {source.name()->str(), type_of(source), source.to_host(), source.broadcast(), source.depth()});
+    result_.streams.push_back({source.name()->str(), type_of(source), source.to_host(), source.broadcast(),
+                               source.depth(), source.queue()->str()});
+    require(result_.streams.back().name.starts_with(source.queue()->str()), "a stream's queue");
     require(source.depth() <= StreamInfo::max_depth && result_.streams.back().device_type().bytes() < int64_t{1} << 32,
             "a stream's size");
+  }
+
+  void add(const format::RemoteBuffer& source) {
+    result_.remote_buffers.push_back({source.name()->str(), type_of(source), source.repeats()});
+    require(source.repeats() >= 1 && source.repeats() <= RemoteBufferInfo::max_repeats &&
+                result_.remote_buffers.back().row.bytes() <= RemoteBufferInfo::max_row_bytes,
+            "a remote buffer's size");
+  }
+
+  void add(const format::Patch& source) {
+    require(source.tile() < result_.tile_images.size() &&
+                source.word() < result_.tile_images[source.tile()].size() / 4 &&
+                source.values() < result_.patch_values.size() / result_.replicas &&
+                (result_.patches.empty() || result_.patches.back().tile.value <= source.tile()),
+            "a patch");
+    result_.patches.push_back({TileId{source.tile()}, source.word(), source.values()});
   }
 
   void add(const format::Program& source) {
@@ -130,13 +150,14 @@ Executable parse(const Blob& file) {
     throw InputError("it has format version {}, newer than this ipusim's {}; upgrade, or compile the model again",
                      preamble.version, format::version);
   }
+  if (format::checksum(preamble) != preamble.own_checksum)
+    throw InputError("it has been altered or damaged: the checksum of its start is wrong");
   const size_t sections_start = sizeof(preamble) + preamble.header_bytes;
   if (sections_start > file.size() || preamble.section_bytes > file.size() - sections_start) {
     throw InputError("it is truncated: {} bytes of {}", file.size(), sections_start + preamble.section_bytes);
   }
   const auto header = file.bytes().subspan(sizeof(preamble), preamble.header_bytes);
-  if (preamble.version == 0 || format::checksum(header) != preamble.header_checksum ||
-      sections_start + preamble.section_bytes != file.size()) {
+  if (format::checksum(header) != preamble.header_checksum || sections_start + preamble.section_bytes != file.size()) {
     throw InputError("it has been altered or damaged: its length or the checksum of its header is wrong");
   }
   require(header.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "the header's size");

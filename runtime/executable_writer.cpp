@@ -11,8 +11,9 @@ class Writer {
   void write(const Executable& executable, const std::filesystem::path& path) {
     builder_.Finish(header(executable));
     const auto header_bytes = std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
-    const format::Preamble preamble{format::magic, format::version, builder_.GetSize(), section_bytes_,
-                                    format::checksum(header_bytes)};
+    format::Preamble preamble{format::magic, format::version, builder_.GetSize(), section_bytes_,
+                              format::checksum(header_bytes)};
+    preamble.own_checksum = format::checksum(preamble);
     sections_.insert(sections_.begin(), {std::as_bytes(std::span(&preamble, 1)), header_bytes});
     write_file(path, sections_);
   }
@@ -71,7 +72,12 @@ class Writer {
   auto add(const StreamInfo& stream) {
     return table(format::CreateStream,
                  std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type), add(stream.type.shape),
-                            stream.to_host, stream.broadcast, stream.depth});
+                            stream.to_host, stream.broadcast, stream.depth, add(stream.queue)});
+  }
+
+  auto add(const RemoteBufferInfo& buffer) {
+    return table(format::CreateRemoteBuffer, std::tuple{add(buffer.name), static_cast<uint8_t>(buffer.row.type),
+                                                        add(buffer.row.shape), buffer.repeats});
   }
 
   auto add(const ProgramInfo& program) {
@@ -81,12 +87,16 @@ class Writer {
   flatbuffers::Offset<format::Header> header(const Executable& source) {
     const format::Section code = section(source.code);
     const auto images = each(source.tile_images, [&](const Blob& image) { return section(image); });
+    const auto patches = each(source.patches, [](const ImagePatch& patch) {
+      return format::Patch(patch.tile.value, patch.word, patch.table);
+    });
     return table(format::CreateHeader,
                  std::tuple{add(source.machine.name), add(to_yaml(source.machine)), source.replicas, &code,
                             source.code_address.value, source.entry.value, tables(source.symbols),
                             builder_.CreateVectorOfStructs(images), source.image_address.value, tables(source.tensors),
                             tables(source.streams), tables(source.programs), tables(source.labels), source.tiles_used,
-                            source.max_tile_bytes});
+                            source.max_tile_bytes, tables(source.remote_buffers),
+                            builder_.CreateVectorOfStructs(patches), builder_.CreateVector(source.patch_values)});
   }
 
   flatbuffers::FlatBufferBuilder builder_;

@@ -1,6 +1,9 @@
 #include "runtime/fault_report.hpp"
 
 #include <cxxabi.h>
+#include <fmt/ranges.h>
+
+#include <bit>
 
 #include "spec/error.hpp"
 #include "spec/isa/extension.hpp"
@@ -15,7 +18,10 @@ std::string function_at(TileAddress pc, std::span<const Symbol> symbols) {
     if (!symbol.name.starts_with("_Z")) return " in " + symbol.name;
     const std::unique_ptr<char, void (*)(void*)> plain(
         ::abi::__cxa_demangle(symbol.name.c_str(), nullptr, nullptr, nullptr), std::free);
-    return " in " + (plain ? plain.get() : symbol.name);
+    // The name alone: the parameters and the scopes before it only bury the cause.
+    const std::string_view whole = plain ? plain.get() : symbol.name.c_str();
+    const std::string_view scoped = whole.substr(0, whole.rfind('('));
+    return fmt::format(" in {}", scoped.substr(scoped.rfind(':') + 1));
   }
   return "";
 }
@@ -33,6 +39,26 @@ std::string describe_abort(const Fault& fault, const Executable* executable) {
     }
   }
   return fmt::format("aborted with reason {} and value {}", fault.detail, fault.value);
+}
+
+std::string describe_deadlock(const Fault& fault) {
+  std::vector<int> chips;
+  for (uint64_t bits = fault.detail; bits != 0; bits &= bits - 1) chips.push_back(std::countr_zero(bits));
+  const std::string where =
+      chips.empty() ? "" : fmt::format(" of chip{} {}", chips.size() > 1 ? "s" : "", fmt::join(chips, ", "));
+  return fmt::format("a sync cannot complete: {} tile{}{} wait{} for this tile, which has ended or is at another sync",
+                     fault.value, fault.value == 1 ? "" : "s", where, fault.value == 1 ? "s" : "");
+}
+
+std::string describe_row(const Fault& fault, const Executable* executable) {
+  const bool named = executable != nullptr && fault.detail < executable->remote_buffers.size();
+  const std::string buffer =
+      named ? fmt::format("'{}'", executable->remote_buffers[fault.detail].name) : std::to_string(fault.detail);
+  const auto row = static_cast<int64_t>(fault.value);
+  if (fault.cause == FaultCause::unwritten_row)
+    return fmt::format("row {} of remote buffer {} is read before it was written", row, buffer);
+  return fmt::format("remote buffer {} has no row {}{}", buffer, row,
+                     named ? fmt::format(": it has {} rows", executable->remote_buffers[fault.detail].repeats) : "");
 }
 
 std::string describe_cause(const Fault& fault, const Machine& machine, const Executable* executable) {
@@ -58,10 +84,15 @@ std::string describe_cause(const Fault& fault, const Machine& machine, const Exe
     case FaultCause::exchange_deadlock:
       return fmt::format("the exchange cannot complete: it waits for tile {}, and the lists disagree on the order",
                          value);
-    case FaultCause::sync_deadlock:
+    case FaultCause::sync_deadlock: return describe_deadlock(fault);
+    case FaultCause::bad_sync_group:
+      return fmt::format("the sync group {:#x} leaves out this chip, or has one that is not active", value);
+    case FaultCause::bad_link_message:
       return fmt::format(
-          "a sync cannot complete: {} wait{} for this tile, which has exited or is at another kind of sync",
-          value == 1 ? "1 tile" : fmt::format("{} tiles", value), value == 1 ? "s" : "");
+          "its message {} to or from tile {}:{} is outside the sync group, repeated, or has no match of that size",
+          fault.detail, value >> 16, value & 0xffff);
+    case FaultCause::bad_row:
+    case FaultCause::unwritten_row: return describe_row(fault, executable);
     case FaultCause::bad_stream: return fmt::format("stream {} does not exist, or has no byte {}", value, fault.detail);
     default: return fmt::format("unknown fault {}", static_cast<int>(fault.cause));
   }

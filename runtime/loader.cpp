@@ -1,13 +1,25 @@
 #include "runtime/loader.hpp"
 
+#include <algorithm>
+#include <cstring>
+
 namespace ipusim {
 
 void load_images(DmaQueue& dma, const Executable& executable, ChipId chip) {
   const auto tiles = static_cast<uint32_t>(executable.tile_images.size());
   dma.write({DmaKind::to_tiles, chip, {}, executable.code_address.value, tiles}, executable.code.bytes());
-  for (uint32_t tile = 0; tile < tiles; ++tile) {
-    dma.write({DmaKind::to_tiles, chip, TileId{tile}, executable.image_address.value},
-              executable.tile_images[tile].bytes());
+  auto patch = executable.patches.begin();
+  for (TileId tile; tile.value < tiles; ++tile.value) {
+    const std::span<const std::byte> original = executable.tile_images[tile.value].bytes();
+    const std::span<std::byte> image =
+        dma.write({DmaKind::to_tiles, chip, tile, executable.image_address.value}, original.size());
+    std::ranges::copy(original, image.begin());
+    for (; patch != executable.patches.end() && patch->tile == tile; ++patch) {
+      uint32_t word = 0;
+      std::memcpy(&word, &image[patch->word * sizeof(word)], sizeof(word));
+      word += executable.patch_values[size_t{patch->table} * executable.replicas + chip.value];
+      std::memcpy(&image[patch->word * sizeof(word)], &word, sizeof(word));
+    }
   }
 }
 

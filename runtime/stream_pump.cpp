@@ -67,12 +67,14 @@ std::string StreamPump::describe(int64_t ring) const {
 }
 
 template <typename Call>
-auto StreamPump::guarded(const Channel& channel, Call call) {
+auto StreamPump::guarded(Channel& channel, Call call) {
   try {
     return call();
   } catch (const std::exception& error) {
+    channel.failed = true;
     std::throw_with_nested(ApplicationError("{}: {}", describe(channel.index), error.what()));
   } catch (...) {
+    channel.failed = true;
     std::throw_with_nested(ApplicationError("{}: its callback threw an exception", describe(channel.index)));
   }
 }
@@ -85,6 +87,7 @@ void StreamPump::begin_run(const ProgramInfo& program, std::stop_token stop, Wai
     for (const uint32_t stream : program.streams) {
       Channel& channel = channels_[replica * executable_.streams.size() + stream];
       if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));
+      channel.failed = false;
       active_.push_back(&channel);
     }
   }
@@ -138,29 +141,50 @@ bool StreamPump::unblock(int64_t ring) {
   if (fetched) {
     channel.advance();
   } else if (!stop_.stop_requested()) {
+    channel.failed = true;
     throw ApplicationError("{} has ended, and the program reads past its end", describe(ring));
   }
   return fetched;
 }
 
-void StreamPump::end_run() {
-  std::exception_ptr first_error;
-  const auto attempt = [&](auto action) {
-    try {
-      action();
-    } catch (const ApplicationError&) {
-      if (!first_error) first_error = std::current_exception();
-    }
-  };
+bool StreamPump::has_inputs() const {
+  return std::ranges::any_of(active_, [](const Channel* channel) { return !channel->info->to_host; });
+}
+
+void StreamPump::attempt(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const ApplicationError&) {
+    if (!first_error_) first_error_ = std::current_exception();
+  }
+}
+
+void StreamPump::collect_all() {
   for (Channel* channel : active_) {
     while (channel->completed < channel->device_count()) attempt([&] { collect(*channel); });
   }
+}
+
+bool StreamPump::unblock_last(int64_t ring) {
+  collect_all();
+  Channel& channel = channels_.at(ring);
+  const auto served = [&] { return channel.info->to_host || channel.ring->host_count > channel.completed; };
+  attempt([&] {
+    if (!served() && !channel.failed &&
+        guarded(channel, [&] { return channel.source->fetch(channel.next_slot(), stop_); }))
+      channel.advance();
+  });
+  return served();
+}
+
+void StreamPump::end_run() {
+  collect_all();
   for (Channel* channel : active_) {
     if (std::exchange(channel->ring->host_count, channel->completed) == channel->completed) continue;
     attempt([&] { guarded(*channel, [&] { channel->source->invalidate(); }); });
   }
   active_.clear();
-  if (first_error) std::rethrow_exception(first_error);
+  if (first_error_) std::rethrow_exception(std::exchange(first_error_, nullptr));
 }
 
 }  // namespace ipusim

@@ -30,6 +30,11 @@ class StreamPump {
   /// Gets the device the item that it waits for on a ring, however long that takes. False if stopped first.
   bool unblock(int64_t ring);
 
+  /// In a drain: serves the ring that the device waits for, if its source has an item to give at once. It asks for
+  /// nothing ahead, and keeps any error for `end_run`.
+  bool unblock_last(int64_t ring);
+  /// Whether the run has any input streams.
+  [[nodiscard]] bool has_inputs() const;
   /// With the device at rest: settles every ring, even if callbacks throw, and then throws the first of those errors.
   void end_run();
 
@@ -45,6 +50,8 @@ class StreamPump {
     std::shared_ptr<StreamSource> source;
     std::shared_ptr<StreamSink> sink;
     uint64_t completed = 0;
+    /// Its source or sink has thrown or ended in this run.
+    bool failed = false;
 
     [[nodiscard]] uint64_t device_count() const;
     [[nodiscard]] std::span<std::byte> next_slot() const;
@@ -53,7 +60,10 @@ class StreamPump {
 
   /// Runs a user's code, and gives its exceptions a place.
   template <typename Call>
-  auto guarded(const Channel& channel, Call call);
+  auto guarded(Channel& channel, Call call);
+  /// Collects from every ring, even if callbacks throw.
+  void collect_all();
+  void attempt(const std::function<void()>& action);
   bool collect(Channel& channel);
   bool prefetch(Channel& channel);
 
@@ -63,6 +73,7 @@ class StreamPump {
   std::vector<Channel*> active_;
   std::stop_token stop_;
   WaitObserver observer_;
+  std::exception_ptr first_error_;
 };
 
 }  // namespace ipusim

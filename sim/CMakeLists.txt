@@ -1,4 +1,4 @@
-# The core, its units and the exchange's timing rules: plain C++.
+# The core, its units, and the timing rules of exchange and links: plain C++.
 add_library(ipusim_core
   chip/exchange_schedule.cpp
   core/code_cache.cpp
@@ -7,6 +7,7 @@ add_library(ipusim_core
   core/instruction.cpp
   core/interpreter.cpp
   core/tile_core.cpp
+  links/packet_router.cpp
   units/conversion.cpp
   units/matrix_kernels.cpp
   units/matrix_unit.cpp
@@ -20,6 +21,7 @@ add_library(ipusim_model
   chip/chip.cpp
   chip/exchange_fabric.cpp
   chip/exchange_port.cpp
+  chip/external_transfers.cpp
   chip/sync_controller.cpp
   chip/tile.cpp
   host_link/config_space.cpp
@@ -27,7 +29,9 @@ add_library(ipusim_model
   host_link/host_link.cpp
   host_link/register_bank.cpp
   host_link/stream_engine.cpp
+  host_link/streaming_memory.cpp
   ipu.cpp
+  links/link_network.cpp
   sequencer.cpp)
 target_link_libraries(ipusim_model PUBLIC ipusim_core PkgConfig::systemc Boost::headers PRIVATE TBB::tbb PkgConfig::xxhash)
 

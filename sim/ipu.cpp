@@ -24,15 +24,21 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
     : sc_module(name),
       machine_(with_chips(std::move(machine))),
       chips_(make_chips(machine_, code_, binder)),
-      sequencer_("sequencer", machine_, chips_),
+      links_("links", machine_),
+      sequencer_("sequencer", machine_, chips_, links_),
       host_link_("host_link", machine_, sequencer_, chips_) {
   target.bind(host_link_.target);
   host_link_.host_memory.socket.bind(dma);
   host_link_.interrupt.bind(interrupt);
   for (const auto& chip : chips_) {
     host_link_.dma.chips.bind(chip->fabric.dma);
-    chip->fabric.stream_data.bind(host_link_.streams.data);
-    chip->fabric.stream_control.bind(host_link_.streams);
+    ExternalTransfers& external = chip->fabric.external;
+    external.stream_data.bind(host_link_.streams.data);
+    external.streams.bind(host_link_.streams);
+    external.link_data.bind(links_.data);
+    external.links.bind(links_);
+    external.remote_data.bind(host_link_.streaming_memory.data);
+    external.remote.bind(host_link_.streaming_memory);
   }
 }
 

@@ -24,6 +24,7 @@ class Ipu : public sc_core::sc_module {
   Machine machine_;
   CodeCache code_;
   std::vector<std::unique_ptr<Chip>> chips_;
+  LinkNetwork links_;
   Sequencer sequencer_;
   HostLink host_link_;
 };

@@ -1,14 +1,15 @@
 #include "sim/sequencer.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "sim/clock.hpp"
 
 namespace ipusim::sim {
 
 Sequencer::Sequencer(const sc_core::sc_module_name& name, const Machine& machine,
-                     std::span<const std::unique_ptr<Chip>> chips)
-    : sc_module(name), machine_(machine), chips_(chips) {
+                     std::span<const std::unique_ptr<Chip>> chips, LinkNetwork& links)
+    : sc_module(name), machine_(machine), chips_(chips), links_(links) {
   // A method and not a thread: TBB misjudges the depth of a coroutine's stack.
   SC_METHOD(step);
   sensitive << wake_;
@@ -18,7 +19,8 @@ Sequencer::Sequencer(const sc_core::sc_module_name& name, const Machine& machine
 void Sequencer::start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings) {
   active_ = chips_.first(chips);
   for (const auto& chip : active_) chip->start(tiles, entry);
-  joined_ = host_releases_ = 0;
+  links_.reset();
+  joined_ = unposted_ = host_releases_ = 0;
   begin_run({}, settings);
 }
 
@@ -71,7 +73,7 @@ void Sequencer::step() {
   if (state_ != DeviceState::running) return;
   try {
     if (Chip* chip = earliest_ready(); chip == nullptr) {
-      join_chips();
+      join_host();
     } else if (!advance(*chip)) {
       waiting_for_host_ = true;
       return;
@@ -88,53 +90,96 @@ void Sequencer::step() {
 bool Sequencer::advance(Chip& chip) {
   if (chip.phase() == Chip::Phase::at_sync) {
     if (chip.now() > deadline_) throw Trap(chip.witness().locate({FaultCause::cycle_limit}));
-    if (!chip.release()) return false;
-    joined_ &= ~(uint64_t{1} << chip.id().value);
+    if ((unposted_ & bit_of(chip)) != 0) carry_link_traffic(chip.now());
+    if (!chip.release(chip.zone() == isa::Zone::system ? group_of(chip) : 0))
+      return (hooks.resting() & bit_of(chip)) != 0;
+    joined_ &= ~bit_of(chip);
   }
   chip.compute(deadline_);
+  if (held(chip) && chip.zone() == isa::Zone::system) join_group(chip);
   if (chip.phase() != Chip::Phase::console_full) return true;
   hooks.interrupt(reg::interrupts_console);
   return false;
 }
 
+bool Sequencer::held(const Chip& chip) const {
+  return chip.phase() == Chip::Phase::at_sync && chip.zone() != isa::Zone::chip && (joined_ & bit_of(chip)) == 0;
+}
+
+uint64_t Sequencer::group_of(const Chip& chip) const {
+  const uint64_t all = ~uint64_t{0} >> (max_chips - active_.size());
+  const uint64_t group = chip.zone() == isa::Zone::system && chip.group() != 0 ? chip.group() : all;
+  if ((group & bit_of(chip)) == 0 || (group & ~all) != 0)
+    throw Trap(chip.witness().locate({FaultCause::bad_sync_group, group}));
+  return group;
+}
+
+uint64_t Sequencer::waiting_with(const Chip& chip) const {
+  uint64_t waiting = 0;
+  for (const auto& other : active_) {
+    if (held(*other) && other->zone() == chip.zone() && group_of(*other) == group_of(chip)) waiting |= bit_of(*other);
+  }
+  return waiting;
+}
+
 Chip* Sequencer::earliest_ready() const {
+  const uint64_t resting = hooks.resting();
   Chip* earliest = nullptr;
   for (const auto& chip : active_) {
-    const bool held = chip->phase() == Chip::Phase::at_sync && chip->zone() != isa::Zone::chip &&
-                      (joined_ >> chip->id().value & 1) == 0;
-    if (held || chip->phase() == Chip::Phase::halted) continue;
+    if (held(*chip) || chip->phase() == Chip::Phase::halted || (resting & bit_of(*chip)) != 0) continue;
     if (earliest == nullptr || chip->now() < earliest->now()) earliest = chip.get();
   }
   return earliest;
 }
 
-const Chip& Sequencer::latest() const {
-  return **std::ranges::max_element(active_, {}, [](const auto& chip) { return chip->now(); });
+const Chip& Sequencer::latest(uint64_t group) const {
+  return **std::ranges::max_element(
+      active_, {}, [&](const auto& chip) { return std::pair((group & bit_of(*chip)) != 0, chip->now()); });
 }
 
-/// No chip can go on alone: each has halted or is at a sync with others.
-void Sequencer::join_chips() {
-  const auto halted = [](const auto& chip) { return chip->phase() == Chip::Phase::halted; };
-  const auto first_waiting = std::ranges::find_if_not(active_, halted);
-  if (first_waiting == active_.end()) return enter(DeviceState::halted);
-  const isa::Zone zone = (*first_waiting)->zone();
-  const auto absent = [&](const auto& chip) { return halted(chip) || chip->zone() != zone; };
-  if (const auto chip = std::ranges::find_if(active_, absent); chip != active_.end()) {
-    const uint64_t waiting = active_.size() - std::ranges::count_if(active_, absent);
-    throw Trap((*chip)->witness().locate({FaultCause::sync_deadlock, waiting * (*chip)->active_tiles()}));
+void Sequencer::join(uint64_t group, Cycles time, Cycles RunCounters::*cause) {
+  RunCounters path = latest(group).counters();
+  path.*cause += time - latest(group).now();
+  if (time > deadline_) throw Trap(latest(group).witness().locate({FaultCause::cycle_limit}));
+  for (const auto& chip : active_) {
+    if ((group & bit_of(*chip)) != 0) chip->delay_release(time, path);
   }
+  joined_ |= group;
+}
 
-  Cycles time = latest().now();
-  RunCounters path = latest().counters();
-  if (zone == isa::Zone::host) {
-    const Cycles drained = std::max(time, hooks.output_drained());
-    path.host += drained - time;
-    time = drained;
+void Sequencer::join_group(const Chip& chip) {
+  const uint64_t group = group_of(chip);
+  if (waiting_with(chip) != group) return;
+  join(group, latest(group).now() + links_.sync_latency(group), &RunCounters::sync);
+  unposted_ |= group;
+}
+
+/// Groups that are released in the same cycle compete for the links packet by packet. A later one waits for what
+/// earlier ones have booked.
+void Sequencer::carry_link_traffic(Cycles release) {
+  for (const auto& chip : active_) {
+    if ((unposted_ & bit_of(*chip)) == 0 || chip->now() != release) continue;
+    chip->post_link_messages(group_of(*chip));
+    unposted_ &= ~bit_of(*chip);
   }
-  if (time > deadline_) throw Trap(latest().witness().locate({FaultCause::cycle_limit}));
-  for (const auto& chip : active_) chip->delay_release(time, path);
-  joined_ = ~uint64_t{0};
-  if (zone != isa::Zone::host) return;
+  links_.carry();
+}
+
+/// No chip can go on: each has halted, rests, or is at a sync that its group has not reached, or at a host sync.
+void Sequencer::join_host() {
+  if (hooks.resting() != 0) return enter(DeviceState::drained);
+  const Chip* waiter = nullptr;
+  for (const auto& chip : active_) {
+    if (held(*chip) && (waiter == nullptr || chip->zone() < waiter->zone())) waiter = chip.get();
+  }
+  if (waiter == nullptr) return enter(DeviceState::halted);
+
+  const uint64_t waiting = waiting_with(*waiter);
+  if (const uint64_t absent = group_of(*waiter) & ~waiting; absent != 0) {
+    const uint64_t tiles = uint64_t{waiter->active_tiles()} * std::popcount(waiting);
+    throw Trap(active_[std::countr_zero(absent)]->witness().locate({FaultCause::sync_deadlock, tiles, waiting}));
+  }
+  join(waiting, std::max(latest().now(), hooks.output_delivered()), &RunCounters::host);
   if (host_releases_ == 0) return enter(DeviceState::at_host_sync);
   --host_releases_;
 }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "sim/chip/chip.hpp"
+#include "sim/links/link_network.hpp"
 
 namespace ipusim::sim {
 
@@ -19,7 +20,9 @@ class Sequencer : public sc_core::sc_module {
     /// A run begins at this time.
     std::function<void(Cycles)> run_begins;
     /// When the link will have delivered all output.
-    std::function<Cycles()> output_drained;
+    std::function<Cycles()> output_delivered;
+    /// The chips, as bits, that a drain has brought to rest.
+    std::function<uint64_t()> resting;
   } hooks;
 
   struct RunSettings {
@@ -28,7 +31,8 @@ class Sequencer : public sc_core::sc_module {
     Cycles limit;
   };
 
-  Sequencer(const sc_core::sc_module_name& name, const Machine& machine, std::span<const std::unique_ptr<Chip>> chips);
+  Sequencer(const sc_core::sc_module_name& name, const Machine& machine, std::span<const std::unique_ptr<Chip>> chips,
+            LinkNetwork& links);
 
   /// When idle.
   void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings);
@@ -53,18 +57,32 @@ class Sequencer : public sc_core::sc_module {
   /// False if the chip waits for the host.
   bool advance(Chip& chip);
   [[nodiscard]] Chip* earliest_ready() const;
-  [[nodiscard]] const Chip& latest() const;
-  void join_chips();
+  // Sets of chips are bits.
+  static uint64_t bit_of(const Chip& chip) { return uint64_t{1} << chip.id().value; }
+  [[nodiscard]] const Chip& latest(uint64_t group = ~uint64_t{0}) const;
+  /// Whether it is at a sync that other chips, or the host, have yet to reach.
+  [[nodiscard]] bool held(const Chip& chip) const;
+  /// The chips that its present sync needs. Throws Trap.
+  [[nodiscard]] uint64_t group_of(const Chip& chip) const;
+  /// Those of them that are there.
+  [[nodiscard]] uint64_t waiting_with(const Chip& chip) const;
+  /// Has a group go on at `time`. The wait after its last chip counts towards `cause`.
+  void join(uint64_t group, Cycles time, Cycles RunCounters::*cause);
+  void join_group(const Chip& chip);
+  void join_host();
+  void carry_link_traffic(Cycles release);
   void enter(DeviceState state);
 
   const Machine& machine_;
   std::span<const std::unique_ptr<Chip>> chips_;
   std::span<const std::unique_ptr<Chip>> active_;
+  LinkNetwork& links_;
   sc_core::sc_event wake_;
   DeviceState state_ = DeviceState::idle;
   Fault fault_;
-  /// Chips, as bits, whose present sync all chips have reached.
+  /// Chips whose present sync their whole group has reached, and those of them whose link messages are still to go.
   uint64_t joined_ = 0;
+  uint64_t unposted_ = 0;
   uint64_t host_releases_ = 0;
   Cycles now_;
   Cycles limit_;

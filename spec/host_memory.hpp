@@ -10,7 +10,14 @@ enum class DmaKind : uint16_t {
   to_tiles,  ///< The same bytes go to each of `tile_count` tiles.
   from_tile,
   from_console,  ///< Takes the oldest `bytes` of the tile's console.
+  to_remote,     ///< These three reach the chip's streaming memory, and ignore the tiles.
+  from_remote,
+  discard_remote,  ///< Makes the range unwritten. It must be a multiple of `remote_alignment`, as must its start.
 };
+
+constexpr int64_t remote_alignment = 4096;
+/// The most that one descriptor moves.
+constexpr uint64_t max_dma_bytes = 16 << 20;
 
 /// One entry of the list that DMA_LIST points to.
 struct DmaDescriptor {
@@ -40,6 +47,13 @@ struct alignas(64) StreamRing {
   uint32_t buffering;
   uint64_t host_count;
   uint64_t device_count;
+};
+
+/// One entry of the table that REMOTE_TABLE points to: where a remote buffer is in each chip's streaming memory.
+struct RemoteExtent {
+  uint64_t address;
+  uint32_t row_bytes;
+  uint32_t rows;
 };
 
 }  // namespace ipusim

@@ -25,7 +25,7 @@ enum class Command : uint32_t {
   run,              ///< operand: words in the command. Then a vertex's entry, its worker count, and its state.
   exchange,         ///< operand: words in the command. Then descriptors.
   skip,             ///< operand: syncs to sit out.
-  system_exchange,  ///< As exchange, with all chips.
+  system_exchange,  ///< As exchange, with the chips of a sync group, whose two words come before the descriptors.
   set,              ///< Then an address, and the word to store there.
   count_down,       ///< Then an address and a target. Jumps unless the int32 there is positive; else decrements it.
   jump_unless,      ///< Then an address and a target. Jumps if the byte there is zero.

@@ -39,3 +39,11 @@ function(ipusim_example_test target expected)
 endfunction()
 
 ipusim_example_test(digits "accuracy +(9[5-9]|100)%.*simulated time.*exchange" ${PROJECT_SOURCE_DIR}/examples/digits)
+ipusim_example_test(feeds "^totals: 1 11 12 22 23\n")
+ipusim_example_test(embedding "^rows start with: -2 0.5 0.5\n")
+ipusim_example_test(replicas "^pairs: 3 3 7 7\nall: 10 10 10 10\n")
+
+add_test(NAME examples.compile COMMAND ipusim compile ${ONNX_TEST_DATA}/node/test_add/model.onnx -o add.ipux)
+set_tests_properties(examples.compile PROPERTIES LABELS examples FIXTURES_SETUP executable)
+ipusim_example_test(embed "^sum .240 bytes.: 0 2 4 6 8 10\n[0-9]+ cycles" add.ipux)
+set_tests_properties(examples.embed PROPERTIES FIXTURES_REQUIRED executable)

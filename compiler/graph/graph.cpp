@@ -16,6 +16,14 @@ bool foldable(const Node& node) {
          node.as<Reduce>() != nullptr || node.as<Gather>() != nullptr;
 }
 
+TensorType checked_row(const std::string& buffer, TensorType row) {
+  check_shape(row.shape);
+  row.type = narrowed(row.type);
+  if (row.bytes() > RemoteBufferInfo::max_row_bytes)
+    throw InputError("a row of remote buffer '{}' must be under 2 GiB", buffer);
+  return row;
+}
+
 void require_type(Tensor value, const TensorType& type, std::string_view kind, std::string_view name) {
   if (value.type() != type) {
     throw InputError("{} '{}' holds {}, but was given {}", kind, name, to_string(type), to_string(value.type()));
@@ -156,6 +164,44 @@ void Graph::host_store(Stream stream, Tensor value) {
   if (!info.to_host) throw InputError("stream '{}' comes from the host, and cannot be stored to", info.name);
   require_type(value, info.device_type(), "stream", info.name);
   if (value.elements() > 0) add(HostStore{{}, stream.index}, {value}, no_value());
+}
+
+RemoteBuffer Graph::remote_buffer(std::string name, const std::optional<TensorType>& row, int64_t repeats) {
+  if (name.empty() || std::ranges::count(module_.remote_buffers, name, &DeclaredBuffer::name) > 0) {
+    throw InputError("a remote buffer needs a name of its own, and '{}' is not", name);
+  }
+  if (repeats < 1 || repeats > RemoteBufferInfo::max_repeats) {
+    throw InputError("remote buffer '{}' has {} repeats, which must be from 1 to {}", name, repeats,
+                     RemoteBufferInfo::max_repeats);
+  }
+  module_.remote_buffers.push_back({name, row ? std::optional(checked_row(name, *row)) : std::nullopt, repeats});
+  return {this, static_cast<uint32_t>(module_.remote_buffers.size() - 1)};
+}
+
+void Graph::settle(RemoteBuffer buffer, const TensorType& row) {
+  DeclaredBuffer& declared = module_.remote_buffers[own(buffer)];
+  if (declared.row.value_or(row) != row) {
+    throw InputError("remote buffer '{}' holds rows of {}, but was used for {}", declared.name,
+                     to_string(*declared.row), to_string(row));
+  }
+  declared.row = checked_row(declared.name, row);
+}
+
+RemoteBuffer Graph::default_remote_buffer(const TensorType& row) {
+  const std::string name = "default " + to_string(row);
+  const auto found = std::ranges::find(module_.remote_buffers, name, &DeclaredBuffer::name);
+  if (found == module_.remote_buffers.end()) return remote_buffer(name, row);
+  const RemoteBuffer buffer{this, static_cast<uint32_t>(found - module_.remote_buffers.begin())};
+  settle(buffer, row);
+  return buffer;
+}
+
+void Graph::claim(RemoteBuffer buffer, Tensor value) {
+  DeclaredBuffer& declared = module_.remote_buffers[own(buffer)];
+  if (declared.occupant.value_or(value.id()) != value.id()) {
+    throw InputError("a second tensor is stored in the remote buffer '{}'; give it a buffer of its own", declared.name);
+  }
+  declared.occupant = value.id();
 }
 
 }  // namespace ipusim::compiler

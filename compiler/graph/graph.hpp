@@ -43,6 +43,7 @@ struct Declared {
 };
 using Variable = Declared<struct VariableTag>;
 using Stream = Declared<struct StreamTag>;
+using RemoteBuffer = Declared<struct RemoteBufferTag>;
 
 struct VariableInfo {
   std::string name;
@@ -51,12 +52,22 @@ struct VariableInfo {
   std::optional<HostTensor> initial;
 };
 
+struct DeclaredBuffer {
+  std::string name;
+  /// Open until the first use, if it was not given.
+  std::optional<TensorType> row;
+  int64_t repeats;
+  /// For a default buffer: the one tensor that is stored there.
+  std::optional<NodeId> occupant;
+};
+
 /// What a graph holds, and what passes work on. Nodes are in program order, and come after their inputs.
 struct Module {
   uint32_t replicas = 1;
   std::deque<Node> nodes;
   std::vector<VariableInfo> variables;
   std::vector<StreamInfo> streams;
+  std::vector<DeclaredBuffer> remote_buffers;
 };
 
 /// One line for each node.
@@ -91,6 +102,9 @@ class Graph {
   Tensor host_load(Stream stream);
   void host_store(Stream stream, Tensor value);
 
+  /// `repeats` rows in streaming memory, for remote.hpp. They keep their values between runs.
+  RemoteBuffer remote_buffer(std::string name, const std::optional<TensorType>& row = {}, int64_t repeats = 1);
+
   /// Names the nodes added from now on.
   void set_label(std::string label) { label_ = std::move(label); }
 
@@ -104,6 +118,11 @@ class Graph {
   /// Adds `begin`, what `body` makes, and the End. If `body` throws, all of that is taken out again.
   void scope(const Begin& begin, std::span<const Tensor> inputs, const std::function<void()>& body);
 
+  /// Sets a buffer's type if that is open, and otherwise checks it.
+  void settle(RemoteBuffer buffer, const TensorType& row);
+  RemoteBuffer default_remote_buffer(const TensorType& row);
+  /// Throws InputError if another tensor is stored in this default buffer.
+  void claim(RemoteBuffer buffer, Tensor value);
   /// The type of a node that has no value.
   static TensorType no_value() { return {DataType::boolean, {0}}; }
 

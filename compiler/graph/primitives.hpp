@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "compiler/graph/replica_group.hpp"
 #include "compiler/graph/scalar_op.hpp"
 #include "runtime/tensor.hpp"
 
@@ -71,6 +72,28 @@ struct Gather {
   static constexpr std::string_view name = "gather";
 };
 
+/// An int32 scalar that has its own value in each replica.
+struct ReplicaConstant {
+  static constexpr std::string_view name = "replica_constant";
+  std::vector<uint32_t> values;
+};
+
+/// Moves the rows of a matrix within groups of replicas. A matrix has one row, or one for each rank of the group.
+struct Collective {
+  static constexpr std::string_view name = "collective";
+  enum class Kind {
+    all_gather,  ///< Row j is rank j's only row.
+    ring_all_gather,
+    all_to_all,           ///< At rank i, row j is rank j's row i.
+    ring_reduce_scatter,  ///< At rank i, the only row is every rank's row i, folded with `op`.
+    permute,              ///< At rank i, the only row is that of rank `sources[i]`. Each rank is a source once.
+  };
+  Kind kind;
+  ReplicaGroup group;
+  ScalarOp op{};
+  std::vector<uint32_t> sources;
+};
+
 /// A variable's value at this point of the program.
 struct Read {
   static constexpr std::string_view name = "read";
@@ -95,6 +118,18 @@ struct HostStore : Effect {
   uint32_t stream;
 };
 
+/// Takes a vector of row numbers, and gives a matrix of those rows.
+struct RemoteLoad : Effect {
+  static constexpr std::string_view name = "remote_load";
+  uint32_t buffer;
+};
+
+/// Takes the row numbers and the matrix.
+struct RemoteStore : Effect {
+  static constexpr std::string_view name = "remote_store";
+  uint32_t buffer;
+};
+
 /// Opens a scope, which the matching End closes. Tensors made in a scope cannot be used after it.
 struct Begin : Effect {
   static constexpr std::string_view name = "begin";
@@ -117,8 +152,9 @@ struct End : Effect {
   static constexpr std::string_view name = "end";
 };
 
-using Primitive = std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, Read, Assign,
-                               HostLoad, HostStore, Begin, ExitUnless, End>;
+using Primitive =
+    std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant, Collective, Read,
+                 Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin, ExitUnless, End>;
 
 struct Node {
   Primitive op;

@@ -24,8 +24,8 @@ Shape plan_blocks(const Lowering& lowering, const Shape& box, int64_t size) {
     const int64_t results = block[lookups] * block[columns];
     const int64_t issues = block[lookups] * (miss_issues + hit_issues / parts[table_rows]) +
                            2 * results * size / machine.vector.bytes_per_issue;
-    return BlockCost{static_cast<double>(received / machine.exchange.bytes_per_cycle + issues) +
-                         combining_cycles(machine, parts[table_rows], results, size) +
+    const int64_t cycles = received / machine.exchange.bytes_per_cycle + issues;
+    return BlockCost{static_cast<double>(cycles) + combining_cycles(machine, parts[table_rows], results, size) +
                          tile_charge * static_cast<double>(element_count(parts)),
                      received + 2 * results * size};
   };

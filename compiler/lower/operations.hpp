@@ -12,6 +12,10 @@ Storage lower(const Lowering& lowering, const Node& node, const Contraction& con
 Storage lower(const Lowering& lowering, const Node& node, const Gather& gather);
 Storage lower(const Lowering& lowering, const Node& node, const HostLoad& load);
 void lower(const Lowering& lowering, const Node& node, const HostStore& store);
+Storage lower(const Lowering& lowering, const Node& node, const RemoteLoad& load);
+void lower(const Lowering& lowering, const Node& node, const RemoteStore& store);
+Storage lower(const Lowering& lowering, const Node& node, const ReplicaConstant& constant);
+Storage lower(const Lowering& lowering, const Node& node, const Collective& collective);
 
 /// A reduction's instruction, and the type as which it reads and writes elements.
 struct Fold {

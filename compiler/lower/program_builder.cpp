@@ -55,6 +55,12 @@ BufferId ProgramBuilder::literal(TileId tile, uint32_t bits) {
   return literals_[{tile, bits}] = buffer;
 }
 
+ReplicaWord ProgramBuilder::replica_word(std::vector<uint32_t> values) {
+  const auto [entry, fresh] = replica_words_.try_emplace(std::move(values), program_.replica_words.size());
+  if (fresh) program_.replica_words.push_back(entry->first);
+  return entry->second;
+}
+
 void ProgramBuilder::queue(Multicast multicast, StepIndex ready) {
   queued_.push_back(std::move(multicast));
   queued_ready_ = std::max(queued_ready_, ready);
@@ -99,6 +105,11 @@ StepIndex ProgramBuilder::transfer(std::vector<ExternalTransfer> transfers) {
   }
   std::ranges::move(transfers, std::back_inserter(previous->external));
   return last_step();
+}
+
+StepIndex ProgramBuilder::link(std::vector<ExternalTransfer> transfers, std::array<ReplicaWord, 2> group) {
+  flush();
+  return add_step(Exchange{{}, std::move(transfers), group});
 }
 
 StepIndex ProgramBuilder::control(Control control) {

@@ -38,6 +38,9 @@ class ProgramBuilder {
   /// Four bytes that hold `bits` from the start.
   BufferId literal(TileId tile, uint32_t bits);
 
+  /// `values` has one for each replica.
+  ReplicaWord replica_word(std::vector<uint32_t> values);
+
   /// Queues a multicast for the next `flush`. Its sources were made by step `ready` or earlier.
   void queue(Multicast multicast, StepIndex ready);
 
@@ -55,6 +58,8 @@ class ProgramBuilder {
   /// Flushes first. Joins the step before if that is the same kind of transfer, with other peers.
   StepIndex transfer(std::vector<ExternalTransfer> transfers);
 
+  /// Flushes first. An exchange between the chips of a sync group.
+  StepIndex link(std::vector<ExternalTransfer> transfers, std::array<ReplicaWord, 2> group);
   /// No exchange is joined across control flow.
   StepIndex control(Control control);
 
@@ -73,6 +78,8 @@ class ProgramBuilder {
   std::vector<int64_t> persistent_bytes_;
   std::map<uint32_t, size_t> literal_tensors_;
   std::map<std::pair<TileId, uint32_t>, BufferId> literals_;
+
+  std::map<std::vector<uint32_t>, ReplicaWord> replica_words_;
 
   std::vector<Multicast> queued_;
   StepIndex queued_ready_ = before_all_steps;

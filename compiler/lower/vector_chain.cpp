@@ -34,9 +34,10 @@ size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const Ve
   const size_t position = vertex.append(operation);
   vertex.refer(position + offsetof(isa::VectorOperation, result), result.place.value());
   for (size_t i = 0; i < sources.size(); ++i) {
-    const std::optional<Place>& place = sources[i].place;
-    if (place)
-      vertex.refer(position + offsetof(isa::VectorOperation, sources) + i * sizeof(isa::VectorOperand), *place);
+    const size_t operand = position + offsetof(isa::VectorOperation, sources) + i * sizeof(isa::VectorOperand);
+    if (const auto& place = sources[i].place) vertex.refer(operand, *place);
+    if (const auto& added = sources[i].replica_word)
+      vertex.patches.push_back({static_cast<uint32_t>(operand / 4), *added});
   }
   return position;
 }

@@ -24,6 +24,8 @@ struct VectorArgument {
   int64_t row_stride = 0;
   int16_t column_stride = 0;
   uint32_t bits = 0;
+  /// Added to a source's address or value.
+  std::optional<ReplicaWord> replica_word;
 
   static VectorArgument dense(Place place, isa::ElementType type, int64_t columns) { return {place, type, columns, 1}; }
   static VectorArgument immediate(uint32_t bits) { return {.bits = bits}; }

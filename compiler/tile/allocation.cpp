@@ -23,7 +23,10 @@ void for_each_buffer(const Step& step, Visit visit) {
       std::ranges::for_each(multicast.receivers, visit);
       for (const Multicast::Message& message : multicast.messages) visit(message.source);
     }
-    for (const ExternalTransfer& transfer : exchange->external) visit(transfer.buffer);
+    for (const ExternalTransfer& transfer : exchange->external) {
+      visit(transfer.buffer);
+      if (transfer.rows) visit(transfer.rows->buffer);
+    }
   } else {
     std::ranges::for_each(std::get<Control>(step.action).words, visit);
   }

@@ -26,8 +26,12 @@ const ElfFile& firmware() {
   return file;
 }
 
-/// Each tile's descriptors for one exchange.
-using Lists = std::vector<std::vector<uint32_t>>;
+/// A tile's descriptors for one exchange.
+struct List {
+  std::vector<uint32_t> words;
+  std::vector<Vertex::Patch> patches;
+};
+using Lists = std::vector<List>;
 
 class Emitter {
  public:
@@ -64,6 +68,9 @@ class Emitter {
       auto& pieces = result_.tensors.emplace_back(source.tensor).placement.pieces;
       for (size_t i = 0; i < pieces.size(); ++i) pieces[i].address = TileAddress{address(source.buffers[i])};
     }
+    std::ranges::sort(result_.patches, {}, [](const ImagePatch& patch) { return std::pair(patch.tile, patch.word); });
+    for (const auto& values : program_.replica_words)
+      result_.patch_values.insert(result_.patch_values.end(), values.begin(), values.end());
     return std::move(result_);
   }
 
@@ -106,7 +113,7 @@ class Emitter {
     const auto add = [&](BufferId buffer, isa::Descriptor descriptor) {
       descriptor.pattern.address += address(buffer);
       std::array<uint32_t, isa::max_descriptor_words> words{};
-      std::vector<uint32_t>& list = lists[program_.tile_of(buffer).value];
+      std::vector<uint32_t>& list = lists[program_.tile_of(buffer).value].words;
       list.insert(list.end(), words.data(), isa::encode(descriptor, words.data()));
     };
     std::vector<uint32_t> sends(program_.tiles);
@@ -121,7 +128,15 @@ class Emitter {
         add(receiver, {isa::DescriptorKind::receive, sender, sends[sender], message.to});
       ++sends[sender];
     }
-    for (const ExternalTransfer& transfer : exchange.external) add(transfer.buffer, transfer.descriptor);
+    for (const ExternalTransfer& transfer : exchange.external) {
+      List& list = lists[program_.tile_of(transfer.buffer).value];
+      const auto first = static_cast<uint32_t>(list.words.size());
+      if (transfer.address_word) list.patches.push_back({first, *transfer.address_word});
+      if (transfer.peer_word) list.patches.push_back({first + isa::peer_word, *transfer.peer_word});
+      isa::Descriptor descriptor = transfer.descriptor;
+      if (transfer.rows) descriptor.index = address(transfer.rows->buffer) + transfer.rows->offset;
+      add(transfer.buffer, descriptor);
+    }
     return lists;
   }
 
@@ -143,18 +158,31 @@ class Emitter {
     writer.close(start);
     for (const Vertex::Reference& reference : vertex.references)
       writer[state + reference.word] += address(reference.buffer);
+    note_patches(vertex.tile, state, vertex.patches);
+  }
+
+  /// Their words count from `position` of the tile's image.
+  void note_patches(TileId tile, uint32_t position, std::span<const Vertex::Patch> patches) {
+    for (const Vertex::Patch& patch : patches) result_.patches.push_back({tile, position + patch.word, patch.added});
   }
 
   void write(const Exchange& exchange, const Lists& lists) {
-    for (const ExternalTransfer& transfer : exchange.external) streams_.insert(transfer.descriptor.peer);
+    for (const ExternalTransfer& transfer : exchange.external) {
+      if (isa::is_stream(transfer.descriptor.kind)) streams_.insert(transfer.descriptor.peer);
+    }
     for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
       CommandWriter& writer = writers_[tile];
-      if (lists[tile].empty()) {
+      if (lists[tile].words.empty()) {
         writer.sit_out();
         continue;
       }
-      const uint32_t start = writer.open(Command::exchange);
-      writer.append(lists[tile]);
+      const uint32_t start =
+          exchange.group ? writer.open(Command::system_exchange, {0, 0}) : writer.open(Command::exchange);
+      if (exchange.group)
+        note_patches(TileId{tile}, start,
+                     std::array{Vertex::Patch{1, exchange.group->front()}, Vertex::Patch{2, exchange.group->back()}});
+      note_patches(TileId{tile}, writer.position(), lists[tile].patches);
+      writer.append(lists[tile].words);
       writer.close(start);
     }
   }

@@ -16,6 +16,10 @@ using BufferId = uint32_t;
 /// An index into `TileProgram::labels`.
 using LabelId = uint32_t;
 
+/// An index into `TileProgram::replica_words`: a number that differs between replicas, and is added to a word of the
+/// image when that is loaded.
+using ReplicaWord = uint32_t;
+
 /// Memory on one tile. Unless it is persistent, it lives from the first step that names it to the last.
 struct Buffer {
   TileId tile;
@@ -39,11 +43,17 @@ struct Vertex {
     BufferId buffer;
   };
 
+  struct Patch {
+    uint32_t word;
+    ReplicaWord added;
+  };
+
   TileId tile;
   std::string_view function;
   uint32_t workers = 1;
   std::vector<uint32_t> state;
   std::vector<Reference> references;
+  std::vector<Patch> patches;
 
   /// Returns the byte position of the fields.
   template <typename Fields>
@@ -83,12 +93,19 @@ struct Multicast {
 struct ExternalTransfer {
   BufferId buffer;
   isa::Descriptor descriptor;
+  /// A remote transfer's row numbers.
+  std::optional<Place> rows;
+  /// Added to the pattern's address, and to the peer.
+  std::optional<ReplicaWord> address_word;
+  std::optional<ReplicaWord> peer_word;
 };
 
 /// A sync, then transfers. Everything sent is read before anything received is written.
 struct Exchange {
   std::vector<Multicast> multicasts;
   std::vector<ExternalTransfer> external;
+  /// If it syncs several chips, the two halves of their sync group.
+  std::optional<std::array<ReplicaWord, 2>> group;
 };
 
 /// Control flow, which every tile of the program follows. Steps between an opening kind and its `end` are its body.
@@ -119,6 +136,8 @@ struct TileProgram {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<TensorBuffers> tensors;
+  /// Each has a value for every replica.
+  std::vector<std::vector<uint32_t>> replica_words;
 
   [[nodiscard]] TileId tile_of(BufferId buffer) const { return buffers[buffer].tile; }
 };

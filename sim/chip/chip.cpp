@@ -178,8 +178,9 @@ void Chip::arrive() {
     if (runner.stop != Stop::sync) continue;
     if (participants_.empty()) {
       zone_ = runner.request.zone;
+      group_ = runner.request.group;
       witness_ = runner.tile;
-    } else if (runner.request.zone != zone_) {
+    } else if (runner.request.zone != zone_ || runner.request.group != group_) {
       throw Trap(core(runner.tile).locate({FaultCause::sync_deadlock, participants_.size()}));
     }
     participants_.push_back({runner.tile, runner.list_hash});
@@ -204,13 +205,21 @@ void Chip::delay_release(Cycles time, const RunCounters& path) {
   counters_.host = path.host;
 }
 
-bool Chip::release() {
-  ExchangeFabric::Outcome outcome;
+template <typename Action>
+auto Chip::located(Action action) {
   try {
-    outcome = fabric.exchange(participants_, now_);
+    return action();
   } catch (const Trap& trap) {
     throw Trap(core(trap.fault.tile).locate(trap.fault));
   }
+}
+
+void Chip::post_link_messages(uint64_t group) {
+  located([&] { fabric.post_link_messages(participants_, now_, group); });
+}
+
+bool Chip::release(uint64_t group) {
+  const ExchangeFabric::Outcome outcome = located([&] { return fabric.exchange(participants_, now_, group); });
   if (outcome.blocked) return false;
   exchange_used_host_ = outcome.used_host;
   counters_.exchange_bytes += outcome.received_bytes;

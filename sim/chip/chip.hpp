@@ -37,7 +37,10 @@ class Chip : public sc_core::sc_module {
   void compute(Cycles deadline);
 
   /// At a sync: runs its exchange and lets the tiles go on. False if a stream must wait for the host. Throws Trap.
-  bool release();
+  /// `group` has the chips of a system sync, as bits, and is otherwise 0.
+  bool release(uint64_t group);
+  /// At a system sync, before any chip of the group is released. Throws Trap.
+  void post_link_messages(uint64_t group);
 
   /// At a sync: holds the release until `time`, which another chip or the host reached by way of `path`.
   void delay_release(Cycles time, const RunCounters& path);
@@ -47,6 +50,8 @@ class Chip : public sc_core::sc_module {
   [[nodiscard]] ChipId id() const { return environment_.chip; }
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] isa::Zone zone() const { return zone_; }
+  /// What the tiles' sync group registers say.
+  [[nodiscard]] uint64_t group() const { return group_; }
   /// When the next thing happens: the release at a sync, else the time that all tiles have reached.
   [[nodiscard]] Cycles now() const { return now_; }
   [[nodiscard]] const RunCounters& counters() const { return counters_; }
@@ -74,6 +79,9 @@ class Chip : public sc_core::sc_module {
 
   template <typename Action>
   void guarded(Runner& runner, Action action);
+  /// Completes the place of a fault that the fabric finds.
+  template <typename Action>
+  auto located(Action action);
   void resume(Runner& runner);
   void execute(Runner& runner, Cycles deadline);
   void collect(Runner& runner);
@@ -90,6 +98,7 @@ class Chip : public sc_core::sc_module {
   uint32_t active_ = 0;
   Phase phase_ = Phase::halted;
   isa::Zone zone_ = isa::Zone::chip;
+  uint64_t group_ = 0;
   TileId witness_;
   Cycles now_;
   Cycles last_release_;

@@ -3,17 +3,12 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <map>
 #include <utility>
-
-#include "sim/chip/pattern.hpp"
-#include "sim/transaction.hpp"
-#include "spec/timing.hpp"
 
 namespace ipusim::sim {
 
 ExchangeFabric::ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip)
-    : sc_module(name), machine_(machine), chip_(chip) {
+    : sc_module(name), external("external", machine, chip), machine_(machine), chip_(chip) {
   dma.register_b_transport(this, &ExchangeFabric::forward_dma);
   tiles.register_invalidate_direct_mem_ptr(this, &ExchangeFabric::invalidate_dmi);
 }
@@ -25,13 +20,31 @@ void ExchangeFabric::connect(uint32_t count) {
   all_direct_ = std::ranges::all_of(ports_, &ExchangePort::direct);
 }
 
-ExchangeFabric::Outcome ExchangeFabric::exchange(std::span<Participant> participants, Cycles release) {
-  const ExchangeSchedule& schedule = schedule_for(participants);
+std::vector<ExternalTransfers::Party> ExchangeFabric::time_on_chip(const ExchangeSchedule& schedule,
+                                                                   std::span<Participant> participants,
+                                                                   Cycles release) {
   for (size_t i = 0; i < participants.size(); ++i) participants[i].end = release + schedule.ends[i];
-  const bool external = !schedule.external.empty();
-  if (external && !transfer_streams(participants, schedule.external)) return {.blocked = true};
+  std::vector<ExternalTransfers::Party> parties;
+  parties.reserve(schedule.external.size());
+  for (const uint32_t position : schedule.external) {
+    Participant& participant = participants[position];
+    parties.push_back({participant.tile, ports_[participant.tile.value], participant.end});
+  }
+  return parties;
+}
+
+void ExchangeFabric::post_link_messages(std::span<Participant> participants, Cycles release, uint64_t group) {
+  external.post_link_messages(time_on_chip(schedule_for(participants), participants, release), group);
+}
+
+ExchangeFabric::Outcome ExchangeFabric::exchange(std::span<Participant> participants, Cycles release, uint64_t group) {
+  const ExchangeSchedule& schedule = schedule_for(participants);
+  Outcome outcome = external.run(time_on_chip(schedule, participants, release), group);
+  if (outcome.blocked) return outcome;
+  if (group != 0) external.links->forget(chip_);
   bank_ = 1 - bank_;
-  return {.used_host = external, .received_bytes = schedule.received_bytes};
+  outcome.received_bytes += schedule.received_bytes;
+  return outcome;
 }
 
 const ExchangeSchedule& ExchangeFabric::schedule_for(std::span<const Participant> participants) {
@@ -58,62 +71,6 @@ const ExchangeSchedule& ExchangeFabric::schedule_for(std::span<const Participant
     lists.push_back({participant.tile, ports_[participant.tile.value].list()});
   }
   return schedules_.emplace(key, schedule_exchange(machine_, lists)).first->second;
-}
-
-bool ExchangeFabric::transfer_streams(std::span<Participant> participants, std::span<const uint32_t> positions) {
-  struct Use {
-    StreamItem item;
-    TileId first_tile;
-    Cycles time;
-  };
-  std::map<uint32_t, Use> uses;
-  const auto each_transfer = [&](auto visit) {
-    for (const uint32_t position : positions) {
-      Participant& participant = participants[position];
-      for_each_descriptor(ports_[participant.tile.value].list(), [&](const isa::Descriptor& descriptor) {
-        if (!isa::stays_on_chip(descriptor.kind)) visit(participant, descriptor);
-      });
-    }
-  };
-
-  // A tile puts its output on the fabric before the link can take it, and takes its input after the link brings it.
-  each_transfer([&](Participant& participant, const isa::Descriptor& descriptor) {
-    const bool to_host = descriptor.kind == isa::DescriptorKind::stream_write;
-    if (to_host) participant.end += port_cycles(machine_, descriptor.pattern);
-    Use& use =
-        uses.try_emplace(descriptor.peer, Use{{chip_, descriptor.peer, to_host}, participant.tile}).first->second;
-    use.time = std::max(use.time, participant.end);
-    ports_[participant.tile.value].inbound.clear();
-  });
-  for (const auto& [stream, use] : uses) {
-    try {
-      if (!stream_control->open(use.item)) return false;
-    } catch (Trap& trap) {
-      trap.fault.tile = use.first_tile;
-      throw;
-    }
-  }
-
-  const Participant* previous = nullptr;
-  size_t next_outbound = 0;
-  each_transfer([&](Participant& participant, const isa::Descriptor& descriptor) {
-    if (std::exchange(previous, &participant) != &participant) next_outbound = 0;
-    ExchangePort& port = ports_[participant.tile.value];
-    const auto bytes = static_cast<size_t>(descriptor.pattern.bytes());
-    const uint64_t address = StreamControl::address_of(chip_, descriptor.peer, descriptor.index);
-    const bool moved = descriptor.kind == isa::DescriptorKind::stream_write
-                           ? tlm_write(stream_data[0], address, {port.outbound[next_outbound++], bytes})
-                           : tlm_read(stream_data[0], address, port.inbound.append(bytes));
-    if (!moved)
-      throw Trap(Fault{FaultCause::bad_stream, descriptor.peer, descriptor.index + bytes, chip_, participant.tile});
-  });
-
-  for (auto& [stream, use] : uses) use.time = stream_control->close(use.item, use.time);
-  each_transfer([&](Participant& participant, const isa::Descriptor& descriptor) {
-    participant.end = std::max(participant.end, uses.at(descriptor.peer).time);
-    if (isa::writes_tile(descriptor.kind)) participant.end += port_cycles(machine_, descriptor.pattern);
-  });
-  return true;
 }
 
 void ExchangeFabric::forward_dma(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) {

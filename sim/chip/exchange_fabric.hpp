@@ -8,7 +8,7 @@
 
 #include "sim/chip/exchange_port.hpp"
 #include "sim/chip/exchange_schedule.hpp"
-#include "sim/chip/stream_control.hpp"
+#include "sim/chip/external_transfers.hpp"
 #include "sim/core/tile_core.hpp"
 
 namespace ipusim::sim {
@@ -30,9 +30,7 @@ class ExchangeFabric : public sc_core::sc_module {
   tlm_utils::multi_passthrough_initiator_socket<ExchangeFabric> tiles{"tiles"};
   /// From the DMA engine. Addresses are `dma_address`.
   tlm_utils::simple_target_socket<ExchangeFabric> dma{"dma"};
-  /// To the host link's streams.
-  tlm_utils::simple_initiator_socket<ExchangeFabric> stream_data{"stream_data"};
-  sc_core::sc_port<StreamControl> stream_control{"stream_control"};
+  ExternalTransfers external;
 
   static uint64_t dma_address(TileId tile, uint64_t address) { return uint64_t{tile.value} << 32 | address; }
 
@@ -47,21 +45,20 @@ class ExchangeFabric : public sc_core::sc_module {
     return ports_[tile.value].collect(request.list, request.list_bytes, bank_);
   }
 
-  struct Outcome {
-    /// Nothing was done, as a stream has to wait for the host. Try again.
-    bool blocked = false;
-    bool used_host = false;
-    int64_t received_bytes = 0;
-  };
+  using Outcome = ExternalTransfers::Outcome;
+  /// At a sync of the chips in `group`, all of them do this before any does its `exchange`. Throws Trap.
+  void post_link_messages(std::span<Participant> participants, Cycles release, uint64_t group);
   /// Times the exchange that starts at `release`, and moves its data off and onto the chip. Throws Trap.
-  Outcome exchange(std::span<Participant> participants, Cycles release);
+  Outcome exchange(std::span<Participant> participants, Cycles release, uint64_t group);
 
   void warm(TileId tile) const { ports_[tile.value].warm(); }
   void deliver(TileId tile) { ports_[tile.value].deliver(ports_, 1 - bank_); }
 
  private:
   const ExchangeSchedule& schedule_for(std::span<const Participant> participants);
-  bool transfer_streams(std::span<Participant> participants, std::span<const uint32_t> positions);
+  /// Sets the participants' ends, and returns those that also reach beyond the chip.
+  std::vector<ExternalTransfers::Party> time_on_chip(const ExchangeSchedule& schedule,
+                                                     std::span<Participant> participants, Cycles release);
   void forward_dma(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void invalidate_dmi(int tile, sc_dt::uint64 first, sc_dt::uint64 last);
 

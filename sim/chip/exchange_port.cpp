@@ -77,6 +77,12 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
     check(descriptor, place);
     traffic += descriptor.pattern.bytes();
     if (traffic > max_list_traffic * memory_bytes_) throw Trap(FaultCause::bad_descriptor, place.value);
+    if (isa::is_remote(descriptor.kind)) {
+      const isa::Descriptor rows{.kind = isa::DescriptorKind::send,
+                                 .pattern = {descriptor.index, static_cast<uint32_t>(4 * descriptor.pattern.runs())}};
+      check(rows, place);
+      copy<false>(rows.pattern, outbound.append(rows.pattern.run).data());
+    }
     if (!isa::writes_tile(descriptor.kind)) {
       MessageBuffer& buffer = isa::stays_on_chip(descriptor.kind) ? sends : outbound;
       copy<false>(descriptor.pattern, buffer.append(descriptor.pattern.bytes()).data());

@@ -56,7 +56,8 @@ class ExchangePort {
 
   [[nodiscard]] std::span<const uint32_t> list() const { return list_; }
 
-  /// Data for beyond the chip, and from there: a message for each such descriptor, in list order.
+  /// Data for beyond the chip, and from there: a message for each such descriptor, in list order. A remote transfer's
+  /// row numbers come first, as an outbound message of their own.
   MessageBuffer outbound;
   MessageBuffer inbound;
 

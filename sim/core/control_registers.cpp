@@ -44,6 +44,8 @@ uint32_t TileCore::read_csr(const Instruction& instruction) {
     case number_of(isa::Csr::worker_stack_top): return worker_stack_top_;
     case number_of(isa::Csr::worker_stack_bytes): return worker_stack_bytes_;
     case number_of(isa::Csr::seed): return 0;
+    case number_of(isa::Csr::sync_group): return sync_group_[0];
+    case number_of(isa::Csr::sync_group_high): return sync_group_[1];
     case number_of(isa::Csr::tile): return id_.value;
     case number_of(isa::Csr::chip): return environment_.chip.value;
     case number_of(isa::Csr::context): return in_worker() ? launch_.current + 1 : 0;
@@ -65,6 +67,8 @@ void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
     case number_of(isa::Csr::worker_stack_top): worker_stack_top_ = value; break;
     case number_of(isa::Csr::worker_stack_bytes): worker_stack_bytes_ = value; break;
     case number_of(isa::Csr::seed): seed(value); break;
+    case number_of(isa::Csr::sync_group): sync_group_[0] = value; break;
+    case number_of(isa::Csr::sync_group_high): sync_group_[1] = value; break;
     default: throw Trap(FaultCause::illegal_instruction, instruction.word());
   }
 }

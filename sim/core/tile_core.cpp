@@ -27,6 +27,7 @@ void TileCore::start(TileAddress entry) {
   retired_ = 0;
   launch_ = {};
   worker_stack_top_ = worker_stack_bytes_ = 0;
+  sync_group_ = {};
   supervisor_ = worker_ = {};
   supervisor_.pc = entry.value;
   supervisor_.x[xreg::sp] = isa::memory_base + static_cast<uint32_t>(memory_.bytes().size());
@@ -116,6 +117,7 @@ Stop TileCore::execute(const Instruction& instruction) {
     case Op::exchange:
       join();
       request_ = {static_cast<isa::Zone>(instruction.funct2()), TileAddress{a}, instruction.op == Op::exchange ? b : 0};
+      if (request_.zone == isa::Zone::system) request_.group = uint64_t{sync_group_[1]} << 32 | sync_group_[0];
       return Stop::sync;
     case Op::skip:
       join();

@@ -28,6 +28,8 @@ struct SyncRequest {
   TileAddress list;
   uint32_t list_bytes = 0;
   uint32_t syncs_to_skip = 0;
+  /// The sync group registers, in the system zone.
+  uint64_t group = 0;
 };
 
 /// A tile's supervisor, workers and units, with their timing. Different tiles may run on different threads.
@@ -100,6 +102,7 @@ class TileCore {
   SyncRequest request_;
   uint32_t worker_stack_top_ = 0;
   uint32_t worker_stack_bytes_ = 0;
+  std::array<uint32_t, 2> sync_group_{};
   Context supervisor_;
   /// Serves each worker in turn.
   Context worker_;

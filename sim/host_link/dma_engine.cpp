@@ -8,8 +8,10 @@
 
 namespace ipusim::sim {
 
-DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host)
-    : sc_module(name), machine_(machine), host_(host) {
+DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host,
+                     StreamingMemory& remote)
+    : sc_module(name), machine_(machine), host_(host), remote_(remote) {
+  remote_data_.bind(remote.data);
   SC_METHOD(step);
   sensitive << wake_;
   dont_initialize();
@@ -39,7 +41,7 @@ void DmaEngine::step() {
     for (uint64_t moved = 0; remaining_ > 0 && moved < bytes_per_step; --remaining_, next_ += sizeof(DmaDescriptor)) {
       const auto descriptor = host_.read<DmaDescriptor>(next_);
       time += transfer(descriptor);
-      moved += descriptor.bytes * descriptor.tile_count;
+      moved += descriptor.bytes * std::max<uint64_t>(descriptor.tile_count, 1);
     }
     wake_.notify(duration_of(machine_, time));
   } catch (const Trap& trap) {
@@ -48,27 +50,47 @@ void DmaEngine::step() {
   }
 }
 
+Trap DmaEngine::refusal() const { return Trap(FaultCause::bad_command, reg::dma_start.offset, next_); }
+
 Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
-  const bool inward = descriptor.kind == DmaKind::to_tiles;
-  const bool console = descriptor.kind == DmaKind::from_console;
-  const Fault refusal{FaultCause::bad_command, reg::dma_start.offset, next_};
-  if (descriptor.kind > DmaKind::from_console || descriptor.chip >= chips.size() || descriptor.bytes == 0 ||
-      std::cmp_greater(descriptor.bytes, 2 * machine_.tile.memory) || (!inward && descriptor.tile_count != 1) ||
-      (!console && descriptor.device_address - isa::memory_base >= uint64_t{1} << 31)) {
-    throw Trap(refusal);
+  const ChipId chip{descriptor.chip};
+  const bool remote = descriptor.kind >= DmaKind::to_remote;
+  if (descriptor.kind > DmaKind::discard_remote || chip.value >= chips.size() || descriptor.bytes == 0 ||
+      (remote && !remote_.contains(descriptor.device_address, descriptor.bytes))) {
+    throw refusal();
   }
+  if (descriptor.kind == DmaKind::discard_remote) {
+    if ((descriptor.device_address | descriptor.bytes) % remote_alignment != 0) throw refusal();
+    remote_.discard(chip, descriptor.device_address, descriptor.bytes);
+    return {};
+  }
+  if (descriptor.bytes > max_dma_bytes) throw refusal();
+
   buffer_.resize(std::max<size_t>(buffer_.size(), descriptor.bytes));
   const auto data = std::span(buffer_).first(descriptor.bytes);
+  const bool inward = descriptor.kind == DmaKind::to_tiles || descriptor.kind == DmaKind::to_remote;
+  const auto command = inward ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND;
   if (inward) host_.access(descriptor.host_address, data, false);
-  for (uint32_t i = 0; i < descriptor.tile_count; ++i) {
-    const uint64_t address = ExchangeFabric::dma_address(TileId{descriptor.tile + i},
-                                                         console ? Tile::console_port : descriptor.device_address);
-    if (!transact(*chips[descriptor.chip], inward ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND, address, data)) {
-      throw Trap(refusal);
-    }
+  if (!remote) {
+    reach_tiles(descriptor, command, data);
+  } else if (!transact(*remote_data_[0], command, RemoteControl::address_of(chip, descriptor.device_address), data)) {
+    throw Trap(Fault{.cause = FaultCause::unwritten_row, .value = descriptor.device_address, .chip = chip});
   }
   if (!inward) host_.access(descriptor.host_address, data, true);
   return machine_.cycles_for(std::ssize(data), inward ? machine_.host.rate_in : machine_.host.rate_out);
+}
+
+void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data) {
+  const bool console = descriptor.kind == DmaKind::from_console;
+  if ((command == tlm::TLM_READ_COMMAND && descriptor.tile_count != 1) ||
+      (!console && descriptor.device_address - isa::memory_base >= uint64_t{1} << 31)) {
+    throw refusal();
+  }
+  for (uint32_t i = 0; i < descriptor.tile_count; ++i) {
+    const uint64_t address = ExchangeFabric::dma_address(TileId{descriptor.tile + i},
+                                                         console ? Tile::console_port : descriptor.device_address);
+    if (!transact(*chips[descriptor.chip], command, address, data)) throw refusal();
+  }
 }
 
 }  // namespace ipusim::sim

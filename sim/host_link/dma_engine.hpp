@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "sim/host_link/host_memory_port.hpp"
+#include "sim/host_link/streaming_memory.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::sim {
 
-/// Runs a list of DmaDescriptors between host memory and tiles.
+/// Runs a list of DmaDescriptors between host memory and tiles or streaming memory.
 class DmaEngine : public sc_core::sc_module {
  public:
   /// To each chip's fabric.
@@ -22,7 +23,7 @@ class DmaEngine : public sc_core::sc_module {
 
   static constexpr uint64_t max_descriptors = 1 << 16;
 
-  DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host);
+  DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host, StreamingMemory& remote);
 
   void start(uint64_t list, uint64_t count);
   void cancel();
@@ -34,9 +35,13 @@ class DmaEngine : public sc_core::sc_module {
   void step();
   /// Returns the time on the link.
   Cycles transfer(const DmaDescriptor& descriptor);
+  void reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data);
+  [[nodiscard]] Trap refusal() const;
 
   const Machine& machine_;
   HostMemoryPort& host_;
+  StreamingMemory& remote_;
+  tlm_utils::simple_initiator_socket<DmaEngine> remote_data_{"remote_data"};
   sc_core::sc_event wake_;
   bool busy_ = false;
   uint64_t next_ = 0;

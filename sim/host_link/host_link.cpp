@@ -11,7 +11,8 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
                    std::span<const std::unique_ptr<Chip>> chips)
     : sc_module(name),
       host_memory("host_memory", config),
-      dma("dma", machine, host_memory),
+      streaming_memory("streaming_memory", machine, host_memory),
+      dma("dma", machine, host_memory, streaming_memory),
       streams("streams", machine, host_memory),
       machine_(machine),
       sequencer_(sequencer),
@@ -27,8 +28,10 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
                      .run_begins =
                          [this](Cycles time) {
                            streams.begin_run(registers_[reg::stream_table], registers_[reg::stream_count], time);
+                           streaming_memory.begin_run(registers_[reg::remote_table], registers_[reg::remote_count]);
                          },
-                     .output_drained = [this] { return streams.drained(); }};
+                     .output_delivered = [this] { return streams.delivered(); },
+                     .resting = [this] { return streams.resting(); }};
   dma.on_done = [this] {
     alarm_.cancel();
     raise(reg::interrupts_dma);
@@ -92,10 +95,7 @@ void HostLink::wire_commands() {
     set_alarm(registers_[reg::dma_timeout]);
     dma.start(registers_[reg::dma_list], count);
   });
-  registers_.on_write(reg::stream_doorbell, [this](uint64_t) {
-    registers_[reg::stream_waiting] = 0;
-    sequencer_.poke();
-  });
+  registers_.on_write(reg::stream_doorbell, [this](uint64_t) { look_at_rings(); });
 }
 
 void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
@@ -116,11 +116,13 @@ void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*
 
 void HostLink::reset() {
   clear();
+  streaming_memory.clear();
   config = {};
   std::ranges::fill(msix_table_, std::byte{});
 }
 
 void HostLink::control(uint64_t command) {
+  if ((command & reg::control_discard) != 0) streaming_memory.clear();
   if ((command & reg::control_clear) != 0) return clear();
   if ((command & reg::control_stop) != 0) {
     sequencer_.stop();
@@ -129,6 +131,14 @@ void HostLink::control(uint64_t command) {
     registers_[reg::stream_waiting] = 0;
   }
   if ((command & reg::control_start) != 0) start_tiles();
+  if ((command & reg::control_drain) != 0) streams.drain();
+  if ((command & reg::control_give_up) != 0) streams.give_up(registers_[reg::stream_waiting] - 1);
+  if ((command & (reg::control_drain | reg::control_give_up)) != 0) look_at_rings();
+}
+
+void HostLink::look_at_rings() {
+  registers_[reg::stream_waiting] = 0;
+  sequencer_.poke();
 }
 
 void HostLink::set_alarm(uint64_t cycles) {

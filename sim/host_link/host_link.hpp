@@ -3,6 +3,7 @@
 #include "sim/host_link/dma_engine.hpp"
 #include "sim/host_link/register_bank.hpp"
 #include "sim/host_link/stream_engine.hpp"
+#include "sim/host_link/streaming_memory.hpp"
 #include "sim/sequencer.hpp"
 
 namespace ipusim::sim {
@@ -17,13 +18,14 @@ class HostLink : public sc_core::sc_module {
 
   ConfigSpace config;
   HostMemoryPort host_memory;
+  StreamingMemory streaming_memory;
   DmaEngine dma;
   StreamEngine streams;
 
   HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
            std::span<const std::unique_ptr<Chip>> chips);
 
-  /// A function-level reset: CONTROL's clear, and the configuration space too.
+  /// A function-level reset: CONTROL's clear and discard, and the configuration space too.
   void reset();
 
  private:
@@ -33,6 +35,7 @@ class HostLink : public sc_core::sc_module {
   void wire_commands();
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void control(uint64_t command);
+  void look_at_rings();
   void set_alarm(uint64_t cycles);
   void start_tiles();
   void clear();

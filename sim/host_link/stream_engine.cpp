@@ -12,9 +12,23 @@ StreamEngine::StreamEngine(const sc_core::sc_module_name& name, const Machine& m
 void StreamEngine::begin_run(uint64_t table, uint64_t streams_per_chip, Cycles time) {
   table_ = table;
   streams_per_chip_ = std::min(streams_per_chip, max_streams);
-  run_start_ = drained_ = time;
+  run_start_ = delivered_ = time;
   streams_.clear();
   link_free_.clear();
+  quotas_.reset();
+  resting_ = 0;
+}
+
+void StreamEngine::drain() {
+  auto& quotas = quotas_.emplace();
+  for (const auto& [index, stream] : streams_) {
+    uint64_t& quota = quotas[index % streams_per_chip_];
+    quota = std::max(quota, stream.items);
+  }
+}
+
+void StreamEngine::give_up(uint64_t ring) {
+  if (const auto stream = streams_.find(ring); stream != streams_.end()) stream->second.given_up = true;
 }
 
 bool StreamEngine::open(const StreamItem& item) {
@@ -23,6 +37,10 @@ bool StreamEngine::open(const StreamItem& item) {
   const uint64_t index = index_of(item.chip, item.stream);
   Stream& stream = streams_[index];
   stream.to_host = item.to_host;
+  if (quotas_ && !item.to_host && (stream.given_up || stream.items >= (*quotas_)[item.stream])) {
+    resting_ |= uint64_t{1} << item.chip.value;
+    return false;
+  }
   const StreamRing& ring = stream.ring = host_.read<StreamRing>(table_ + index * sizeof(StreamRing));
   std::atomic_thread_fence(std::memory_order_acquire);
   if (ring.slots == 0 || ring.item_bytes > max_item_bytes) throw Trap(FaultCause::bad_stream, item.stream);
@@ -36,6 +54,7 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
   const uint64_t index = index_of(item.chip, item.stream);
   Stream& stream = streams_.at(index);
   StreamRing& ring = stream.ring;
+  ++stream.items;
   ++ring.device_count;
   std::atomic_thread_fence(std::memory_order_release);
   host_.access(table_ + index * sizeof(StreamRing) + offsetof(StreamRing, device_count), storage_of(ring.device_count),
@@ -58,11 +77,11 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
 }
 
 Cycles StreamEngine::cross_link(const StreamItem& item, int64_t bytes, Cycles earliest) {
-  Cycles& free = link_free_[{item.chip.value, item.to_host}];
+  Cycles& free = link_free_[{item.chip.value / machine_.host.chips_per_link, item.to_host}];
   free = std::max(free, earliest) +
          machine_.cycles_for(bytes, item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
   const Cycles arrival = free + machine_.cycles_in(machine_.host.latency);
-  if (item.to_host) drained_ = std::max(drained_, arrival);
+  if (item.to_host) delivered_ = std::max(delivered_, arrival);
   return arrival;
 }
 

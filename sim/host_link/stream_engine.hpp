@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-#include "sim/chip/stream_control.hpp"
+#include "sim/chip/beyond_chip.hpp"
 #include "sim/host_link/host_memory_port.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
@@ -32,7 +32,14 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   /// Nothing is in flight when a run begins.
   void begin_run(uint64_t table, uint64_t streams_per_chip, Cycles time);
   /// When the last output so far reaches the host.
-  [[nodiscard]] Cycles drained() const { return drained_; }
+  [[nodiscard]] Cycles delivered() const { return delivered_; }
+
+  /// From now on, no chip reads more items of a stream than the furthest has so far.
+  void drain();
+  /// Nor does this ring's chip read more of it.
+  void give_up(uint64_t ring);
+  /// The chips, as bits, that a drain has refused an item.
+  [[nodiscard]] uint64_t resting() const { return resting_; }
 
   bool open(const StreamItem& item) override;
   Cycles close(const StreamItem& item, Cycles time) override;
@@ -41,6 +48,9 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   struct Stream {
     StreamRing ring;
     bool to_host = false;
+    /// In this run.
+    uint64_t items = 0;
+    bool given_up = false;
     /// When each of the last `buffering` items left the device's buffer.
     std::deque<Cycles> departures;
   };
@@ -57,9 +67,12 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   uint64_t table_ = 0;
   uint64_t streams_per_chip_ = 0;
   Cycles run_start_;
-  Cycles drained_;
+  Cycles delivered_;
+  /// In a drain, the items to read, by stream.
+  std::optional<std::map<uint64_t, uint64_t>> quotas_;
+  uint64_t resting_ = 0;
   std::map<uint64_t, Stream> streams_;
-  /// When each chip's link is next free, by (chip, towards the host).
+  /// When each link, which chips may share, is next free: by (link, towards the host).
   std::map<std::pair<uint32_t, bool>, Cycles> link_free_;
 };
 

@@ -9,12 +9,25 @@ enum class DescriptorKind : uint32_t {
   receive,       ///< Takes send number `index` of tile `peer`, whole.
   stream_read,   ///< Reads from offset `index` of the next item of stream `peer`.
   stream_write,  ///< Writes to offset `index` of the next item of stream `peer`.
+  link_send,  ///< Sends to tile `peer`, which is chip << 16 | tile, under the tag `index`. For syncs of several chips.
+  link_receive,  ///< Takes, whole, what tile `peer` sends to this one under the tag `index`.
+  remote_read,   ///< Each run is at `offset` of a row of remote buffer `peer`. The int32 row numbers are at address
+                 ///< `index`.
+  remote_write,
 };
-constexpr uint32_t descriptor_kind_count = 4;
+constexpr uint32_t descriptor_kind_count = 8;
 
 constexpr bool writes_tile(DescriptorKind kind) {
-  return kind == DescriptorKind::receive || kind == DescriptorKind::stream_read;
+  return kind == DescriptorKind::receive || kind == DescriptorKind::stream_read ||
+         kind == DescriptorKind::link_receive || kind == DescriptorKind::remote_read;
 }
+constexpr bool is_stream(DescriptorKind kind) {
+  return kind == DescriptorKind::stream_read || kind == DescriptorKind::stream_write;
+}
+constexpr bool is_link(DescriptorKind kind) {
+  return kind == DescriptorKind::link_send || kind == DescriptorKind::link_receive;
+}
+constexpr bool is_remote(DescriptorKind kind) { return kind >= DescriptorKind::remote_read; }
 
 constexpr uint32_t max_loops = 3;
 
@@ -42,22 +55,26 @@ struct Pattern {
 ///   address (bits 0-23), kind (24-27), depth (28-29)
 ///   run
 ///   a send or receive: peer (0-15), index (16-31); other kinds: peer, and index in a word of its own
+///   a remote transfer: offset
 ///   count and stride of each loop
 struct Descriptor {
   DescriptorKind kind;
   uint32_t peer;
   uint32_t index;
   Pattern pattern;
+  uint32_t offset;
 };
 
-constexpr uint32_t max_descriptor_words = 4 + 2 * max_loops;
+constexpr uint32_t max_descriptor_words = 5 + 2 * max_loops;
+constexpr uint32_t peer_word = 2;
 constexpr uint32_t max_sends = 1U << 16;
 
 constexpr bool stays_on_chip(DescriptorKind kind) { return kind <= DescriptorKind::receive; }
 
 /// The length of the descriptor that starts with this word.
 constexpr uint32_t descriptor_words(uint32_t first) {
-  return (stays_on_chip(static_cast<DescriptorKind>(first >> 24 & 0xf)) ? 3 : 4) + 2 * (first >> 28 & 3);
+  const auto kind = static_cast<DescriptorKind>(first >> 24 & 0xf);
+  return (stays_on_chip(kind) ? 3 : is_remote(kind) ? 5 : 4) + 2 * (first >> 28 & 3);
 }
 
 /// Returns the end of what it wrote.
@@ -70,6 +87,7 @@ constexpr uint32_t* encode(const Descriptor& descriptor, uint32_t* words) {
   } else {
     *words++ = descriptor.peer;
     *words++ = descriptor.index;
+    if (is_remote(descriptor.kind)) *words++ = descriptor.offset;
   }
   for (uint32_t i = 0; i < pattern.depth; ++i) {
     *words++ = pattern.loops[i].count;
@@ -91,6 +109,7 @@ constexpr const uint32_t* decode(const uint32_t* words, Descriptor& descriptor) 
   } else {
     descriptor.peer = *words++;
     descriptor.index = *words++;
+    descriptor.offset = is_remote(descriptor.kind) ? *words++ : 0;
   }
   for (uint32_t i = 0; i < pattern.depth; ++i, words += 2) {
     pattern.loops[i] = {words[0], static_cast<int32_t>(words[1])};

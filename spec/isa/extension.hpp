@@ -31,15 +31,17 @@ enum class Unit : uint32_t { vector = 0, matrix = 1 };
 /// Who meets at a sync.
 enum class Zone : uint32_t {
   chip = 0,    ///< The active tiles of one chip.
-  system = 1,  ///< Those of all active chips.
-  host = 2,    ///< All of them and the host. There is no exchange in this zone.
+  system = 1,  ///< Those of the chips in the sync group.
+  host = 2,    ///< Those of all active chips, and the host. There is no exchange in this zone.
 };
 
 /// Control and status registers beyond the standard floating-point ones and counters.
 enum class Csr : uint32_t {
   worker_stack_top = 0x800,  ///< Worker i starts with sp = top - i * bytes.
   worker_stack_bytes = 0x801,
-  seed = 0x802,  ///< A write restarts the random generator from this value, the chip and the tile.
+  seed = 0x802,        ///< A write restarts the random generator from this value, the chip and the tile.
+  sync_group = 0x803,  ///< With the next, a bit for each chip of the system zone. Zero means all active chips.
+  sync_group_high = 0x804,
   tile = 0xcc0,
   chip = 0xcc1,
   context = 0xcc2,  ///< 0 in the supervisor, i + 1 in worker i.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "spec/error.hpp"
+#include "spec/suggestion.hpp"
 
 namespace ipusim {
 namespace {
@@ -13,12 +14,15 @@ using enum MachineKey::Role;
 
 constexpr int64_t mega = 1'000'000;
 constexpr int64_t tera = mega * mega;
+// In the order of Machine::Topology.
+constexpr std::array<std::string_view, 2> topologies = {"ladder", "torus"};
 
 // A key's path in YAML is its member's path in Machine.
 #define KEY(member) #member, [](Machine & machine) -> int64_t& { return machine.member; }
 
 constexpr auto keys = std::to_array<MachineKey>({
     {KEY(chips), count, 1, max_chips, extent},
+    {KEY(topology), count, 0, 1, structure, 1, topologies},
     {KEY(chip.tiles), count, 1, 8192, structure},
     {KEY(chip.clock), frequency, mega, 100'000 * mega},
     {KEY(chip.tiles_per_column), count, 1, 8192},
@@ -43,9 +47,23 @@ constexpr auto keys = std::to_array<MachineKey>({
     {KEY(exchange.descriptor_cycles), count, 0, 1000},
     {KEY(sync.base_cycles), count, 1, 100'000},
     {KEY(sync.column_cycles), count, 0, 1000},
+    {KEY(sync.hop_latency), Dimension::time, 0, tera / 1000},
     {KEY(host.latency), Dimension::time, 0, tera / 10},
     {KEY(host.rate_in), rate, mega, 100 * tera},
     {KEY(host.rate_out), rate, mega, 100 * tera},
+    {KEY(host.chips_per_link), count, 1, max_chips},
+    {KEY(link.board_rate), rate, mega, 100 * tera},
+    {KEY(link.rail_rate), rate, mega, 100 * tera},
+    {KEY(link.entry_latency), Dimension::time, 0, tera / 1000},
+    {KEY(link.board_latency), Dimension::time, 0, tera / 1000},
+    {KEY(link.rail_latency), Dimension::time, 0, tera / 1000},
+    {KEY(link.packet_bytes), count, 16, 65536, timing, 4},
+    {KEY(link.header_bytes), count, 0, 1024},
+    {KEY(link.packet_cycles), count, 0, 1000},
+    {KEY(streaming_memory.size), size, 0, int64_t{1} << 44},
+    {KEY(streaming_memory.rate), rate, mega, 100 * tera},
+    {KEY(streaming_memory.latency), Dimension::time, 0, tera / 10},
+    {KEY(streaming_memory.burst_bytes), count, 1, 4096},
 });
 
 #undef KEY
@@ -57,6 +75,14 @@ int64_t MachineKey::get(const Machine& machine) const {
 }
 
 void MachineKey::set(Machine& machine, std::string_view text) const {
+  if (!words.empty()) {
+    const auto word = std::ranges::find(words, text);
+    if (word == words.end())
+      throw InputError("unknown value '{}'; {}", text,
+                       suggestion(text, std::vector<std::string>(words.begin(), words.end())));
+    field(machine) = word - words.begin();
+    return;
+  }
   const int64_t value = parse_quantity(text, dimension, std::clamp(get(machine), least, most));
   if (value < least || value > most) {
     throw InputError("'{}' is out of range; use a value from {} to {}", text, format(least), format(most));
@@ -68,7 +94,9 @@ void MachineKey::set(Machine& machine, std::string_view text) const {
   field(machine) = value;
 }
 
-std::string MachineKey::format(int64_t value) const { return format_quantity(value, dimension); }
+std::string MachineKey::format(int64_t value) const {
+  return words.empty() ? format_quantity(value, dimension) : std::string(words[value]);
+}
 
 std::span<const MachineKey> machine_keys() { return keys; }
 

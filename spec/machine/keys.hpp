@@ -22,6 +22,8 @@ struct MachineKey {
   int64_t most;
   Role role = Role::timing;
   int64_t multiple_of = 1;
+  /// If there are any, the value is written as one of these, and is its position.
+  std::span<const std::string_view> words;
 
   [[nodiscard]] int64_t get(const Machine& machine) const;
   /// Throws InputError, without a place, if the text is malformed or out of range.

@@ -16,6 +16,8 @@ struct Machine {
   std::string name;
   /// Zero leaves the number open: a private device gets as many as its program needs.
   int64_t chips = 0;
+  enum Topology { ladder, torus };
+  int64_t topology = ladder;
 
   struct Chip {
     int64_t tiles, clock, tiles_per_column, tiles_per_island;
@@ -33,11 +35,18 @@ struct Machine {
     int64_t bytes_per_cycle, base_cycles, island_cycles, column_cycles, descriptor_cycles;
   } exchange{};
   struct Sync {
-    int64_t base_cycles, column_cycles;
+    int64_t base_cycles, column_cycles, hop_latency;
   } sync{};
   struct Host {
-    int64_t latency, rate_in, rate_out;
+    int64_t latency, rate_in, rate_out, chips_per_link;
   } host{};
+  struct Link {
+    int64_t board_rate, rail_rate, entry_latency, board_latency, rail_latency, packet_bytes, header_bytes,
+        packet_cycles;
+  } link{};
+  struct StreamingMemory {
+    int64_t size, rate, latency, burst_bytes;
+  } streaming_memory{};
 
   [[nodiscard]] double seconds(Cycles cycles) const {
     return static_cast<double>(cycles.value) / static_cast<double>(chip.clock);

@@ -13,6 +13,7 @@ enum class DeviceState : uint8_t {
   at_host_sync = 2,  ///< Every active tile waits for the host to release it.
   halted = 3,  ///< Every active tile has exited.
   faulted = 4,  ///< The FAULT registers say why. Only a stop or a clear leaves this state.
+  drained = 5,  ///< A drain has brought every chip to rest. Only a stop or a clear leaves this state.
 };
 
 enum class FaultCause : uint8_t {
@@ -30,10 +31,14 @@ enum class FaultCause : uint8_t {
   bad_descriptor = 11,  ///< A malformed exchange descriptor. VALUE is its address.
   unmatched_receive = 12,  ///< Tile VALUE has no send number DETAIL of the size that this tile receives.
   exchange_deadlock = 13,  ///< The tiles' lists disagree on the order of messages. This one waits for tile VALUE.
-  sync_deadlock = 14,  ///< This tile has exited, or is at another kind of sync, and VALUE tiles wait for it.
+  sync_deadlock = 14,  ///< This tile has exited, or is at another kind of sync, and VALUE tiles wait for it. If they are on other chips, DETAIL has a bit for each.
   bad_stream = 15,  ///< Stream VALUE does not exist, or its items end before offset DETAIL.
   bad_dma = 16,  ///< DMA left mapped host memory at address VALUE, or bus mastering is off.
   bad_command = 17,  ///< The register at offset VALUE was written in the wrong state or with wrong operands.
+  bad_sync_group = 18,  ///< The group, VALUE, leaves out this chip or has one that is not active.
+  bad_link_message = 19,  ///< The message to or from tile VALUE with tag DETAIL is outside the sync group, repeated or unmatched.
+  bad_row = 20,  ///< Remote buffer DETAIL does not exist, or has no such part of row VALUE.
+  unwritten_row = 21,  ///< Row VALUE of remote buffer DETAIL was read before it was written. For DMA, VALUE is the address.
 };
 
 enum class RegisterAccess { read_only, read_write, write_only, write_one_to_clear };
@@ -70,10 +75,13 @@ constexpr uint64_t interrupts_dma_error = 0x20;
 /// The bits of INTERRUPTS that signal MSI-X vector 0.
 inline constexpr Register interrupt_enable{"INTERRUPT_ENABLE", 0x48, RegisterAccess::read_write, 0x0, 0x3f};
 /// Commands.
-inline constexpr Register control{"CONTROL", 0x80, RegisterAccess::write_only, 0x0, 0x7};
+inline constexpr Register control{"CONTROL", 0x80, RegisterAccess::write_only, 0x0, 0x3f};
 constexpr uint64_t control_clear = 0x1;
 constexpr uint64_t control_start = 0x2;
 constexpr uint64_t control_stop = 0x4;
+constexpr uint64_t control_discard = 0x8;
+constexpr uint64_t control_drain = 0x10;
+constexpr uint64_t control_give_up = 0x20;
 /// What the tiles are doing.
 inline constexpr Register state{"STATE", 0x88, RegisterAccess::read_only, 0x0, 0xff};
 /// How many chips, from chip 0, a start applies to.
@@ -102,6 +110,10 @@ inline constexpr Register stream_count{"STREAM_COUNT", 0x148, RegisterAccess::re
 inline constexpr Register stream_waiting{"STREAM_WAITING", 0x150, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Makes the device look at the rings again.
 inline constexpr Register stream_doorbell{"STREAM_DOORBELL", 0x158, RegisterAccess::write_only, 0x0, 0xffffffffffffffff};
+/// Host address of the remote buffers' extents, which are the same for every chip.
+inline constexpr Register remote_table{"REMOTE_TABLE", 0x160, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// How many there are.
+inline constexpr Register remote_count{"REMOTE_COUNT", 0x168, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// The tile that the other TILE registers show, as chip << 16 | tile.
 inline constexpr Register tile_select{"TILE_SELECT", 0x180, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// The low 8 bits of what it passed to the exit call.
@@ -114,11 +126,11 @@ inline constexpr Register console_pending{"CONSOLE_PENDING", 0x198, RegisterAcce
 inline constexpr Register run_cycles{"RUN_CYCLES", 0x200, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Cycles executing instructions.
 inline constexpr Register run_compute{"RUN_COMPUTE", 0x208, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
-/// Cycles moving data between tiles.
+/// Cycles moving data between tiles, of one chip or of several.
 inline constexpr Register run_exchange{"RUN_EXCHANGE", 0x210, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Cycles from the last arrival at a sync to its release.
 inline constexpr Register run_sync{"RUN_SYNC", 0x218, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
-/// Cycles moving data to and from the host.
+/// Cycles moving data to and from the host or streaming memory.
 inline constexpr Register run_host{"RUN_HOST", 0x220, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Instructions that all contexts retired in the run.
 inline constexpr Register run_instructions{"RUN_INSTRUCTIONS", 0x228, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
@@ -162,6 +174,8 @@ inline constexpr std::array all = {
     stream_count,
     stream_waiting,
     stream_doorbell,
+    remote_table,
+    remote_count,
     tile_select,
     tile_exit_code,
     tile_console_bytes,

@@ -96,6 +96,21 @@ TEST(Exchange, MistakesStopTheDeviceWhichThenWorksAgain) {
               testing::ElementsAre(1, 0));
 }
 
+TEST(Exchange, TransfersBeyondTheChipAreChecked) {
+  const auto with = [](const std::string& kind) {
+    return "end = isa::encode({isa::DescriptorKind::" + kind + ", 1 << 16, 0x10000, {tile::address_of(in), 4}}, end)";
+  };
+  EXPECT_THAT(failure(exchanging(with("link_send")), 1), Says("tile 1:0", "outside the sync group"));
+  EXPECT_THAT(failure(exchanging(with("link_send") + "; tile::exchange<isa::Zone::system>(list, end - list)"), 1),
+              Says("outside the sync group"));
+  EXPECT_THAT(failure(exchanging(with("link_receive") + "; tile::exchange<isa::Zone::system>(list, end - list)"), 1),
+              Says("no match"));
+  EXPECT_THAT(failure(exchanging(with("remote_read")), 1), Says("remote buffer 65536 has no row"));
+  EXPECT_THAT(failure(exchanging(with("stream_read")), 1), Says("stream 65536 does not exist"));
+  EXPECT_THAT(failure(exchanging("tile::write_csr<isa::Csr::sync_group>(3); tile::sync<isa::Zone::system>()"), 1),
+              Says("sync group 0x3"));
+}
+
 TEST(Sync, ATileThatSitsOutRejoinsAtTheRightOne) {
   const std::string body =
       "if (self == 1) tile::skip(3); else for (int i = 0; i < 3; ++i) tile::sync(); send(4); receive(1 - self, 0, 4)";

@@ -18,6 +18,7 @@ TEST(Machine, ShippedOnesHaveThePublishedFigures) {
   EXPECT_EQ(std::tuple(mk2.chip.tiles, mk2.tile.memory, mk2.chip.clock), std::tuple(1472, 624 << 10, 1'325'000'000));
   EXPECT_EQ(load_machine("bow").chip.clock, 1'850'000'000);
   EXPECT_EQ(load_machine("small").chip.tiles, 16);
+  EXPECT_EQ(std::pair(load_machine("pod4").chips, load_machine("pod16").chips), std::pair(4L, 16L));
 }
 
 TEST(Machine, SurvivesBeingWrittenOut) {
@@ -53,6 +54,7 @@ TEST(Machine, MistakesAreNamedWithTheirPlaceAndAHint) {
   EXPECT_THAT(refusal("tile:\n  memory: 624\n"), Says("mine.yaml:2:", "unit", "624 KiB"));
   EXPECT_THAT(refusal("chip: {clock: 1 KiB}\n"), Says("mine.yaml:1:", "unknown unit 'KiB'"));
   EXPECT_THAT(refusal("chip: {tiles: 1.5}\n"), Says("mine.yaml:1:", "1.5"));
+  EXPECT_THAT(refusal("topology: tours\n"), Says("mine.yaml:1:", "did you mean 'torus'"));
   EXPECT_THAT(refusal("extends: mk3\n"), Says("mine.yaml:1:", "mk3"));
   EXPECT_THAT(error_of([] { load_machine("mk2", std::vector<std::string>{"chip.tile=3"}); }), Says("chip.tiles"));
 }

@@ -76,6 +76,12 @@ std::vector<pid_t> children_of(pid_t pid) {
   return children;
 }
 
+int64_t resident_bytes(pid_t pid) {
+  int64_t pages = 0;
+  std::ifstream(fmt::format("/proc/{}/statm", pid)) >> pages >> pages;
+  return pages * ::getpagesize();
+}
+
 void wait_until(const std::function<bool()>& condition) {
   for (int tries = 0; !condition(); ++tries) {
     if (tries == 60'000) throw Error("waited in vain");

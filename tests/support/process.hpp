@@ -37,6 +37,13 @@ class Process {
 /// Runs `ipusim` with these arguments.
 Finished ipusim(Words arguments);
 std::vector<pid_t> children_of(pid_t pid);
+int64_t resident_bytes(pid_t pid);
+/// A sanitizer keeps freed memory, so sizes then mean little.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
 /// Throws if the condition does not come true within a minute.
 void wait_until(const std::function<bool()>& condition);
 

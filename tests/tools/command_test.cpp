@@ -96,6 +96,23 @@ TEST_F(Command, ACompiledProgramRunsAlikeOnAServedDevice) {
   EXPECT_THAT(refusal({"run", scratch("digits.ipux"), images_}), Says("chip.tiles", "16", "1472"));
 }
 
+TEST_F(Command, ReplicasShareTheBatch) {
+  const Words run = {"run",   digits("digits.onnx"), images_,        "--config",
+                     "small", "--outputs",           scratch("out"), "--replicas"};
+  const auto with = [&](const char* replicas) {
+    Words words = run;
+    words.emplace_back(replicas);
+    return words;
+  };
+  const json alone = json_of(with("1"));
+  const json four = json_of(with("4"));
+  EXPECT_TRUE(matches(load_npy(scratch("out/output_0.npy")), load_npy(digits("scores.npy")), 1e-4));
+  EXPECT_LT(four["cycles"]["compute"], alone["cycles"]["compute"].get<int>() / 2);
+  EXPECT_THAT(refusal(with("3")), Says("does not divide between 3 replicas"));
+  EXPECT_THAT(refusal({"run", digits("digits.onnx"), images_, "--config", "pod4", "--replicas", "5"}),
+              Says("5 replicas", "has 4"));
+}
+
 TEST_F(Command, DataIsCheckedAgainstExpectedOutputs) {
   const auto run = [](const char* model) {
     return ipusim({"run", onnx_test_data() / "node" / model / "model.onnx", "--data",

@@ -1,0 +1,184 @@
+// A collective's columns are shared out between tiles, and each tile only talks to the same tile of other chips.
+// Which chip that is, and which row it sends, are replica words, so that one program serves all replicas.
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/lower/operations.hpp"
+#include "compiler/lower/vector_chain.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+using isa::DescriptorKind;
+/// From a member's own rank to another.
+using RankMap = std::function<uint32_t(uint32_t)>;
+
+/// Whole packets, on as many tiles as that gives work to.
+int64_t columns_of_a_tile(const Machine& machine, const TensorType& type) {
+  const int64_t packet = std::max<int64_t>(machine.link.packet_bytes / size_of(type.type), 1);
+  // With few tiles, each gets an equal share, and half go each way round a ring.
+  const int64_t even = ceil_div(type.shape[1], machine.chip.tiles);
+  return even > 16 * packet ? even : round_up(even, packet);
+}
+
+class CollectiveLowering {
+ public:
+  CollectiveLowering(const Lowering& lowering, const Node& node, const Collective& op)
+      : lowering_(lowering), op_(op), size_(op.group.size) {
+    const View input = lowering.input(node, 0);
+    const int64_t columns = columns_of_a_tile(lowering.machine(), node.type);
+    const auto layout = [&](const Shape& shape) { return Layout::blocked(shape, {shape[0], columns}, {0, 1}); };
+    cells_ = layout(input.shape);
+    inputs_ = fetch(lowering, input, cells_);
+    result_ = lowering.storage.allocate(node.type.type, layout(node.type.shape));
+    // Even ranks going up and odd ones coming back. On a ladder, neighbours in this order are joined by a link.
+    for (uint32_t rank = 0; rank < size_; rank += 2) ring_.push_back(rank);
+    for (uint32_t rank = size_ / 2 * 2; rank > 0; rank -= 2) ring_.push_back(rank - 1);
+  }
+
+  Storage run() {
+    switch (op_.kind) {
+      case Collective::Kind::all_gather:
+      case Collective::Kind::all_to_all: direct(); break;
+      case Collective::Kind::ring_all_gather: ring_all_gather(); break;
+      case Collective::Kind::ring_reduce_scatter: ring_reduce_scatter(); break;
+      case Collective::Kind::permute: permute(); break;
+    }
+    return std::move(result_);
+  }
+
+ private:
+  static uint32_t first_row(uint32_t /*rank*/) { return 0; }
+  static uint32_t own(uint32_t rank) { return rank; }
+
+  [[nodiscard]] int64_t columns(size_t cell) const { return cells_.cuts[1][cell + 1] - cells_.cuts[1][cell]; }
+  [[nodiscard]] uint32_t row_bytes(size_t cell) const { return columns(cell) * size_of(result_.type.type); }
+
+  /// The member so many steps further round the ring. Odd tiles go the other way, to use both directions of the links.
+  [[nodiscard]] RankMap ahead(size_t cell, int64_t steps) const {
+    const int64_t turn = (cell % 2 == 0 ? steps : -steps) + 2 * int64_t{size_};
+    return
+        [this, turn](uint32_t rank) { return ring_[(std::ranges::find(ring_, rank) - ring_.begin() + turn) % size_]; };
+  }
+
+  [[nodiscard]] ReplicaWord word(const std::function<uint32_t(uint32_t replica, uint32_t rank)>& value) const {
+    std::vector<uint32_t> values(lowering_.module.replicas);
+    for (uint32_t replica = 0; replica < values.size(); ++replica)
+      values[replica] = value(replica, op_.group.rank_of(replica));
+    return lowering_.builder.replica_word(std::move(values));
+  }
+
+  [[nodiscard]] ReplicaWord row_offset(size_t cell, const RankMap& row) const {
+    return word([&](uint32_t, uint32_t rank) { return row(rank) * row_bytes(cell); });
+  }
+
+  void add(DescriptorKind kind, size_t cell, Place rows, const RankMap& row, const RankMap& peer) {
+    transfers_.push_back(
+        {.buffer = rows.buffer,
+         .descriptor = {kind, cells_.tiles[cell].value, 0, {static_cast<uint32_t>(rows.offset), row_bytes(cell)}},
+         .address_word = row_offset(cell, row),
+         .peer_word =
+             word([&](uint32_t replica, uint32_t rank) { return op_.group.member(replica, peer(rank)) << 16; })});
+  }
+
+  void exchange() {
+    const auto chips = [&](int shift) {
+      return word([&](uint32_t replica, uint32_t) {
+        uint64_t bits = 0;
+        for (uint32_t rank = 0; rank < size_; ++rank) bits |= uint64_t{1} << op_.group.member(replica, rank);
+        return static_cast<uint32_t>(bits >> shift);
+      });
+    };
+    result_.ready = lowering_.builder.link(std::exchange(transfers_, {}), {chips(0), chips(32)});
+  }
+
+  void direct() {
+    for (size_t cell = 0; cell < cells_.cells(); ++cell) {
+      // Neighbouring tiles start with different members, and the copy to itself comes last.
+      for (uint32_t i = 0; i < size_; ++i) {
+        const int64_t steps = i + 1 == size_ ? 0 : 1 + static_cast<int64_t>((i + cell) % (size_ - 1));
+        add(DescriptorKind::link_send, cell, inputs_[cell],
+            op_.kind == Collective::Kind::all_to_all ? ahead(cell, steps) : first_row, ahead(cell, steps));
+        add(DescriptorKind::link_receive, cell, result_.places[cell], ahead(cell, -steps), ahead(cell, -steps));
+      }
+    }
+    exchange();
+  }
+
+  void permute() {
+    const auto destination = [&](uint32_t rank) { return std::ranges::find(op_.sources, rank) - op_.sources.begin(); };
+    for (size_t cell = 0; cell < cells_.cells(); ++cell) {
+      add(DescriptorKind::link_send, cell, inputs_[cell], first_row, destination);
+      add(DescriptorKind::link_receive, cell, result_.places[cell], first_row,
+          [&](uint32_t rank) { return op_.sources[rank]; });
+    }
+    exchange();
+  }
+
+  /// Each step passes on the row that the step before brought.
+  void ring_all_gather() {
+    for (int64_t step = 0; step + 1 < size_; ++step) {
+      for (size_t cell = 0; cell < cells_.cells(); ++cell) {
+        const Place rows = result_.places[cell];
+        add(DescriptorKind::link_send, cell, step == 0 ? inputs_[cell] : rows,
+            step == 0 ? first_row : ahead(cell, -step), ahead(cell, 1));
+        add(DescriptorKind::link_receive, cell, rows, ahead(cell, -step - 1), ahead(cell, -1));
+        if (step > 0) continue;
+        add(DescriptorKind::link_send, cell, inputs_[cell], first_row, own);
+        add(DescriptorKind::link_receive, cell, rows, own, own);
+      }
+      exchange();
+    }
+  }
+
+  /// A row starts just after its owner and goes once round, taking in each member's part.
+  void ring_reduce_scatter() {
+    const isa::ElementType type = element_type(result_.type.type);
+    for (int64_t step = 0; step + 1 < size_; ++step) {
+      std::vector<Vertex> vertices;
+      for (size_t cell = 0; cell < cells_.cells(); ++cell) {
+        const Place total = result_.places[cell];
+        add(DescriptorKind::link_send, cell, step == 0 ? inputs_[cell] : total, step == 0 ? ahead(cell, -1) : first_row,
+            ahead(cell, 1));
+        add(DescriptorKind::link_receive, cell, total, first_row, ahead(cell, -1));
+
+        const auto sum = VectorArgument::dense(total, type, columns(cell));
+        auto part = VectorArgument::dense(inputs_[cell], type, columns(cell));
+        part.replica_word = row_offset(cell, ahead(cell, -step - 2));
+        VectorChain chain(lowering_.machine(), cells_.tiles[cell], 1, columns(cell));
+        chain.add(info_of(op_.op).instruction(is_float(result_.type.type)), sum, std::array{sum, part});
+        vertices.push_back(chain.finish());
+      }
+      exchange();
+      result_.ready = lowering_.builder.compute(std::move(vertices));
+    }
+  }
+
+  const Lowering& lowering_;
+  const Collective& op_;
+  uint32_t size_;
+  std::vector<uint32_t> ring_;
+  Layout cells_;
+  std::vector<Place> inputs_;
+  Storage result_;
+  std::vector<ExternalTransfer> transfers_;
+};
+
+}  // namespace
+
+Storage lower(const Lowering& lowering, const Node& node, const Collective& collective) {
+  return CollectiveLowering(lowering, node, collective).run();
+}
+
+Storage lower(const Lowering& lowering, const Node& node, const ReplicaConstant& constant) {
+  Storage result = lowering.storage.allocate(node.type.type, spread({}, {}, 1));
+  VectorArgument value = VectorArgument::immediate(0);
+  value.replica_word = lowering.builder.replica_word(constant.values);
+  VectorChain chain(lowering.machine(), TileId{0}, 1, 1);
+  chain.add(isa::VectorOp::imove, VectorArgument::dense(result.places[0], isa::ElementType::i32, 1), std::array{value});
+  result.ready = lowering.builder.compute({chain.finish()});
+  return result;
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,3 @@
+# Four Mk2 chips behind one gateway.
+extends: mk2
+chips: 4

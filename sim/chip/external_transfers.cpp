@@ -1,0 +1,143 @@
+#include "sim/chip/external_transfers.hpp"
+
+#include <map>
+
+#include "sim/chip/pattern.hpp"
+#include "sim/core/trap.hpp"
+#include "sim/transaction.hpp"
+#include "spec/timing.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+using isa::DescriptorKind;
+
+/// Streaming memory's key among the streams' numbers.
+constexpr uint64_t streaming_memory = uint64_t{1} << 32;
+
+uint64_t use_of(const isa::Descriptor& descriptor) {
+  return isa::is_remote(descriptor.kind) ? streaming_memory : descriptor.peer;
+}
+
+tlm::tlm_command command_for(DescriptorKind kind) {
+  return isa::writes_tile(kind) ? tlm::TLM_READ_COMMAND : tlm::TLM_WRITE_COMMAND;
+}
+
+}  // namespace
+
+template <typename Visit>
+void ExternalTransfers::each_transfer(std::span<const Party> parties, Visit visit) {
+  for (const Party& party : parties) {
+    size_t next = 0;
+    try {
+      for_each_descriptor(party.port.list(), [&](const isa::Descriptor& descriptor) {
+        if (isa::stays_on_chip(descriptor.kind)) return;
+        Transfer transfer{party, descriptor, isa::is_remote(descriptor.kind) ? party.port.outbound[next++] : nullptr};
+        if (!isa::writes_tile(descriptor.kind))
+          transfer.data = {party.port.outbound[next++], static_cast<size_t>(descriptor.pattern.bytes())};
+        visit(transfer);
+      });
+    } catch (Trap& trap) {
+      trap.fault.tile = party.tile;
+      throw;
+    }
+  }
+}
+
+void ExternalTransfers::post_link_messages(std::span<const Party> parties, uint64_t group) {
+  each_transfer(parties, [&](const Transfer& transfer) {
+    const isa::Descriptor& descriptor = transfer.descriptor;
+    if (descriptor.kind != DescriptorKind::link_send) return;
+    const LinkRoute route{chip_, transfer.party.tile, ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff},
+                          descriptor.index};
+    const bool reachable = route.to_chip.value < max_chips && (group >> route.to_chip.value & 1) != 0 &&
+                           route.to_tile.value < machine_.chip.tiles;
+    const auto address = reachable ? links->post(route, transfer.data.size(), transfer.party.end) : std::nullopt;
+    if (!address || !tlm_write(link_data[0], *address, transfer.data))
+      throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
+  });
+}
+
+ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties, uint64_t group) {
+  Outcome outcome;
+  std::map<uint64_t, Use> uses;
+  // A tile puts its output on the fabric before that can leave the chip, and takes its input after that has arrived.
+  each_transfer(parties, [&](const Transfer& transfer) {
+    const isa::Descriptor& descriptor = transfer.descriptor;
+    Cycles& end = transfer.party.end;
+    if (isa::is_link(descriptor.kind)) {
+      if (group == 0) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
+      end = std::max(end, links->finish_time(chip_, transfer.party.tile));
+      return;
+    }
+    const bool sends = !isa::writes_tile(descriptor.kind);
+    if (sends) end += port_cycles(machine_, descriptor.pattern);
+    const auto [use, fresh] = uses.try_emplace(use_of(descriptor), Use{{chip_, descriptor.peer, sends}});
+    use->second.time = std::max(use->second.time, end);
+    if (isa::is_remote(descriptor.kind)) {
+      use->second.bytes +=
+          descriptor.pattern.runs() * round_up(descriptor.pattern.run, machine_.streaming_memory.burst_bytes);
+    } else if (fresh && !outcome.blocked) {
+      outcome.blocked = !streams->open(use->second.item);
+    }
+  });
+  if (outcome.blocked) return outcome;
+
+  for (const Party& party : parties) party.port.inbound.clear();
+  each_transfer(parties, [&](const Transfer& transfer) {
+    const DescriptorKind kind = transfer.descriptor.kind;
+    const auto data = isa::writes_tile(kind) ? transfer.party.port.inbound.append(transfer.descriptor.pattern.bytes())
+                                             : transfer.data;
+    if (kind == DescriptorKind::link_receive) {
+      receive_message(transfer, data);
+      outcome.received_bytes += std::ssize(data);
+    } else if (isa::is_remote(kind)) {
+      move_rows(transfer, data);
+    } else if (kind != DescriptorKind::link_send) {
+      move_stream(transfer, data);
+    }
+  });
+
+  for (auto& [key, use] : uses)
+    use.time = key == streaming_memory ? remote->book(chip_, use.bytes, use.time) : streams->close(use.item, use.time);
+  each_transfer(parties, [&](const Transfer& transfer) {
+    const isa::Descriptor& descriptor = transfer.descriptor;
+    if (isa::is_link(descriptor.kind)) return;
+    transfer.party.end = std::max(transfer.party.end, uses.at(use_of(descriptor)).time);
+    if (isa::writes_tile(descriptor.kind)) transfer.party.end += port_cycles(machine_, descriptor.pattern);
+  });
+  outcome.used_host = !uses.empty();
+  return outcome;
+}
+
+void ExternalTransfers::move_stream(const Transfer& transfer, std::span<std::byte> data) {
+  const isa::Descriptor& descriptor = transfer.descriptor;
+  const uint64_t address = StreamControl::address_of(chip_, descriptor.peer, descriptor.index);
+  if (!transact(*stream_data[0], command_for(descriptor.kind), address, data)) {
+    throw Trap(FaultCause::bad_stream, descriptor.peer, descriptor.index + data.size());
+  }
+}
+
+void ExternalTransfers::move_rows(const Transfer& transfer, std::span<std::byte> data) {
+  const isa::Descriptor& descriptor = transfer.descriptor;
+  const uint32_t run = descriptor.pattern.run;
+  for (int64_t i = 0; i < descriptor.pattern.runs(); ++i) {
+    int32_t row = 0;
+    std::memcpy(&row, transfer.rows + i * sizeof(row), sizeof(row));
+    const uint64_t address = remote->locate(chip_, descriptor.peer, row, descriptor.offset, run);
+    if (!transact(*remote_data[0], command_for(descriptor.kind), address, data.subspan(i * run, run))) {
+      throw Trap(FaultCause::unwritten_row, row, descriptor.peer);
+    }
+  }
+}
+
+void ExternalTransfers::receive_message(const Transfer& transfer, std::span<std::byte> data) {
+  const isa::Descriptor& descriptor = transfer.descriptor;
+  const auto address = links->find(
+      {ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff}, chip_, transfer.party.tile, descriptor.index},
+      data.size());
+  if (!address || !tlm_read(link_data[0], *address, data))
+    throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
+}
+
+}  // namespace ipusim::sim

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <tlm_utils/simple_initiator_socket.h>
+
+#include "sim/chip/beyond_chip.hpp"
+#include "sim/chip/exchange_port.hpp"
+#include "spec/isa/exchange.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::sim {
+
+/// The part of an exchange that leaves the chip: streams, links and streaming memory. It follows each tile's on-chip
+/// part. Calls throw Trap, with the tile set.
+class ExternalTransfers : public sc_core::sc_module {
+ public:
+  tlm_utils::simple_initiator_socket<ExternalTransfers> stream_data{"stream_data"};
+  tlm_utils::simple_initiator_socket<ExternalTransfers> link_data{"link_data"};
+  tlm_utils::simple_initiator_socket<ExternalTransfers> remote_data{"remote_data"};
+  sc_core::sc_port<StreamControl> streams{"streams"};
+  sc_core::sc_port<LinkControl> links{"links"};
+  sc_core::sc_port<RemoteControl> remote{"remote"};
+
+  /// A tile whose list has such transfers.
+  struct Party {
+    TileId tile;
+    ExchangePort& port;
+    /// When its on-chip part ends. `run` moves it to when all is done.
+    Cycles& end;
+  };
+
+  struct Outcome {
+    /// Nothing was done, as a stream has to wait for the host. Try again.
+    bool blocked = false;
+    /// Streams or streaming memory took part.
+    bool used_host = false;
+    int64_t received_bytes = 0;
+  };
+
+  ExternalTransfers(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip)
+      : sc_module(name), machine_(machine), chip_(chip) {}
+
+  /// `group` has a bit for each chip that shares the sync.
+  void post_link_messages(std::span<const Party> parties, uint64_t group);
+  /// `group` is 0 at a sync of this chip alone.
+  Outcome run(std::span<const Party> parties, uint64_t group);
+
+ private:
+  /// A descriptor, with what its port has read for it.
+  struct Transfer {
+    const Party& party;
+    const isa::Descriptor& descriptor;
+    /// The int32 row numbers of a remote transfer.
+    const std::byte* rows;
+    /// Empty unless it sends.
+    std::span<std::byte> data;
+  };
+  /// The tiles that use one stream, or streaming memory, all wait for the whole transfer.
+  struct Use {
+    StreamItem item;
+    Cycles time;
+    int64_t bytes = 0;
+  };
+
+  template <typename Visit>
+  void each_transfer(std::span<const Party> parties, Visit visit);
+  void move_stream(const Transfer& transfer, std::span<std::byte> data);
+  void move_rows(const Transfer& transfer, std::span<std::byte> data);
+  void receive_message(const Transfer& transfer, std::span<std::byte> data);
+
+  const Machine& machine_;
+  ChipId chip_;
+};
+
+}  // namespace ipusim::sim

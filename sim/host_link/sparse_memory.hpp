@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+
+namespace ipusim::sim {
+
+/// A huge memory that takes host memory only for the blocks written, and knows which bytes those were.
+class SparseMemory {
+ public:
+  void write(uint64_t address, std::span<const std::byte> data) {
+    each_part(address, data.size(), [&](uint64_t number, size_t first, size_t count, size_t done) {
+      Block& block = blocks_[number];
+      std::copy_n(&data[done], count, &block.bytes[first]);
+      block.written |= mask(first, count);
+      return true;
+    });
+  }
+
+  /// False unless every byte has been written.
+  [[nodiscard]] bool read(uint64_t address, std::span<std::byte> data) const {
+    return each_part(address, data.size(), [&](uint64_t number, size_t first, size_t count, size_t done) {
+      const auto block = blocks_.find(number);
+      if (block == blocks_.end() || (mask(first, count) & ~block->second.written).any()) return false;
+      std::copy_n(&block->second.bytes[first], count, &data[done]);
+      return true;
+    });
+  }
+
+  /// Forgets the blocks that lie wholly in a range.
+  void discard(uint64_t address, uint64_t bytes) {
+    std::erase_if(blocks_, [&](const auto& block) {
+      return block.first * block_bytes >= address && (block.first + 1) * block_bytes - address <= bytes;
+    });
+  }
+
+ private:
+  /// Smaller than a page, so that scattered short rows cost little more than their size.
+  static constexpr size_t block_bytes = 512;
+  using Mask = std::bitset<block_bytes>;
+  struct Block {
+    std::array<std::byte, block_bytes> bytes;
+    Mask written;
+  };
+
+  static Mask mask(size_t first, size_t count) { return ~Mask() >> (block_bytes - count) << first; }
+
+  /// Calls `visit(block, first byte in it, bytes, bytes before)` until that returns false.
+  template <typename Visit>
+  static bool each_part(uint64_t address, size_t bytes, Visit visit) {
+    for (size_t done = 0; done < bytes;) {
+      const size_t first = (address + done) % block_bytes;
+      const size_t count = std::min(bytes - done, block_bytes - first);
+      if (!visit((address + done) / block_bytes, first, count, done)) return false;
+      done += count;
+    }
+    return true;
+  }
+
+  std::unordered_map<uint64_t, Block> blocks_;
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <tlm_utils/multi_passthrough_target_socket.h>
+
+#include "sim/chip/beyond_chip.hpp"
+#include "sim/host_link/host_memory_port.hpp"
+#include "sim/host_link/sparse_memory.hpp"
+#include "spec/host_memory.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::sim {
+
+/// The DDR behind the gateways. Each chip has its own part, and the chips of one gateway share its rate.
+class StreamingMemory : public sc_core::sc_module, public RemoteControl {
+ public:
+  /// From each chip and from the DMA engine, at RemoteControl::address_of.
+  tlm_utils::multi_passthrough_target_socket<StreamingMemory> data{"data"};
+
+  StreamingMemory(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host);
+
+  /// `table` is the host address of `buffers` RemoteExtents.
+  void begin_run(uint64_t table, uint64_t buffers);
+  [[nodiscard]] bool contains(uint64_t offset, uint64_t bytes) const;
+  void discard(ChipId chip, uint64_t offset, uint64_t bytes) { memory_.discard(address_of(chip, offset), bytes); }
+  void clear() { memory_ = {}; }
+
+  uint64_t locate(ChipId chip, uint32_t buffer, int32_t row, uint32_t offset, uint32_t bytes) override;
+  Cycles book(ChipId chip, int64_t bytes, Cycles time) override;
+
+ private:
+  void transport(int port, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
+
+  const Machine& machine_;
+  HostMemoryPort& host_;
+  SparseMemory memory_;
+  uint64_t table_ = 0;
+  uint64_t buffers_ = 0;
+  /// When each gateway's memory is next free.
+  std::array<Cycles, max_chips> free_{};
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,74 @@
+#include "sim/links/link_network.hpp"
+
+#include <xxhash.h>
+
+#include "sim/transaction.hpp"
+#include "spec/topology.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+constexpr int chip_shift = 48;
+
+}  // namespace
+
+size_t LinkNetwork::RouteHash::operator()(const LinkRoute& route) const { return XXH3_64bits(&route, sizeof(route)); }
+
+LinkNetwork::LinkNetwork(const sc_core::sc_module_name& name, const Machine& machine)
+    : sc_module(name), machine_(machine), router_(machine), inboxes_(machine.chips) {
+  data.register_b_transport(this, &LinkNetwork::transport);
+}
+
+void LinkNetwork::reset() {
+  router_.reset();
+  posted_.clear();
+  inboxes_ = std::vector<Inbox>(machine_.chips);
+}
+
+void LinkNetwork::carry() {
+  router_.carry(posted_);
+  posted_.clear();
+}
+
+Cycles LinkNetwork::sync_latency(uint64_t group) {
+  const auto [entry, fresh] = sync_latencies_.try_emplace(group);
+  for (ChipId from; fresh && from.value < machine_.chips; ++from.value) {
+    for (ChipId to; to.value < machine_.chips; ++to.value) {
+      if ((group >> from.value & group >> to.value & 1) == 0) continue;
+      entry->second =
+          std::max(entry->second, machine_.cycles_in(hops_between(machine_, from, to) * machine_.sync.hop_latency));
+    }
+  }
+  return entry->second;
+}
+
+std::optional<uint64_t> LinkNetwork::post(const LinkRoute& route, uint32_t bytes, Cycles ready) {
+  Inbox& inbox = inboxes_[route.to_chip.value];
+  const uint64_t address = uint64_t{route.to_chip.value} << chip_shift | inbox.used;
+  if (!inbox.entries.emplace(route, Inbox::Entry{address, bytes}).second) return std::nullopt;
+  inbox.used += bytes;
+  inbox.bytes.resize(std::max(inbox.bytes.size(), inbox.used));
+  posted_.push_back(
+      {number_of(route.from_chip, route.from_tile), number_of(route.to_chip, route.to_tile), bytes, ready});
+  return address;
+}
+
+std::optional<uint64_t> LinkNetwork::find(const LinkRoute& route, uint32_t bytes) const {
+  const auto& entries = inboxes_[route.to_chip.value].entries;
+  const auto entry = entries.find(route);
+  return entry != entries.end() && entry->second.bytes == bytes ? std::optional(entry->second.address) : std::nullopt;
+}
+
+void LinkNetwork::forget(ChipId chip) {
+  inboxes_[chip.value].entries.clear();
+  inboxes_[chip.value].used = 0;
+}
+
+void LinkNetwork::transport(int /*chip*/, tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
+  respond(payload, [&](uint64_t address, std::span<std::byte> bytes, bool write) {
+    const uint64_t chip = address >> chip_shift;
+    return chip < inboxes_.size() && access_storage(inboxes_[chip].bytes, address - (chip << chip_shift), bytes, write);
+  });
+}
+
+}  // namespace ipusim::sim

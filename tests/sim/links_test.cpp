@@ -1,0 +1,75 @@
+#include "sim/links/packet_router.hpp"
+#include "spec/topology.hpp"
+#include "tests/support/graphs.hpp"
+
+namespace ipusim::test {
+namespace {
+
+using Messages = std::vector<sim::PacketRouter::Message>;
+
+/// Cycles are nanoseconds.
+Machine machine_with(int chips, const std::string& topology = "ladder") {
+  return machine_named("small", {"chip.clock=1 GHz", fmt::format("chips={}", chips), "topology=" + topology});
+}
+
+/// From every tile of a chip to the same tile of another, for each pair.
+double nanoseconds(const Machine& machine, const std::vector<std::pair<uint32_t, uint32_t>>& pairs, uint32_t bytes,
+                   uint32_t tiles = 16) {
+  Messages messages;
+  for (const auto& [from, to] : pairs) {
+    for (uint32_t tile = 0; tile < tiles; ++tile) messages.push_back({from * 16 + tile, to * 16 + tile, bytes});
+  }
+  sim::PacketRouter router(machine);
+  router.carry(messages);
+  Cycles last;
+  for (const auto& message : messages) last = std::max(last, router.finish_time(message.to));
+  return static_cast<double>(last.value);
+}
+
+TEST(Topology, RoutesUseOnlyLinksThatExistAndAreShortest) {
+  for (uint32_t chips = 1; chips <= 64; ++chips) {
+    for (const char* topology : {"ladder", "torus"}) {
+      const Machine machine = machine_with(static_cast<int>(chips), topology);
+      const bool torus = machine.topology == Machine::torus;
+      const int64_t boards = (chips + 1) / 2;
+      const auto distance = [&](int64_t a, int64_t b) {
+        const int64_t along = std::abs(a / 2 - b / 2);
+        return (torus ? std::min(along, boards - along) : along) + (a + b) % 2;
+      };
+      for (uint32_t pair = 0; pair < chips * chips; ++pair) {
+        const ChipId from{pair / chips};
+        const ChipId to{pair % chips};
+        if (from == to) continue;
+        const ChipId next = next_hop(machine, from, to);
+        ASSERT_TRUE(next.value < chips && distance(from.value, next.value) == 1);
+        // Round a torus, the short rail can force a detour.
+        ASSERT_LE(hops_between(machine, from, to), distance(from.value, to.value) + (torus && chips % 2 == 1 ? 2 : 0));
+      }
+    }
+  }
+}
+
+TEST(Links, EachHopAddsItsLatency) {
+  const Machine ladder = machine_with(16);
+  const auto word_to = [](const Machine& machine, uint32_t chip) { return nanoseconds(machine, {{0, chip}}, 4, 1); };
+  EXPECT_NEAR(word_to(ladder, 2), 240 + 100 + 2 * 13 + 36 / 32.0, 1);
+  EXPECT_NEAR(word_to(ladder, 1) - word_to(ladder, 2), 100, 1);
+  EXPECT_NEAR(word_to(ladder, 14) - word_to(ladder, 2), 6 * (100 + 36 / 32.0), 1);
+  EXPECT_EQ(word_to(machine_with(16, "torus"), 14), word_to(ladder, 2));
+}
+
+TEST(Links, TrafficSharesALinkOnlyInOneDirection) {
+  const Machine machine = machine_with(8);
+  constexpr uint32_t bytes = 256 << 10;
+  const double alone = nanoseconds(machine, {{0, 2}}, bytes);
+  EXPECT_NEAR(16 * bytes / alone, 32 * 256 / 288.0, 0.2);
+  EXPECT_EQ(nanoseconds(machine, {{0, 2}, {2, 0}, {1, 3}}, bytes), alone);
+  EXPECT_NEAR(nanoseconds(machine, {{0, 4}, {2, 6}}, bytes) / alone, 2, 0.02);
+}
+
+TEST(Links, OneTileIsSlowerThanItsPort) {
+  EXPECT_NEAR((256 << 10) / nanoseconds(machine_with(2), {{0, 1}}, 256 << 10, 1), 256 / (64.0 + 12), 0.05);
+}
+
+}  // namespace
+}  // namespace ipusim::test
