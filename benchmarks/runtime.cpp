@@ -62,7 +62,7 @@ void feed_through(const std::string& machine_name, int64_t elements, int items) 
       auto run = engine.run_async();
       int64_t seen = 0;
       for (bool done = false; !done;) {
-        done = run.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready;
+        done = run.wait_for(std::chrono::microseconds(500)) == std::future_status::ready;
         const HostTensor rows = outfeed.dequeue()[0];
         for (int64_t row = 1; row <= rows.shape()[0]; ++row) require(rows.integer(row * elements - 1) == ++seen);
       }

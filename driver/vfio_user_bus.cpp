@@ -10,6 +10,8 @@
 #include <array>
 #include <cerrno>
 
+#include "spec/bytes.hpp"
+
 namespace ipusim::driver {
 
 using namespace vfio_user;
@@ -34,7 +36,7 @@ Status VfioUserBus::read(pci::Region region, uint64_t offset, std::span<std::byt
   const Status status = call(Command::region_read, bytes_of(request), reply);
   if (status != Status::ok) return status;
   if (reply.payload.size() != sizeof(request) + data.size()) return Status::wrong_device;
-  std::ranges::copy(reply.data<RegionAccess>(), data.begin());
+  copy_bytes(reply.data<RegionAccess>(), data);
   return Status::ok;
 }
 
@@ -73,7 +75,7 @@ void VfioUserBus::unmap(const DmaBuffer& buffer) {
 Status VfioUserBus::wait(bool& interrupted) {
   constexpr int patience_ms = 20;
   std::array sources = {pollfd{interrupt_.get(), POLLIN}, pollfd{channel_.socket(), POLLIN}};
-  ::poll(sources.data(), sources.size(), patience_ms);
+  poll_eagerly(sources, patience_ms);
   eventfd_t count = 0;
   interrupted = sources[0].revents != 0 && ::eventfd_read(interrupt_.get(), &count) == 0;
   // No reply is due and all DMA memory is shared, so a readable socket is a closed one.
@@ -83,6 +85,8 @@ Status VfioUserBus::wait(bool& interrupted) {
 Status VfioUserBus::call(Command command, std::span<const std::byte> body, Message& reply, int descriptor) {
   const uint16_t id = next_id_++;
   if (!channel_.send({id, command}, body, {}, descriptor)) return Status::lost;
+  pollfd source{channel_.socket(), POLLIN};
+  poll_eagerly({&source, 1}, 0);
   auto message = channel_.receive();
   if (!message) return Status::lost;
   reply = std::move(*message);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "spec/bytes.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim {
@@ -42,7 +43,7 @@ void DmaQueue::discard(ChipId chip, uint64_t address, uint64_t bytes) {
 }
 
 void DmaQueue::write(const Target& target, std::span<const std::byte> bytes) {
-  std::ranges::copy(bytes, write(target, bytes.size()).begin());
+  copy_bytes(bytes, write(target, bytes.size()));
 }
 
 void DmaQueue::read(const Target& target, size_t bytes, std::function<void(std::span<const std::byte>)> consume) {

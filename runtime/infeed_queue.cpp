@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/queue_streams.hpp"
+#include "spec/bytes.hpp"
 
 namespace ipusim {
 
@@ -60,7 +61,7 @@ class InfeedQueue::Source : public StreamSource {
     while (lane_.handed_out == lane_.items.size()) {
       if (!state_->pull()) return false;
     }
-    std::ranges::copy(lane_.items[lane_.handed_out++].bytes(), item.begin());
+    copy_bytes(lane_.items[lane_.handed_out++].bytes(), item);
     return true;
   }
   bool fetch(std::span<std::byte> item, const std::stop_token& /*stop*/) override { return prefetch(item); }

@@ -1,7 +1,8 @@
 #include "runtime/loader.hpp"
 
-#include <algorithm>
 #include <cstring>
+
+#include "spec/bytes.hpp"
 
 namespace ipusim {
 
@@ -13,7 +14,7 @@ void load_images(DmaQueue& dma, const Executable& executable, ChipId chip) {
     const std::span<const std::byte> original = executable.tile_images[tile.value].bytes();
     const std::span<std::byte> image =
         dma.write({DmaKind::to_tiles, chip, tile, executable.image_address.value}, original.size());
-    std::ranges::copy(original, image.begin());
+    copy_bytes(original, image);
     for (; patch != executable.patches.end() && patch->tile == tile; ++patch) {
       uint32_t word = 0;
       std::memcpy(&word, &image[patch->word * sizeof(word)], sizeof(word));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "spec/bytes.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim {
@@ -33,7 +34,7 @@ RemoteBuffers::RemoteBuffers(Device& device, DmaQueue& dma, const Executable& ex
     throw InputError("other engines leave no {} bytes of streaming memory for the remote buffers", bytes_);
   device.remote_regions()[start_] = bytes_;
   for (RemoteExtent& extent : extents_) extent.address += start_;
-  std::ranges::copy(std::as_bytes(std::span(extents_)), table_.bytes().begin());
+  copy_bytes(std::as_bytes(std::span(extents_)), table_.bytes());
 }
 
 RemoteBuffers::~RemoteBuffers() {
@@ -77,8 +78,9 @@ HostTensor RemoteBuffers::read(size_t buffer, ChipId chip, int64_t row) {
   std::vector<std::byte> bytes(info.row.bytes());
   try {
     for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
-      dma_.read({DmaKind::from_remote, chip, {}, address + done}, std::min(piece_bytes, bytes.size() - done),
-                [&bytes, done](std::span<const std::byte> piece) { std::ranges::copy(piece, &bytes[done]); });
+      dma_.read(
+          {DmaKind::from_remote, chip, {}, address + done}, std::min(piece_bytes, bytes.size() - done),
+          [&bytes, done](std::span<const std::byte> piece) { copy_bytes(piece, std::span(bytes).subspan(done)); });
     }
     dma_.flush();
   } catch (const ApplicationError&) {

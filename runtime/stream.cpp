@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "spec/bytes.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim {
@@ -20,7 +21,7 @@ class RingSource : public StreamSource {
   explicit RingSource(std::span<const std::byte> buffer) : buffer_(buffer) {}
 
   bool prefetch(std::span<std::byte> item) override {
-    std::ranges::copy(ring_slot(buffer_, item.size(), handed_out_), item.begin());
+    copy_bytes(ring_slot(buffer_, item.size(), handed_out_), item);
     ++handed_out_;
     return true;
   }
@@ -101,7 +102,7 @@ class FanOutReader : public StreamSource {
   bool hand_out(std::span<std::byte> item, Take take) {
     SharedItems& shared = *shared_;
     if (next_ < shared.first + shared.items.size()) {
-      std::ranges::copy(shared.items[next_ - shared.first], item.begin());
+      copy_bytes(shared.items[next_ - shared.first], item);
     } else if (take()) {
       shared.items.emplace_back(item.begin(), item.end());
     } else {
@@ -124,7 +125,7 @@ std::shared_ptr<StreamSource> ring_source(std::span<const std::byte> buffer) {
 
 std::shared_ptr<StreamSink> ring_sink(std::span<std::byte> buffer) {
   return callback_sink([buffer, position = uint64_t{0}](std::span<const std::byte> item) mutable {
-    std::ranges::copy(item, ring_slot(buffer, item.size(), position++).begin());
+    copy_bytes(item, ring_slot(buffer, item.size(), position++));
   });
 }
 
@@ -135,7 +136,7 @@ void RetainingSource::complete() {
 
 bool RetainingSource::hand_out(std::span<std::byte> item, const std::stop_token* stop) {
   if (handed_out_ < retained_.size()) {
-    std::ranges::copy(retained_[handed_out_], item.begin());
+    copy_bytes(retained_[handed_out_], item);
   } else if (produce(item, stop)) {
     retained_.emplace_back(item.begin(), item.end());
   } else {

@@ -1,9 +1,8 @@
 #include "runtime/c/ipusim.h"
 
-#include <algorithm>
-
 #include "runtime/engine.hpp"
 #include "runtime/named.hpp"
+#include "spec/bytes.hpp"
 #include "spec/machine/reader.hpp"
 
 using namespace ipusim;
@@ -84,7 +83,7 @@ HostTensor tensor_of(const TensorType& type, std::span<const std::byte> bytes) {
 void copy_out(const HostTensor& tensor, std::span<std::byte> bytes) {
   if (bytes.size() != tensor.bytes().size())
     throw InputError("{} takes {} bytes, not {}", to_string(tensor.type()), tensor.bytes().size(), bytes.size());
-  std::ranges::copy(tensor.bytes(), bytes.begin());
+  copy_bytes(tensor.bytes(), bytes);
 }
 
 }  // namespace

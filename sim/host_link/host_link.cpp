@@ -46,6 +46,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
     registers_[reg::stream_waiting] = ring + 1;
     raise(reg::interrupts_stream);
   };
+  streams.on_large_item = [this] { raise(reg::interrupts_stream); };
   wire_status();
   wire_commands();
   description_.resize(pci::size_of(pci::Region::description));

@@ -61,6 +61,8 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
                true);
 
   const auto bytes = static_cast<int64_t>(ring.item_bytes);
+  constexpr int64_t large_bytes = 64 << 10;
+  if (bytes >= large_bytes) on_large_item();
   if (ring.buffering == 0) return cross_link(item, bytes, time);
   Cycles room = run_start_;
   if (stream.departures.size() >= ring.buffering) {

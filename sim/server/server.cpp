@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <chrono>
 
 namespace ipusim::sim {
 namespace {
@@ -38,13 +39,17 @@ void Server::serve(FileDescriptor client, int listener) {
   std::array sockets = {pollfd{session_->socket(), POLLIN}, pollfd{listener, POLLIN}};
   while (true) {
     const bool busy = session_->has_backlog() || sc_core::sc_pending_activity();
-    if (::poll(sockets.data(), sockets.size(), busy ? 0 : -1) < 0) continue;
+    if ((busy ? ::poll(sockets.data(), sockets.size(), 0) : vfio_user::poll_eagerly(sockets, -1)) < 0) continue;
     if (session_->has_backlog() || sockets[0].revents != 0) {
       if (!session_->serve()) break;
     } else if (sockets[1].revents != 0) {
       turn_away(listener);
     }
-    advance_simulation();
+    // Looking at the socket costs more than a small chip's step does.
+    constexpr std::chrono::microseconds between_looks{20};
+    const auto next_look = std::chrono::steady_clock::now() + between_looks;
+    while (advance_simulation() && std::chrono::steady_clock::now() < next_look) {
+    }
   }
   session_.reset();
 }

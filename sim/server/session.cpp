@@ -10,6 +10,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "spec/bytes.hpp"
+
 namespace ipusim::sim {
 
 using namespace vfio_user;
@@ -228,7 +230,7 @@ bool Session::access_by_message(uint64_t address, std::span<std::byte> data, boo
     if (message->header.id != request.id || (message->header.flags & flag_error) != 0) return false;
     if (write) return true;
     if (message->payload.size() != sizeof(DmaAccess) + data.size()) return false;
-    std::ranges::copy(message->data<DmaAccess>(), data.begin());
+    copy_bytes(message->data<DmaAccess>(), data);
     return true;
   }
   return false;

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include "spec/error.hpp"
 
@@ -81,6 +83,17 @@ sockaddr_un socket_address(const std::string& path) {
   }
   path.copy(address.sun_path, path.size());
   return address;
+}
+
+int poll_eagerly(std::span<pollfd> sources, int timeout_ms) {
+  constexpr std::chrono::microseconds moment{100};
+  const auto deadline = std::chrono::steady_clock::now() + moment;
+  do {
+    if (const int ready = ::poll(sources.data(), sources.size(), 0); ready != 0) return ready;
+    // The other side may need this very core.
+    std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() < deadline);
+  return timeout_ms == 0 ? 0 : ::poll(sources.data(), sources.size(), timeout_ms);
 }
 
 }  // namespace ipusim::vfio_user

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/un.h>
 
 #include <cstring>
@@ -60,5 +61,9 @@ class Channel {
 
 /// Throws InputError if the path is too long for a socket.
 sockaddr_un socket_address(const std::string& path);
+
+/// As poll(2), but it first keeps looking for a moment without sleeping. A reply usually comes sooner than a sleeping
+/// thread could be woken.
+int poll_eagerly(std::span<pollfd> sources, int timeout_ms);
 
 }  // namespace ipusim::vfio_user
