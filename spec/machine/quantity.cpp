@@ -84,7 +84,11 @@ int64_t parse_quantity(std::string_view text, Dimension dimension, int64_t examp
     throw InputError("'{}' is octal to some YAML readers and decimal to others; drop the leading zero", text);
   }
   const size_t unit_start = std::min(magnitude.find_first_not_of(" \t", number.size()), magnitude.size());
-  const UnitName& unit = find_unit(text, magnitude.substr(unit_start), dimension, example);
+  std::string_view unit_name = magnitude.substr(unit_start);
+  // Data sheets put one between a number and its unit.
+  if (constexpr std::string_view no_break_space = "\u00a0"; unit_name.starts_with(no_break_space))
+    unit_name.remove_prefix(no_break_space.size());
+  const UnitName& unit = find_unit(text, unit_name, dimension, example);
 
   __int128_t digits = 0;
   __int128_t divisor = 1;

@@ -116,6 +116,17 @@ class KeyWalker {
   std::map<std::string, int> key_lines_;
 };
 
+/// The usual reasons why YAML that looks right is not.
+std::string invisible_cause(std::string_view text) {
+  for (const auto& [bytes, name] : {std::pair("\t", "a tab"), std::pair("\u00a0", "a no-break space")}) {
+    if (const size_t at = text.find(bytes); at != std::string_view::npos) {
+      return fmt::format("; line {} has {}, so use plain spaces there",
+                         1 + std::ranges::count(text.substr(0, at), '\n'), name);
+    }
+  }
+  return "";
+}
+
 YAML::Node parse_document(const Source& source) {
   try {
     if (const auto mark = second_document(source.text)) {
@@ -126,7 +137,8 @@ YAML::Node parse_document(const Source& source) {
     throw InputError("{}: expected keys with values, such as 'extends: mk2'", source.place(document.Mark()));
   } catch (const YAML::Exception& error) {
     const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
-    throw InputError("{}: not valid YAML: {}", source.place(error.mark), too_deep ? "nested too deeply" : error.msg);
+    throw InputError("{}: not valid YAML: {}{}", source.place(error.mark), too_deep ? "nested too deeply" : error.msg,
+                     invisible_cause(source.text));
   }
 }
 
@@ -141,7 +153,10 @@ Source find_source(const std::string& name, const fs::path& directory) {
   if (name.find_first_of("./") == std::string::npos && !fs::exists(path, ignored)) {
     throw InputError("no machine or file is named '{}'; {}", name, suggestion(name, shipped));
   }
-  return {path.string(), read_file(path, max_file_bytes), path};
+  std::string text = read_file(path, max_file_bytes);
+  // A lone CR ends a line in YAML, but not in yaml-cpp.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  return {path.string(), std::move(text), path};
 }
 
 Machine resolve(const Source& source, std::vector<fs::path> extenders);

@@ -43,6 +43,8 @@ TEST(Machine, ReadsFilesAsEditorsSaveThem) {
                  "extends: small\r\nchip:\r\n  tiles: 12  \r\n")
                 .chip.tiles,
             12);
+  EXPECT_EQ(read("# mine\rchip:\r  tiles: 12\r").chip.tiles, 12);
+  EXPECT_EQ(read("chip: {clock: 2\u00a0GHz}").chip.clock, 2'000'000'000);
   EXPECT_EQ(read("---\nchip.tiles: '12' # a comment").chip.tiles, 12);
 }
 
@@ -55,6 +57,7 @@ TEST(Machine, MistakesAreNamedWithTheirPlaceAndAHint) {
   EXPECT_THAT(refusal("chip: {clock: 1 KiB}\n"), Says("mine.yaml:1:", "unknown unit 'KiB'"));
   EXPECT_THAT(refusal("chip: {tiles: 1.5}\n"), Says("mine.yaml:1:", "1.5"));
   EXPECT_THAT(refusal("topology: tours\n"), Says("mine.yaml:1:", "did you mean 'torus'"));
+  EXPECT_THAT(refusal("chip:\n\ttiles: 4\n"), Says("mine.yaml:2:", "line 2 has a tab"));
   EXPECT_THAT(refusal("extends: mk3\n"), Says("mine.yaml:1:", "mk3"));
   EXPECT_THAT(error_of([] { load_machine("mk2", std::vector<std::string>{"chip.tile=3"}); }), Says("chip.tiles"));
 }
