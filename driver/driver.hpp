@@ -67,7 +67,8 @@ class Driver {
   /// The index of the ring that the tiles wait for, or -1.
   Status waiting_stream(int64_t& ring);
   Status ring_doorbell();
-  /// Has the chips come to rest at their next inputs, all after the same item. The state then becomes `drained`.
+  /// Has the chips come to rest between two passes of their loop, all after the same one. The state then becomes
+  /// `drained`.
   Status drain();
   /// In a drain, in place of the doorbell: the awaited input will not come.
   Status give_up();

@@ -76,9 +76,19 @@ void Device::refuse_reentry() const {
   }
 }
 
-Device::Lease::Lease(Device& device) : device_(device) {
+Device::Lease::Lease(Device& device, const std::stop_token& stop)
+    : device_(device), lock_(device.mutex_, std::defer_lock) {
+  constexpr std::chrono::milliseconds patience{20};
   device.refuse_reentry();
-  lock_ = std::unique_lock(device.mutex_);
+  while (!lock_.try_lock_for(patience)) {
+    if (stop.stop_requested()) return;
+  }
+  device.holder_ = std::this_thread::get_id();
+}
+
+Device::Lease::Lease(Device& device, ForTeardown /*tag*/) : device_(device), lock_(device.mutex_, std::defer_lock) {
+  if (device.holder_ == std::this_thread::get_id()) return;
+  lock_.lock();
   device.holder_ = std::this_thread::get_id();
 }
 

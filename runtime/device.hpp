@@ -39,10 +39,16 @@ class Device {
   class Lease {
    public:
     /// Throws InputError if this thread holds the device already, as a stream callback's does.
-    explicit Lease(Device& device);
+    /// If `stop` is requested while it waits, it holds nothing, and the device must not be used.
+    explicit Lease(Device& device, const std::stop_token& stop = {});
+    /// For a destructor, which cannot refuse: within a callback, it borrows the thread's lease.
+    struct ForTeardown {};
+    Lease(Device& device, ForTeardown);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() { device_.holder_ = std::thread::id(); }
+    ~Lease() {
+      if (lock_) device_.holder_ = std::thread::id();
+    }
 
     /// Makes the tiles this tenant's, or nobody's, evicting any other.
     void move_in(Tenant* tenant);
@@ -51,7 +57,7 @@ class Device {
 
    private:
     Device& device_;
-    std::unique_lock<std::mutex> lock_;
+    std::unique_lock<std::timed_mutex> lock_;
   };
 
   /// Throws as a Lease would.
@@ -74,7 +80,7 @@ class Device {
   std::string name_;
   driver::Driver driver_;
   Machine machine_;
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
   std::atomic<std::thread::id> holder_;
   Tenant* tenant_ = nullptr;
   std::map<uint64_t, uint64_t> remote_regions_;

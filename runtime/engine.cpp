@@ -13,6 +13,7 @@ namespace ipusim {
 namespace {
 
 std::string describe_wait(const StreamPump& pump, const Executable& executable, int64_t ring) {
+  if (ring == RunWatch::device) return "the run waits for the device, which another run or call is using";
   const bool to_host = executable.streams[ring % std::ssize(executable.streams)].to_host;
   return fmt::format("the device waits for the host to {} {}", to_host ? "take an item from" : "supply an item on",
                      pump.describe(ring));
@@ -35,7 +36,7 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
 Engine::~Engine() {
   cancel();
   if (last_turn_.valid()) last_turn_.wait();
-  Device::Lease lease(*device_);
+  Device::Lease lease(*device_, Device::Lease::ForTeardown{});
   lease.move_out(this);
   remote_.reset();
   pump_.reset();
@@ -60,7 +61,10 @@ void Engine::make_resident(Device::Lease& lease) {
     dma_->flush();
     resident_ = true;
   }
-  if (!booted_) boot();
+  // A failed transfer, of any engine, leaves the tiles stopped.
+  auto state = DeviceState::idle;
+  if (booted_) device_->check(device_->driver().state(state));
+  if (state != DeviceState::at_host_sync) boot();
 }
 
 void Engine::boot() {
@@ -131,6 +135,11 @@ void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<
   pump_->connect(index, replica, std::move(sink));
 }
 
+void Engine::disconnect_all() {
+  const Device::Lease lease(*device_);
+  pump_->disconnect_all();
+}
+
 void Engine::use_queue_name(const std::shared_ptr<const std::string>& name) {
   const Device::Lease lease(*device_);
   std::erase_if(queue_names_, [&](const auto& other) { return other.expired() || other.lock() == name; });
@@ -171,8 +180,10 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
   const Turn mine = std::move(turn);
   if (mine.previous.valid()) mine.previous.wait();
   RunWatch& watch = *mine.watch;
-  Device::Lease lease(*device_);
-  if (watch.token().stop_requested()) throw Cancelled("the run was cancelled before it began");
+  watch.waiting_for(RunWatch::device);
+  Device::Lease lease(*device_, watch.token());
+  watch.waiting_for(RunWatch::nothing);
+  throw_if_stopped(watch, options);
   claim_queue_names(executable_->programs[mine.program]);
   make_resident(lease);
   pump_->begin_run(executable_->programs[mine.program], watch.token(),
@@ -182,6 +193,7 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
   try {
     const RunCounters counters = drive(mine.program, options, watch);
     pump_->end_run();
+    throw_if_stopped(watch, options);
     return counters;
   } catch (...) {
     booted_ = false;
@@ -202,7 +214,7 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
 
 RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& watch) {
   driver::Driver& driver = device_->driver();
-  const std::stop_token stop = watch.token();
+
   RunCounters counters;
   pump_->service();
   device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
@@ -217,18 +229,22 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
       device_->check(driver.counters(counters));
       options.progress(counters);
     }
-    if (!stop.stop_requested()) continue;
-    if (watch.stopped_at() < 0) throw Cancelled("the run was cancelled");
-    const std::string wait = describe_wait(*pump_, *executable_, watch.stopped_at());
-    if (watch.timed_out()) throw ApplicationError("stalled for {} ms: {}", options.stall_timeout.count(), wait);
-    throw Cancelled("the run was cancelled while {}", wait);
+    throw_if_stopped(watch, options);
   }
   device_->check(driver.counters(counters));
   return counters;
 }
 
+void Engine::throw_if_stopped(const RunWatch& watch, const RunOptions& options) const {
+  if (!watch.token().stop_requested()) return;
+  if (watch.stopped_at() == RunWatch::nothing) throw Cancelled("the run was cancelled");
+  const std::string wait = describe_wait(*pump_, *executable_, watch.stopped_at());
+  if (watch.timed_out()) throw ApplicationError("stalled for {} ms: {}", options.stall_timeout.count(), wait);
+  throw Cancelled("the run was cancelled while {}", wait);
+}
+
 void Engine::drain(std::chrono::milliseconds grace) {
-  if (!pump_->has_inputs()) return;
+  if (!pump_->run_has_streams()) return;
   driver::Driver& driver = device_->driver();
   const auto deadline = std::chrono::steady_clock::now() + grace;
   device_->check(driver.drain());
@@ -253,7 +269,8 @@ std::optional<std::string> Engine::stall() const {
   const std::lock_guard lock(turns_mutex_);
   for (const auto& weak : watches_) {
     const auto watch = weak.lock();
-    if (const int64_t ring = watch ? watch->ring() : -1; ring >= 0) return describe_wait(*pump_, *executable_, ring);
+    if (const int64_t ring = watch ? watch->ring() : RunWatch::nothing; ring != RunWatch::nothing)
+      return describe_wait(*pump_, *executable_, ring);
   }
   return std::nullopt;
 }
@@ -277,6 +294,8 @@ void Engine::write_tensor(std::string_view name, const HostTensor& value, std::o
   const size_t index = index_named(executable_->tensors, name, "tensor");
   const StoredTensor& tensor = executable_->tensors[index];
   check_replica(replica.value_or(0));
+  if (tensor.folded)
+    throw InputError("constants were worked out from '{}' while compiling; make it a variable to change it", name);
   const HostTensor narrow = value.narrowed_to(tensor.initial.type(), fmt::format("tensor '{}'", name));
   const Device::Lease lease(*device_);
   for (uint32_t target = 0; target < executable_->replicas; ++target) {
@@ -290,15 +309,8 @@ void Engine::write_tensor(std::string_view name, const HostTensor& value, std::o
 HostTensor Engine::read_remote(std::string_view buffer, int64_t row, uint32_t replica) {
   const size_t index = index_named(executable_->remote_buffers, buffer, "remote buffer");
   check_replica(replica);
-  Device::Lease lease(*device_);
-  try {
-    return remote_->read(index, ChipId{replica}, row);
-  } catch (const ApplicationError&) {
-    // Clearing the fault stops the tiles, so whichever engine has them must start afresh.
-    device_->check(device_->driver().stop());
-    lease.move_in(nullptr);
-    throw;
-  }
+  const Device::Lease lease(*device_);
+  return remote_->read(index, ChipId{replica}, row);
 }
 
 void Engine::write_remote(std::string_view buffer, int64_t first_row, const HostTensor& rows,

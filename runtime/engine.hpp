@@ -44,7 +44,7 @@ class Engine : Device::Tenant {
   Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  /// Cancels and awaits any run.
+  /// Cancels and awaits any run, so it may not be called from that run's own callbacks.
   ~Engine() override;
 
   [[nodiscard]] const Executable& executable() const { return *executable_; }
@@ -57,6 +57,7 @@ class Engine : Device::Tenant {
   void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSource> source);
   void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink);
 
+  void disconnect_all();
   /// For a feed queue that has connected its streams. While the name lives, no other queue on the device may have it.
   void use_queue_name(const std::shared_ptr<const std::string>& name);
 
@@ -69,7 +70,7 @@ class Engine : Device::Tenant {
   /// Makes the runs asked for so far throw Cancelled. It does not wait for them.
   void cancel();
 
-  /// Who waits for whom, if the run is waiting for a source or sink right now.
+  /// Who waits for whom, if the run is waiting for a source, a sink or the device right now.
   [[nodiscard]] std::optional<std::string> stall() const;
 
   /// A weight or a variable. Writing needs its shape and type, or a wider type, and by default reaches every replica.
@@ -94,7 +95,8 @@ class Engine : Device::Tenant {
   Turn take_turn(std::string_view program);
   RunCounters run_turn(Turn turn, const RunOptions& options);
   RunCounters drive(size_t program, const RunOptions& options, RunWatch& watch);
-  /// Lets a run that is ending early reach its next inputs.
+  void throw_if_stopped(const RunWatch& watch, const RunOptions& options) const;
+  /// Lets a run that is ending early finish the items that it has begun.
   void drain(std::chrono::milliseconds grace);
   void make_resident(Device::Lease& lease);
   void boot();

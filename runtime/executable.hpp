@@ -64,6 +64,8 @@ struct StoredTensor {
   bool variable = false;
   /// It has no pieces if no program uses the tensor.
   Placement placement;
+  /// Constants were worked out from it while compiling, so it cannot be replaced.
+  bool folded = false;
 };
 
 struct ProgramInfo {

@@ -102,6 +102,7 @@ class Reader {
   void add(const format::Tensor& source) {
     StoredTensor tensor{source.name()->str(), HostTensor(type_of(source), section(*source.data())), source.variable()};
     tensor.placement = placement(*source.placement(), tensor.initial.type());
+    tensor.folded = source.folded();
     result_.tensors.push_back(std::move(tensor));
   }
 

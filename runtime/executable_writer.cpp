@@ -66,7 +66,7 @@ class Writer {
     const format::Section data = section(tensor.initial.data());
     return table(format::CreateTensor,
                  std::tuple{add(tensor.name), static_cast<uint8_t>(tensor.initial.type().type),
-                            add(tensor.initial.shape()), &data, tensor.variable, add(tensor.placement)});
+                            add(tensor.initial.shape()), &data, tensor.variable, add(tensor.placement), tensor.folded});
   }
 
   auto add(const StreamInfo& stream) {

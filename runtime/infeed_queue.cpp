@@ -54,11 +54,12 @@ struct InfeedQueue::State {
 class InfeedQueue::Source : public StreamSource {
  public:
   Source(std::shared_ptr<State> state, uint32_t replica, size_t member)
-      : state_(std::move(state)), lane_(state_->lanes[replica][member]) {}
+      : state_(std::move(state)), replica_(replica), lane_(state_->lanes[replica][member]) {}
 
   bool prefetch(std::span<std::byte> item) override {
     const std::lock_guard lock(state_->mutex);
-    while (lane_.handed_out == lane_.items.size()) {
+    // No replica gets an element until all have one, so that a failure cannot put them out of step.
+    while (lane_.items.size() - lane_.handed_out <= (replica_ < state_->taken % state_->lanes.size() ? 1 : 0)) {
       if (!state_->pull()) return false;
     }
     copy_bytes(lane_.items[lane_.handed_out++].bytes(), item);
@@ -78,6 +79,7 @@ class InfeedQueue::Source : public StreamSource {
 
  private:
   std::shared_ptr<State> state_;
+  uint32_t replica_;
   State::Lane& lane_;
 };
 

@@ -39,6 +39,10 @@ std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedT
 ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOptions& options) {
   const Executable& executable = engine_.executable();
   const std::vector<HostTensor> narrow = narrow_inputs(executable, inputs);
+  // The streams must not stay connected to this call's buffers.
+  const auto disconnect = [](Engine* engine) { engine->disconnect_all(); };
+  engine_.device().refuse_reentry();
+  const std::unique_ptr<Engine, decltype(disconnect)> connected(&engine_, disconnect);
   const std::vector<StreamInfo> sources = model_inputs(executable);
   for (size_t i = 0; i < sources.size(); ++i) {
     const uint32_t parts = sources[i].broadcast ? 1 : executable.replicas;

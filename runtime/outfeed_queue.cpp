@@ -52,6 +52,12 @@ class OutfeedQueue::Sink : public StreamSink {
     if (!keeps_all && state.rows() > 1) state.drop(1);
   }
 
+  /// A row that a stopped run left unfinished would put the lanes out of step for good.
+  void end_run() override {
+    const std::lock_guard lock(state_->mutex);
+    lane_.resize(std::min(lane_.size(), state_->rows()));
+  }
+
  private:
   std::shared_ptr<State> state_;
   State::Lane& lane_;

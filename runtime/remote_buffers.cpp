@@ -84,6 +84,7 @@ HostTensor RemoteBuffers::read(size_t buffer, ChipId chip, int64_t row) {
     }
     dma_.flush();
   } catch (const ApplicationError&) {
+    device_.check(device_.driver().stop());
     throw ApplicationError("row {} of remote buffer '{}' of replica {} is read before it was written", row, info.name,
                            chip.value);
   }

@@ -18,7 +18,7 @@ class RemoteBuffers {
 
   /// Both throw InputError for rows that do not exist.
   void write(size_t buffer, ChipId chip, int64_t first_row, const HostTensor& rows);
-  /// Throws ApplicationError if the row was never written, which leaves the device faulted.
+  /// Throws ApplicationError if the row was never written, which stops the tiles.
   HostTensor read(size_t buffer, ChipId chip, int64_t row);
 
  private:

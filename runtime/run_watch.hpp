@@ -12,6 +12,10 @@ namespace ipusim {
 /// What other threads can see of a run and do to it: which ring it waits for, and a request to stop.
 class RunWatch {
  public:
+  /// In place of a ring.
+  static constexpr int64_t nothing = -1;
+  static constexpr int64_t device = -2;
+
   [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
   void request_stop() {
@@ -19,7 +23,6 @@ class RunWatch {
     stop_.request_stop();
   }
 
-  /// -1 when the run is not in a source or sink that may block.
   void waiting_for(int64_t ring) {
     ++waits_;
     ring_ = ring;
@@ -51,8 +54,8 @@ class RunWatch {
  private:
   std::stop_source stop_;
   std::atomic<uint64_t> waits_ = 0;
-  std::atomic<int64_t> ring_ = -1;
-  std::atomic<int64_t> stopped_at_ = -1;
+  std::atomic<int64_t> ring_ = nothing;
+  std::atomic<int64_t> stopped_at_ = nothing;
   std::atomic<bool> timed_out_ = false;
 };
 

@@ -39,6 +39,9 @@ class StreamSink {
   /// Takes the next item, which is offered only once. Blocking here stalls the device, and must end when `stop` is
   /// requested.
   virtual void put(std::span<const std::byte> item, const std::stop_token& stop) = 0;
+
+  /// The run is over, and every sink has had all its items.
+  virtual void end_run() {}
 };
 
 /// Reads or writes the items of the caller's buffer in turn, wrapping at its end; the position lasts between runs.

@@ -61,6 +61,13 @@ void StreamPump::connect(uint32_t stream, uint32_t replica, std::shared_ptr<Stre
   channels_.at(replica * executable_.streams.size() + stream).sink = std::move(sink);
 }
 
+void StreamPump::disconnect_all() {
+  for (Channel& channel : channels_) {
+    channel.source.reset();
+    channel.sink.reset();
+  }
+}
+
 std::string StreamPump::describe(int64_t ring) const {
   return fmt::format("stream '{}' of replica {}", channels_.at(ring).info->name,
                      ring / std::ssize(executable_.streams));
@@ -116,8 +123,12 @@ bool StreamPump::collect(Channel& channel) {
 
 bool StreamPump::prefetch(Channel& channel) {
   const uint64_t before = channel.ring->host_count;
-  while (!channel.info->to_host && channel.ring->host_count - channel.completed < channel.info->depth &&
-         guarded(channel, [&] { return channel.source->prefetch(channel.next_slot()); })) {
+  while (!channel.info->to_host && channel.ring->host_count - channel.completed < channel.info->depth) {
+    // It should not block, but a user's producer behind it may.
+    observer_(channel.index);
+    const bool given = guarded(channel, [&] { return channel.source->prefetch(channel.next_slot()); });
+    observer_(-1);
+    if (!given) break;
     channel.advance();
   }
   return channel.ring->host_count != before;
@@ -145,10 +156,6 @@ bool StreamPump::unblock(int64_t ring) {
     throw ApplicationError("{} has ended, and the program reads past its end", describe(ring));
   }
   return fetched;
-}
-
-bool StreamPump::has_inputs() const {
-  return std::ranges::any_of(active_, [](const Channel* channel) { return !channel->info->to_host; });
 }
 
 void StreamPump::attempt(const std::function<void()>& action) {
@@ -180,6 +187,7 @@ bool StreamPump::unblock_last(int64_t ring) {
 void StreamPump::end_run() {
   collect_all();
   for (Channel* channel : active_) {
+    if (channel->sink) attempt([&] { guarded(*channel, [&] { channel->sink->end_run(); }); });
     if (std::exchange(channel->ring->host_count, channel->completed) == channel->completed) continue;
     attempt([&] { guarded(*channel, [&] { channel->source->invalidate(); }); });
   }

@@ -21,6 +21,8 @@ class StreamPump {
   void connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSource> source);
   void connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSink> sink);
 
+  void disconnect_all();
+
   /// Throws InputError if one of the program's streams is not connected.
   void begin_run(const ProgramInfo& program, std::stop_token stop, WaitObserver observer);
 
@@ -33,8 +35,7 @@ class StreamPump {
   /// In a drain: serves the ring that the device waits for, if its source has an item to give at once. It asks for
   /// nothing ahead, and keeps any error for `end_run`.
   bool unblock_last(int64_t ring);
-  /// Whether the run has any input streams.
-  [[nodiscard]] bool has_inputs() const;
+  [[nodiscard]] bool run_has_streams() const { return !active_.empty(); }
   /// With the device at rest: settles every ring, even if callbacks throw, and then throws the first of those errors.
   void end_run();
 

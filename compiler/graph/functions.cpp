@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "compiler/graph/evaluate.hpp"
+#include "spec/error.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -25,9 +26,17 @@ Tensor shifted_sine(Tensor x, double phase) {
   constexpr double pi = std::numbers::pi;
   constexpr double pi_high = static_cast<float>(pi);
   constexpr double pi_middle = static_cast<float>(pi - pi_high);
+  const auto without = [&](Tensor angle, Tensor half_turns) {
+    for (const double part : {pi_high, pi_middle, pi - pi_high - pi_middle})
+      angle = multiply_add(half_turns, -part, angle);
+    return angle;
+  };
+  // A float cannot count the turns of a large angle exactly, so most of them are taken off first.
+  const Tensor size = absolute(x);
+  const Tensor coarse = without(x, apply(ScalarOp::round, {x * (0.5 / pi)}) * 2);
+  x = select(less(size, 1e6), x, select(less(size, 0x1p36), coarse, std::nan("")));
   const Tensor turns = apply(ScalarOp::round, {multiply_add(x, 1 / pi, phase)});
-  Tensor r = x;
-  for (const double part : {pi_high, pi_middle, pi - pi_high - pi_middle}) r = multiply_add(turns - phase, -part, r);
+  const Tensor r = without(x, turns - phase);
   const Tensor value =
       r * polynomial(r * r, {1., -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800, 1. / 6227020800});
   return select(is_odd(turns), -value, value);
@@ -156,6 +165,7 @@ Standardized standardize(Tensor x, const Shape& axes, double epsilon) {
 
 Tensor arg_extreme(Tensor x, ScalarOp op, int64_t axis, bool last) {
   const size_t index = checked_axis(axis, x.rank());
+  if (x.shape()[index] == 0) throw InputError("axis {} is empty, so it has no extreme", axis);
   // A NaN counts as the extreme, as in NumPy.
   const Tensor found = apply(ScalarOp::bit_or, {equal(x, reduce(x, op, {axis})), not_equal(x, x)});
   const Tensor candidates =

@@ -11,7 +11,7 @@ Tensor sigmoid(Tensor x);
 Tensor softplus(Tensor x);
 Tensor gelu(Tensor x);
 Tensor sign(Tensor x);
-/// Accurate to a few units in the last place for arguments up to about 10^5.
+/// Accurate to a few units in the last place up to about 10^5, and to 10^-3 up to 2^36. Beyond that they give NaN.
 Tensor sine(Tensor x);
 Tensor cosine(Tensor x);
 

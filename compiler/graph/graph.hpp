@@ -87,7 +87,8 @@ class Graph {
   /// Adds a program: `body` makes its operations. Only constants and their views may be made outside one.
   void program(const std::string& name, const std::function<void()>& body);
 
-  /// A named constant of several elements is a weight, which the host can replace without compiling again.
+  /// A named constant of several elements is a weight, which the host can replace without compiling again, unless other
+  /// constants are folded from it.
   Tensor constant(HostTensor value, std::string name = {});
   /// All elements equal. It takes no memory.
   Tensor filled(const TensorType& type, double value);

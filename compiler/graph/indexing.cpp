@@ -29,19 +29,15 @@ std::optional<Tensor> as_slice(Tensor x, Tensor indices, size_t axis) {
   return strided(x, shape, offset, strides);
 }
 
-/// Adds a coordinate to a flat index. One that is out of range makes the flat index so, for `gather` to report.
+/// Coordinates, joined into an index of the flattened axes.
 struct FlatIndex {
   Tensor value;
-  Tensor valid;
 
   void append(Tensor coordinate, int64_t extent) {
-    const auto size = static_cast<double>(extent);
-    const Tensor wrapped = select(less(coordinate, 0), coordinate + size, coordinate);
-    const Tensor inside = logical_and(less_equal(0, wrapped), less(wrapped, size));
-    value = value ? value * size + wrapped : wrapped;
-    valid = valid ? logical_and(valid, inside) : inside;
+    // Looking it up on its own axis turns a negative one round, and reports one that is out of range.
+    const Tensor checked = gather(positions(coordinate.graph(), {extent}, 0), coordinate);
+    value = value ? value * static_cast<double>(extent) + checked : checked;
   }
-  [[nodiscard]] Tensor checked() const { return select(valid, value, highest_value(DataType::int32)); }
 };
 
 }  // namespace
@@ -72,7 +68,7 @@ Tensor gather_elements(Tensor x, Tensor indices, int64_t axis) {
   FlatIndex flat;
   for (size_t i = 0; i < x.rank(); ++i)
     flat.append(i == index ? indices : positions(x.graph(), indices.shape(), i), x.shape()[i]);
-  return gather(flatten(x), flat.checked());
+  return gather(flatten(x), flat.value);
 }
 
 Tensor gather_points(Tensor x, Tensor indices, size_t batch_axes) {
@@ -89,7 +85,7 @@ Tensor gather_points(Tensor x, Tensor indices, size_t batch_axes) {
         x.shape()[i]);
   }
   return gather(reshape(x, joined({{element_count(part_of(x.shape(), 0, indexed))}, part_of(x.shape(), indexed)})),
-                flat.checked());
+                flat.value);
 }
 
 }  // namespace ipusim::compiler

@@ -18,6 +18,8 @@ using NodeId = uint32_t;
 struct Constant {
   static constexpr std::string_view name = "constant";
   HostTensor value;
+  /// Other constants were worked out from this one.
+  bool folded = false;
 };
 
 /// A view: result[i...] is element `offset` + sum(i * stride) of the input, taken as flat and row-major.

@@ -55,7 +55,7 @@ Tensor matmul(Tensor a, Tensor b) {
   if (a.rank() == 0 || b.rank() == 0 || a.shape().back() != b.shape()[b.rank() < 2 ? 0 : b.rank() - 2]) {
     throw InputError("cannot multiply matrices of {} and {}", to_string(a.shape()), to_string(b.shape()));
   }
-  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {b.rank() == 1 ? -1 : -2});
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1})), {-1});
   if (!is_float(a.dtype())) return integer_matmul(a, b);
 

@@ -49,7 +49,8 @@ void StorageMap::declare_constant(NodeId id) {
   const Node& node = module_.nodes[id];
   if (node.type.elements() <= 1) return;
   bind(id, {.type = node.type, .tensor = builder_.program().tensors.size()});
-  builder_.program().tensors.push_back({{node.label, device_value(node)}});
+  builder_.program().tensors.push_back(
+      {{.name = node.label, .initial = device_value(node), .folded = node.as<Constant>()->folded}});
 }
 
 View StorageMap::view_of(NodeId id) const {

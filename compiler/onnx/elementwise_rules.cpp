@@ -44,10 +44,14 @@ Build reversed(ScalarOp op) {
   return [op](const Call& call) { return apply(op, {second_operand(call), call[0]}); };
 }
 
-Tensor fold_inputs(const Call& call, ScalarOp op) {
-  Tensor result = call[0];
-  for (size_t i = 1; i < call.inputs().size(); ++i) result = apply(op, {result, call[i]});
-  return result;
+/// Folds all the inputs, and divides by `divisor`.
+Tensor fold_inputs(const Call& call, ScalarOp op, size_t divisor = 1) {
+  return in_single_precision(call[0], [&](Tensor result) {
+    for (size_t i = 1; i < call.inputs().size(); ++i) {
+      result = apply(op, {result, call[i].dtype() == call[0].dtype() ? cast(call[i], result.dtype()) : call[i]});
+    }
+    return divisor == 1 ? result : result / static_cast<double>(divisor);
+  });
 }
 
 Build variadic(ScalarOp op) {
@@ -158,7 +162,7 @@ std::vector<Rule> elementwise_rules() {
       {"LessOrEqual", binary(ScalarOp::less_equal)},
       {"Log", unary(logarithm)},
       {"Max", variadic(ScalarOp::max)},
-      {"Mean", [](C c) { return fold_inputs(c, ScalarOp::add) / static_cast<double>(c.inputs().size()); }},
+      {"Mean", [](C c) { return fold_inputs(c, ScalarOp::add, c.inputs().size()); }},
       {"Min", variadic(ScalarOp::min)},
       {"Mish", formula([](Tensor x, C) { return x * hyperbolic_tangent(softplus(x)); })},
       {"Mod", modulo},

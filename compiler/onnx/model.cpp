@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 #include <onnx/onnx_pb.h>
 
+#include <utility>
+
 #include "compiler/graph/math.hpp"
 #include "compiler/onnx/input_types.hpp"
 #include "compiler/onnx/rules.hpp"
@@ -47,6 +49,35 @@ void find_unsupported(const onnx::GraphProto& graph, std::map<std::string, int>&
   }
 }
 
+/// Each node after those that make its inputs, and otherwise as in the file. The format asks for that order, but some
+/// converters do not keep it. A cycle stays as it is, and shows as a missing input.
+std::vector<const onnx::NodeProto*> in_order_of_use(const onnx::GraphProto& graph) {
+  std::unordered_map<std::string_view, int> makers;
+  for (int index = 0; index < graph.node_size(); ++index) {
+    for (const std::string& name : graph.node(index).output()) makers.emplace(name, index);
+  }
+  makers.erase("");
+  enum class Mark { unseen, opened, placed };
+  std::vector<Mark> marks(graph.node_size());
+  std::vector<int> pending(graph.node_size());
+  std::iota(pending.rbegin(), pending.rend(), 0);
+  std::vector<const onnx::NodeProto*> order;
+  while (!pending.empty()) {
+    const int index = pending.back();
+    if (marks[index] != Mark::unseen) {
+      if (std::exchange(marks[index], Mark::placed) == Mark::opened) order.push_back(&graph.node(index));
+      pending.pop_back();
+      continue;
+    }
+    marks[index] = Mark::opened;
+    for (const std::string& name : graph.node(index).input()) {
+      const auto maker = makers.find(name);
+      if (maker != makers.end() && marks[maker->second] == Mark::unseen) pending.push_back(maker->second);
+    }
+  }
+  return order;
+}
+
 /// Runs `action`, and puts `place` before the message of an InputError.
 template <typename Action>
 auto at(const std::string& place, Action action) {
@@ -72,7 +103,8 @@ class Importer {
       graph_.set_label(input.name);
       values_[input.name] = graph_.host_load(graph_.stream(input));
     }
-    for (const onnx::NodeProto& node : source_.node()) {
+    for (const onnx::NodeProto* next : in_order_of_use(source_)) {
+      const onnx::NodeProto& node = *next;
       const std::string& label = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
       graph_.set_label(label);
       at(fmt::format("{} '{}'", node.op_type(), label), [&] { add(node); });
@@ -108,6 +140,13 @@ class Importer {
   void add(const onnx::ValueInfoProto& output) {
     graph_.set_label(output.name());
     const Tensor result = value(output.name());
+    const auto& extents = output.type().tensor_type().shape().dim();
+    for (int axis = 1; graph_.replicas() > 1 && axis < std::min<int>(extents.size(), result.rank()); ++axis) {
+      if (extents[axis].dim_value() > 0 && extents[axis].dim_value() != result.shape()[axis]) {
+        throw InputError("splitting axis 0 of the inputs changes its axis {} too, so this model cannot be replicated",
+                         axis);
+      }
+    }
     const int declared = output.type().tensor_type().elem_type();
     const DataType type = declared == onnx::TensorProto::UNDEFINED ? result.dtype() : onnx_data_type(declared);
     graph_.host_store(graph_.stream({output.name(), {type, result.shape()}, true}), result);

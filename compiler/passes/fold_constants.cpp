@@ -26,13 +26,16 @@ void fold_constants(Module& module) {
   }
 
   Evaluator evaluator(module);
+  std::vector<bool> folded(module.nodes.size());
   for (auto id = static_cast<NodeId>(module.nodes.size()); id-- > 0;) {
     Node& node = module.nodes[id];
+    const bool replaced = node.known && used_on_device[id] && !node.is_view();
+    for (const NodeId input : node.inputs) folded[input] = folded[input] || folded[id] || replaced;
     if (!node.known || (node.is_view() && used_on_device[id])) {
       for (const NodeId input : node.inputs) used_on_device[input] = true;
     } else if (used_on_device[id]) {
       try {
-        node.op = Constant{evaluator.value(id)};
+        node.op = Constant{evaluator.value(id), folded[id]};
       } catch (const InputError& error) {
         throw InputError("'{}': {}", node.label, error.what());
       }

@@ -9,6 +9,7 @@
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/command_writer.hpp"
 #include "compiler/tile/message_order.hpp"
+#include "compiler/tile/rest_points.hpp"
 #include "spec/embedded_file.hpp"
 #include "spec/isa/extension.hpp"
 
@@ -54,11 +55,12 @@ class Emitter {
     check_fit();
     // Lists are made in parallel, a batch of steps at a time so that they are not all held twice.
     constexpr size_t batch = 32;
+    const std::vector<bool> rests = rest_points(program_);
     for (size_t first = 0; first < program_.steps.size(); first += batch) {
       std::vector<Lists> lists(std::min(batch, program_.steps.size() - first));
       tbb::parallel_for(size_t{0}, lists.size(), [&](size_t i) {
         if (const auto* exchange = std::get_if<Exchange>(&program_.steps[first + i].action))
-          lists[i] = lists_for(*exchange);
+          lists[i] = lists_for(*exchange, rests[first + i]);
       });
       for (size_t i = 0; i < lists.size(); ++i) write(program_.steps[first + i], lists[i]);
     }
@@ -108,7 +110,7 @@ class Emitter {
     result_.max_tile_bytes = static_cast<uint32_t>(needed(fullest));
   }
 
-  [[nodiscard]] Lists lists_for(const Exchange& exchange) const {
+  [[nodiscard]] Lists lists_for(const Exchange& exchange, bool rest_point) const {
     Lists lists(program_.tiles);
     const auto add = [&](BufferId buffer, isa::Descriptor descriptor) {
       descriptor.pattern.address += address(buffer);
@@ -134,6 +136,7 @@ class Emitter {
       if (transfer.address_word) list.patches.push_back({first, *transfer.address_word});
       if (transfer.peer_word) list.patches.push_back({first + isa::peer_word, *transfer.peer_word});
       isa::Descriptor descriptor = transfer.descriptor;
+      descriptor.rest_point = rest_point;
       if (transfer.rows) descriptor.index = address(transfer.rows->buffer) + transfer.rows->offset;
       add(transfer.buffer, descriptor);
     }

@@ -4,6 +4,7 @@
 /* The runtime, for C and other languages; docs/embedding.md is the manual. Link `ipusim_runtime`.
  *
  * A call that fails changes none of its outputs, and `ipusim_last_error` says why. Handles may be freed in any order,
+ * though an engine not from its own callbacks,
  * and freeing NULL does nothing. Data is dense and row-major, in the device's types. */
 
 #include <stddef.h>
@@ -22,7 +23,7 @@ typedef enum {
   IPUSIM_APPLICATION_ERROR, /* The program failed. The engine can run again. */
   IPUSIM_INPUT_ERROR,       /* A file or argument is wrong. */
   IPUSIM_UNRECOVERABLE_ERROR,
-  IPUSIM_RECOVERABLE_ERROR, /* The next run does the recovery that `ipusim_recovery_action` names. */
+  IPUSIM_RECOVERABLE_ERROR, /* `ipusim_recovery_action` says what it takes. The next run restarts the tiles. */
   IPUSIM_CANCELLED,
 } ipusim_status;
 

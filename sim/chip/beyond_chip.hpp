@@ -14,6 +14,7 @@ struct StreamItem {
   ChipId chip;
   uint32_t stream;
   bool to_host;
+  bool rest_point;
 };
 
 /// The host link's side band for streams: flow control and timing. The data goes through a TLM socket.

@@ -72,7 +72,8 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     }
     const bool sends = !isa::writes_tile(descriptor.kind);
     if (sends) end += port_cycles(machine_, descriptor.pattern);
-    const auto [use, fresh] = uses.try_emplace(use_of(descriptor), Use{{chip_, descriptor.peer, sends}});
+    const auto [use, fresh] =
+        uses.try_emplace(use_of(descriptor), Use{{chip_, descriptor.peer, sends, descriptor.rest_point}});
     use->second.time = std::max(use->second.time, end);
     if (isa::is_remote(descriptor.kind)) {
       use->second.bytes +=

@@ -1,5 +1,6 @@
 #include "sim/host_link/stream_engine.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 namespace ipusim::sim {
@@ -15,17 +16,12 @@ void StreamEngine::begin_run(uint64_t table, uint64_t streams_per_chip, Cycles t
   run_start_ = delivered_ = time;
   streams_.clear();
   link_free_.clear();
-  quotas_.reset();
+  passed_ = {};
+  quota_ = ~uint64_t{0};
   resting_ = 0;
 }
 
-void StreamEngine::drain() {
-  auto& quotas = quotas_.emplace();
-  for (const auto& [index, stream] : streams_) {
-    uint64_t& quota = quotas[index % streams_per_chip_];
-    quota = std::max(quota, stream.items);
-  }
-}
+void StreamEngine::drain() { quota_ = std::ranges::max(passed_); }
 
 void StreamEngine::give_up(uint64_t ring) {
   if (const auto stream = streams_.find(ring); stream != streams_.end()) stream->second.given_up = true;
@@ -37,7 +33,7 @@ bool StreamEngine::open(const StreamItem& item) {
   const uint64_t index = index_of(item.chip, item.stream);
   Stream& stream = streams_[index];
   stream.to_host = item.to_host;
-  if (quotas_ && !item.to_host && (stream.given_up || stream.items >= (*quotas_)[item.stream])) {
+  if (stream.given_up || (item.rest_point && passed_[item.chip.value] >= quota_)) {
     resting_ |= uint64_t{1} << item.chip.value;
     return false;
   }
@@ -54,7 +50,7 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
   const uint64_t index = index_of(item.chip, item.stream);
   Stream& stream = streams_.at(index);
   StreamRing& ring = stream.ring;
-  ++stream.items;
+  if (item.rest_point) ++passed_[item.chip.value];
   ++ring.device_count;
   std::atomic_thread_fence(std::memory_order_release);
   host_.access(table_ + index * sizeof(StreamRing) + offsetof(StreamRing, device_count), storage_of(ring.device_count),

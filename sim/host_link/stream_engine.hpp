@@ -36,9 +36,9 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   /// When the last output so far reaches the host.
   [[nodiscard]] Cycles delivered() const { return delivered_; }
 
-  /// From now on, no chip reads more items of a stream than the furthest has so far.
+  /// From now on, no chip passes more rest points than the furthest has so far.
   void drain();
-  /// Nor does this ring's chip read more of it.
+  /// This ring's chip rests at its next use of it.
   void give_up(uint64_t ring);
   /// The chips, as bits, that a drain has refused an item.
   [[nodiscard]] uint64_t resting() const { return resting_; }
@@ -50,8 +50,7 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   struct Stream {
     StreamRing ring;
     bool to_host = false;
-    /// In this run.
-    uint64_t items = 0;
+
     bool given_up = false;
     /// When each of the last `buffering` items left the device's buffer.
     std::deque<Cycles> departures;
@@ -70,8 +69,9 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   uint64_t streams_per_chip_ = 0;
   Cycles run_start_;
   Cycles delivered_;
-  /// In a drain, the items to read, by stream.
-  std::optional<std::map<uint64_t, uint64_t>> quotas_;
+  /// The rest points that each chip has passed in this run, and how many a drain allows.
+  std::array<uint64_t, max_chips> passed_{};
+  uint64_t quota_ = 0;
   uint64_t resting_ = 0;
   std::map<uint64_t, Stream> streams_;
   /// When each link, which chips may share, is next free: by (link, towards the host).

@@ -52,7 +52,7 @@ struct Pattern {
 };
 
 /// One entry of an exchange list. In memory it is these 32-bit words:
-///   address (bits 0-23), kind (24-27), depth (28-29)
+///   address (bits 0-23), kind (24-27), depth (28-29), rest point (30)
 ///   run
 ///   a send or receive: peer (0-15), index (16-31); other kinds: peer, and index in a word of its own
 ///   a remote transfer: offset
@@ -63,6 +63,8 @@ struct Descriptor {
   uint32_t index;
   Pattern pattern;
   uint32_t offset;
+  /// A stream transfer that begins a pass of a loop. A drain stops the chip before it.
+  bool rest_point;
 };
 
 constexpr uint32_t max_descriptor_words = 5 + 2 * max_loops;
@@ -80,7 +82,8 @@ constexpr uint32_t descriptor_words(uint32_t first) {
 /// Returns the end of what it wrote.
 constexpr uint32_t* encode(const Descriptor& descriptor, uint32_t* words) {
   const Pattern& pattern = descriptor.pattern;
-  *words++ = pattern.address | static_cast<uint32_t>(descriptor.kind) << 24 | pattern.depth << 28;
+  *words++ = pattern.address | static_cast<uint32_t>(descriptor.kind) << 24 | pattern.depth << 28 |
+             (descriptor.rest_point ? 1U << 30 : 0);
   *words++ = pattern.run;
   if (stays_on_chip(descriptor.kind)) {
     *words++ = descriptor.peer | descriptor.index << 16;
@@ -101,6 +104,7 @@ constexpr const uint32_t* decode(const uint32_t* words, Descriptor& descriptor) 
   Pattern& pattern = descriptor.pattern;
   descriptor.kind = static_cast<DescriptorKind>(*words >> 24 & 0xf);
   pattern.depth = *words >> 28 & 3;
+  descriptor.rest_point = (*words >> 30 & 1) != 0;
   pattern.address = *words++ & 0xffffff;
   pattern.run = *words++;
   if (stays_on_chip(descriptor.kind)) {

@@ -231,6 +231,20 @@ TEST_P(Operations, FunctionsMadeOfFormulas) {
   check_function(softplus, [](double value) { return std::log1p(std::exp(value)); });
 }
 
+TEST_P(Operations, LargeAnglesAreRightOrNaN) {
+  const HostTensor x = floats({6}, {999'999, 1'000'001, -2.1e7, 1.37e8, 6e10, 1e12});
+  const HostTensor expected = tabulate(x.type(), [&](const Shape& i) { return i[0] < 5 ? std::cos(at(x, i)) : NAN; });
+  check(
+      {x}, expected, [](const Tensors& in) { return cosine(in[0]); }, 1e-3);
+}
+
+TEST_P(Operations, ProductsWithVectors) {
+  const HostTensors in = {floats({2}, {1, 2}), floats({2, 2}, {3, 4, 5, 6})};
+  check(in, floats({}, {5}), [](const Tensors& x) { return matmul(x[0], x[0]); });
+  check(in, floats({2}, {13, 16}), [](const Tensors& x) { return matmul(x[0], x[1]); });
+  check(in, floats({2}, {11, 17}), [](const Tensors& x) { return matmul(x[1], x[0]); });
+}
+
 INSTANTIATE_TEST_SUITE_P(Tiles, Operations, testing::Values(1, 16, 1472), testing::PrintToStringParamName());
 
 }  // namespace

@@ -104,6 +104,14 @@ TEST(Planning, WhatDoesNotFitIsReported) {
   EXPECT_THAT(message, Says("tile 0:", "bytes", "624 KiB", "Largest", "'huge' 1024 KiB"));
 }
 
+TEST(Gather, ACoordinateIsCheckedAgainstItsOwnAxis) {
+  const HostTensors inputs = {HostTensor::filled({DataType::float32, {3, 4}}, 1),
+                              HostTensor::filled({DataType::int32, {1, 1}}, 4)};
+  const auto pick = [](const Tensors& x) { return Tensors{gather_elements(x[0], x[1], 1)}; };
+  EXPECT_THAT(error_of<ApplicationError>([&] { run_formula(load_machine("small"), inputs, pick); }),
+              Says("index 4 is", "axis of 4"));
+}
+
 TEST(Gather, AnIndexOutOfRangeStopsTheRun) {
   const HostTensors inputs = {floats({3}, {1, 2, 3}), HostTensor::filled({DataType::int32, {1}}, 3)};
   EXPECT_THAT(error_of<ApplicationError>([&] {

@@ -43,6 +43,18 @@ TEST(Engine, ProgramsShareVariablesThatTheHostReadsAndWrites) {
   EXPECT_THAT(error_of([&] { engine.read_tensor("x", 2); }), Says("no replica 2"));
 }
 
+TEST(Engine, AWeightThatWasAlsoFoldedCannotBeReplaced) {
+  const HostTensors inputs = {floats({2}, {1, 2})};
+  const auto executable = compile_formula(small(), inputs, [](const Tensors& x) {
+    const Tensor w = x[0].graph().constant(floats({2}, {3, 4}), "w");
+    return Tensors{(x[0] + w) * -w};
+  });
+  ModelSession session(executable, device_for(small()));
+  EXPECT_THAT(error_of([&] { session.engine().write_tensor("w", inputs[0]); }), Says("'w'", "make it a variable"));
+  EXPECT_THAT(session.run(numbered(inputs)).outputs[0].reals(), ElementsAre(-12, -24));
+  EXPECT_THAT(error_of([&] { session.engine().run(); }), Says("not connected"));
+}
+
 TEST(Engine, AsynchronousRunsKeepTheirOrder) {
   Engine engine(arithmetic(small()), device_for(small()));
   std::vector<std::future<RunCounters>> runs;

@@ -201,6 +201,17 @@ TEST(Infeed, KeepsItsPlaceUntilInitialized) {
   EXPECT_EQ(outfeed.dequeue()[0].shape()[0], 11);
 }
 
+TEST(Infeed, GivesNoReplicaAnElementUnlessAllGetOne) {
+  InfeedQueue infeed(data(4, {4, 4}, false), "in", {2});
+  OutfeedQueue outfeed("out", {2});
+  Program program = accumulator(3, infeed, outfeed);
+  for (int pass = 0; pass < 2; ++pass, infeed.initialize()) {
+    EXPECT_THAT(error_of<ApplicationError>([&] { program(full({4, 4}, 0), infeed, outfeed); }), Says("past its end"));
+  }
+  const HostTensor all = outfeed.dequeue()[0];
+  EXPECT_TRUE(matches(all, rows({1, 7, 1, 7}, {2, 4, 4})));
+}
+
 TEST(Infeed, RefusesAnElementOfAnotherShape) {
   InfeedQueue infeed(dataset_of({full({4, 4}, 1), full({3}, 1)}, true), "in");
   OutfeedQueue outfeed("out");

@@ -145,6 +145,78 @@ TEST(Streams, QueuesLoseNothingWhenCancelledFromAnotherThread) {
   }
 }
 
+TEST(Streams, ACancelledLoopFinishesItsPass) {
+  Graph graph(2);
+  graph.program("main", [&] {
+    const Stream a = graph.stream({.name = "a", .type = word, .depth = 2});
+    const Stream b = graph.stream({.name = "b", .type = word, .depth = 5});
+    const Stream out = graph.stream({.name = "out", .type = word, .to_host = true});
+    repeat(graph, 1'000'000'000, {}, [&](const Tensors&) {
+      const Tensor x = repeat(graph, 20, {graph.host_load(a)}, [](const Tensors& v) { return Tensors{v[0] + 0}; })[0];
+      graph.host_store(out, x + graph.host_load(b));
+      return Tensors{};
+    });
+  });
+  const auto engine = engine_for(graph);
+  std::array<std::vector<int32_t>, 2> received;
+  for (const uint32_t replica : {0, 1}) {
+    for (const char* name : {"a", "b"}) {
+      engine->connect(name, replica, callback_source([next = 0](std::span<std::byte> item) mutable {
+                        return std::memcpy(item.data(), &next, 4), ++next > 0;
+                      }));
+    }
+    engine->connect("out", replica, collector(received[replica]));
+  }
+  for (int run = 0; run < 40; ++run) {
+    auto running = engine->run_async("main", {.grace = 1min});
+    std::this_thread::sleep_for(run * 70us);
+    engine->cancel();
+    EXPECT_THROW(running.get(), Cancelled);
+  }
+  EXPECT_EQ(received[0], received[1]);
+  for (int32_t i = 0; i < std::ssize(received[0]); ++i) ASSERT_EQ(received[0][i], 2 * i);
+}
+
+TEST(Streams, AnOutfeedStaysInStepWhereverARunIsStopped) {
+  OutfeedQueue outfeed("out", {2});
+  Graph graph(2);
+  graph.program("main", [&] {
+    repeat(graph, 1000, {graph.filled({DataType::int32, {40, 40}}, 0)}, [&](const Tensors& v) {
+      enqueue(outfeed, Feed<Tensor>::tuple({v[0], transpose(v[0], {1, 0})}));
+      return Tensors{replicated_all_reduce(v[0] + 1, CollectiveOperator::max)};
+    });
+  });
+  const auto engine = engine_for(graph);
+  outfeed.connect(*engine);
+  for (int64_t limit = 100; limit < 60'000; limit += 397)
+    EXPECT_THROW(engine->run("main", {.limit = Cycles{limit}}), ApplicationError);
+  const Feed<HostTensor> rows = outfeed.dequeue();
+  ASSERT_GT(rows[0].shape()[0], 100);
+  for (int64_t row = 0; row < rows[0].shape()[0]; ++row) {
+    ASSERT_EQ(at(rows[0], {row, 0, 0, 0}), at(rows[1], {row, 0, 0, 0}));
+    ASSERT_EQ(at(rows[0], {row, 0, 0, 0}), at(rows[0], {row, 1, 0, 0}));
+  }
+}
+
+TEST(Streams, ABlockedProducerAndTheEngineBehindItAreReported) {
+  const auto first = copier({.type = word});
+  auto second = copier({.type = word});
+  std::atomic<bool> go = false;
+  std::vector<int32_t> received;
+  first->connect("in", 0, callback_source([&](auto) { return go.wait(false), second.reset(), true; }));
+  first->connect("out", 0, collector(received));
+  auto blocked = first->run_async();
+  wait_until([&] { return first->stall().value_or("").ends_with("stream 'in' of replica 0"); });
+  auto behind = second->run_async();
+  wait_until([&] { return second->stall().has_value(); });
+  second->cancel();
+  EXPECT_THAT(error_of<Cancelled>([&] { behind.get(); }), Says("waits for the device"));
+  go = true;
+  go.notify_one();
+  blocked.get();
+  EXPECT_EQ(received.size(), 1);
+}
+
 TEST(Streams, RingsKeepTheirPlaceBetweenRuns) {
   const auto engine = copier({.type = word, .depth = 4});
   const std::array input = {10, 11, 12};

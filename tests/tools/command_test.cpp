@@ -131,6 +131,8 @@ TEST_F(Command, TheEnvironmentNamesTheDefaultMachine) {
 
 TEST_F(Command, BadUsageAndMachinesAreRefused) {
   EXPECT_THAT(refusal({"run"}), Says("model"));
+  EXPECT_THAT(refusal({"run", digits("digits.onnx"), "--rtol", "nan"}), Says("--rtol"));
+  EXPECT_THAT(refusal({"run", digits("digits.onnx"), "--device", ""}), Says("--device"));
   EXPECT_THAT(refusal({"run", digits("digits.onnx"), "--iterations", "0"}), Says("--iterations"));
   EXPECT_THAT(refusal({"run", digits("digits.onnx"), "--config", scratch_file("m.yaml", "tile: {memroy: 1 MiB}")}),
               Says("m.yaml:1:8", "tile.memory"));
@@ -156,6 +158,17 @@ TEST_F(Command, BadModelsAreRefused) {
       Says("'novel' is not supported"));
   EXPECT_THAT(refusal({"run", digits("digits.onnx"), images_, "--config", "small", "--set", "tile.memory=32KiB"}),
               Says("tile 0:", "bytes", "Largest"));
+}
+
+TEST_F(Command, NodesMayComeInAnyOrderButNotInACycle) {
+  const auto run = [](const std::string& first_input) {
+    const std::string nodes =
+        "node { op_type: 'Add' input: ['t', 't'] output: 'y' } node { op_type: 'Neg' output: 't' input: '" +
+        first_input + "' }";
+    return ipusim({"run", model_of(nodes), "--input", "x=" + saved(floats({2}, {1, 2}))});
+  };
+  EXPECT_THAT(run("x").out, Says(": -2 -4\n"));
+  EXPECT_THAT(failure(2, run("y")), Says("'y' is not"));
 }
 
 TEST_F(Command, WeightsMayBeInAFileBesideTheModel) {

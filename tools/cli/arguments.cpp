@@ -46,7 +46,8 @@ void add_device_options(CLI::App& app, DeviceOptions& options, bool& json) {
   add_machine_options(app, options);
   app.add_option("--device", options.socket, "Use the device that `ipusim serve` runs there")
       ->type_name("SOCKET")
-      ->excludes("--config", "--set");
+      ->excludes("--config", "--set")
+      ->check([](const std::string& path) -> std::string { return path.empty() ? "the path is empty" : ""; });
   app.add_flag("--json", json, "Print one JSON object");
 }
 
@@ -61,15 +62,18 @@ void add_model_options(CLI::App& app, ModelOptions& options, const std::string& 
 
 void add_run_options(CLI::App& app, RunCommand& command) {
   constexpr int max_iterations = 100'000'000;
+  const auto tolerance = [](const std::string& text) -> std::string {
+    return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "it must be 0 or more";
+  };
   add_model_options(app, command.model, "MODEL.onnx or PROGRAM.ipux");
   app.add_flag("--random-inputs", command.random_inputs, "Make up the inputs that are not given");
   app.add_option("--outputs", command.output_folder, "Write output_N.npy there")->type_name("DIR");
   app.add_option("--rtol", command.relative_tolerance, "Relative tolerance of the check")
       ->capture_default_str()
-      ->check(CLI::NonNegativeNumber);
+      ->check(tolerance);
   app.add_option("--atol", command.absolute_tolerance, "Absolute tolerance of the check")
       ->capture_default_str()
-      ->check(CLI::NonNegativeNumber);
+      ->check(tolerance);
   add_count(app, "--iterations", command.iterations, 1, max_iterations,
             "Repeat the run, and report the median wall time");
   add_cycle_limit(app, command.max_cycles);

@@ -11,6 +11,7 @@ int execute(const CompileCommand& command, const DeviceOptions& options, bool js
   if (std::filesystem::equivalent(command.model.path, command.output, missing)) {
     throw InputError("the output {} is the model itself", command.output);
   }
+  if (looks_like_executable(command.model.path)) throw InputError("{} is compiled already", command.model.path);
   std::string listing;
   compiler::CompileOptions compile_options;
   if (!command.print.empty()) {
