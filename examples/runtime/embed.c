@@ -23,7 +23,8 @@ static int produce(void* context, void* item, size_t bytes) {
 static int consume(void* context, const void* item, size_t bytes) {
   const ipusim_stream_info* stream = context;
   printf("%s (%zu bytes):", stream->name, bytes);
-  for (size_t i = 0; stream->type == IPUSIM_FLOAT32 && i < bytes / sizeof(float) && i < 6; ++i) printf(" %g", ((const float*)item)[i]);
+  for (size_t i = 0; stream->type == IPUSIM_FLOAT32 && i < bytes / sizeof(float) && i < 6; ++i)
+    printf(" %g", ((const float*)item)[i]);
   printf("\n");
   return 0;
 }

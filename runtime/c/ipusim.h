@@ -54,7 +54,8 @@ uint32_t ipusim_executable_replicas(const ipusim_executable* executable);
 size_t ipusim_executable_streams(const ipusim_executable* executable);
 ipusim_status ipusim_executable_stream(const ipusim_executable* executable, size_t index, ipusim_stream_info* info);
 
-/* Starts a private device: a shipped machine or a YAML file, with `chips` if it leaves them open. 0 threads is all cores. */
+/* Starts a private device: a shipped machine or a YAML file, with `chips` if it leaves them open. 0 threads is all
+ * cores. */
 ipusim_status ipusim_device_open(const char* machine, uint32_t chips, int threads, ipusim_device** device);
 /* The same, with the machine that an executable was compiled for. */
 ipusim_status ipusim_device_open_for(const ipusim_executable* executable, int threads, ipusim_device** device);
@@ -66,15 +67,19 @@ ipusim_status ipusim_engine_create(const ipusim_executable* executable, ipusim_d
 void ipusim_engine_free(ipusim_engine* engine);
 
 /* A buffer holds one item or a ring of several, and must outlive the connection. */
-ipusim_status ipusim_connect_input(ipusim_engine* engine, const char* stream, uint32_t replica, const void* buffer, size_t bytes);
-ipusim_status ipusim_connect_output(ipusim_engine* engine, const char* stream, uint32_t replica, void* buffer, size_t bytes);
+ipusim_status ipusim_connect_input(ipusim_engine* engine, const char* stream, uint32_t replica, const void* buffer,
+                                   size_t bytes);
+ipusim_status ipusim_connect_output(ipusim_engine* engine, const char* stream, uint32_t replica, void* buffer,
+                                    size_t bytes);
 
 /* Fills or takes one item. It returns 0 if it did; an input may return 1 at its end; anything else fails the run. */
 typedef int (*ipusim_producer)(void* context, void* item, size_t bytes);
 typedef int (*ipusim_consumer)(void* context, const void* item, size_t bytes);
 /* With `prefetch`, the producer is called as early as the stream's depth allows, and must not wait for the device. */
-ipusim_status ipusim_connect_producer(ipusim_engine* engine, const char* stream, uint32_t replica, ipusim_producer producer, void* context, int prefetch);
-ipusim_status ipusim_connect_consumer(ipusim_engine* engine, const char* stream, uint32_t replica, ipusim_consumer consumer, void* context);
+ipusim_status ipusim_connect_producer(ipusim_engine* engine, const char* stream, uint32_t replica,
+                                      ipusim_producer producer, void* context, int prefetch);
+ipusim_status ipusim_connect_consumer(ipusim_engine* engine, const char* stream, uint32_t replica,
+                                      ipusim_consumer consumer, void* context);
 
 /* Runs a program, or with NULL the first. `cycles` may be NULL. */
 ipusim_status ipusim_run(ipusim_engine* engine, const char* program, ipusim_cycles* cycles);
@@ -83,9 +88,12 @@ ipusim_status ipusim_cancel(ipusim_engine* engine);
 
 /* A weight or variable, or one row of a remote buffer. `bytes` must be its size. */
 ipusim_status ipusim_read_tensor(ipusim_engine* engine, const char* name, uint32_t replica, void* data, size_t bytes);
-ipusim_status ipusim_write_tensor(ipusim_engine* engine, const char* name, uint32_t replica, const void* data, size_t bytes);
-ipusim_status ipusim_read_remote(ipusim_engine* engine, const char* name, uint32_t replica, int64_t row, void* data, size_t bytes);
-ipusim_status ipusim_write_remote(ipusim_engine* engine, const char* name, uint32_t replica, int64_t row, const void* data, size_t bytes);
+ipusim_status ipusim_write_tensor(ipusim_engine* engine, const char* name, uint32_t replica, const void* data,
+                                  size_t bytes);
+ipusim_status ipusim_read_remote(ipusim_engine* engine, const char* name, uint32_t replica, int64_t row, void* data,
+                                 size_t bytes);
+ipusim_status ipusim_write_remote(ipusim_engine* engine, const char* name, uint32_t replica, int64_t row,
+                                  const void* data, size_t bytes);
 
 #ifdef __cplusplus
 }
