@@ -2,10 +2,9 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <charconv>
-
 #include "spec/error.hpp"
 #include "spec/files.hpp"
+#include "spec/parse_number.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -34,8 +33,7 @@ Blob typed_data(const TensorProto& tensor, DataType type) {
 size_t byte_count(const onnx::StringStringEntryProto& entry) {
   const std::string& text = entry.value();
   size_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size()) {
+  if (!parse_number(text, count)) {
     throw InputError("the {} of its external data is '{}', which is not a count of bytes", entry.key(), text);
   }
   return count;

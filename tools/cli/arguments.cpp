@@ -2,8 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include <charconv>
-
+#include "spec/parse_number.hpp"
 #include "tools/cli/target.hpp"
 
 namespace ipusim::cli {
@@ -15,8 +14,7 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, Number& number, i
                        const std::string& help) {
   const auto store = [=, &number](const std::string& text) {
     int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
+    if (!parse_number(text, value) || value < least || value > most) {
       throw InputError("{} must be a whole number from {} to {}, not '{}'", name, least, most, text);
     }
     number = static_cast<Number>(value);

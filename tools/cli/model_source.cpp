@@ -2,9 +2,8 @@
 
 #include <boost/algorithm/string.hpp>
 
-#include <charconv>
-
 #include "runtime/npy_file.hpp"
+#include "spec/parse_number.hpp"
 #include "spec/suggestion.hpp"
 #include "tools/cli/progress.hpp"
 
@@ -12,12 +11,6 @@ namespace ipusim::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-template <typename Number>
-bool parse_number(std::string_view text, Number& number) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size();
-}
 
 /// Splits NAME=VALUE. Either side may hold a '=', so the model's names decide where.
 std::pair<std::string, std::string> split_named(const std::string& text, const std::vector<std::string>& names,
