@@ -1,10 +1,13 @@
 #include "compiler/compile.hpp"
 
+#include <fmt/core.h>
 #include <tbb/task_arena.h>
 
-#include <array>
+#include <algorithm>
 
+#include "compiler/cache.hpp"
 #include "compiler/graph/feeds.hpp"
+#include "compiler/graph/fingerprint.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/tile/allocation.hpp"
@@ -13,55 +16,236 @@
 namespace ipusim::compiler {
 namespace {
 
-struct Pass {
-  std::string_view name;
-  void (*run)(Module&);
+constexpr int64_t unlimited = std::numeric_limits<int64_t>::max();
+
+/// One try at compiling.
+struct Attempt {
+  /// With the compute tiles only.
+  Machine machine;
+  const CompileOptions& options;
+  /// To shard over, or 0.
+  uint32_t chips = 0;
+  /// Each level above 0 gives up more cycles for memory.
+  int thrift = 0;
+
+  [[nodiscard]] int64_t chip_bytes() const { return machine.chip.tiles * machine.tile.memory; }
+  [[nodiscard]] bool moves_weights() const { return chips > 0 || options.remote_weights; }
+
+  /// What an operation may take of a tile before it is done in parts.
+  [[nodiscard]] int64_t part_bytes(const Module& module) const {
+    const int64_t held = module.lasting_bytes() / machine.chip.tiles / std::max(chips, 1U);
+    return thrift == 0 ? unlimited : std::max(machine.tile.memory - held, machine.tile.memory / 8) >> (2 * thrift);
+  }
 };
 
-constexpr auto passes = std::to_array<Pass>({
-    {"remove_dead_nodes", remove_dead_nodes},
-    {"fold_constants", fold_constants},
-    {"fuse_elementwise", fuse_elementwise},
+constexpr int max_thrift = 2;
+
+struct Pass {
+  std::string_view name;
+  bool (*wanted)(const Attempt&);
+  void (*run)(Module&, const Attempt&);
+};
+
+template <void (*pass)(Module&)>
+void plain(Module& module, const Attempt& /*attempt*/) {
+  pass(module);
+}
+
+template <bool Optimisations::*flag>
+bool chosen(const Attempt& attempt) {
+  return attempt.options.optimisations.*flag;
+}
+
+bool always(const Attempt& /*attempt*/) { return true; }
+
+/// After these, the weights are what the executable will hold, and the rest does not depend on their values.
+constexpr auto early_passes = std::to_array<Pass>({
+    {"remove_dead_nodes", always, plain<remove_dead_nodes>},
+    {"simplify", chosen<&Optimisations::simplify>, plain<simplify>},
+    {"fold_constants", chosen<&Optimisations::fold_constants>, plain<fold_constants>},
+    {"cut_weights", [](const Attempt& a) { return a.moves_weights(); },
+     [](Module& module, const Attempt& a) {
+       const int64_t bytes = std::min(a.chip_bytes() / 16, int64_t{64} << 20);
+       split_large_operations(module, a.machine, unlimited, bytes);
+       remove_dead_nodes(module);
+       cut_weights(module, bytes);
+     }},
+    {"shard_over_chips", [](const Attempt& a) { return a.chips > 0; },
+     [](Module& module, const Attempt& a) { shard_over_chips(module, a.machine, a.chips); }},
+    {"stream_weights", [](const Attempt& a) { return a.options.remote_weights; }, plain<stream_weights>},
+    {"seed_tiles", [](const Attempt& a) { return a.options.stochastic_rounding; }, plain<seed_tiles>},
 });
 
-Executable build(const Module& module, const Machine& machine, const CompileOptions& options, bool frugal) {
-  constexpr double lowering_share = 0.7;
-  const auto progress = [&](size_t done, size_t all) {
-    if (options.progress) options.progress(lowering_share * static_cast<double>(done) / static_cast<double>(all));
+constexpr auto late_passes = std::to_array<Pass>({
+    {"split_large_operations", always,
+     [](Module& module, const Attempt& a) {
+       split_large_operations(module, a.machine, a.part_bytes(module), unlimited);
+     }},
+    {"insert_copies", always, plain<insert_copies>},
+    {"pipeline_loops", chosen<&Optimisations::pipeline_loops>, plain<pipeline_loops>},
+    {"overlap_transfers",
+     [](const Attempt& a) { return a.options.optimisations.overlap_transfers && a.options.io_tiles > 0; },
+     plain<overlap_transfers>},
+    {"fuse_elementwise", chosen<&Optimisations::fuse_elementwise>, plain<fuse_elementwise>},
+    {"merge_exchanges", chosen<&Optimisations::merge_exchanges>, plain<merge_exchanges>},
+});
+
+void run_passes(std::span<const Pass> passes, Module& module, const Attempt& attempt) {
+  for (const Pass& pass : passes) {
+    if (!pass.wanted(attempt)) continue;
+    pass.run(module, attempt);
+    remove_dead_nodes(module);
+    if (attempt.options.observer) attempt.options.observer(pass.name, to_string(module));
+  }
+}
+
+/// Sets the `source` of each, and returns their values in that order.
+std::vector<HostTensor> number_weights(Module& module) {
+  std::vector<HostTensor> values;
+  const auto number = [&](const HostTensor& value) {
+    values.push_back(value);
+    return static_cast<int32_t>(values.size() - 1);
   };
-  const TileProgram program = lower(module, machine, {frugal, progress});
-  if (options.observer) options.observer("lower", to_string(program));
-  Executable executable = emit(program, machine);
+  for (VariableInfo& variable : module.variables) {
+    if (variable.initial) variable.source = number(*variable.initial);
+  }
+  for (Node& node : module.nodes) {
+    auto* constant = std::get_if<Constant>(&node.op);
+    if (constant == nullptr || is_literal(node)) continue;
+    constant->value = constant->value.narrowed_to(node.type, fmt::format("the constant '{}'", node.label));
+    constant->source = number(constant->value);
+  }
+  return values;
+}
+
+/// The chips that a replica may have.
+uint32_t chips_available(const Machine& machine, uint32_t replicas) {
+  return static_cast<uint32_t>(machine.chips != 0 ? machine.chips : max_chips) / replicas;
+}
+
+Executable build(Module module, const Machine& machine, const Attempt& attempt) {
+  constexpr double lowering_share = 0.7;
+  const CompileOptions& options = attempt.options;
+  run_passes(late_passes, module, attempt);
+  const std::vector<Module> parts = partition(std::move(module));
+  if (const uint32_t replicas = parts[0].replicas; parts.size() > chips_available(machine, replicas)) {
+    throw InputError("{} replicas of {} chips need {}, and the machine '{}' has {}", replicas, parts.size(),
+                     replicas * parts.size(), machine.name, machine.chips != 0 ? machine.chips : max_chips);
+  }
+
+  std::vector<TileProgram> programs;
+  const auto progress = [&](size_t done, size_t all) {
+    if (options.progress)
+      options.progress(lowering_share * static_cast<double>(programs.size() * all + done) /
+                       static_cast<double>(parts.size() * all));
+  };
+  LowerOptions lowering{attempt.thrift > 0, progress, options.io_tiles, options.stochastic_rounding,
+                        options.float_traps};
+  std::string listing;
+  for (const Module& part : parts) {
+    programs.push_back(lower(part, machine, lowering));
+    lowering.labels = programs.back().labels;
+    if (options.observer)
+      listing += (parts.size() > 1 ? fmt::format("chip {}:\n", part.chip) : "") + to_string(programs.back());
+  }
+  if (options.observer) options.observer("lower", listing);
+  return emit(std::move(programs), machine);
+}
+
+Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {
+  for (;; ++attempt.thrift) {
+    try {
+      return build(module, machine, attempt);
+    } catch (const OutOfMemory&) {
+      // No plan makes room for weights that are too many.
+      const bool overfull =
+          attempt.thrift > 0 && module.lasting_bytes() > attempt.chip_bytes() * std::max(attempt.chips, 1U);
+      if (attempt.thrift == max_thrift || overfull) throw;
+    }
+  }
+}
+
+void declare(const Module& module, Executable& executable) {
+  const auto chip_of = [&](Resource::Kind kind, size_t index) {
+    const auto home = module.homes.find({kind, static_cast<uint32_t>(index)});
+    return home == module.homes.end() ? 0 : static_cast<uint32_t>(home->second);
+  };
   executable.replicas = module.replicas;
   executable.streams = module.streams;
+  for (size_t index = 0; index < module.streams.size(); ++index)
+    executable.streams[index].chip = chip_of(Resource::Kind::stream, index);
+  executable.remote_buffers.clear();
   for (const DeclaredBuffer& buffer : module.remote_buffers) {
-    executable.remote_buffers.push_back({buffer.name, buffer.row.value_or(Graph::no_value()), buffer.repeats});
+    executable.remote_buffers.push_back({buffer.name, buffer.row.value_or(Graph::no_value()), buffer.repeats,
+                                         chip_of(Resource::Kind::remote_buffer, executable.remote_buffers.size()),
+                                         buffer.initial});
   }
+}
+
+Executable compile_module(Module module, const Machine& machine, const Attempt& attempt) {
+  run_passes(early_passes, module, attempt);
+  if (module.nodes.empty()) throw InputError("the graph has no program");
+  const std::vector<HostTensor> weights = number_weights(module);
+  std::optional<CacheEntry> entry;
+  if (!attempt.options.cache.empty()) entry.emplace(module, machine, attempt.options);
+  std::optional<Executable> cached = entry ? entry->load(weights) : std::nullopt;
+  Executable executable = cached ? std::move(*cached) : build_to_fit(module, machine, attempt);
+  executable.machine = machine;
+  declare(module, executable);
+  if (entry && !cached) entry->store(executable);
   return executable;
+}
+
+Executable compile_on_fewest_chips(const Module& module, const Machine& machine, Attempt attempt) {
+  const uint32_t most = chips_available(machine, module.replicas);
+  // A quarter of the memory is left for code and for values.
+  const int64_t weights = attempt.options.remote_weights ? 0 : module.lasting_bytes();
+  for (attempt.chips = std::clamp<int64_t>(ceil_div(weights, attempt.chip_bytes() * 3 / 4), 1, most);;
+       attempt.chips = std::min(attempt.chips + 1 + attempt.chips / 4, most)) {
+    try {
+      return compile_module(module, machine, attempt);
+    } catch (const OutOfMemory&) {
+      // With so few weights on each chip, they are not what does not fit.
+      if (attempt.chips == most || (attempt.chips > 1 && weights / attempt.chips < attempt.chip_bytes() / 8)) throw;
+    }
+  }
+}
+
+void check(const Graph& graph, const Machine& machine, const CompileOptions& options) {
+  const uint32_t chips = std::max(options.shard_over.value_or(1), 1U);
+  if (chips > chips_available(machine, graph.replicas())) {
+    throw InputError("{} replicas{} need {} chips, and the machine '{}' has {}", graph.replicas(),
+                     chips > 1 ? fmt::format(" of {} chips", chips) : "", uint64_t{chips} * graph.replicas(),
+                     machine.name, machine.chips != 0 ? machine.chips : max_chips);
+  }
+  if (options.io_tiles >= machine.chip.tiles) {
+    throw InputError("{} I/O tiles leave none of the {} to compute", options.io_tiles, machine.chip.tiles);
+  }
+  if ((options.float_traps & ~isa::all_float_exceptions) != 0)
+    throw InputError("{:#x} is not a set of floating-point exceptions", options.float_traps);
 }
 
 }  // namespace
 
 Executable compile(const Graph& graph, const Machine& machine, const CompileOptions& options) {
-  Module module = graph.module();
-  if (machine.chips != 0 && module.replicas > machine.chips) {
-    throw InputError("{} replicas need as many chips, and the machine '{}' has {}", module.replicas, machine.name,
-                     machine.chips);
-  }
+  check(graph, machine, options);
+  Module module = link_calls(graph, options.optimisations.outline_calls);
+  if (options.observer) options.observer("link_calls", to_string(module));
   if (!options.allow_independent_replicas) check_replicas_communicate(module);
-  for (const Pass& pass : passes) {
-    pass.run(module);
-    if (pass.run != remove_dead_nodes) remove_dead_nodes(module);
-    if (options.observer) options.observer(pass.name, to_string(module));
-  }
-  if (module.nodes.empty()) throw InputError("the graph has no program");
+  Attempt attempt{machine, options, options.shard_over.value_or(0)};
+  attempt.machine.chip.tiles -= options.io_tiles;
   return tbb::task_arena(options.threads > 0 ? options.threads : tbb::task_arena::automatic).execute([&] {
-    try {
-      return build(module, machine, options, false);
-    } catch (const OutOfMemory&) {
-      return build(module, machine, options, true);
-    }
+    return options.shard_over == CompileOptions::fewest_chips ? compile_on_fewest_chips(module, machine, attempt)
+                                                              : compile_module(std::move(module), machine, attempt);
   });
+}
+
+std::vector<std::string> stage_names() {
+  std::vector<std::string> names = {"link_calls"};
+  for (const Pass& pass : early_passes) names.emplace_back(pass.name);
+  for (const Pass& pass : late_passes) names.emplace_back(pass.name);
+  names.emplace_back("lower");
+  return names;
 }
 
 }  // namespace ipusim::compiler

@@ -21,6 +21,9 @@ const uint32_t* control_flow(const uint32_t* command) {
       return command + 3;
     }
     case Command::jump_unless: return *tile::at<uint8_t>(command[1]) != 0 ? command + 3 : target(2);
+    case Command::jump_outside:
+      return *tile::at<uint32_t>(command[1]) - command[3] < command[4] ? command + 5 : target(2);
+    case Command::float_traps: tile::write_csr<isa::Csr::float_traps>(command[1]); return command + 2;
     case Command::jump: return target(1);
     case Command::end: return nullptr;
     default: tile::abort(static_cast<uint32_t>(abi::AbortReason::bad_program), *command);

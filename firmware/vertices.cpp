@@ -49,6 +49,19 @@ struct Nest {
   tile::exit_worker();
 }
 
+/// Counted from this tile's first row, so that one that is elsewhere is beyond its last.
+[[gnu::always_inline]] inline uint32_t local_row(const abi::RowIndices& lookup, uint32_t i) {
+  const int32_t index = tile::at<const int32_t>(lookup.indices)[i];
+  auto row = static_cast<uint32_t>(index);
+  if (row >= lookup.table_rows) [[unlikely]] {
+    row += lookup.wrap;
+    if (row >= lookup.table_rows) {
+      tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | lookup.label << 8, index);
+    }
+  }
+  return row - lookup.first_row;
+}
+
 }  // namespace
 
 extern "C" [[noreturn]] void vector_chain(const abi::VectorChain& state, uint32_t worker) {
@@ -68,26 +81,48 @@ extern "C" [[noreturn]] void gather_rows(const abi::GatherRows& state, uint32_t 
   const auto& clear = *reinterpret_cast<const isa::VectorOperation*>(&state + 1);
   const uint32_t first = worker * state.share;
   const uint32_t end = first + state.share < clear.rows ? first + state.share : clear.rows;
-  const uint32_t table_rows = state.table_rows;
-  const uint32_t first_row = state.first_row;
-  const uint32_t rows = state.rows;
-  const auto* indices = tile::at<const int32_t>(state.indices);
-  tile::run(clear, first, state.share);
+  abi::RowIndices lookup;
+  copy_words(lookup, state.lookup);
 
+  tile::run(clear, first, state.share);
   isa::VectorOperation copy;
   copy_words(copy, clear);
-  copy.sources[0] = {0, 0, 1, copy.result.type, 0};
+  copy.sources[0] = {0, 0, static_cast<int16_t>(state.column_step), copy.result.type, 0};
   for (uint32_t i = first; i < end; ++i) {
-    auto row = static_cast<uint32_t>(indices[i]);
-    if (row >= table_rows) [[unlikely]] {
-      row += table_rows;
-      if (row >= table_rows) {
-        tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | state.label << 8, indices[i]);
-      }
-    }
-    if (row - first_row >= rows) continue;
-    copy.sources[0].address = state.table + (row - first_row) * state.row_bytes;
+    const uint32_t row = local_row(lookup, i);
+    if (row >= lookup.rows) continue;
+    copy.sources[0].address = state.table + row * state.row_step;
     tile::run(copy, i, 1);
+  }
+  tile::exit_worker();
+}
+
+extern "C" [[noreturn]] void scatter_rows(const abi::ScatterRows& state, uint32_t worker) {
+  const auto* operations = reinterpret_cast<const isa::VectorOperation*>(&state + 1);
+  const uint32_t share = state.share;
+  const uint32_t first = worker * share;
+  const uint32_t updates = state.updates;
+  abi::RowIndices lookup;
+  copy_words(lookup, state.lookup);
+
+  tile::run(operations[0], first, share);
+  isa::VectorOperation fold;
+  copy_words(fold, operations[1]);
+  for (uint32_t i = 0; i < updates; ++i) {
+    const uint32_t row = local_row(lookup, i);
+    if (row >= lookup.rows || row - first >= share) continue;
+    fold.sources[0].address = operations[1].sources[0].address + i * state.row_bytes;
+    tile::run(fold, row, 1);
+  }
+  tile::exit_worker();
+}
+
+extern "C" [[noreturn]] void random_bits(const abi::RandomBits& state, uint32_t worker) {
+  constexpr uint32_t golden = 0x9e3779b9;
+  tile::write_csr<isa::Csr::seed>(*tile::at<const uint32_t>(state.seed) ^ worker * golden);
+  const auto* operation = reinterpret_cast<const isa::VectorOperation*>(&state + 1);
+  for (uint32_t left = state.chain.count; left > 0; --left) {
+    tile::run(*operation++, worker * state.chain.share, state.chain.share);
   }
   tile::exit_worker();
 }

@@ -10,6 +10,7 @@ add_library(ipusim_runtime
   bare_program.cpp
   c/ipusim.cpp
   comparison.cpp
+  console.cpp
   device.cpp
   device_process.cpp
   dma_queue.cpp

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "runtime/console.hpp"
 #include "runtime/dma_queue.hpp"
 #include "runtime/fault_report.hpp"
 #include "spec/error.hpp"
@@ -21,27 +22,6 @@ void check_fit(const Machine& machine, const ElfFile& program, uint32_t tiles) {
       throw InputError("{} has a segment at {:#x} to {:#x}, outside tile memory ({:#x} to {:#x})", program.name,
                        segment.address.value, end - 1, isa::memory_base, top - 1);
     }
-  }
-}
-
-/// Reads the consoles that have anything in them now. Each read lets the tiles run on and write more.
-void drain_consoles(Device& device, DmaQueue& dma, const BareRun& run) {
-  for (uint32_t turn = 0; turn < run.tiles; ++turn) {
-    driver::PendingConsole console;
-    device.check(device.driver().pending_console(console));
-    if (console.bytes == 0) return;
-    dma.read({DmaKind::from_console, console.chip, console.tile}, console.bytes, [&](std::span<const std::byte> bytes) {
-      while (bytes.size() >= sizeof(ConsoleRecord)) {
-        ConsoleRecord record{};
-        std::memcpy(&record, bytes.data(), sizeof(record));
-        const auto text = bytes.subspan(sizeof(record), std::min<size_t>(record.bytes, bytes.size() - sizeof(record)));
-        if (run.output)
-          run.output(console.tile, static_cast<int>(record.file),
-                     {reinterpret_cast<const char*>(text.data()), text.size()});
-        bytes = bytes.subspan(sizeof(record) + text.size());
-      }
-    });
-    dma.flush();
   }
 }
 
@@ -67,7 +47,9 @@ BareResult run_bare_program(Device& device, const ElfFile& program, const BareRu
     device.check(driver.wait(events));
     device.check(driver.state(state));
     result.wall_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-    drain_consoles(device, dma, run);
+    drain_consoles(device, dma, run.tiles, [&](ChipId, TileId tile, int file, std::string_view text) {
+      if (run.output) run.output(tile, file, text);
+    });
     if (state == DeviceState::faulted) throw_fault(device, {program.symbols});
 
     RunCounters counters = result.counters;

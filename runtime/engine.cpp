@@ -1,7 +1,9 @@
 #include "runtime/engine.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
+#include "runtime/console.hpp"
 #include "runtime/fault_report.hpp"
 #include "runtime/loader.hpp"
 #include "runtime/named.hpp"
@@ -28,7 +30,9 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
   const Device::Lease lease(*device_);
   auto dma = std::make_unique<DmaQueue>(*device_);
   auto pump = std::make_unique<StreamPump>(*device_, *executable_);
-  remote_ = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_);
+  auto remote = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_);
+  remote->write_initial_rows();
+  remote_ = std::move(remote);
   pump_ = std::move(pump);
   dma_ = std::move(dma);
 }
@@ -53,9 +57,10 @@ void Engine::make_resident(Device::Lease& lease) {
   if (!resident_) {
     device_->check(device_->driver().stop());
     for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
-      load_images(*dma_, *executable_, ChipId{replica});
+      const Loader loader(*dma_, *executable_, replica);
+      loader.load_images();
       for (size_t tensor = 0; tensor < values_.size(); ++tensor) {
-        write_placed(*dma_, executable_->tensors[tensor], ChipId{replica}, values_[tensor][replica]);
+        loader.write(executable_->tensors[tensor], values_[tensor][replica]);
       }
     }
     dma_->flush();
@@ -72,17 +77,26 @@ void Engine::boot() {
   device_->check(driver.stop());
   device_->check(driver.set_streams(pump_->table_address(), executable_->streams.size()));
   device_->check(driver.set_remote_buffers(remote_->table_address(), executable_->remote_buffers.size()));
-  device_->check(driver.start(
-      {executable_->replicas, static_cast<uint32_t>(executable_->tile_images.size()), executable_->entry}));
+  device_->check(driver.start({executable_->total_chips(), executable_->active_tiles(), executable_->entry}));
   for (uint64_t events = 0; poll(events) != DeviceState::at_host_sync;) {
   }
   booted_ = true;
 }
 
-DeviceState Engine::poll(uint64_t& events) {
+void Engine::read_consoles(const RunOptions& options) {
+  const auto print = [&](ChipId chip, TileId tile, int /*file*/, std::string_view record) {
+    const std::string text = format_print(record);
+    if (options.output) return options.output(chip, tile, text);
+    std::fwrite(text.data(), 1, text.size(), stdout);
+  };
+  drain_consoles(*device_, *dma_, executable_->active_tiles() * executable_->total_chips(), print);
+}
+
+DeviceState Engine::poll(uint64_t& events, const RunOptions& options) {
   auto state = DeviceState::running;
   device_->check(device_->driver().wait(events));
   if ((events & reg::interrupts_state) != 0) device_->check(device_->driver().state(state));
+  if (executable_->prints && (events & (reg::interrupts_console | reg::interrupts_state)) != 0) read_consoles(options);
   if (state == DeviceState::faulted) throw_fault(*device_, {executable_->symbols, executable_.get()});
   if (state == DeviceState::halted) throw ApplicationError("the tiles exited in the middle of the program");
   return state;
@@ -218,7 +232,7 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
   RunCounters counters;
   pump_->service();
   device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
-  for (uint64_t events = 0; poll(events) != DeviceState::at_host_sync;) {
+  for (uint64_t events = 0; poll(events, options) != DeviceState::at_host_sync;) {
     const bool moved = pump_->service();
     if ((events & reg::interrupts_stream) != 0) {
       // Usually servicing has done what the device waits for. If not, it asks again.
@@ -278,7 +292,7 @@ std::optional<std::string> Engine::stall() const {
 HostTensor Engine::read_resident(size_t tensor, uint32_t replica) {
   const HostTensor& last = values_[tensor][replica];
   std::vector<std::byte> bytes(last.bytes().begin(), last.bytes().end());
-  read_placed(*dma_, executable_->tensors[tensor], ChipId{replica}, bytes);
+  Loader(*dma_, *executable_, replica).read(executable_->tensors[tensor], bytes);
   dma_->flush();
   return {last.type(), Blob::owning(std::move(bytes))};
 }
@@ -298,19 +312,30 @@ void Engine::write_tensor(std::string_view name, const HostTensor& value, std::o
     throw InputError("constants were worked out from '{}' while compiling; make it a variable to change it", name);
   const HostTensor narrow = value.narrowed_to(tensor.initial.type(), fmt::format("tensor '{}'", name));
   const Device::Lease lease(*device_);
-  for (uint32_t target = 0; target < executable_->replicas; ++target) {
-    if (replica.value_or(target) != target) continue;
-    values_[index][target] = narrow;
-    if (resident_) write_placed(*dma_, tensor, ChipId{target}, narrow);
+  for (size_t copy = index; copy < values_.size(); ++copy) {
+    const StoredTensor& other = executable_->tensors[copy];
+    if (copy != index && (tensor.source < 0 || other.source != tensor.source)) continue;
+    for (uint32_t target = 0; target < executable_->replicas; ++target) {
+      if (replica.value_or(target) != target) continue;
+      values_[copy][target] = narrow;
+      if (resident_) Loader(*dma_, *executable_, target).write(other, narrow);
+    }
   }
   dma_->flush();
+}
+
+void Engine::set_random_seed(uint32_t seed) {
+  for (const StoredTensor& tensor : executable_->tensors) {
+    if (!tensor.variable || !tensor.name.starts_with(random_state_name)) continue;
+    write_tensor(tensor.name, {{DataType::int32, {}}, Blob::owning(std::vector{seed})});
+  }
 }
 
 HostTensor Engine::read_remote(std::string_view buffer, int64_t row, uint32_t replica) {
   const size_t index = index_named(executable_->remote_buffers, buffer, "remote buffer");
   check_replica(replica);
   const Device::Lease lease(*device_);
-  return remote_->read(index, ChipId{replica}, row);
+  return remote_->read(index, replica, row);
 }
 
 void Engine::write_remote(std::string_view buffer, int64_t first_row, const HostTensor& rows,
@@ -319,7 +344,7 @@ void Engine::write_remote(std::string_view buffer, int64_t first_row, const Host
   check_replica(replica.value_or(0));
   const Device::Lease lease(*device_);
   for (uint32_t target = 0; target < executable_->replicas; ++target) {
-    if (replica.value_or(target) == target) remote_->write(index, ChipId{target}, first_row, rows);
+    if (replica.value_or(target) == target) remote_->write(index, target, first_row, rows);
   }
 }
 

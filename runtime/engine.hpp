@@ -25,6 +25,9 @@ struct RunOptions {
   std::chrono::milliseconds grace{500};
   /// Called now and then during a long run.
   std::function<void(const RunCounters&)> progress;
+  /// Given what each `printf` of a tile says, when its console is full or the run ends. By default it goes to standard
+  /// output.
+  std::function<void(ChipId, TileId, std::string_view)> output;
 };
 
 /// What a run throws after `Engine::cancel`.
@@ -77,6 +80,9 @@ class Engine : Device::Tenant {
   HostTensor read_tensor(std::string_view name, uint32_t replica = 0);
   void write_tensor(std::string_view name, const HostTensor& value, std::optional<uint32_t> replica = {});
 
+  /// Restarts the random operations and stochastic rounding. Each replica draws its own numbers from it.
+  void set_random_seed(uint32_t seed);
+
   /// Throws ApplicationError if the row was never written.
   HostTensor read_remote(std::string_view buffer, int64_t row, uint32_t replica = 0);
   /// `rows` is one row, or several along a leading axis. By default it reaches every replica.
@@ -102,7 +108,8 @@ class Engine : Device::Tenant {
   void boot();
   void claim_queue_names(const ProgramInfo& program);
   /// Waits briefly for the device to change state.
-  DeviceState poll(uint64_t& events);
+  DeviceState poll(uint64_t& events, const RunOptions& options = {});
+  void read_consoles(const RunOptions& options);
   void evict() override;
   HostTensor read_resident(size_t tensor, uint32_t replica);
   uint32_t find_stream(std::string_view name, uint32_t replica, bool to_host) const;

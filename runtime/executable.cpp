@@ -12,8 +12,9 @@ void Executable::check_runs_on(const Machine& device) const {
     throw InputError("the executable was compiled for another machine ('{}'): {}", machine.name,
                      fmt::join(differences, "; "));
   }
-  if (device.chips != 0 && device.chips < replicas) {
-    throw InputError("the executable needs {} chips, and the machine '{}' has {}", replicas, device.name, device.chips);
+  if (device.chips != 0 && device.chips < total_chips()) {
+    throw InputError("the executable needs {} chips, and the machine '{}' has {}", total_chips(), device.name,
+                     device.chips);
   }
 }
 

@@ -12,7 +12,7 @@ namespace ipusim::format {
 
 /// The line ends and the ^Z show up a transfer in text mode.
 constexpr std::array<char, 8> magic = {'I', 'P', 'U', 'X', '\r', '\n', '\x1a', '\n'};
-constexpr uint32_t version = 1;
+constexpr uint32_t version = 2;
 
 struct Preamble {
   std::array<char, 8> magic;

@@ -19,7 +19,7 @@ void require(bool holds, std::string_view what) {
 /// Builds an Executable from a verified header, checking all that the runtime later relies on.
 class Reader {
  public:
-  explicit Reader(Blob sections) : sections_(std::move(sections)) {}
+  Reader(Blob sections, std::span<const HostTensor> weights) : sections_(std::move(sections)), weights_(weights) {}
 
   Executable read(const format::Header& header) {
     result_.machine = parse_machine(header.machine()->str(), header.machine_name()->str());
@@ -30,8 +30,12 @@ class Reader {
     result_.image_address = TileAddress{header.image_address()};
     result_.tiles_used = header.tiles_used();
     result_.max_tile_bytes = header.max_tile_bytes();
-    require(header.replicas() >= 1 && header.replicas() <= max_chips, "the number of replicas");
-    require(header.tile_images()->size() >= 1 && header.tile_images()->size() <= result_.machine.chip.tiles,
+    result_.chips = header.chips();
+    result_.prints = header.prints();
+    require(header.replicas() >= 1 && header.chips() >= 1 && uint64_t{header.replicas()} * header.chips() <= max_chips,
+            "the number of replicas or chips");
+    const uint32_t images = header.tile_images()->size();
+    require(images >= 1 && images % header.chips() == 0 && images / header.chips() <= result_.machine.chip.tiles,
             "the number of tiles");
     require_in_memory(header.code_address(), result_.code.size());
     for (const format::Section* image : *header.tile_images()) {
@@ -99,8 +103,15 @@ class Reader {
     return result;
   }
 
+  [[nodiscard]] std::optional<HostTensor> value(const format::Value* source) const {
+    return source == nullptr ? std::nullopt : std::optional(HostTensor(type_of(*source), section(*source->data())));
+  }
+
   void add(const format::Tensor& source) {
-    StoredTensor tensor{source.name()->str(), HostTensor(type_of(source), section(*source.data())), source.variable()};
+    const bool given = source.source() >= 0 && source.source() < std::ssize(weights_);
+    const Blob data = given ? weights_[source.source()].data() : section(*source.data());
+    StoredTensor tensor{source.name()->str(), HostTensor(type_of(source), data), source.variable()};
+    tensor.source = source.source();
     tensor.placement = placement(*source.placement(), tensor.initial.type());
     tensor.folded = source.folded();
     result_.tensors.push_back(std::move(tensor));
@@ -108,17 +119,23 @@ class Reader {
 
   void add(const format::Stream& source) {
     result_.streams.push_back({source.name()->str(), type_of(source), source.to_host(), source.broadcast(),
-                               source.depth(), source.queue()->str()});
+                               source.depth(), source.queue()->str(), source.chip(), value(source.fixed())});
+    require(source.chip() < result_.chips, "a stream's chip");
     require(result_.streams.back().name.starts_with(source.queue()->str()), "a stream's queue");
     require(source.depth() <= StreamInfo::max_depth && result_.streams.back().device_type().bytes() < int64_t{1} << 32,
             "a stream's size");
   }
 
   void add(const format::RemoteBuffer& source) {
-    result_.remote_buffers.push_back({source.name()->str(), type_of(source), source.repeats()});
+    result_.remote_buffers.push_back(
+        {source.name()->str(), type_of(source), source.repeats(), source.chip(), value(source.initial())});
+    const RemoteBufferInfo& buffer = result_.remote_buffers.back();
     require(source.repeats() >= 1 && source.repeats() <= RemoteBufferInfo::max_repeats &&
-                result_.remote_buffers.back().row.bytes() <= RemoteBufferInfo::max_row_bytes,
+                buffer.row.bytes() <= RemoteBufferInfo::max_row_bytes,
             "a remote buffer's size");
+    require(buffer.chip < result_.chips &&
+                (!buffer.initial || buffer.initial->type().bytes() == buffer.row.bytes() * buffer.repeats),
+            "a remote buffer's chip or rows");
   }
 
   void add(const format::Patch& source) {
@@ -136,10 +153,11 @@ class Reader {
   }
 
   Blob sections_;
+  std::span<const HostTensor> weights_;
   Executable result_;
 };
 
-Executable parse(const Blob& file) {
+Executable parse(const Blob& file, std::span<const HostTensor> weights) {
   format::Preamble preamble{};
   std::memcpy(&preamble, file.bytes().data(), std::min(file.size(), sizeof(preamble)));
   if (file.size() == 0 ||
@@ -164,15 +182,17 @@ Executable parse(const Blob& file) {
   require(header.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "the header's size");
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(header.data()), header.size());
   require(format::VerifyHeaderBuffer(verifier), "the header");
-  return Reader(file.part(sections_start, preamble.section_bytes)).read(*format::GetHeader(header.data()));
+  return Reader(file.part(sections_start, preamble.section_bytes), weights).read(*format::GetHeader(header.data()));
 }
 
 }  // namespace
 
-Executable load_executable(const std::filesystem::path& path) {
+Executable load_executable(const std::filesystem::path& path) { return load_with_weights(path, {}); }
+
+Executable load_with_weights(const std::filesystem::path& path, std::span<const HostTensor> weights) {
   const Blob file = Blob::owning(read_file(path, max_file_bytes));
   try {
-    return parse(file);
+    return parse(file, weights);
   } catch (const InputError& error) {
     throw InputError("cannot load {}: {}", path.string(), error.what());
   }

@@ -8,6 +8,8 @@ namespace {
 
 class Writer {
  public:
+  explicit Writer(bool with_weights) : with_weights_(with_weights) {}
+
   void write(const Executable& executable, const std::filesystem::path& path) {
     builder_.Finish(header(executable));
     const auto header_bytes = std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
@@ -62,22 +64,29 @@ class Writer {
                                                      builder_.CreateVector(extents)});
   }
 
+  flatbuffers::Offset<format::Value> add(const std::optional<HostTensor>& value) {
+    if (!value) return {};
+    const format::Section data = section(value->data());
+    return format::CreateValue(builder_, static_cast<uint8_t>(value->type().type), add(value->shape()), &data);
+  }
+
   auto add(const StoredTensor& tensor) {
-    const format::Section data = section(tensor.initial.data());
-    return table(format::CreateTensor,
-                 std::tuple{add(tensor.name), static_cast<uint8_t>(tensor.initial.type().type),
-                            add(tensor.initial.shape()), &data, tensor.variable, add(tensor.placement), tensor.folded});
+    const format::Section data = section(with_weights_ || tensor.source < 0 ? tensor.initial.data() : Blob());
+    return table(format::CreateTensor, std::tuple{add(tensor.name), static_cast<uint8_t>(tensor.initial.type().type),
+                                                  add(tensor.initial.shape()), &data, tensor.variable,
+                                                  add(tensor.placement), tensor.folded, tensor.source});
   }
 
   auto add(const StreamInfo& stream) {
-    return table(format::CreateStream,
-                 std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type), add(stream.type.shape),
-                            stream.to_host, stream.broadcast, stream.depth, add(stream.queue)});
+    return table(format::CreateStream, std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type),
+                                                  add(stream.type.shape), stream.to_host, stream.broadcast,
+                                                  stream.depth, add(stream.queue), stream.chip, add(stream.fixed)});
   }
 
   auto add(const RemoteBufferInfo& buffer) {
-    return table(format::CreateRemoteBuffer, std::tuple{add(buffer.name), static_cast<uint8_t>(buffer.row.type),
-                                                        add(buffer.row.shape), buffer.repeats});
+    return table(format::CreateRemoteBuffer,
+                 std::tuple{add(buffer.name), static_cast<uint8_t>(buffer.row.type), add(buffer.row.shape),
+                            buffer.repeats, buffer.chip, add(with_weights_ ? buffer.initial : std::nullopt)});
   }
 
   auto add(const ProgramInfo& program) {
@@ -90,15 +99,29 @@ class Writer {
     const auto patches = each(source.patches, [](const ImagePatch& patch) {
       return format::Patch(patch.tile.value, patch.word, patch.table);
     });
-    return table(format::CreateHeader,
-                 std::tuple{add(source.machine.name), add(to_yaml(source.machine)), source.replicas, &code,
-                            source.code_address.value, source.entry.value, tables(source.symbols),
-                            builder_.CreateVectorOfStructs(images), source.image_address.value, tables(source.tensors),
-                            tables(source.streams), tables(source.programs), tables(source.labels), source.tiles_used,
-                            source.max_tile_bytes, tables(source.remote_buffers),
-                            builder_.CreateVectorOfStructs(patches), builder_.CreateVector(source.patch_values)});
+    return table(format::CreateHeader, std::tuple{add(source.machine.name),
+                                                  add(to_yaml(source.machine)),
+                                                  source.replicas,
+                                                  &code,
+                                                  source.code_address.value,
+                                                  source.entry.value,
+                                                  tables(source.symbols),
+                                                  builder_.CreateVectorOfStructs(images),
+                                                  source.image_address.value,
+                                                  tables(source.tensors),
+                                                  tables(source.streams),
+                                                  tables(source.programs),
+                                                  tables(source.labels),
+                                                  source.tiles_used,
+                                                  source.max_tile_bytes,
+                                                  tables(source.remote_buffers),
+                                                  builder_.CreateVectorOfStructs(patches),
+                                                  builder_.CreateVector(source.patch_values),
+                                                  source.chips,
+                                                  source.prints});
   }
 
+  bool with_weights_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<std::span<const std::byte>> sections_;
   uint64_t section_bytes_ = 0;
@@ -107,7 +130,11 @@ class Writer {
 }  // namespace
 
 void save_executable(const Executable& executable, const std::filesystem::path& path) {
-  Writer().write(executable, path);
+  Writer(true).write(executable, path);
+}
+
+void save_without_weights(const Executable& executable, const std::filesystem::path& path) {
+  Writer(false).write(executable, path);
 }
 
 }  // namespace ipusim

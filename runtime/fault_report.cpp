@@ -15,6 +15,8 @@ namespace {
 std::string function_at(TileAddress pc, std::span<const Symbol> symbols) {
   for (const Symbol& symbol : symbols) {
     if (pc.value - symbol.address.value >= symbol.bytes) continue;
+    if (constexpr std::string_view user = "ipusim_vertex_"; symbol.name.starts_with(user))
+      return " in " + symbol.name.substr(user.size());
     if (!symbol.name.starts_with("_Z")) return " in " + symbol.name;
     const std::unique_ptr<char, void (*)(void*)> plain(
         ::abi::__cxa_demangle(symbol.name.c_str(), nullptr, nullptr, nullptr), std::free);
@@ -61,6 +63,15 @@ std::string describe_row(const Fault& fault, const Executable* executable) {
                      named ? fmt::format(": it has {} rows", executable->remote_buffers[fault.detail].repeats) : "");
 }
 
+std::string describe_float_exception(const Fault& fault, const Executable* executable) {
+  const char* kind = (fault.value & isa::float_invalid) != 0            ? "invalid operation"
+                     : (fault.value & isa::float_division_by_zero) != 0 ? "division by zero"
+                                                                        : "overflow";
+  const bool named = executable != nullptr && fault.detail > 0 && fault.detail < executable->labels.size();
+  return fmt::format("floating-point {}{}", kind,
+                     named ? fmt::format(" in '{}'", executable->labels[fault.detail]) : "");
+}
+
 std::string describe_cause(const Fault& fault, const Machine& machine, const Executable* executable) {
   const uint64_t value = fault.value;
   const std::string memory =
@@ -93,6 +104,7 @@ std::string describe_cause(const Fault& fault, const Machine& machine, const Exe
           fault.detail, value >> 16, value & 0xffff);
     case FaultCause::bad_row:
     case FaultCause::unwritten_row: return describe_row(fault, executable);
+    case FaultCause::float_exception: return describe_float_exception(fault, executable);
     case FaultCause::bad_stream: return fmt::format("stream {} does not exist, or has no byte {}", value, fault.detail);
     default: return fmt::format("unknown fault {}", static_cast<int>(fault.cause));
   }

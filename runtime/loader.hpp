@@ -7,13 +7,26 @@
 
 namespace ipusim {
 
-/// The firmware and each tile's commands, for one replica.
-void load_images(DmaQueue& dma, const Executable& executable, ChipId chip);
+/// One replica of an executable, on a device.
+class Loader {
+ public:
+  Loader(DmaQueue& dma, const Executable& executable, uint32_t replica)
+      : dma_(dma), executable_(executable), replica_(replica) {}
 
-/// `value` has the tensor's type.
-void write_placed(DmaQueue& dma, const StoredTensor& tensor, ChipId chip, const HostTensor& value);
+  /// The firmware and each tile's commands.
+  void load_images() const;
+  /// `value` has the tensor's type.
+  void write(const StoredTensor& tensor, const HostTensor& value) const;
+  /// Fills `value`, which has the tensor's size, with what is on the tiles. Elements that no tile holds are left alone.
+  void read(const StoredTensor& tensor, std::span<std::byte> value) const;
 
-/// Fills `value`, which has the tensor's size, with what is on the tiles. Elements that no tile holds are left alone.
-void read_placed(DmaQueue& dma, const StoredTensor& tensor, ChipId chip, std::span<std::byte> value);
+ private:
+  /// `tile` counts the executable's images.
+  [[nodiscard]] DmaQueue::Target target(DmaKind kind, TileId tile, TileAddress address) const;
+
+  DmaQueue& dma_;
+  const Executable& executable_;
+  uint32_t replica_;
+};
 
 }  // namespace ipusim

@@ -1,5 +1,7 @@
 #include "runtime/model_session.hpp"
 
+#include <algorithm>
+
 #include "runtime/named.hpp"
 
 namespace ipusim {
@@ -10,13 +12,18 @@ std::vector<StreamInfo> joined_streams(const Executable& executable, bool to_hos
   for (StreamInfo stream : executable.streams) {
     if (stream.to_host != to_host) continue;
     Shape& shape = stream.type.shape;
-    if (executable.replicas > 1 && !stream.broadcast) {
+    if (executable.replicas > 1 && !stream.broadcast && !stream.fixed) {
       if (shape.empty()) shape.push_back(1);
       shape[0] *= executable.replicas;
     }
     streams.push_back(std::move(stream));
   }
   return streams;
+}
+
+void check_fixed(const std::string& name, const HostTensor& fixed, const HostTensor& given) {
+  if (given.shape() == fixed.shape() && given.reals() == fixed.reals()) return;
+  throw InputError("input '{}' decides a shape, and differs from the value that the model was compiled for", name);
 }
 
 }  // namespace
@@ -30,6 +37,11 @@ std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedT
   std::vector<HostTensor> narrow;
   for (const StreamInfo& input : expected) {
     const auto given = inputs.find(input.name);
+    if (input.fixed) {
+      if (given != inputs.end()) check_fixed(input.name, *input.fixed, given->second);
+      narrow.push_back(*input.fixed);
+      continue;
+    }
     if (given == inputs.end()) throw InputError("input '{}' ({}) is missing", input.name, to_string(input.type));
     narrow.push_back(given->second.narrowed_to(input.type, fmt::format("input '{}'", input.name)));
   }
@@ -45,6 +57,7 @@ ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOpti
   const std::unique_ptr<Engine, decltype(disconnect)> connected(&engine_, disconnect);
   const std::vector<StreamInfo> sources = model_inputs(executable);
   for (size_t i = 0; i < sources.size(); ++i) {
+    if (sources[i].fixed) continue;
     const uint32_t parts = sources[i].broadcast ? 1 : executable.replicas;
     const size_t bytes = narrow[i].bytes().size() / parts;
     for (uint32_t replica = 0; replica < parts; ++replica) {

@@ -21,7 +21,8 @@ class ModelSession {
     RunCounters counters;
   };
 
-  /// Throws InputError for an input that is missing or unknown, or has the wrong shape or type.
+  /// Throws InputError for an input that is missing or unknown, or has the wrong shape or type. One that the
+  /// model was compiled for may be left out, and must otherwise have that value.
   Result run(const NamedTensors& inputs, const RunOptions& options = {});
 
   Engine& engine() { return engine_; }

@@ -37,10 +37,21 @@ RemoteBuffers::RemoteBuffers(Device& device, DmaQueue& dma, const Executable& ex
   copy_bytes(std::as_bytes(std::span(extents_)), table_.bytes());
 }
 
+void RemoteBuffers::write_initial_rows() {
+  for (size_t buffer = 0; buffer < extents_.size(); ++buffer) {
+    const RemoteBufferInfo& info = executable_.remote_buffers[buffer];
+    TensorType all = info.row;
+    all.shape.insert(all.shape.begin(), info.repeats);
+    for (uint32_t replica = 0; info.initial && replica < executable_.replicas; ++replica) {
+      write(buffer, replica, 0, {all, info.initial->data()});
+    }
+  }
+}
+
 RemoteBuffers::~RemoteBuffers() {
   if (bytes_ == 0) return;
   try {
-    for (ChipId chip; chip.value < executable_.replicas; ++chip.value) dma_.discard(chip, start_, bytes_);
+    for (ChipId chip; chip.value < executable_.total_chips(); ++chip.value) dma_.discard(chip, start_, bytes_);
     dma_.flush();
     device_.remote_regions().erase(start_);
   } catch (const Error&) {
@@ -57,7 +68,7 @@ uint64_t RemoteBuffers::address_of(size_t buffer, int64_t first_row, int64_t row
   return extents_[buffer].address + first_row * info.row.bytes();
 }
 
-void RemoteBuffers::write(size_t buffer, ChipId chip, int64_t first_row, const HostTensor& rows) {
+void RemoteBuffers::write(size_t buffer, uint32_t replica, int64_t first_row, const HostTensor& rows) {
   const RemoteBufferInfo& info = executable_.remote_buffers[buffer];
   TensorType type = info.row;
   const bool several = rows.shape().size() == type.shape.size() + 1;
@@ -65,6 +76,7 @@ void RemoteBuffers::write(size_t buffer, ChipId chip, int64_t first_row, const H
   const HostTensor narrow = rows.narrowed_to(type, fmt::format("the data for remote buffer '{}'", info.name));
   const uint64_t address = address_of(buffer, first_row, several ? type.shape[0] : 1);
   const std::span<const std::byte> bytes = narrow.bytes();
+  const ChipId chip = executable_.chip_of(replica, info.chip);
   for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
     dma_.write({DmaKind::to_remote, chip, {}, address + done},
                bytes.subspan(done, std::min(piece_bytes, bytes.size() - done)));
@@ -72,10 +84,11 @@ void RemoteBuffers::write(size_t buffer, ChipId chip, int64_t first_row, const H
   dma_.flush();
 }
 
-HostTensor RemoteBuffers::read(size_t buffer, ChipId chip, int64_t row) {
+HostTensor RemoteBuffers::read(size_t buffer, uint32_t replica, int64_t row) {
   const RemoteBufferInfo& info = executable_.remote_buffers[buffer];
   const uint64_t address = address_of(buffer, row, 1);
   std::vector<std::byte> bytes(info.row.bytes());
+  const ChipId chip = executable_.chip_of(replica, info.chip);
   try {
     for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
       dma_.read(
@@ -86,7 +99,7 @@ HostTensor RemoteBuffers::read(size_t buffer, ChipId chip, int64_t row) {
   } catch (const ApplicationError&) {
     device_.check(device_.driver().stop());
     throw ApplicationError("row {} of remote buffer '{}' of replica {} is read before it was written", row, info.name,
-                           chip.value);
+                           replica);
   }
   return {info.row, Blob::owning(std::move(bytes))};
 }

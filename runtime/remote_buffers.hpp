@@ -16,10 +16,13 @@ class RemoteBuffers {
 
   [[nodiscard]] uint64_t table_address() const { return table_.address(); }
 
+  /// Those that the executable has values for.
+  void write_initial_rows();
+
   /// Both throw InputError for rows that do not exist.
-  void write(size_t buffer, ChipId chip, int64_t first_row, const HostTensor& rows);
+  void write(size_t buffer, uint32_t replica, int64_t first_row, const HostTensor& rows);
   /// Throws ApplicationError if the row was never written, which stops the tiles.
-  HostTensor read(size_t buffer, ChipId chip, int64_t row);
+  HostTensor read(size_t buffer, uint32_t replica, int64_t row);
 
  private:
   [[nodiscard]] uint64_t address_of(size_t buffer, int64_t first_row, int64_t rows) const;

@@ -20,7 +20,8 @@ size_t ring_bytes(const StreamInfo& stream) { return round_up(slots_of(stream) *
 
 size_t memory_bytes(const Executable& executable) {
   size_t bytes = 0;
-  for (const StreamInfo& stream : executable.streams) bytes += sizeof(StreamRing) + ring_bytes(stream);
+  for (const StreamInfo& stream : executable.streams)
+    bytes += sizeof(StreamRing) * executable.chips + ring_bytes(stream);
   return bytes * executable.replicas;
 }
 
@@ -40,25 +41,31 @@ void StreamPump::Channel::advance() const {
 
 StreamPump::StreamPump(Device& device, const Executable& executable)
     : executable_(executable), memory_(device, memory_bytes(executable)) {
-  const size_t count = executable.streams.size() * executable.replicas;
+  const size_t count = executable.streams.size() * executable.total_chips();
   size_t offset = count * sizeof(StreamRing);
   for (size_t index = 0; index < count; ++index) {
     const StreamInfo& stream = executable.streams[index % executable.streams.size()];
+    const bool used = index / executable.streams.size() % executable.chips == stream.chip;
+    const size_t bytes = used ? ring_bytes(stream) : 0;
     auto* ring = new (&memory_.bytes()[index * sizeof(StreamRing)])
-        StreamRing{memory_.address() + offset, static_cast<uint64_t>(stream.device_type().bytes()), slots_of(stream),
-                   stream.depth};
-    channels_.push_back(
-        {static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, ring_bytes(stream))});
-    offset += ring_bytes(stream);
+        StreamRing{memory_.address() + offset, static_cast<uint64_t>(stream.device_type().bytes()),
+                   used ? slots_of(stream) : 0, stream.depth};
+    channels_.push_back({static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, bytes)});
+    offset += bytes;
   }
 }
 
 void StreamPump::connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSource> source) {
-  channels_.at(replica * executable_.streams.size() + stream).source = std::move(source);
+  channel_of(stream, replica).source = std::move(source);
 }
 
 void StreamPump::connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSink> sink) {
-  channels_.at(replica * executable_.streams.size() + stream).sink = std::move(sink);
+  channel_of(stream, replica).sink = std::move(sink);
+}
+
+StreamPump::Channel& StreamPump::channel_of(uint32_t stream, uint32_t replica) {
+  const ChipId chip = executable_.chip_of(replica, executable_.streams.at(stream).chip);
+  return channels_.at(chip.value * executable_.streams.size() + stream);
 }
 
 void StreamPump::disconnect_all() {
@@ -70,7 +77,7 @@ void StreamPump::disconnect_all() {
 
 std::string StreamPump::describe(int64_t ring) const {
   return fmt::format("stream '{}' of replica {}", channels_.at(ring).info->name,
-                     ring / std::ssize(executable_.streams));
+                     ring / std::ssize(executable_.streams) / executable_.chips);
 }
 
 template <typename Call>
@@ -92,7 +99,7 @@ void StreamPump::begin_run(const ProgramInfo& program, std::stop_token stop, Wai
   active_.clear();
   for (uint32_t replica = 0; replica < executable_.replicas; ++replica) {
     for (const uint32_t stream : program.streams) {
-      Channel& channel = channels_[replica * executable_.streams.size() + stream];
+      Channel& channel = channel_of(stream, replica);
       if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));
       channel.failed = false;
       active_.push_back(&channel);

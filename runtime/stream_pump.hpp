@@ -8,7 +8,7 @@
 namespace ipusim {
 
 /// Serves an executable's streams: it moves items between their sources and sinks and their rings in DMA memory.
-/// Rings are numbered replica * streams + stream, and are empty between runs. Use it under a lease.
+/// Rings are numbered chip * streams + stream, and are empty between runs. Use it under a lease.
 class StreamPump {
  public:
   /// Told the ring whose source or sink is being waited for, then -1.
@@ -59,6 +59,7 @@ class StreamPump {
     void advance() const;
   };
 
+  Channel& channel_of(uint32_t stream, uint32_t replica);
   /// Runs a user's code, and gives its exceptions a place.
   template <typename Call>
   auto guarded(Channel& channel, Call call);

@@ -8,7 +8,8 @@
 
 namespace ipusim::abi {
 
-/// Stacks lie at the top of tile memory: the supervisor's, then each worker's.
+/// Stacks lie at the top of tile memory: the supervisor's, then each worker's. This is what the library's
+/// vertices need.
 constexpr uint32_t stack_bytes = 384;
 
 constexpr uint32_t image_magic = 0x31555049;  // "IPU1"
@@ -17,6 +18,9 @@ constexpr uint32_t image_magic = 0x31555049;  // "IPU1"
 struct ImageHeader {
   uint32_t magic;
   uint32_t programs;
+  /// Of each context.
+  uint32_t stack_bytes;
+  uint32_t io_tile;
 };
 
 /// A program is a list of commands for the supervisor. A command's first word is `kind | operand << 8`.
@@ -31,6 +35,8 @@ enum class Command : uint32_t {
   jump_unless,      ///< Then an address and a target. Jumps if the byte there is zero.
   jump,             ///< Then a target.
   end,
+  jump_outside,  ///< Then an address, a target, a least value and a count. Jumps unless the word there is among those.
+  float_traps,   ///< Then the value for that register.
 };
 
 constexpr uint32_t max_operand = (1U << 24) - 1;
@@ -64,18 +70,45 @@ struct MatrixLoop {
   uint32_t c_step;
 };
 
-/// `gather_rows` looks up int32 indices in a table of `table_rows`, of which this tile holds `rows` from `first_row`.
-/// Negative indices count from the end. The result has a row for each index: a copy, or zeros if it is elsewhere.
-/// An isa::VectorOperation follows that fills the whole result with zeros.
-struct GatherRows {
-  uint32_t share;
+/// Which rows of a table a tile holds, and int32 indices into all of it. `wrap` is added to negative ones.
+struct RowIndices {
   uint32_t indices;
-  uint32_t table;
   uint32_t table_rows;
+  uint32_t wrap;
   uint32_t first_row;
   uint32_t rows;
-  uint32_t row_bytes;
   uint32_t label;
 };
+
+/// `gather_rows` gives a row for each index: a copy, or zeros if it is on another tile. An isa::VectorOperation
+/// follows that fills the whole result with zeros.
+struct GatherRows {
+  uint32_t share;
+  RowIndices lookup;
+  uint32_t table;
+  /// In the table: bytes from row to row, and elements from column to column.
+  uint32_t row_step;
+  uint32_t column_step;
+};
+
+/// `scatter_rows` shares out the table's rows. Two isa::VectorOperations follow. One copies them to the result. The
+/// other folds an update (source 0) into a row of the result (source 1), and is done for each index in turn.
+struct ScatterRows {
+  uint32_t share;
+  RowIndices lookup;
+  uint32_t updates;
+  uint32_t row_bytes;
+};
+
+/// `random_bits` seeds the generator from the word at `seed` and the worker's number, then does its slice of the
+/// `count` isa::VectorOperations that follow.
+struct RandomBits {
+  VectorChain chain;
+  uint32_t seed;
+};
+
+/// What `printf` writes to a tile's console, for the host to format: a zero byte, the format with its zero, then a
+/// PrintTag for each argument and its value. A text ends with a zero; the others are 8 bytes, a real in the low 4.
+enum class PrintTag : char { integer = 'i', natural = 'u', real = 'f', text = 's' };
 
 }  // namespace ipusim::abi

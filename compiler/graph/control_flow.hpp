@@ -23,4 +23,17 @@ Tensors while_loop(Graph& graph, const Tensors& initial, const std::function<Ten
 Tensors conditional(Tensor condition, const std::function<Tensors()>& if_true,
                     const std::function<Tensors()>& if_false);
 
+/// As `repeat`, where passes overlap: each chip starts on its part of the next pass while the others finish theirs.
+/// Values are those of the plain loop. A variable that the body assigns must be used in one stage only.
+void pipeline(Graph& graph, int64_t count, const std::function<void()>& body);
+
+struct Scanned {
+  Tensors state;
+  Tensors outputs;
+};
+/// A loop of `length` passes, at least one, whose outputs are stacked along a new axis 0. `step` is an int32 scalar.
+/// Up to 16 passes are written out, and then it is known.
+Scanned scan(Graph& graph, int64_t length, const Tensors& initial,
+             const std::function<Scanned(Tensor step, const Tensors& state)>& body);
+
 }  // namespace ipusim::compiler

@@ -96,6 +96,9 @@ HostTensor look_up(const Node& node, const HostTensor& table, const HostTensor& 
   const auto row_bytes = static_cast<int64_t>(table.bytes().size()) / rows;
   std::vector<std::byte> bytes;
   for (const int64_t index : indices.integers()) {
+    if (index >= rows || index < (node.as<Gather>()->wraps ? -rows : 0)) {
+      throw InputError("index {} is out of range for an axis of {}", index, rows);
+    }
     const auto row = table.bytes().subspan((index < 0 ? index + rows : index) * row_bytes, row_bytes);
     bytes.insert(bytes.end(), row.begin(), row.end());
   }
@@ -103,11 +106,11 @@ HostTensor look_up(const Node& node, const HostTensor& table, const HostTensor& 
 }
 
 /// The first node, going back from `id`, that makes it unknown.
-const Node& run_time_source(const Module& module, NodeId id) {
+NodeId run_time_source(const Module& module, NodeId id) {
   while (true) {
     const Node& node = module.nodes[id];
     const auto unknown = std::ranges::find_if(node.inputs, [&](NodeId input) { return !module.nodes[input].known; });
-    if (unknown == node.inputs.end()) return node;
+    if (unknown == node.inputs.end()) return id;
     id = *unknown;
   }
 }
@@ -115,10 +118,7 @@ const Node& run_time_source(const Module& module, NodeId id) {
 }  // namespace
 
 const HostTensor& Evaluator::value(NodeId id) {
-  if (!module_.nodes[id].known) {
-    throw InputError("a value that must be known when compiling depends on '{}', which is known only at run time",
-                     run_time_source(module_, id).label);
-  }
+  if (!module_.nodes[id].known) throw NotKnown(module_, run_time_source(module_, id));
   std::set<NodeId> needed;
   for (std::vector<NodeId> pending = {id}; !pending.empty();) {
     const NodeId next = pending.back();
@@ -137,6 +137,7 @@ HostTensor Evaluator::compute(const Node& node) const {
   }
   Inputs inputs;
   for (const NodeId input : node.inputs) inputs.push_back(values_.at(input));
+  if (node.as<Surrogate>() != nullptr) return inputs[0];
   if (const auto* strided = node.as<Strided>()) return view(node, *strided, inputs[0]);
   if (const auto* concat = node.as<Concat>()) return concatenate(node, concat->axis, inputs);
   if (const auto* formula = node.as<Elementwise>()) return apply_formula(node, *formula, inputs);

@@ -3,8 +3,20 @@
 #include <unordered_map>
 
 #include "compiler/graph/graph.hpp"
+#include "spec/error.hpp"
 
 namespace ipusim::compiler {
+
+/// A value that is needed while compiling depends on one that exists only at run time.
+class NotKnown : public InputError {
+ public:
+  NotKnown(const Module& module, NodeId first_unknown)
+      : InputError("a value that must be known when compiling depends on '{}', which is known only at run time",
+                   module.nodes[first_unknown].label),
+        source(first_unknown) {}
+
+  NodeId source;
+};
 
 /// Works out `known` nodes on the host, while compiling. Integers of 32 bits are computed, and returned, in 64.
 class Evaluator {
@@ -14,7 +26,7 @@ class Evaluator {
 
   explicit Evaluator(const Module& module) : module_(module) {}
 
-  /// Throws InputError if the node depends on something that is only known at run time.
+  /// Throws NotKnown if the node depends on something that is only known at run time.
   const HostTensor& value(NodeId id);
 
  private:

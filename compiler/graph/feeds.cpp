@@ -10,11 +10,11 @@ namespace {
 /// Declares a queue's streams at its first use, and finds them later.
 std::vector<Stream> streams_for(Graph& graph, const std::vector<StreamInfo>& members) {
   const StreamInfo& first = members.front();
-  const std::vector<StreamInfo>& declared = graph.module().streams;
+  const std::vector<StreamInfo>& declared = graph.root().module().streams;
   std::vector<Stream> streams;
   for (uint32_t index = 0; index < declared.size(); ++index) {
     if (declared[index].queue == first.queue && declared[index].to_host == first.to_host)
-      streams.push_back({&graph, index});
+      streams.push_back({&graph.root(), index});
   }
   if (streams.empty()) {
     for (const StreamInfo& member : members) streams.push_back(graph.stream(member));
@@ -50,7 +50,7 @@ void enqueue(const OutfeedQueue& queue, const Feed<Tensor>& values) {
     throw InputError("nothing with elements is enqueued on '{}'", queue.name());
   Graph& graph = values[0].graph();
   check_replication_factor(queue.name(), queue.replication_factor(), graph.replicas());
-  for (const StreamInfo& stream : graph.module().streams) {
+  for (const StreamInfo& stream : graph.root().module().streams) {
     if (stream.to_host && !stream.queue.empty() && stream.queue != queue.name()) {
       throw InputError(
           "there can be one outfeed queue per graph, and this has '{}' and '{}'; enqueue a tuple or dict on one",

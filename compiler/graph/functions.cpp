@@ -61,36 +61,66 @@ Tensor integer_power(Tensor base, Tensor exponent) {
   return select(small, result, select(equal(absolute(base), 1), result, 0));
 }
 
-Tensor real_power(Tensor base, Tensor exponent) {
+Tensor real_power_value(Tensor base, Tensor exponent) {
   const Tensor magnitude = select(equal(absolute(base), 1), 1, exponential(exponent * logarithm(absolute(base))));
   const Tensor of_negative =
       select(equal(floor_of(exponent), exponent), select(is_odd(exponent), -magnitude, magnitude), std::nan(""));
   return select(equal(exponent, 0), 1, select(less(base, 0), of_negative, magnitude));
 }
 
+Tensor real_power(Tensor base, Tensor exponent) {
+  return with_slopes(base, exponent, real_power_value, [](Tensor a, Tensor b, Tensor y) {
+    return Tensors{select(equal(b, 0), 0, b * real_power_value(a, b - 1)), select(equal(a, 0), 0, y * logarithm(a))};
+  });
+}
+
+/// Works in float32.
+Tensor smooth(Tensor x, Tensor (*function)(Tensor), Tensor (*slope)(Tensor x, Tensor y)) {
+  return in_single_precision(x, [&](Tensor wide) { return with_slope(wide, function, slope); });
+}
+
+Tensor error_function_value(Tensor x) {
+  // A fit of atanh(erf x) / x on [0, 4], within 1e-7 of erf in relative terms. Beyond 4, erf rounds to 1.
+  const Tensor t = clamp(x, -4, 4);
+  const Tensor fit = polynomial(
+      t * t, {1.12837927, 0.102769054, -1.91824795e-4, -6.19792134e-4, 8.76410753e-5, -5.66925842e-6, 1.41908318e-7});
+  return apply(ScalarOp::tanh, {t * fit});
+}
+
+Tensor sigmoid_value(Tensor x) { return 1 / (1 + exponential(-x)); }
+
+Tensor softplus_value(Tensor x) {
+  // log(1 + e) loses a small e to rounding. Scaling by how 1 + e was rounded restores it.
+  const Tensor e = exponential(-absolute(x));
+  const Tensor sum = e + 1;
+  return maximum(x, 0) + select(equal(sum, 1), e, logarithm(sum) * e / (sum - 1));
+}
+
+Tensor remainder_value(Tensor a, Tensor b) {
+  const Tensor size = absolute(a);
+  const Tensor divisor = absolute(b);
+  // The rounded quotient may be one too many, which leaves a negative rest. Each step is exact.
+  const auto reduce_once = [&](Tensor value) {
+    const Tensor rest = multiply_add(-floor_of(value / divisor), divisor, value);
+    return select(less(rest, 0), rest + divisor, rest);
+  };
+  const Tensor rest = select(less(size, divisor), size, reduce_once(reduce_once(size)));
+  return select(less(a, 0), -rest, rest);
+}
+
 }  // namespace
 
 Tensor error_function(Tensor x) {
-  return in_single_precision(x, [](Tensor wide) {
-    // A fit of atanh(erf x) / x on [0, 4], within 1e-7 of erf in relative terms. Beyond 4, erf rounds to 1.
-    const Tensor t = clamp(wide, -4, 4);
-    const Tensor fit = polynomial(
-        t * t, {1.12837927, 0.102769054, -1.91824795e-4, -6.19792134e-4, 8.76410753e-5, -5.66925842e-6, 1.41908318e-7});
-    return apply(ScalarOp::tanh, {t * fit});
-  });
+  return smooth(x, error_function_value,
+                [](Tensor t, Tensor) { return exponential(-(t * t)) * (2 * std::numbers::inv_sqrtpi); });
 }
 
 Tensor sigmoid(Tensor x) {
-  return in_single_precision(x, [](Tensor wide) { return 1 / (1 + exponential(-wide)); });
+  return smooth(x, sigmoid_value, [](Tensor, Tensor y) { return y * (1 - y); });
 }
 
 Tensor softplus(Tensor x) {
-  return in_single_precision(x, [](Tensor wide) {
-    // log(1 + e) loses a small e to rounding. Scaling by how 1 + e was rounded restores it.
-    const Tensor e = exponential(-absolute(wide));
-    const Tensor sum = e + 1;
-    return maximum(wide, 0) + select(equal(sum, 1), e, logarithm(sum) * e / (sum - 1));
-  });
+  return smooth(x, softplus_value, [](Tensor t, Tensor) { return sigmoid_value(t); });
 }
 
 Tensor gelu(Tensor x) {
@@ -98,14 +128,18 @@ Tensor gelu(Tensor x) {
       x, [](Tensor wide) { return wide * multiply_add(error_function(wide * (1 / std::numbers::sqrt2)), 0.5, 0.5); });
 }
 
-Tensor sign(Tensor x) { return select(less(0, x), 1, select(less(x, 0), x.graph().filled({x.dtype(), {}}, -1), x)); }
+Tensor sign(Tensor x) {
+  return select(less(0, x), 1, select(less(x, 0), x.graph().filled({x.dtype(), {}}, -1), detach(x)));
+}
 
 Tensor sine(Tensor x) {
-  return in_single_precision(x, [](Tensor wide) { return shifted_sine(wide, 0); });
+  return smooth(
+      x, [](Tensor t) { return shifted_sine(t, 0); }, [](Tensor t, Tensor) { return shifted_sine(t, 0.5); });
 }
 
 Tensor cosine(Tensor x) {
-  return in_single_precision(x, [](Tensor wide) { return shifted_sine(wide, 0.5); });
+  return smooth(
+      x, [](Tensor t) { return shifted_sine(t, 0.5); }, [](Tensor t, Tensor) { return -shifted_sine(t, 0); });
 }
 
 Tensor power(Tensor base, Tensor exponent) {
@@ -129,28 +163,22 @@ Tensor power(Tensor base, Tensor exponent) {
 Tensor truncated_remainder(Tensor a, Tensor b) {
   if (!is_float(a.dtype())) return apply(ScalarOp::rem, {a, b});
   return in_single_precision(a, [&](Tensor wide) {
-    const Tensor size = absolute(wide);
-    const Tensor divisor = absolute(cast(b, wide.dtype()));
-    // The rounded quotient may be one too many, which leaves a negative rest. Each step is exact.
-    const auto reduce_once = [&](Tensor value) {
-      const Tensor rest = multiply_add(-floor_of(value / divisor), divisor, value);
-      return select(less(rest, 0), rest + divisor, rest);
-    };
-    const Tensor rest = select(less(size, divisor), size, reduce_once(reduce_once(size)));
-    return select(less(wide, 0), -rest, rest);
+    return with_slopes(wide, cast(b, wide.dtype()), remainder_value, [](Tensor dividend, Tensor divisor, Tensor rest) {
+      return Tensors{rest.graph().filled({rest.dtype(), {}}, 1), apply(ScalarOp::round, {(rest - dividend) / divisor})};
+    });
   });
 }
 
 Tensor softmax(Tensor x, const Shape& axes) {
   return in_single_precision(x, [&](Tensor wide) {
-    const Tensor weights = exponential(wide - reduce(wide, ScalarOp::max, axes));
+    const Tensor weights = exponential(wide - detach(reduce(wide, ScalarOp::max, axes)));
     return weights / reduce(weights, ScalarOp::add, axes);
   });
 }
 
 Tensor log_softmax(Tensor x, const Shape& axes) {
   return in_single_precision(x, [&](Tensor wide) {
-    const Tensor shifted = wide - reduce(wide, ScalarOp::max, axes);
+    const Tensor shifted = wide - detach(reduce(wide, ScalarOp::max, axes));
     return shifted - logarithm(reduce(exponential(shifted), ScalarOp::add, axes));
   });
 }

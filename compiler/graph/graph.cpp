@@ -13,24 +13,17 @@ constexpr size_t max_nesting = 64;
 
 bool foldable(const Node& node) {
   return node.is_view() || node.as<Constant>() != nullptr || node.as<Elementwise>() != nullptr ||
-         node.as<Reduce>() != nullptr || node.as<Gather>() != nullptr;
-}
-
-TensorType checked_row(const std::string& buffer, TensorType row) {
-  check_shape(row.shape);
-  row.type = narrowed(row.type);
-  if (row.bytes() > RemoteBufferInfo::max_row_bytes)
-    throw InputError("a row of remote buffer '{}' must be under 2 GiB", buffer);
-  return row;
-}
-
-void require_type(Tensor value, const TensorType& type, std::string_view kind, std::string_view name) {
-  if (value.type() != type) {
-    throw InputError("{} '{}' holds {}, but was given {}", kind, name, to_string(type), to_string(value.type()));
-  }
+         node.as<Reduce>() != nullptr || node.as<Gather>() != nullptr || node.as<Surrogate>() != nullptr;
 }
 
 }  // namespace
+
+int64_t Module::lasting_bytes() const {
+  int64_t bytes = 0;
+  for (const Node& node : nodes) bytes += node.as<Constant>() != nullptr ? node.type.bytes() : 0;
+  for (const VariableInfo& variable : variables) bytes += variable.initial ? variable.type.bytes() : 0;
+  return bytes;
+}
 
 Graph& Tensor::graph() const {
   if (graph_ == nullptr) throw InputError("a tensor is missing");
@@ -41,10 +34,33 @@ Graph::Graph(uint32_t replicas) : module_{replicas} {
   if (replicas < 1 || replicas > max_chips) throw InputError("{} replicas: there can be 1 to {}", replicas, max_chips);
 }
 
-template <typename Tag>
-uint32_t Graph::own(Declared<Tag> handle) const {
-  if (handle.graph != this) throw InputError("a variable, stream or buffer of another graph was used");
-  return handle.index;
+Graph::Graph(const Module& declarations)
+    : module_{declarations.replicas, {}, declarations.variables, declarations.streams, declarations.remote_buffers,
+              declarations.homes} {}
+
+Graph& Graph::function(std::string name) {
+  Graph& made = *root_->functions_.emplace_back(std::make_unique<Graph>(replicas()));
+  made.root_ = root_;
+  made.label_ = name;
+  made.name_ = std::move(name);
+  made.open_scopes_.push_back(made.scopes_++);
+  return made;
+}
+
+Tensor Graph::parameter(const TensorType& type) {
+  if (root_ == this || open_scopes() > 1) throw InputError("only a function has parameters, outside its loops");
+  const Tensor value =
+      add(Parameter{static_cast<uint32_t>(module_.parameters.size())}, {}, {narrowed(type.type), type.shape});
+  module_.parameters.push_back(value.id());
+  return value;
+}
+
+uint32_t Graph::add_result(Tensor value) {
+  if (root_ == this || &value.graph() != this || value.node().scope > 1) {
+    throw InputError("a result must be a tensor of its function, from outside the loops and branches");
+  }
+  module_.results.push_back(value.id());
+  return static_cast<uint32_t>(module_.results.size() - 1);
 }
 
 void Graph::program(const std::string& name, const std::function<void()>& body) {
@@ -55,15 +71,24 @@ void Graph::program(const std::string& name, const std::function<void()>& body) 
   programs_.push_back(name);
 }
 
-void Graph::scope(const Begin& begin, std::span<const Tensor> inputs, const std::function<void()>& body) {
+void Graph::open_scope(const Begin& begin, std::span<const Tensor> inputs) {
   if (open_scopes_.size() > max_nesting)
     throw InputError("loops and branches are nested more than {} deep", max_nesting);
-  const size_t first = module_.nodes.size();
   add(begin, inputs, no_value());
   open_scopes_.push_back(scopes_++);
+}
+
+void Graph::close_scope() {
+  add(End{}, {}, no_value());
+  open_scopes_.pop_back();
+}
+
+void Graph::scope(const Begin& begin, std::span<const Tensor> inputs, const std::function<void()>& body) {
+  const size_t first = module_.nodes.size();
+  open_scope(begin, inputs);
   try {
     body();
-    add(End{}, {}, no_value());
+    close_scope();
   } catch (...) {
     // Handles to these nodes may live on, so they stay, as constants that are out of every scope.
     for (size_t id = first; id < module_.nodes.size(); ++id) {
@@ -73,7 +98,15 @@ void Graph::scope(const Begin& begin, std::span<const Tensor> inputs, const std:
     open_scopes_.pop_back();
     throw;
   }
-  open_scopes_.pop_back();
+}
+
+void Graph::settle_chip(Node& node) {
+  int32_t& chip = node.directives.chip;
+  if (node.known || node.is_view()) chip = any_chip;
+  for (const NodeId input : node.inputs) chip = chip == any_chip ? module_.nodes[input].chip() : chip;
+  if (root_ != this || node.known) return;
+  chip = std::max(chip, 0);
+  if (const auto access = access_of(node)) chip = module_.homes.emplace(access->resource, chip).first->second;
 }
 
 Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type) {
@@ -97,6 +130,8 @@ Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type)
     const bool begins_program = node.as<Begin>() != nullptr && node.as<Begin>()->kind == Begin::Kind::program;
     if (node.scope == 0 && !begins_program) throw InputError("an operation was added outside any program");
   }
+  node.directives = directives_;
+  settle_chip(node);
   module_.nodes.push_back(std::move(node));
   return {*this, static_cast<NodeId>(module_.nodes.size() - 1)};
 }
@@ -104,7 +139,8 @@ Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type)
 Tensor Graph::constant(HostTensor value, std::string name) {
   if (value.type().type == DataType::float64) value = value.converted(DataType::float32);
   TensorType type{narrowed(value.type().type), value.shape()};
-  const Tensor result = add(Constant{std::move(value)}, {}, std::move(type));
+  const bool weight = !name.empty() && is_float(type.type) && !type.shape.empty();
+  const Tensor result = add(Constant{std::move(value), false, weight}, {}, std::move(type));
   if (!name.empty()) module_.nodes.back().label = std::move(name);
   return result;
 }
@@ -113,95 +149,6 @@ Tensor Graph::filled(const TensorType& type, double value) {
   return broadcast_to(
       constant(HostTensor::filled({type.type == DataType::int32 ? DataType::int64 : type.type, {}}, value)),
       type.shape);
-}
-
-Variable Graph::variable(std::string name, const HostTensor& initial) {
-  if (std::ranges::count(module_.variables, name, &VariableInfo::name) > 0 || name.empty()) {
-    throw InputError("a variable needs a name of its own, and '{}' is not", name);
-  }
-  const HostTensor value = initial.narrowed_to(initial.type(), fmt::format("variable '{}'", name));
-  module_.variables.push_back({std::move(name), value.type(), value});
-  return {this, static_cast<uint32_t>(module_.variables.size() - 1)};
-}
-
-Variable Graph::temporary(const TensorType& type) {
-  module_.variables.push_back({"carried value", type});
-  return {this, static_cast<uint32_t>(module_.variables.size() - 1)};
-}
-
-Tensor Graph::read(Variable variable) { return add(Read{own(variable)}, {}, module_.variables[variable.index].type); }
-
-void Graph::assign(Variable variable, Tensor value) {
-  const VariableInfo& info = module_.variables[own(variable)];
-  require_type(value, info.type, "variable", info.name);
-  if (value.elements() > 0) add(Assign{{}, variable.index}, {value}, no_value());
-}
-
-Stream Graph::stream(StreamInfo info) {
-  constexpr size_t max_streams = 1 << 16;
-  check_shape(info.type.shape);
-  const auto same = [&](const StreamInfo& other) { return other.name == info.name && other.to_host == info.to_host; };
-  if (std::ranges::any_of(module_.streams, same)) throw InputError("there is a stream named '{}' already", info.name);
-  if (info.to_host && info.broadcast) throw InputError("stream '{}': only an input can be a broadcast", info.name);
-  if (info.depth > StreamInfo::max_depth || info.device_type().bytes() >= int64_t{1} << 32 ||
-      module_.streams.size() == max_streams) {
-    throw InputError("stream '{}' is beyond the limits of depth {}, items under 4 GiB and {} streams", info.name,
-                     StreamInfo::max_depth, max_streams);
-  }
-  module_.streams.push_back(std::move(info));
-  return {this, static_cast<uint32_t>(module_.streams.size() - 1)};
-}
-
-Tensor Graph::host_load(Stream stream) {
-  const StreamInfo& info = module_.streams[own(stream)];
-  if (info.to_host) throw InputError("stream '{}' goes to the host, and cannot be loaded from", info.name);
-  return info.type.elements() == 0 ? filled(info.device_type(), 0)
-                                   : add(HostLoad{{}, stream.index}, {}, info.device_type());
-}
-
-void Graph::host_store(Stream stream, Tensor value) {
-  const StreamInfo& info = module_.streams[own(stream)];
-  if (!info.to_host) throw InputError("stream '{}' comes from the host, and cannot be stored to", info.name);
-  require_type(value, info.device_type(), "stream", info.name);
-  if (value.elements() > 0) add(HostStore{{}, stream.index}, {value}, no_value());
-}
-
-RemoteBuffer Graph::remote_buffer(std::string name, const std::optional<TensorType>& row, int64_t repeats) {
-  if (name.empty() || std::ranges::count(module_.remote_buffers, name, &DeclaredBuffer::name) > 0) {
-    throw InputError("a remote buffer needs a name of its own, and '{}' is not", name);
-  }
-  if (repeats < 1 || repeats > RemoteBufferInfo::max_repeats) {
-    throw InputError("remote buffer '{}' has {} repeats, which must be from 1 to {}", name, repeats,
-                     RemoteBufferInfo::max_repeats);
-  }
-  module_.remote_buffers.push_back({name, row ? std::optional(checked_row(name, *row)) : std::nullopt, repeats});
-  return {this, static_cast<uint32_t>(module_.remote_buffers.size() - 1)};
-}
-
-void Graph::settle(RemoteBuffer buffer, const TensorType& row) {
-  DeclaredBuffer& declared = module_.remote_buffers[own(buffer)];
-  if (declared.row.value_or(row) != row) {
-    throw InputError("remote buffer '{}' holds rows of {}, but was used for {}", declared.name,
-                     to_string(*declared.row), to_string(row));
-  }
-  declared.row = checked_row(declared.name, row);
-}
-
-RemoteBuffer Graph::default_remote_buffer(const TensorType& row) {
-  const std::string name = "default " + to_string(row);
-  const auto found = std::ranges::find(module_.remote_buffers, name, &DeclaredBuffer::name);
-  if (found == module_.remote_buffers.end()) return remote_buffer(name, row);
-  const RemoteBuffer buffer{this, static_cast<uint32_t>(found - module_.remote_buffers.begin())};
-  settle(buffer, row);
-  return buffer;
-}
-
-void Graph::claim(RemoteBuffer buffer, Tensor value) {
-  DeclaredBuffer& declared = module_.remote_buffers[own(buffer)];
-  if (declared.occupant.value_or(value.id()) != value.id()) {
-    throw InputError("a second tensor is stored in the remote buffer '{}'; give it a buffer of its own", declared.name);
-  }
-  declared.occupant = value.id();
 }
 
 }  // namespace ipusim::compiler

@@ -2,9 +2,12 @@
 
 #include <deque>
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
 
 #include "compiler/graph/primitives.hpp"
+#include "compiler/graph/resource.hpp"
 #include "runtime/executable.hpp"
 
 namespace ipusim::compiler {
@@ -48,8 +51,12 @@ using RemoteBuffer = Declared<struct RemoteBufferTag>;
 struct VariableInfo {
   std::string name;
   TensorType type;
-  /// Without one it is a temporary: it does not outlast its program, and is assigned before it is read.
+  /// Without one it is a temporary, which does not outlast its program. Until it is assigned it holds anything.
   std::optional<HostTensor> initial;
+  /// The function that made a temporary. Each copy of that has its own.
+  const Graph* owner = nullptr;
+  /// Its place among the weights, as a Constant's.
+  int32_t source = -1;
 };
 
 struct DeclaredBuffer {
@@ -58,7 +65,9 @@ struct DeclaredBuffer {
   std::optional<TensorType> row;
   int64_t repeats;
   /// For a default buffer: the one tensor that is stored there.
-  std::optional<NodeId> occupant;
+  std::optional<std::pair<const Graph*, NodeId>> occupant;
+  /// Its rows, if they have values from the start.
+  std::optional<HostTensor> initial;
 };
 
 /// What a graph holds, and what passes work on. Nodes are in program order, and come after their inputs.
@@ -68,27 +77,54 @@ struct Module {
   std::vector<VariableInfo> variables;
   std::vector<StreamInfo> streams;
   std::vector<DeclaredBuffer> remote_buffers;
+  /// The chip of each resource that has been used or placed.
+  std::map<Resource, int32_t> homes;
+  /// Of a function.
+  std::vector<NodeId> parameters;
+  std::vector<NodeId> results;
+  /// Once it is one chip's part of a replica: which of how many.
+  uint32_t chip = 0;
+  uint32_t chips = 1;
+
+  /// Of the constants and variables.
+  [[nodiscard]] int64_t lasting_bytes() const;
 };
 
 /// One line for each node.
 std::string to_string(const Module& module);
+/// The same, followed by its functions.
+std::string to_string(const Graph& graph);
 
 /// Builds the programs of one replica. The functions of views.hpp, math.hpp and their neighbours add operations, and
 /// throw InputError if their operands do not fit.
 class Graph {
  public:
   explicit Graph(uint32_t replicas = 1);
+  /// With the variables, streams and buffers of a module, and none of its nodes.
+  explicit Graph(const Module& declarations);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
   [[nodiscard]] const Module& module() const { return module_; }
   [[nodiscard]] uint32_t replicas() const { return module_.replicas; }
 
+  /// The graph that holds the programs and declarations: this one, unless it is a function.
+  [[nodiscard]] Graph& root() const { return *root_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::vector<std::unique_ptr<Graph>>& functions() const { return root_->functions_; }
+
+  /// A new graph for `call`. It shares this one's variables, streams and buffers, but not its tensors.
+  Graph& function(std::string name);
+  /// A function's next argument.
+  Tensor parameter(const TensorType& type);
+  /// Makes a tensor the function's next result, and returns its place.
+  uint32_t add_result(Tensor value);
+
   /// Adds a program: `body` makes its operations. Only constants and their views may be made outside one.
   void program(const std::string& name, const std::function<void()>& body);
 
-  /// A named constant of several elements is a weight, which the host can replace without compiling again, unless other
-  /// constants are folded from it.
+  /// A named constant of several elements, or of floats with an axis, is a weight, which the host can replace without
+  /// compiling again, unless other constants are folded from it.
   Tensor constant(HostTensor value, std::string name = {});
   /// All elements equal. It takes no memory.
   Tensor filled(const TensorType& type, double value);
@@ -106,8 +142,17 @@ class Graph {
   /// `repeats` rows in streaming memory, for remote.hpp. They keep their values between runs.
   RemoteBuffer remote_buffer(std::string name, const std::optional<TensorType>& row = {}, int64_t repeats = 1);
 
+  /// One that starts with these rows, along axis 0.
+  RemoteBuffer remote_buffer_holding(std::string name, const HostTensor& rows);
+
   /// Names the nodes added from now on.
   void set_label(std::string label) { label_ = std::move(label); }
+
+  [[nodiscard]] const std::string& label() const { return label_; }
+  /// For the nodes added from now on. placement.hpp has blocks that set them.
+  Directives& directives() { return directives_; }
+  /// Another each time, and never 0.
+  uint32_t fresh_number() { return ++root_->numbers_; }
 
   // For writing operations.
 
@@ -119,6 +164,12 @@ class Graph {
   /// Adds `begin`, what `body` makes, and the End. If `body` throws, all of that is taken out again.
   void scope(const Begin& begin, std::span<const Tensor> inputs, const std::function<void()>& body);
 
+  /// The two halves of that, for callers that cannot nest.
+  void open_scope(const Begin& begin, std::span<const Tensor> inputs);
+  void close_scope();
+  [[nodiscard]] size_t open_scopes() const { return open_scopes_.size() - 1; }
+  /// Leaves the graph unusable.
+  Module take() { return std::move(module_); }
   /// Sets a buffer's type if that is open, and otherwise checks it.
   void settle(RemoteBuffer buffer, const TensorType& row);
   RemoteBuffer default_remote_buffer(const TensorType& row);
@@ -131,8 +182,17 @@ class Graph {
   template <typename Tag>
   uint32_t own(Declared<Tag> handle) const;
 
+  void settle_chip(Node& node);
+  /// Gives a new resource the present chip, if one is set.
+  void place(Resource resource);
+
+  Graph* root_ = this;
+  std::string name_;
   Module module_;
+  std::vector<std::unique_ptr<Graph>> functions_;
   std::string label_;
+  Directives directives_;
+  uint32_t numbers_ = 0;
   /// Outermost first. Scope 0 is outside any program.
   std::vector<uint32_t> open_scopes_ = {0};
   uint32_t scopes_ = 1;

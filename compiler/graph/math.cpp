@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "compiler/graph/placement.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
@@ -25,6 +26,7 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands) {
   Shape shape;
   Tensors inputs;
   Elementwise::Step step{op, info.traits().compares ? DataType::boolean : type, floats};
+  step.quiet = graph.directives().quiet;
   for (const Operand& operand : operands) {
     const DataType wanted = &operand < first_value ? DataType::boolean : type;
     const Tensor input = operand.tensor ? operand.tensor : graph.filled({wanted, {}}, operand.number);
@@ -43,8 +45,9 @@ Tensor cast(Tensor x, DataType type) {
   type = narrowed(type);
   if (type == x.dtype()) return x;
   if (type == DataType::boolean) return not_equal(x, 0);
-  return x.graph().add(Elementwise{{{ScalarOp::cast, type, is_float(x.dtype()), {{false, 0}}}}}, {x},
-                       {type, x.shape()});
+  return x.graph().add(
+      Elementwise{{{ScalarOp::cast, type, is_float(x.dtype()), {{false, 0}}, x.graph().directives().quiet}}}, {x},
+      {type, x.shape()});
 }
 
 Tensor operator-(Tensor x) { return is_float(x.dtype()) ? apply(ScalarOp::neg, {x}) : 0 - x; }
@@ -57,6 +60,25 @@ Tensor absolute(Tensor x) {
 Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function) {
   if (x.dtype() != DataType::float16) return function(x);
   return cast(function(cast(x, DataType::float32)), DataType::float16);
+}
+
+Tensor detach(Tensor x) { return x.graph().add(Surrogate{}, {x}, x.type()); }
+
+Tensor with_slope(Tensor x, const std::function<Tensor(Tensor)>& function,
+                  const std::function<Tensor(Tensor, Tensor)>& slope) {
+  const Directed quietly(x.graph(), &Directives::quiet, true);
+  const Tensor y = function(x);
+  return x.graph().add(Surrogate{}, {y, x, broadcast_to(slope(x, y), y.shape())}, y.type());
+}
+
+Tensor with_slopes(Tensor a, Tensor b, const std::function<Tensor(Tensor, Tensor)>& function,
+                   const std::function<Tensors(Tensor, Tensor, Tensor)>& slopes) {
+  const Directed quietly(a.graph(), &Directives::quiet, true);
+  const Tensor y = function(a, b);
+  const Tensors both = slopes(a, b, y);
+  Tensors inputs = {y, a, both.at(0), b, both.at(1)};
+  for (Tensor& input : inputs) input = broadcast_to(input, y.shape());
+  return a.graph().add(Surrogate{}, inputs, y.type());
 }
 
 Tensor reduce(Tensor x, ScalarOp op, const Shape& axes) {

@@ -16,7 +16,7 @@ struct Operand {
   Operand(double value) : number(value) {}  // NOLINT(google-explicit-constructor)
 };
 
-/// The Elementwise primitive with one step, for any operation but a cast.
+/// The Elementwise primitive with one step, where `cast` is a plain copy.
 Tensor apply(ScalarOp op, std::initializer_list<Operand> operands);
 
 /// Floats truncate and saturate, integers wrap, and anything but zero is true.
@@ -45,6 +45,16 @@ Tensor absolute(Tensor x);
 
 /// Runs `function` on a float16 as float32, and rounds only its result.
 Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function);
+
+/// The same value, with no gradient.
+Tensor detach(Tensor x);
+/// An element-wise function whose derivative is `slope`, and not that of the steps that approximate it. Those raise no
+/// floating-point traps either.
+Tensor with_slope(Tensor x, const std::function<Tensor(Tensor)>& function,
+                  const std::function<Tensor(Tensor x, Tensor y)>& slope);
+/// The same for two operands, which are broadcast together. `slopes` gives one for each.
+Tensor with_slopes(Tensor a, Tensor b, const std::function<Tensor(Tensor a, Tensor b)>& function,
+                   const std::function<Tensors(Tensor a, Tensor b, Tensor y)>& slopes);
 
 /// With add, mul, min or max. The axes stay, with extent 1. Over nothing it gives the operation's identity.
 Tensor reduce(Tensor x, ScalarOp op, const Shape& axes);

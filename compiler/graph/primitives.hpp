@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "compiler/graph/directives.hpp"
 #include "compiler/graph/replica_group.hpp"
 #include "compiler/graph/scalar_op.hpp"
 #include "runtime/tensor.hpp"
@@ -20,6 +21,10 @@ struct Constant {
   HostTensor value;
   /// Other constants were worked out from this one.
   bool folded = false;
+  /// The host may replace it, so even a single element is stored and is no literal.
+  bool weight = false;
+  /// Its place among the module's weights, once the compiler has numbered them.
+  int32_t source = -1;
 };
 
 /// A view: result[i...] is element `offset` + sum(i * stride) of the input, taken as flat and row-major.
@@ -50,6 +55,7 @@ struct Elementwise {
     /// Whether the operands are floats.
     bool floats;
     boost::container::small_vector<Operand, 3> operands;
+    bool quiet = false;
   };
   std::vector<Step> steps;
 };
@@ -72,6 +78,50 @@ struct Contraction {
 /// Rows of a matrix, by a vector of int32. Negative indices count from the end; others out of range stop the run.
 struct Gather {
   static constexpr std::string_view name = "gather";
+  /// Otherwise a negative index is out of range too.
+  bool wraps = true;
+  /// The matrix is laid out so that a matmul with its transpose can use it in place.
+  bool tied = false;
+  /// The share of a tile's memory that it may take, or 0 for the compiler's choice.
+  double memory_proportion = 0;
+};
+
+/// Takes a matrix, indices as Gather's, and a row for each. Gives the matrix with each of those in turn folded into
+/// the row that it names: by add, mul, min or max, or in its place by cast.
+struct Scatter {
+  static constexpr std::string_view name = "scatter";
+  ScalarOp op;
+  bool wraps = true;
+};
+
+/// Random int32s from the tiles' generators, which its int32 input seeds.
+struct RandomBits {
+  static constexpr std::string_view name = "random_bits";
+};
+
+/// The value of its first input, with other derivatives. Further inputs come in pairs: a tensor of the result's type,
+/// and the result's slope with respect to it, element by element.
+struct Surrogate {
+  static constexpr std::string_view name = "surrogate";
+  /// It has the first input's own derivatives, and recomputation starts afresh from it.
+  bool checkpoint = false;
+};
+
+/// An argument of a function.
+struct Parameter {
+  static constexpr std::string_view name = "parameter";
+  uint32_t index;
+};
+
+/// A result of the FunctionCall that is its input.
+struct CallResult {
+  static constexpr std::string_view name = "result";
+  uint32_t index;
+};
+
+/// Its input, which is on another chip. The compiler adds these.
+struct ChipCopy {
+  static constexpr std::string_view name = "chip_copy";
 };
 
 /// An int32 scalar that has its own value in each replica.
@@ -132,17 +182,48 @@ struct RemoteStore : Effect {
   uint32_t buffer;
 };
 
+/// Calls one of the graph's functions with its inputs.
+struct FunctionCall : Effect {
+  static constexpr std::string_view name = "call";
+  uint32_t function;
+};
+
+/// What a FunctionCall becomes when its function is outlined: it runs the scope that has this number.
+struct Invoke : Effect {
+  static constexpr std::string_view name = "invoke";
+  uint32_t function;
+};
+
+/// Seeds every tile's generator from its int32 input.
+struct SeedTiles : Effect {
+  static constexpr std::string_view name = "seed_tiles";
+};
+
+/// One end of a ChipCopy, in the module of one chip. With an input it sends that, and otherwise it receives.
+struct LinkTransfer : Effect {
+  static constexpr std::string_view name = "link_transfer";
+  uint32_t peer;
+  uint32_t tag;
+  /// The replica's chips that share the sync, as bits.
+  uint64_t chips;
+};
+
 /// Opens a scope, which the matching End closes. Tensors made in a scope cannot be used after it.
 struct Begin : Effect {
   static constexpr std::string_view name = "begin";
   enum class Kind {
-    program,  ///< Named by the node's label.
-    repeat,   ///< Runs `count` times, or as often as its int32 input says.
-    loop,     ///< Runs until an ExitUnless leaves it.
-    branch,   ///< Runs if its bool input is true.
+    program,   ///< Named by the node's label.
+    repeat,    ///< Runs `count` times, or as often as its int32 input says.
+    loop,      ///< Runs until an ExitUnless leaves it.
+    branch,    ///< Runs if its bool input is true.
+    passes,    ///< Runs in `count` passes, from `first`, of the repeat of known count that is just around it.
+    function,  ///< Runs at each Invoke of the number `first`, and not where it stands.
   };
   Kind kind;
   int32_t count = 0;
+  int32_t first = 0;
+  /// A repeat whose passes may overlap, each on its own chip.
+  bool pipelined = false;
 };
 
 /// Leaves the enclosing loop if its bool input is false.
@@ -156,7 +237,8 @@ struct End : Effect {
 
 using Primitive =
     std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant, Collective, Read,
-                 Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin, ExitUnless, End>;
+                 Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin, ExitUnless, End, Scatter, RandomBits,
+                 Surrogate, Parameter, CallResult, ChipCopy, FunctionCall, Invoke, SeedTiles, LinkTransfer>;
 
 struct Node {
   Primitive op;
@@ -168,12 +250,23 @@ struct Node {
   uint32_t scope = 0;
   /// Its value can be worked out while compiling.
   bool known = false;
+  /// With the chip settled, unless it is known or in a function.
+  Directives directives;
+  /// A transfer that waits for the next one, and shares its sync.
+  bool shares_sync = false;
+
+  [[nodiscard]] int32_t chip() const { return directives.chip; }
 
   template <typename Op>
   [[nodiscard]] const Op* as() const {
     return std::get_if<Op>(&op);
   }
   [[nodiscard]] bool is_view() const { return as<Strided>() != nullptr || as<Concat>() != nullptr; }
+  /// It takes no step of its own.
+  [[nodiscard]] bool is_free() const { return is_view() || as<Constant>() != nullptr; }
+  [[nodiscard]] bool is_control() const {
+    return as<Begin>() != nullptr || as<End>() != nullptr || as<ExitUnless>() != nullptr || as<Invoke>() != nullptr;
+  }
   [[nodiscard]] bool has_effect() const {
     return std::visit([]<typename Op>(const Op&) { return std::is_base_of_v<Effect, Op>; }, op);
   }

@@ -10,22 +10,6 @@ void require_same_type(Tensor a, Tensor b) {
   if (a.dtype() != b.dtype()) throw InputError("the operands are {} and {}", name_of(a.dtype()), name_of(b.dtype()));
 }
 
-/// The Contraction primitive.
-Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations) {
-  const size_t axes = x.rank() - 3;
-  const Shape kernel = part_of(weights.shape(), 1, 1 + axes);
-  const Shape places = x.shape()[2] == 0 && axes == 1
-                           ? Shape{0}
-                           : window_positions(part_of(x.shape(), 2, 2 + axes), kernel, strides, dilations);
-  const TensorType type{DataType::float32, joined({part_of(x.shape(), 0, 2), places, {weights.shape().back()}})};
-  if (x.elements() == 0 || weights.elements() == 0) return x.graph().filled(type, 0);
-  for (size_t i = 0; i < axes; ++i) {
-    // Elements that no window covers need not travel.
-    if (kernel[i] == 1) x = slice(x, static_cast<int64_t>(2 + i), 0, max_elements, std::exchange(strides[i], 1));
-  }
-  return x.graph().add(Contraction{strides, dilations}, {x, weights}, type);
-}
-
 /// The matrix unit has no integer mode.
 Tensor integer_matmul(Tensor a, Tensor b) {
   return squeeze(reduce(unsqueeze(a, {-1}) * unsqueeze(b, {-3}), ScalarOp::add, {-2}), {-2});
@@ -49,6 +33,21 @@ void check_convolution(Tensor x, Tensor weights, const WindowGeometry& geometry,
 }
 
 }  // namespace
+
+Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations) {
+  const size_t axes = x.rank() - 3;
+  const Shape kernel = part_of(weights.shape(), 1, 1 + axes);
+  const Shape places = x.shape()[2] == 0 && axes == 1
+                           ? Shape{0}
+                           : window_positions(part_of(x.shape(), 2, 2 + axes), kernel, strides, dilations);
+  const TensorType type{DataType::float32, joined({part_of(x.shape(), 0, 2), places, {weights.shape().back()}})};
+  if (x.elements() == 0 || weights.elements() == 0) return x.graph().filled(type, 0);
+  for (size_t i = 0; i < axes; ++i) {
+    // Elements that no window covers need not travel.
+    if (kernel[i] == 1) x = slice(x, static_cast<int64_t>(2 + i), 0, max_elements, std::exchange(strides[i], 1));
+  }
+  return x.graph().add(Contraction{strides, dilations}, {x, weights}, type);
+}
 
 Tensor matmul(Tensor a, Tensor b) {
   require_same_type(a, b);
@@ -109,9 +108,7 @@ Tensor transposed_convolution(Tensor x, Tensor weights, const WindowGeometry& ge
   for (size_t i = 0; i < axes; ++i) {
     const auto axis = static_cast<int64_t>(2 + i);
     const int64_t gap = geometry.strides[i] - 1;
-    Shape spread_out = x.shape();
-    spread_out[axis] *= geometry.strides[i];
-    x = reshape(pad(unsqueeze(x, {axis + 1}), axis + 1, 0, gap, x.graph().filled({x.dtype(), {}}, 0)), spread_out);
+    x = spread_out(x, axis, geometry.strides[i], x.graph().filled({x.dtype(), {}}, 0));
     weights = slice(weights, axis, -1, -max_elements, -1);
     const int64_t reach = (kernel[i] - 1) * geometry.dilations[i];
     plain.before.push_back(reach - geometry.before[i]);

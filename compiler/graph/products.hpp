@@ -9,6 +9,9 @@ namespace ipusim::compiler {
 /// NumPy's `matmul`.
 Tensor matmul(Tensor a, Tensor b);
 
+/// The Contraction primitive.
+Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations);
+
 /// Each has a number for each spatial axis.
 struct WindowGeometry {
   Shape strides;

@@ -28,6 +28,19 @@ RemoteBuffer buffer_for(Tensor rows, Tensor offsets, std::optional<RemoteBuffer>
   return *buffer;
 }
 
+Tensor load_rows(Graph& graph, RemoteBuffer buffer, Tensor offsets) {
+  if (buffer.graph != &graph.root()) throw InputError("a remote buffer of another graph was used");
+  const DeclaredBuffer& declared = graph.root().module().remote_buffers[buffer.index];
+  if (!declared.row)
+    throw InputError("remote buffer '{}' has no type yet, so a tensor must stand for it", declared.name);
+  const TensorType type{declared.row->type, joined({count_of(offsets), declared.row->shape})};
+  if (type.elements() == 0) return graph.filled(type, 0);
+  const Tensor rows = as_vector(graph, offsets);
+  return reshape(
+      graph.add(RemoteLoad{{}, buffer.index}, {rows}, {type.type, {rows.elements(), declared.row->elements()}}),
+      type.shape);
+}
+
 }  // namespace
 
 void remote_store(Tensor value, Tensor offsets, std::optional<RemoteBuffer> buffer) {
@@ -41,20 +54,11 @@ void remote_store(Tensor value, Tensor offsets, std::optional<RemoteBuffer> buff
 }
 
 Tensor remote_load(Tensor like, Tensor offsets, std::optional<RemoteBuffer> buffer) {
-  return remote_load(buffer_for(like, offsets, buffer), offsets);
+  return load_rows(like.graph(), buffer_for(like, offsets, buffer), offsets);
 }
 
 Tensor remote_load(RemoteBuffer buffer, Tensor offsets) {
-  Graph& graph = *buffer.graph;
-  const DeclaredBuffer& declared = graph.module().remote_buffers[buffer.index];
-  if (!declared.row)
-    throw InputError("remote buffer '{}' has no type yet, so a tensor must stand for it", declared.name);
-  const TensorType type{declared.row->type, joined({count_of(offsets), declared.row->shape})};
-  if (type.elements() == 0) return graph.filled(type, 0);
-  const Tensor rows = as_vector(graph, offsets);
-  return reshape(
-      graph.add(RemoteLoad{{}, buffer.index}, {rows}, {type.type, {rows.elements(), declared.row->elements()}}),
-      type.shape);
+  return load_rows(offsets ? offsets.graph() : *buffer.graph, buffer, offsets);
 }
 
 }  // namespace ipusim::compiler

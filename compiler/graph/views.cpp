@@ -182,6 +182,14 @@ Tensor pad(Tensor x, int64_t axis, int64_t before, int64_t after, Tensor fill) {
   return slice(concat({border(before), x, border(after)}, axis), axis, first, first + extent + before + after);
 }
 
+Tensor spread_out(Tensor x, int64_t axis, int64_t step, Tensor fill) {
+  const auto index = static_cast<int64_t>(checked_axis(axis, x.rank()));
+  Shape shape = x.shape();
+  const Tensor spaced = pad(unsqueeze(x, {index + 1}), index + 1, 0, step - 1, fill);
+  shape[index] *= step;
+  return reshape(spaced, shape);
+}
+
 Shape window_positions(const Shape& space, const Shape& kernel, const Shape& strides, const Shape& dilations) {
   if (kernel.size() != space.size() || strides.size() != space.size() || dilations.size() != space.size()) {
     throw InputError("the kernel, strides and dilations must each have {} axes", space.size());

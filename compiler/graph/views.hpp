@@ -35,6 +35,8 @@ Tensor concat(const Tensors& parts, int64_t axis);
 /// Adds copies of the scalar `fill` on both sides of an axis. A negative amount cuts.
 Tensor pad(Tensor x, int64_t axis, int64_t before, int64_t after, Tensor fill);
 
+/// Puts `step` - 1 copies of the scalar `fill` after each element along an axis.
+Tensor spread_out(Tensor x, int64_t axis, int64_t step, Tensor fill);
 /// Sliding windows over the last axes: [..., space...] becomes [..., positions..., kernel...].
 Tensor windows(Tensor x, const Shape& kernel, const Shape& strides, const Shape& dilations);
 

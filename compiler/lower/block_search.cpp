@@ -54,4 +54,11 @@ Shape search_blocks(const Shape& extents, const Shape& granules, int64_t tiles, 
   return best;
 }
 
+int64_t least_bytes(const Shape& extents, const Shape& granules, int64_t tiles, const BlockCosts& cost) {
+  const Shape block = search_blocks(extents, granules, tiles, 0, cost);
+  Shape parts;
+  for (size_t axis = 0; axis < block.size(); ++axis) parts.push_back(ceil_div(extents[axis], block[axis]));
+  return cost(block, parts).bytes;
+}
+
 }  // namespace ipusim::compiler

@@ -69,6 +69,11 @@ class CollectiveLowering {
     return lowering_.builder.replica_word(std::move(values));
   }
 
+  /// This chip's counterpart in the member of a replica's group.
+  [[nodiscard]] uint32_t chip_of(uint32_t replica, uint32_t rank) const {
+    return op_.group.member(replica, rank) * lowering_.module.chips + lowering_.module.chip;
+  }
+
   [[nodiscard]] ReplicaWord row_offset(size_t cell, const RankMap& row) const {
     return word([&](uint32_t, uint32_t rank) { return row(rank) * row_bytes(cell); });
   }
@@ -78,15 +83,14 @@ class CollectiveLowering {
         {.buffer = rows.buffer,
          .descriptor = {kind, cells_.tiles[cell].value, 0, {static_cast<uint32_t>(rows.offset), row_bytes(cell)}},
          .address_word = row_offset(cell, row),
-         .peer_word =
-             word([&](uint32_t replica, uint32_t rank) { return op_.group.member(replica, peer(rank)) << 16; })});
+         .peer_word = word([&](uint32_t replica, uint32_t rank) { return chip_of(replica, peer(rank)) << 16; })});
   }
 
   void exchange() {
     const auto chips = [&](int shift) {
       return word([&](uint32_t replica, uint32_t) {
         uint64_t bits = 0;
-        for (uint32_t rank = 0; rank < size_; ++rank) bits |= uint64_t{1} << op_.group.member(replica, rank);
+        for (uint32_t rank = 0; rank < size_; ++rank) bits |= uint64_t{1} << chip_of(replica, rank);
         return static_cast<uint32_t>(bits >> shift);
       });
     };

@@ -2,6 +2,7 @@
 // to combine.
 
 #include "compiler/lower/block_search.hpp"
+#include "compiler/lower/footprint.hpp"
 #include "compiler/lower/matrix_nest.hpp"
 #include "compiler/lower/operations.hpp"
 
@@ -26,6 +27,28 @@ double pieces_of(const Shape& box, const View& view, const std::vector<Grain>& g
   return pieces;
 }
 
+ContractionShape shape_of(const Contraction& op, DataType type, const Shape& weights) {
+  return {type == DataType::float32 ? isa::MatrixPrecision::f32 : isa::MatrixPrecision::mixed,
+          part_of(weights, 1, 1 + op.strides.size()), op.strides, op.dilations};
+}
+
+Shape granules_of(const Machine& machine, const ContractionShape& shape, size_t axes) {
+  Shape granules(axes, 1);
+  granules[channel_axis] = machine.matrix.depth_bytes / isa::operand_size(shape.precision);
+  granules.back() = machine.matrix.columns;
+  return granules;
+}
+
+Shape weight_box_of(const ContractionShape& shape, const Shape& block) {
+  return joined({{block[group_axis]}, shape.kernel, {block[channel_axis], block.back()}});
+}
+
+int64_t tile_bytes(const ContractionShape& shape, const Shape& block, bool partial) {
+  return (element_count(shape.input_box(block)) + element_count(weight_box_of(shape, block))) *
+             isa::operand_size(shape.precision) +
+         element_count(block) / block[channel_axis] * int64_t{sizeof(float)} * (partial ? 2 : 1);
+}
+
 Shape plan_blocks(const Lowering& lowering, const ContractionShape& shape, const Shape& work, const View& input,
                   const View& weights) {
   const Machine& machine = lowering.machine();
@@ -35,12 +58,9 @@ Shape plan_blocks(const Lowering& lowering, const ContractionShape& shape, const
   const Storage* stored = lowering.storage.storage_of(weights);
   const bool weights_follow_plan = stored != nullptr && !stored->layout;
 
-  Shape granules(work.size(), 1);
-  granules[channel_axis] = machine.matrix.depth_bytes / size;
-  granules.back() = machine.matrix.columns;
   const auto cost = [&](const Shape& block, const Shape& parts) {
     const Shape input_box = shape.input_box(block);
-    const Shape weight_box = joined({{block[group_axis]}, shape.kernel, {block[channel_axis], block.back()}});
+    const Shape weight_box = weight_box_of(shape, block);
     const int64_t input_bytes = element_count(input_box) * size;
     const int64_t weight_bytes = element_count(weight_box) * size;
     const int64_t sums = element_count(block) / block[channel_axis];
@@ -55,23 +75,51 @@ Shape plan_blocks(const Lowering& lowering, const ContractionShape& shape, const
                                               MatrixNest(machine, shape, block).cycles()) +
                           combining_cycles(machine, parts[channel_axis], sums, sizeof(float)) +
                           descriptor_charge * descriptors + tile_charge * static_cast<double>(tiles);
-    return BlockCost{cycles,
-                     input_bytes + weight_bytes + sums * int64_t{sizeof(float)} * (parts[channel_axis] > 1 ? 2 : 1)};
+    return BlockCost{cycles, tile_bytes(shape, block, parts[channel_axis] > 1)};
   };
-  return search_blocks(work, granules, machine.chip.tiles, lowering.builder.working_bytes(), cost);
+  return search_blocks(work, granules_of(machine, shape, work.size()), machine.chip.tiles,
+                       lowering.builder.working_bytes(), cost);
+}
+
+/// Weights that a tied gather has laid out are multiplied where they are.
+std::optional<Layout> tied_work(const Lowering& lowering, const ContractionShape& shape, const Shape& box,
+                                const View& weights) {
+  const Storage* stored = lowering.storage.storage_of(weights);
+  const auto held = stored != nullptr && stored->tied ? lowering.storage.layout_of(weights) : std::nullopt;
+  if (!held || box[group_axis] * element_count(shape.kernel) > 1) return std::nullopt;
+  Shape block = box;
+  block[channel_axis] = held->blocks()[held->rank() - 2];
+  block.back() = held->blocks().back();
+  Layout work = Layout::blocked(box, block, all_axes(box.size()));
+  const bool alike = work.cuts[channel_axis] == held->cuts[held->rank() - 2] && work.cuts.back() == held->cuts.back();
+  if (!alike || tile_bytes(shape, block, true) - element_count(weight_box_of(shape, block)) * size_of(weights.type) >
+                    lowering.builder.working_bytes())
+    return std::nullopt;
+  work.tiles = held->tiles;
+  return work;
 }
 
 }  // namespace
+
+int64_t contraction_footprint(const Machine& machine, const Contraction& op, const TensorType& input,
+                              const Shape& weights, const Shape& result) {
+  const ContractionShape shape = shape_of(op, input.type, weights);
+  const Shape box = joined({{input.shape.back()}, result});
+  return least_bytes(box, granules_of(machine, shape, box.size()), machine.chip.tiles,
+                     [&](const Shape& block, const Shape& parts) {
+                       return BlockCost{0, tile_bytes(shape, block, parts[channel_axis] > 1)};
+                     });
+}
 
 Storage lower(const Lowering& lowering, const Node& node, const Contraction& contraction) {
   const View input = lowering.input(node, 0);
   const View weights = lowering.input(node, 1);
   const size_t axes = contraction.strides.size();
-  const ContractionShape shape{
-      input.type == DataType::float32 ? isa::MatrixPrecision::f32 : isa::MatrixPrecision::mixed,
-      part_of(weights.shape, 1, 1 + axes), contraction.strides, contraction.dilations};
+  const ContractionShape shape = shape_of(contraction, input.type, weights.shape);
   const Shape box = joined({{input.shape.back()}, node.type.shape});
-  const Layout work = Layout::blocked(box, plan_blocks(lowering, shape, box, input, weights), all_axes(box.size()));
+  const std::optional<Layout> tied = tied_work(lowering, shape, box, weights);
+  const Layout work =
+      tied ? *tied : Layout::blocked(box, plan_blocks(lowering, shape, box, input, weights), all_axes(box.size()));
 
   std::vector<Need> input_needs = {Need::along(work, group_axis), Need::along(work, batch_axis)};
   std::vector<Need> weight_needs = {Need::along(work, group_axis)};

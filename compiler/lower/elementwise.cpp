@@ -136,6 +136,7 @@ Storage lower(const Lowering& lowering, const Node& node, const Elementwise& for
       return VectorArgument::dense(slot_places[slots.of_step[step]], element_type(formula.steps[step].type), columns);
     };
     VectorChain chain(lowering.machine(), layout.tiles[cell], rows, columns);
+    if (lowering.options.stochastic_rounding) chain.round_stochastically();
     for (size_t index = 0; index < formula.steps.size(); ++index) {
       const Elementwise::Step& step = formula.steps[index];
       boost::container::small_vector<VectorArgument, 3> sources;
@@ -143,7 +144,8 @@ Storage lower(const Lowering& lowering, const Node& node, const Elementwise& for
         sources.push_back(operand.is_step ? value_of(operand.index)
                                           : inputs[operand.index].argument(cell, columns, step.floats));
       }
-      chain.add(info_of(step.op).instruction(step.floats), value_of(index), {sources.data(), sources.size()});
+      chain.add(info_of(step.op).instruction(step.floats), value_of(index), {sources.data(), sources.size()},
+                step.quiet);
     }
     vertices.push_back(chain.finish());
   }

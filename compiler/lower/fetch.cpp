@@ -115,6 +115,13 @@ std::optional<Layout> as_layout(const View& view, const std::vector<Need>& needs
 
 }  // namespace
 
+Layout Lowering::contiguous(const Node& node, const Shape& shape) const {
+  const bool io = node.directives.io_tiles && options.io_tiles > 0;
+  Layout layout = spread(shape, all_axes(shape.size()), io ? options.io_tiles : machine().chip.tiles);
+  for (TileId& tile : layout.tiles) tile.value += io ? machine().chip.tiles : 0;
+  return layout;
+}
+
 Need Need::along(const Layout& work, size_t axis) {
   Need need{static_cast<int64_t>(axis)};
   const Cuts& cuts = work.cuts[axis];

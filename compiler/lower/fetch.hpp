@@ -2,6 +2,7 @@
 
 // Bringing parts of tensors to the tiles that work on them. The messages are queued in the builder.
 
+#include "compiler/lower/lower.hpp"
 #include "compiler/lower/storage.hpp"
 
 namespace ipusim::compiler {
@@ -11,9 +12,13 @@ struct Lowering {
   const Module& module;
   ProgramBuilder& builder;
   StorageMap& storage;
+  const LowerOptions& options;
 
+  /// Its chip has the compute tiles only.
   [[nodiscard]] const Machine& machine() const { return builder.machine(); }
   [[nodiscard]] View input(const Node& node, size_t index) const { return storage.view_of(node.inputs[index]); }
+  /// Row-major stretches for a transfer, on the I/O tiles if it is directed there and there are any.
+  [[nodiscard]] Layout contiguous(const Node& node, const Shape& shape) const;
 };
 
 /// What each cell of a grid of work needs of one axis of an operand.

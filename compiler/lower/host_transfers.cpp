@@ -5,10 +5,6 @@
 namespace ipusim::compiler {
 namespace {
 
-Layout contiguous_layout(const Lowering& lowering, const Shape& shape) {
-  return spread(shape, all_axes(shape.size()), lowering.machine().chip.tiles);
-}
-
 StepIndex transfer(const Lowering& lowering, isa::DescriptorKind kind, uint32_t stream, DataType type,
                    const Layout& layout, const std::vector<Place>& places) {
   const Shape strides = row_major_strides(layout.shape());
@@ -25,7 +21,7 @@ StepIndex transfer(const Lowering& lowering, isa::DescriptorKind kind, uint32_t 
 }  // namespace
 
 Storage lower(const Lowering& lowering, const Node& node, const HostLoad& load) {
-  const Layout layout = contiguous_layout(lowering, node.type.shape);
+  const Layout layout = lowering.contiguous(node, node.type.shape);
   Storage result = lowering.storage.allocate(node.type.type, layout);
   result.ready =
       transfer(lowering, isa::DescriptorKind::stream_read, load.stream, node.type.type, layout, result.places);
@@ -34,7 +30,7 @@ Storage lower(const Lowering& lowering, const Node& node, const HostLoad& load) 
 
 void lower(const Lowering& lowering, const Node& node, const HostStore& store) {
   const View view = lowering.input(node, 0);
-  const Layout layout = contiguous_layout(lowering, view.shape);
+  const Layout layout = lowering.contiguous(node, view.shape);
   transfer(lowering, isa::DescriptorKind::stream_write, store.stream, view.type, layout, fetch(lowering, view, layout));
 }
 

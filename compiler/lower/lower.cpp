@@ -1,52 +1,62 @@
 #include "compiler/lower/lower.hpp"
 
+#include <utility>
+
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/snapshots.hpp"
+#include "spec/error.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-int64_t persistent_bytes(const Module& module) {
-  int64_t bytes = 0;
-  for (const Node& node : module.nodes) bytes += node.as<Constant>() != nullptr ? node.type.bytes() : 0;
-  for (const VariableInfo& variable : module.variables) bytes += variable.initial ? variable.type.bytes() : 0;
-  return bytes;
+Machine without_io_tiles(Machine machine, uint32_t io_tiles) {
+  machine.chip.tiles -= io_tiles;
+  return machine;
 }
 
 class ModuleLowering {
  public:
-  ModuleLowering(const Module& module, const Machine& machine, bool frugal)
+  ModuleLowering(const Module& module, const Machine& machine, const LowerOptions& options)
       : module_(module),
-        builder_(machine, persistent_bytes(module), frugal),
+        machine_(without_io_tiles(machine, options.io_tiles)),
+        builder_(machine_, module.lasting_bytes(), options.frugal),
         storage_(module, builder_),
-        lowering_{module, builder_, storage_},
-        copied_reads_(reads_needing_copies(module)) {}
+        lowering_{module, builder_, storage_, options},
+        copied_reads_(reads_needing_copies(module)) {
+    TileProgram& program = builder_.program();
+    program.labels = options.labels;
+    program.first_io_tile = static_cast<uint32_t>(machine_.chip.tiles);
+    program.float_traps = options.float_traps;
+  }
 
-  TileProgram run(const LowerOptions& options) {
+  TileProgram run() {
+    const auto& progress = lowering_.options.progress;
     for (NodeId id = 0; id < module_.nodes.size() && !builder_.hopeless(); ++id) {
       const Node& node = module_.nodes[id];
       if (node.is_view()) continue;
       builder_.set_label(node.label);
+      builder_.hold_transfers(node.shares_sync);
       std::visit([&](const auto& op) { visit(id, node, op); }, node.op);
-      if (options.progress) options.progress(id + 1, module_.nodes.size());
+      if (!node.is_free()) note_held(id);
+      if (progress) progress(id + 1, module_.nodes.size());
     }
     for (; depth_ > 0; --depth_) builder_.control({Control::Kind::end});
-    reach_every_tile();
     return std::move(builder_.program());
   }
 
  private:
-  /// A control step's word, which so far only tile 0 has.
-  struct ControlWord {
-    StepIndex control;
-    /// The exchange whose last multicast sets it, if any does.
-    std::optional<std::pair<StepIndex, size_t>> multicast;
-  };
+  /// The results of held transfers arrive with the first that is not held.
+  void note_held(NodeId id) {
+    if (module_.nodes[id].shares_sync) return held_.push_back(id);
+    for (const NodeId held : std::exchange(held_, {})) {
+      if (Storage* result = storage_.storage_of({held})) result->ready = std::ssize(builder_.program().steps) - 1;
+    }
+  }
 
   template <typename Op>
   void visit(NodeId id, const Node& node, const Op& op) {
-    if constexpr (std::is_same_v<Op, Strided> || std::is_same_v<Op, Concat>) {
-      return;
+    if constexpr (!requires { lower(lowering_, node, op); }) {
+      throw Error("the passes left a {} in the graph", Op::name);
     } else if constexpr (std::is_void_v<decltype(lower(lowering_, node, op))>) {
       lower(lowering_, node, op);
     } else {
@@ -58,6 +68,7 @@ class ModuleLowering {
 
   void visit(NodeId id, const Node& node, const Read& read) {
     storage_.alias(id, read.variable);
+    storage_.variable(read.variable).loops_back = true;
     if (!copied_reads_[id]) return;
     const View view = storage_.view_of(id);
     storage_.place_all(view);
@@ -72,7 +83,8 @@ class ModuleLowering {
     // The Assign node has no value of its own, so it can stand for the variable.
     storage_.alias(id, assign.variable);
     const View target{id, value.type, 0, value.shape, row_major_strides(value.shape)};
-    const auto layout = storage_.layout_of(value);
+    const bool to_io_tiles = node.directives.io_tiles && !module_.variables[assign.variable].initial;
+    const auto layout = to_io_tiles ? lowering_.contiguous(node, value.shape) : storage_.layout_of(value);
     if (!layout || !storage_.place_like(target, *layout, {})) storage_.place_all(target);
     Storage& variable = storage_.variable(assign.variable);
     copy_into(lowering_, value, variable);
@@ -84,6 +96,8 @@ class ModuleLowering {
     switch (begin.kind) {
       case Begin::Kind::program: builder_.control({Control::Kind::program}); return;
       case Begin::Kind::loop: builder_.control({Control::Kind::loop}); return;
+      case Begin::Kind::passes: builder_.control({Control::Kind::passes, {}, begin.count, begin.first}); return;
+      case Begin::Kind::function: builder_.control({Control::Kind::function, {}, {}, begin.first}); return;
       case Begin::Kind::branch: return test(node, {Control::Kind::branch});
       case Begin::Kind::repeat:
         return test(node, {Control::Kind::repeat, {}, node.inputs.empty() ? std::optional(begin.count) : std::nullopt});
@@ -91,6 +105,10 @@ class ModuleLowering {
   }
 
   void visit(NodeId /*id*/, const Node& node, const ExitUnless& /*exit*/) { test(node, {Control::Kind::exit_unless}); }
+
+  void visit(NodeId /*id*/, const Node& /*node*/, const Invoke& invoke) {
+    builder_.control({Control::Kind::invoke, {}, {}, static_cast<int32_t>(invoke.function)});
+  }
 
   void visit(NodeId /*id*/, const Node& /*node*/, const End& /*end*/) {
     --depth_;
@@ -100,42 +118,29 @@ class ModuleLowering {
   /// Adds a control step that looks at a word on each tile, set from the node's input if it has one.
   void test(const Node& node, Control control) {
     control.words = {builder_.buffer(TileId{0}, 4)};
-    ControlWord word{};
+
     if (!node.inputs.empty()) {
       broadcast_into(lowering_, lowering_.input(node, 0), control.words);
       const StepIndex step = builder_.flush();
-      word.multicast = {step, std::get<Exchange>(builder_.program().steps[step].action).multicasts.size() - 1};
+      control.set_by = {step, std::get<Exchange>(builder_.program().steps[step].action).multicasts.size() - 1};
     }
-    word.control = builder_.control(std::move(control));
-    control_words_.push_back(word);
-  }
-
-  /// Only now is it known which tiles the program uses.
-  void reach_every_tile() {
-    TileProgram& program = builder_.program();
-    for (const ControlWord& word : control_words_) {
-      std::vector<BufferId>& words = std::get<Control>(program.steps[word.control].action).words;
-      builder_.set_label("control flow");
-      for (uint32_t tile = 1; tile < program.tiles; ++tile) words.push_back(builder_.buffer(TileId{tile}, 4));
-      if (!word.multicast) continue;
-      std::get<Exchange>(program.steps[word.multicast->first].action).multicasts[word.multicast->second].receivers =
-          words;
-    }
+    builder_.control(std::move(control));
   }
 
   const Module& module_;
+  Machine machine_;
   ProgramBuilder builder_;
   StorageMap storage_;
   Lowering lowering_;
   std::vector<bool> copied_reads_;
-  std::vector<ControlWord> control_words_;
+  std::vector<NodeId> held_;
   int depth_ = 0;
 };
 
 }  // namespace
 
 TileProgram lower(const Module& module, const Machine& machine, const LowerOptions& options) {
-  return ModuleLowering(module, machine, options.frugal).run(options);
+  return ModuleLowering(module, machine, options).run();
 }
 
 }  // namespace ipusim::compiler

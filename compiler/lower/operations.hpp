@@ -16,6 +16,11 @@ Storage lower(const Lowering& lowering, const Node& node, const RemoteLoad& load
 void lower(const Lowering& lowering, const Node& node, const RemoteStore& store);
 Storage lower(const Lowering& lowering, const Node& node, const ReplicaConstant& constant);
 Storage lower(const Lowering& lowering, const Node& node, const Collective& collective);
+Storage lower(const Lowering& lowering, const Node& node, const Scatter& scatter);
+Storage lower(const Lowering& lowering, const Node& node, const RandomBits& random);
+void lower(const Lowering& lowering, const Node& node, const SeedTiles& seed);
+/// The result of a send is empty.
+Storage lower(const Lowering& lowering, const Node& node, const LinkTransfer& transfer);
 
 /// A reduction's instruction, and the type as which it reads and writes elements.
 struct Fold {

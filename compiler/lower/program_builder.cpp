@@ -29,7 +29,7 @@ BufferId ProgramBuilder::add_buffer(const Buffer& buffer) {
 }
 
 BufferId ProgramBuilder::persistent_buffer(TileId tile, int64_t bytes, LabelId label) {
-  persistent_bytes_[tile.value] += bytes;
+  if (!is_io_tile(tile)) persistent_bytes_[tile.value] += bytes;
   return add_buffer({tile, label, bytes, true});
 }
 
@@ -70,13 +70,20 @@ StepIndex ProgramBuilder::flush(bool overwrites) {
   const StepIndex used = std::exchange(used_ready_, before_all_steps);
   if (queued_.empty()) return used;
   std::vector<int64_t> received(program_.tiles);
+  // An exchange with I/O tiles stays on its own, so that neither set of tiles waits for the other before it must.
+  bool reaches_io_tiles = false;
   for (const Multicast& multicast : queued_) {
+    if (program_.tiles > machine_.chip.tiles) {
+      const auto is_io = [&](BufferId buffer) { return is_io_tile(program_.tile_of(buffer)); };
+      reaches_io_tiles |= std::ranges::any_of(multicast.receivers, is_io) ||
+                          std::ranges::any_of(multicast.messages, is_io, &Multicast::Message::source);
+    }
     for (const BufferId receiver : multicast.receivers)
       received[program_.tile_of(receiver).value] += program_.buffers[receiver].bytes;
   }
   joined_bytes_ += std::ranges::max(received);
-  const bool joins = open_exchange_ && queued_ready_ < *open_exchange_ && joined_bytes_ <= join_limit_ &&
-                     (!overwrites || *open_exchange_ == last_step());
+  const bool joins = open_exchange_ && !reaches_io_tiles && queued_ready_ < *open_exchange_ &&
+                     joined_bytes_ <= join_limit_ && (!overwrites || *open_exchange_ == last_step());
   if (!joins) {
     open_exchange_ = add_step(Exchange{});
     joined_bytes_ = 0;
@@ -84,6 +91,7 @@ StepIndex ProgramBuilder::flush(bool overwrites) {
   const StepIndex step = open_exchange_.value();
   std::ranges::move(queued_, std::back_inserter(std::get<Exchange>(program_.steps[step].action).multicasts));
   queued_.clear();
+  if (reaches_io_tiles) open_exchange_.reset();
   queued_ready_ = before_all_steps;
   return std::max(step, used);
 }
@@ -93,12 +101,21 @@ StepIndex ProgramBuilder::compute(std::vector<Vertex> vertices) {
   return add_step(ComputeSet{std::move(vertices)});
 }
 
+bool ProgramBuilder::release(std::vector<ExternalTransfer>& transfers) {
+  std::ranges::move(transfers, std::back_inserter(held_));
+  if (!holding_) transfers = std::exchange(held_, {});
+  return !holding_;
+}
+
 StepIndex ProgramBuilder::transfer(std::vector<ExternalTransfer> transfers) {
+  const bool alone = held_.empty();
+  if (!release(transfers)) return before_all_steps;
   const StepIndex ready = flush();
-  auto* previous = ready < last_step() ? std::get_if<Exchange>(&program_.steps.back().action) : nullptr;
+  auto* previous = alone && ready < last_step() ? std::get_if<Exchange>(&program_.steps.back().action) : nullptr;
   const isa::Descriptor& first = transfers.front().descriptor;
   const auto compatible = [&](const ExternalTransfer& other) {
-    return other.descriptor.kind == first.kind && other.descriptor.peer != first.peer;
+    return other.descriptor.kind == first.kind && other.descriptor.peer != first.peer &&
+           is_io_tile(program_.tile_of(other.buffer)) == is_io_tile(program_.tile_of(transfers.front().buffer));
   };
   if (previous == nullptr || previous->external.empty() || !std::ranges::all_of(previous->external, compatible)) {
     return add_step(Exchange{{}, std::move(transfers)});
@@ -108,6 +125,7 @@ StepIndex ProgramBuilder::transfer(std::vector<ExternalTransfer> transfers) {
 }
 
 StepIndex ProgramBuilder::link(std::vector<ExternalTransfer> transfers, std::array<ReplicaWord, 2> group) {
+  if (!release(transfers)) return before_all_steps;
   flush();
   return add_step(Exchange{{}, std::move(transfers), group});
 }

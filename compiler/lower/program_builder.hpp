@@ -20,6 +20,8 @@ class ProgramBuilder {
   [[nodiscard]] const Machine& machine() const { return machine_; }
   [[nodiscard]] TileProgram& program() { return program_; }
   [[nodiscard]] const TileProgram& program() const { return program_; }
+  /// The I/O tiles come after those of `machine`.
+  [[nodiscard]] bool is_io_tile(TileId tile) const { return tile.value >= machine_.chip.tiles; }
   /// What one operation may take of a tile's memory.
   [[nodiscard]] int64_t working_bytes() const { return working_bytes_; }
   /// A single buffer is larger than a tile, so there is no point in going on.
@@ -60,11 +62,15 @@ class ProgramBuilder {
 
   /// Flushes first. An exchange between the chips of a sync group.
   StepIndex link(std::vector<ExternalTransfer> transfers, std::array<ReplicaWord, 2> group);
+  /// While this is set, those two only collect their transfers, for the step of the first call after it.
+  void hold_transfers(bool hold) { holding_ = hold; }
   /// No exchange is joined across control flow.
   StepIndex control(Control control);
 
  private:
   BufferId add_buffer(const Buffer& buffer);
+  /// Puts the held transfers before these. False if they are all to be held.
+  bool release(std::vector<ExternalTransfer>& transfers);
   StepIndex add_step(decltype(Step::action) action);
   [[nodiscard]] StepIndex last_step() const { return std::ssize(program_.steps) - 1; }
 
@@ -81,6 +87,8 @@ class ProgramBuilder {
 
   std::map<std::vector<uint32_t>, ReplicaWord> replica_words_;
 
+  bool holding_ = false;
+  std::vector<ExternalTransfer> held_;
   std::vector<Multicast> queued_;
   StepIndex queued_ready_ = before_all_steps;
   StepIndex used_ready_ = before_all_steps;

@@ -5,10 +5,6 @@
 namespace ipusim::compiler {
 namespace {
 
-Layout rows_layout(const Lowering& lowering, const Shape& shape) {
-  return spread(shape, {0, 1}, lowering.machine().chip.tiles);
-}
-
 StepIndex transfer(const Lowering& lowering, const Node& node, isa::DescriptorKind kind, uint32_t buffer,
                    const Storage& data) {
   const Layout& layout = data.layout.value();
@@ -32,14 +28,14 @@ StepIndex transfer(const Lowering& lowering, const Node& node, isa::DescriptorKi
 }  // namespace
 
 Storage lower(const Lowering& lowering, const Node& node, const RemoteLoad& load) {
-  Storage result = lowering.storage.allocate(node.type.type, rows_layout(lowering, node.type.shape));
+  Storage result = lowering.storage.allocate(node.type.type, lowering.contiguous(node, node.type.shape));
   result.ready = transfer(lowering, node, isa::DescriptorKind::remote_read, load.buffer, result);
   return result;
 }
 
 void lower(const Lowering& lowering, const Node& node, const RemoteStore& store) {
   const View value = lowering.input(node, 1);
-  const Layout layout = rows_layout(lowering, value.shape);
+  const Layout layout = lowering.contiguous(node, value.shape);
   transfer(lowering, node, isa::DescriptorKind::remote_write, store.buffer,
            {{value.type, value.shape}, layout, fetch(lowering, value, layout)});
 }

@@ -1,26 +1,34 @@
 #include "compiler/lower/snapshots.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "compiler/graph/scopes.hpp"
 
 namespace ipusim::compiler {
 
 std::vector<bool> reads_needing_copies(const Module& module) {
   const auto count = static_cast<NodeId>(module.nodes.size());
-  struct Loop {
-    NodeId begin;
-    NodeId end;
-  };
-  std::vector<Loop> loops;
-  std::vector<NodeId> open;
+  const Scopes scopes(module);
   std::vector<std::vector<NodeId>> assignments(module.variables.size());
+  // By node: the innermost loop that it is in. By loop: the one around it.
+  constexpr NodeId none = 0;
+  std::vector<NodeId> loop_of(count);
+  std::map<NodeId, NodeId> outer;
+  NodeId loop = none;
   for (NodeId id = 0; id < count; ++id) {
     const Node& node = module.nodes[id];
     if (const auto* assign = node.as<Assign>()) assignments[assign->variable].push_back(id);
-    if (node.as<Begin>() != nullptr) open.push_back(id);
-    if (node.as<End>() == nullptr) continue;
-    const Begin::Kind kind = module.nodes[open.back()].as<Begin>()->kind;
-    if (kind == Begin::Kind::repeat || kind == Begin::Kind::loop) loops.push_back({open.back(), id});
-    open.pop_back();
+    if (const auto* invoke = node.as<Invoke>()) {
+      for (const Resource& resource : scopes.invoked(*invoke).changed) {
+        if (resource.kind == Resource::Kind::variable) assignments[resource.index].push_back(id);
+      }
+    }
+    loop_of[id] = loop;
+    const auto* begin = node.as<Begin>();
+    if (begin != nullptr && (begin->kind == Begin::Kind::repeat || begin->kind == Begin::Kind::loop))
+      outer[id] = std::exchange(loop, id);
+    if (loop != none && scopes.at(loop).end == id) loop = outer[loop];
   }
 
   std::vector<NodeId> last_use(count);
@@ -32,10 +40,10 @@ std::vector<bool> reads_needing_copies(const Module& module) {
       last_use[input] = std::max(last_use[input], node.is_view() ? last_use[id] : id);
     const auto* read = node.as<Read>();
     if (read == nullptr) continue;
+    // A loop that it enters needs it in every pass.
     NodeId needed_until = last_use[id];
-    for (const Loop& loop : loops) {
-      if (loop.begin > id && loop.begin < needed_until) needed_until = std::max(needed_until, loop.end);
-    }
+    for (NodeId around = loop_of[needed_until]; around > id; around = outer[around])
+      needed_until = scopes.at(around).end;
     const auto next = std::ranges::upper_bound(assignments[read->variable], id);
     copies[id] = next != assignments[read->variable].end() && *next < needed_until;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "compiler/graph/fingerprint.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
@@ -41,16 +42,19 @@ StorageMap::StorageMap(const Module& module, ProgramBuilder& builder)
     Storage& storage = *variables_.emplace_back(std::make_shared<Storage>(Storage{variable.type}));
     if (!variable.initial) continue;
     storage.tensor = builder.program().tensors.size();
-    builder.program().tensors.push_back({{variable.name, *variable.initial, true}});
+    builder.program().tensors.push_back(
+        {{.name = variable.name, .initial = *variable.initial, .variable = true, .source = variable.source}});
   }
 }
 
 void StorageMap::declare_constant(NodeId id) {
   const Node& node = module_.nodes[id];
-  if (node.type.elements() <= 1) return;
+  if (is_literal(node) || node.type.elements() == 0) return;
   bind(id, {.type = node.type, .tensor = builder_.program().tensors.size()});
-  builder_.program().tensors.push_back(
-      {{.name = node.label, .initial = device_value(node), .folded = node.as<Constant>()->folded}});
+  builder_.program().tensors.push_back({{.name = node.label,
+                                         .initial = device_value(node),
+                                         .folded = node.as<Constant>()->folded,
+                                         .source = node.as<Constant>()->source}});
 }
 
 View StorageMap::view_of(NodeId id) const {
@@ -67,7 +71,7 @@ std::optional<HostTensor> StorageMap::literal_of(const View& view) const {
 
 std::optional<Layout> StorageMap::layout_of(const View& view) const {
   const Storage* storage = storage_of(view);
-  if (storage == nullptr || !storage->layout) return std::nullopt;
+  if (storage == nullptr || !storage->layout || builder_.is_io_tile(storage->layout->tiles[0])) return std::nullopt;
   const auto order = base_order(view, storage->type.elements());
   if (!order) return std::nullopt;
   const Shape shape = storage->layout->shape();
@@ -141,7 +145,9 @@ View StorageMap::adopt(Storage storage) {
 
 void StorageMap::place(Storage& storage, Layout layout, std::span<const std::vector<TileId>> users) {
   if (!storage.tensor) {
+    const bool loops_back = storage.loops_back;
     storage = allocate(storage.type.type, std::move(layout));
+    for (const Place& cell : storage.places) builder_.program().buffers[cell.buffer].loops_back = loops_back;
     return;
   }
   TensorBuffers& loaded = builder_.program().tensors[*storage.tensor];

@@ -17,6 +17,10 @@ struct Storage {
   StepIndex ready = before_all_steps;
   /// Its index in `TileProgram::tensors`, if the host loads it.
   std::optional<size_t> tensor;
+  /// A temporary that is read before it is assigned.
+  bool loops_back = false;
+  /// A table that a tied gather uses.
+  bool tied = false;
 };
 
 /// Strided access to the flat elements of a node, or of something that lowering made on the way.
@@ -58,7 +62,8 @@ class StorageMap {
   /// The bits of the constant that all of a view's elements are, if it is one.
   [[nodiscard]] std::optional<HostTensor> literal_of(const View& view) const;
 
-  /// The layout in terms of a view's own axes, if the view only renames the axes of something that has one.
+  /// The layout in terms of a view's own axes, if the view only renames the axes of something that has one on the
+  /// compute tiles.
   [[nodiscard]] std::optional<Layout> layout_of(const View& view) const;
   [[nodiscard]] std::vector<Grain> grains_of(const View& view) const;
   /// Of the view's base, if that is not itself a view.

@@ -60,8 +60,10 @@ VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int6
   vertex_.append(abi::VectorChain{static_cast<uint32_t>(split.share), 0});
 }
 
-void VectorChain::add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources) {
+void VectorChain::add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources,
+                      bool quiet) {
   block_.op = op;
+  block_.quiet = quiet ? 1 : 0;
   append_operation(vertex_, block_, result, sources);
   ++vertex_.state[offsetof(abi::VectorChain, count) / 4];
 }

@@ -6,6 +6,10 @@
 namespace ipusim::compiler {
 
 isa::ElementType element_type(DataType type);
+/// An integer type of so many bytes, which moves any element unchanged.
+inline isa::ElementType bits_type(int64_t size) {
+  return size == 4 ? isa::ElementType::i32 : size == 2 ? isa::ElementType::u16 : isa::ElementType::u8;
+}
 
 /// How workers share a block of rows and columns.
 struct WorkerSplit {
@@ -41,7 +45,9 @@ class VectorChain {
   VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns,
               isa::VectorForm form = isa::VectorForm::map);
 
-  void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources);
+  void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources, bool quiet = false);
+  /// Applies to the float16 results of the operations added from now on.
+  void round_stochastically() { block_.stochastic = 1; }
   Vertex finish() { return std::move(vertex_); }
 
  private:

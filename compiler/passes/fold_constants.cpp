@@ -12,11 +12,14 @@ void fold_constants(Module& module) {
   std::vector<int64_t> stored(module.nodes.size());
   std::vector<int64_t> widest(module.nodes.size());
   std::vector<bool> used_on_device(module.nodes.size());
+  std::vector<bool> weights(module.nodes.size());
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     Node& node = module.nodes[id];
     widest[id] = node.type.elements();
     stored[id] = node.as<Constant>() != nullptr ? widest[id] : 0;
+    weights[id] = node.as<Constant>() != nullptr && node.as<Constant>()->weight;
     for (const NodeId input : node.inputs) {
+      weights[id] = weights[id] || weights[input];
       stored[id] = std::max(stored[id], stored[input]);
       widest[id] = std::max(widest[id], widest[input]);
       node.known &= module.nodes[input].known;
@@ -35,7 +38,8 @@ void fold_constants(Module& module) {
       for (const NodeId input : node.inputs) used_on_device[input] = true;
     } else if (used_on_device[id]) {
       try {
-        node.op = Constant{evaluator.value(id), folded[id]};
+        // What follows from a weight is no literal either.
+        node.op = Constant{evaluator.value(id), folded[id], weights[id]};
       } catch (const InputError& error) {
         throw InputError("'{}': {}", node.label, error.what());
       }

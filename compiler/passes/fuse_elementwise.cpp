@@ -49,7 +49,8 @@ void fuse_elementwise(Module& module) {
     NodeId group = several;
     if (node.as<Elementwise>() != nullptr) {
       group = users_group[id];
-      if (group >= several || module.nodes[group].scope != node.scope || groups[group].size() >= max_members)
+      if (group >= several || node.directives.sealed || module.nodes[group].scope != node.scope ||
+          groups[group].size() >= max_members)
         group = id;
       groups[group].push_back(id);
     }

@@ -1,16 +1,58 @@
 #pragma once
 
+// The passes, in the order in which compile.cpp runs them.
+
 #include "compiler/graph/graph.hpp"
+#include "spec/machine/machine.hpp"
 
 namespace ipusim::compiler {
+
+/// Makes one module of a graph and its functions, without what only gradients need. With `outline`, a function that is
+/// called from several places becomes one scope for each chip. Otherwise, and in a pipeline, each call is written out.
+Module link_calls(const Graph& graph, bool outline);
+
+/// Drops the nodes that no effect depends on, and numbers the rest afresh.
+void remove_dead_nodes(Module& module);
+
+/// Does equal operations once, and leaves out those that change no value.
+void simplify(Module& module);
 
 /// Replaces computations on constants by their values, unless that would take more memory than their inputs do.
 void fold_constants(Module& module);
 
+/// Starts each program by seeding the generators, for stochastic rounding.
+void seed_tiles(Module& module);
+
+/// Does contractions, gathers and scatters in parts, one after another, so that each needs at most `tile_bytes` of a
+/// tile, and so that no contraction has more than `weight_bytes` of constant weights.
+void split_large_operations(Module& module, const Machine& machine, int64_t tile_bytes, int64_t weight_bytes);
+
+/// Makes each slice of a weight that has more than `bytes` a weight of its own.
+void cut_weights(Module& module, int64_t bytes);
+
+/// Moves weights to remote buffers, and loads each just before it is used.
+void stream_weights(Module& module);
+
+/// Gives each of `chips` chips a stretch of the operations, with equal weights where memory is short and otherwise with
+/// equal weights and work together.
+void shard_over_chips(Module& module, const Machine& machine, uint32_t chips);
+
+/// Adds a ChipCopy wherever a value is used on another chip. Conditions reach all the chips that follow them.
+void insert_copies(Module& module);
+
+/// Rewrites each pipelined loop so that its stages, which ChipCopies divide, work on different passes at once.
+void pipeline_loops(Module& module);
+
+/// Has the I/O tiles load the next pass's items, and store those of the pass before, while a loop's body computes.
+void overlap_transfers(Module& module);
+
 /// Joins element-wise operations whose intermediate values nothing else uses into one formula.
 void fuse_elementwise(Module& module);
 
-/// Drops the nodes that no effect depends on, and numbers the rest afresh.
-void remove_dead_nodes(Module& module);
+/// Brings together the independent transfers of each `merge_exchange` block, and has them share a sync.
+void merge_exchanges(Module& module);
+
+/// A module for each chip of a replica, in which ChipCopies are LinkTransfers.
+std::vector<Module> partition(Module module);
 
 }  // namespace ipusim::compiler

@@ -12,26 +12,6 @@ namespace {
 
 constexpr int64_t alignment = 8;
 
-template <typename Visit>
-void for_each_buffer(const Step& step, Visit visit) {
-  if (const auto* set = std::get_if<ComputeSet>(&step.action)) {
-    for (const Vertex& vertex : set->vertices) {
-      for (const Vertex::Reference& reference : vertex.references) visit(reference.buffer);
-    }
-  } else if (const auto* exchange = std::get_if<Exchange>(&step.action)) {
-    for (const Multicast& multicast : exchange->multicasts) {
-      std::ranges::for_each(multicast.receivers, visit);
-      for (const Multicast::Message& message : multicast.messages) visit(message.source);
-    }
-    for (const ExternalTransfer& transfer : exchange->external) {
-      visit(transfer.buffer);
-      if (transfer.rows) visit(transfer.rows->buffer);
-    }
-  } else {
-    std::ranges::for_each(std::get<Control>(step.action).words, visit);
-  }
-}
-
 /// First fit in a range without an upper end.
 class FreeList {
  public:
@@ -57,86 +37,79 @@ class FreeList {
   std::map<int64_t, int64_t> gaps_ = {{0, std::numeric_limits<int64_t>::max()}};
 };
 
+struct Item {
+  Life life;
+  int64_t bytes;
+  int64_t* depth;
+};
+
+/// Sets the depths. Returns the greatest, and the step at which that is reached.
+std::pair<int64_t, uint32_t> pack(std::vector<Item>& items) {
+  std::stable_sort(items.begin(), items.end(), [](const Item& a, const Item& b) {
+    return std::pair(a.life.first, b.life.last) < std::pair(b.life.first, a.life.last);
+  });
+  using Ending = std::pair<uint32_t, const Item*>;
+  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> live;
+  FreeList free;
+  std::pair<int64_t, uint32_t> fullest;
+  for (const Item& item : items) {
+    for (; !live.empty() && live.top().first < item.life.first; live.pop()) {
+      const Item& dead = *live.top().second;
+      free.give_back(*dead.depth - dead.bytes, dead.bytes);
+    }
+    *item.depth = free.take(item.bytes) + item.bytes;
+    live.emplace(item.life.last, &item);
+    if (*item.depth > fullest.first) fullest = {*item.depth, item.life.first};
+  }
+  return fullest;
+}
+
 std::string kibibytes(int64_t bytes) { return fmt::format("{} KiB", ceil_div(bytes, 1024)); }
 
 }  // namespace
 
 Allocation::Allocation(const TileProgram& program)
     : program_(program),
-      lives_(program.buffers.size()),
+      lives_(find_lives(program)),
       buffers_of_tile_(program.tiles),
       depths_(program.buffers.size()),
       extents_(program.tiles),
       fullest_steps_(program.tiles) {
-  find_lives();
-  for (BufferId buffer = 0; buffer < lives_.size(); ++buffer) {
-    if (lives_[buffer].first <= lives_[buffer].last) buffers_of_tile_[program.tile_of(buffer).value].push_back(buffer);
+  for (BufferId buffer = 0; buffer < program.buffers.size(); ++buffer) {
+    if (lives_.buffers[buffer].used()) buffers_of_tile_[program.tile_of(buffer).value].push_back(buffer);
   }
   tbb::parallel_for(uint32_t{0}, program.tiles, [this](uint32_t tile) { place(tile); });
 }
 
-void Allocation::find_lives() {
-  const auto steps = static_cast<uint32_t>(program_.steps.size());
-  std::vector<uint32_t> end_of(steps);
-  std::vector<uint32_t> open;
-  const auto kind_of = [&](uint32_t step) {
-    const auto* control = std::get_if<Control>(&program_.steps[step].action);
-    return control != nullptr ? control->kind : Control::Kind::exit_unless;
-  };
-  for (uint32_t step = 0; step < steps; ++step) {
-    if (kind_of(step) == Control::Kind::end) {
-      end_of[open.back()] = step;
-      open.pop_back();
-    } else if (kind_of(step) != Control::Kind::exit_unless) {
-      open.push_back(step);
-    }
-  }
-
-  // A buffer that enters a loop is needed again by its next pass, so it lives to the loop's end.
-  std::vector<uint32_t> loops;
-  for (uint32_t step = 0; step < steps; ++step) {
-    if (kind_of(step) == Control::Kind::repeat || kind_of(step) == Control::Kind::loop) loops.push_back(step);
-    for_each_buffer(program_.steps[step], [&](BufferId buffer) {
-      Life& life = lives_[buffer];
-      life.first = std::min(life.first, step);
-      const auto entered = std::ranges::lower_bound(loops, life.first);
-      life.last = std::max(life.last, entered == loops.end() ? step : end_of[*entered]);
-    });
-    if (!loops.empty() && end_of[loops.back()] == step) loops.pop_back();
-  }
-  for (BufferId buffer = 0; buffer < lives_.size(); ++buffer) {
-    if (program_.buffers[buffer].persistent) lives_[buffer] = {0, steps};
-  }
-}
-
 void Allocation::place(uint32_t tile) {
-  const auto bytes_of = [&](BufferId buffer) { return round_up(program_.buffers[buffer].bytes, alignment); };
-  std::vector<BufferId>& buffers = buffers_of_tile_[tile];
-  std::ranges::sort(buffers, {},
-                    [&](BufferId buffer) { return std::tuple(lives_[buffer].first, ~lives_[buffer].last, buffer); });
-  using Ending = std::pair<uint32_t, BufferId>;
-  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> live;
-  FreeList free;
-  for (const BufferId buffer : buffers) {
-    for (; !live.empty() && live.top().first < lives_[buffer].first; live.pop()) {
-      const BufferId dead = live.top().second;
-      free.give_back(depths_[dead] - bytes_of(dead), bytes_of(dead));
-    }
-    depths_[buffer] = free.take(bytes_of(buffer)) + bytes_of(buffer);
-    live.emplace(lives_[buffer].last, buffer);
-    if (depths_[buffer] <= extents_[tile]) continue;
-    extents_[tile] = depths_[buffer];
-    fullest_steps_[tile] = lives_[buffer].first;
+  std::vector<Item> items;
+  std::map<uint32_t, std::vector<Item>> frames;
+  for (const BufferId buffer : buffers_of_tile_[tile]) {
+    const Life& life = lives_.buffers[buffer];
+    (life.function == Life::outside ? items : frames[life.function])
+        .push_back({life, round_up(program_.buffers[buffer].bytes, alignment), &depths_[buffer]});
+  }
+  // A function's own buffers are one block, which is there from its first call to its last.
+  std::map<uint32_t, int64_t> frame_starts;
+  for (auto& [function, members] : frames)
+    items.push_back({lives_.frames.at(function), pack(members).first, &frame_starts[function]});
+  std::tie(extents_[tile], fullest_steps_[tile]) = pack(items);
+  for (const auto& [function, members] : frames) {
+    const int64_t start =
+        frame_starts[function] - *std::ranges::max(members, {}, [](const Item& item) { return *item.depth; }).depth;
+    for (const Item& member : members) *member.depth += start;
   }
 }
 
-OutOfMemory Allocation::failure(TileId tile, int64_t other_bytes, int64_t capacity) const {
+OutOfMemory Allocation::failure(TileId tile, int64_t other_bytes, int64_t capacity, uint32_t chip) const {
   constexpr size_t shown = 5;
   const uint32_t step = fullest_steps_[tile.value];
   std::map<std::string, int64_t> by_name = {{"code, descriptors and stacks", other_bytes}};
   for (const BufferId id : buffers_of_tile_[tile.value]) {
     const Buffer& buffer = program_.buffers[id];
-    if (lives_[id].first > step || lives_[id].last < step) continue;
+    const Life& own = lives_.buffers[id];
+    const Life& life = own.function == Life::outside ? own : lives_.frames.at(own.function);
+    if (life.first > step || life.last < step) continue;
     by_name[fmt::format("{} '{}'", buffer.persistent ? "tensor" : "data for", program_.labels[buffer.label])] +=
         buffer.bytes;
   }
@@ -148,7 +121,7 @@ OutOfMemory Allocation::failure(TileId tile, int64_t other_bytes, int64_t capaci
   }
   const int64_t needed = extent(tile) + other_bytes;
   return OutOfMemory(
-      "tile 0:{} needs {} ({} bytes) of its {} {}. Largest: {}", tile.value, kibibytes(needed), needed,
+      "tile {}:{} needs {} ({} bytes) of its {} {}. Largest: {}", chip, tile.value, kibibytes(needed), needed,
       kibibytes(capacity),
       step == 0 ? "before any step" : fmt::format("at step '{}'", program_.labels[program_.steps[step].label]),
       fmt::join(phrases, ", "));

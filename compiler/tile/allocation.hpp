@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/tile/lives.hpp"
 #include "compiler/tile/tile_program.hpp"
 #include "spec/error.hpp"
 
@@ -22,19 +23,13 @@ class Allocation {
   [[nodiscard]] int64_t extent(TileId tile) const { return extents_[tile.value]; }
 
   /// The error for a tile that needs `other_bytes` for code besides its buffers, and has only `capacity`.
-  [[nodiscard]] OutOfMemory failure(TileId tile, int64_t other_bytes, int64_t capacity) const;
+  [[nodiscard]] OutOfMemory failure(TileId tile, int64_t other_bytes, int64_t capacity, uint32_t chip = 0) const;
 
  private:
-  struct Life {
-    uint32_t first = ~0U;
-    uint32_t last = 0;
-  };
-
-  void find_lives();
   void place(uint32_t tile);
 
   const TileProgram& program_;
-  std::vector<Life> lives_;
+  Lives lives_;
   std::vector<std::vector<BufferId>> buffers_of_tile_;
   std::vector<int64_t> depths_;
   std::vector<int64_t> extents_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,8 +12,8 @@ namespace ipusim::compiler {
 /// One tile's image: the header, the programs' addresses, and their commands (see spec/program_abi.hpp).
 class CommandWriter {
  public:
-  explicit CommandWriter(size_t programs) : words_{abi::image_magic, static_cast<uint32_t>(programs)} {
-    words_.resize(words_.size() + programs);
+  explicit CommandWriter(const abi::ImageHeader& header) : words_(sizeof(header) / 4 + header.programs) {
+    std::memcpy(words_.data(), &header, sizeof(header));
   }
 
   void begin_program(size_t program, uint32_t image_address) {

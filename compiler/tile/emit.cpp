@@ -8,6 +8,7 @@
 
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/command_writer.hpp"
+#include "compiler/tile/control_writer.hpp"
 #include "compiler/tile/message_order.hpp"
 #include "compiler/tile/rest_points.hpp"
 #include "spec/embedded_file.hpp"
@@ -22,11 +23,6 @@ namespace {
 
 using abi::Command;
 
-const ElfFile& firmware() {
-  static const ElfFile file = ElfFile::parse(std::string(firmware_images().front().content), "the firmware");
-  return file;
-}
-
 /// A tile's descriptors for one exchange.
 struct List {
   std::vector<uint32_t> words;
@@ -34,24 +30,22 @@ struct List {
 };
 using Lists = std::vector<List>;
 
+/// Adds one chip to an executable.
 class Emitter {
  public:
-  Emitter(const TileProgram& program, const Machine& machine)
+  Emitter(const TileProgram& program, const TileCode& code, uint32_t chip, uint32_t first_table, Executable& result)
       : program_(program),
-        machine_(machine),
+        machine_(result.machine),
+        code_(code),
+        chip_(chip),
+        first_table_(first_table),
         allocation_(program),
-        stack_bytes_((machine.tile.workers + 1) * abi::stack_bytes),
-        writers_(program.tiles, CommandWriter(std::ranges::count_if(program.steps, begins_program))) {
-    result_.machine = machine;
-    result_.code = firmware().segments.at(0).content;
-    result_.code_address = firmware().segments.at(0).address;
-    result_.entry = firmware().entry;
-    result_.symbols = firmware().symbols;
-    result_.image_address = firmware().address_of("image");
-    result_.labels = program.labels;
-  }
+        stack_bytes_((machine_.tile.workers + 1) * code.stack_bytes),
+        writers_(start_images(program, code)),
+        control_(writers_, result.image_address, [this](BufferId buffer) { return address(buffer); }),
+        result_(result) {}
 
-  Executable run() {
+  void run() {
     check_fit();
     // Lists are made in parallel, a batch of steps at a time so that they are not all held twice.
     constexpr size_t batch = 32;
@@ -66,24 +60,50 @@ class Emitter {
     }
     check_fit();
     for (CommandWriter& writer : writers_) result_.tile_images.push_back(Blob::owning(writer.take()));
-    for (const TensorBuffers& source : program_.tensors) {
-      auto& pieces = result_.tensors.emplace_back(source.tensor).placement.pieces;
-      for (size_t i = 0; i < pieces.size(); ++i) pieces[i].address = TileAddress{address(source.buffers[i])};
-    }
-    std::ranges::sort(result_.patches, {}, [](const ImagePatch& patch) { return std::pair(patch.tile, patch.word); });
+    for (const TensorBuffers& source : program_.tensors) add_tensor(source);
     for (const auto& values : program_.replica_words)
       result_.patch_values.insert(result_.patch_values.end(), values.begin(), values.end());
-    return std::move(result_);
+    for (uint32_t tile = 0; tile < program_.tiles; ++tile)
+      result_.tiles_used += allocation_.extent(TileId{tile}) > 0 ? 1 : 0;
+    result_.programs.resize(control_.programs().size());
+    for (size_t index = 0; index < result_.programs.size(); ++index) {
+      const ProgramInfo& part = control_.programs()[index];
+      result_.programs[index].name = part.name;
+      result_.programs[index].streams.insert(result_.programs[index].streams.end(), part.streams.begin(),
+                                             part.streams.end());
+    }
   }
 
  private:
-  /// A scope that is being written. Positions are by tile.
-  struct OpenScope {
-    Control::Kind kind;
-    std::vector<uint32_t> starts;
-    /// Commands that jump past the scope's end.
-    std::vector<std::vector<uint32_t>> exits;
-  };
+  static std::vector<CommandWriter> start_images(const TileProgram& program, const TileCode& code) {
+    const auto programs = static_cast<uint32_t>(std::ranges::count_if(program.steps, begins_program));
+    std::vector<CommandWriter> writers;
+    for (uint32_t tile = 0; tile < program.tiles; ++tile) {
+      writers.emplace_back(
+          abi::ImageHeader{abi::image_magic, programs, code.stack_bytes, tile >= program.first_io_tile ? 1U : 0U});
+    }
+    return writers;
+  }
+
+  /// Its place among the executable's images.
+  [[nodiscard]] TileId in_replica(TileId tile) const { return TileId{chip_ * program_.tiles + tile.value}; }
+
+  /// Joins it to what an earlier chip has of the same tensor, where the pieces are alike.
+  void add_tensor(const TensorBuffers& source) {
+    StoredTensor tensor = source.tensor;
+    auto& pieces = tensor.placement.pieces;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      pieces[i].tile = in_replica(pieces[i].tile);
+      pieces[i].address = TileAddress{address(source.buffers[i])};
+    }
+    const auto same = [&](const StoredTensor& other) {
+      return other.source == tensor.source && other.placement.strides == tensor.placement.strides;
+    };
+    const auto earlier =
+        chip_ == 0 || tensor.source < 0 ? result_.tensors.end() : std::ranges::find_if(result_.tensors, same);
+    if (earlier == result_.tensors.end()) return result_.tensors.push_back(std::move(tensor));
+    earlier->placement.pieces.insert(earlier->placement.pieces.end(), pieces.begin(), pieces.end());
+  }
 
   static bool begins_program(const Step& step) {
     const auto* control = std::get_if<Control>(&step.action);
@@ -100,14 +120,13 @@ class Emitter {
     };
     const auto needed = [&](uint32_t tile) { return other_bytes(tile) + allocation_.extent(TileId{tile}); };
     uint32_t fullest = 0;
-    result_.tiles_used = 0;
+
     for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
       if (needed(tile) > needed(fullest)) fullest = tile;
-      result_.tiles_used += allocation_.extent(TileId{tile}) > 0 ? 1 : 0;
     }
     if (needed(fullest) > machine_.tile.memory)
-      throw allocation_.failure(TileId{fullest}, other_bytes(fullest), machine_.tile.memory);
-    result_.max_tile_bytes = static_cast<uint32_t>(needed(fullest));
+      throw allocation_.failure(TileId{fullest}, other_bytes(fullest), machine_.tile.memory, chip_);
+    result_.max_tile_bytes = std::max(result_.max_tile_bytes, static_cast<uint32_t>(needed(fullest)));
   }
 
   [[nodiscard]] Lists lists_for(const Exchange& exchange, bool rest_point) const {
@@ -124,19 +143,23 @@ class Emitter {
       const Multicast::Message& message = multicast.messages[next.message];
       const uint32_t sender = program_.tile_of(message.source).value;
       if (sends[sender] == isa::max_sends)
-        throw OutOfMemory("tile 0:{} has over {} sends in one exchange", sender, isa::max_sends);
+        throw OutOfMemory("tile {}:{} has over {} sends in one exchange", chip_, sender, isa::max_sends);
       add(message.source, {isa::DescriptorKind::send, 0, 0, message.from});
       for (const BufferId receiver : multicast.receivers)
         add(receiver, {isa::DescriptorKind::receive, sender, sends[sender], message.to});
       ++sends[sender];
     }
+    // A pass counts once, however many streams share its first exchange.
+    std::optional<uint32_t> resting_stream;
     for (const ExternalTransfer& transfer : exchange.external) {
       List& list = lists[program_.tile_of(transfer.buffer).value];
       const auto first = static_cast<uint32_t>(list.words.size());
       if (transfer.address_word) list.patches.push_back({first, *transfer.address_word});
       if (transfer.peer_word) list.patches.push_back({first + isa::peer_word, *transfer.peer_word});
       isa::Descriptor descriptor = transfer.descriptor;
-      descriptor.rest_point = rest_point;
+      descriptor.rest_point =
+          rest_point && isa::is_stream(descriptor.kind) && resting_stream.value_or(descriptor.peer) == descriptor.peer;
+      if (descriptor.rest_point) resting_stream = descriptor.peer;
       if (transfer.rows) descriptor.index = address(transfer.rows->buffer) + transfer.rows->offset;
       add(transfer.buffer, descriptor);
     }
@@ -145,17 +168,18 @@ class Emitter {
 
   void write(const Step& step, const Lists& lists) {
     if (const auto* set = std::get_if<ComputeSet>(&step.action)) {
-      for (const Vertex& vertex : set->vertices) write(vertex);
+      for (const Vertex& vertex : set->vertices) write(vertex, step.label);
     } else if (const auto* exchange = std::get_if<Exchange>(&step.action)) {
       write(*exchange, lists);
     } else {
-      write(std::get<Control>(step.action), program_.labels[step.label]);
+      control_.write(std::get<Control>(step.action), program_.labels[step.label]);
     }
   }
 
-  void write(const Vertex& vertex) {
+  void write(const Vertex& vertex, LabelId label) {
     CommandWriter& writer = writers_[vertex.tile.value];
-    const uint32_t start = writer.open(Command::run, {firmware().address_of(vertex.function).value, vertex.workers});
+    if (program_.float_traps != 0) writer.open(Command::float_traps, {program_.float_traps | label << 8});
+    const uint32_t start = writer.open(Command::run, {code_.file.address_of(vertex.function).value, vertex.workers});
     const uint32_t state = writer.position();
     writer.append(vertex.state);
     writer.close(start);
@@ -166,12 +190,13 @@ class Emitter {
 
   /// Their words count from `position` of the tile's image.
   void note_patches(TileId tile, uint32_t position, std::span<const Vertex::Patch> patches) {
-    for (const Vertex::Patch& patch : patches) result_.patches.push_back({tile, position + patch.word, patch.added});
+    for (const Vertex::Patch& patch : patches)
+      result_.patches.push_back({in_replica(tile), position + patch.word, first_table_ + patch.added});
   }
 
   void write(const Exchange& exchange, const Lists& lists) {
     for (const ExternalTransfer& transfer : exchange.external) {
-      if (isa::is_stream(transfer.descriptor.kind)) streams_.insert(transfer.descriptor.peer);
+      if (isa::is_stream(transfer.descriptor.kind)) control_.note_stream(transfer.descriptor.peer);
     }
     for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
       CommandWriter& writer = writers_[tile];
@@ -190,56 +215,46 @@ class Emitter {
     }
   }
 
-  void write(const Control& control, const std::string& label) {
-    using enum Control::Kind;
-    if (control.kind == end) return close_scope();
-    if (control.kind != exit_unless)
-      scopes_.push_back({control.kind, {}, std::vector<std::vector<uint32_t>>(program_.tiles)});
-    for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
-      CommandWriter& writer = writers_[tile];
-      if (control.kind == program) writer.begin_program(result_.programs.size(), result_.image_address.value);
-      if (control.count)
-        writer.open(Command::set, {address(control.words[tile]), static_cast<uint32_t>(*control.count)});
-      scopes_.back().starts.push_back(writer.position());
-      if (control.words.empty()) continue;
-      const Command test = control.kind == repeat ? Command::count_down : Command::jump_unless;
-      scopes_.back().exits[tile].push_back(writer.open(test, {address(control.words[tile]), 0}));
-    }
-    if (control.kind == program) result_.programs.push_back({label});
-  }
-
-  void close_scope() {
-    const OpenScope& scope = scopes_.back();
-    for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
-      CommandWriter& writer = writers_[tile];
-      if (scope.kind == Control::Kind::program) {
-        writer.open(Command::end);
-      } else if (scope.kind != Control::Kind::branch) {
-        writer.open(Command::jump, {scope.starts[tile] - writer.position()});
-      }
-      const uint32_t after = writer.position();
-      for (const uint32_t exit : scope.exits[tile]) writer[exit + 2] = after - exit;
-    }
-    if (scope.kind == Control::Kind::program) {
-      result_.programs.back().streams.assign(streams_.begin(), streams_.end());
-      streams_.clear();
-    }
-    scopes_.pop_back();
-  }
-
   const TileProgram& program_;
   const Machine& machine_;
+  const TileCode& code_;
+  uint32_t chip_;
+  /// The number, in the executable, of this chip's first replica word.
+  uint32_t first_table_;
   Allocation allocation_;
   int64_t stack_bytes_;
   std::vector<CommandWriter> writers_;
-  std::vector<OpenScope> scopes_;
-  /// Those of the program being written.
-  std::set<uint32_t> streams_;
-  Executable result_;
+  ControlWriter control_;
+  Executable& result_;
 };
 
 }  // namespace
 
-Executable emit(const TileProgram& program, const Machine& machine) { return Emitter(program, machine).run(); }
+const TileCode& TileCode::library() {
+  static const TileCode code{ElfFile::parse(std::string(firmware_images().front().content), "the firmware")};
+  return code;
+}
+
+Executable emit(std::vector<TileProgram> chips, const Machine& machine, const TileCode& code) {
+  Executable result{.machine = machine,
+                    .code = code.file.segments.at(0).content,
+                    .code_address = code.file.segments.at(0).address,
+                    .entry = code.file.entry,
+                    .symbols = code.file.symbols,
+                    .image_address = code.file.address_of("image"),
+                    .labels = chips.back().labels,
+                    .chips = static_cast<uint32_t>(chips.size()),
+                    .prints = code.prints};
+  const uint32_t tiles = std::ranges::max_element(chips, {}, &TileProgram::tiles)->tiles;
+  uint32_t tables = 0;
+  for (uint32_t chip = 0; chip < chips.size(); ++chip) {
+    TileProgram program = std::move(chips[chip]);
+    reach_tiles(program, tiles);
+    Emitter(program, code, chip, tables, result).run();
+    tables += static_cast<uint32_t>(program.replica_words.size());
+  }
+  std::ranges::sort(result.patches, {}, [](const ImagePatch& patch) { return std::pair(patch.tile, patch.word); });
+  return result;
+}
 
 }  // namespace ipusim::compiler

@@ -27,7 +27,8 @@ std::string summary(const Exchange& exchange) {
 }
 
 std::string summary(const Control& control) {
-  static constexpr std::array names = {"program", "repeat", "loop", "branch", "exit unless", "end"};
+  static constexpr std::array names = {"program", "repeat", "loop",     "branch", "exit unless",
+                                       "end",     "passes", "function", "invoke"};
   return names.at(static_cast<size_t>(control.kind));
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/tile/rest_points.hpp"
 
+#include <algorithm>
+
 namespace ipusim::compiler {
 namespace {
 
@@ -14,19 +16,19 @@ struct Scope {
 }  // namespace
 
 std::vector<bool> rest_points(const TileProgram& program) {
-  using Kind = Control::Kind;
   std::vector<Scope> scopes(1);
   std::vector<bool> open_is_loop;
   for (size_t step = 0; step < program.steps.size(); ++step) {
     if (const auto* exchange = std::get_if<Exchange>(&program.steps[step].action)) {
-      if (exchange->external.empty() || !isa::is_stream(exchange->external.front().descriptor.kind)) continue;
+      const auto is_stream = [](const ExternalTransfer& transfer) { return isa::is_stream(transfer.descriptor.kind); };
+      if (std::ranges::none_of(exchange->external, is_stream)) continue;
       for (Scope& scope : scopes) scope.first_transfer = scope.first_transfer.value_or(step);
       scopes.back().has_own_transfers = true;
     }
     const auto* control = std::get_if<Control>(&program.steps[step].action);
-    if (control == nullptr || control->kind == Kind::exit_unless) continue;
-    if (control->kind != Kind::end) {
-      open_is_loop.push_back(control->kind == Kind::repeat || control->kind == Kind::loop);
+    if (control == nullptr || (!control->opens() && control->kind != Control::Kind::end)) continue;
+    if (control->opens()) {
+      open_is_loop.push_back(control->loops());
       if (open_is_loop.back()) scopes.emplace_back();
       continue;
     }

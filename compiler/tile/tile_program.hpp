@@ -26,6 +26,8 @@ struct Buffer {
   LabelId label;
   int64_t bytes;
   bool persistent = false;
+  /// A pass of the loops around its first use reads what the pass before left in it.
+  bool loops_back = false;
 };
 
 struct Place {
@@ -110,12 +112,19 @@ struct Exchange {
 
 /// Control flow, which every tile of the program follows. Steps between an opening kind and its `end` are its body.
 struct Control {
-  enum class Kind { program, repeat, loop, branch, exit_unless, end };
+  enum class Kind { program, repeat, loop, branch, exit_unless, end, passes, function, invoke };
   Kind kind;
   /// For each tile: a repeat's counter, or the byte that a branch or exit tests.
   std::vector<BufferId> words;
   /// What a repeat sets its counters to, unless an exchange has set them.
   std::optional<int32_t> count;
+  /// The first of the `count` passes, of the repeat around it, in which the body runs; or the number of a function.
+  int32_t number = 0;
+  /// The exchange, and its multicast, that sets the words.
+  std::optional<std::pair<size_t, size_t>> set_by;
+
+  [[nodiscard]] bool opens() const { return kind != Kind::exit_unless && kind != Kind::end && kind != Kind::invoke; }
+  [[nodiscard]] bool loops() const { return kind == Kind::repeat || kind == Kind::loop; }
 };
 
 struct Step {
@@ -129,6 +138,7 @@ struct TensorBuffers {
   std::vector<BufferId> buffers;
 };
 
+/// What one chip does.
 struct TileProgram {
   /// All buffers and vertices are on the first so many tiles.
   uint32_t tiles = 1;
@@ -138,9 +148,17 @@ struct TileProgram {
   std::vector<TensorBuffers> tensors;
   /// Each has a value for every replica.
   std::vector<std::vector<uint32_t>> replica_words;
+  /// Those from here on are I/O tiles.
+  uint32_t first_io_tile = ~0U;
+  /// The isa::FloatExceptions that stop a vertex.
+  uint32_t float_traps = 0;
 
   [[nodiscard]] TileId tile_of(BufferId buffer) const { return buffers[buffer].tile; }
 };
+
+/// Gives the control steps, which so far have a word on tile 0, one on each of `tiles`. Only when a program is complete
+/// is it known which tiles have to follow them.
+void reach_tiles(TileProgram& program, uint32_t tiles);
 
 /// One line for each step, with its tiles, messages and bytes.
 std::string to_string(const TileProgram& program);

@@ -122,7 +122,7 @@ ipusim_status ipusim_device_open(const char* machine, uint32_t chips, int thread
 ipusim_status ipusim_device_open_for(const ipusim_executable* executable, int threads, ipusim_device** device) {
   return create(device, [&] {
     const Executable& compiled = *given(executable)->shared;
-    return open_device(compiled.machine, compiled.replicas, threads);
+    return open_device(compiled.machine, compiled.total_chips(), threads);
   });
 }
 

@@ -56,7 +56,7 @@ void Chip::start(uint32_t tiles, TileAddress entry) {
   }
   phase_ = Phase::computing;
   now_ = last_release_ = {};
-  exchange_used_host_ = false;
+  sets_.assign(tiles, 0);
 }
 
 void Chip::clear() {
@@ -68,6 +68,13 @@ void Chip::clear() {
 void Chip::begin_run(uint32_t host_word) {
   environment_.host_word = host_word;
   counters_ = {};
+  timelines_.restart(now_);
+}
+
+RunCounters Chip::counters() const {
+  const RunCounters& path = timelines_.path();
+  RunCounters all{path.compute, path.exchange, path.sync, path.host};
+  return all += counters_;
 }
 
 template <typename Action>
@@ -93,6 +100,7 @@ void Chip::execute(Runner& runner, Cycles deadline) {
   runner.retired += tile.retired() - before;
   runner.clock = tile.clock();
   runner.request = tile.request();
+  runner.set = tile.is_io_tile() ? 1 : 0;
 }
 
 void Chip::collect(Runner& runner) {
@@ -137,13 +145,14 @@ void Chip::take_stock() {
   Cycles slowest = no_deadline;
   bool console_full = false;
   size_t exited = 0;
-  const Runner* last = nullptr;
+  std::array<const Runner*, tile_sets> lasts{};
   for (Runner& runner : runners_) {
     if (runner.fault) throw Trap(*runner.fault);
     counters_.instructions += std::exchange(runner.retired, 0);
     if (runner.running()) slowest = std::min(slowest, runner.clock);
     console_full |= runner.stop == Stop::console_full;
     if (runner.stop == Stop::exited && exited++ == 0) witness_ = runner.tile;
+    const Runner*& last = lasts[runner.set];
     if (last == nullptr || runner.clock > last->clock) last = &runner;
   }
   if (slowest != no_deadline) {
@@ -151,21 +160,18 @@ void Chip::take_stock() {
     now_ = slowest;
     return;
   }
-  if (last != nullptr) account(*last);
+  // The last tile to stop is on the critical path.
+  for (const Runner* last : lasts) {
+    if (last != nullptr) timelines_.advance(last->set, last->began, last->clock);
+  }
   if (exited == active_) {
     phase_ = Phase::halted;
+    now_ = timelines_.finish();
   } else if (exited > 0) {
     throw Trap(witness().locate({FaultCause::sync_deadlock, active_ - exited}));
   } else {
     arrive();
   }
-}
-
-/// The last tile to stop is on the critical path.
-void Chip::account(const Runner& last) {
-  (exchange_used_host_ ? counters_.host : counters_.exchange) += last.began - last_release_;
-  counters_.compute += last.clock - last.began;
-  now_ = last.clock;
 }
 
 void Chip::arrive() {
@@ -174,7 +180,8 @@ void Chip::arrive() {
   participants_.clear();
   zone_ = isa::Zone::chip;
   for (const Runner& runner : runners_) {
-    arrivals.push_back({runner.tile, runner.request.syncs_to_skip, runner.clock});
+    arrivals.push_back({runner.tile, runner.request.syncs_to_skip, runner.clock, runner.set});
+    sets_[runner.tile.value] = runner.set;
     if (runner.stop != Stop::sync) continue;
     if (participants_.empty()) {
       zone_ = runner.request.zone;
@@ -191,7 +198,7 @@ void Chip::arrive() {
   tlm_read(sync_socket_[0], SyncController::release_port, storage_of(release));
   released_.resize(release.tiles);
   tlm_read(sync_socket_[0], SyncController::released_port, std::as_writable_bytes(std::span(released_)));
-  counters_.sync += release.time - now_;
+  timelines_.meet(release.sets, release.time);
   ++counters_.syncs;
   now_ = release.time;
   phase_ = Phase::at_sync;
@@ -199,10 +206,7 @@ void Chip::arrive() {
 
 void Chip::delay_release(Cycles time, const RunCounters& path) {
   now_ = time;
-  counters_.compute = path.compute;
-  counters_.exchange = path.exchange;
-  counters_.sync = path.sync;
-  counters_.host = path.host;
+  timelines_.delay(time, path);
 }
 
 template <typename Action>
@@ -221,14 +225,14 @@ void Chip::post_link_messages(uint64_t group) {
 bool Chip::release(uint64_t group) {
   const ExchangeFabric::Outcome outcome = located([&] { return fabric.exchange(participants_, now_, group); });
   if (outcome.blocked) return false;
-  exchange_used_host_ = outcome.used_host;
+  timelines_.note_exchange(outcome.used_host);
   counters_.exchange_bytes += outcome.received_bytes;
   last_release_ = now_;
   runners_.clear();
   auto participant = participants_.begin();
   for (const TileId tile : released_) {
     const bool took_part = participant != participants_.end() && participant->tile == tile;
-    runners_.push_back({tile, took_part ? participant++->end : now_});
+    runners_.push_back({tile, took_part ? participant++->end : timelines_.now(sets_[tile.value])});
   }
   phase_ = Phase::computing;
   return true;

@@ -7,6 +7,7 @@
 #include "sim/chip/exchange_fabric.hpp"
 #include "sim/chip/sync_controller.hpp"
 #include "sim/chip/tile.hpp"
+#include "sim/chip/timelines.hpp"
 #include "spec/counters.hpp"
 #include "spec/files.hpp"
 
@@ -54,7 +55,7 @@ class Chip : public sc_core::sc_module {
   [[nodiscard]] uint64_t group() const { return group_; }
   /// When the next thing happens: the release at a sync, else the time that all tiles have reached.
   [[nodiscard]] Cycles now() const { return now_; }
-  [[nodiscard]] const RunCounters& counters() const { return counters_; }
+  [[nodiscard]] RunCounters counters() const;
   [[nodiscard]] uint32_t active_tiles() const { return active_; }
   /// A tile that shows why the chip is in its phase, to name in a fault.
   [[nodiscard]] const TileCore& witness() const { return tiles_[witness_.value]->core; }
@@ -68,6 +69,7 @@ class Chip : public sc_core::sc_module {
     Cycles began;
     Stop stop = Stop::budget;
     bool needs_resume = true;
+    uint8_t set = 0;
     SyncRequest request;
     uint64_t list_hash = 0;
     Cycles clock;
@@ -86,7 +88,7 @@ class Chip : public sc_core::sc_module {
   void execute(Runner& runner, Cycles deadline);
   void collect(Runner& runner);
   void take_stock();
-  void account(const Runner& last);
+
   void arrive();
 
   tlm_utils::simple_initiator_socket<Chip> sync_socket_{"sync_socket"};
@@ -102,8 +104,11 @@ class Chip : public sc_core::sc_module {
   TileId witness_;
   Cycles now_;
   Cycles last_release_;
-  bool exchange_used_host_ = false;
+  Timelines timelines_;
+  /// The counts; the cycles are in the timelines.
   RunCounters counters_;
+  /// By tile.
+  std::vector<uint8_t> sets_;
   std::vector<Runner> runners_;
   std::vector<TileId> released_;
   std::vector<Participant> participants_;

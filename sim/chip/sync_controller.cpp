@@ -27,6 +27,7 @@ void SyncController::transport(tlm::tlm_generic_payload& payload, sc_core::sc_ti
     latency_ = sync_latency(machine_, tiles);
     sleepers_.clear();
     release_ = {};
+    latest_ = {};
     return true;
   });
 }
@@ -34,9 +35,11 @@ void SyncController::transport(tlm::tlm_generic_payload& payload, sc_core::sc_ti
 void SyncController::arrive(std::span<const SyncArrival> arrivals) {
   ++syncs_;
   released_.clear();
-  Cycles last = release_.time;
+  uint64_t sets = 0;
   for (const SyncArrival& arrival : arrivals) {
-    last = std::max(last, arrival.time);
+    const uint64_t set = arrival.set % tile_sets;
+    latest_[set] = std::max(latest_[set], arrival.time);
+    if (arrival.syncs_to_skip == 0) sets |= 1U << set;
     (arrival.syncs_to_skip <= 1 ? released_ : sleepers_[syncs_ + arrival.syncs_to_skip - 1]).push_back(arrival.tile);
   }
   if (auto waking = sleepers_.extract(syncs_)) {
@@ -45,7 +48,12 @@ void SyncController::arrive(std::span<const SyncArrival> arrivals) {
     const auto first = released_.insert(released_.end(), tiles.begin(), tiles.end());
     std::inplace_merge(released_.begin(), first, released_.end());
   }
-  release_ = {last + latency_, released_.size()};
+  if (sets == 0) sets = all_tile_sets;
+  const Cycles last = sets == all_tile_sets ? std::ranges::max(latest_) : latest_[sets >> 1];
+  release_ = {last + latency_, released_.size(), sets};
+  for (uint32_t set = 0; set < tile_sets; ++set) {
+    if ((sets >> set & 1) != 0) latest_[set] = release_.time;
+  }
 }
 
 }  // namespace ipusim::sim

@@ -46,6 +46,8 @@ uint32_t TileCore::read_csr(const Instruction& instruction) {
     case number_of(isa::Csr::seed): return 0;
     case number_of(isa::Csr::sync_group): return sync_group_[0];
     case number_of(isa::Csr::sync_group_high): return sync_group_[1];
+    case number_of(isa::Csr::io_tile): return io_tile_ ? 1 : 0;
+    case number_of(isa::Csr::float_traps): return float_traps_;
     case number_of(isa::Csr::tile): return id_.value;
     case number_of(isa::Csr::chip): return environment_.chip.value;
     case number_of(isa::Csr::context): return in_worker() ? launch_.current + 1 : 0;
@@ -69,6 +71,8 @@ void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
     case number_of(isa::Csr::seed): seed(value); break;
     case number_of(isa::Csr::sync_group): sync_group_[0] = value; break;
     case number_of(isa::Csr::sync_group_high): sync_group_[1] = value; break;
+    case number_of(isa::Csr::io_tile): io_tile_ = value != 0; break;
+    case number_of(isa::Csr::float_traps): float_traps_ = value; break;
     default: throw Trap(FaultCause::illegal_instruction, instruction.word());
   }
 }

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "sim/units/float_traps.hpp"
 #include "sim/units/matrix_unit.hpp"
 #include "sim/units/vector_unit.hpp"
 #include "spec/host_memory.hpp"
@@ -28,6 +29,8 @@ void TileCore::start(TileAddress entry) {
   launch_ = {};
   worker_stack_top_ = worker_stack_bytes_ = 0;
   sync_group_ = {};
+  float_traps_ = 0;
+  io_tile_ = false;
   supervisor_ = worker_ = {};
   supervisor_.pc = entry.value;
   supervisor_.x[xreg::sp] = isa::memory_base + static_cast<uint32_t>(memory_.bytes().size());
@@ -64,6 +67,7 @@ Stop TileCore::run_until_stopped(Cycles deadline) {
     retired_ += done.retired;
     issue(done.retired + done.divisions * (environment_.machine.tile.divide_issues - 1));
     if (done.reason == Interpreted::Reason::trap) throw Trap(done.cause, done.value);
+    FloatWatch::raise(float_traps_, context().fflags);
     const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;
     const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline;
     if (context_clock() > deadline || never_ends) throw Trap(FaultCause::cycle_limit);
@@ -105,8 +109,10 @@ Stop TileCore::execute(const Instruction& instruction) {
   ++retired_;
 
   switch (instruction.op) {
-    case Op::vector: occupy_unit(execute_vector(machine, memory_, random_, TileAddress{a}, {b, c})); break;
-    case Op::matrix: occupy_unit(execute_matrix(machine, memory_, TileAddress{a}, {b, c})); break;
+    case Op::vector:
+      occupy_unit(execute_vector(machine, memory_, random_, TileAddress{a}, {b, c}, float_traps_));
+      break;
+    case Op::matrix: occupy_unit(execute_matrix(machine, memory_, TileAddress{a}, {b, c}, float_traps_)); break;
     case Op::start: start_workers(a, b, c); break;
     case Op::join: join(); break;
     case Op::exit:

@@ -56,6 +56,7 @@ class TileCore {
   [[nodiscard]] Cycles clock() const { return clock_; }
   [[nodiscard]] int64_t retired() const { return retired_; }
   [[nodiscard]] const SyncRequest& request() const { return request_; }
+  [[nodiscard]] bool is_io_tile() const { return io_tile_; }
   [[nodiscard]] uint8_t exit_code() const { return exit_code_; }
   TileMemory& memory() { return memory_; }
   /// ConsoleRecords that the host has not read yet.
@@ -103,6 +104,8 @@ class TileCore {
   uint32_t worker_stack_top_ = 0;
   uint32_t worker_stack_bytes_ = 0;
   std::array<uint32_t, 2> sync_group_{};
+  uint32_t float_traps_ = 0;
+  bool io_tile_ = false;
   Context supervisor_;
   /// Serves each worker in turn.
   Context worker_;

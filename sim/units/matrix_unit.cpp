@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "sim/units/float_traps.hpp"
 #include "sim/units/kernels.hpp"
 #include "spec/timing.hpp"
 
@@ -57,9 +58,35 @@ void list_rows(const MatrixOperation& op, const Window& window, const float* a, 
   }
 }
 
+/// An infinity or NaN among the operands of a slice excuses all its results.
+FloatWatch watch_operands(const MatrixProduct& product, uint32_t traps, bool half_sums) {
+  FloatWatch watch(traps, half_sums);
+  const size_t depth = product.segments * product.segment_depth;
+  for (size_t row = 0; row < product.rows; ++row) {
+    for (size_t k = 0; k < depth; ++k) {
+      watch.read(product.a_rows[row][k / product.segment_depth * product.segment_stride + k % product.segment_depth]);
+    }
+    for (size_t i = 0; product.accumulate && i < product.columns; ++i)
+      watch.read(product.c[row * product.c_stride + i]);
+  }
+  for (size_t k = 0; k < depth; ++k) {
+    for (size_t i = 0; i < product.columns; ++i) watch.read(product.b[k * product.b_stride + i]);
+  }
+  return watch;
+}
+
+void multiply_watched(const MatrixProduct& product, uint32_t traps, bool half_sums) {
+  const FloatWatch watch = watch_operands(product, traps, half_sums);
+  multiply(product);
+  for (size_t row = 0; row < product.rows; ++row) {
+    for (size_t i = 0; i < product.columns; ++i) watch.wrote(product.c[row * product.c_stride + i]);
+  }
+}
+
 }  // namespace
 
-int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice) {
+int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
+                       uint32_t float_traps) {
   const auto op = fetch_operation<MatrixOperation>(memory, address);
   if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
   const Window window(op.rows, op.columns, op.slice_axis, slice);
@@ -94,7 +121,11 @@ int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress a
       .b_stride = op.columns,
       .c_stride = op.columns,
       .accumulate = op.accumulate != 0};
-  multiply(product);
+  if (FloatWatch::enabled(float_traps)) {
+    multiply_watched(product, float_traps, half_sums);
+  } else {
+    multiply(product);
+  }
   for (size_t row = 0; half_sums && row < product.rows; ++row) {
     const size_t offset = row * op.columns;
     vector_kernels().narrow_to_halves(product.c + offset, reinterpret_cast<uint16_t*>(c_bytes) + offset,

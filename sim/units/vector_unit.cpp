@@ -1,6 +1,9 @@
 #include "sim/units/vector_unit.hpp"
 
+#include <bit>
+
 #include "sim/units/conversion.hpp"
+#include "sim/units/float_traps.hpp"
 #include "sim/units/kernels.hpp"
 #include "spec/timing.hpp"
 
@@ -13,6 +16,7 @@ using isa::VectorOp;
 
 /// The unit reads this many elements of a row before it writes any. Only overlapping operands can tell.
 constexpr int64_t burst = 256;
+constexpr float largest_half = 65504;
 using Buffer = std::array<uint32_t, burst + TileMemory::slack_bytes / 4>;
 
 /// An operand's part in one slice.
@@ -55,11 +59,13 @@ bool well_formed(const isa::VectorOperation& op) {
 
 class Execution {
  public:
-  Execution(isa::VectorOperation& op, const Window& window, TileMemory& memory, RandomGenerator& random)
+  Execution(isa::VectorOperation& op, const Window& window, TileMemory& memory, RandomGenerator& random,
+            uint32_t float_traps)
       : op_(op),
         traits_(isa::traits_of(op.op)),
         kernel_(vector_kernels().map[static_cast<size_t>(op.op)]),
         random_(random),
+        traps_(op.quiet == 0 && traits_.float_result() ? float_traps : 0),
         rows_(window.rows),
         columns_(window.columns),
         count_(op.form == VectorForm::map ? traits_.sources : 1) {
@@ -75,7 +81,8 @@ class Execution {
 
   void run() {
     switch (op_.form) {
-      case VectorForm::map: return in_place_possible() ? map_in_place() : map_in_bursts();
+      case VectorForm::map:
+        return !FloatWatch::enabled(traps_) && in_place_possible() ? map_in_place() : map_in_bursts();
       case VectorForm::reduce_rows: return reduce_rows();
       case VectorForm::reduce_columns: return reduce_columns();
     }
@@ -131,7 +138,26 @@ class Execution {
     return {buffer.data(), 0, repeated};
   }
 
+  /// Looks at what the result at this place was made from.
+  void check_exceptions(float result, int64_t row, int64_t column) const {
+    FloatWatch watch(traps_, result_.type == ElementType::f16);
+    const int64_t folded = op_.form == VectorForm::map ? 1 : op_.form == VectorForm::reduce_rows ? columns_ : rows_;
+    std::array<uint32_t, 1 + TileMemory::slack_bytes / 4> lane{};
+    for (size_t i = 0; i < count_; ++i) {
+      for (int64_t k = 0; k < folded; ++k) {
+        const bool along_row = op_.form == VectorForm::reduce_rows;
+        load_lanes(sources_[i].at(along_row ? row : row + k, along_row ? k : column), true, std::span(lane).first(1));
+        watch.read(std::bit_cast<float>(lane[0]));
+      }
+    }
+    watch.wrote(result, (op_.op == VectorOp::fdiv || op_.op == VectorOp::flog) && std::bit_cast<float>(lane[0]) == 0);
+  }
+
   void write(Buffer& buffer, int64_t row, int64_t column, int64_t count) {
+    for (int64_t i = 0; FloatWatch::enabled(traps_) && i < count; ++i) {
+      const auto result = std::bit_cast<float>(buffer[i]);
+      if (!(std::abs(result) < largest_half)) check_exceptions(result, row, column + i);
+    }
     store_lanes(std::span(buffer).first(count), traits_.float_result(), result_.at(row, column),
                 op_.stochastic != 0 ? &random_ : nullptr);
   }
@@ -203,6 +229,7 @@ class Execution {
   const isa::VectorOpTraits& traits_;
   VectorKernels::Map kernel_;
   RandomGenerator& random_;
+  uint32_t traps_;
   int64_t rows_;
   int64_t columns_;
   size_t count_;
@@ -213,12 +240,12 @@ class Execution {
 }  // namespace
 
 int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random, TileAddress address,
-                       Slice slice) {
+                       Slice slice, uint32_t float_traps) {
   auto op = fetch_operation<isa::VectorOperation>(memory, address);
   if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
   const Window window(op.rows, op.columns, op.slice_axis, slice);
   if (window.empty()) return 0;
-  Execution execution(op, window, memory, random);
+  Execution execution(op, window, memory, random, float_traps);
   execution.run();
   return execution.issues(machine);
 }

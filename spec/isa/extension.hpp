@@ -42,12 +42,18 @@ enum class Csr : uint32_t {
   seed = 0x802,        ///< A write restarts the random generator from this value, the chip and the tile.
   sync_group = 0x803,  ///< With the next, a bit for each chip of the system zone. Zero means all active chips.
   sync_group_high = 0x804,
+  io_tile = 0x805,      ///< Nonzero makes it an I/O tile. Those and the compute tiles keep their own times.
+  float_traps = 0x806,  ///< FloatExceptions that stop the device. Bits 8 and up are a label for the fault.
   tile = 0xcc0,
   chip = 0xcc1,
   context = 0xcc2,  ///< 0 in the supervisor, i + 1 in worker i.
   workers = 0xcc3,
   host_word = 0xcc4,  ///< The HOST_WORD register at the last start or host sync.
 };
+
+/// As the bits of `fflags`.
+enum FloatException : uint32_t { float_overflow = 4, float_division_by_zero = 8, float_invalid = 16 };
+constexpr uint32_t all_float_exceptions = float_overflow | float_division_by_zero | float_invalid;
 
 /// `ecall` numbers, as on Linux.
 enum class SystemCall : uint32_t { write = 64, exit = 93, exit_group = 94 };

@@ -111,7 +111,10 @@ struct VectorOperation {
   VectorForm form;
   SliceAxis slice_axis;
   /// Rounds fp16 results up or down at random, in proportion to their distance.
-  uint8_t stochastic;
+  uint8_t stochastic : 1;
+  /// Raises no floating-point trap.
+  uint8_t quiet : 1;
+  uint8_t reserved : 6;
   uint32_t rows;
   uint32_t columns;
   VectorOperand result;

@@ -39,6 +39,7 @@ enum class FaultCause : uint8_t {
   bad_link_message = 19,  ///< The message to or from tile VALUE with tag DETAIL is outside the sync group, repeated or unmatched.
   bad_row = 20,  ///< Remote buffer DETAIL does not exist, or has no such part of row VALUE.
   unwritten_row = 21,  ///< Row VALUE of remote buffer DETAIL was read before it was written. For DMA, VALUE is the address.
+  float_exception = 22,  ///< VALUE has the exceptions, as bits of fflags, and DETAIL the label in the float_traps register.
 };
 
 enum class RegisterAccess { read_only, read_write, write_only, write_one_to_clear };

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "compiler/compile.hpp"
 #include "spec/parse_number.hpp"
 #include "tools/cli/target.hpp"
 
@@ -56,6 +57,25 @@ void add_model_options(CLI::App& app, ModelOptions& options, const std::string& 
   app.add_option("--data", options.data_folder, "A folder of input_N.pb, and of output_N.pb to check against")
       ->type_name("DIR");
   add_count(app, "--replicas", options.replicas, 1, max_chips, "Split axis 0 of each input between so many chips");
+  const auto set_pipeline = [&options](const std::string& text) {
+    uint32_t chips = compiler::CompileOptions::fewest_chips;
+    if (text != "auto" && (!parse_number(text, chips) || chips < 1 || chips > max_chips)) {
+      throw InputError("--pipeline must be 'auto' or a whole number from 1 to {}, not '{}'", max_chips, text);
+    }
+    options.pipeline = chips;
+  };
+  app.add_option_function<std::string>("--pipeline", set_pipeline,
+                                       "Split the model over so many chips, or as few as it fits on")
+      ->type_name("N|auto");
+  app.add_option_function<std::string>(
+         "--weights", [&options](const std::string& place) { options.remote_weights = place == "remote"; },
+         "Keep the weights on the tiles (the default), or stream them from remote buffers")
+      ->check(CLI::IsMember({"tiles", "remote"}));
+  app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round float16 results at random");
+  app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
+  app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")
+      ->envname("IPUSIM_CACHE")
+      ->type_name("DIR");
 }
 
 void add_run_options(CLI::App& app, RunCommand& command) {
@@ -75,6 +95,8 @@ void add_run_options(CLI::App& app, RunCommand& command) {
   add_count(app, "--iterations", command.iterations, 1, max_iterations,
             "Repeat the run, and report the median wall time");
   add_cycle_limit(app, command.max_cycles);
+  add_count(app, "--seed", command.seed, 0, std::numeric_limits<uint32_t>::max(),
+            "Seed the tiles' random numbers (default: 0)");
 }
 
 }  // namespace
@@ -102,7 +124,7 @@ int dispatch(int argc, char** argv) {
   add_model_options(compile_app, compile.model, "MODEL.onnx");
   compile_app.add_option("-o,--output", compile.output, "PROGRAM.ipux")->required()->type_name("FILE");
   compile_app.add_option("--print", compile.print, "List the program after a stage")
-      ->check(CLI::IsMember({"remove_dead_nodes", "fold_constants", "fuse_elementwise", "lower"}));
+      ->check(CLI::IsMember(compiler::stage_names()));
 
   ExecCommand exec;
   CLI::App& exec_app = add_command("exec", exec, "Run a bare RV32 program on tiles");

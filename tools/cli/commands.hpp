@@ -26,6 +26,12 @@ struct ModelOptions {
   std::vector<std::string> shapes;
   std::string data_folder;
   std::optional<uint32_t> replicas;
+  /// Chips for each replica, or 0 for as few as it fits on.
+  std::optional<uint32_t> pipeline;
+  bool remote_weights = false;
+  bool stochastic_rounding = false;
+  bool float_traps = false;
+  std::string cache;
 };
 
 struct RunCommand {
@@ -36,6 +42,7 @@ struct RunCommand {
   double absolute_tolerance = 1e-5;
   int iterations = 1;
   int64_t max_cycles = 0;
+  uint32_t seed = 0;
 };
 
 struct CompileCommand {

@@ -65,6 +65,11 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
   if (options.replicas.value_or(compiled_->replicas) != compiled_->replicas || !options.shapes.empty()) {
     throw InputError("{} is compiled already, with its shapes and for {} replicas", options.path, compiled_->replicas);
   }
+  if (options.pipeline || options.remote_weights || options.stochastic_rounding || options.float_traps) {
+    throw InputError(
+        "{} is compiled already; --pipeline, --weights, --stochastic-rounding and --float-traps apply to compiling",
+        options.path);
+  }
   std::vector<std::string> names;
   for (const StreamInfo& input : model_inputs(*compiled_)) names.push_back(input.name);
   read_inputs(names);
@@ -105,6 +110,15 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
   model_->import_into(graph, shapes_);
   Progress progress;
   options.threads = target.threads();
+  options.shard_over = options_.pipeline;
+  options.remote_weights = options_.remote_weights;
+  options.stochastic_rounding = options_.stochastic_rounding;
+  options.float_traps = options_.float_traps ? isa::all_float_exceptions : 0;
+  options.cache = options_.cache;
+  options.log = [&](const std::string& text) {
+    progress.clear();
+    fmt::print(stderr, "{}\n", text);
+  };
   options.progress = [&](double done) { progress.show("compiling: {:.0f}%", 100 * done); };
   return std::make_shared<Executable>(compiler::compile(graph, target.machine(), options));
 }

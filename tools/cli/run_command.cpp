@@ -14,6 +14,7 @@ namespace {
 void add_random_inputs(const Executable& executable, NamedTensors& inputs) {
   std::mt19937 random;
   for (const StreamInfo& input : model_inputs(executable)) {
+    if (input.fixed) continue;
     std::vector<double> values(input.type.elements());
     for (double& value : values)
       value =
@@ -68,6 +69,7 @@ Json as_json(const Outcome& outcome, const Executable& executable, const Machine
           {"exchange_bytes", counters.exchange_bytes},
           {"tiles_used", executable.tiles_used * executable.replicas},
           {"max_tile_bytes", executable.max_tile_bytes},
+          {"chips", executable.total_chips()},
           {"wall_seconds",
            {{"compile", outcome.compile_seconds}, {"load", outcome.load_seconds}, {"run", outcome.run_seconds}}},
           {"outputs", outputs}};
@@ -88,8 +90,10 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
                  check->second.mismatch.empty() ? "matches" : "DIFFERS from", i, check->second.largest_error);
     }
   }
-  fmt::print("{}tiles           {}, at most {} KiB on one\n", summarize(outcome.result.counters, machine),
-             executable.tiles_used * executable.replicas, ceil_div(executable.max_tile_bytes, 1024));
+  fmt::print("{}tiles           {}{}, at most {} KiB on one\n", summarize(outcome.result.counters, machine),
+             executable.tiles_used * executable.replicas,
+             executable.total_chips() > 1 ? fmt::format(" of {} chips", executable.total_chips()) : "",
+             ceil_div(executable.max_tile_bytes, 1024));
   fmt::print("wall time       compile {:.2f} s, load {:.2f} s, run {:.3f} s\n", outcome.compile_seconds,
              outcome.load_seconds, outcome.run_seconds);
 }
@@ -105,7 +109,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   outcome.compile_seconds = stopwatch.seconds();
 
   // Whatever is wrong with the request shows before a device starts.
-  executable->check_runs_on(target.machine_with(executable->replicas));
+  executable->check_runs_on(target.machine_with(executable->total_chips()));
   NamedTensors inputs = source.inputs();
   if (command.random_inputs) add_random_inputs(*executable, inputs);
   narrow_inputs(*executable, inputs);
@@ -121,7 +125,8 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   }
 
   stopwatch = {};
-  ModelSession session(executable, target.device(executable->replicas));
+  ModelSession session(executable, target.device(executable->total_chips()));
+  session.engine().set_random_seed(command.seed);
   session.engine().load();
   outcome.load_seconds = stopwatch.seconds();
   run_iterations(session, inputs, command, outcome);

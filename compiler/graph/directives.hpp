@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ipusim::compiler {
+
+constexpr int32_t any_chip = -1;
+
+/// How and where an operation is to be done. None of this changes its value.
+struct Directives {
+  /// Among the replica's chips. Left open, it follows the operands. Constants are on every chip that needs them.
+  int32_t chip = any_chip;
+  /// A host or remote transfer goes through the I/O tiles, if there are any.
+  bool io_tiles = false;
+  /// Independent transfers that have the same number share a sync.
+  uint32_t merge = 0;
+  /// It keeps its place among the others that have this. Those of one nonzero `unordered_block` do so as a whole.
+  bool in_sequence = false;
+  uint32_t unordered_block = 0;
+  /// It raises no floating-point trap.
+  bool quiet = false;
+  /// It repeats an earlier operation to save memory, and so is not merged with that.
+  bool recomputed = false;
+  /// Its value is worked out here, and not within the formula that uses it.
+  bool sealed = false;
+};
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/graph/primitives.hpp"
+
+namespace ipusim::compiler {
+
+/// Whether a constant's value becomes part of the code. Others are tensors that are loaded.
+inline bool is_literal(const Node& node) {
+  return node.as<Constant>() != nullptr && node.type.elements() <= 1 && !node.as<Constant>()->weight;
+}
+
+/// Bytes that are equal for two nodes just if they do the same to their inputs, in the same way and place. They leave
+/// out the inputs, the label, and the values of constants that are not literals.
+std::string fingerprint(const Node& node);
+
+}  // namespace ipusim::compiler

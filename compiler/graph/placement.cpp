@@ -1,0 +1,38 @@
+#include "compiler/graph/placement.hpp"
+
+#include "compiler/graph/math.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+
+Directed on_chip(Graph& graph, int64_t chip) {
+  const int64_t most = max_chips / graph.replicas();
+  if (chip < 0 || chip >= most) {
+    throw InputError("there is no chip {}: each of {} replicas can have {}", chip, graph.replicas(), most);
+  }
+  return {graph, &Directives::chip, static_cast<int32_t>(chip)};
+}
+
+Directed on_io_tiles(Graph& graph) { return {graph, &Directives::io_tiles, true}; }
+
+Directed merge_exchange(Graph& graph) { return {graph, &Directives::merge, graph.fresh_number()}; }
+
+Directed in_sequence(Graph& graph, bool ordered) {
+  Directives directives = graph.directives();
+  directives.in_sequence |= ordered;
+  directives.unordered_block = ordered ? 0 : graph.fresh_number();
+  return {graph, directives};
+}
+
+Tensor copy_to_chip(Tensor x, int64_t chip) {
+  const Directed there = on_chip(x.graph(), chip);
+  return apply(ScalarOp::cast, {x});
+}
+
+Tensor copy_between_tile_sets(Tensor x) {
+  const Variable copy = x.graph().temporary(x.type());
+  x.graph().assign(copy, x);
+  return x.graph().read(copy);
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/graph/primitives.hpp"
+
+namespace ipusim::compiler {
+
+/// State that operations reach other than through their inputs. Each lives on one chip.
+struct Resource {
+  enum class Kind { variable, stream, remote_buffer };
+  Kind kind;
+  uint32_t index;
+
+  friend auto operator<=>(const Resource&, const Resource&) = default;
+};
+
+struct Access {
+  Resource resource;
+  /// Loading from a stream changes it too.
+  bool changes;
+};
+
+inline std::optional<Access> access_of(const Node& node) {
+  using enum Resource::Kind;
+  if (const auto* op = node.as<Read>()) return Access{{variable, op->variable}, false};
+  if (const auto* op = node.as<Assign>()) return Access{{variable, op->variable}, true};
+  if (const auto* op = node.as<HostLoad>()) return Access{{stream, op->stream}, true};
+  if (const auto* op = node.as<HostStore>()) return Access{{stream, op->stream}, true};
+  if (const auto* op = node.as<RemoteLoad>()) return Access{{remote_buffer, op->buffer}, false};
+  if (const auto* op = node.as<RemoteStore>()) return Access{{remote_buffer, op->buffer}, true};
+  return std::nullopt;
+}
+
+/// To or from the host or streaming memory.
+inline bool is_transfer(const Node& node) {
+  const auto access = access_of(node);
+  return access && access->resource.kind != Resource::Kind::variable;
+}
+
+}  // namespace ipusim::compiler

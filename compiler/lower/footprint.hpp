@@ -1,0 +1,16 @@
+#pragma once
+
+// The fewest bytes of a tile that any plan for an operation needs.
+
+#include "compiler/graph/primitives.hpp"
+#include "spec/machine/machine.hpp"
+
+namespace ipusim::compiler {
+
+int64_t contraction_footprint(const Machine& machine, const Contraction& op, const TensorType& input,
+                              const Shape& weights, const Shape& result);
+/// For `count` indices into a matrix.
+int64_t gather_footprint(const Machine& machine, const TensorType& table, int64_t count);
+int64_t scatter_footprint(const Machine& machine, const TensorType& table, int64_t count);
+
+}  // namespace ipusim::compiler

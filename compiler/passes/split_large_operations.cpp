@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <array>
+
+#include "compiler/graph/math.hpp"
+#include "compiler/graph/placement.hpp"
+#include "compiler/graph/rewriter.hpp"
+#include "compiler/graph/strides.hpp"
+#include "compiler/lower/footprint.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// An operation is halved at most so often, into 4,096 parts.
+constexpr int max_halvings = 12;
+
+int64_t half_of(int64_t extent) { return extent > 32 ? round_up(extent / 2, 16) : extent / 2; }
+
+class Splitter {
+ public:
+  Splitter(const Machine& machine, int64_t tile_bytes, int64_t weight_bytes)
+      : machine_(machine), tile_bytes_(tile_bytes), weight_bytes_(weight_bytes) {}
+
+  Tensor split(const Contraction& op, Tensor x, Tensor weights, const Shape& result, int halvings = 0) const {
+    const bool heavy = weights.node().known && weights.type().bytes() > weight_bytes_;
+    const int64_t all = x.type().bytes() + weights.type().bytes() + 2 * TensorType{DataType::float32, result}.bytes();
+    const bool fits =
+        all <= tile_bytes_ || contraction_footprint(machine_, op, x.type(), weights.shape(), result) <= tile_bytes_;
+    const std::optional<Cut> cut =
+        (fits && !heavy) || halvings == max_halvings ? std::nullopt : best_cut(x, weights, result, heavy);
+    if (!cut) return x.graph().add(op, {x, weights}, {DataType::float32, result});
+
+    const auto part = [&](int64_t first, int64_t end) {
+      Shape shape = result;
+      if (cut->result >= 0) shape[cut->result] = end - first;
+      // Positions need the input under their windows.
+      const bool spatial = cut->input >= 2 && cut->result >= 0;
+      const int64_t stride = spatial ? op.strides[cut->input - 2] : 1;
+      const int64_t reach = spatial ? (weights.shape()[cut->input - 1] - 1) * op.dilations[cut->input - 2] : 0;
+      return split(op, cut->input < 0 ? x : slice(x, cut->input, first * stride, (end - 1) * stride + reach + 1),
+                   cut->weights < 0 ? weights : slice(weights, cut->weights, first, end), shape, halvings + 1);
+    };
+    const Tensor first = part(0, half_of(cut->extent));
+    const Tensor second = part(half_of(cut->extent), cut->extent);
+    if (cut->result >= 0) return concat({first, second}, cut->result);
+    const Directed at_once(x.graph(), &Directives::sealed, true);
+    return first + second;
+  }
+
+  Tensor split(const Gather& op, Tensor table, Tensor indices, int halvings = 0) const {
+    const auto own = static_cast<int64_t>(op.memory_proportion * static_cast<double>(machine_.tile.memory));
+    const int64_t count = indices.elements();
+    if (!worth_halving(gather_footprint, table, count, own > 0 ? std::min(own, tile_bytes_) : tile_bytes_, halvings)) {
+      return table.graph().add(op, {table, indices}, {table.dtype(), {count, table.shape()[1]}});
+    }
+    return concat({split(op, table, slice(indices, 0, 0, count / 2), halvings + 1),
+                   split(op, table, slice(indices, 0, count / 2, count), halvings + 1)},
+                  0);
+  }
+
+  Tensor split(const Scatter& op, Tensor table, Tensor indices, Tensor updates, int halvings = 0) const {
+    // Every tile gets all the indices, so no plan helps with a long list.
+    const int64_t count = indices.elements();
+    if (!worth_halving(scatter_footprint, table, count, std::min(tile_bytes_, machine_.tile.memory / 4), halvings)) {
+      return table.graph().add(op, {table, indices, updates}, table.type());
+    }
+    table = split(op, table, slice(indices, 0, 0, count / 2), slice(updates, 0, 0, count / 2), halvings + 1);
+    return split(op, table, slice(indices, 0, count / 2, count), slice(updates, 0, count / 2, count), halvings + 1);
+  }
+
+ private:
+  /// An axis of a contraction, as its place in each tensor or -1.
+  struct Cut {
+    int64_t input, weights, result;
+    int64_t extent;
+  };
+
+  /// The one that takes most bytes out of a part.
+  static std::optional<Cut> best_cut(Tensor x, Tensor weights, const Shape& result, bool must_cut_weights) {
+    const auto last = static_cast<int64_t>(x.rank()) - 1;
+    std::vector<Cut> cuts = {
+        {0, 0, 0, result[0]}, {-1, last, last, result[last]}, {last, last - 1, -1, x.shape()[last]}};
+    for (int64_t axis = 1; axis < last && !must_cut_weights; ++axis) cuts.push_back({axis, -1, axis, result[axis]});
+    std::erase_if(cuts, [](const Cut& cut) { return cut.extent < 2; });
+    if (cuts.empty()) return std::nullopt;
+    return std::ranges::max(cuts, {}, [&](const Cut& cut) {
+      return (cut.input < 0 ? 0 : x.type().bytes()) + (cut.weights < 0 ? 0 : weights.type().bytes()) +
+             (cut.result < 0 ? -1 : 1) * TensorType{DataType::float32, result}.bytes();
+    });
+  }
+
+  [[nodiscard]] bool worth_halving(decltype(gather_footprint) footprint, Tensor table, int64_t count, int64_t limit,
+                                   int halvings) const {
+    if (count < 2 || halvings == max_halvings || limit == std::numeric_limits<int64_t>::max()) return false;
+    const int64_t whole = footprint(machine_, table.type(), count);
+    return whole > limit && footprint(machine_, table.type(), count / 2) < whole - whole / 10;
+  }
+
+  const Machine& machine_;
+  int64_t tile_bytes_;
+  int64_t weight_bytes_;
+};
+
+}  // namespace
+
+void split_large_operations(Module& module, const Machine& machine, int64_t tile_bytes, int64_t weight_bytes) {
+  const Splitter splitter(machine, tile_bytes, weight_bytes);
+  Rewriter rewriter(module);
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    const Node& node = module.nodes[id];
+    const Tensors x = rewriter.inputs(node);
+    rewriter.stand_for(node);
+    if (const auto* contraction = node.as<Contraction>()) {
+      rewriter[id] = splitter.split(*contraction, x[0], x[1], node.type.shape);
+    } else if (const auto* gather = node.as<Gather>()) {
+      rewriter[id] = splitter.split(*gather, x[0], x[1]);
+    } else if (const auto* scatter = node.as<Scatter>()) {
+      rewriter[id] = splitter.split(*scatter, x[0], x[1], x[2]);
+    } else {
+      rewriter.keep(id);
+    }
+  }
+  module = rewriter.finish();
+}
+
+}  // namespace ipusim::compiler

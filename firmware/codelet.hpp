@@ -1,0 +1,97 @@
+#pragma once
+
+// What a user's vertices are written with; docs/tile-programs.md is the manual.
+
+#include <stddef.h>
+
+#include "firmware/tile.hpp"
+#include "spec/program_abi.hpp"
+
+namespace ipusim::tile {
+
+/// A field that is connected to elements of a variable on the vertex's own tile.
+template <typename Element>
+struct Span {
+  Element* data;
+  uint32_t size;
+
+  Element& operator[](uint32_t index) const { return data[index]; }
+  Element* begin() const { return data; }
+  Element* end() const { return data + size; }
+};
+
+/// Which of the vertex's workers is running.
+struct Worker {
+  uint32_t index;
+  uint32_t count;
+};
+
+inline uint32_t id() { return read_csr<isa::Csr::tile>(); }
+inline uint32_t chip() { return read_csr<isa::Csr::chip>(); }
+
+/// The bytes of one `printf`, as abi::PrintTag describes them.
+class PrintRecord {
+ public:
+  static constexpr uint32_t capacity = 256;
+
+  explicit PrintRecord(const char* format) { put_text(0, format); }
+
+  void add(const char* text) { put_text(static_cast<char>(abi::PrintTag::text), text); }
+  void add(char* text) { add(static_cast<const char*>(text)); }
+  void add(float value) { put(abi::PrintTag::real, __builtin_bit_cast(uint32_t, value)); }
+  void add(_Float16 value) { add(static_cast<float>(value)); }
+  void add(double) = delete;  // Tiles have no double precision: write 1.5F.
+  template <typename Pointee>
+  void add(Pointee* pointer) {
+    put(abi::PrintTag::natural, address_of(pointer));
+  }
+  template <typename Integer>
+  void add(Integer value) {
+    put(static_cast<Integer>(-1) < Integer{} ? abi::PrintTag::integer : abi::PrintTag::natural,
+        static_cast<uint64_t>(value));
+  }
+
+  void write() const {
+    asm volatile("li a7, %0; li a0, 1; mv a1, %1; mv a2, %2; ecall"
+                 :
+                 : "i"(static_cast<uint32_t>(isa::SystemCall::write)), "r"(bytes_), "r"(used_)
+                 : "a0", "a1", "a2", "a7", "memory");
+  }
+
+ private:
+  void put_byte(char byte) {
+    if (used_ < capacity) bytes_[used_++] = byte;
+  }
+  void put_text(char tag, const char* text) {
+    put_byte(tag);
+    for (; *text != 0; ++text) put_byte(*text);
+    put_byte(0);
+  }
+  void put(abi::PrintTag tag, uint64_t bits) {
+    put_byte(static_cast<char>(tag));
+    for (int byte = 0; byte < 8; ++byte, bits >>= 8) put_byte(static_cast<char>(bits));
+  }
+
+  char bytes_[capacity];
+  uint32_t used_ = 0;
+};
+
+}  // namespace ipusim::tile
+
+/// As C's. The host does the formatting, so it costs a tile few cycles. The format and the texts, with 9 bytes for each
+/// number, may take 256 bytes.
+template <typename... Arguments>
+[[gnu::noinline]] void printf(const char* format, Arguments... arguments) {
+  ipusim::tile::PrintRecord record(format);
+  (record.add(arguments), ...);
+  record.write();
+}
+
+/// Makes a struct with `void compute(tile::Worker) const` a vertex. The host connects its fields in their order.
+#define IPUSIM_VERTEX(Name)                                                                    \
+  extern "C" const char ipusim_fields_##Name[sizeof(Name)] = {};                               \
+  extern "C" [[noreturn]] void ipusim_vertex_##Name(const uint32_t* state, uint32_t worker) {  \
+    static_assert(alignof(Name) <= 4, "a vertex's fields are spans and 32-bit numbers");       \
+    reinterpret_cast<const Name*>(state + 1)->compute(ipusim::tile::Worker{worker, state[0]}); \
+    ipusim::tile::exit_worker();                                                               \
+  }

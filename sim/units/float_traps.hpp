@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cmath>
+
+#include "sim/core/trap.hpp"
+#include "spec/isa/extension.hpp"
+
+namespace ipusim::sim {
+
+/// Tells from the values that an operation read and wrote which exception it raised, and traps if that is enabled.
+class FloatWatch {
+ public:
+  /// `traps` is the float_traps register. With `half`, results are stored as fp16.
+  FloatWatch(uint32_t traps, bool half) : traps_(traps), limit_(half ? 65520.0F : HUGE_VALF) {}
+
+  void read(float value) {
+    read_nan_ |= std::isnan(value);
+    read_infinity_ |= std::isinf(value);
+  }
+
+  /// `at_pole` says that an infinite result is exact, as 1 / 0 is.
+  void wrote(float value, bool at_pole = false) const {
+    if (std::abs(value) < limit_ || read_nan_) return;
+    if (std::isnan(value)) return raise(traps_, isa::float_invalid);
+    if (!read_infinity_) raise(traps_, at_pole ? isa::float_division_by_zero : isa::float_overflow);
+  }
+
+  static bool enabled(uint32_t traps) { return (traps & isa::all_float_exceptions) != 0; }
+
+  static void raise(uint32_t traps, uint32_t exceptions) {
+    if (enabled(traps & exceptions)) {
+      throw Trap(FaultCause::float_exception, traps & exceptions & isa::all_float_exceptions, traps >> 8);
+    }
+  }
+
+ private:
+  uint32_t traps_;
+  float limit_;
+  bool read_nan_ = false;
+  bool read_infinity_ = false;
+};
+
+}  // namespace ipusim::sim
