@@ -2,6 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp graph/*.cpp gradient/*.cpp ir/*.cpp pa
      tile_api/*.cpp training/*.cpp)
 add_library(ipusim_compiler ${sources})
 target_link_libraries(ipusim_compiler PUBLIC ipusim_runtime PRIVATE ipusim_firmware PkgConfig::xxhash TBB::tbb)
+list(JOIN IPUSIM_TILE_FLAGS " " flags)
+set_source_files_properties(tile_api/codelets.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_TILE_FLAGS="${flags}")
 
 # The cache's keys include a hash of everything that decides what an executable holds.
 file(GLOB deciding CONFIGURE_DEPENDS *.?pp graph/* passes/* lower/* tile/* ../firmware/* ../spec/*.hpp ../spec/isa/*)

@@ -1,6 +1,6 @@
 set(IPUSIM_TILE_FLAGS
     --target=riscv32 -march=rv32imf_zfh -mabi=ilp32f -mno-relax -std=c++20 -O2 -ffreestanding -nostdlib -fuse-ld=lld
-    -fno-exceptions -fno-rtti -fno-strict-aliasing -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}
+    -fno-exceptions -fno-rtti -fno-strict-aliasing 
     CACHE INTERNAL "How code is compiled for a tile")
 
 file(GLOB tile_headers CONFIGURE_DEPENDS *.hpp ../spec/isa/*.hpp ../spec/program_abi.hpp)
@@ -10,7 +10,8 @@ function(ipusim_tile_program elf)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS;DEPENDS")
   add_custom_command(
     OUTPUT ${elf}
-    COMMAND ${TILE_CXX} ${IPUSIM_TILE_FLAGS} ${arg_OPTIONS} ${arg_SOURCES} -o ${elf}
+    COMMAND ${TILE_CXX} ${IPUSIM_TILE_FLAGS} -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}
+            ${arg_OPTIONS} ${arg_SOURCES} -o ${elf}
     DEPENDS ${arg_SOURCES} ${arg_DEPENDS} ${IPUSIM_TILE_HEADERS}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     VERBATIM)
@@ -27,3 +28,7 @@ ipusim_tile_program(${elf}
 add_library(ipusim_firmware)
 target_link_libraries(ipusim_firmware PRIVATE ipusim_contract)
 ipusim_embed(ipusim_firmware firmware_images ${elf})
+
+# And its sources, which are built again with a user's codelets.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp tile.ld)
+ipusim_embed(ipusim_firmware firmware_sources BASE ${PROJECT_SOURCE_DIR} ${sources} ${tile_headers})

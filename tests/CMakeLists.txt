@@ -39,6 +39,13 @@ function(ipusim_example_test target expected)
 endfunction()
 
 ipusim_example_test(digits "accuracy +(9[5-9]|100)%.*simulated time.*exchange" ${PROJECT_SOURCE_DIR}/examples/digits)
+set(trained "test accuracy (9[5-9]|100)%[^\n]*\n")
+set(alike " +weights within [0-9.]+e-0[5-9] [^\n]*\n")
+ipusim_example_test(learn_digits "^one chip +${trained}four replicas +${trained}${alike}pipeline +${trained}${alike}"
+                    ${PROJECT_SOURCE_DIR}/examples/digits)
+set(solved "has the centre, at 6[0-9.]+ degrees\n. chips: [0-9]+ cycles, within [0-9.]+e-0[5-9] [^\n]*\n")
+ipusim_example_test(heat "^tile 0:8 ${solved}tile 2:0 ${solved}" ${PROJECT_SOURCE_DIR}/examples/heat/stencil.codelet)
+set_tests_properties(examples.heat PROPERTIES ENVIRONMENT IPUSIM_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
 ipusim_example_test(feeds "^totals: 1 11 12 22 23\n")
 ipusim_example_test(embedding "^rows start with: -2 0.5 0.5\n")
 ipusim_example_test(replicas "^pairs: 3 3 7 7\nall: 10 10 10 10\n")

@@ -146,6 +146,29 @@ Tensor slice(Tensor x, int64_t axis, int64_t start, int64_t stop, int64_t step) 
   return strided(x, shape, offset, strides);
 }
 
+Tensor replace_slice(Tensor x, Tensor value, int64_t axis, int64_t start, int64_t step) {
+  const auto index = static_cast<int64_t>(checked_axis(axis, x.rank()));
+  const int64_t extent = x.shape()[index];
+  const int64_t count = value.shape()[checked_axis(index, value.rank())];
+  if (value.elements() == 0) return x;
+  start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, extent - 1);
+  if (count == 1) step = 1;
+  if (step < 0)
+    return replace_slice(x, slice(value, index, -1, -max_elements, -1), index, start + (count - 1) * step, -step);
+
+  // Each element but the last is followed by those that the slice steps over.
+  const int64_t last = start + (count - 1) * step;
+  Shape shape = x.shape();
+  shape[index] = last - start;
+  const Tensor region = reshape(slice(x, index, start, last),
+                                joined({part_of(shape, 0, index), {count - 1, step}, part_of(shape, index + 1)}));
+  const Tensor woven =
+      concat({unsqueeze(slice(value, index, 0, count - 1), {index + 1}), slice(region, index + 1, 1, step)}, index + 1);
+  const Tensor middle =
+      step == 1 ? value : concat({reshape(woven, shape), slice(value, index, count - 1, count)}, index);
+  return concat({slice(x, index, 0, start), middle, slice(x, index, last + 1, extent)}, index);
+}
+
 Tensor concat(const Tensors& parts, int64_t axis) {
   if (parts.empty()) throw InputError("there is nothing to concatenate");
   const size_t index = checked_axis(axis, parts[0].rank());

@@ -30,6 +30,8 @@ Tensor squeeze(Tensor x, const Shape& axes);
 
 /// By Python's rules: bounds may be negative or out of range, and the step negative.
 Tensor slice(Tensor x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
+/// `x` with `value` in the place of that slice.
+Tensor replace_slice(Tensor x, Tensor value, int64_t axis, int64_t start, int64_t step = 1);
 Tensor concat(const Tensors& parts, int64_t axis);
 
 /// Adds copies of the scalar `fill` on both sides of an axis. A negative amount cuts.

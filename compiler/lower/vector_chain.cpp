@@ -63,7 +63,7 @@ VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int6
 void VectorChain::add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources,
                       bool quiet) {
   block_.op = op;
-  block_.quiet = quiet ? 1 : 0;
+  block_.flags = (block_.flags & isa::stochastic) | (quiet ? isa::quiet : 0);
   append_operation(vertex_, block_, result, sources);
   ++vertex_.state[offsetof(abi::VectorChain, count) / 4];
 }

@@ -47,7 +47,7 @@ class VectorChain {
 
   void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources, bool quiet = false);
   /// Applies to the float16 results of the operations added from now on.
-  void round_stochastically() { block_.stochastic = 1; }
+  void round_stochastically() { block_.flags |= isa::stochastic; }
   Vertex finish() { return std::move(vertex_); }
 
  private:

@@ -1,4 +1,4 @@
-"""Trains the digit classifier, and writes it and some held-out images beside this script.
+"""Trains the digit classifier, and writes it, its training data and some held-out images beside this script.
 
 Needs torch, onnx and scikit-learn. The data is "Optical Recognition of Handwritten Digits" by E. Alpaydin and
 C. Kaynak (UCI Machine Learning Repository, CC BY 4.0), as scikit-learn ships it.
@@ -54,6 +54,8 @@ def main() -> None:
     )
     np.save(folder / "images.npy", images[:HELD_OUT])
     np.save(folder / "labels.npy", labels[:HELD_OUT])
+    np.save(folder / "training_images.npy", digits.images[order[HELD_OUT:], None].astype(np.uint8))
+    np.save(folder / "training_labels.npy", labels[HELD_OUT:].astype(np.uint8))
     np.save(folder / "scores.npy", model(held_out).detach().numpy())
 
 

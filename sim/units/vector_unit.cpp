@@ -65,7 +65,7 @@ class Execution {
         traits_(isa::traits_of(op.op)),
         kernel_(vector_kernels().map[static_cast<size_t>(op.op)]),
         random_(random),
-        traps_(op.quiet == 0 && traits_.float_result() ? float_traps : 0),
+        traps_((op.flags & isa::quiet) == 0 && traits_.float_result() ? float_traps : 0),
         rows_(window.rows),
         columns_(window.columns),
         count_(op.form == VectorForm::map ? traits_.sources : 1) {
@@ -159,7 +159,7 @@ class Execution {
       if (!(std::abs(result) < largest_half)) check_exceptions(result, row, column + i);
     }
     store_lanes(std::span(buffer).first(count), traits_.float_result(), result_.at(row, column),
-                op_.stochastic != 0 ? &random_ : nullptr);
+                (op_.flags & isa::stochastic) != 0 ? &random_ : nullptr);
   }
 
   void map_in_bursts() {

@@ -105,16 +105,18 @@ struct VectorOperand {
   uint8_t immediate;
 };
 
+enum VectorFlag : uint8_t {
+  stochastic = 1,  ///< Rounds fp16 results up or down at random, in proportion to their distance.
+  quiet = 2,       ///< Raises no floating-point trap.
+};
+
 /// What the vector instruction reads from tile memory.
 struct VectorOperation {
   VectorOp op;
   VectorForm form;
   SliceAxis slice_axis;
-  /// Rounds fp16 results up or down at random, in proportion to their distance.
-  uint8_t stochastic : 1;
-  /// Raises no floating-point trap.
-  uint8_t quiet : 1;
-  uint8_t reserved : 6;
+  /// VectorFlags.
+  uint8_t flags;
   uint32_t rows;
   uint32_t columns;
   VectorOperand result;

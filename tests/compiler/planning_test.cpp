@@ -16,15 +16,6 @@ HostTensors layer_inputs() {
   return {random.fractions({200, 300}), random.fractions({300, 250})};
 }
 
-std::string listing(std::string_view wanted, const HostTensors& inputs, const Formula& formula) {
-  std::string found;
-  compile_formula(load_machine("mk2"), inputs, formula,
-                  {.observer = [&](std::string_view stage, const std::string& text) {
-                    if (stage == wanted) found = text;
-                  }});
-  return found;
-}
-
 TEST(Determinism, ResultsAndCyclesAreTheSameOnAnyNumberOfThreads) {
   const Machine mk2 = load_machine("mk2");
   const HostTensors inputs = layer_inputs();

@@ -150,7 +150,7 @@ TEST_F(Units, ProductsAreFusedInAscendingDepth) {
 TEST_F(Units, StochasticRoundingIsUnbiased) {
   std::fill_n(data(1), 4096, 2048.5F);
   run(VectorOperation{.op = VectorOp::fmove,
-                      .stochastic = 1,
+                      .flags = isa::stochastic,
                       .rows = 1,
                       .columns = 4096,
                       .result = dense(0, 0, ElementType::f16),

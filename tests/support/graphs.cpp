@@ -16,9 +16,23 @@ std::shared_ptr<Device> device_for(const Machine& machine) {
   return device;
 }
 
-std::unique_ptr<Engine> engine_for(const Graph& graph, Machine machine) {
-  if (machine.chips == 0) machine.chips = graph.replicas();
-  return std::make_unique<Engine>(std::make_shared<Executable>(compile(graph, machine)), device_for(machine));
+namespace {
+
+std::shared_ptr<Device> device_for(const Executable& executable) {
+  Machine machine = executable.machine;
+  if (machine.chips == 0) machine.chips = executable.total_chips();
+  return test::device_for(machine);
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> engine_for(Executable executable) {
+  const auto device = device_for(executable);
+  return std::make_unique<Engine>(std::make_shared<Executable>(std::move(executable)), device);
+}
+
+std::unique_ptr<Engine> engine_for(const Graph& graph, const Machine& machine, const CompileOptions& options) {
+  return engine_for(compile(graph, machine, options));
 }
 
 std::shared_ptr<const Executable> compile_formula(const Machine& machine, const HostTensors& inputs,
@@ -41,8 +55,25 @@ NamedTensors numbered(const HostTensors& inputs) {
   return named;
 }
 
-ModelSession::Result run_formula(const Machine& machine, const HostTensors& inputs, const Formula& formula) {
-  return ModelSession(compile_formula(machine, inputs, formula), device_for(machine)).run(numbered(inputs));
+ModelSession::Result run_formula(const Machine& machine, const HostTensors& inputs, const Formula& formula,
+                                 const CompileOptions& options) {
+  const auto executable = compile_formula(machine, inputs, formula, options);
+  return ModelSession(executable, device_for(*executable)).run(numbered(inputs));
+}
+
+std::string listing(std::string_view stage, const HostTensors& inputs, const Formula& formula, CompileOptions options) {
+  std::string found;
+  options.observer = [&](std::string_view name, const std::string& text) {
+    if (name == stage) found = text;
+  };
+  compile_formula(load_machine("small"), inputs, formula, options);
+  return found;
+}
+
+int count_of(std::string_view phrase, std::string_view text) {
+  int count = 0;
+  for (size_t at = text.find(phrase); at != std::string_view::npos; at = text.find(phrase, at + 1)) ++count;
+  return count;
 }
 
 HostTensor Random::tensor(const TensorType& type, int64_t least, int64_t most) {

@@ -20,14 +20,21 @@ using Formula = std::function<Tensors(const Tensors&)>;
 Machine machine_named(const std::string& name, const std::vector<std::string>& settings = {});
 /// One device for each machine, kept for the life of the process.
 std::shared_ptr<Device> device_for(const Machine& machine);
-/// With one chip for each of the graph's replicas, unless the machine says otherwise.
-std::unique_ptr<Engine> engine_for(const Graph& graph, Machine machine = load_machine("small"));
+/// With as many chips as it needs, unless the machine says otherwise.
+std::unique_ptr<Engine> engine_for(const Graph& graph, const Machine& machine = load_machine("small"),
+                                   const CompileOptions& options = {});
+std::unique_ptr<Engine> engine_for(Executable executable);
 
 /// A model whose inputs are named "0", "1", and so on.
 std::shared_ptr<const Executable> compile_formula(const Machine& machine, const HostTensors& inputs,
                                                   const Formula& formula, const CompileOptions& options = {});
 NamedTensors numbered(const HostTensors& inputs);
-ModelSession::Result run_formula(const Machine& machine, const HostTensors& inputs, const Formula& formula);
+ModelSession::Result run_formula(const Machine& machine, const HostTensors& inputs, const Formula& formula,
+                                 const CompileOptions& options = {});
+/// What the observer is given for a stage.
+std::string listing(std::string_view stage, const HostTensors& inputs, const Formula& formula,
+                    CompileOptions options = {});
+int count_of(std::string_view phrase, std::string_view text);
 
 class Random {
  public:

@@ -52,7 +52,7 @@ def firmware_units() -> list[Unit]:
     """CMake lists no commands for these, as another compiler builds them."""
     flags = re.findall(r"^IPUSIM_TILE_FLAGS:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[0]
     headers = sorted([*ROOT.glob("firmware/*.hpp"), *ROOT.glob("spec/**/*.hpp")])
-    words = [*flags.split(";"), "-Wno-unused-command-line-argument"]
+    words = [*flags.split(";"), f"-I{ROOT}", "-Wno-unused-command-line-argument"]
     return [Unit(source, words, [source, *headers]) for source in sorted(ROOT.glob("firmware/*.cpp"))]
 
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "compiler/graph/graph.hpp"
+
+namespace ipusim::compiler {
+
+/// How each node from the first of some inputs on depends on them.
+class Dependence {
+ public:
+  enum class Kind : uint8_t {
+    none,
+    smooth,
+    /// By way of a variable or a remote buffer, as the results of loops and branches do.
+    stored,
+  };
+
+  Dependence(const Module& module, const std::vector<NodeId>& inputs);
+
+  [[nodiscard]] Kind of(NodeId id) const {
+    return id < first_ || id - first_ >= kinds_.size() ? Kind::none : kinds_[id - first_];
+  }
+  [[nodiscard]] NodeId first() const { return first_; }
+
+ private:
+  NodeId first_;
+  std::vector<Kind> kinds_;
+};
+
+/// By node, from `first`: whether the backward pass works it out again. `in_function` makes all of it one segment.
+std::vector<bool> choose_recomputed(const Module& module, NodeId first, NodeId last, bool in_function);
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,220 @@
+#include "compiler/gradient/gradients.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "compiler/gradient/dependence.hpp"
+#include "compiler/gradient/rules.hpp"
+#include "compiler/graph/calls.hpp"
+#include "compiler/graph/math.hpp"
+#include "compiler/graph/placement.hpp"
+#include "compiler/graph/rewriter.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// The gradient of a function. It takes those of some results and then `kept`, and gives those of some parameters.
+struct GradientFunction {
+  /// A value of the forward pass: the function's argument, or else its result, of this number.
+  struct Kept {
+    bool is_argument;
+    uint32_t index;
+  };
+
+  Graph* graph;
+  std::vector<Kept> kept;
+};
+
+/// By function, then the parameters and the results that have gradients.
+using GradientFunctions =
+    std::map<std::tuple<uint32_t, std::vector<uint32_t>, std::vector<uint32_t>>, GradientFunction>;
+
+/// One backward pass over a graph. For a function it is written to another one, and `import` brings values over.
+class Backward {
+ public:
+  Backward(Graph& forward, Graph& out, const std::vector<NodeId>& inputs, const GradientOptions& options,
+           GradientFunctions& functions, int depth, std::function<Tensor(NodeId)> import)
+      : forward_(forward),
+        module_(forward.module()),
+        out_(out),
+        inputs_(inputs),
+        dependence_(module_, inputs),
+        options_(options),
+        functions_(functions),
+        depth_(depth),
+        import_(std::move(import)) {}
+
+  /// The gradient of each input.
+  Tensors run(const std::vector<NodeId>& outputs, const Tensors& seeds) {
+    const Directed restored(out_, Directives{});
+    const std::string label = out_.label();
+    if (options_.recompute && !outputs.empty())
+      recomputed_ = choose_recomputed(module_, dependence_.first(), std::ranges::max(outputs), depth_ > 0);
+    for (size_t i = 0; i < outputs.size(); ++i) accumulate(outputs[i], seeds[i]);
+    // Only earlier nodes gain gradients on the way.
+    for (auto next = gradients_.end(); next != gradients_.begin();) {
+      --next;
+      propagate(next->first, next->second);
+    }
+    Tensors results;
+    for (const NodeId input : inputs_) {
+      results.push_back(gradients_.contains(input) ? gradients_[input] : out_.filled(module_.nodes[input].type, 0));
+    }
+    out_.set_label(label);
+    return results;
+  }
+
+ private:
+  void accumulate(NodeId id, Tensor gradient) {
+    if (!gradient || dependence_.of(id) == Dependence::Kind::none) return;
+    Tensor& sum = gradients_[id];
+    // Sealed, as a fused sum would keep all its terms until the last is there.
+    const Directed there(out_, Directives{.chip = module_.nodes[id].chip(), .sealed = true});
+    sum = sum ? sum + gradient : gradient;
+  }
+
+  void propagate(NodeId id, Tensor gradient) {
+    const Node& node = module_.nodes[id];
+    if (dependence_.of(id) == Dependence::Kind::stored) {
+      throw InputError(
+          "no gradient passes through a loop, a branch, a variable or a remote buffer, as it would at '{}'",
+          node.label);
+    }
+    out_.set_label("gradient of " + node.label);
+    out_.directives().chip = node.chip();
+    if (node.as<FunctionCall>() != nullptr) return propagate_call(id);
+    if (const auto* result = node.as<CallResult>()) {
+      if (dependence_.of(node.inputs[0]) == Dependence::Kind::none) return;
+      Tensor& sum = result_gradients_[node.inputs[0]][result->index];
+      sum = sum ? sum + gradient : gradient;
+      gradients_[node.inputs[0]];
+      return;
+    }
+    const Forward forward{module_, id, [this](NodeId wanted) { return value(wanted); }};
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (dependence_.of(node.inputs[i]) != Dependence::Kind::none)
+        accumulate(node.inputs[i], input_gradient(forward, i, gradient));
+    }
+  }
+
+  void propagate_call(NodeId id) {
+    const Node& node = module_.nodes[id];
+    std::vector<uint32_t> parameters;
+    for (uint32_t i = 0; i < node.inputs.size(); ++i) {
+      if (dependence_.of(node.inputs[i]) != Dependence::Kind::none) parameters.push_back(i);
+    }
+    std::vector<uint32_t> results;
+    Tensors arguments;
+    for (const auto& [index, gradient] : result_gradients_[id]) {
+      results.push_back(index);
+      arguments.push_back(gradient);
+    }
+    const GradientFunction& function = function_for(node.as<FunctionCall>()->function, parameters, results);
+    for (const GradientFunction::Kept& kept : function.kept) {
+      arguments.push_back(
+          value(kept.is_argument ? node.inputs[kept.index] : result_of({forward_, id}, kept.index).id()));
+    }
+    const Tensors found = call(out_, *function.graph, arguments);
+    for (size_t i = 0; i < parameters.size(); ++i) accumulate(node.inputs[parameters[i]], found[i]);
+  }
+
+  const GradientFunction& function_for(uint32_t number, const std::vector<uint32_t>& parameters,
+                                       const std::vector<uint32_t>& results) {
+    constexpr int max_depth = 64;
+    Graph& callee = *out_.functions()[number];
+    if (depth_ == max_depth)
+      throw InputError("'{}' calls itself, or calls are nested more than {} deep", callee.name(), max_depth);
+    if (const auto made = functions_.find({number, parameters, results}); made != functions_.end()) return made->second;
+    GradientFunction function{&out_.function("gradient of " + callee.name())};
+
+    const Module& module = callee.module();
+    std::vector<NodeId> inputs(parameters.size());
+    std::ranges::transform(parameters, inputs.begin(), [&](uint32_t index) { return module.parameters[index]; });
+    std::vector<NodeId> outputs;
+    Tensors seeds;
+    for (const uint32_t index : results)
+      seeds.push_back(function.graph->parameter(module.nodes[outputs.emplace_back(module.results[index])].type));
+    const auto import = [&](NodeId id) {
+      const auto* parameter = module.nodes[id].as<Parameter>();
+      function.kept.push_back(
+          {parameter != nullptr, parameter != nullptr ? parameter->index : callee.add_result({callee, id})});
+      const Directed there(*function.graph, &Directives::chip, module.nodes[id].chip());
+      return function.graph->parameter(module.nodes[id].type);
+    };
+    for (const Tensor& gradient :
+         Backward(callee, *function.graph, inputs, options_, functions_, depth_ + 1, import).run(outputs, seeds)) {
+      function.graph->add_result(gradient);
+    }
+    return functions_[{number, parameters, results}] = std::move(function);
+  }
+
+  [[nodiscard]] bool is_recomputed(NodeId id) const {
+    return id - dependence_.first() < recomputed_.size() && recomputed_[id - dependence_.first()];
+  }
+
+  /// A value of the forward pass, for the backward one.
+  Tensor value(NodeId wanted) {
+    const auto existing = [&](NodeId id) {
+      Tensor& known = values_[id];
+      const Node& node = module_.nodes[id];
+      const bool copied = is_recomputed(id) || (depth_ > 0 ? node.is_free() : node.is_view() && !recomputed_.empty());
+      return known || copied ? known : known = import_(id);
+    };
+    return copy_missing(module_, wanted, existing, [&](NodeId id, const Tensors& inputs) {
+      Node again = module_.nodes[id];
+      again.directives = {.chip = again.chip(), .quiet = again.directives.quiet, .recomputed = !again.is_free()};
+      values_[id] = copy_node(out_, again, inputs);
+    });
+  }
+
+  Graph& forward_;
+  const Module& module_;
+  Graph& out_;
+  const std::vector<NodeId>& inputs_;
+  Dependence dependence_;
+  const GradientOptions& options_;
+  GradientFunctions& functions_;
+  /// Of calls.
+  int depth_;
+  std::function<Tensor(NodeId)> import_;
+  std::vector<bool> recomputed_;
+  std::map<NodeId, Tensor> gradients_;
+  /// By call, then result.
+  std::map<NodeId, std::map<uint32_t, Tensor>> result_gradients_;
+  std::map<NodeId, Tensor> values_;
+};
+
+std::vector<NodeId> float_nodes(const Tensors& tensors, const Graph& graph) {
+  std::vector<NodeId> ids;
+  for (const Tensor& tensor : tensors) {
+    if (&tensor.graph() != &graph) throw InputError("the tensor '{}' belongs to another graph", tensor.node().label);
+    if (!is_float(tensor.dtype()))
+      throw InputError("'{}' is {}, and only floats have gradients", tensor.node().label, name_of(tensor.dtype()));
+    ids.push_back(tensor.id());
+  }
+  return ids;
+}
+
+}  // namespace
+
+Tensors gradients(const Tensors& outputs, const Tensors& output_gradients, const Tensors& inputs,
+                  const GradientOptions& options) {
+  if (outputs.empty() || !std::ranges::equal(outputs, output_gradients, {}, &Tensor::type, &Tensor::type)) {
+    throw InputError("each output needs a gradient of its own type, and there must be one");
+  }
+  Graph& graph = outputs[0].graph();
+  GradientFunctions functions;
+  const std::vector<NodeId> ids = float_nodes(inputs, graph);
+  return Backward(graph, graph, ids, options, functions, 0, [&](NodeId id) { return Tensor(graph, id); })
+      .run(float_nodes(outputs, graph), output_gradients);
+}
+
+Tensors gradients(Tensor loss, const Tensors& inputs, const GradientOptions& options) {
+  if (loss.elements() != 1) throw InputError("a loss must be one number, not {}", to_string(loss.type()));
+  return gradients({loss}, {loss.graph().filled(loss.type(), 1)}, inputs, options);
+}
+
+Tensor recomputation_checkpoint(Tensor x) { return x.graph().add(Surrogate{true}, {x}, x.type()); }
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,171 @@
+#include "compiler/tile_api/codelets.hpp"
+
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "compiler/cache.hpp"
+#include "spec/embedded_file.hpp"
+#include "spec/error.hpp"
+#include "spec/files.hpp"
+
+namespace ipusim {
+std::span<const EmbeddedFile> firmware_sources();
+}
+
+namespace ipusim::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+constexpr size_t max_file_bytes = 64 << 20;
+
+void write_text(const fs::path& path, std::string_view text) {
+  std::error_code reported_by_writing;
+  fs::create_directories(path.parent_path(), reported_by_writing);
+  write_file(path, std::array{std::as_bytes(std::span(text))});
+}
+
+/// A folder with the firmware's sources, in which the compiler runs. It goes away with this object.
+class Workshop {
+ public:
+  Workshop() {
+    std::string name = fs::temp_directory_path() / "ipusim-codelets-XXXXXX";
+    if (::mkdtemp(name.data()) == nullptr) throw InputError("cannot make {}: {}", name, errno_text());
+    folder_ = name;
+  }
+  Workshop(const Workshop&) = delete;
+  Workshop& operator=(const Workshop&) = delete;
+  ~Workshop() {
+    std::error_code ignored;
+    fs::remove_all(folder_, ignored);
+  }
+
+  fs::path operator/(std::string_view name) const { return folder_ / name; }
+
+  /// Returns what it printed. Throws InputError with that if it fails.
+  [[nodiscard]] std::string run_compiler(const Words& arguments) const {
+    const char* named = std::getenv("IPUSIM_TILE_CXX");
+    Words words;
+    boost::split(words, IPUSIM_TILE_FLAGS, [](char letter) { return letter == ' '; });
+    words.insert(words.begin(), named != nullptr ? named : "clang++");
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    std::vector<char*> argv;
+    for (std::string& word : words) argv.push_back(word.data());
+    argv.push_back(nullptr);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, folder_.c_str());
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "messages", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    pid_t pid = 0;
+    errno = ::posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (pid == 0) throw InputError("codelets need clang and lld, and {} cannot be started: {}", words[0], errno_text());
+    int status = 0;
+    while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+    }
+    std::string messages = read_file(folder_ / "messages", max_file_bytes);
+    if (status != 0) throw InputError("the codelets do not compile:\n{}", messages);
+    return messages;
+  }
+
+ private:
+  fs::path folder_;
+};
+
+fs::path cache_folder(const CodeletOptions& options) {
+  if (!options.cache.empty()) return options.cache;
+  for (const auto& [variable, below] :
+       {std::pair{"IPUSIM_CACHE", ""}, {"XDG_CACHE_HOME", "ipusim"}, {"HOME", ".cache/ipusim"}}) {
+    if (const char* folder = std::getenv(variable); folder != nullptr && *folder != '\0')
+      return fs::path(folder) / below;
+  }
+  return {};
+}
+
+std::string as_literal(std::string text) {
+  for (const auto& [plain, escaped] : {std::pair{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}, {"\r", "\\r"}})
+    boost::replace_all(text, plain, escaped);
+  return '"' + text + '"';
+}
+
+/// The source with all that it includes, so that the cache notices when a header changes.
+std::string preprocess(const Workshop& workshop, const CodeletSource& source) {
+  const std::string_view mark = "\xef\xbb\xbf";
+  write_text(workshop / "source.cpp",
+             fmt::format("#include \"firmware/codelet.hpp\"\n#line 1 {}\n{}\n", as_literal(source.name),
+                         source.text.substr(source.text.starts_with(mark) ? mark.size() : 0)));
+  (void)workshop.run_compiler({"-I.", "-iquote", fs::absolute(source.name).parent_path(), "-Qunused-arguments", "-E",
+                               "source.cpp", "-o", "source.ii"});
+  return read_file(workshop / "source.ii", max_file_bytes);
+}
+
+}  // namespace
+
+CodeletSource CodeletSource::read(const fs::path& path) { return {path, read_file(path, max_file_bytes)}; }
+
+TileCode compile_codelets(const std::vector<CodeletSource>& sources, const CodeletOptions& options) {
+  constexpr uint32_t most_stack_bytes = 1 << 16;
+  if (options.stack_bytes < 2 * abi::stack_bytes || options.stack_bytes > most_stack_bytes ||
+      options.stack_bytes % 16 != 0) {
+    throw InputError("a stack has from {} to {} bytes, in steps of 16, not {}", 2 * abi::stack_bytes, most_stack_bytes,
+                     options.stack_bytes);
+  }
+  const auto log = [&](const std::string& text) {
+    if (options.log && !text.empty()) options.log(text);
+  };
+  const Workshop workshop;
+  Words arguments = {"-I.",
+                     "-Wall",
+                     fmt::format("-Wframe-larger-than={}", options.stack_bytes / 2),
+                     "-Werror=frame-larger-than",
+                     "-Wl,-T,firmware/tile.ld,--nmagic",
+                     "-o",
+                     "tile.elf"};
+  for (const EmbeddedFile& file : firmware_sources()) {
+    write_text(workshop / file.name, file.content);
+    if (file.name.ends_with(".cpp")) arguments.emplace_back(file.name);
+  }
+  std::string hashes = fmt::format("{} {}", compiler_identity(), options.stack_bytes);
+  for (const CodeletSource& source : sources) {
+    const std::string text = preprocess(workshop, source);
+    hashes += content_hash(text);
+    write_text(workshop / arguments.emplace_back(fmt::format("codelets{}.ii", arguments.size())), text);
+  }
+
+  const fs::path folder = cache_folder(options);
+  const fs::path entry = folder / "codelets" / content_hash(hashes);
+  const auto code_of = [&](std::string file) {
+    return TileCode{ElfFile::parse(std::move(file), "the codelets"), options.stack_bytes, true};
+  };
+  try {
+    // An entry starts with the hash of the rest.
+    const std::string stored = read_file(entry, max_file_bytes);
+    const size_t digits = std::min(entry.filename().string().size(), stored.size());
+    if (stored.starts_with(content_hash(stored.substr(digits)))) {
+      log("codelets: cache hit");
+      return code_of(stored.substr(digits));
+    }
+    log("codelets: cache miss: the entry is damaged");
+  } catch (const InputError&) {
+    log("codelets: cache miss: these sources have not been compiled by this version");
+  }
+  log(workshop.run_compiler(arguments));
+  const std::string file = read_file(workshop / "tile.elf", max_file_bytes);
+  try {
+    if (!folder.empty()) write_text(entry, content_hash(file) + file);
+  } catch (const InputError& error) {
+    log(fmt::format("codelets: not cached: {}", error.what()));
+  }
+  return code_of(file);
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,143 @@
+// Exchanges: between tiles, between chips, and with the host.
+
+#include <algorithm>
+#include <tuple>
+
+#include "compiler/tile_api/program.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim::tiles {
+namespace {
+
+using compiler::Exchange;
+using isa::DescriptorKind;
+
+isa::Pattern run_at(compiler::Place place, int64_t bytes) {
+  return {static_cast<uint32_t>(place.offset), static_cast<uint32_t>(bytes)};
+}
+
+void check_no_overlap(std::vector<Copy> copies) {
+  std::erase_if(copies, [](const Copy& copy) { return copy.to.size == 0; });
+  std::ranges::sort(copies, {}, [](const Copy& copy) { return std::pair(copy.to.array, copy.to.first); });
+  const auto clash = std::ranges::adjacent_find(copies, [](const Copy& a, const Copy& b) {
+    return a.to.array == b.to.array && a.to.first + a.to.size > b.to.first;
+  });
+  if (clash != copies.end())
+    throw InputError("two copies of one exchange write element {} of an array", std::next(clash)->to.first);
+}
+
+}  // namespace
+
+void Program::exchange(const std::vector<Move>& moves) {
+  std::map<uint32_t, Exchange> exchanges;
+  // Receivers of the same bytes, at the same offset of their buffers, share a send, unless they share a tile.
+  std::map<std::tuple<uint32_t, compiler::BufferId, int64_t, int64_t, int64_t>, std::pair<size_t, std::set<uint32_t>>>
+      multicasts;
+  uint64_t group = 0;
+  uint32_t tag = 0;
+  for (const auto& [from, to] : moves) {
+    const uint32_t source = from.location.chip.value;
+    const uint32_t target = to.location.chip.value;
+    const isa::Pattern sent = run_at(from.place, from.bytes);
+    const isa::Pattern received = run_at(to.place, to.bytes);
+    if (source != target) {
+      group |= uint64_t{1} << source | uint64_t{1} << target;
+      exchanges[source].external.push_back(
+          {from.place.buffer, {DescriptorKind::link_send, target << 16 | to.location.tile.value, tag, sent}});
+      exchanges[target].external.push_back(
+          {to.place.buffer, {DescriptorKind::link_receive, source << 16 | from.location.tile.value, tag++, received}});
+      continue;
+    }
+    std::vector<compiler::Multicast>& all = exchanges[source].multicasts;
+    auto& [index, tiles] = multicasts[{source, from.place.buffer, from.place.offset, from.bytes, to.place.offset}];
+    if (tiles.empty() || tiles.contains(to.location.tile.value)) {
+      tiles.clear();
+      index = all.size();
+      all.push_back({{}, {{from.place.buffer, sent, received}}});
+    }
+    tiles.insert(to.location.tile.value);
+    all[index].receivers.push_back(to.place.buffer);
+  }
+  for (auto& [chip, step] : exchanges) {
+    if (!step.external.empty()) {
+      auto& words = chips_[chip].replica_words;
+      words.insert(words.end(),
+                   {std::vector{static_cast<uint32_t>(group)}, std::vector{static_cast<uint32_t>(group >> 32)}});
+      step.group = {static_cast<uint32_t>(words.size() - 2), static_cast<uint32_t>(words.size() - 1)};
+    }
+    add_step(chip, "copy", std::move(step));
+  }
+}
+
+void Program::copy(const std::vector<Copy>& copies) {
+  std::vector<Move> moves;
+  for (const Copy& copy : copies) {
+    const TensorType from{array_of(copy.from).type, {copy.from.size}};
+    const TensorType to{array_of(copy.to).type, {copy.to.size}};
+    if (from != to) throw InputError("cannot copy {} to {}", to_string(from), to_string(to));
+    std::vector<Piece> targets = pieces_of(copy.to);
+    auto target = targets.begin();
+    for (Piece source : pieces_of(copy.from)) {
+      while (source.bytes > 0) {
+        const int64_t bytes = std::min(source.bytes, target->bytes);
+        moves.push_back({{source.location, source.place, bytes}, {target->location, target->place, bytes}});
+        for (Piece* piece : {&source, &*target}) *piece = {piece->location, piece->place + bytes, piece->bytes - bytes};
+        if (target->bytes == 0) ++target;
+      }
+    }
+  }
+  check_no_overlap(copies);
+  exchange(moves);
+}
+
+void Program::transfer(const std::string& stream, Slice slice, bool to_host) {
+  const std::vector<Piece> pieces = pieces_of(slice);
+  const auto elsewhere = [&](const Piece& piece) { return piece.location.chip != pieces[0].location.chip; };
+  if (pieces.empty() || std::ranges::any_of(pieces, elsewhere))
+    throw InputError("an item of stream '{}' must have elements, all on one chip", stream);
+  const StreamInfo info{.name = stream,
+                        .type = {array_of(slice).type, {slice.size}},
+                        .to_host = to_host,
+                        .chip = pieces[0].location.chip.value};
+  const auto declared = std::ranges::find_if(
+      streams_, [&](const StreamInfo& other) { return other.name == stream && other.to_host == to_host; });
+  if (declared != streams_.end() && (declared->type != info.type || declared->chip != info.chip)) {
+    throw InputError("stream '{}' carries {} on chip {}, not {} on chip {}", stream, to_string(declared->type),
+                     declared->chip, to_string(info.type), info.chip);
+  }
+
+  Exchange step;
+  uint32_t offset = 0;
+  for (const Piece& piece : pieces) {
+    step.external.push_back(
+        {piece.place.buffer,
+         {to_host ? DescriptorKind::stream_write : DescriptorKind::stream_read,
+          static_cast<uint32_t>(declared - streams_.begin()), offset, run_at(piece.place, piece.bytes)}});
+    offset += static_cast<uint32_t>(piece.bytes);
+  }
+  add_step(info.chip, stream, std::move(step));
+  if (declared == streams_.end()) streams_.push_back(info);
+}
+
+/// The flag goes to tile 0 of every chip, and from there to all its tiles.
+void Program::test(compiler::Control::Kind kind, Slice flag) {
+  if (array_of(flag).type != DataType::boolean || flag.size != 1) {
+    throw InputError("a flag must be one bool, not {}", to_string(TensorType{array_of(flag).type, {flag.size}}));
+  }
+  const Piece source = pieces_of(flag)[0];
+  std::vector<Piece> local;
+  std::vector<Move> moves;
+  for (ChipId chip; chip.value < chips_.size(); ++chip.value) {
+    local.push_back(chip == source.location.chip ? source : Piece{{chip}, {add_buffer({chip}, "flag", 1, false)}, 1});
+    if (chip != source.location.chip) moves.push_back({source, local.back()});
+  }
+  exchange(moves);
+  for (ChipId chip; chip.value < chips_.size(); ++chip.value) {
+    const compiler::BufferId word = add_buffer({chip}, "flag", sizeof(uint32_t), false);
+    exchange({{local[chip.value], {{chip}, {word}, 1}}});
+    add_step(chip.value, "flag",
+             compiler::Control{.kind = kind, .words = {word}, .set_by = {{chips_[chip.value].steps.size() - 1, 0}}});
+  }
+}
+
+}  // namespace ipusim::tiles

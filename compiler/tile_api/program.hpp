@@ -1,0 +1,121 @@
+#pragma once
+
+// The compiler's lower level, by hand: arrays mapped to tiles, compute sets of vertices, copies and control flow.
+
+#include <functional>
+#include <map>
+#include <set>
+#include <variant>
+
+#include "compiler/tile_api/array.hpp"
+#include "compiler/tile_api/codelets.hpp"
+
+namespace ipusim::tiles {
+
+using compiler::CodeletOptions;
+using compiler::CodeletSource;
+
+/// One use of a user's vertex.
+struct Vertex {
+  /// A slice, which must lie on the vertex's tile, becomes a tile::Span.
+  using Field = std::variant<Slice, int32_t, float>;
+
+  std::string name;
+  Location location;
+  std::vector<Field> fields;
+  /// Zero means all of the tile's.
+  uint32_t workers = 0;
+};
+
+struct Copy {
+  Slice from;
+  Slice to;
+};
+
+/// Builds an executable step by step. Every function throws InputError if its arguments do not fit, and then adds
+/// nothing.
+class Program {
+ public:
+  explicit Program(Machine machine, uint32_t chips = 1);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  /// Compiles the vertices that compute sets may name. It replaces any from an earlier call, so it comes before them.
+  void use_codelets(const std::vector<CodeletSource>& sources, const CodeletOptions& options = {});
+
+  /// An array that keeps its values between runs, and that the host can read and write by name.
+  Slice variable(std::string name, const HostTensor& initial, const std::vector<Stretch>& mapping);
+  /// One that takes memory only from its first use to its last, and holds anything at first.
+  Slice temporary(DataType type, const std::vector<Stretch>& mapping);
+
+  /// Adds a program that an engine can run by name. `body` adds its steps.
+  void program(const std::string& name, const std::function<void()>& body);
+
+  /// A compute set. A tile runs its own vertices in order, and tiles do not wait for each other.
+  void compute(const std::vector<Vertex>& vertices);
+  /// One exchange, between any tiles of any chips. Everything is read before anything is written.
+  void copy(const std::vector<Copy>& copies);
+  /// Moves one item of a stream, which its first use declares. The slice must lie on one chip, the same each time.
+  void host_load(const std::string& stream, Slice to) { transfer(stream, to, false); }
+  void host_store(const std::string& stream, Slice from) { transfer(stream, from, true); }
+
+  void repeat(int32_t count, const std::function<void()>& body);
+  /// `flag` is one bool, on any tile. The loop tests it before each pass.
+  void repeat_while(Slice flag, const std::function<void()>& body);
+  void run_if(Slice flag, const std::function<void()>& body);
+
+  /// The isa::FloatExceptions that stop a run.
+  void trap(uint32_t exceptions);
+
+  /// One line for each step of each chip.
+  [[nodiscard]] std::string listing() const;
+  [[nodiscard]] Executable compile() const;
+
+ private:
+  /// Elements that lie together on one tile.
+  struct Piece {
+    Location location;
+    compiler::Place place;
+    int64_t bytes;
+  };
+
+  struct Array {
+    std::string name;
+    DataType type;
+    /// By the number of their first element.
+    std::map<int64_t, Piece> pieces;
+  };
+
+  /// A message between tiles.
+  struct Move {
+    Piece from;
+    Piece to;
+  };
+
+  Slice add_array(std::string name, DataType type, const std::vector<Stretch>& mapping, bool lasting);
+  [[nodiscard]] const Array& array_of(Slice slice) const;
+  [[nodiscard]] std::vector<Piece> pieces_of(Slice slice) const;
+  void check(Location location) const;
+  [[nodiscard]] compiler::Vertex prepare(const Vertex& vertex);
+  void exchange(const std::vector<Move>& moves);
+  void transfer(const std::string& stream, Slice slice, bool to_host);
+  void test(compiler::Control::Kind kind, Slice flag);
+  void scope(const std::function<void()>& open, const std::function<void()>& body);
+  void add_step(uint32_t chip, const std::string& label, decltype(compiler::Step::action) action);
+  void add_control(const compiler::Control& control, const std::string& label);
+  compiler::BufferId add_buffer(Location location, const std::string& label, int64_t bytes, bool lasting);
+  compiler::LabelId label_of(const std::string& text);
+
+  Machine machine_;
+  compiler::TileCode code_ = compiler::TileCode::library();
+  std::vector<compiler::TileProgram> chips_;
+  std::vector<Array> arrays_;
+  std::vector<StreamInfo> streams_;
+  std::vector<std::string> labels_ = {""};
+  /// Vertices point into it.
+  std::set<std::string> functions_;
+  std::set<std::string> programs_;
+  int depth_ = 0;
+};
+
+}  // namespace ipusim::tiles

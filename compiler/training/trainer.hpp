@@ -1,0 +1,56 @@
+#pragma once
+
+#include <variant>
+
+#include "compiler/gradient/gradients.hpp"
+#include "compiler/training/optimizers.hpp"
+
+namespace ipusim::compiler {
+
+struct TrainingOptions {
+  /// Micro-batches in each update, on each replica.
+  int64_t accumulation = 1;
+  /// Over micro-batches and replicas, gradients are averaged, or else summed.
+  bool average = true;
+  /// The chips of a replica work on different micro-batches at once. The pipeline drains before each update.
+  bool pipelined = false;
+  bool recompute = false;
+  /// The optimizer's state lives in remote buffers, and is on the tiles only during its weight's update.
+  bool remote_state = false;
+  /// Each of R replicas keeps 1 / R of the state, and updates as much of each weight.
+  bool sharded_state = false;
+};
+
+/// Adds training steps to a graph. Whatever the options, they give the weights that one chip would, to rounding.
+///
+/// It declares the variable "training steps", and a variable or remote buffer "WEIGHT: STATE" for each piece of state.
+class Trainer {
+ public:
+  /// Takes the weights' values, loads one micro-batch, and gives its loss.
+  using Loss = std::function<Tensor(const Tensors& weights)>;
+
+  /// A weight is updated on the chip that it was declared on.
+  Trainer(Graph& graph, std::vector<Variable> weights, Optimizer optimizer, const TrainingOptions& options = {});
+
+  /// Adds one update. Returns this replica's mean loss, a float32 scalar.
+  Tensor step(const Loss& loss) const;
+
+ private:
+  using State = std::variant<Variable, RemoteBuffer>;
+
+  [[nodiscard]] int32_t chip_of(size_t weight) const;
+  /// The gradients as float32, and then the loss.
+  [[nodiscard]] Tensors micro_batch(const Loss& loss) const;
+  [[nodiscard]] Tensors accumulate(const Loss& loss) const;
+  void update(size_t weight, Tensor gradient, Tensor step) const;
+
+  Graph& graph_;
+  std::vector<Variable> weights_;
+  Optimizer optimizer_;
+  TrainingOptions options_;
+  Variable steps_;
+  /// By weight.
+  std::vector<std::vector<State>> state_;
+};
+
+}  // namespace ipusim::compiler
