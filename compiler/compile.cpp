@@ -34,11 +34,11 @@ struct Attempt {
   /// What an operation may take of a tile before it is done in parts.
   [[nodiscard]] int64_t part_bytes(const Module& module) const {
     const int64_t held = module.lasting_bytes() / machine.chip.tiles / std::max(chips, 1U);
-    return thrift == 0 ? unlimited : std::max(machine.tile.memory - held, machine.tile.memory / 8) >> (2 * thrift);
+    return thrift == 0 ? unlimited : std::max(machine.tile.memory - held, machine.tile.memory / 8) >> thrift;
   }
 };
 
-constexpr int max_thrift = 2;
+constexpr int max_thrift = 3;
 
 struct Pass {
   std::string_view name;
@@ -153,16 +153,18 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
 }
 
 Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {
-  for (;; ++attempt.thrift) {
+  std::exception_ptr plainest;
+  for (; attempt.thrift <= max_thrift; ++attempt.thrift) {
     try {
       return build(module, machine, attempt);
     } catch (const OutOfMemory&) {
+      // Later errors speak of parts, and of their descriptors, more than of the cause.
+      if (attempt.thrift <= 1) plainest = std::current_exception();
       // No plan makes room for weights that are too many.
-      const bool overfull =
-          attempt.thrift > 0 && module.lasting_bytes() > attempt.chip_bytes() * std::max(attempt.chips, 1U);
-      if (attempt.thrift == max_thrift || overfull) throw;
+      if (attempt.thrift > 0 && module.lasting_bytes() > attempt.chip_bytes() * std::max(attempt.chips, 1U)) break;
     }
   }
+  std::rethrow_exception(plainest);
 }
 
 void declare(const Module& module, Executable& executable) {

@@ -118,8 +118,9 @@ Storage lower(const Lowering& lowering, const Node& node, const Contraction& con
   const ContractionShape shape = shape_of(contraction, input.type, weights.shape);
   const Shape box = joined({{input.shape.back()}, node.type.shape});
   const std::optional<Layout> tied = tied_work(lowering, shape, box, weights);
-  const Layout work =
-      tied ? *tied : Layout::blocked(box, plan_blocks(lowering, shape, box, input, weights), all_axes(box.size()));
+  const Layout work = tied ? *tied
+                           : lowering.builder.deal(Layout::blocked(
+                                 box, plan_blocks(lowering, shape, box, input, weights), all_axes(box.size())));
 
   std::vector<Need> input_needs = {Need::along(work, group_axis), Need::along(work, batch_axis)};
   std::vector<Need> weight_needs = {Need::along(work, group_axis)};

@@ -22,9 +22,9 @@ Layout choose_layout(const Lowering& lowering, const Node& node, const std::vect
         std::ranges::none_of(all_axes(view.shape.size()), [&](int64_t axis) { return view.repeats(axis); });
     if (full && !order && !best) order = memory_order(lowering.storage.grains_of(view));
   }
-  return best
-             ? *best
-             : spread(node.type.shape, order.value_or(all_axes(node.type.shape.size())), lowering.machine().chip.tiles);
+  return best ? *best
+              : lowering.builder.deal(spread(node.type.shape, order.value_or(all_axes(node.type.shape.size())),
+                                             lowering.machine().chip.tiles));
 }
 
 /// The vector unit has two axes, along each of which an operand either varies or repeats. The innermost axes of a

@@ -37,7 +37,13 @@ std::optional<Layout> tied_work(const Lowering& lowering, const View& table, int
   const int64_t size = size_of(table.type);
   const Shape granules = {machine.matrix.columns, count, machine.matrix.depth_bytes / size};
   const Shape box = {table.shape[0], count, table.shape[1]};
-  Layout work = Layout::blocked(box, search_blocks(box, granules, machine.chip.tiles, memory, costs(machine, size)),
+  // The matmul, which is taken to have a row for each lookup, combines partial sums if the columns are cut.
+  const auto with_matmul = [&, own = costs(machine, size)](const Shape& block, const Shape& parts) {
+    BlockCost cost = own(block, parts);
+    cost.cycles += combining_cycles(machine, parts[columns], count * block[table_rows], sizeof(float));
+    return cost;
+  };
+  Layout work = Layout::blocked(box, search_blocks(box, granules, machine.chip.tiles, memory, with_matmul),
                                 {columns, lookups, table_rows});
   if (const auto held = lowering.storage.layout_of(table)) {
     work = {{held->cuts[0], {0, count}, held->cuts[1]}, {2 * held->order[0], lookups, 2 * held->order[1]}, held->tiles};

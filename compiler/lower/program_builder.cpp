@@ -8,7 +8,7 @@
 namespace ipusim::compiler {
 
 ProgramBuilder::ProgramBuilder(const Machine& machine, int64_t persistent_bytes, bool frugal)
-    : machine_(machine), persistent_bytes_(machine.chip.tiles) {
+    : machine_(machine), frugal_(frugal), persistent_bytes_(machine.chip.tiles) {
   const int64_t average = persistent_bytes / machine.chip.tiles;
   const int64_t spare = std::max<int64_t>(machine.tile.memory - average, 0);
   fair_share_ = average + (frugal ? 0 : spare / 8);
@@ -39,6 +39,13 @@ TileId ProgramBuilder::home_for(std::span<const TileId> users, int64_t bytes) co
   if (held == 0 || held + bytes <= fair_share_) return user;
   const auto least = std::ranges::min_element(persistent_bytes_);
   return *least + bytes / 2 < held ? TileId{least - persistent_bytes_.begin()} : user;
+}
+
+Layout ProgramBuilder::deal(Layout layout) {
+  if (!frugal_) return layout;
+  for (TileId& tile : layout.tiles) tile = TileId{(tile.value + next_dealt_) % machine_.chip.tiles};
+  next_dealt_ = (next_dealt_ + layout.cells()) % machine_.chip.tiles;
+  return layout;
 }
 
 BufferId ProgramBuilder::literal(TileId tile, uint32_t bits) {

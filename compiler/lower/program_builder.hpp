@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "compiler/lower/layout.hpp"
 #include "compiler/tile/tile_program.hpp"
 
 namespace ipusim::compiler {
@@ -37,6 +38,9 @@ class ProgramBuilder {
   /// The tile with the least lasting data among `users`; or among all, if that would take it well past the average.
   [[nodiscard]] TileId home_for(std::span<const TileId> users, int64_t bytes) const;
 
+  /// For a layout on the first tiles. In a frugal program these take turns round the chip, as otherwise the first tiles
+  /// would hold the code of every small operation.
+  Layout deal(Layout layout);
   /// Four bytes that hold `bits` from the start.
   BufferId literal(TileId tile, uint32_t bits);
 
@@ -81,6 +85,8 @@ class ProgramBuilder {
   int64_t working_bytes_;
   int64_t join_limit_;
   bool hopeless_ = false;
+  bool frugal_;
+  uint32_t next_dealt_ = 0;
   std::vector<int64_t> persistent_bytes_;
   std::map<uint32_t, size_t> literal_tensors_;
   std::map<std::pair<TileId, uint32_t>, BufferId> literals_;

@@ -45,9 +45,9 @@ Layout choose_work(const Lowering& lowering, const View& view, const Axes& axes)
   const int64_t most_parts = is_long && !axes.folded_inside ? ceil_div(results, least_columns) : results;
   const Shape blocks = outer_blocks(view.shape, axes.kept, std::min(tiles, most_parts));
   const auto used = static_cast<int64_t>(Layout::blocked(view.shape, blocks, {}).cells());
-  return Layout::blocked(
+  return lowering.builder.deal(Layout::blocked(
       view.shape, outer_blocks(blocks, axes.folded, is_long ? std::min(tiles / used, length / shortest_part) : 1),
-      axes.order());
+      axes.order()));
 }
 
 /// Folds each cell of `work` on its own tile. The result has an element for each part of a folded axis.

@@ -26,6 +26,7 @@ class Linker {
     uint32_t number;
     std::vector<Variable> parameters;
     std::vector<Variable> results;
+    bool defined = false;
   };
 
   /// One writing out of a graph.
@@ -111,6 +112,7 @@ class Linker {
     const Directives place{.chip = call.chip(), .io_tiles = call.directives.io_tiles};
     const auto [entry, fresh] = outlined_.try_emplace({&function, place.chip, place.io_tiles});
     Outlined& outlined = entry->second;
+    if (!fresh && !outlined.defined) throw InputError("'{}' calls itself", function.name());
     if (fresh) outlined.number = static_cast<uint32_t>(outlined_.size() - 1);
 
     const Directed there(out_, Directives{.chip = call.chip()});
@@ -133,6 +135,7 @@ class Linker {
       out_.assign(outlined.results.emplace_back(out_.temporary(result.type())), result);
     }
     out_.close_scope();
+    outlined.defined = true;
   }
 
   Tensors read_all(const std::vector<Variable>& variables) {

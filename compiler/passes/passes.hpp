@@ -24,7 +24,7 @@ void fold_constants(Module& module);
 void seed_tiles(Module& module);
 
 /// Does contractions, gathers and scatters in parts, one after another, so that each needs at most `tile_bytes` of a
-/// tile, and so that no contraction has more than `weight_bytes` of constant weights.
+/// tile, and so that none has more than `weight_bytes` of constant weights.
 void split_large_operations(Module& module, const Machine& machine, int64_t tile_bytes, int64_t weight_bytes);
 
 /// Makes each slice of a weight that has more than `bytes` a weight of its own.

@@ -50,6 +50,11 @@ class Splitter {
   Tensor split(const Gather& op, Tensor table, Tensor indices, int halvings = 0) const {
     const auto own = static_cast<int64_t>(op.memory_proportion * static_cast<double>(machine_.tile.memory));
     const int64_t count = indices.elements();
+    if (const int64_t columns = table.shape()[1];
+        table.node().known && table.type().bytes() > weight_bytes_ && columns > 1 && halvings < max_halvings) {
+      const Tensor first = split(op, slice(table, 1, 0, half_of(columns)), indices, halvings + 1);
+      return concat({first, split(op, slice(table, 1, half_of(columns), columns), indices, halvings + 1)}, 1);
+    }
     if (!worth_halving(gather_footprint, table, count, own > 0 ? std::min(own, tile_bytes_) : tile_bytes_, halvings)) {
       return table.graph().add(op, {table, indices}, {table.dtype(), {count, table.shape()[1]}});
     }

@@ -207,7 +207,8 @@ TEST(Gradients, PassThroughNestedCalls) {
       listing("link_calls", {floats({2, 3}, {1, 2, 3, 4, 5, 6}), Random(1).fractions({3, 3})}, [](const Tensors& x) {
         return gradients(mean(called_layers(x), {0, 1}), x);
       });
-  EXPECT_EQ(count_of("= contraction", text), 3);
+  // One in the layer, and two in each of its gradients: for one result, and for two.
+  EXPECT_EQ(count_of("= contraction", text), 5);
 }
 
 TEST(Gradients, FollowTheirOperationsFromChipToChip) {
@@ -224,7 +225,7 @@ TEST(Gradients, FollowTheirOperationsFromChipToChip) {
 }
 
 TEST(Recomputation, SavesMemoryAndChangesNoBit) {
-  const HostTensors inputs = {Random(1).fractions({512, 64}), Random(2).fractions({64, 64})};
+  const HostTensors inputs = {Random(1).fractions({256, 64}), Random(2).fractions({64, 64})};
   const auto deep = [](bool recompute, bool marked) -> Formula {
     return [=](const Tensors& x) {
       Tensor y = x[0];

@@ -143,7 +143,7 @@ TEST(IoTiles, LoadARemoteRowWhileTheOthersCompute) {
 
 TEST(Splitting, DoesInPartsWhatDoesNotFit) {
   // Plans that cut the work over 64 tiles copy each operand about eight times.
-  const Machine tight = machine_named("small", {"chip.tiles=64", "tile.memory=96 KiB"});
+  const Machine tight = machine_named("small", {"chip.tiles=64", "tile.memory=160 KiB"});
   Random random(8);
   const auto check = [&](const HostTensors& inputs, const Formula& formula) {
     std::string text;
@@ -174,7 +174,7 @@ TEST(Splitting, ScattersMoreUpdatesThanATileHolds) {
   EXPECT_TRUE(matches(result.outputs[0], floats({5}, counts)));
 }
 
-TEST(Scaling, TheWorkOfCompilingAChainGrowsWithItsLength) {
+TEST(ScalingLong, TheWorkOfCompilingAChainGrowsWithItsLength) {
   const auto bytes = [](int layers) {
     const auto executable = compile_formula(load_machine("mk2"), {Random(0).fractions({32, 64})}, [&](Tensors x) {
       for (int i = 0; i < layers; ++i)

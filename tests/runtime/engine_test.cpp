@@ -158,7 +158,7 @@ TEST_F(Executables, DamageIsRefusedByName) {
     EXPECT_THAT(refusal(altered), Says("altered")) << position;
   }
   EXPECT_THAT(refusal(good + "x"), Says("altered"));
-  EXPECT_THAT(refusal(std::string(good).replace(8, 1, "\x02")), Says("version 2", "newer"));
+  EXPECT_THAT(refusal(std::string(good).replace(8, 1, "\x63")), Says("version 99", "newer"));
   EXPECT_THAT(refusal("hello, world"), Says("not an ipusim executable"));
 }
 

@@ -36,7 +36,7 @@ struct Monitor : sc_core::sc_module {
 Traffic traffic_of(const Executable& executable) {
   Traffic traffic;
   for (const Blob& image : executable.tile_images) {
-    const auto* command = reinterpret_cast<const uint32_t*>(image.bytes().data()) + 3;
+    const auto* command = reinterpret_cast<const uint32_t*>(image.bytes().data() + sizeof(abi::ImageHeader)) + 1;
     for (auto kind = abi::Command::run; (kind = static_cast<abi::Command>(*command & 0xff)) != abi::Command::end;) {
       const uint32_t words = kind == abi::Command::skip ? 1 : *command >> 8;
       if (kind == abi::Command::exchange) {
