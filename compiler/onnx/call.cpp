@@ -3,17 +3,48 @@
 #include <fmt/ranges.h>
 #include <onnx/onnx_pb.h>
 
-#include "spec/error.hpp"
+#include "compiler/graph/math.hpp"
+#include "compiler/onnx/errors.hpp"
+#include "compiler/onnx/scope.hpp"
 
 namespace ipusim::compiler {
 
 using onnx::AttributeProto;
 
+Graph& Call::graph() const { return scope_.import().graph; }
+
+int64_t Call::opset() const { return scope_.opset(); }
+
 int64_t Call::output_count() const { return node_.output_size(); }
+
+bool Call::wants(int output) const { return output < node_.output_size() && !node_.output(output).empty(); }
 
 Tensor Call::operator[](size_t input) const {
   if (!has(input)) throw InputError("input {} is missing", input);
-  return inputs_[input];
+  return inputs_[input].tensor();
+}
+
+Tensor Call::of_rank(size_t input, size_t rank) const {
+  const Tensor x = (*this)[input];
+  if (x.rank() != rank) throw InputError("input {} must have {} axes, but is {}", input, rank, to_string(x.type()));
+  return x;
+}
+
+Tensor Call::floats(size_t input) const {
+  const Tensor x = (*this)[input];
+  if (!is_float(x.dtype())) throw InputError("input {} must hold floats, not {}", input, name_of(x.dtype()));
+  return cast(x, DataType::float32);
+}
+
+const HostTensor& Call::known(Tensor x) const {
+  Import& import = scope_.import();
+  try {
+    return import.evaluator.value(x.id());
+  } catch (const NotKnown& error) {
+    const auto input = import.fixable_inputs.find(error.source);
+    if (input == import.fixable_inputs.end()) throw;
+    throw InputNeeded(input->second, fmt::format("{}; give the data of that input when compiling", error.what()));
+  }
 }
 
 Shape Call::known_list(size_t input) const {
@@ -28,15 +59,15 @@ Shape Call::known_list(size_t input) const {
 
 const HostTensor& Call::known_scalar(size_t input) const {
   if ((*this)[input].elements() != 1) {
-    throw InputError("input {} must be one number, not {}", input, to_string(inputs_[input].type()));
+    throw InputError("input {} must be one number, not {}", input, to_string((*this)[input].type()));
   }
   return known(input);
 }
 
 const AttributeProto* Call::find(std::string_view name, int kind, bool required) const {
   asked_.insert(name);
-  for (const AttributeProto& attribute : node_.attribute()) {
-    if (attribute.name() != name) continue;
+  if (const auto found = attributes_.find(name); found != attributes_.end()) {
+    const AttributeProto& attribute = *found->second;
     if (kind == 0 || attribute.type() == kind) return &attribute;
     throw InputError("the attribute '{}' is {}, but must be {}", name,
                      AttributeProto::AttributeType_Name(attribute.type()), AttributeProto::AttributeType_Name(kind));
@@ -62,6 +93,31 @@ Shape Call::list(std::string_view name, std::optional<Shape> fallback) const {
   return attribute != nullptr ? Shape(attribute->ints().begin(), attribute->ints().end()) : *fallback;
 }
 
+std::vector<double> Call::reals(std::string_view name) const {
+  const auto* attribute = find(name, AttributeProto::FLOATS, false);
+  if (attribute == nullptr) return {};
+  return {attribute->floats().begin(), attribute->floats().end()};
+}
+
+std::string_view Call::text(std::string_view name) const { return find(name, AttributeProto::STRING, true)->s(); }
+
+std::vector<std::string_view> Call::texts(std::string_view name) const {
+  const auto* attribute = find(name, AttributeProto::STRINGS, false);
+  if (attribute == nullptr) return {};
+  return {attribute->strings().begin(), attribute->strings().end()};
+}
+
+DataType Call::type(std::string_view name, DataType fallback) const {
+  const int64_t code = integer(name, 0);
+  return code == 0 ? fallback : narrowed(onnx_data_type(code));
+}
+
+Subgraph Call::subgraph(std::string_view name) const {
+  const onnx::GraphProto* body = &find(name, AttributeProto::GRAPH, true)->g();
+  return {static_cast<size_t>(body->output_size()),
+          [this, body](const Values& inputs) { return scope_.run(*body, inputs); }};
+}
+
 std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
   const auto* attribute = find(name, AttributeProto::STRING, false);
   const auto* chosen =
@@ -76,7 +132,7 @@ HostTensor Call::tensor(std::string_view name) const {
   const auto& floats = attribute.floats();
   const auto& ints = attribute.ints();
   switch (attribute.type()) {
-    case AttributeProto::TENSOR: return context_.reader.read(attribute.t());
+    case AttributeProto::TENSOR: return scope_.import().reader.read(attribute.t());
     case AttributeProto::FLOAT: return HostTensor::filled({DataType::float32, {}}, attribute.f());
     case AttributeProto::INT: return HostTensor::from_integers({DataType::int64, {}}, std::array{attribute.i()});
     case AttributeProto::FLOATS:
@@ -92,8 +148,8 @@ Shape Call::list_or_input(std::string_view name, size_t input, std::optional<Sha
 }
 
 void Call::check_all_attributes_used() const {
-  for (const AttributeProto& attribute : node_.attribute()) {
-    if (!asked_.contains(attribute.name())) throw InputError("the attribute '{}' is not supported", attribute.name());
+  for (const auto& [name, attribute] : attributes_) {
+    if (!asked_.contains(name)) throw InputError("the attribute '{}' is not supported", name);
   }
 }
 

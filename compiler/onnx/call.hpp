@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "compiler/graph/evaluate.hpp"
 #include "compiler/onnx/tensor_reader.hpp"
+#include "compiler/onnx/value.hpp"
 
 namespace onnx {
 class AttributeProto;
@@ -12,30 +14,40 @@ class NodeProto;
 
 namespace ipusim::compiler {
 
+class Scope;
+
+using Attributes = std::map<std::string_view, const onnx::AttributeProto*>;
+
+/// A graph that is an attribute. Each run adds its nodes again.
+struct Subgraph {
+  size_t outputs;
+  std::function<Values(const Values&)> run;
+};
+
 /// One use of an ONNX operator, as its rule sees it. Anything missing or of the wrong kind throws InputError.
 class Call {
  public:
-  /// What all the calls of a model share.
-  struct Context {
-    Graph& graph;
-    Evaluator& evaluator;
-    TensorReader& reader;
-    int64_t opset;
-  };
+  Call(const Scope& scope, const onnx::NodeProto& node, Attributes attributes, Values inputs)
+      : scope_(scope), node_(node), attributes_(std::move(attributes)), inputs_(std::move(inputs)) {}
 
-  /// An optional input that is left out is a default-constructed tensor.
-  Call(const Context& context, const onnx::NodeProto& node, Tensors inputs)
-      : context_(context), node_(node), inputs_(std::move(inputs)) {}
-
-  [[nodiscard]] Graph& graph() const { return context_.graph; }
-  [[nodiscard]] int64_t opset() const { return context_.opset; }
+  [[nodiscard]] Graph& graph() const;
+  [[nodiscard]] int64_t opset() const;
   [[nodiscard]] int64_t output_count() const;
+  /// Whether the node names this output.
+  [[nodiscard]] bool wants(int output) const;
 
-  [[nodiscard]] const Tensors& inputs() const { return inputs_; }
-  [[nodiscard]] bool has(size_t input) const { return input < inputs_.size() && inputs_[input]; }
+  [[nodiscard]] size_t input_count() const { return inputs_.size(); }
+  [[nodiscard]] Tensors inputs() const { return tensors_of(inputs_); }
+  [[nodiscard]] bool has(size_t input) const { return static_cast<bool>(value(input)); }
+  [[nodiscard]] Value value(size_t input) const { return input < inputs_.size() ? inputs_[input] : Value(); }
   Tensor operator[](size_t input) const;
-  /// An input that has to be known when compiling.
-  [[nodiscard]] const HostTensor& known(size_t input) const { return context_.evaluator.value((*this)[input].id()); }
+  /// An input that must have this many axes.
+  [[nodiscard]] Tensor of_rank(size_t input, size_t rank) const;
+  /// An input that must hold floats, as float32.
+  [[nodiscard]] Tensor floats(size_t input) const;
+  /// A value that has to be known when compiling. Throws InputNeeded if an input's data could make it so.
+  [[nodiscard]] const HostTensor& known(Tensor x) const;
+  [[nodiscard]] const HostTensor& known(size_t input) const { return known((*this)[input]); }
   [[nodiscard]] Shape known_list(size_t input) const;
   /// The same, of one element.
   [[nodiscard]] const HostTensor& known_scalar(size_t input) const;
@@ -46,6 +58,12 @@ class Call {
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }
   double real(std::string_view name, std::optional<double> fallback = {}) const;
   Shape list(std::string_view name, std::optional<Shape> fallback = {}) const;
+  std::vector<double> reals(std::string_view name) const;
+  std::string_view text(std::string_view name) const;
+  std::vector<std::string_view> texts(std::string_view name) const;
+  /// An element type. 0 counts as not given.
+  DataType type(std::string_view name, DataType fallback) const;
+  Subgraph subgraph(std::string_view name) const;
   /// The text must be one of `choices`, of which the first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   /// Any numeric attribute: a tensor, a number or a list.
@@ -61,9 +79,10 @@ class Call {
   /// `kind` is an AttributeProto.AttributeType, or 0 for any.
   const onnx::AttributeProto* find(std::string_view name, int kind, bool required) const;
 
-  const Context& context_;
+  const Scope& scope_;
   const onnx::NodeProto& node_;
-  Tensors inputs_;
+  Attributes attributes_;
+  Values inputs_;
   mutable std::set<std::string_view> asked_;
 };
 

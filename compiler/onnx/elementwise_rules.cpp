@@ -3,6 +3,7 @@
 
 #include "compiler/graph/functions.hpp"
 #include "compiler/graph/math.hpp"
+#include "compiler/graph/trigonometry.hpp"
 #include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "spec/error.hpp"
@@ -47,7 +48,7 @@ Build reversed(ScalarOp op) {
 /// Folds all the inputs, and divides by `divisor`.
 Tensor fold_inputs(const Call& call, ScalarOp op, size_t divisor = 1) {
   return in_single_precision(call[0], [&](Tensor result) {
-    for (size_t i = 1; i < call.inputs().size(); ++i) {
+    for (size_t i = 1; i < call.input_count(); ++i) {
       result = apply(op, {result, call[i].dtype() == call[0].dtype() ? cast(call[i], result.dtype()) : call[i]});
     }
     return divisor == 1 ? result : result / static_cast<double>(divisor);
@@ -111,11 +112,22 @@ Tensor convert(const Call& call, DataType type) {
   return cast(call[0], type);
 }
 
-Tensors dropout(const Call& call) {
-  call.ignore({"ratio", "seed", "is_test"});
-  if (call.has(2) && call.known_scalar(2).integer(0) != 0) throw InputError("training mode is not supported");
-  return {call[0], call.graph().filled({call.opset() < 10 ? call[0].dtype() : DataType::boolean, call[0].shape()}, 1)};
+/// Shifting by the type's width or more, or by a negative amount, leaves only the sign's extension.
+Tensor shift_bits(const Call& call) {
+  const DataType type = call[0].dtype();
+  if (is_float(type) || type == DataType::boolean) throw InputError("{} cannot be shifted", name_of(type));
+  const Tensor x = cast(call[0], DataType::int32);
+  const Tensor amount = cast(call[1], DataType::int32);
+  const Tensor fits = logical_and(less_equal(0, amount), less(amount, 32));
+  call.text("direction");
+  if (call.choice("direction", {"LEFT", "RIGHT"}) == "RIGHT")
+    return cast(apply(ScalarOp::shift_right, {x, select(fits, amount, 31)}), type);
+  return cast(select(fits, apply(ScalarOp::shift_left, {x, amount}), 0), type);
 }
+
+Tensor swish(Tensor x, const Call& call) { return x * sigmoid(x * call.real("alpha", 1)); }
+
+Tensor gated_by(Tensor gate, const Call& call) { return gate * broadcast_to(call.floats(1), gate.shape()); }
 
 }  // namespace
 
@@ -123,8 +135,15 @@ std::vector<Rule> elementwise_rules() {
   using C = const Call&;
   return {
       {"Abs", unary(absolute)},
+      {"Acos", unary(arc_cosine)},
+      {"Acosh", unary(area_cosine)},
       {"Add", binary(ScalarOp::add)},
       {"And", binary(ScalarOp::bit_and)},
+      {"Asin", unary(arc_sine)},
+      {"Asinh", unary(area_sine)},
+      {"Atan", unary(arc_tangent)},
+      {"Atanh", unary(area_tangent)},
+      {"BitShift", shift_bits},
       {"BitwiseAnd", binary(ScalarOp::bit_and)},
       {"BitwiseNot",
        [](C c) {
@@ -142,27 +161,29 @@ std::vector<Rule> elementwise_rules() {
       {"Cos", unary(cosine)},
       {"Cosh", formula([](Tensor x, C) { return (exponential(x) + exponential(-x)) * 0.5; })},
       {"Div", binary(ScalarOp::div)},
-      {"Dropout", dropout},
       {"Elu", formula([](Tensor x, C c) { return exponential_linear(x, c.real("alpha", 1)); })},
       {"Equal", binary(ScalarOp::equal)},
       {"Erf", unary(error_function)},
       {"Exp", unary(exponential)},
+      {"Expm1", formula([](Tensor x, C) { return exp_minus_one(x); })},
       {"Floor", unary(ScalarOp::floor)},
+      {"GeGLU", formula([](Tensor x, C c) { return gated_by(gelu_rule(x, c), c); })},
       {"Gelu", formula(gelu_rule)},
       {"Greater", reversed(ScalarOp::less)},
       {"GreaterOrEqual", reversed(ScalarOp::less_equal)},
       {"HardSigmoid",
        formula([](Tensor x, C c) { return hard_sigmoid(x, c.real("alpha", 0.2), c.real("beta", 0.5)); })},
       {"HardSwish", formula([](Tensor x, C) { return x * hard_sigmoid(x, 1. / 6, 0.5); })},
-      {"Identity", [](C c) { return c[0]; }},
+      {"Identity", [](C c) { return c.value(0); }},
       {"IsInf", is_infinite},
       {"IsNaN", [](C c) { return not_equal(c[0], c[0]); }},
       {"LeakyRelu", formula([](Tensor x, C c) { return select(less(x, 0), x * c.real("alpha", 0.01), x); })},
       {"Less", binary(ScalarOp::less)},
       {"LessOrEqual", binary(ScalarOp::less_equal)},
       {"Log", unary(logarithm)},
+      {"Log1p", unary(log_one_plus)},
       {"Max", variadic(ScalarOp::max)},
-      {"Mean", [](C c) { return fold_inputs(c, ScalarOp::add, c.inputs().size()); }},
+      {"Mean", [](C c) { return fold_inputs(c, ScalarOp::add, c.input_count()); }},
       {"Min", variadic(ScalarOp::min)},
       {"Mish", formula([](Tensor x, C) { return x * hyperbolic_tangent(softplus(x)); })},
       {"Mod", modulo},
@@ -190,7 +211,8 @@ std::vector<Rule> elementwise_rules() {
       {"Sqrt", unary(square_root)},
       {"Sub", binary(ScalarOp::sub)},
       {"Sum", variadic(ScalarOp::add)},
-      {"Swish", formula([](Tensor x, C c) { return x * sigmoid(x * c.real("alpha", 1)); })},
+      {"SwiGLU", formula([](Tensor x, C c) { return gated_by(swish(x, c), c); })},
+      {"Swish", formula(swish)},
       {"Tan", formula([](Tensor x, C) { return sine(x) / cosine(x); })},
       {"Tanh", unary(hyperbolic_tangent)},
       {"ThresholdedRelu", formula([](Tensor x, C c) { return select(less(c.real("alpha", 1), x), x, 0); })},

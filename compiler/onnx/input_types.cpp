@@ -78,7 +78,19 @@ std::vector<const onnx::ValueInfoProto*> fed_inputs(const onnx::GraphProto& grap
   return inputs;
 }
 
-std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const NamedShapes& shapes, uint32_t replicas) {
+void check_inputs_and_outputs(const onnx::GraphProto& graph) {
+  const auto check = [](std::string_view role, const onnx::ValueInfoProto& value) {
+    const onnx::TypeProto& type = value.type();
+    if (type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET) return;
+    const auto& kind = onnx::TypeProto::descriptor()->FindFieldByNumber(type.value_case())->name();
+    throw InputError("{} '{}' has a {}, but only tensors are supported there", role, value.name(), kind);
+  };
+  for (const auto* input : fed_inputs(graph)) check("input", *input);
+  for (const auto& output : graph.output()) check("output", output);
+}
+
+std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const NamedShapes& shapes,
+                                      const NamedTensors& fixed, uint32_t replicas) {
   const auto inputs = fed_inputs(graph);
   std::vector<StreamInfo> streams;
   for (const auto* input : inputs) {
@@ -92,11 +104,17 @@ std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const Named
   Extents named;
   for (const auto& [name, shape] : shapes) {
     const size_t index = index_named(streams, name, "input");
-    streams[index].type.shape = share_of(*inputs[index], shape, replicas, named);
+    streams[index].type.shape = share_of(*inputs[index], shape, fixed.contains(name) ? 1 : replicas, named);
   }
   for (size_t i = 0; i < streams.size(); ++i) {
     if (!shapes.contains(streams[i].name)) streams[i].type.shape = own_shape(*inputs[i], named);
-    streams[i].broadcast = streams[i].type.shape.empty();
+    streams[i].broadcast = streams[i].type.shape.empty() || fixed.contains(streams[i].name);
+  }
+  for (const auto& [name, value] : fixed) {
+    StreamInfo& stream = streams[index_named(streams, name, "input")];
+    if (TensorType{narrowed(value.type().type), value.shape()} != stream.device_type())
+      throw InputError("input '{}' is {}, but must be {}", name, to_string(value.type()), to_string(stream.type));
+    stream.fixed = value.converted(stream.type.type);
   }
   return streams;
 }

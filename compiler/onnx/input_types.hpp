@@ -12,7 +12,12 @@ namespace ipusim::compiler {
 /// A graph's inputs, but for those that have an initializer.
 std::vector<const onnx::ValueInfoProto*> fed_inputs(const onnx::GraphProto& graph);
 
-/// One replica's stream for each of those. An extent's name that one given shape settles holds for all inputs.
-std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const NamedShapes& shapes, uint32_t replicas);
+/// Throws InputError for one that is a sequence, a map or an optional.
+void check_inputs_and_outputs(const onnx::GraphProto& graph);
+
+/// One replica's stream for each fed input. An extent's name that one given shape settles holds for all inputs.
+/// Those in `fixed` are constants, which every replica has whole.
+std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const NamedShapes& shapes,
+                                      const NamedTensors& fixed, uint32_t replicas);
 
 }  // namespace ipusim::compiler

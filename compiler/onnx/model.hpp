@@ -4,12 +4,11 @@
 #include <map>
 
 #include "compiler/graph/graph.hpp"
-
-namespace onnx {
-class ModelProto;
-}
+#include "runtime/model_session.hpp"
 
 namespace ipusim::compiler {
+
+class ModelFile;
 
 using NamedShapes = std::map<std::string, Shape, std::less<>>;
 
@@ -24,11 +23,14 @@ class OnnxModel {
 
   /// Adds the program "main", with a stream for each input and output. `shapes` settles the extents that the model
   /// leaves open, and is for all of the graph's replicas together: they share axis 0.
-  void import_into(Graph& graph, const NamedShapes& shapes) const;
+  ///
+  /// `data` settles extents too. An input whose value is needed when compiling, such as Reshape's shape, takes it from
+  /// there and becomes a fixed stream. No other value in `data` is used.
+  void import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data = {}) const;
 
  private:
   std::filesystem::path path_;
-  std::shared_ptr<const onnx::ModelProto> proto_;
+  std::shared_ptr<const ModelFile> file_;
 };
 
 /// Reads a serialised TensorProto, such as the input_0.pb of ONNX's test data.
@@ -36,5 +38,8 @@ HostTensor load_onnx_tensor(const std::filesystem::path& path);
 
 /// In alphabetical order.
 std::vector<std::string_view> supported_onnx_operators();
+
+/// The manual's table of them, in Markdown.
+std::string onnx_operator_table();
 
 }  // namespace ipusim::compiler

@@ -1,7 +1,9 @@
 // Reductions, and the softmaxes and normalisations that are made of them.
 
+#include "compiler/graph/axes.hpp"
 #include "compiler/graph/functions.hpp"
 #include "compiler/graph/math.hpp"
+#include "compiler/graph/trigonometry.hpp"
 #include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "spec/error.hpp"
@@ -15,6 +17,7 @@ using OverAxes = Tensor (*)(Tensor, const Shape&);
 Tensor sum(Tensor x, const Shape& axes) { return reduce(x, ScalarOp::add, axes); }
 Tensor sum_of_magnitudes(Tensor x, const Shape& axes) { return sum(absolute(x), axes); }
 Tensor length(Tensor x, const Shape& axes) { return square_root(sum(x * x, axes)); }
+Tensor log_sum(Tensor x, const Shape& axes) { return logarithm(sum(x, axes)); }
 
 Tensor log_sum_exp(Tensor x, const Shape& axes) {
   const Tensor top = reduce(x, ScalarOp::max, axes);
@@ -29,6 +32,12 @@ Build reduction(OverAxes function) {
     const Tensor result = in_single_precision(call[0], [&](Tensor x) { return function(x, axes); });
     return call.flag("keepdims", true) ? result : squeeze(result, axes);
   };
+}
+
+/// Integers go through float32, and the result is truncated.
+template <OverAxes Function>
+Tensor in_floats(Tensor x, const Shape& axes) {
+  return cast(Function(cast(x, DataType::float32), axes), x.dtype());
 }
 
 Build position_of(ScalarOp extreme) {
@@ -59,11 +68,33 @@ Tensor hardmax(Tensor x, const Shape& axes) {
   return reshape(cast(chosen, x.dtype()), x.shape());
 }
 
-Tensor running_sum(const Call& call) {
-  const int64_t axis = call.known_scalar(1).integer(0);
-  const auto turn = [&](Tensor x) { return call.flag("reverse") ? slice(x, axis, -1, -max_elements, -1) : x; };
-  const Tensor sums = cumulative_sum(turn(call[0]), axis);
-  return turn(call.flag("exclusive") ? pad(sums, axis, 1, -1, call.graph().filled({sums.dtype(), {}}, 0)) : sums);
+/// Combines each element with all before it, doubling the reach in every step.
+Tensor prefixes(Tensor x, int64_t axis, double identity, Tensor (*combine)(Tensor, Tensor)) {
+  return in_single_precision(x, [&](Tensor totals) {
+    const Tensor fill = x.graph().filled({totals.dtype(), {}}, identity);
+    for (int64_t reach = 1; reach < extent_of(x, axis); reach *= 2)
+      totals = combine(totals, pad(totals, axis, reach, -reach, fill));
+    return totals;
+  });
+}
+
+Tensor cumulative_product(Tensor x, int64_t axis) {
+  return prefixes(x, axis, 1, [](Tensor a, Tensor b) { return a * b; });
+}
+
+Tensor log_add_exp(Tensor a, Tensor b) {
+  // Equal infinities have no difference.
+  return maximum(a, b) + log_one_plus(exponential(select(equal(a, b), 0, -absolute(a - b))));
+}
+
+Build running(Tensor (*cumulative)(Tensor, int64_t), double identity) {
+  return [cumulative, identity](const Call& call) {
+    const int64_t axis = call.known_scalar(1).integer(0);
+    const auto turn = [&](Tensor x) { return call.flag("reverse") ? flipped(x, axis) : x; };
+    const Tensor totals = cumulative(turn(call[0]), axis);
+    const Tensor first = call.graph().filled({totals.dtype(), {}}, identity);
+    return turn(call.flag("exclusive") ? pad(totals, axis, 1, -1, first) : totals);
+  };
 }
 
 /// An input with a number for each channel, as float32 and lined up with axis 1 of input 0.
@@ -73,12 +104,40 @@ Tensor per_channel(const Call& call, size_t input) {
   return reshape(cast(call[input], DataType::float32), joined({{shape[1]}, Shape(shape.size() - 2, 1)}));
 }
 
-Tensor batch_normalization(const Call& call) {
+/// Normalises by the batch's own statistics, and also gives the running ones updated.
+Tensors training_batch_normalization(const Call& call) {
+  const Tensor x = call.floats(0);
+  Shape axes = all_axes(x.rank());
+  if (x.rank() > 1) axes.erase(axes.begin() + 1);
+  const Tensor centre = mean(x, axes);
+  const Tensor centred = x - centre;
+  const Tensor variance = mean(centred * centred, axes);
+  const Tensor scale = per_channel(call, 1) / square_root(variance + call.real("epsilon", 1e-5));
+  const auto updated = [&](size_t input, Tensor current) {
+    const double momentum = call.real("momentum", 0.9);
+    return cast(multiply_add(call.floats(input), momentum, reshape(current, call[input].shape()) * (1 - momentum)),
+                call[input].dtype());
+  };
+  return {cast(multiply_add(centred, scale, per_channel(call, 2)), call[0].dtype()), updated(3, centre),
+          updated(4, variance)};
+}
+
+Tensors batch_normalization(const Call& call) {
   call.ignore({"momentum", "is_test", "spatial"});
-  if (call.flag("training_mode")) throw InputError("training mode is not supported");
+  // Before opset 14, asking for the running statistics is what selects training.
+  if (call.flag("training_mode") || (call.opset() < 14 && call.wants(1))) return training_batch_normalization(call);
   const Tensor scale = per_channel(call, 1) / square_root(per_channel(call, 4) + call.real("epsilon", 1e-5));
   const Tensor shift = per_channel(call, 2) - per_channel(call, 3) * scale;
-  return in_single_precision(call[0], [&](Tensor x) { return multiply_add(x, scale, shift); });
+  return {in_single_precision(call[0], [&](Tensor x) { return multiply_add(x, scale, shift); })};
+}
+
+Tensor mean_variance_normalization(const Call& call) {
+  Shape axes = call.list("axes", Shape{0, 2, 3});
+  if (axes.empty()) axes = all_axes(call[0].rank());
+  return in_single_precision(call[0], [&](Tensor x) {
+    const Tensor centred = x - mean(x, axes);
+    return centred / (square_root(mean(centred * centred, axes)) + call.real("epsilon", 1e-9));
+  });
 }
 
 Tensor instance_normalization(const Call& call) {
@@ -150,7 +209,8 @@ std::vector<Rule> reduction_rules() {
       {"ArgMax", position_of(ScalarOp::max)},
       {"ArgMin", position_of(ScalarOp::min)},
       {"BatchNormalization", batch_normalization},
-      {"CumSum", running_sum},
+      {"CumProd", running(cumulative_product, 1)},
+      {"CumSum", running(cumulative_sum, 0)},
       {"GlobalAveragePool", [](C c) { return mean(c[0], axes_from(c[0], 2)); }},
       {"GlobalMaxPool", [](C c) { return reduce(c[0], ScalarOp::max, axes_from(c[0], 2)); }},
       {"GroupNormalization", group_normalization},
@@ -158,17 +218,16 @@ std::vector<Rule> reduction_rules() {
       {"InstanceNormalization", instance_normalization},
       {"LRN", local_response_normalization},
       {"LayerNormalization", layer_normalization},
+      {"LogCumSumExp",
+       [](C c) { return prefixes(c[0], c.integer("axis", 0), lowest_value(c[0].dtype()), log_add_exp); }},
       {"LogSoftmax", along_axis(log_softmax)},
       {"LpNormalization", lp_normalization},
-      {"MeanVarianceNormalization",
-       [](C c) {
-         return standardize(c[0], c.list("axes", Shape{0, 2, 3}), 1e-18).value;
-       }},
+      {"MeanVarianceNormalization", mean_variance_normalization},
       {"RMSNormalization", rms_normalization},
       {"ReduceL1", reduction(sum_of_magnitudes)},
-      {"ReduceL2", reduction(length)},
-      {"ReduceLogSum", reduction([](Tensor x, Axes axes) { return logarithm(sum(x, axes)); })},
-      {"ReduceLogSumExp", reduction(log_sum_exp)},
+      {"ReduceL2", reduction(in_floats<length>)},
+      {"ReduceLogSum", reduction(in_floats<log_sum>)},
+      {"ReduceLogSumExp", reduction(in_floats<log_sum_exp>)},
       {"ReduceMax", reduction([](Tensor x, Axes axes) { return reduce(x, ScalarOp::max, axes); })},
       {"ReduceMean", reduction(mean)},
       {"ReduceMin", reduction([](Tensor x, Axes axes) { return reduce(x, ScalarOp::min, axes); })},

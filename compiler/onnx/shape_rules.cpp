@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "compiler/graph/indexing.hpp"
+#include "compiler/graph/axes.hpp"
 #include "compiler/graph/math.hpp"
 #include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
@@ -37,8 +37,11 @@ Tensor range(const Call& call) {
   const double count = std::max(std::ceil((call.known_scalar(1).real(0) - start.real(0)) / step), 0.0);
   if (step == 0 || !(count <= Evaluator::max_elements))
     throw InputError("a range may have up to {} steps", Evaluator::max_elements);
-  return reshape(call[0], {}) +
-         cast(positions(call.graph(), {static_cast<int64_t>(count)}, 0), call[0].dtype()) * reshape(call[2], {});
+  call.ignore({"stash_type"});
+  return in_single_precision(reshape(call[0], {}), [&](Tensor first) {
+    const Tensor steps = cast(positions(call.graph(), {static_cast<int64_t>(count)}, 0), first.dtype());
+    return first + steps * reshape(cast(call[2], first.dtype()), {});
+  });
 }
 
 Tensor reshape_rule(const Call& call) {
@@ -163,6 +166,19 @@ Tensor pad_rule(const Call& call) {
   return x;
 }
 
+Tensor centre_crop_or_pad(const Call& call) {
+  Tensor x = call[0];
+  const Shape axes = checked_axes(call.list("axes", all_axes(x.rank())), x.rank());
+  const Shape extents = call.known_list(1);
+  check_shape(extents);
+  if (extents.size() != axes.size()) throw InputError("there must be an extent for each of the {} axes", axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t growth = extents[i] - x.shape()[axes[i]];
+    x = zero_padded(x, axes[i], growth / 2, growth - growth / 2);
+  }
+  return x;
+}
+
 /// How far above the diagonal each element of a batch of matrices is.
 Tensor diagonals(Tensor x) {
   if (x.rank() < 2) throw InputError("the input must have two axes or more");
@@ -213,7 +229,8 @@ Tensor depth_to_space(const Call& call) {
 Tensor space_to_depth(const Call& call) {
   const int64_t b = block_size(call);
   const Shape& s = call[0].shape();
-  const Tensor blocks = transpose(reshape(call[0], {s[0], s[1], s[2] / b, b, s[3] / b, b}), {0, 3, 5, 1, 2, 4});
+  const Shape order = call.choice("mode", {"DCR", "CRD"}) == "DCR" ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4};
+  const Tensor blocks = transpose(reshape(call[0], {s[0], s[1], s[2] / b, b, s[3] / b, b}), order);
   return reshape(blocks, {s[0], s[1] * b * b, s[2] / b, s[3] / b});
 }
 
@@ -222,6 +239,7 @@ Tensor space_to_depth(const Call& call) {
 std::vector<Rule> shape_rules() {
   using C = const Call&;
   return {
+      {"CenterCropPad", centre_crop_or_pad},
       {"Concat", [](C c) { return concat(c.inputs(), c.integer("axis")); }},
       {"Constant", constant},
       {"ConstantOfShape", constant_of_shape},
@@ -229,9 +247,6 @@ std::vector<Rule> shape_rules() {
       {"Expand", [](C c) { return broadcast_to(c[0], broadcast_shapes(c[0].shape(), c.known_list(1))); }},
       {"EyeLike", eye_like},
       {"Flatten", flatten_rule},
-      {"Gather", [](C c) { return gather(c[0], c[1], c.integer("axis", 0)); }},
-      {"GatherElements", [](C c) { return gather_elements(c[0], c[1], c.integer("axis", 0)); }},
-      {"GatherND", [](C c) { return gather_points(c[0], c[1], c.integer("batch_dims", 0)); }},
       {"OneHot", one_hot},
       {"Pad", pad_rule},
       {"Range", range},

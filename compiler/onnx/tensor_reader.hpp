@@ -11,6 +11,9 @@ class TensorProto;
 
 namespace ipusim::compiler {
 
+/// Protocol Buffers' own limit.
+constexpr size_t max_onnx_file_bytes = (size_t{1} << 31) - 1;
+
 /// For a TensorProto.DataType. Throws InputError for one that has no counterpart.
 DataType onnx_data_type(int64_t code);
 

@@ -1,5 +1,8 @@
 // ONNX's own test data, and the demo against PyTorch's outputs.
 
+#include <cstdlib>
+#include <fstream>
+
 #include "compiler/onnx/model.hpp"
 #include "runtime/comparison.hpp"
 #include "runtime/npy_file.hpp"
@@ -10,17 +13,22 @@ namespace ipusim::test {
 namespace {
 
 HostTensors run_model(const OnnxModel& model, const NamedTensors& inputs, const Machine& machine) {
-  NamedShapes shapes;
-  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
   Graph graph;
-  model.import_into(graph, shapes);
+  model.import_into(graph, {}, inputs);
   return ModelSession(std::make_shared<Executable>(compile(graph, machine)), device_for(machine)).run(inputs).outputs;
+}
+
+/// Their expected outputs are one generator's draws.
+bool is_random(const std::string& name) {
+  return name.starts_with("test_bernoulli") ||
+         (name.starts_with("test_training_dropout") && name.find("zero_ratio") == std::string::npos);
 }
 
 /// A case is either refused or right. Returns how many were right.
 int run_cases(const std::string& group, const Machine& machine) {
   int passed = 0;
   for (const auto& entry : std::filesystem::directory_iterator(onnx_test_data() / group)) {
+    if (is_random(entry.path().filename())) continue;
     const auto tensor = [&](std::string_view kind, size_t index) {
       return load_onnx_tensor(entry.path() / fmt::format("test_data_set_0/{}_{}.pb", kind, index));
     };
@@ -40,8 +48,8 @@ int run_cases(const std::string& group, const Machine& machine) {
   return passed;
 }
 
-TEST(Onnx, NodeCasesOnSmall) { EXPECT_GE(run_cases("node", load_machine("small")), 550); }
-TEST(OnnxLong, NodeCasesOnMk2) { EXPECT_GE(run_cases("node", load_machine("mk2")), 550); }
+TEST(Onnx, NodeCasesOnSmall) { EXPECT_GE(run_cases("node", load_machine("small")), 835); }
+TEST(OnnxLong, NodeCasesOnMk2) { EXPECT_GE(run_cases("node", load_machine("mk2")), 835); }
 TEST(OnnxLong, CasesConvertedFromPyTorch) { EXPECT_EQ(run_cases("pytorch-converted", load_machine("mk2")), 82); }
 TEST(Onnx, PyTorchOperatorCases) { EXPECT_GE(run_cases("pytorch-operator", load_machine("small")), 30); }
 
@@ -54,9 +62,17 @@ TEST(Onnx, TheDemoGivesPyTorchsScoresOnEveryShippedChip) {
   }
 }
 
-TEST(Onnx, TheManualListsEveryOperator) {
-  const std::string manual = content_of(source_folder() / "docs/onnx.md");
-  for (const std::string_view name : supported_onnx_operators()) EXPECT_THAT(manual, Says(fmt::format("`{}`", name)));
+TEST(Onnx, TheManualsOperatorTableIsFresh) {
+  const auto path = source_folder() / "docs/onnx.md";
+  std::string manual = content_of(path);
+  const size_t start = manual.find("| Group | Operators |");
+  ASSERT_NE(start, std::string::npos);
+  const size_t length = manual.find("\n\n", start) + 1 - start;
+  if (std::getenv("IPUSIM_UPDATE_DOCS") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
+    std::ofstream(path) << manual.replace(start, length, onnx_operator_table());
+  } else {
+    EXPECT_EQ(manual.substr(start, length), onnx_operator_table()) << "run this test with IPUSIM_UPDATE_DOCS=1";
+  }
 }
 
 }  // namespace

@@ -107,7 +107,7 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                                                           compiler::CompileOptions options) const {
   if (!model_) return compiled_;
   compiler::Graph graph(options_.replicas.value_or(1));
-  model_->import_into(graph, shapes_);
+  model_->import_into(graph, shapes_, inputs_);
   Progress progress;
   options.threads = target.threads();
   options.shard_over = options_.pipeline;

@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/graph/axes.hpp"
+#include "compiler/graph/control_flow.hpp"
+#include "compiler/graph/functions.hpp"
+#include "compiler/graph/indexing.hpp"
+#include "compiler/graph/products.hpp"
+#include "compiler/onnx/rules.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// [batch, steps, heads * size] as [batch, heads, steps, size].
+Tensor split_heads(Tensor x, int64_t heads) {
+  const Shape& shape = x.shape();
+  if (x.rank() != 3 || heads < 1 || shape[2] % heads != 0)
+    throw InputError("{} cannot be split into {} heads", to_string(shape), heads);
+  return move_axis(reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), 2, 1);
+}
+
+Tensor join_heads(Tensor x) {
+  return reshape(move_axis(x, 1, 2), {x.shape()[0], x.shape()[2], x.shape()[1] * x.shape()[3]});
+}
+
+/// An input that has its heads either on an axis of their own, or packed as an attribute says.
+Tensor by_head(const Call& call, size_t input, std::string_view heads) {
+  call.ignore({heads});
+  return call[input].rank() == 4 ? call[input] : split_heads(call[input], call.integer(heads));
+}
+
+/// Neighbouring heads share one of `x`.
+Tensor shared_by(Tensor x, int64_t heads) {
+  const int64_t own = x.shape()[1];
+  if (own == 0 || heads % own != 0) throw InputError("{} heads cannot share {}", heads, own);
+  return stretched(x, 1, heads / own);
+}
+
+/// Adds the mask to float32 [batch, heads, queries, keys], and puts minus infinity where a query must not look.
+Tensor masked(const Call& call, Tensor scores) {
+  enum Input : size_t { mask = 3, past_key, past_value, lengths };
+  Graph& graph = call.graph();
+  const Shape shape = scores.shape();
+  const auto allow = [&](Tensor where) { scores = select(broadcast_to(where, shape), scores, -HUGE_VAL); };
+  if (call.has(mask)) {
+    const bool is_bool = call[mask].dtype() == DataType::boolean;
+    Tensor given = is_bool ? call[mask] : cast(call[mask], DataType::float32);
+    if (given.rank() > 0 && extent_of(given, -1) < shape[3] && (call.opset() > 23 || extent_of(given, -1) > 1))
+      given = pad(given, -1, 0, shape[3] - extent_of(given, -1),
+                  graph.filled({given.dtype(), {}}, is_bool ? 0 : -HUGE_VAL));
+    if (is_bool) allow(given);
+    if (!is_bool) scores = scores + broadcast_to(given, shape);
+  }
+  const Tensor key = positions(graph, shape, 3);
+  Tensor query = positions(graph, shape, 2);
+  if (call.has(lengths)) allow(less(key, reshape(call[lengths], {shape[0], 1, 1, 1})));
+  if (call.has(past_key)) {
+    query = query + static_cast<double>(extent_of(call[past_key], 2));
+  } else if (call.has(lengths)) {
+    query = query + reshape(call[lengths], {shape[0], 1, 1, 1}) - static_cast<double>(shape[2]);
+  }
+  if (call.flag("is_causal")) allow(less_equal(key, query));
+  const auto window = [&](std::string_view name, Tensor from, Tensor to) {
+    const int64_t size = std::min(call.integer(name, -1), shape[2] + shape[3]);
+    if (size >= 0) allow(less_equal(to, from + static_cast<double>(size)));
+  };
+  window("left_window_size", key, query);
+  window("right_window_size", query, key);
+  return scores;
+}
+
+Tensors attention(const Call& call) {
+  call.ignore({"softmax_precision"});
+  const Tensor query = by_head(call, 0, "q_num_heads");
+  const auto with_past = [&](size_t input, size_t past) {
+    const Tensor fresh = by_head(call, input, "kv_num_heads");
+    return call.has(past) ? concat({call[past], fresh}, 2) : fresh;
+  };
+  const Tensor keys = with_past(1, 4);
+  const Tensor values = with_past(2, 5);
+  const int64_t heads = query.shape()[1];
+  const double scale = call.real("scale", 1 / std::sqrt(static_cast<double>(query.shape()[3])));
+  const double cap = call.real("softcap", 0);
+  // Scaling the queries first keeps a float16 product in range.
+  const Tensor scaled = in_single_precision(query, [&](Tensor wide) { return wide * scale; });
+  const Tensor raw = cast(matmul(scaled, move_axis(shared_by(keys, heads), 2, 3)), DataType::float32);
+  const Tensor capped = cap > 0 ? cap * apply(ScalarOp::tanh, {raw / cap}) : raw;
+  const Tensor scores = masked(call, capped);
+  const Tensor sees_nothing = equal(reduce(scores, ScalarOp::max, {3}), -HUGE_VAL);
+  const Tensor weights = select(sees_nothing, 0, softmax(scores, {3}));
+  const Tensor result = cast(matmul(cast(weights, values.dtype()), shared_by(values, heads)), query.dtype());
+  const Tensors stages = {raw, capped, scores, weights};
+  const int64_t stage = call.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages)) throw InputError("qk_matmul_output_mode must be from 0 to 3");
+  return {call[0].rank() == 4 ? result : join_heads(result), keys, values, cast(stages[stage], query.dtype())};
+}
+
+Tensor rotary_embedding(const Call& call) {
+  const Tensor x = cast(by_head(call, 0, "num_heads"), DataType::float32);
+  const int64_t given = call.integer("rotary_embedding_dim", 0);
+  const int64_t size = given == 0 ? x.shape()[3] : given;
+  if (size < 0 || size > x.shape()[3] || size % 2 != 0)
+    throw InputError("cannot rotate {} of a head's {} elements in pairs", size, x.shape()[3]);
+  const bool interleaved = call.flag("interleaved");
+  const Tensor a = interleaved ? slice(x, 3, 0, size, 2) : slice(x, 3, 0, size / 2);
+  const Tensor b = interleaved ? slice(x, 3, 1, size, 2) : slice(x, 3, size / 2, size);
+  const auto table = [&](size_t input) {
+    const Tensor rows = call.has(3) ? gather(call.floats(input), call.of_rank(3, 2)) : call.floats(input);
+    return broadcast_to(unsqueeze(rows, {1}), a.shape());
+  };
+  const Tensor cos = table(1);
+  const Tensor sin = table(2);
+  const Tensor turned = stacked({cos * a - sin * b, sin * a + cos * b}, interleaved ? 4 : 3);
+  const Tensor result =
+      concat({reshape(turned, joined({part_of(x.shape(), 0, 3), {size}})), slice(x, 3, size, max_elements)}, 3);
+  return cast(call[0].rank() == 4 ? result : join_heads(result), call[0].dtype());
+}
+
+/// Each head's state is a matrix of [key size, value size], which every token decays and adds to.
+Tensors linear_attention(const Call& call) {
+  enum Input : size_t { query, key, value, past, decay, rate };
+  call.ignore({"chunk_size"});
+  const std::string_view rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  if (call.has(decay) != rule.starts_with("gated") || call.has(rate) != rule.ends_with("delta"))
+    throw InputError("the rule '{}' does not fit which of decay and beta are given", rule);
+  const int64_t key_heads = call.integer("kv_num_heads");
+  const int64_t heads = call.integer("v_num_heads", 0) == 0 ? key_heads : call.integer("v_num_heads");
+  const Tensor values = split_heads(call.floats(value), heads);
+  const Tensor keys = shared_by(split_heads(call.floats(key), key_heads), heads);
+  const Tensor own_queries = split_heads(call.floats(query), call.integer("q_num_heads"));
+  const Tensor queries = shared_by(own_queries, std::max(heads, own_queries.shape()[1]));
+  const int64_t steps = values.shape()[2];
+  if (keys.shape()[2] != steps || queries.shape()[2] != steps) throw InputError("the sequences differ in length");
+  const Shape shape = {values.shape()[0], heads, keys.shape()[3], values.shape()[3]};
+  const Tensor first =
+      call.has(past) ? reshape(call.floats(past), shape) : call.graph().filled({DataType::float32, shape}, 0);
+  const Tensor decays = call.has(decay) ? exponential(split_heads(call.floats(decay), heads)) : Tensor();
+  const Tensor rates = call.has(rate) ? split_heads(call.floats(rate), extent_of(call[rate], -1)) : Tensor();
+
+  const auto token = [&](Tensor step, const Tensors& state) {
+    const auto column = [&](Tensor all) { return unsqueeze(gather(all, step, 2), {3}); };
+    const auto read = [](Tensor matrices, Tensor with) { return reduce(matrices * with, ScalarOp::add, {2}); };
+    const Tensor kept = decays ? state[0] * column(decays) : state[0];
+    const Tensor address = column(keys);
+    const Tensor content = move_axis(column(values), 2, 3);
+    const Tensor change = rates ? (content - read(kept, address)) * column(rates) : content;
+    const Tensor next = multiply_add(address, change, kept);
+    Scanned pass{{next}, {squeeze(read(shared_by(next, queries.shape()[1]), column(queries)), {2})}};
+    if (call.wants(2)) pass.outputs.push_back(next);
+    return pass;
+  };
+  const auto none = [&](const Shape& row) { return call.graph().filled({DataType::float32, joined({{0}, row})}, 0); };
+  const Scanned all = steps > 0 ? scan(call.graph(), steps, {first}, token)
+                                : Scanned{{first}, {none({shape[0], queries.shape()[1], shape[3]}), none(shape)}};
+  const double scale = call.real("scale", 0) != 0 ? call.real("scale") : 1 / std::sqrt(static_cast<double>(shape[2]));
+  const DataType state_type = call[call.has(past) ? past : query].dtype();
+  Tensors results = {cast(join_heads(move_axis(all.outputs[0], 0, 2)) * scale, call[query].dtype()),
+                     cast(all.state[0], state_type)};
+  if (call.wants(2)) results.push_back(cast(move_axis(all.outputs[1], 0, 1), state_type));
+  return results;
+}
+
+Tensors causal_convolution(const Call& call) {
+  const Shape& shape = call.of_rank(0, 3).shape();
+  const int64_t dilation = call.integer("dilation", 1);
+  const int64_t kernel = call.of_rank(1, 3).shape()[2];
+  window_positions({max_elements}, {kernel}, {1}, {dilation});
+  const Shape past = {shape[0], shape[1], (kernel - 1) * dilation};
+  const Tensor all =
+      concat({call.has(3) ? reshape(call[3], past) : call.graph().filled({call[0].dtype(), past}, 0), call[0]}, 2);
+  Tensor result = shape[2] == 0 ? call[0] : convolution(all, call[1], {{1}, {dilation}, {0}, {0}}, shape[1]);
+  if (call.has(2)) result = result + reshape(call[2], {shape[1], 1});
+  if (call.choice("activation", {"none", "silu", "swish"}) != "none") result = result * sigmoid(result);
+  return {result, slice(all, 2, shape[2], max_elements)};
+}
+
+}  // namespace
+
+std::vector<Rule> attention_rules() {
+  return {
+      {"Attention", attention},
+      {"CausalConvWithState", causal_convolution},
+      {"LinearAttention", linear_attention},
+      {"RotaryEmbedding", rotary_embedding},
+  };
+}
+
+}  // namespace ipusim::compiler

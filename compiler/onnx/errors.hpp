@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "spec/error.hpp"
+
+namespace ipusim::compiler {
+
+/// Importing can go on once this input of the model is a constant.
+class InputNeeded : public InputError {
+ public:
+  InputNeeded(std::string input, std::string_view message) : InputError("{}", message), input_(std::move(input)) {}
+
+  [[nodiscard]] const std::string& input() const { return input_; }
+
+ private:
+  std::string input_;
+};
+
+/// Runs `action`, and puts `place` before the message of an InputError.
+template <typename Action>
+auto at_place(std::string_view place, const Action& action) {
+  try {
+    return action();
+  } catch (const InputNeeded& error) {
+    throw InputNeeded(error.input(), fmt::format("{}: {}", place, error.what()));
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
+  }
+}
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,163 @@
+// Pools, and the operators that spread windows out again.
+
+#include <algorithm>
+
+#include "compiler/graph/axes.hpp"
+#include "compiler/graph/functions.hpp"
+#include "compiler/graph/indexing.hpp"
+#include "compiler/onnx/rules.hpp"
+#include "compiler/onnx/window.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// Each element is its own row-major index.
+Tensor numbered(Graph& graph, const Shape& shape) {
+  check_shape(shape);
+  return reshape(positions(graph, {element_count(shape)}, 0), shape);
+}
+
+class Pool {
+ public:
+  explicit Pool(const Call& call) : window_(Window(call, std::nullopt).sliding()), overhang_(window_) {
+    const bool rounds_up = call.flag("ceil_mode") && window_.auto_pad == "NOTSET";
+    for (size_t i = 0; i < window_.space.size(); ++i) {
+      const int64_t room = window_.before[i] + window_.space[i] + window_.after[i] - window_.span(i);
+      const int64_t last_start = round_up(room, window_.strides[i]);
+      overhang_.before[i] = 0;
+      overhang_.after[i] =
+          rounds_up && last_start < window_.before[i] + window_.space[i] ? std::max<int64_t>(last_start - room, 0) : 0;
+    }
+  }
+
+  [[nodiscard]] const Shape& space() const { return window_.space; }
+
+  /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
+  [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const {
+    const auto fold_windows = [op](Tensor input, const Shape& kernel, const Shape& strides, const Shape& dilations) {
+      const Tensor all = windows(input, kernel, strides, dilations);
+      const Shape kernel_axes = part_of(all_axes(all.rank()), input.rank());
+      return squeeze(reduce(all, op, kernel_axes), kernel_axes);
+    };
+    x = pad_space(pad_space(x, window_, padding), overhang_, beyond);
+    // Every window is copied out, so large ones go an axis at a time.
+    constexpr int64_t large = 16;
+    if (element_count(window_.kernel) <= large)
+      return fold_windows(x, window_.kernel, window_.strides, window_.dilations);
+    for (size_t i = 0; i < window_.kernel.size(); ++i) {
+      const int64_t axis = static_cast<int64_t>(i) - std::ssize(window_.kernel);
+      x = move_axis(
+          fold_windows(move_axis(x, axis, -1), {window_.kernel[i]}, {window_.strides[i]}, {window_.dilations[i]}), -1,
+          axis);
+    }
+    return x;
+  }
+
+  /// The first place in each window that holds its `greatest` or a NaN, as a row-major index of the spatial axes.
+  [[nodiscard]] Tensor locate(Tensor x, Tensor greatest) const {
+    const auto windows_of = [&](Tensor input, double fill) {
+      return windows(pad_space(pad_space(input, window_, fill), overhang_, fill), window_.kernel, window_.strides,
+                     window_.dilations);
+    };
+    const double nowhere = highest_value(DataType::int32);
+    const Tensor all = windows_of(x, lowest_value(x.dtype()));
+    const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
+    const Tensor found = apply(ScalarOp::bit_or, {equal(all, unsqueeze(greatest, kernel_axes)), not_equal(all, all)});
+    const Tensor places = windows_of(numbered(x.graph(), space()), nowhere);
+    return squeeze(reduce(select(found, places, nowhere), ScalarOp::min, kernel_axes), kernel_axes);
+  }
+
+ private:
+  Window window_;
+  WindowGeometry overhang_;
+};
+
+Tensors max_pool(const Call& call) {
+  const Tensor x = call[0];
+  const bool column_major = call.flag("storage_order");
+  const double lowest = lowest_value(x.dtype());
+  const Pool pool(call);
+  const Tensor greatest = pool.fold(x, ScalarOp::max, lowest, lowest);
+  if (!call.wants(1)) return {greatest};
+  const Shape& space = pool.space();
+  Tensor places = pool.locate(x, greatest);
+  if (column_major) {
+    const Shape axes = all_axes(space.size());
+    const Tensor by_column = numbered(call.graph(), Shape(space.rbegin(), space.rend()));
+    places = gather(flatten(transpose(by_column, Shape(axes.rbegin(), axes.rend()))), places);
+  }
+  const Tensor planes = numbered(call.graph(), joined({part_of(x.shape(), 0, 2), Shape(space.size(), 1)}));
+  return {greatest, places + planes * static_cast<double>(element_count(space))};
+}
+
+Tensor average_pool(const Call& call) {
+  const Pool pool(call);
+  return in_single_precision(call[0], [&](Tensor x) {
+    const Tensor ones = call.graph().filled({x.dtype(), pool.space()}, 1);
+    return pool.fold(x, ScalarOp::add, 0, 0) /
+           pool.fold(ones, ScalarOp::add, call.flag("count_include_pad") ? 1 : 0, 0);
+  });
+}
+
+/// The p-norm, where `sum` adds up the powers.
+Tensor norm(const Call& call, const std::function<Tensor(Tensor)>& sum) {
+  const auto p = static_cast<double>(call.integer("p", 2));
+  if (p < 1) throw InputError("p must be positive");
+  const auto raised = [&](Tensor x, double exponent) {
+    return power(x, call.graph().filled({DataType::float32, {}}, exponent));
+  };
+  return cast(raised(sum(raised(absolute(call.floats(0)), p)), 1 / p), call[0].dtype());
+}
+
+Tensor lp_pool(const Call& call) {
+  return norm(call, [&](Tensor x) { return Pool(call).fold(x, ScalarOp::add, 0, 0); });
+}
+
+Tensor global_lp_pool(const Call& call) {
+  space_of(call[0]);
+  return norm(call, [](Tensor x) { return reduce(x, ScalarOp::add, part_of(all_axes(x.rank()), 2)); });
+}
+
+/// The indices are into the shape that the window implies. A larger output_shape only adds zeros after that.
+Tensor max_unpool(const Call& call) {
+  const Window window(call, std::nullopt);
+  Shape shape = call[0].shape();
+  for (size_t i = 0; i < window.space.size(); ++i)
+    shape[2 + i] = (window.space[i] - 1) * window.strides[i] + window.span(i) - window.before[i] - window.after[i];
+  const Tensor zeros = flatten(call.graph().filled({call[0].dtype(), shape}, 0));
+  Tensor result = reshape(scatter(zeros, call[1], call[0]), shape);
+  const Shape wanted = call.has(2) ? call.known_list(2) : shape;
+  check_shape(wanted);
+  if (wanted.size() != shape.size()) throw InputError("output_shape must have {} extents", shape.size());
+  for (const int64_t axis : all_axes(shape.size())) result = zero_padded(result, axis, 0, wanted[axis] - shape[axis]);
+  return result;
+}
+
+Tensor columns_to_image(const Call& call) {
+  Graph& graph = call.graph();
+  const Shape& columns = call.of_rank(0, 3).shape();
+  const Window window(call, call.known_list(1), call.known_list(2));
+  const Tensor image = numbered(graph, window.space);
+  // What falls on the padding goes to a spare last row.
+  const Tensor places = windows(pad_space(image, window, -1), window.kernel, window.strides, window.dilations);
+  const int64_t taps = element_count(window.kernel);
+  if (columns[1] % taps != 0 || places.elements() / taps != columns[2]) {
+    throw InputError("{} is not {} blocks of {} for each channel", to_string(columns), places.elements() / taps, taps);
+  }
+  const int64_t planes = columns[0] * (columns[1] / taps);
+  const Tensor updates = transpose(reshape(call[0], {planes, taps, columns[2]}), {2, 1, 0});
+  const Tensor sums = scatter(graph.filled({call[0].dtype(), {image.elements() + 1, planes}}, 0),
+                              reshape(places, {columns[2], taps}), updates, 0, ScalarOp::add);
+  return reshape(move_axis(slice(sums, 0, 0, -1), 0, 1), joined({{columns[0], columns[1] / taps}, window.space}));
+}
+
+}  // namespace
+
+std::vector<Rule> pool_rules() {
+  return {
+      {"AveragePool", average_pool}, {"Col2Im", columns_to_image}, {"GlobalLpPool", global_lp_pool},
+      {"LpPool", lp_pool},           {"MaxPool", max_pool},        {"MaxUnpool", max_unpool},
+  };
+}
+
+}  // namespace ipusim::compiler
