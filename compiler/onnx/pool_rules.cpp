@@ -1,6 +1,7 @@
 // Pools, and the operators that spread windows out again.
 
 #include <algorithm>
+#include <numeric>
 
 #include "compiler/graph/axes.hpp"
 #include "compiler/graph/functions.hpp"
@@ -15,6 +16,20 @@ namespace {
 Tensor numbered(Graph& graph, const Shape& shape) {
   check_shape(shape);
   return reshape(positions(graph, {element_count(shape)}, 0), shape);
+}
+
+/// Of a kernel, in elements.
+constexpr int64_t large = 16;
+
+/// Windows that overlap much are folded a part at a time, so that their copies stay near the size of the input.
+Tensor fold_last_axis(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, int64_t dilation) {
+  constexpr int64_t most_parts = 256;
+  const Tensor all = windows(x, {kernel}, {stride}, {dilation});
+  const int64_t part = std::max({large, 4 * extent_of(x, -1) / extent_of(all, -2), kernel / most_parts});
+  Tensor result = reduce(slice(all, -1, 0, part), op, {-1});
+  for (int64_t start = part; start < kernel; start += part)
+    result = apply(op, {result, reduce(slice(all, -1, start, start + part), op, {-1})});
+  return squeeze(result, {-1});
 }
 
 class Pool {
@@ -34,21 +49,22 @@ class Pool {
 
   /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
   [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const {
-    const auto fold_windows = [op](Tensor input, const Shape& kernel, const Shape& strides, const Shape& dilations) {
-      const Tensor all = windows(input, kernel, strides, dilations);
-      const Shape kernel_axes = part_of(all_axes(all.rank()), input.rank());
-      return squeeze(reduce(all, op, kernel_axes), kernel_axes);
-    };
     x = pad_space(pad_space(x, window_, padding), overhang_, beyond);
     // Every window is copied out, so large ones go an axis at a time.
-    constexpr int64_t large = 16;
-    if (element_count(window_.kernel) <= large)
-      return fold_windows(x, window_.kernel, window_.strides, window_.dilations);
-    for (size_t i = 0; i < window_.kernel.size(); ++i) {
-      const int64_t axis = static_cast<int64_t>(i) - std::ssize(window_.kernel);
-      x = move_axis(
-          fold_windows(move_axis(x, axis, -1), {window_.kernel[i]}, {window_.strides[i]}, {window_.dilations[i]}), -1,
-          axis);
+    if (element_count(window_.kernel) <= large) {
+      const Tensor all = windows(x, window_.kernel, window_.strides, window_.dilations);
+      const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
+      return squeeze(reduce(all, op, kernel_axes), kernel_axes);
+    }
+    const int64_t axes = std::ssize(window_.kernel);
+    // No window touches the elements between multiples of this.
+    const auto grain = [&](int64_t i) { return std::gcd(window_.strides[i], window_.dilations[i]); };
+    window_positions(part_of(x.shape(), x.rank() - axes), window_.kernel, window_.strides, window_.dilations);
+    for (int64_t i = 0; i < axes; ++i) x = slice(x, i - axes, 0, max_elements, grain(i));
+    for (int64_t i = 0; i < axes; ++i) {
+      x = move_axis(fold_last_axis(move_axis(x, i - axes, -1), op, window_.kernel[i], window_.strides[i] / grain(i),
+                                   window_.dilations[i] / grain(i)),
+                    -1, i - axes);
     }
     return x;
   }

@@ -48,9 +48,11 @@ int run_cases(const std::string& group, const Machine& machine) {
   return passed;
 }
 
-TEST(Onnx, NodeCasesOnSmall) { EXPECT_GE(run_cases("node", load_machine("small")), 835); }
-TEST(OnnxLong, NodeCasesOnMk2) { EXPECT_GE(run_cases("node", load_machine("mk2")), 835); }
-TEST(OnnxLong, CasesConvertedFromPyTorch) { EXPECT_EQ(run_cases("pytorch-converted", load_machine("mk2")), 82); }
+TEST(Onnx, NodeCasesOnSmall) { EXPECT_GE(run_cases("node", load_machine("small")), 836); }
+TEST(OnnxLong, NodeCasesOnMk2) { EXPECT_GE(run_cases("node", load_machine("mk2")), 836); }
+TEST(OnnxLong, CasesConvertedFromPyTorch) {
+  for (const char* machine : {"small", "mk2"}) EXPECT_EQ(run_cases("pytorch-converted", load_machine(machine)), 82);
+}
 TEST(Onnx, PyTorchOperatorCases) { EXPECT_GE(run_cases("pytorch-operator", load_machine("small")), 30); }
 
 TEST(Onnx, TheDemoGivesPyTorchsScoresOnEveryShippedChip) {
