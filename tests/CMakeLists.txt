@@ -29,7 +29,7 @@ ipusim_tests(spec GTest::gtest_main)
 ipusim_tests(sim ipusim_tlm_bus)
 ipusim_tests(driver GTest::gtest_main nlohmann_json::nlohmann_json)
 ipusim_tests(runtime GTest::gtest_main)
-ipusim_tests(compiler GTest::gtest_main)
+ipusim_tests(compiler GTest::gtest_main onnx_types)
 ipusim_tests(tools GTest::gtest_main onnx_types nlohmann_json::nlohmann_json)
 
 # ipusim_example_test(<target> <expected output> <argument>...)

@@ -19,7 +19,7 @@ struct Operand {
 /// The Elementwise primitive with one step, where `cast` is a plain copy.
 Tensor apply(ScalarOp op, std::initializer_list<Operand> operands);
 
-/// Floats truncate and saturate, integers wrap, and anything but zero is true.
+/// Floats truncate and saturate at 32 bits, narrower integers wrap, and anything but zero is true.
 Tensor cast(Tensor x, DataType type);
 
 inline Tensor operator+(Operand a, Operand b) { return apply(ScalarOp::add, {a, b}); }

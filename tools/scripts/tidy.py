@@ -56,12 +56,12 @@ def firmware_units() -> list[Unit]:
     return [Unit(source, words, [source, *headers]) for source in sorted(ROOT.glob("firmware/*.cpp"))]
 
 
-def check(unit: Unit, cache: Path, version: str) -> bool:
+def check(unit: Unit, program: str, cache: Path, version: str) -> bool:
     inputs = [version, digest(ROOT / ".clang-tidy"), str(unit.source), *unit.flags, *map(digest, unit.dependencies)]
     stamp = cache / hashlib.sha256("\n".join(inputs).replace(str(ROOT), "").encode()).hexdigest()
     if stamp.exists():
         return True
-    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags]
+    command = [program, "--quiet", str(unit.source), "--", *unit.flags]
     result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
     if result.returncode == 0:
         stamp.touch()
@@ -73,11 +73,13 @@ def check(unit: Unit, cache: Path, version: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=BUILD / "tidy", help="where passes are remembered")
-    cache = parser.parse_args().cache
+    parser.add_argument("--program", default="clang-tidy", help="which clang-tidy to run")
+    arguments = parser.parse_args()
+    cache, program = arguments.cache, arguments.program
     cache.mkdir(parents=True, exist_ok=True)
-    version = output_of("clang-tidy", "--version").split("Host CPU")[0]
+    version = output_of(program, "--version").split("Host CPU")[0]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda unit: check(unit, cache, version), host_units() + firmware_units()))
+        passed = list(pool.map(lambda unit: check(unit, program, cache, version), host_units() + firmware_units()))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")
     return 0 if all(passed) else 1
 
