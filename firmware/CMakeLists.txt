@@ -1,6 +1,6 @@
 set(IPUSIM_TILE_FLAGS
     --target=riscv32 -march=rv32imf_zfh -mabi=ilp32f -mno-relax -std=c++20 -O2 -ffreestanding -nostdlib -fuse-ld=lld
-    -fno-exceptions -fno-rtti -fno-strict-aliasing 
+    -fno-exceptions -fno-rtti -fno-strict-aliasing -msmall-data-limit=0 
     CACHE INTERNAL "How code is compiled for a tile")
 
 file(GLOB tile_headers CONFIGURE_DEPENDS *.hpp ../spec/isa/*.hpp ../spec/program_abi.hpp)

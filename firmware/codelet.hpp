@@ -89,7 +89,7 @@ template <typename... Arguments>
 
 /// Makes a struct with `void compute(tile::Worker) const` a vertex. The host connects its fields in their order.
 #define IPUSIM_VERTEX(Name)                                                                    \
-  extern "C" [[gnu::section(".rodata")]] const char ipusim_fields_##Name[sizeof(Name)] = {};   \
+  extern "C" const char ipusim_fields_##Name[sizeof(Name)] = {};                               \
   extern "C" [[noreturn]] void ipusim_vertex_##Name(const uint32_t* state, uint32_t worker) {  \
     static_assert(alignof(Name) <= 4, "a vertex's fields are spans and 32-bit numbers");       \
     reinterpret_cast<const Name*>(state + 1)->compute(ipusim::tile::Worker{worker, state[0]}); \

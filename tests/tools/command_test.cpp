@@ -148,8 +148,9 @@ TEST_F(Command, BadModelsAreRefused) {
   EXPECT_THAT(refusal({"run", scratch_file("empty.onnx", "")}), Says("not an ONNX model"));
   EXPECT_THAT(refusal({"run", scratch("absent.onnx")}), Says("absent.onnx"));
   EXPECT_THAT(
-      refusal({"run",
-               model_of("node { op_type: 'NonZero' } node { op_type: 'Relu' domain: 'my' } node { op_type: 'Det' }")}),
+      refusal(
+          {"run",
+           model_of("node { op_type: 'NonZero' } node { op_type: 'Relu' domain: 'my' } node { op_type: 'NonZero' }")}),
       Says("NonZero (2 nodes), my.Relu"));
   EXPECT_THAT(refusal({"run", model_of("node { op_type: 'Relu' input: 'q' output: 'y' }")}), Says("Relu 'y'", "'q'"));
   EXPECT_THAT(

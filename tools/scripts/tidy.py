@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
+# GCC's own options, and what its library does in stable_sort.
+FOREIGN_WARNINGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 
 
 @dataclass
@@ -44,7 +46,7 @@ def host_units() -> list[Unit]:
         source, words = Path(entry["file"]), shlex.split(entry["command"])
         if not source.is_relative_to(BUILD):
             at = words.index("-o")
-            units.append(Unit(source, [*words[1:at], "-Wno-unknown-warning-option"], headers[words[at + 1]]))
+            units.append(Unit(source, [*words[1:at], *FOREIGN_WARNINGS], headers[words[at + 1]]))
     return units
 
 
