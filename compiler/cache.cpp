@@ -29,8 +29,8 @@ constexpr size_t digits_of_a_part = 16;
 std::string describe(const CompileOptions& options) {
   const Optimisations& on = options.optimisations;
   return fmt::format("{} {} {} {} {} {} {} {}", on.pipeline_loops, on.overlap_transfers, on.fuse_elementwise,
-                     on.merge_exchanges, options.shard_over.has_value(), options.io_tiles, options.stochastic_rounding,
-                     options.float_traps);
+                     on.merge_exchanges, options.shard_over.value_or(~0U), options.io_tiles,
+                     options.stochastic_rounding, options.float_traps);
 }
 
 std::string describe(const Machine& machine, const Module& module) {
@@ -69,8 +69,13 @@ CacheEntry::CacheEntry(const Module& module, const Machine& machine, const Compi
   path_ = options.cache / fmt::format("{}.cached", fmt::join(key_, "-"));
 }
 
+bool CacheEntry::exists() const {
+  std::error_code error;
+  return fs::exists(path_, error);
+}
+
 std::optional<Executable> CacheEntry::load(std::span<const HostTensor> weights) const {
-  if (std::error_code error; !fs::exists(path_, error)) {
+  if (!exists()) {
     log("cache miss: " + reason_for_miss());
     return std::nullopt;
   }

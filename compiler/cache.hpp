@@ -14,6 +14,7 @@ class CacheEntry {
   /// The module's weights are numbered.
   CacheEntry(const Module& module, const Machine& machine, const CompileOptions& options);
 
+  [[nodiscard]] bool exists() const;
   /// With these weights. A damaged entry is a miss.
   [[nodiscard]] std::optional<Executable> load(std::span<const HostTensor> weights) const;
   /// A failure is only logged.

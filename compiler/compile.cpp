@@ -86,7 +86,10 @@ constexpr auto late_passes = std::to_array<Pass>({
     {"overlap_transfers",
      [](const Attempt& a) { return a.options.optimisations.overlap_transfers && a.options.io_tiles > 0; },
      plain<overlap_transfers>},
-    {"fuse_elementwise", chosen<&Optimisations::fuse_elementwise>, plain<fuse_elementwise>},
+    // A trap could only name the last operation of a fused chain.
+    {"fuse_elementwise",
+     [](const Attempt& a) { return a.options.optimisations.fuse_elementwise && a.options.float_traps == 0; },
+     plain<fuse_elementwise>},
     {"merge_exchanges", chosen<&Optimisations::merge_exchanges>, plain<merge_exchanges>},
 });
 
@@ -184,12 +187,15 @@ void declare(const Module& module, Executable& executable) {
   }
 }
 
-Executable compile_module(Module module, const Machine& machine, const Attempt& attempt) {
+/// With `cached_only` it builds nothing, and logs no miss.
+std::optional<Executable> compile_module(Module module, const Machine& machine, const Attempt& attempt,
+                                         bool cached_only = false) {
   run_passes(early_passes, module, attempt);
   if (module.nodes.empty()) throw InputError("the graph has no program");
   const std::vector<HostTensor> weights = number_weights(module);
   std::optional<CacheEntry> entry;
   if (!attempt.options.cache.empty()) entry.emplace(module, machine, attempt.options);
+  if (cached_only && !entry.value().exists()) return std::nullopt;
   std::optional<Executable> cached = entry ? entry->load(weights) : std::nullopt;
   Executable executable = cached ? std::move(*cached) : build_to_fit(module, machine, attempt);
   executable.machine = machine;
@@ -202,13 +208,22 @@ Executable compile_on_fewest_chips(const Module& module, const Machine& machine,
   const uint32_t most = chips_available(machine, module.replicas);
   // A quarter of the memory is left for code and for values.
   const int64_t weights = attempt.options.remote_weights ? 0 : module.lasting_bytes();
-  for (attempt.chips = std::clamp<int64_t>(ceil_div(weights, attempt.chip_bytes() * 3 / 4), 1, most);;
-       attempt.chips = std::min(attempt.chips + 1 + attempt.chips / 4, most)) {
+  std::vector<uint32_t> counts = {
+      static_cast<uint32_t>(std::clamp<int64_t>(ceil_div(weights, attempt.chip_bytes() * 3 / 4), 1, most))};
+  // Once there are few weights on each chip, they are not what does not fit.
+  while (counts.back() < most && (counts.back() == 1 || weights / counts.back() >= attempt.chip_bytes() / 8)) {
+    counts.push_back(std::min(counts.back() + 1 + counts.back() / 4, most));
+  }
+  for (size_t i = 0; i < counts.size() && !attempt.options.cache.empty(); ++i) {
+    attempt.chips = counts[i];
+    if (auto cached = compile_module(module, machine, attempt, true)) return std::move(*cached);
+  }
+  for (size_t i = 0;; ++i) {
+    attempt.chips = counts[i];
     try {
-      return compile_module(module, machine, attempt);
+      return compile_module(module, machine, attempt).value();
     } catch (const OutOfMemory&) {
-      // With so few weights on each chip, they are not what does not fit.
-      if (attempt.chips == most || (attempt.chips > 1 && weights / attempt.chips < attempt.chip_bytes() / 8)) throw;
+      if (i + 1 == counts.size()) throw;
     }
   }
 }
@@ -237,8 +252,9 @@ Executable compile(const Graph& graph, const Machine& machine, const CompileOpti
   Attempt attempt{machine, options, options.shard_over.value_or(0)};
   attempt.machine.chip.tiles -= options.io_tiles;
   return tbb::task_arena(options.threads > 0 ? options.threads : tbb::task_arena::automatic).execute([&] {
-    return options.shard_over == CompileOptions::fewest_chips ? compile_on_fewest_chips(module, machine, attempt)
-                                                              : compile_module(std::move(module), machine, attempt);
+    return options.shard_over == CompileOptions::fewest_chips
+               ? compile_on_fewest_chips(module, machine, attempt)
+               : compile_module(std::move(module), machine, attempt).value();
   });
 }
 

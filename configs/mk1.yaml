@@ -17,6 +17,9 @@ exchange:
   base_cycles: 59               # published
   island_cycles: 2              # published
   column_cycles: 4              # derived: about 157 cycles between the farthest columns
+sync:
+  base_cycles: 28               # fitted
+  column_cycles: 4              # fitted
 host:
   latency: 8.81 us              # published
   rate_in: 6 GB/s               # published
@@ -24,3 +27,8 @@ host:
   chips_per_link: 1             # published: each chip has its own PCIe link
 link:
   board_rate: 64 GB/s           # derived: two pairs of links
+  entry_latency: 306 ns         # fitted
+  board_latency: 208 ns         # fitted
+  rail_latency: 97 ns           # fitted
+  packet_bytes: 512             # fitted
+  header_bytes: 92              # fitted: all that a packet costs a link besides its data

@@ -1,5 +1,6 @@
 # Colossus Mk2 (GC200). Every other machine starts from this one.
-# Figures are marked: published, derived (arithmetic on published figures) or assumed.
+# Figures are marked: published, derived (arithmetic on published figures), fitted (to measurements; see
+# docs/accuracy.md) or assumed.
 topology: ladder
 chip:
   tiles: 1472                   # published
@@ -29,8 +30,8 @@ exchange:
   column_cycles: 4              # assumed, as on Mk1
   descriptor_cycles: 1          # assumed
 sync:
-  base_cycles: 40               # assumed
-  column_cycles: 4              # assumed
+  base_cycles: 28               # assumed, as fitted on Mk1
+  column_cycles: 4              # assumed, as fitted on Mk1
   hop_latency: 60 ns            # assumed
 host:
   latency: 8.81 us              # assumed, as on Mk1
@@ -40,12 +41,12 @@ host:
 link:
   board_rate: 32 GB/s           # derived
   rail_rate: 32 GB/s            # derived
-  entry_latency: 240 ns         # assumed
-  board_latency: 200 ns         # assumed
-  rail_latency: 100 ns          # assumed
-  packet_bytes: 256             # assumed
-  header_bytes: 32              # assumed
-  packet_cycles: 12             # assumed
+  entry_latency: 306 ns         # assumed, as fitted on Mk1
+  board_latency: 208 ns         # assumed, as fitted on Mk1
+  rail_latency: 97 ns           # assumed, as fitted on Mk1
+  packet_bytes: 512             # assumed, as fitted on Mk1
+  header_bytes: 92              # assumed, as fitted on Mk1
+  packet_cycles: 0              # assumed
 streaming_memory:
   size: 64 GiB                  # published as up to 256 GB for four chips
   rate: 20 GB/s                 # assumed

@@ -153,6 +153,13 @@ Status Driver::pending_console(PendingConsole& console) {
   return status;
 }
 
+Status Driver::trace_bytes(ChipId chip, uint64_t& bytes) {
+  const Status status = write({{reg::tile_select, pci::tile_selector(chip, TileId{})}});
+  return status == Status::ok ? read(reg::trace_bytes, bytes) : status;
+}
+
+Status Driver::set_tracing(bool tracing) { return write({{reg::trace, tracing ? 1U : 0U}}); }
+
 Status Driver::set_streams(uint64_t table_address, uint32_t streams_per_chip) {
   return write({{reg::stream_table, table_address}, {reg::stream_count, streams_per_chip}});
 }

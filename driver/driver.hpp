@@ -61,7 +61,10 @@ class Driver {
   Status exit_code(ChipId chip, TileId tile, uint8_t& code);
   Status pending_console(PendingConsole& console);
 
-  /// These two take effect at the next start or release.
+  Status trace_bytes(ChipId chip, uint64_t& bytes);
+
+  /// These three take effect at the next start or release.
+  Status set_tracing(bool tracing);
   Status set_remote_buffers(uint64_t table_address, uint32_t buffers);
   Status set_streams(uint64_t table_address, uint32_t streams_per_chip);
   /// The index of the ring that the tiles wait for, or -1.

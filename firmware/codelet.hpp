@@ -29,6 +29,49 @@ struct Worker {
 inline uint32_t id() { return read_csr<isa::Csr::tile>(); }
 inline uint32_t chip() { return read_csr<isa::Csr::chip>(); }
 
+/// A letter for each field of a vertex, for the host to check its arguments by. Those of spans are capitals.
+struct FieldLetters {
+  static constexpr uint32_t most = 32;
+  char letters[most + 1] = {};
+
+  /// Stands in for a field's value, and so learns its type.
+  struct Probe {
+    char* letter;
+
+    // NOLINTBEGIN(google-explicit-constructor)
+    template <typename Field>
+    constexpr operator Field() const {
+      *letter = letter_of(Field{});
+      return Field{};
+    }
+    // NOLINTEND(google-explicit-constructor)
+  };
+
+  static constexpr char letter_of(int32_t) { return 'i'; }
+  static constexpr char letter_of(uint32_t) { return 'i'; }
+  static constexpr char letter_of(float) { return 'f'; }
+  template <typename Element>
+  static constexpr char letter_of(Span<Element>) {
+    static_assert(__is_arithmetic(Element) && sizeof(Element) <= 4,
+                  "a span has floats, halves, bools, or 8- or 32-bit integers");
+    if (__is_floating_point(Element)) return sizeof(Element) == 4 ? 'F' : 'H';
+    return __is_same(const Element, const bool) ? 'B' : sizeof(Element) == 4 ? 'I' : sizeof(Element) == 1 ? 'C' : '?';
+  }
+  template <typename Other>
+  static constexpr char letter_of(Other) = delete;  // A vertex's fields are spans and 32-bit numbers.
+
+  template <typename Vertex, uint32_t... index>
+  static constexpr FieldLetters of() {
+    if constexpr (sizeof...(index) < most && requires { Vertex{(void(index), Probe{})..., Probe{}}; }) {
+      return of<Vertex, index..., sizeof...(index)>();
+    } else {
+      FieldLetters found;
+      (void)Vertex{Probe{&found.letters[index]}...};
+      return found;
+    }
+  }
+};
+
 /// The bytes of one `printf`, as abi::PrintTag describes them.
 class PrintRecord {
  public:
@@ -89,9 +132,8 @@ template <typename... Arguments>
 
 /// Makes a struct with `void compute(tile::Worker) const` a vertex. The host connects its fields in their order.
 #define IPUSIM_VERTEX(Name)                                                                    \
-  extern "C" const char ipusim_fields_##Name[sizeof(Name)] = {};                               \
+  extern "C" constexpr auto ipusim_fields_##Name = ipusim::tile::FieldLetters::of<Name>();     \
   extern "C" [[noreturn]] void ipusim_vertex_##Name(const uint32_t* state, uint32_t worker) {  \
-    static_assert(alignof(Name) <= 4, "a vertex's fields are spans and 32-bit numbers");       \
     reinterpret_cast<const Name*>(state + 1)->compute(ipusim::tile::Worker{worker, state[0]}); \
     ipusim::tile::exit_worker();                                                               \
   }

@@ -36,3 +36,6 @@ target_link_libraries(ipusim_runtime
 set_source_files_properties(device_process.cpp PROPERTIES
   COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
 add_dependencies(ipusim_runtime ipusim-device)
+
+add_library(ipusim_profile profile/profile.cpp profile/profiler.cpp)
+target_link_libraries(ipusim_profile PUBLIC ipusim_runtime PRIVATE nlohmann_json::nlohmann_json)

@@ -10,6 +10,7 @@
 #include "runtime/remote_buffers.hpp"
 #include "runtime/run_watch.hpp"
 #include "runtime/stream_pump.hpp"
+#include "spec/bytes.hpp"
 
 namespace ipusim {
 namespace {
@@ -75,6 +76,7 @@ void Engine::make_resident(Device::Lease& lease) {
 void Engine::boot() {
   driver::Driver& driver = device_->driver();
   device_->check(driver.stop());
+  device_->check(driver.set_tracing(tracing_ = false));
   device_->check(driver.set_streams(pump_->table_address(), executable_->streams.size()));
   device_->check(driver.set_remote_buffers(remote_->table_address(), executable_->remote_buffers.size()));
   device_->check(driver.start({executable_->total_chips(), executable_->active_tiles(), executable_->entry}));
@@ -92,11 +94,30 @@ void Engine::read_consoles(const RunOptions& options) {
   drain_consoles(*device_, *dma_, executable_->active_tiles() * executable_->total_chips(), print);
 }
 
+void Engine::read_traces(const RunOptions& options) {
+  for (ChipId chip; chip.value < executable_->total_chips(); ++chip.value) {
+    uint64_t left = 0;
+    device_->check(device_->driver().trace_bytes(chip, left));
+    while (left > 0) {
+      std::vector<TraceRecord> records(std::min<size_t>(left / sizeof(TraceRecord), 2 * trace_capacity));
+      const auto bytes = std::as_writable_bytes(std::span(records));
+      dma_->read({DmaKind::from_trace, chip}, bytes.size(),
+                 [&](std::span<const std::byte> read) { copy_bytes(read, bytes); });
+      dma_->flush();
+      options.trace(chip, records);
+      left -= bytes.size();
+    }
+  }
+}
+
 DeviceState Engine::poll(uint64_t& events, const RunOptions& options) {
   auto state = DeviceState::running;
   device_->check(device_->driver().wait(events));
   if ((events & reg::interrupts_state) != 0) device_->check(device_->driver().state(state));
-  if (executable_->prints && (events & (reg::interrupts_console | reg::interrupts_state)) != 0) read_consoles(options);
+  if ((events & (reg::interrupts_console | reg::interrupts_state)) != 0) {
+    if (executable_->prints) read_consoles(options);
+    if (options.trace) read_traces(options);
+  }
   if (state == DeviceState::faulted) throw_fault(*device_, {executable_->symbols, executable_.get()});
   if (state == DeviceState::halted) throw ApplicationError("the tiles exited in the middle of the program");
   return state;
@@ -230,6 +251,7 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
   driver::Driver& driver = device_->driver();
 
   RunCounters counters;
+  if (tracing_ != bool(options.trace)) device_->check(driver.set_tracing(tracing_ = !tracing_));
   pump_->service();
   device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
   for (uint64_t events = 0; poll(events, options) != DeviceState::at_host_sync;) {

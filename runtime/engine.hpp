@@ -8,6 +8,7 @@
 #include "runtime/executable.hpp"
 #include "runtime/stream.hpp"
 #include "spec/error.hpp"
+#include "spec/trace.hpp"
 
 namespace ipusim {
 
@@ -28,6 +29,8 @@ struct RunOptions {
   /// Given what each `printf` of a tile says, when its console is full or the run ends. By default it goes to standard
   /// output.
   std::function<void(ChipId, TileId, std::string_view)> output;
+  /// If set, it is given each chip's trace, in order and in parts. A Profiler makes sense of that.
+  std::function<void(ChipId, std::span<const TraceRecord>)> trace;
 };
 
 /// What a run throws after `Engine::cancel`.
@@ -110,6 +113,7 @@ class Engine : Device::Tenant {
   /// Waits briefly for the device to change state.
   DeviceState poll(uint64_t& events, const RunOptions& options = {});
   void read_consoles(const RunOptions& options);
+  void read_traces(const RunOptions& options);
   void evict() override;
   HostTensor read_resident(size_t tensor, uint32_t replica);
   uint32_t find_stream(std::string_view name, uint32_t replica, bool to_host) const;
@@ -125,6 +129,7 @@ class Engine : Device::Tenant {
   std::vector<std::vector<HostTensor>> values_;
   bool resident_ = false;
   bool booted_ = false;
+  bool tracing_ = false;
 
   mutable std::mutex turns_mutex_;
   std::vector<std::weak_ptr<RunWatch>> watches_;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "runtime/elf_file.hpp"
+#include "runtime/step_map.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim {
@@ -124,6 +125,7 @@ struct Executable {
   uint32_t chips = 1;
   /// It has code that may write to the tiles' consoles.
   bool prints = false;
+  StepMap step_map;
 
   [[nodiscard]] uint32_t total_chips() const { return replicas * chips; }
   [[nodiscard]] uint32_t active_tiles() const { return static_cast<uint32_t>(tile_images.size()) / chips; }

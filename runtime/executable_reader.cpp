@@ -52,6 +52,7 @@ class Reader {
     for (const format::RemoteBuffer* buffer : *header.remote_buffers()) add(*buffer);
     result_.patch_values.assign(header.patch_values()->begin(), header.patch_values()->end());
     for (const format::Patch* patch : *header.patches()) add(*patch);
+    if (header.steps() != nullptr) read_step_map(header);
     return std::move(result_);
   }
 
@@ -64,6 +65,13 @@ class Reader {
       throw InputError("it has been altered or damaged: the checksum of a section is wrong");
     }
     return blob;
+  }
+
+  void read_step_map(const format::Header& header) {
+    require(header.marks() != nullptr && header.memory() != nullptr, "the map of steps");
+    StepMap& map = result_.step_map = {.steps = section(*header.steps()), .firmware_bytes = header.firmware_bytes()};
+    for (const format::Section* marks : *header.marks()) map.marks.push_back(section(*marks));
+    for (const format::Section* levels : *header.memory()) map.memory.push_back(section(*levels));
   }
 
   void require_in_memory(uint64_t address, uint64_t bytes) const {

@@ -95,7 +95,13 @@ class Writer {
 
   flatbuffers::Offset<format::Header> header(const Executable& source) {
     const format::Section code = section(source.code);
-    const auto images = each(source.tile_images, [&](const Blob& image) { return section(image); });
+    const auto sections = [&](const std::vector<Blob>& blobs) {
+      return each(blobs, [&](const Blob& blob) { return section(blob); });
+    };
+    const auto images = sections(source.tile_images);
+    const format::Section steps = section(source.step_map.steps);
+    const auto marks = sections(source.step_map.marks);
+    const auto memory = sections(source.step_map.memory);
     const auto patches = each(source.patches, [](const ImagePatch& patch) {
       return format::Patch(patch.tile.value, patch.word, patch.table);
     });
@@ -118,7 +124,11 @@ class Writer {
                                                   builder_.CreateVectorOfStructs(patches),
                                                   builder_.CreateVector(source.patch_values),
                                                   source.chips,
-                                                  source.prints});
+                                                  source.prints,
+                                                  &steps,
+                                                  builder_.CreateVectorOfStructs(marks),
+                                                  builder_.CreateVectorOfStructs(memory),
+                                                  source.step_map.firmware_bytes});
   }
 
   bool with_weights_;

@@ -30,7 +30,7 @@ void Sequencer::release_host(uint64_t syncs, const RunSettings& settings) {
 }
 
 void Sequencer::begin_run(Cycles time, const RunSettings& settings) {
-  for (const auto& chip : active_) chip->begin_run(settings.host_word);
+  for (const auto& chip : active_) chip->begin_run(settings.host_word, settings.tracing);
   hooks.run_begins(time);
   now_ = time;
   limit_ = settings.limit;
@@ -97,7 +97,7 @@ bool Sequencer::advance(Chip& chip) {
   }
   chip.compute(deadline_);
   if (held(chip) && chip.zone() == isa::Zone::system) join_group(chip);
-  if (chip.phase() != Chip::Phase::console_full) return true;
+  if (chip.phase() != Chip::Phase::console_full && chip.trace().size() < trace_capacity) return true;
   hooks.interrupt(reg::interrupts_console);
   return false;
 }

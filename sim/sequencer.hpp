@@ -29,6 +29,7 @@ class Sequencer : public sc_core::sc_module {
     uint32_t host_word;
     /// Zero is no limit.
     Cycles limit;
+    bool tracing = false;
   };
 
   Sequencer(const sc_core::sc_module_name& name, const Machine& machine, std::span<const std::unique_ptr<Chip>> chips,

@@ -13,6 +13,7 @@ enum class DmaKind : uint16_t {
   to_remote,     ///< These three reach the chip's streaming memory, and ignore the tiles.
   from_remote,
   discard_remote,  ///< Makes the range unwritten. It must be a multiple of `remote_alignment`, as must its start.
+  from_trace,      ///< Takes the oldest `bytes` of the chip's trace.
 };
 
 constexpr int64_t remote_alignment = 4096;

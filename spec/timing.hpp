@@ -39,10 +39,10 @@ inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
          ceil_div(block.rows * depth * round_up(block.columns, unit.columns), rate);
 }
 
-/// How long a descriptor holds its port. Runs do not share a cycle.
+/// How long a descriptor holds its port. Runs do not share a cycle, and the next descriptor is read meanwhile.
 inline Cycles port_cycles(const Machine& machine, const isa::Pattern& pattern) {
-  return Cycles{machine.exchange.descriptor_cycles +
-                pattern.runs() * ceil_div(pattern.run, machine.exchange.bytes_per_cycle)};
+  return Cycles{std::max(machine.exchange.descriptor_cycles,
+                         pattern.runs() * ceil_div(pattern.run, machine.exchange.bytes_per_cycle))};
 }
 
 /// Where a tile sits: data crosses columns along the chip's spine, then runs down the receiver's column.

@@ -1,4 +1,9 @@
+file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp)
+add_library(ipusim_bench ${sources})
+target_link_libraries(ipusim_bench PUBLIC ipusim_compiler)
+ipusim_embed(ipusim_bench silicon_measurements ${CMAKE_CURRENT_SOURCE_DIR}/bench/silicon.csv)
+
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(ipusim ${sources})
-target_link_libraries(ipusim PRIVATE ipusim_onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(ipusim PRIVATE ipusim_bench ipusim_onnx ipusim_profile CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_VERSION="${PROJECT_VERSION}")

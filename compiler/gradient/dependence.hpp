@@ -14,7 +14,7 @@ class Dependence {
     stored,
   };
 
-  Dependence(const Module& module, const std::vector<NodeId>& inputs);
+  Dependence(const Graph& graph, const std::vector<NodeId>& inputs);
 
   [[nodiscard]] Kind of(NodeId id) const {
     return id < first_ || id - first_ >= kinds_.size() ? Kind::none : kinds_[id - first_];

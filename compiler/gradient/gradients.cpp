@@ -39,7 +39,7 @@ class Backward {
         module_(forward.module()),
         out_(out),
         inputs_(inputs),
-        dependence_(module_, inputs),
+        dependence_(forward, inputs),
         options_(options),
         functions_(functions),
         depth_(depth),
@@ -138,7 +138,7 @@ class Backward {
     const auto import = [&](NodeId id) {
       const auto* parameter = module.nodes[id].as<Parameter>();
       function.kept.push_back(
-          {parameter != nullptr, parameter != nullptr ? parameter->index : callee.add_result({callee, id})});
+          {parameter != nullptr, parameter != nullptr ? parameter->index : callee.keep_result({callee, id})});
       const Directed there(*function.graph, &Directives::chip, module.nodes[id].chip());
       return function.graph->parameter(module.nodes[id].type);
     };
@@ -205,9 +205,30 @@ Tensors gradients(const Tensors& outputs, const Tensors& output_gradients, const
   }
   Graph& graph = outputs[0].graph();
   GradientFunctions functions;
-  const std::vector<NodeId> ids = float_nodes(inputs, graph);
-  return Backward(graph, graph, ids, options, functions, 0, [&](NodeId id) { return Tensor(graph, id); })
-      .run(float_nodes(outputs, graph), output_gradients);
+  // A view's users may look straight at its base, so its gradient is that of the elements that it shows.
+  std::vector<NodeId> bases = float_nodes(inputs, graph);
+  std::vector<std::vector<NodeId>> views(bases.size());
+  for (size_t i = 0; i < bases.size(); ++i) {
+    for (; graph.module().nodes[bases[i]].as<Strided>() != nullptr;
+         bases[i] = graph.module().nodes[bases[i]].inputs[0]) {
+      views[i].push_back(bases[i]);
+    }
+    if (inputs[i].elements() > Tensor(graph, bases[i]).elements()) {
+      throw InputError("'{}' repeats its elements; take the gradient for `distinct` of it", inputs[i].node().label);
+    }
+  }
+  Tensors found = Backward(graph, graph, bases, options, functions, 0, [&](NodeId id) {
+                    return Tensor(graph, id);
+                  }).run(float_nodes(outputs, graph), output_gradients);
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (auto view = views[i].rbegin(); view != views[i].rend(); ++view)
+      found[i] = copy_node(graph, graph.module().nodes[*view], {found[i]});
+  }
+  return found;
+}
+
+Tensor distinct(Tensor x) {
+  return is_float(x.dtype()) ? x.graph().add(Surrogate{}, {x, x, x.graph().filled(x.type(), 1)}, x.type()) : x;
 }
 
 Tensors gradients(Tensor loss, const Tensors& inputs, const GradientOptions& options) {

@@ -24,6 +24,10 @@ Tensors gradients(Tensor loss, const Tensors& inputs, const GradientOptions& opt
 Tensors gradients(const Tensors& outputs, const Tensors& output_gradients, const Tensors& inputs,
                   const GradientOptions& options = {});
 
+/// The same value, at no cost, as a tensor of its own: its gradient counts only what is made from it. A view's counts
+/// every use of the elements that it shows.
+Tensor distinct(Tensor x);
+
 /// The same value. It is kept for the backward pass, and ends a segment.
 Tensor recomputation_checkpoint(Tensor x);
 

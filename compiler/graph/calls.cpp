@@ -45,7 +45,7 @@ Tensor result_of(Tensor call, uint32_t index) {
 Tensors call(Graph& caller, const Graph& function, const Tensors& arguments) {
   const Tensor made = begin_call(caller, function, arguments);
   Tensors results;
-  for (uint32_t index = 0; index < function.module().results.size(); ++index) results.push_back(result_of(made, index));
+  for (const uint32_t index : function.returned()) results.push_back(result_of(made, index));
   return results;
 }
 

@@ -55,7 +55,9 @@ Tensor Graph::parameter(const TensorType& type) {
   return value;
 }
 
-uint32_t Graph::add_result(Tensor value) {
+uint32_t Graph::add_result(Tensor value) { return returned_.emplace_back(keep_result(value)); }
+
+uint32_t Graph::keep_result(Tensor value) {
   if (root_ == this || &value.graph() != this || value.node().scope > 1) {
     throw InputError("a result must be a tensor of its function, from outside the loops and branches");
   }

@@ -119,6 +119,9 @@ class Graph {
   Tensor parameter(const TensorType& type);
   /// Makes a tensor the function's next result, and returns its place.
   uint32_t add_result(Tensor value);
+  /// The same for one that only its gradient wants, and that `call` does not return.
+  uint32_t keep_result(Tensor value);
+  [[nodiscard]] const std::vector<uint32_t>& returned() const { return returned_; }
 
   /// Adds a program: `body` makes its operations. Only constants and their views may be made outside one.
   void program(const std::string& name, const std::function<void()>& body);
@@ -193,6 +196,7 @@ class Graph {
   std::string label_;
   Directives directives_;
   uint32_t numbers_ = 0;
+  std::vector<uint32_t> returned_;
   /// Outermost first. Scope 0 is outside any program.
   std::vector<uint32_t> open_scopes_ = {0};
   uint32_t scopes_ = 1;

@@ -67,8 +67,8 @@ struct Reduce {
 };
 
 /// A grouped convolution without padding, of which a batched matmul is the case of one axis and a kernel of 1:
-/// [groups, batch, space..., channels] with [groups, kernel..., channels, features] gives the float32
-/// [groups, batch, positions..., features].
+/// [groups, batch, space..., channels] with [groups, kernel..., channels, features] gives
+/// [groups, batch, positions..., features]: as float32 or, with float16 partial sums, as float16.
 struct Contraction {
   static constexpr std::string_view name = "contraction";
   Shape strides;

@@ -34,13 +34,13 @@ void check_convolution(Tensor x, Tensor weights, const WindowGeometry& geometry,
 
 }  // namespace
 
-Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations) {
+Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations, DataType sums) {
   const size_t axes = x.rank() - 3;
   const Shape kernel = part_of(weights.shape(), 1, 1 + axes);
   const Shape places = x.shape()[2] == 0 && axes == 1
                            ? Shape{0}
                            : window_positions(part_of(x.shape(), 2, 2 + axes), kernel, strides, dilations);
-  const TensorType type{DataType::float32, joined({part_of(x.shape(), 0, 2), places, {weights.shape().back()}})};
+  const TensorType type{sums, joined({part_of(x.shape(), 0, 2), places, {weights.shape().back()}})};
   if (x.elements() == 0 || weights.elements() == 0) return x.graph().filled(type, 0);
   for (size_t i = 0; i < axes; ++i) {
     // Elements that no window covers need not travel.
@@ -49,13 +49,18 @@ Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations)
   return x.graph().add(Contraction{strides, dilations}, {x, weights}, type);
 }
 
-Tensor matmul(Tensor a, Tensor b) {
+Tensor matmul(Tensor a, Tensor b) { return matmul(a, b, DataType::float32); }
+
+Tensor matmul(Tensor a, Tensor b, DataType partials) {
   require_same_type(a, b);
+  if (partials != DataType::float32 && (partials != DataType::float16 || a.dtype() != partials)) {
+    throw InputError("products of {} cannot have partial sums of {}", name_of(a.dtype()), name_of(partials));
+  }
   if (a.rank() == 0 || b.rank() == 0 || a.shape().back() != b.shape()[b.rank() < 2 ? 0 : b.rank() - 2]) {
     throw InputError("cannot multiply matrices of {} and {}", to_string(a.shape()), to_string(b.shape()));
   }
-  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {b.rank() == 1 ? -1 : -2});
-  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1})), {-1});
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b, partials), {b.rank() == 1 ? -1 : -2});
+  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1}), partials), {-1});
   if (!is_float(a.dtype())) return integer_matmul(a, b);
 
   const Shape b_batch = part_of(b.shape(), 0, b.rank() - 2);
@@ -70,7 +75,7 @@ Tensor matmul(Tensor a, Tensor b) {
   const int64_t groups = element_count(group_shape);
   a = reshape(broadcast_to(a, joined({batch, {m, k}})), {groups, element_count(part_of(batch, grouped)), m, k});
   b = reshape(broadcast_to(b, joined({group_shape, Shape(batch.size() - grouped, 1), {k, n}})), {groups, 1, k, n});
-  return cast(reshape(contract(a, b, {1}, {1}), joined({batch, {m, n}})), a.dtype());
+  return cast(reshape(contract(a, b, {1}, {1}, partials), joined({batch, {m, n}})), a.dtype());
 }
 
 Tensor pad_space(Tensor x, const WindowGeometry& geometry, double fill) {

@@ -8,9 +8,12 @@ namespace ipusim::compiler {
 
 /// NumPy's `matmul`.
 Tensor matmul(Tensor a, Tensor b);
+/// The same with partial sums of this type. For float16 operands, float16 is quicker, and rounds once for each tile's
+/// share of a sum.
+Tensor matmul(Tensor a, Tensor b, DataType partials);
 
 /// The Contraction primitive.
-Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations);
+Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations, DataType sums = DataType::float32);
 
 /// Each has a number for each spatial axis.
 struct WindowGeometry {

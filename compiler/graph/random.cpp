@@ -12,6 +12,15 @@
 namespace ipusim::compiler {
 namespace {
 
+/// A float32 in [0, 1) that has no more digits than the type.
+Tensor fraction(Graph& graph, const TensorType& type) {
+  if (!is_float(type.type)) throw InputError("random numbers are floats, not {}", name_of(type.type));
+  const double steps = type.type == DataType::float16 ? 0x1p11 : 0x1p24;
+  return cast(apply(ScalarOp::bit_and, {random_bits(graph, type.shape), steps - 1}), DataType::float32) * (1 / steps);
+}
+
+}  // namespace
+
 Variable random_state(Graph& graph) {
   const int32_t chip = std::max(graph.directives().chip, 0);
   const std::string name = std::string(random_state_name) + std::to_string(chip);
@@ -21,15 +30,6 @@ Variable random_state(Graph& graph) {
   const Directed home = on_chip(graph, chip);
   return graph.variable(name, HostTensor::filled({DataType::int32, {}}, 0));
 }
-
-/// A float32 in [0, 1) that has no more digits than the type.
-Tensor fraction(Graph& graph, const TensorType& type) {
-  if (!is_float(type.type)) throw InputError("random numbers are floats, not {}", name_of(type.type));
-  const double steps = type.type == DataType::float16 ? 0x1p11 : 0x1p24;
-  return cast(apply(ScalarOp::bit_and, {random_bits(graph, type.shape), steps - 1}), DataType::float32) * (1 / steps);
-}
-
-}  // namespace
 
 Tensor next_seed(Graph& graph) {
   const Variable state = random_state(graph);
@@ -65,6 +65,8 @@ Tensor dropout(Tensor x, double ratio) {
     throw InputError("dropout takes floats and a ratio from 0 to 1, not {} and {}", name_of(x.dtype()), ratio);
   }
   if (ratio == 0) return x;
+  const int32_t chosen = x.graph().directives().chip;
+  const Directed beside(x.graph(), &Directives::chip, chosen != any_chip ? chosen : x.node().chip());
   const Tensor dropped = bernoulli(x.graph().filled({DataType::float32, x.shape()}, ratio));
   return select(dropped, 0, x * (ratio == 1 ? 0 : 1 / (1 - ratio)));
 }

@@ -7,6 +7,8 @@
 
 namespace ipusim::compiler {
 
+/// The present chip's, which it declares at its first use.
+Variable random_state(Graph& graph);
 /// An int32 scalar that is another each time the program gets here.
 Tensor next_seed(Graph& graph);
 /// Uniform int32s.

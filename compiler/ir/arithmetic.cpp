@@ -69,7 +69,7 @@ Tensor apply(const std::string& name, const Tensors& inputs, const Formula& form
 Tensor init(Graph& graph, const Shape& shape, DataType type, const std::string& name, const Where& where) {
   return graph.add_op("init", {}, where, [&] {
     return Tensors{
-        {graph, name.empty() ? graph.fresh_name() : name, graph.values().filled({narrowed(type), shape}, 0)}};
+        {graph, name.empty() ? graph.fresh_name() : name, distinct(graph.values().filled({narrowed(type), shape}, 0))}};
   })[0];
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "compiler/compile.hpp"
+#include "compiler/gradient/gradients.hpp"
 #include "compiler/graph/placement.hpp"
 #include "compiler/ir/tensor.hpp"
 
@@ -53,7 +54,7 @@ class Graph {
   Tensors add_op(const std::string& name, const Tensors& inputs, const Where& where,
                  const std::function<Tensors()>& build);
   /// A new tensor, named for the operation being added.
-  Tensor result(compiler::Tensor value) { return {*this, fresh_name(), value}; }
+  Tensor result(compiler::Tensor value) { return {*this, fresh_name(), distinct(value)}; }
   std::string fresh_name();
   /// Completes a subgraph. Its results are its outputs, and then the inputs, by reference, of these numbers.
   const std::vector<size_t>& complete();

@@ -14,7 +14,7 @@ Tensor::Tensor(Graph& graph, compiler::Variable variable) {
 }
 
 Tensor::Tensor(const Tensor& whole, std::string name, Lens lens)
-    : Tensor(whole.graph(), std::move(name), lens.view(whole.value())) {
+    : Tensor(whole.graph(), std::move(name), distinct(lens.view(whole.value()))) {
   state_->whole = whole.state_;
   state_->lens = std::move(lens);
   state_->seen = whole.value();
@@ -28,7 +28,7 @@ Tensor::State& Tensor::state() const {
 compiler::Tensor Tensor::current(State& state) {
   if (state.whole) {
     const compiler::Tensor whole = current(*state.whole);
-    if (whole.id() != state.seen.id()) state.value = state.lens.view(state.seen = whole);
+    if (whole.id() != state.seen.id()) state.value = distinct(state.lens.view(state.seen = whole));
   } else if (!state.value) {
     state.value = state.graph->values().read(state.variable.value());
   }
@@ -44,7 +44,7 @@ void Tensor::set(compiler::Tensor value) const {
   for (; target->whole; target = target->whole.get()) value = target->lens.replace(current(*target->whole), value);
   if (target->constant) throw InputError("'{}' is a constant, and cannot be changed", target->name);
   if (target->variable) target->graph->values().assign(*target->variable, value);
-  target->value = value;
+  target->value = distinct(value);
 }
 
 }  // namespace ipusim::ir

@@ -27,8 +27,11 @@ double pieces_of(const Shape& box, const View& view, const std::vector<Grain>& g
   return pieces;
 }
 
-ContractionShape shape_of(const Contraction& op, DataType type, const Shape& weights) {
-  return {type == DataType::float32 ? isa::MatrixPrecision::f32 : isa::MatrixPrecision::mixed,
+ContractionShape shape_of(const Contraction& op, DataType type, DataType sums, const Shape& weights) {
+  using enum isa::MatrixPrecision;
+  return {type == DataType::float32 ? f32
+          : sums == type            ? f16
+                                    : mixed,
           part_of(weights, 1, 1 + op.strides.size()), op.strides, op.dilations};
 }
 
@@ -46,7 +49,7 @@ Shape weight_box_of(const ContractionShape& shape, const Shape& block) {
 int64_t tile_bytes(const ContractionShape& shape, const Shape& block, bool partial) {
   return (element_count(shape.input_box(block)) + element_count(weight_box_of(shape, block))) *
              isa::operand_size(shape.precision) +
-         element_count(block) / block[channel_axis] * int64_t{sizeof(float)} * (partial ? 2 : 1);
+         element_count(block) / block[channel_axis] * isa::sum_size(shape.precision) * (partial ? 2 : 1);
 }
 
 Shape plan_blocks(const Lowering& lowering, const ContractionShape& shape, const Shape& work, const View& input,
@@ -73,7 +76,7 @@ Shape plan_blocks(const Lowering& lowering, const ContractionShape& shape, const
         pieces_of(input_box, input, input_grains) + pieces_of(weight_box, weights, weight_grains);
     const double cycles = static_cast<double>(ceil_div(received, machine.exchange.bytes_per_cycle) +
                                               MatrixNest(machine, shape, block).cycles()) +
-                          combining_cycles(machine, parts[channel_axis], sums, sizeof(float)) +
+                          combining_cycles(machine, parts[channel_axis], sums, isa::sum_size(shape.precision)) +
                           descriptor_charge * descriptors + tile_charge * static_cast<double>(tiles);
     return BlockCost{cycles, tile_bytes(shape, block, parts[channel_axis] > 1)};
   };
@@ -102,9 +105,9 @@ std::optional<Layout> tied_work(const Lowering& lowering, const ContractionShape
 }  // namespace
 
 int64_t contraction_footprint(const Machine& machine, const Contraction& op, const TensorType& input,
-                              const Shape& weights, const Shape& result) {
-  const ContractionShape shape = shape_of(op, input.type, weights);
-  const Shape box = joined({{input.shape.back()}, result});
+                              const Shape& weights, const TensorType& result) {
+  const ContractionShape shape = shape_of(op, input.type, result.type, weights);
+  const Shape box = joined({{input.shape.back()}, result.shape});
   return least_bytes(box, granules_of(machine, shape, box.size()), machine.chip.tiles,
                      [&](const Shape& block, const Shape& parts) {
                        return BlockCost{0, tile_bytes(shape, block, parts[channel_axis] > 1)};
@@ -115,7 +118,7 @@ Storage lower(const Lowering& lowering, const Node& node, const Contraction& con
   const View input = lowering.input(node, 0);
   const View weights = lowering.input(node, 1);
   const size_t axes = contraction.strides.size();
-  const ContractionShape shape = shape_of(contraction, input.type, weights.shape);
+  const ContractionShape shape = shape_of(contraction, input.type, node.type.type, weights.shape);
   const Shape box = joined({{input.shape.back()}, node.type.shape});
   const std::optional<Layout> tied = tied_work(lowering, shape, box, weights);
   const Layout work = tied ? *tied
@@ -138,14 +141,14 @@ Storage lower(const Lowering& lowering, const Node& node, const Contraction& con
 
   Layout layout = work;
   layout.cuts[channel_axis] = even_cuts(work.parts()[channel_axis], 1);
-  Storage partials = lowering.storage.allocate(DataType::float32, std::move(layout));
+  Storage partials = lowering.storage.allocate(node.type.type, std::move(layout));
   std::vector<Vertex> vertices;
   for (size_t cell = 0; cell < work.cells(); ++cell) {
     const MatrixNest nest(lowering.machine(), shape, work.extents(cell));
     vertices.push_back(nest.vertex(work.tiles[cell], inputs[cell], filters[cell], partials.places[cell]));
   }
-  partials.ready = lowering.builder.compute(std::move(vertices));
-  return combine_partials(lowering, std::move(partials), {isa::VectorOp::fadd, isa::ElementType::f32});
+  partials.ready = lowering.builder.compute(std::move(vertices), 2 * element_count(box) * element_count(shape.kernel));
+  return combine_partials(lowering, std::move(partials), {isa::VectorOp::fadd, element_type(node.type.type)});
 }
 
 }  // namespace ipusim::compiler

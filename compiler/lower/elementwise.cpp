@@ -149,7 +149,8 @@ Storage lower(const Lowering& lowering, const Node& node, const Elementwise& for
     }
     vertices.push_back(chain.finish());
   }
-  result.ready = lowering.builder.compute(std::move(vertices));
+  result.ready = lowering.builder.compute(
+      std::move(vertices), node.type.elements() * std::ranges::count(formula.steps, true, &Elementwise::Step::floats));
   return result;
 }
 

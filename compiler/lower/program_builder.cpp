@@ -103,9 +103,9 @@ StepIndex ProgramBuilder::flush(bool overwrites) {
   return std::max(step, used);
 }
 
-StepIndex ProgramBuilder::compute(std::vector<Vertex> vertices) {
+StepIndex ProgramBuilder::compute(std::vector<Vertex> vertices, int64_t flops) {
   flush();
-  return add_step(ComputeSet{std::move(vertices)});
+  return add_step(ComputeSet{std::move(vertices), flops});
 }
 
 bool ProgramBuilder::release(std::vector<ExternalTransfer>& transfers) {

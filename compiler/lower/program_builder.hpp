@@ -59,7 +59,7 @@ class ProgramBuilder {
   StepIndex flush(bool overwrites = false);
 
   /// Flushes first.
-  StepIndex compute(std::vector<Vertex> vertices);
+  StepIndex compute(std::vector<Vertex> vertices, int64_t flops = 0);
 
   /// Flushes first. Joins the step before if that is the same kind of transfer, with other peers.
   StepIndex transfer(std::vector<ExternalTransfer> transfers);

@@ -64,7 +64,9 @@ Tensor hyperbolic_tangent(Tensor x) { return apply(ScalarOp::tanh, {x}); }
 /// exp(x) - 1, without the cancellation near 0.
 Tensor exp_minus_one(Tensor x) { return hyperbolic_tangent(x * 0.5) * (exponential(x) + 1); }
 
-Tensor exponential_linear(Tensor x, double alpha) { return select(less(x, 0), alpha * exp_minus_one(x), x); }
+Tensor exponential_linear(Tensor x, double alpha) {
+  return select(less(x, 0), alpha * exp_minus_one(minimum(x, 0)), x);
+}
 
 Tensor hard_sigmoid(Tensor x, double alpha, double beta) { return clamp(multiply_add(x, alpha, beta), 0, 1); }
 

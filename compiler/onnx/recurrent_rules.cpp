@@ -25,7 +25,7 @@ struct Activation {
 
 constexpr Activation activations[] = {
     {"Affine", [](Tensor x, double a, double b) { return multiply_add(x, a, b); }, 1, 0},
-    {"Elu", [](Tensor x, double a, double) { return select(less(x, 0), a * (exponential(x) - 1), x); }, 1},
+    {"Elu", [](Tensor x, double a, double) { return select(less(x, 0), a * (exponential(minimum(x, 0)) - 1), x); }, 1},
     {"HardSigmoid", [](Tensor x, double a, double b) { return clamp(multiply_add(x, a, b), 0, 1); }, 0.2, 0.5},
     {"LeakyRelu", [](Tensor x, double a, double) { return select(less(x, 0), a * x, x); }, 0.01},
     {"Relu", [](Tensor x, double, double) { return maximum(x, 0); }},

@@ -184,7 +184,7 @@ Tensor lp_normalization(const Call& call) {
   if (p != 1 && p != 2) throw InputError("p must be 1 or 2");
   return in_single_precision(call[0], [&](Tensor x) {
     const Tensor norm = (p == 1 ? sum_of_magnitudes : length)(x, {call.integer("axis", -1)});
-    return select(equal(norm, 0), 0, x / norm);
+    return x / select(equal(norm, 0), 1, norm);
   });
 }
 

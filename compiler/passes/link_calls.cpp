@@ -1,6 +1,7 @@
 #include <tuple>
 
 #include "compiler/graph/placement.hpp"
+#include "compiler/graph/random.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/passes/passes.hpp"
 #include "spec/error.hpp"
@@ -94,13 +95,18 @@ class Linker {
       Tensor& shared = constants_[{constant->value.bytes().data(), node.label, to_string(node.type)}];
       return shared = shared ? shared : copy_node(out_, node, {});
     }
-    if (auto* read = std::get_if<Read>(&node.op)) localise(instance, read->variable);
-    if (auto* assign = std::get_if<Assign>(&node.op)) localise(instance, assign->variable);
+    if (auto* read = std::get_if<Read>(&node.op)) localise(instance, node, read->variable);
+    if (auto* assign = std::get_if<Assign>(&node.op)) localise(instance, node, assign->variable);
     return copy_node(out_, node, inputs);
   }
 
-  void localise(Instance& instance, uint32_t& variable) {
+  /// A function's temporaries are its copy's own, and its random state is that of the chip that it runs on.
+  void localise(Instance& instance, const Node& node, uint32_t& variable) {
     const VariableInfo& info = root_.module().variables[variable];
+    if (info.name.starts_with(random_state_name) && &instance.graph != &root_) {
+      const Directed there(out_, node.directives);
+      variable = random_state(out_).index;
+    }
     if (info.owner != &instance.graph || info.owner == &root_) return;
     const auto [entry, fresh] = instance.temporaries.try_emplace(variable);
     if (fresh) entry->second = out_.temporary(info.type).index;

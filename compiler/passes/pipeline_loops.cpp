@@ -57,7 +57,7 @@ class Pipeliner {
       const Node& node = module_.nodes[id];
       const bool steady = node.as<Read>() != nullptr && !scope.changed.contains(access_of(node).value().resource);
       const bool outer = std::ranges::all_of(node.inputs, [&](NodeId input) { return bool(rewriter_[input]); });
-      if (steady || ((node.is_free() || node.known) && outer)) rewriter_.keep(id);
+      if (steady || ((node.is_free() || node.known || node.as<ChipCopy>() != nullptr) && outer)) rewriter_.keep(id);
     }
     return {module_, begin_, end_, [this](NodeId id) { return own(id); }};
   }

@@ -54,15 +54,15 @@ void shard_over_chips(Module& module, const Machine& machine, uint32_t chips) {
   const double all = std::max(std::accumulate(shares.begin(), shares.end(), 0.0), 1e-9);
   double done = 0;
   int32_t chip = 0;
-  int depth = 0;
+
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     Node& node = module.nodes[id];
-    // A loop or branch stays on one chip, and a chip's stretch starts with something worth moving for.
+    // A chip's stretch starts with something worth moving for.
     const auto due = static_cast<int32_t>(std::min((done + shares[id] / 2) / all * chips, chips - 1.0));
-    if (depth <= 1 && (node.as<Elementwise>() == nullptr || shares[id] / all * chips > 0.01) && shares[id] > 0)
+    if ((node.as<Elementwise>() == nullptr || shares[id] / all * chips > 0.01) && shares[id] > 0)
       chip = std::max(chip, due);
     done += shares[id];
-    depth += node.as<Begin>() != nullptr ? 1 : node.as<End>() != nullptr ? -1 : 0;
+
     node.directives.chip = node.as<HostStore>() != nullptr ? any_chip : chip;
   }
   // An input arrives where it is first used.

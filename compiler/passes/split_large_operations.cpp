@@ -21,14 +21,15 @@ class Splitter {
   Splitter(const Machine& machine, int64_t tile_bytes, int64_t weight_bytes)
       : machine_(machine), tile_bytes_(tile_bytes), weight_bytes_(weight_bytes) {}
 
-  Tensor split(const Contraction& op, Tensor x, Tensor weights, const Shape& result, int halvings = 0) const {
-    const bool heavy = weights.node().known && weights.type().bytes() > weight_bytes_;
-    const int64_t all = x.type().bytes() + weights.type().bytes() + 2 * TensorType{DataType::float32, result}.bytes();
+  Tensor split(const Contraction& op, Tensor x, Tensor weights, const TensorType& type, int halvings = 0) const {
+    const Shape& result = type.shape;
+    const bool heavy = is_heavy(x) || is_heavy(weights);
+    const int64_t all = x.type().bytes() + weights.type().bytes() + 2 * type.bytes();
     const bool fits =
-        all <= tile_bytes_ || contraction_footprint(machine_, op, x.type(), weights.shape(), result) <= tile_bytes_;
+        all <= tile_bytes_ || contraction_footprint(machine_, op, x.type(), weights.shape(), type) <= tile_bytes_;
     const std::optional<Cut> cut =
-        (fits && !heavy) || halvings == max_halvings ? std::nullopt : best_cut(x, weights, result, heavy);
-    if (!cut) return x.graph().add(op, {x, weights}, {DataType::float32, result});
+        (fits && !heavy) || halvings == max_halvings ? std::nullopt : best_cut(x, weights, result);
+    if (!cut) return x.graph().add(op, {x, weights}, type);
 
     const auto part = [&](int64_t first, int64_t end) {
       Shape shape = result;
@@ -38,7 +39,8 @@ class Splitter {
       const int64_t stride = spatial ? op.strides[cut->input - 2] : 1;
       const int64_t reach = spatial ? (weights.shape()[cut->input - 1] - 1) * op.dilations[cut->input - 2] : 0;
       return split(op, cut->input < 0 ? x : slice(x, cut->input, first * stride, (end - 1) * stride + reach + 1),
-                   cut->weights < 0 ? weights : slice(weights, cut->weights, first, end), shape, halvings + 1);
+                   cut->weights < 0 ? weights : slice(weights, cut->weights, first, end), {type.type, shape},
+                   halvings + 1);
     };
     const Tensor first = part(0, half_of(cut->extent));
     const Tensor second = part(half_of(cut->extent), cut->extent);
@@ -50,8 +52,7 @@ class Splitter {
   Tensor split(const Gather& op, Tensor table, Tensor indices, int halvings = 0) const {
     const auto own = static_cast<int64_t>(op.memory_proportion * static_cast<double>(machine_.tile.memory));
     const int64_t count = indices.elements();
-    if (const int64_t columns = table.shape()[1];
-        table.node().known && table.type().bytes() > weight_bytes_ && columns > 1 && halvings < max_halvings) {
+    if (const int64_t columns = table.shape()[1]; is_heavy(table) && columns > 1 && halvings < max_halvings) {
       const Tensor first = split(op, slice(table, 1, 0, half_of(columns)), indices, halvings + 1);
       return concat({first, split(op, slice(table, 1, half_of(columns), columns), indices, halvings + 1)}, 1);
     }
@@ -80,13 +81,17 @@ class Splitter {
     int64_t extent;
   };
 
-  /// The one that takes most bytes out of a part.
-  static std::optional<Cut> best_cut(Tensor x, Tensor weights, const Shape& result, bool must_cut_weights) {
+  [[nodiscard]] bool is_heavy(Tensor x) const { return x.node().known && x.type().bytes() > weight_bytes_; }
+
+  /// The one that takes most bytes out of a part, and cuts any operand that is heavy.
+  [[nodiscard]] std::optional<Cut> best_cut(Tensor x, Tensor weights, const Shape& result) const {
     const auto last = static_cast<int64_t>(x.rank()) - 1;
     std::vector<Cut> cuts = {
         {0, 0, 0, result[0]}, {-1, last, last, result[last]}, {last, last - 1, -1, x.shape()[last]}};
-    for (int64_t axis = 1; axis < last && !must_cut_weights; ++axis) cuts.push_back({axis, -1, axis, result[axis]});
-    std::erase_if(cuts, [](const Cut& cut) { return cut.extent < 2; });
+    for (int64_t axis = 1; axis < last; ++axis) cuts.push_back({axis, -1, axis, result[axis]});
+    std::erase_if(cuts, [&](const Cut& cut) {
+      return cut.extent < 2 || (is_heavy(weights) ? cut.weights < 0 : is_heavy(x) && cut.input < 0);
+    });
     if (cuts.empty()) return std::nullopt;
     return std::ranges::max(cuts, {}, [&](const Cut& cut) {
       return (cut.input < 0 ? 0 : x.type().bytes()) + (cut.weights < 0 ? 0 : weights.type().bytes()) +
@@ -116,7 +121,7 @@ void split_large_operations(Module& module, const Machine& machine, int64_t tile
     const Tensors x = rewriter.inputs(node);
     rewriter.stand_for(node);
     if (const auto* contraction = node.as<Contraction>()) {
-      rewriter[id] = splitter.split(*contraction, x[0], x[1], node.type.shape);
+      rewriter[id] = splitter.split(*contraction, x[0], x[1], node.type);
     } else if (const auto* gather = node.as<Gather>()) {
       rewriter[id] = splitter.split(*gather, x[0], x[1]);
     } else if (const auto* scatter = node.as<Scatter>()) {

@@ -101,6 +101,25 @@ void Allocation::place(uint32_t tile) {
   }
 }
 
+std::vector<MemoryLevel> Allocation::levels(TileId tile) const {
+  std::vector<std::pair<uint32_t, int64_t>> changes;
+  for (const BufferId buffer : buffers_of_tile_[tile.value]) {
+    const Life& life = lives_.buffers[buffer];
+    changes.emplace_back(life.first, program_.buffers[buffer].bytes);
+    if (life.last + 1 < program_.steps.size()) changes.emplace_back(life.last + 1, -program_.buffers[buffer].bytes);
+  }
+  std::ranges::sort(changes);
+  std::vector<MemoryLevel> levels;
+  int64_t bytes = 0;
+  for (size_t i = 0; i < changes.size(); ++i) {
+    bytes += changes[i].second;
+    const bool last_of_step = i + 1 == changes.size() || changes[i + 1].first != changes[i].first;
+    if (last_of_step && (levels.empty() || levels.back().bytes != bytes))
+      levels.push_back({changes[i].first, static_cast<uint32_t>(bytes)});
+  }
+  return levels;
+}
+
 OutOfMemory Allocation::failure(TileId tile, int64_t other_bytes, int64_t capacity, uint32_t chip) const {
   constexpr size_t shown = 5;
   const uint32_t step = fullest_steps_[tile.value];

@@ -22,6 +22,9 @@ class Allocation {
   /// The memory that a tile's buffers need.
   [[nodiscard]] int64_t extent(TileId tile) const { return extents_[tile.value]; }
 
+  /// Only where it changes.
+  [[nodiscard]] std::vector<MemoryLevel> levels(TileId tile) const;
+
   /// The error for a tile that needs `other_bytes` for code besides its buffers, and has only `capacity`.
   [[nodiscard]] OutOfMemory failure(TileId tile, int64_t other_bytes, int64_t capacity, uint32_t chip = 0) const;
 

@@ -11,6 +11,7 @@
 #include "compiler/tile/control_writer.hpp"
 #include "compiler/tile/message_order.hpp"
 #include "compiler/tile/rest_points.hpp"
+#include "compiler/tile/step_map.hpp"
 #include "spec/embedded_file.hpp"
 #include "spec/isa/extension.hpp"
 
@@ -43,6 +44,7 @@ class Emitter {
         stack_bytes_((machine_.tile.workers + 1) * code.stack_bytes),
         writers_(start_images(program, code)),
         control_(writers_, result.image_address, [this](BufferId buffer) { return address(buffer); }),
+        steps_(program, chip),
         result_(result) {}
 
   void run() {
@@ -61,6 +63,8 @@ class Emitter {
     check_fit();
     for (CommandWriter& writer : writers_) result_.tile_images.push_back(Blob::owning(writer.take()));
     for (const TensorBuffers& source : program_.tensors) add_tensor(source);
+    steps_.finish(allocation_, result_.step_map);
+    result_.step_map.firmware_bytes = result_.image_address.value - isa::memory_base + stack_bytes_;
     for (const auto& values : program_.replica_words)
       result_.patch_values.insert(result_.patch_values.end(), values.begin(), values.end());
     for (uint32_t tile = 0; tile < program_.tiles; ++tile)
@@ -167,6 +171,7 @@ class Emitter {
   }
 
   void write(const Step& step, const Lists& lists) {
+    steps_.begin(step);
     if (const auto* set = std::get_if<ComputeSet>(&step.action)) {
       for (const Vertex& vertex : set->vertices) write(vertex, step.label);
     } else if (const auto* exchange = std::get_if<Exchange>(&step.action)) {
@@ -181,6 +186,7 @@ class Emitter {
     if (program_.float_traps != 0) writer.open(Command::float_traps, {program_.float_traps | label << 8});
     const uint32_t start = writer.open(Command::run, {code_.file.address_of(vertex.function).value, vertex.workers});
     const uint32_t state = writer.position();
+    steps_.mark(vertex.tile, state);
     writer.append(vertex.state);
     writer.close(start);
     for (const Vertex::Reference& reference : vertex.references)
@@ -210,6 +216,7 @@ class Emitter {
         note_patches(TileId{tile}, start,
                      std::array{Vertex::Patch{1, exchange.group->front()}, Vertex::Patch{2, exchange.group->back()}});
       note_patches(TileId{tile}, writer.position(), lists[tile].patches);
+      steps_.mark(TileId{tile}, writer.position());
       writer.append(lists[tile].words);
       writer.close(start);
     }
@@ -225,6 +232,7 @@ class Emitter {
   int64_t stack_bytes_;
   std::vector<CommandWriter> writers_;
   ControlWriter control_;
+  StepMapWriter steps_;
   Executable& result_;
 };
 

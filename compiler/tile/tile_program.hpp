@@ -77,6 +77,8 @@ struct Vertex {
 /// Vertices that need no sync between them, or with the steps on either side. A tile runs its own in order.
 struct ComputeSet {
   std::vector<Vertex> vertices;
+  /// For profiles.
+  int64_t flops = 0;
 };
 
 /// Fills the same shape of buffer on several tiles at once. Patterns' addresses are offsets into their buffers.

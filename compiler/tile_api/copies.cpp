@@ -28,35 +28,51 @@ void check_no_overlap(std::vector<Copy> copies) {
 
 }  // namespace
 
-void Program::exchange(const std::vector<Move>& moves) {
+void Program::sync() {
+  for (uint32_t chip = 0; chip < chips_.size(); ++chip) add_step(chip, "sync", Exchange{});
+}
+
+void Program::exchange(std::vector<Move> moves) {
+  // Different tiles of one chip share a message, if they take the same bytes to the same offset of their buffers.
+  const auto message_of = [](const Move& move) {
+    return std::tuple(move.from.location.chip, move.from.place.buffer, move.from.place.offset, move.from.bytes,
+                      move.to.location.chip, move.to.place.offset);
+  };
+  std::stable_sort(moves.begin(), moves.end(), [&](const Move& a, const Move& b) {
+    return std::pair(message_of(a), a.to.location.tile) < std::pair(message_of(b), b.to.location.tile);
+  });
+
   std::map<uint32_t, Exchange> exchanges;
-  // Receivers of the same bytes, at the same offset of their buffers, share a send, unless they share a tile.
-  std::map<std::tuple<uint32_t, compiler::BufferId, int64_t, int64_t, int64_t>, std::pair<size_t, std::set<uint32_t>>>
-      multicasts;
+  std::map<std::pair<uint32_t, std::vector<compiler::BufferId>>, size_t> by_receivers;
   uint64_t group = 0;
   uint32_t tag = 0;
-  for (const auto& [from, to] : moves) {
+  for (auto first = moves.begin(), end = first; first != moves.end(); first = end) {
+    std::vector<compiler::BufferId> receivers;
+    do {
+      receivers.push_back(end++->to.place.buffer);
+    } while (end != moves.end() && message_of(*end) == message_of(*first) &&
+             end->to.location.tile != std::prev(end)->to.location.tile);
+
+    const Piece& from = first->from;
     const uint32_t source = from.location.chip.value;
-    const uint32_t target = to.location.chip.value;
+    const uint32_t target = first->to.location.chip.value;
     const isa::Pattern sent = run_at(from.place, from.bytes);
-    const isa::Pattern received = run_at(to.place, to.bytes);
-    if (source != target) {
-      group |= uint64_t{1} << source | uint64_t{1} << target;
-      exchanges[source].external.push_back(
-          {from.place.buffer, {DescriptorKind::link_send, target << 16 | to.location.tile.value, tag, sent}});
-      exchanges[target].external.push_back(
-          {to.place.buffer, {DescriptorKind::link_receive, source << 16 | from.location.tile.value, tag++, received}});
+    const isa::Pattern received = run_at(first->to.place, from.bytes);
+    if (source == target) {
+      std::vector<compiler::Multicast>& all = exchanges[source].multicasts;
+      const auto [entry, fresh] = by_receivers.try_emplace({source, receivers}, all.size());
+      if (fresh) all.push_back({std::move(receivers)});
+      all[entry->second].messages.push_back({from.place.buffer, sent, received});
       continue;
     }
-    std::vector<compiler::Multicast>& all = exchanges[source].multicasts;
-    auto& [index, tiles] = multicasts[{source, from.place.buffer, from.place.offset, from.bytes, to.place.offset}];
-    if (tiles.empty() || tiles.contains(to.location.tile.value)) {
-      tiles.clear();
-      index = all.size();
-      all.push_back({{}, {{from.place.buffer, sent, received}}});
+    group |= uint64_t{1} << source | uint64_t{1} << target;
+    const uint32_t tile = receivers.size() > 1 ? isa::every_tile : first->to.location.tile.value;
+    exchanges[source].external.push_back(
+        {from.place.buffer, {DescriptorKind::link_send, target << 16 | tile, ++tag, sent}});
+    for (const compiler::BufferId receiver : receivers) {
+      exchanges[target].external.push_back(
+          {receiver, {DescriptorKind::link_receive, source << 16 | from.location.tile.value, tag, received}});
     }
-    tiles.insert(to.location.tile.value);
-    all[index].receivers.push_back(to.place.buffer);
   }
   for (auto& [chip, step] : exchanges) {
     if (!step.external.empty()) {
@@ -87,10 +103,12 @@ void Program::copy(const std::vector<Copy>& copies) {
     }
   }
   check_no_overlap(copies);
-  exchange(moves);
+  exchange(std::move(moves));
 }
 
-void Program::transfer(const std::string& stream, Slice slice, bool to_host) {
+void Program::transfer(const std::string& stream, Slice slice, bool to_host, uint32_t depth) {
+  if (depth > StreamInfo::max_depth)
+    throw InputError("stream '{}' may have a depth of up to {}", stream, StreamInfo::max_depth);
   const std::vector<Piece> pieces = pieces_of(slice);
   const auto elsewhere = [&](const Piece& piece) { return piece.location.chip != pieces[0].location.chip; };
   if (pieces.empty() || std::ranges::any_of(pieces, elsewhere))
@@ -98,6 +116,7 @@ void Program::transfer(const std::string& stream, Slice slice, bool to_host) {
   const StreamInfo info{.name = stream,
                         .type = {array_of(slice).type, {slice.size}},
                         .to_host = to_host,
+                        .depth = depth,
                         .chip = pieces[0].location.chip.value};
   const auto declared = std::ranges::find_if(
       streams_, [&](const StreamInfo& other) { return other.name == stream && other.to_host == to_host; });

@@ -53,11 +53,17 @@ class Program {
 
   /// A compute set. A tile runs its own vertices in order, and tiles do not wait for each other.
   void compute(const std::vector<Vertex>& vertices);
+  /// A set of the firmware's own vertices, as compiler/lower/ builds them, from the places of slices that lie in one
+  /// stretch.
+  void compute(ChipId chip, compiler::ComputeSet set);
+  [[nodiscard]] compiler::Place place_of(Slice slice) const;
+  /// All of each chip's tiles wait for each other.
+  void sync();
   /// One exchange, between any tiles of any chips. Everything is read before anything is written.
   void copy(const std::vector<Copy>& copies);
   /// Moves one item of a stream, which its first use declares. The slice must lie on one chip, the same each time.
-  void host_load(const std::string& stream, Slice to) { transfer(stream, to, false); }
-  void host_store(const std::string& stream, Slice from) { transfer(stream, from, true); }
+  void host_load(const std::string& stream, Slice to, uint32_t depth = 1) { transfer(stream, to, false, depth); }
+  void host_store(const std::string& stream, Slice from, uint32_t depth = 1) { transfer(stream, from, true, depth); }
 
   void repeat(int32_t count, const std::function<void()>& body);
   /// `flag` is one bool, on any tile. The loop tests it before each pass.
@@ -97,8 +103,8 @@ class Program {
   [[nodiscard]] std::vector<Piece> pieces_of(Slice slice) const;
   void check(Location location) const;
   [[nodiscard]] compiler::Vertex prepare(const Vertex& vertex);
-  void exchange(const std::vector<Move>& moves);
-  void transfer(const std::string& stream, Slice slice, bool to_host);
+  void exchange(std::vector<Move> moves);
+  void transfer(const std::string& stream, Slice slice, bool to_host, uint32_t depth);
   void test(compiler::Control::Kind kind, Slice flag);
   void scope(const std::function<void()>& open, const std::function<void()>& body);
   void add_step(uint32_t chip, const std::string& label, decltype(compiler::Step::action) action);

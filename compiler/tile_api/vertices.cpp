@@ -14,13 +14,21 @@ namespace {
 constexpr std::string_view entry_prefix = "ipusim_vertex_";
 constexpr std::string_view fields_prefix = "ipusim_fields_";
 
-uint32_t bytes_of_fields(const ElfFile& code, const std::string& vertex) {
+/// By the letters of tile::FieldLetters.
+std::string_view name_of_field(char letter) {
+  static const std::map<char, std::string_view> names = {
+      {'i', "int32"},         {'f', "float32"},      {'F', "span of float32"}, {'H', "span of float16"},
+      {'I', "span of int32"}, {'B', "span of bool"}, {'C', "span of bytes"}};
+  return names.contains(letter) ? names.at(letter) : "span of a type that no array has";
+}
+
+std::string letters_of_fields(const ElfFile& code, const std::string& vertex) {
   std::vector<std::string> names;
   for (const Symbol& symbol : code.symbols) {
     if (!symbol.name.starts_with(fields_prefix)) continue;
-    // A struct without fields has one byte.
-    if (names.emplace_back(symbol.name.substr(fields_prefix.size())) == vertex)
-      return symbol.bytes == 1 ? 0 : symbol.bytes;
+    if (names.emplace_back(symbol.name.substr(fields_prefix.size())) != vertex) continue;
+    const ElfFile::Segment& segment = code.segments.at(0);
+    return reinterpret_cast<const char*>(&segment.content.bytes()[symbol.address.value - segment.address.value]);
   }
   throw InputError("the codelets have no vertex named '{}'; {}", vertex, suggestion(vertex, names));
 }
@@ -35,7 +43,9 @@ void Program::use_codelets(const std::vector<CodeletSource>& sources, const Code
 compiler::Vertex Program::prepare(const Vertex& vertex) {
   check(vertex.location);
   const auto [chip, tile] = vertex.location;
-  const uint32_t expected = bytes_of_fields(code_.file, vertex.name);
+  const std::string letters = letters_of_fields(code_.file, vertex.name);
+  if (letters.size() != vertex.fields.size())
+    throw InputError("vertex '{}' has {} fields, but was given {}", vertex.name, letters.size(), vertex.fields.size());
   const auto workers = static_cast<uint32_t>(vertex.workers == 0 ? machine_.tile.workers : vertex.workers);
   if (workers > machine_.tile.workers)
     throw InputError("vertex '{}' asks for {} workers of {}", vertex.name, workers, machine_.tile.workers);
@@ -43,6 +53,15 @@ compiler::Vertex Program::prepare(const Vertex& vertex) {
   compiler::Vertex result{tile, *functions_.insert(std::string(entry_prefix) + vertex.name).first, workers, {workers}};
   for (const Vertex::Field& field : vertex.fields) {
     const auto* slice = std::get_if<Slice>(&field);
+    // In the order of DataType.
+    const char given = slice != nullptr     ? "FHIBCC"[static_cast<size_t>(array_of(*slice).type)]
+                       : field.index() == 1 ? 'i'
+                                            : 'f';
+    const auto number = &field - vertex.fields.data();
+    if (given != letters[number]) {
+      throw InputError("field {} of vertex '{}' takes {}, not {}", number, vertex.name, name_of_field(letters[number]),
+                       name_of_field(given));
+    }
     if (slice == nullptr) {
       result.append(field.index() == 1 ? std::get<int32_t>(field) : std::bit_cast<int32_t>(std::get<float>(field)));
       continue;
@@ -53,25 +72,35 @@ compiler::Vertex Program::prepare(const Vertex& vertex) {
     if (pieces.size() > 1 || pieces[0].location.chip != chip || pieces[0].location.tile != tile) {
       throw InputError(
           "field {} of vertex '{}' on tile {}:{} is not within one stretch of '{}' on that tile; copy it there first",
-          &field - vertex.fields.data(), vertex.name, chip.value, tile.value, array_of(*slice).name);
+          number, vertex.name, chip.value, tile.value, array_of(*slice).name);
     }
     result.refer(position, pieces[0].place);
   }
-  if (const size_t given = 4 * (result.state.size() - 1); given != expected) {
-    throw InputError("vertex '{}' has {} bytes of fields, but was given {}: a slice takes 8, and a number 4",
-                     vertex.name, expected, given);
-  }
+
   return result;
 }
 
 void Program::compute(const std::vector<Vertex>& vertices) {
   std::map<uint32_t, compiler::ComputeSet> sets;
   for (const Vertex& vertex : vertices) sets[vertex.location.chip.value].vertices.push_back(prepare(vertex));
-  for (auto& [chip, set] : sets) {
-    for (const compiler::Vertex& vertex : set.vertices)
-      chips_[chip].tiles = std::max(chips_[chip].tiles, vertex.tile.value + 1);
-    add_step(chip, vertices.front().name, std::move(set));
+  for (auto& [chip, set] : sets) compute(ChipId{chip}, std::move(set));
+}
+
+void Program::compute(ChipId chip, compiler::ComputeSet set) {
+  if (set.vertices.empty()) return;
+  for (const compiler::Vertex& vertex : set.vertices) {
+    check({chip, vertex.tile});
+    chips_[chip.value].tiles = std::max(chips_[chip.value].tiles, vertex.tile.value + 1);
   }
+  std::string_view name = set.vertices.front().function;
+  name.remove_prefix(name.starts_with(entry_prefix) ? entry_prefix.size() : 0);
+  add_step(chip.value, std::string(name), std::move(set));
+}
+
+compiler::Place Program::place_of(Slice slice) const {
+  const std::vector<Piece> pieces = pieces_of(slice);
+  if (pieces.size() != 1) throw InputError("a slice of '{}' is not within one stretch", array_of(slice).name);
+  return pieces[0].place;
 }
 
 }  // namespace ipusim::tiles

@@ -51,7 +51,7 @@ class LinkControl : public virtual sc_core::sc_interface {
   virtual std::optional<uint64_t> post(const LinkRoute& route, uint32_t bytes, Cycles ready) = 0;
   /// Where to read a message's data, if there is one of this size.
   [[nodiscard]] virtual std::optional<uint64_t> find(const LinkRoute& route, uint32_t bytes) const = 0;
-  /// When the tile has sent and received all its packets.
+  /// When the tile, which may be isa::every_tile, has sent and received all its packets.
   [[nodiscard]] virtual Cycles finish_time(ChipId chip, TileId tile) const = 0;
   /// Drops the messages to a chip.
   virtual void forget(ChipId chip) = 0;

@@ -65,7 +65,23 @@ void Chip::clear() {
   active_ = 0;
 }
 
-void Chip::begin_run(uint32_t host_word) {
+void Chip::record(TraceRecord::Kind kind, TileId tile, Cycles begin, Cycles end, TileAddress address) {
+  if (environment_.tracing) trace_.push_back({begin, end, address, static_cast<uint16_t>(tile.value), kind});
+}
+
+void Chip::record_release(bool used_host) {
+  if (!environment_.tracing) return;
+  auto participant = participants_.begin();
+  for (const Runner& runner : runners_) {
+    if (runner.stop == Stop::sync)
+      record(TraceRecord::Kind::exchange, runner.tile, now_, participant++->end, runner.request.list);
+  }
+  if (timelines_.met(0)) record(TraceRecord::Kind::release, {}, now_, now_, TileAddress{used_host});
+}
+
+void Chip::begin_run(uint32_t host_word, bool tracing) {
+  environment_.tracing = tracing;
+  trace_.clear();
   environment_.host_word = host_word;
   counters_ = {};
   timelines_.restart(now_);
@@ -149,6 +165,11 @@ void Chip::take_stock() {
   for (Runner& runner : runners_) {
     if (runner.fault) throw Trap(*runner.fault);
     counters_.instructions += std::exchange(runner.retired, 0);
+    if (environment_.tracing) {
+      std::vector<TraceRecord>& vertices = core(runner.tile).trace();
+      trace_.insert(trace_.end(), vertices.begin(), vertices.end());
+      vertices.clear();
+    }
     if (runner.running()) slowest = std::min(slowest, runner.clock);
     console_full |= runner.stop == Stop::console_full;
     if (runner.stop == Stop::exited && exited++ == 0) witness_ = runner.tile;
@@ -164,6 +185,7 @@ void Chip::take_stock() {
   for (const Runner* last : lasts) {
     if (last != nullptr) timelines_.advance(last->set, last->began, last->clock);
   }
+  if (const Runner* last = lasts[0]) record(TraceRecord::Kind::arrival, last->tile, last->began, last->clock);
   if (exited == active_) {
     phase_ = Phase::halted;
     now_ = timelines_.finish();
@@ -199,6 +221,7 @@ void Chip::arrive() {
   released_.resize(release.tiles);
   tlm_read(sync_socket_[0], SyncController::released_port, std::as_writable_bytes(std::span(released_)));
   timelines_.meet(release.sets, release.time);
+  if (timelines_.met(0)) record(TraceRecord::Kind::sync, {}, release.time, release.time);
   ++counters_.syncs;
   now_ = release.time;
   phase_ = Phase::at_sync;
@@ -226,6 +249,7 @@ bool Chip::release(uint64_t group) {
   const ExchangeFabric::Outcome outcome = located([&] { return fabric.exchange(participants_, now_, group); });
   if (outcome.blocked) return false;
   timelines_.note_exchange(outcome.used_host);
+  record_release(outcome.used_host);
   counters_.exchange_bytes += outcome.received_bytes;
   last_release_ = now_;
   runners_.clear();

@@ -46,7 +46,9 @@ class Chip : public sc_core::sc_module {
   /// At a sync: holds the release until `time`, which another chip or the host reached by way of `path`.
   void delay_release(Cycles time, const RunCounters& path);
 
-  void begin_run(uint32_t host_word);
+  void begin_run(uint32_t host_word, bool tracing);
+  /// What the host has not read yet.
+  [[nodiscard]] std::vector<TraceRecord>& trace() { return trace_; }
 
   [[nodiscard]] ChipId id() const { return environment_.chip; }
   [[nodiscard]] Phase phase() const { return phase_; }
@@ -90,6 +92,8 @@ class Chip : public sc_core::sc_module {
   void take_stock();
 
   void arrive();
+  void record(TraceRecord::Kind kind, TileId tile, Cycles begin, Cycles end, TileAddress address = {});
+  void record_release(bool used_host);
 
   tlm_utils::simple_initiator_socket<Chip> sync_socket_{"sync_socket"};
   SyncController sync_;
@@ -112,6 +116,7 @@ class Chip : public sc_core::sc_module {
   std::vector<Runner> runners_;
   std::vector<TileId> released_;
   std::vector<Participant> participants_;
+  std::vector<TraceRecord> trace_;
 };
 
 }  // namespace ipusim::sim

@@ -51,7 +51,7 @@ void ExternalTransfers::post_link_messages(std::span<const Party> parties, uint6
     const LinkRoute route{chip_, transfer.party.tile, ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff},
                           descriptor.index};
     const bool reachable = route.to_chip.value < max_chips && (group >> route.to_chip.value & 1) != 0 &&
-                           route.to_tile.value < machine_.chip.tiles;
+                           (route.to_tile.value < machine_.chip.tiles || route.to_tile.value == isa::every_tile);
     const auto address = reachable ? links->post(route, transfer.data.size(), transfer.party.end) : std::nullopt;
     if (!address || !tlm_write(link_data[0], *address, transfer.data))
       throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
@@ -134,9 +134,14 @@ void ExternalTransfers::move_rows(const Transfer& transfer, std::span<std::byte>
 
 void ExternalTransfers::receive_message(const Transfer& transfer, std::span<std::byte> data) {
   const isa::Descriptor& descriptor = transfer.descriptor;
-  const auto address = links->find(
-      {ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff}, chip_, transfer.party.tile, descriptor.index},
-      data.size());
+  LinkRoute route{ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff}, chip_, transfer.party.tile,
+                  descriptor.index};
+  auto address = links->find(route, data.size());
+  if (!address) {
+    route.to_tile = TileId{isa::every_tile};
+    address = links->find(route, data.size());
+    transfer.party.end = std::max(transfer.party.end, links->finish_time(chip_, route.to_tile));
+  }
   if (!address || !tlm_read(link_data[0], *address, data))
     throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
 }

@@ -48,6 +48,7 @@ class Timelines {
     return leader().now;
   }
 
+  [[nodiscard]] bool met(uint32_t set) const { return (met_ >> set & 1) != 0; }
   [[nodiscard]] Cycles now(uint32_t set) const { return lines_[set].now; }
   /// Only its cycles count.
   [[nodiscard]] const RunCounters& path() const { return leader().path; }
@@ -66,7 +67,7 @@ class Timelines {
   template <typename Action>
   void each_met(Action action) {
     for (uint32_t set = 0; set < tile_sets; ++set) {
-      if ((met_ >> set & 1) != 0) action(lines_[set]);
+      if (met(set)) action(lines_[set]);
     }
   }
 

@@ -36,6 +36,7 @@ void TileCore::start(TileAddress entry) {
   supervisor_.x[xreg::sp] = isa::memory_base + static_cast<uint32_t>(memory_.bytes().size());
   exit_code_ = 0;
   console_.clear();
+  trace_.clear();
   seed(0);
 }
 
@@ -117,7 +118,12 @@ Stop TileCore::execute(const Instruction& instruction) {
     case Op::join: join(); break;
     case Op::exit:
       workers_end_ = std::max(workers_end_, worker_clock_);
-      if (++launch_.current < launch_.count) enter_worker();
+      if (++launch_.current < launch_.count) {
+        enter_worker();
+      } else if (environment_.tracing) {
+        trace_.push_back({clock_, workers_end_, TileAddress{launch_.argument}, static_cast<uint16_t>(id_.value),
+                          TraceRecord::Kind::vertex});
+      }
       return Stop::budget;
     case Op::sync:
     case Op::exchange:

@@ -2,10 +2,12 @@
 
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "sim/core/interpreter.hpp"
 #include "sim/units/random_generator.hpp"
 #include "spec/machine/machine.hpp"
+#include "spec/trace.hpp"
 
 namespace ipusim::sim {
 
@@ -15,6 +17,7 @@ struct TileEnvironment {
   CodeCache& code;
   ChipId chip;
   uint32_t host_word = 0;
+  bool tracing = false;
 };
 
 constexpr Cycles no_deadline{std::numeric_limits<int64_t>::max()};
@@ -61,6 +64,8 @@ class TileCore {
   TileMemory& memory() { return memory_; }
   /// ConsoleRecords that the host has not read yet.
   std::string& console() { return console_; }
+  /// The vertices that have ended since the chip last took them.
+  std::vector<TraceRecord>& trace() { return trace_; }
 
  private:
   /// The workers of one `start`.
@@ -112,6 +117,7 @@ class TileCore {
   RandomGenerator random_;
   uint8_t exit_code_ = 0;
   std::string console_;
+  std::vector<TraceRecord> trace_;
 };
 
 }  // namespace ipusim::sim

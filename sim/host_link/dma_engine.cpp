@@ -54,6 +54,7 @@ Trap DmaEngine::refusal() const { return Trap(FaultCause::bad_command, reg::dma_
 
 Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
   const ChipId chip{descriptor.chip};
+  if (descriptor.kind == DmaKind::from_trace) return take_trace(descriptor);
   const bool remote = descriptor.kind >= DmaKind::to_remote;
   if (descriptor.kind > DmaKind::discard_remote || chip.value >= chips.size() || descriptor.bytes == 0 ||
       (remote && !remote_.contains(descriptor.device_address, descriptor.bytes))) {
@@ -78,6 +79,18 @@ Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
   }
   if (!inward) host_.access(descriptor.host_address, data, true);
   return machine_.cycles_for(std::ssize(data), inward ? machine_.host.rate_in : machine_.host.rate_out);
+}
+
+Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {
+  if (descriptor.chip >= chips.size()) throw refusal();
+  std::vector<TraceRecord>& trace = trace_of(ChipId{descriptor.chip});
+  const size_t count = descriptor.bytes / sizeof(TraceRecord);
+  if (count == 0 || count > trace.size() || descriptor.bytes % sizeof(TraceRecord) != 0 ||
+      descriptor.bytes > max_dma_bytes)
+    throw refusal();
+  host_.access(descriptor.host_address, std::as_writable_bytes(std::span(trace).first(count)), true);
+  trace.erase(trace.begin(), trace.begin() + static_cast<ptrdiff_t>(count));
+  return machine_.cycles_for(static_cast<int64_t>(descriptor.bytes), machine_.host.rate_out);
 }
 
 void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data) {

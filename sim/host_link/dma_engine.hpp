@@ -9,6 +9,7 @@
 #include "sim/host_link/streaming_memory.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
+#include "spec/trace.hpp"
 
 namespace ipusim::sim {
 
@@ -20,6 +21,7 @@ class DmaEngine : public sc_core::sc_module {
 
   std::function<void()> on_done;
   std::function<void(const Fault&)> on_fault;
+  std::function<std::vector<TraceRecord>&(ChipId)> trace_of;
 
   static constexpr uint64_t max_descriptors = 1 << 16;
 
@@ -35,6 +37,7 @@ class DmaEngine : public sc_core::sc_module {
   void step();
   /// Returns the time on the link.
   Cycles transfer(const DmaDescriptor& descriptor);
+  Cycles take_trace(const DmaDescriptor& descriptor);
   void reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data);
   [[nodiscard]] Trap refusal() const;
 

@@ -37,6 +37,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
     raise(reg::interrupts_dma);
     sequencer_.poke();
   };
+  dma.trace_of = [this](ChipId chip) -> std::vector<TraceRecord>& { return chips_[chip.value]->trace(); };
   dma.on_fault = [this](const Fault& fault) {
     alarm_.cancel();
     sequencer_.fail(fault);
@@ -61,6 +62,10 @@ void HostLink::wire_status() {
                   [this] { return selected_tile() != nullptr ? selected_tile()->exit_code() : 0; });
   registers_.show(reg::tile_console_bytes,
                   [this] { return selected_tile() != nullptr ? selected_tile()->console().size() : 0; });
+  registers_.show(reg::trace_bytes, [this] {
+    const ChipId chip = pci::selected_chip(registers_[reg::tile_select]);
+    return chip.value < chips_.size() ? chips_[chip.value]->trace().size() * sizeof(TraceRecord) : 0;
+  });
   registers_.show(reg::console_pending, [this] { return first_pending_console(); });
 
   registers_.show(reg::run_cycles, [this] { return sequencer_.counters().total().value; });
@@ -172,7 +177,8 @@ bool HostLink::require(bool allowed, const Register& reg) {
 }
 
 Sequencer::RunSettings HostLink::run_settings() {
-  return {static_cast<uint32_t>(registers_[reg::host_word]), Cycles{registers_[reg::cycle_limit]}};
+  return {static_cast<uint32_t>(registers_[reg::host_word]), Cycles{registers_[reg::cycle_limit]},
+          registers_[reg::trace] != 0};
 }
 
 TileCore* HostLink::selected_tile() {

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "sim/transaction.hpp"
+#include "spec/isa/exchange.hpp"
 #include "spec/topology.hpp"
 
 namespace ipusim::sim {
@@ -48,8 +49,9 @@ std::optional<uint64_t> LinkNetwork::post(const LinkRoute& route, uint32_t bytes
   if (!inbox.entries.emplace(route, Inbox::Entry{address, bytes}).second) return std::nullopt;
   inbox.used += bytes;
   inbox.bytes.resize(std::max(inbox.bytes.size(), inbox.used));
-  posted_.push_back(
-      {number_of(route.from_chip, route.from_tile), number_of(route.to_chip, route.to_tile), bytes, ready});
+  const bool to_all = route.to_tile.value == isa::every_tile;
+  posted_.push_back({number_of(route.from_chip, route.from_tile),
+                     number_of(route.to_chip, to_all ? TileId{} : route.to_tile), bytes, ready, to_all});
   return address;
 }
 

@@ -6,6 +6,7 @@
 
 #include "sim/chip/beyond_chip.hpp"
 #include "sim/links/packet_router.hpp"
+#include "spec/isa/exchange.hpp"
 
 namespace ipusim::sim {
 
@@ -26,7 +27,7 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   std::optional<uint64_t> post(const LinkRoute& route, uint32_t bytes, Cycles ready) override;
   [[nodiscard]] std::optional<uint64_t> find(const LinkRoute& route, uint32_t bytes) const override;
   [[nodiscard]] Cycles finish_time(ChipId chip, TileId tile) const override {
-    return router_.finish_time(number_of(chip, tile));
+    return tile.value == isa::every_tile ? router_.broadcast_time(chip) : router_.finish_time(number_of(chip, tile));
   }
   void forget(ChipId chip) override;
 

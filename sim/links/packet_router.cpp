@@ -35,10 +35,15 @@ PacketRouter::PacketRouter(const Machine& machine) : machine_(machine) {
 void PacketRouter::reset() {
   for (Link& link : links_) link.free = 0;
   ports_.assign(machine_.chips * machine_.chip.tiles, {});
+  shared_ports_.assign(machine_.chips, 0);
 }
 
 Cycles PacketRouter::finish_time(uint32_t tile) const {
   return Cycles{ceil_div(std::max(ports_[tile].sent, ports_[tile].received), ticks_per_cycle)};
+}
+
+Cycles PacketRouter::broadcast_time(ChipId chip) const {
+  return Cycles{ceil_div(shared_ports_[chip.value], ticks_per_cycle)};
 }
 
 PacketRouter::Ticks PacketRouter::port_ticks(uint32_t bytes) const {
@@ -68,17 +73,18 @@ void PacketRouter::carry(std::span<const Message> messages) {
     Ticks departure = packet.time;
     if (packet.chip == destination) {
       const Ticks arrival = packet.time + (packet.has_left ? entry : machine_.exchange.base_cycles * ticks_per_cycle);
-      ports_[message.to].received = std::max(ports_[message.to].received, arrival) + port_ticks(bytes);
+      Ticks& received = message.to_all ? shared_ports_[destination] : ports_[message.to].received;
+      received = std::max(received, arrival) + port_ticks(bytes);
     } else {
       const uint32_t next = next_hops_[packet.chip * machine_.chips + destination];
       Link& link = links_[packet.chip * machine_.chips + next];
-      departure = std::max(departure, link.free);
-      link.free =
-          departure + static_cast<Ticks>(static_cast<double>(bytes + machine_.link.header_bytes) * link.ticks_per_byte);
+      departure = link.free =
+          std::max(departure, link.free) +
+          static_cast<Ticks>(static_cast<double>(bytes + machine_.link.header_bytes) * link.ticks_per_byte);
       packets.push({link.free + link.latency, packet.message, packet.offset, next, true});
     }
     if (packet.has_left) continue;
-    // A tile starts on its next packet only when a link has taken this one.
+    // A tile starts on its next packet only when a link has carried this one, so a slower link slows it too.
     ports_[message.from].sent = departure;
     if (packet.offset + bytes < message.bytes) {
       launch(packet.message, packet.offset + bytes, departure);

@@ -18,6 +18,8 @@ class PacketRouter {
     uint32_t bytes;
     /// For a tile's first message. The others follow it.
     Cycles ready;
+    /// Any tiles of `to`'s chip may take it.
+    bool to_all = false;
   };
 
   explicit PacketRouter(const Machine& machine);
@@ -28,6 +30,9 @@ class PacketRouter {
   void carry(std::span<const Message> messages);
   /// When a tile's last packet so far has left it or reached it.
   [[nodiscard]] Cycles finish_time(uint32_t tile) const;
+
+  /// When the last packet for all of a chip has reached it.
+  [[nodiscard]] Cycles broadcast_time(ChipId chip) const;
 
  private:
   /// A packet lasts no whole number of cycles on a link, so times here are in fractions of one.
@@ -55,6 +60,8 @@ class PacketRouter {
   std::vector<Link> links_;
   std::vector<uint32_t> next_hops_;
   std::vector<Ports> ports_;
+  /// By chip.
+  std::vector<Ticks> shared_ports_;
 };
 
 }  // namespace ipusim::sim

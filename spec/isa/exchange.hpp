@@ -16,6 +16,8 @@ enum class DescriptorKind : uint32_t {
   remote_write,
 };
 constexpr uint32_t descriptor_kind_count = 8;
+/// As the tile of a link_send's peer: any tiles of that chip may take the message.
+constexpr uint32_t every_tile = 0xffff;
 
 constexpr bool writes_tile(DescriptorKind kind) {
   return kind == DescriptorKind::receive || kind == DescriptorKind::stream_read ||

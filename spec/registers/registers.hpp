@@ -123,6 +123,10 @@ inline constexpr Register tile_exit_code{"TILE_EXIT_CODE", 0x188, RegisterAccess
 inline constexpr Register tile_console_bytes{"TILE_CONSOLE_BYTES", 0x190, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// One more than the first tile, as in TILE_SELECT, whose console has unread bytes, or 0.
 inline constexpr Register console_pending{"CONSOLE_PENDING", 0x198, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// If not 0, each chip records what its tiles do in the runs that begin from now on.
+inline constexpr Register trace{"TRACE", 0x1a0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Unread bytes in the trace of the chip in TILE_SELECT.
+inline constexpr Register trace_bytes{"TRACE_BYTES", 0x1a8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Cycles of the present or last run: the sum of the next four, which follow its critical path.
 inline constexpr Register run_cycles{"RUN_CYCLES", 0x200, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Cycles executing instructions.
@@ -181,6 +185,8 @@ inline constexpr std::array all = {
     tile_exit_code,
     tile_console_bytes,
     console_pending,
+    trace,
+    trace_bytes,
     run_cycles,
     run_compute,
     run_exchange,

@@ -246,6 +246,40 @@ TEST(Recomputation, SavesMemoryAndChangesNoBit) {
   }
 }
 
+TEST(Gradients, ForAViewAreThoseOfTheElementsThatItShows) {
+  const auto result = run_formula(
+      load_machine("small"), {floats({4}, {0, 0, 0, 0}), floats({2, 2}, {1, 2, 3, 4})}, [](const Tensors& x) {
+        const Tensor square = reshape(x[0], {2, 2});
+        const Tensor product = matmul(square, x[1]);
+        const Tensor zeros = x[0].graph().filled(square.type(), 0);
+        const Tensor bias = distinct(zeros);
+        const Tensor loss = reduce(transpose(product, {1, 0}) * x[1] + bias, ScalarOp::add, {0, 1});
+        EXPECT_THAT(error_of([&] { gradients(loss, {zeros}); }), Says("repeats its elements"));
+        return gradients(loss, {square, product, bias});
+      });
+  EXPECT_TRUE(matches(result.outputs[0], floats({2, 2}, {7, 15, 10, 22})));
+  EXPECT_TRUE(matches(result.outputs[1], floats({2, 2}, {1, 3, 2, 4})));
+  EXPECT_TRUE(matches(result.outputs[2], floats({2, 2}, {1, 1, 1, 1})));
+}
+
+TEST(Gradients, LeaveAFunctionAsItWasAndAreRefusedThroughItsVariables) {
+  compile_formula(load_machine("small"), {floats({1}, {3})}, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable kept = graph.variable("kept", floats({1}, {0}));
+    const Graph& noting = define_function(graph, "noting", {x[0].type()}, [&](Graph& inner, const Tensors& y) {
+      inner.assign(kept, inner.read(kept) + y[0]);
+      return Tensors{exponential(y[0]) * y[0]};
+    });
+    const Graph& recalling = define_function(graph, "recalling", {},
+                                             [&](Graph& inner, const Tensors&) { return Tensors{inner.read(kept)}; });
+    const Tensors found = gradients(call(graph, noting, x)[0], x);
+    EXPECT_EQ(call(graph, noting, x).size(), 1);
+    for (const Tensor& loss : {graph.read(kept), call(graph, recalling, {})[0]})
+      EXPECT_THAT(error_of([&] { gradients(loss, x); }), Says("no gradient passes"));
+    return found;
+  });
+}
+
 TEST(Gradients, AreZeroPastADetachAndRefusedThroughALoop) {
   const HostTensors inputs = {floats({1}, {3})};
   const auto of = [&](const Function& function) {

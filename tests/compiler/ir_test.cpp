@@ -183,6 +183,15 @@ TEST_F(Ops, GradientsSeeThroughChangesInPlace) {
   EXPECT_EQ(run(ops::gradients(ops::sum(y * ops::detach(w), {0}), {w})), (Values{{2, 40, 18}}));
 }
 
+TEST_F(Ops, EachTensorHasItsOwnGradient) {
+  const ir::Tensor x = given({2}, {1, 2});
+  const ir::Tensor w = ops::copy_var_update_(given({2}, {0, 0}), x);
+  const ir::Tensor bias = ops::init(graph, {2}, DataType::float32);
+  const ir::Tensor same = ops::reshape(x, {2});
+  EXPECT_EQ(run(ops::gradients(ops::sum(x * 2 + w * 3 + same * 4 + bias * x, {0}), {w, same, bias})),
+            (Values{{3, 3}, {4, 4}, {1, 2}}));
+}
+
 TEST_F(Ops, HooksSeeEachOperationUntilTheyAreRemoved) {
   const ir::Tensor a = given({1}, {1});
   std::vector<std::string> seen;

@@ -1,7 +1,9 @@
+#include "compiler/graph/calls.hpp"
 #include "compiler/graph/control_flow.hpp"
 #include "compiler/graph/indexing.hpp"
 #include "compiler/graph/placement.hpp"
 #include "compiler/graph/products.hpp"
+#include "compiler/graph/random.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 
@@ -38,6 +40,15 @@ TEST(TwiceAChipsWeights, InManyLayers) {
 TEST(TwiceAChipsWeights, InOneMatrix) {
   check_both_ways({Random(0).tensor({DataType::float32, {2, 1024}})}, [](const Tensors& x) {
     return Tensors{matmul(x[0], transpose(weight(x[0].graph(), {1024, 1024}, 1), {1, 0}))};
+  });
+}
+
+TEST(TwiceAChipsWeights, OnTheLeftAndWithinALoop) {
+  check_both_ways({Random(0).tensor({DataType::float32, {1024, 1}})}, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    return repeat(graph, 2, x, [&](const Tensors& v) {
+      return Tensors{clamp(matmul(weight(graph, {1024, 1024}, 1), v[0]), -3, 3)};
+    });
   });
 }
 
@@ -88,6 +99,33 @@ TEST(Pipeline, GivesEachItemItsOwnResultAtAnyLength) {
     engine->run();
     for (int64_t i = 0; i < std::ssize(items); ++i) EXPECT_EQ(results[i], i < count ? 511 * items[i] : 0) << count;
   }
+}
+
+TEST(Pipeline, SharesAVariableAndARandomFunctionBetweenItsChips) {
+  Graph graph;
+  const TensorType type{DataType::float32, {500}};
+  const Variable shared = graph.variable("shared", HostTensor::filled(type, 3));
+  const Variable total = graph.variable("total", HostTensor::filled(type, 0));
+  const Graph& layer =
+      define_function(graph, "layer", {type}, [](Graph&, const Tensors& x) { return Tensors{dropout(x[0], 0.5)}; });
+  graph.program("main", [&] {
+    pipeline(graph, 4, [&] {
+      const Tensor w = graph.read(shared);
+      Tensor y = w;
+      for (const int chip : {0, 1, 2}) {
+        const Directed there = on_chip(graph, chip);
+        y = call(graph, layer, {y + w})[0];
+        if (chip == 2) graph.assign(total, graph.read(total) + y);
+      }
+    });
+  });
+  const auto run = [&](bool pipelined) {
+    const auto engine = engine_for(graph, load_machine("small"), {.optimisations = {.pipeline_loops = pipelined}});
+    engine->run();
+    return engine->read_tensor("total");
+  };
+  EXPECT_TRUE(matches(run(true), run(false)));
+  EXPECT_THAT(run(true).reals(), testing::Contains(66));
 }
 
 TEST(Pipeline, RefusesAPassThatNeedsALaterStageOfTheOneBefore) {

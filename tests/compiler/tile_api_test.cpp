@@ -139,10 +139,18 @@ TEST_F(TileApi, MistakesAreRefusedByName) {
   };
   EXPECT_THAT(refusal([&] { program.compute({{"Cuont", tile(0, 0)}}); }), Says("no vertex named 'Cuont'", "'Count'"));
   EXPECT_THAT(refusal([&] {
-                program.compute({{"Count", tile(0, 0), {array}}});
+                program.compute({{"Count", tile(0, 0), {array, array, 1}}});
               }),
               Says("field 0", "'array'", "tile 0:0"));
-  EXPECT_THAT(refusal([&] { program.compute({{"Count", tile(0, 0), {1}}}); }), Says("20 bytes of fields", "given 4"));
+  EXPECT_THAT(refusal([&] { program.compute({{"Count", tile(0, 0), {1}}}); }), Says("has 3 fields", "given 1"));
+  EXPECT_THAT(refusal([&] {
+                program.compute({{"Talk", tile(0, 0), {2, 2}}});
+              }),
+              Says("field 0", "takes float32, not int32"));
+  EXPECT_THAT(refusal([&] {
+                program.compute({{"Count", tile(0, 0), {array.part(0, 1), array, 1}}});
+              }),
+              Says("field 1", "takes span of bool, not span of int32"));
   EXPECT_THAT(refusal([&] { program.compute({{"Count", tile(3, 0)}}); }), Says("no tile 3:0"));
   EXPECT_THAT(refusal([&] { program.copy({{array, array}, {array, array}}); }), Says("two copies"));
   EXPECT_THAT(refusal([&] { program.copy({{array, array.part(1, 1)}}); }), Says("int32 2 to int32 1"));

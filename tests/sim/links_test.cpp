@@ -9,7 +9,9 @@ using Messages = std::vector<sim::PacketRouter::Message>;
 
 /// Cycles are nanoseconds.
 Machine machine_with(int chips, const std::string& topology = "ladder") {
-  return machine_named("small", {"chip.clock=1 GHz", fmt::format("chips={}", chips), "topology=" + topology});
+  return machine_named("small", {"chip.clock=1 GHz", fmt::format("chips={}", chips), "topology=" + topology,
+                                 "link.entry_latency=240 ns", "link.board_latency=200 ns", "link.rail_latency=100 ns",
+                                 "link.packet_bytes=256", "link.header_bytes=32", "link.packet_cycles=12"});
 }
 
 /// From every tile of a chip to the same tile of another, for each pair.
@@ -68,7 +70,7 @@ TEST(Links, TrafficSharesALinkOnlyInOneDirection) {
 }
 
 TEST(Links, OneTileIsSlowerThanItsPort) {
-  EXPECT_NEAR((256 << 10) / nanoseconds(machine_with(2), {{0, 1}}, 256 << 10, 1), 256 / (64.0 + 12), 0.05);
+  EXPECT_NEAR((256 << 10) / nanoseconds(machine_with(2), {{0, 1}}, 256 << 10, 1), 256 / (64.0 + 12 + 288 / 32.0), 0.05);
 }
 
 }  // namespace

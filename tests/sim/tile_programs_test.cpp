@@ -73,15 +73,15 @@ TEST(Exchange, TimeIsWidthAndDistanceAndAMulticastIsNoSlower) {
         fmt::format("if (self == 0) send({0}); else if ({1}) receive(0, 0, {0})", bytes, receivers);
     return run(compile_for_tile(exchanging(body)), 1472, mk2).counters.exchange.value;
   };
-  EXPECT_EQ(cycles("self == 1", 4), 59 + 2);
-  EXPECT_EQ(cycles("self == 1", 4004), 59 + 2 + 1000);
-  EXPECT_EQ(cycles("self == 1471", 4004), 59 + 2 + 1000 + 22 * 2 + 15 * 4);
+  EXPECT_EQ(cycles("self == 1", 4), 59 + 1);
+  EXPECT_EQ(cycles("self == 1", 4004), 59 + 1 + 1000);
+  EXPECT_EQ(cycles("self == 1471", 4004), 59 + 1 + 1000 + 22 * 2 + 15 * 4);
   EXPECT_EQ(cycles("true", 4004), cycles("self == 1471", 4004));
 }
 
 TEST(Exchange, SendersToOneTileTakeTurns) {
   const std::string gather = "if (self > 0) send(4000); else for (int i = 1; i < 4; ++i) receive(i, 0, 4000)";
-  EXPECT_EQ(run(compile_for_tile(exchanging(gather)), 4).counters.exchange, Cycles{59 + 3 * 1001});
+  EXPECT_EQ(run(compile_for_tile(exchanging(gather)), 4).counters.exchange, Cycles{59 + 3 * 1000});
 }
 
 TEST(Exchange, MistakesStopTheDeviceWhichThenWorksAgain) {

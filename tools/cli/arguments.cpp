@@ -4,24 +4,12 @@
 
 #include "compiler/compile.hpp"
 #include "spec/parse_number.hpp"
+#include "tools/cli/bench_command.hpp"
+#include "tools/cli/count_option.hpp"
 #include "tools/cli/target.hpp"
 
 namespace ipusim::cli {
 namespace {
-
-/// An option for a decimal whole number. CLI11's own would read 010 as 8.
-template <typename Number>
-CLI::Option* add_count(CLI::App& app, const std::string& name, Number& number, int64_t least, int64_t most,
-                       const std::string& help) {
-  const auto store = [=, &number](const std::string& text) {
-    int64_t value = 0;
-    if (!parse_number(text, value) || value < least || value > most) {
-      throw InputError("{} must be a whole number from {} to {}, not '{}'", name, least, most, text);
-    }
-    number = static_cast<Number>(value);
-  };
-  return app.add_option_function<std::string>(name, store, help)->type_name("N");
-}
 
 CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& list, const std::string& form,
                       const std::string& help) {
@@ -86,6 +74,7 @@ void add_run_options(CLI::App& app, RunCommand& command) {
   add_model_options(app, command.model, "MODEL.onnx or PROGRAM.ipux");
   app.add_flag("--random-inputs", command.random_inputs, "Make up the inputs that are not given");
   app.add_option("--outputs", command.output_folder, "Write output_N.npy there")->type_name("DIR");
+  app.add_option("--profile", command.profile_folder, "Write profile.json and trace.json there")->type_name("DIR");
   app.add_option("--rtol", command.relative_tolerance, "Relative tolerance of the check")
       ->capture_default_str()
       ->check(tolerance);
@@ -132,6 +121,13 @@ int dispatch(int argc, char** argv) {
   add_count(exec_app, "--tiles", exec.tiles, 1, std::numeric_limits<uint16_t>::max(),
             "Run it on the first so many tiles (default: 1)");
   add_cycle_limit(exec_app, exec.max_cycles);
+
+  BenchCommand bench;
+  CLI::App& bench_app = add_command("bench", bench, "Time a microbenchmark on the model");
+  add_bench_kinds(bench_app, bench);
+
+  const ValidateCommand validate;
+  add_command("validate", validate, "Compare the model with measurements of silicon");
 
   std::string socket;
   CLI::App& serve_app = *app.add_subcommand("serve", "Serve a device over vfio-user until interrupted");

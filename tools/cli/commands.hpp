@@ -37,6 +37,7 @@ struct ModelOptions {
 struct RunCommand {
   ModelOptions model;
   std::string output_folder;
+  std::string profile_folder;
   bool random_inputs = false;
   double relative_tolerance = 1e-3;
   double absolute_tolerance = 1e-5;

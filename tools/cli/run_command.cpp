@@ -2,6 +2,7 @@
 
 #include "runtime/comparison.hpp"
 #include "runtime/npy_file.hpp"
+#include "runtime/profile/profiler.hpp"
 #include "runtime/run_summary.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/model_source.hpp"
@@ -30,6 +31,8 @@ struct Outcome {
   double run_seconds = 0;
   /// By output.
   std::map<size_t, Comparison> checks;
+  /// Of the last iteration.
+  std::optional<Profiler> profiler;
 };
 
 void run_iterations(ModelSession& session, const NamedTensors& inputs, const RunCommand& command, Outcome& outcome) {
@@ -40,7 +43,12 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
       progress.show("running {} of {}: {} cycles", iteration, command.iterations, counters.total().value);
     };
     const Stopwatch stopwatch;
-    outcome.result = session.run(inputs, {.limit = Cycles{command.max_cycles}, .progress = show});
+    RunOptions options{.limit = Cycles{command.max_cycles}, .progress = show};
+    if (!command.profile_folder.empty()) {
+      Profiler& profiler = outcome.profiler.emplace(session.engine().executable(), session.engine().device().machine());
+      options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler.add(chip, records); };
+    }
+    outcome.result = session.run(inputs, options);
     seconds.push_back(stopwatch.seconds());
     show(outcome.result.counters);
   }
@@ -120,8 +128,10 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
                      expected.rbegin()->first, outputs.size());
   }
   const std::filesystem::path folder = command.output_folder;
-  if (std::error_code error; !folder.empty() && !std::filesystem::create_directories(folder, error) && error) {
-    throw InputError("cannot make the folder {}: {}", command.output_folder, error.message());
+  for (const std::string& wanted : {command.output_folder, command.profile_folder}) {
+    if (std::error_code error; !wanted.empty() && !std::filesystem::create_directories(wanted, error) && error) {
+      throw InputError("cannot make the folder {}: {}", wanted, error.message());
+    }
   }
 
   stopwatch = {};
@@ -131,6 +141,10 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   outcome.load_seconds = stopwatch.seconds();
   run_iterations(session, inputs, command, outcome);
 
+  if (outcome.profiler) {
+    save_profile(outcome.profiler->finish(outcome.result.counters),
+                 std::filesystem::path(command.model.path).filename(), command.profile_folder);
+  }
   const std::vector<HostTensor>& results = outcome.result.outputs;
   for (size_t i = 0; !folder.empty() && i < results.size(); ++i)
     save_npy(results[i], folder / fmt::format("output_{}.npy", i));

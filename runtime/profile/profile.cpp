@@ -1,0 +1,180 @@
+#include "runtime/profile/profile.hpp"
+
+#include <fmt/compile.h>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "spec/files.hpp"
+
+namespace ipusim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int version = 1;
+constexpr std::array phases = {"compute", "exchange", "sync", "host"};
+constexpr std::array kinds = {"compute", "exchange", "host", "link", "control"};
+
+std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+/// The object's text without its closing brace, for arrays that are too long to build as Json first.
+std::string opened(const Json& object) {
+  std::string text = text_of(object);
+  text.pop_back();
+  return text;
+}
+
+template <typename Item, typename Write>
+void write_array(std::string& text, const std::vector<Item>& items, Write write) {
+  text += '[';
+  for (const Item& item : items) {
+    if (&item != items.data()) text += ',';
+    write(item);
+  }
+  text += ']';
+}
+
+std::string name_of(const Profile& profile, const Profile::Step& step) {
+  const std::string& label = profile.labels[step.info.label];
+  return label.empty() ? "(unnamed)" : label;
+}
+
+/// Adds a step's cycles and amounts to those in an object.
+void add_amounts(Json& object, const Profile::Step& step) {
+  const auto add = [&](const char* key, int64_t amount) { object[key] = object.value(key, int64_t{0}) + amount; };
+  for (size_t phase = 0; phase < phases.size(); ++phase) add(phases[phase], step.cycles[phase]);
+  add("flops", step.info.flops * step.runs());
+  add("exchange_bytes", step.info.exchange_bytes * step.runs());
+  add("link_bytes", step.info.link_bytes * step.runs());
+}
+
+Json describe(const Machine& machine) {
+  const auto rate = [&](int64_t each) {
+    return static_cast<double>(each) * static_cast<double>(machine.chip.tiles * machine.chip.clock);
+  };
+  return {{"name", machine.name},
+          {"tiles", machine.chip.tiles},
+          {"tiles_per_column", machine.chip.tiles_per_column},
+          {"tile_bytes", machine.tile.memory},
+          {"clock", machine.chip.clock},
+          {"peak_flops_f32", rate(2 * machine.matrix.macs_f32)},
+          {"peak_flops_f16", rate(2 * machine.matrix.macs_f16)},
+          {"peak_exchange_bytes", rate(machine.exchange.bytes_per_cycle)}};
+}
+
+Json describe(const std::vector<Profile::Tile>& tiles) {
+  Json arrays;
+  for (const Profile::Tile& tile : tiles) {
+    const auto fullest = std::ranges::max_element(tile.memory, {}, &MemoryLevel::bytes);
+    arrays["compute"].push_back(tile.compute);
+    arrays["exchange"].push_back(tile.exchange);
+    arrays["received_bytes"].push_back(tile.received_bytes);
+    arrays["code_bytes"].push_back(tile.code_bytes);
+    arrays["peak_bytes"].push_back(tile.code_bytes + (fullest == tile.memory.end() ? 0 : fullest->bytes));
+  }
+  return arrays;
+}
+
+/// Adds the chip's operations to `ops`.
+void write_chip(std::string& text, const Profile& profile, const Profile::Chip& chip, Json& ops) {
+  Json steps = Json::array();
+  std::map<std::string, size_t> by_name;
+  for (const Profile::Step& step : chip.steps) {
+    const auto [op, fresh] = by_name.try_emplace(name_of(profile, step), ops.size());
+    if (fresh) ops.push_back({{"name", op->first}, {"chip", &chip - profile.chips.data()}});
+    steps.push_back({{"op", op->second},
+                     {"kind", kinds[static_cast<size_t>(step.info.kind)]},
+                     {"runs", step.runs()},
+                     {"tiles", step.info.commands}});
+    add_amounts(steps.back(), step);
+    add_amounts(ops[op->second], step);
+  }
+  text += opened({{"steps", steps}, {"tiles", describe(chip.tiles)}, {"timeline_complete", chip.timeline_complete}}) +
+          R"(,"timeline":)";
+  write_array(text, chip.timeline, [&](const Profile::Interval& interval) {
+    text += fmt::format(FMT_COMPILE("[{},{},{},{}]"), interval.start, interval.cycles, static_cast<int>(interval.phase),
+                        interval.step);
+  });
+  text += R"(,"memory":)";
+  write_array(text, chip.tiles, [&](const Profile::Tile& tile) {
+    write_array(text, tile.memory, [&](const MemoryLevel& level) {
+      std::array<char, 32> pair{};
+      text.append(pair.data(), fmt::format_to(pair.data(), FMT_COMPILE("[{},{}]"), level.step, level.bytes));
+    });
+  });
+  text += '}';
+}
+
+std::string as_profile(const Profile& profile, const std::string& name) {
+  Json ops = Json::array();
+  std::string chips;
+  write_array(chips, profile.chips, [&](const Profile::Chip& chip) { write_chip(chips, profile, chip, ops); });
+  const auto total = [&](const char* key) {
+    int64_t sum = 0;
+    for (const Json& op : ops) sum += op[key].get<int64_t>();
+    return sum;
+  };
+  const RunCounters& counters = profile.counters;
+  const Json cycles = {{"total", counters.total().value},
+                       {"compute", counters.compute.value},
+                       {"exchange", counters.exchange.value},
+                       {"sync", counters.sync.value},
+                       {"host", counters.host.value}};
+  return opened({{"format", "ipusim profile"},
+                 {"version", version},
+                 {"name", name},
+                 {"machine", describe(profile.machine)},
+                 {"cycles", cycles},
+                 {"exchange_bytes", total("exchange_bytes")},
+                 {"link_bytes", total("link_bytes")},
+                 {"ops", ops}}) +
+         R"(,"chips":)" + chips + "}\n";
+}
+
+/// In Chrome's Trace Event format, whose times are microseconds: a process for each chip, and a thread for each phase.
+std::string as_trace(const Profile& profile) {
+  std::string text = R"({"displayTimeUnit":"ns","traceEvents":[)";
+  const auto microseconds = [&](int64_t cycles) { return 1e6 * profile.machine.seconds(Cycles{cycles}); };
+  for (size_t chip = 0; chip < profile.chips.size(); ++chip) {
+    const auto pid = chip + 1;
+    text +=
+        (chip == 0 ? "\n" : ",\n") +
+        text_of(
+            {{"ph", "M"}, {"name", "process_name"}, {"pid", pid}, {"args", {{"name", fmt::format("chip {}", chip)}}}});
+    const auto tid = [&](size_t phase) { return (max_chips + pid) * phases.size() + phase; };
+    for (size_t phase = 0; phase < phases.size(); ++phase) {
+      text += ",\n" + text_of({{"ph", "M"},
+                               {"name", "thread_name"},
+                               {"pid", pid},
+                               {"tid", tid(phase)},
+                               {"args", {{"name", phases[phase]}}}});
+    }
+    for (const Profile::Interval& interval : profile.chips[chip].timeline) {
+      const auto phase = static_cast<size_t>(interval.phase);
+      // Whole nanoseconds, as Perfetto's are: rounding a duration could make neighbours overlap.
+      const double start = std::round(1e3 * microseconds(interval.start));
+      const double end = std::round(1e3 * microseconds(interval.start + interval.cycles));
+      text += fmt::format(
+          R"(,{}{{"ph":"X","name":{},"cat":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"cycles":{},"step":{}}}}})",
+          '\n', text_of(name_of(profile, profile.chips[chip].steps[interval.step])), phases[phase], pid, tid(phase),
+          start / 1e3, (end - start) / 1e3, interval.cycles, interval.step);
+    }
+  }
+  return text + "\n]}\n";
+}
+
+}  // namespace
+
+void save_profile(const Profile& profile, const std::string& name, const std::filesystem::path& folder) {
+  const auto save = [&](const char* file, std::string_view text) {
+    write_file(folder / file, std::array{std::as_bytes(std::span(text))});
+  };
+  save("profile.json", as_profile(profile, name));
+  save("trace.json", as_trace(profile));
+}
+
+}  // namespace ipusim

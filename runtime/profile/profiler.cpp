@@ -1,0 +1,137 @@
+#include "runtime/profile/profiler.hpp"
+
+#include <algorithm>
+
+#include "spec/bytes.hpp"
+#include "spec/error.hpp"
+
+namespace ipusim {
+namespace {
+
+using Phase = Profile::Phase;
+
+/// A copy, as a file's sections may lie at any address.
+template <typename Item>
+std::vector<Item> items_of(const Blob& blob) {
+  std::vector<Item> items(blob.size() / sizeof(Item));
+  copy_bytes(blob.bytes().first(items.size() * sizeof(Item)), std::as_writable_bytes(std::span(items)));
+  return items;
+}
+
+void require(bool holds) {
+  if (!holds) throw InputError("the executable has no map of its steps to profile with; compile the model again");
+}
+
+}  // namespace
+
+Profiler::Profiler(const Executable& executable, const Machine& machine)
+    : executable_(executable), profile_{machine, {}, executable.labels, std::vector<Profile::Chip>(executable.chips)} {
+  const StepMap& map = executable.step_map;
+  require(map.marks.size() == executable.tile_images.size() && map.memory.size() == map.marks.size());
+  for (const StepInfo& step : items_of<StepInfo>(map.steps)) {
+    require(step.chip < executable.chips && step.label < executable.labels.size() &&
+            step.kind <= StepInfo::Kind::control);
+    profile_.chips[step.chip].steps.push_back({step});
+  }
+  for (size_t image = 0; image < map.marks.size(); ++image) {
+    Profile::Chip& chip = profile_.chips[image / executable.active_tiles()];
+    const auto beyond = [&](const auto& item) { return item.step >= chip.steps.size(); };
+    chip.tiles.push_back({.code_bytes = map.firmware_bytes + std::ssize(executable.tile_images[image].bytes()),
+                          .memory = items_of<MemoryLevel>(map.memory[image])});
+    require(!chip.steps.empty() &&
+            std::ranges::none_of(marks_.emplace_back(items_of<CommandMark>(map.marks[image])), beyond) &&
+            std::ranges::none_of(chip.tiles.back().memory, beyond));
+  }
+  for (uint32_t chip = executable.chips; chip < executable.total_chips(); ++chip)
+    profile_.chips.push_back(Profile::Chip(profile_.chips[chip % executable.chips]));
+  states_.assign(profile_.chips.size(), {.tiles = std::vector<TileState>(executable.active_tiles())});
+}
+
+void Profiler::add(ChipId chip, std::span<const TraceRecord> records) {
+  for (const TraceRecord& record : records) add(chip.value, record);
+}
+
+void Profiler::add(uint32_t chip, const TraceRecord& record) {
+  ChipState& state = states_.at(chip);
+  switch (record.kind) {
+    case TraceRecord::Kind::vertex:
+    case TraceRecord::Kind::exchange: return add_command(chip, record);
+    case TraceRecord::Kind::arrival: return arrive(chip, record);
+    case TraceRecord::Kind::sync: state.sync_end = record.end; return;
+    case TraceRecord::Kind::release: break;
+  }
+  if (!state.now) state.now = start_ = record.end;
+  spend(chip, record.end, Phase::sync, state.latest_exchange);
+  state.exchange = state.latest_exchange;
+  state.with_host = record.address.value != 0;
+}
+
+void Profiler::add_command(uint32_t chip, const TraceRecord& record) {
+  ChipState& state = states_[chip];
+  TileState& tile = state.tiles.at(record.tile);
+  const std::vector<CommandMark>& marks = marks_[chip % executable_.chips * state.tiles.size() + record.tile];
+  const uint32_t word = (record.address.value - executable_.image_address.value) / 4;
+  size_t index = tile.next_mark;
+  if (index >= marks.size() || marks[index].word != word)
+    index = std::ranges::lower_bound(marks, word, {}, &CommandMark::word) - marks.begin();
+  // The host's own sync has no list.
+  if (index == marks.size() || marks[index].word != word) return;
+  tile.next_mark = index + 1;
+
+  const CommandMark& mark = marks[index];
+  Profile::Chip& totals = profile_.chips[chip];
+  Profile::Tile& spent = totals.tiles[record.tile];
+  ++totals.steps[mark.step].executions;
+  if (record.kind == TraceRecord::Kind::exchange) {
+    spent.exchange += (record.end - record.begin).value;
+    spent.received_bytes += mark.received_bytes;
+    state.latest_exchange = mark.step;
+    return;
+  }
+  spent.compute += (record.end - record.begin).value;
+  if (!tile.stretches.empty() && tile.stretches.back().end <= state.now.value_or(start_)) tile.stretches.clear();
+  tile.stretches.push_back({record.end, mark.step});
+}
+
+/// The supervisor's own instructions count for the vertex that they lead to, or else for the step before.
+void Profiler::arrive(uint32_t chip, const TraceRecord& record) {
+  ChipState& state = states_[chip];
+  spend(chip, record.begin, state.with_host ? Phase::host : Phase::exchange, state.exchange);
+  uint32_t step = state.exchange;
+  for (const Stretch& stretch : state.tiles.at(record.tile).stretches) {
+    if (stretch.end > record.begin) spend(chip, stretch.end, Phase::compute, step = stretch.step);
+  }
+  spend(chip, record.end, Phase::compute, step);
+  state.with_host = false;
+}
+
+void Profiler::spend(uint32_t chip, Cycles until, Phase phase, uint32_t step) {
+  const Cycles now = states_[chip].now.value_or(start_);
+  if (until <= now) return;
+  states_[chip].now = until;
+  Profile::Chip& totals = profile_.chips[chip];
+  const int64_t cycles = (until - now).value;
+  totals.steps[step].cycles[static_cast<size_t>(phase)] += cycles;
+
+  std::vector<Profile::Interval>& timeline = totals.timeline;
+  if (!totals.timeline_complete) return;
+  if (!timeline.empty() && timeline.back().phase == phase && timeline.back().step == step) {
+    timeline.back().cycles += cycles;
+  } else if ((totals.timeline_complete = timeline.size() < Profile::max_intervals)) {
+    timeline.push_back({(now - start_).value, cycles, phase, step});
+  }
+}
+
+Profile Profiler::finish(const RunCounters& counters) {
+  // Chips wait for the last of them, and then for the link to deliver their output.
+  const Cycles last_sync = std::ranges::max_element(states_, {}, &ChipState::sync_end)->sync_end;
+  for (uint32_t chip = 0; chip < states_.size(); ++chip) {
+    const auto ending = static_cast<uint32_t>(profile_.chips[chip].steps.size() - 1);
+    spend(chip, last_sync, Phase::sync, ending);
+    spend(chip, start_ + counters.total(), Phase::host, states_[chip].exchange);
+  }
+  profile_.counters = counters;
+  return std::move(profile_);
+}
+
+}  // namespace ipusim

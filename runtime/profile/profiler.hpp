@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/profile/profile.hpp"
+#include "spec/trace.hpp"
+
+namespace ipusim {
+
+/// Makes a Profile of one run from the chips' traces: give `add` to RunOptions::trace.
+class Profiler {
+ public:
+  /// Throws InputError if the executable has no map of its steps.
+  Profiler(const Executable& executable, const Machine& machine);
+
+  void add(ChipId chip, std::span<const TraceRecord> records);
+  /// Once, with what the run returned.
+  Profile finish(const RunCounters& counters);
+
+ private:
+  /// A vertex of a tile, since that tile's last exchange.
+  struct Stretch {
+    Cycles end;
+    uint32_t step;
+  };
+
+  struct TileState {
+    /// The mark that most likely comes next.
+    size_t next_mark = 0;
+    std::vector<Stretch> stretches;
+  };
+
+  struct ChipState {
+    /// How far the timeline has got. It starts at the run's first release.
+    std::optional<Cycles> now;
+    Cycles sync_end;
+    /// The latest exchange, and the one that the compute tiles were last released into.
+    uint32_t latest_exchange = 0;
+    uint32_t exchange = 0;
+    bool with_host = false;
+    std::vector<TileState> tiles;
+  };
+
+  void add(uint32_t chip, const TraceRecord& record);
+  void add_command(uint32_t chip, const TraceRecord& record);
+  void arrive(uint32_t chip, const TraceRecord& record);
+  void spend(uint32_t chip, Cycles until, Profile::Phase phase, uint32_t step);
+
+  const Executable& executable_;
+  /// By image.
+  std::vector<std::vector<CommandMark>> marks_;
+  std::vector<ChipState> states_;
+  Cycles start_;
+  Profile profile_;
+};
+
+}  // namespace ipusim

@@ -1,0 +1,122 @@
+#include "runtime/profile/profiler.hpp"
+
+#include <numeric>
+
+#include "compiler/graph/calls.hpp"
+#include "compiler/graph/collectives.hpp"
+#include "compiler/graph/control_flow.hpp"
+#include "compiler/graph/functions.hpp"
+#include "compiler/graph/placement.hpp"
+#include "compiler/graph/products.hpp"
+#include "tests/support/graphs.hpp"
+
+namespace ipusim::test {
+namespace {
+
+/// Runs a model with and without a profile, which must change nothing, and checks that its parts add up.
+Profile profile_of(const Graph& graph, const HostTensors& inputs, const CompileOptions& options = {}) {
+  const Machine machine = machine_named("small", {"chips=4"});
+  const auto executable = std::make_shared<Executable>(compile(graph, machine, options));
+  ModelSession session(executable, device_for(machine));
+  const ModelSession::Result plain = session.run(numbered(inputs));
+  Profiler profiler(*executable, machine);
+  const ModelSession::Result traced =
+      session.run(numbered(inputs),
+                  {.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler.add(chip, records); }});
+  EXPECT_EQ(traced.counters, plain.counters);
+  EXPECT_TRUE(matches(traced.outputs[0], plain.outputs[0]));
+  EXPECT_EQ(session.run(numbered(inputs)).counters, plain.counters);
+
+  Profile profile = profiler.finish(traced.counters);
+  for (const Profile::Chip& chip : profile.chips) {
+    int64_t total = 0;
+    for (const Profile::Step& step : chip.steps)
+      total += std::accumulate(step.cycles.begin(), step.cycles.end(), int64_t{0});
+    EXPECT_EQ(total, plain.counters.total().value);
+    int64_t now = 0;
+    for (const Profile::Interval& interval : chip.timeline) now = interval.start == now ? now + interval.cycles : -1;
+    EXPECT_TRUE(chip.timeline_complete ? now == total : now > 0 && now < total);
+    for (const Profile::Tile& tile : chip.tiles) {
+      EXPECT_LE(tile.compute + tile.exchange, total);
+      for (const MemoryLevel& level : tile.memory) EXPECT_LE(tile.code_bytes + level.bytes, executable->max_tile_bytes);
+    }
+  }
+  return profile;
+}
+
+void add_model(Graph& graph, const Shape& shape, const std::function<Tensor(Tensor)>& model) {
+  graph.program("main", [&] {
+    const Tensor y = model(graph.host_load(graph.stream({"0", {DataType::float32, shape}})));
+    graph.host_store(graph.stream({"0", y.type(), true}), y);
+  });
+}
+
+int64_t sum_over(const Profile& profile, const std::function<int64_t(const Profile::Step&)>& amount,
+                 std::string_view label = {}) {
+  int64_t sum = 0;
+  for (const Profile::Chip& chip : profile.chips) {
+    for (const Profile::Step& step : chip.steps)
+      sum += label.empty() || profile.labels[step.info.label] == label ? amount(step) : 0;
+  }
+  return sum;
+}
+
+TEST(Profiler, OneChipsStepsAddUpToEachCounter) {
+  Graph graph;
+  const Graph& layer = define_function(graph, "product", {{DataType::float32, {100, 100}}},
+                                       [](Graph&, const Tensors& x) { return Tensors{matmul(x[0], x[0])}; });
+  add_model(graph, {100, 100}, [&](Tensor x) {
+    return repeat(graph, 3, call(graph, layer, {x}),
+                  [&](const Tensors& v) { return call(graph, layer, {softmax(v[0], {0})}); })[0];
+  });
+  const Profile profile = profile_of(graph, {Random(1).fractions({100, 100})});
+  const RunCounters& counters = profile.counters;
+  size_t phase = 0;
+  for (const Cycles expected : {counters.compute, counters.exchange, counters.sync, counters.host}) {
+    EXPECT_EQ(sum_over(profile, [&](const Profile::Step& step) { return step.cycles[phase]; }), expected.value)
+        << phase;
+    ++phase;
+  }
+  EXPECT_EQ(sum_over(profile, [](const Profile::Step& step) { return step.info.exchange_bytes * step.runs(); }),
+            counters.exchange_bytes);
+  EXPECT_EQ(sum_over(
+                profile, [](const Profile::Step& step) { return step.info.flops * step.runs(); }, "product"),
+            4 * 2'000'000);
+  // 16 tiles that do 16 multiply-adds a cycle.
+  EXPECT_THAT(sum_over(
+                  profile, [](const Profile::Step& step) { return step.cycles[0]; }, "product"),
+              testing::AllOf(testing::Gt(4'000'000 / 256), testing::Lt(8'000'000 / 256)));
+}
+
+TEST(Profiler, CountsLinksAndCoversChipsThatWait) {
+  Graph graph(2);
+  add_model(graph, {40, 40}, [&](Tensor x) { return replicated_all_reduce(copy_to_chip(matmul(x, x), 1)); });
+  const Profile profile = profile_of(graph, {Random(1).fractions({80, 40})});
+  EXPECT_EQ(profile.chips.size(), 4);
+  // Each replica sends it to its other chip, which sends it to both members.
+  EXPECT_EQ(sum_over(profile, [](const Profile::Step& step) { return step.info.link_bytes * step.runs(); }),
+            2 * 3 * 6400);
+}
+
+TEST(Profiler, FollowsTheComputeTiles) {
+  Graph graph;
+  const Directed block = on_io_tiles(graph);
+  add_model(graph, {40, 40}, [&](Tensor x) { return matmul(x, x); });
+  EXPECT_GT(profile_of(graph, {Random(1).fractions({40, 40})}, {.io_tiles = 2}).chips[0].tiles.back().received_bytes,
+            0);
+}
+
+TEST(Profiler, ALongRunKeepsItsTotalsAndTheStartOfItsTimeline) {
+  constexpr int passes = 60'000;
+  Graph graph;
+  add_model(graph, {2}, [&](Tensor x) {
+    return repeat(graph, passes, {x}, [](const Tensors& v) { return Tensors{v[0] + 1}; })[0];
+  });
+  const Profile profile = profile_of(graph, {floats({2}, {0, 1})});
+  EXPECT_EQ(profile.chips[0].timeline.size(), Profile::max_intervals);
+  EXPECT_EQ(sum_over(profile, [](const Profile::Step& step) { return step.info.flops * step.runs(); }), 2 * passes);
+}
+
+}  // namespace
+
+}  // namespace ipusim::test

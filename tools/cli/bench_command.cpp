@@ -1,0 +1,109 @@
+#include "tools/cli/bench_command.hpp"
+
+#include "tools/cli/count_option.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/cli/target.hpp"
+
+namespace ipusim::cli {
+namespace {
+
+constexpr int64_t most_bytes = int64_t{1} << 32;
+
+void add_location(CLI::App& app, const std::string& name, tiles::Location& location, bool with_tile) {
+  const std::string form = with_tile ? "CHIP:TILE" : "CHIP";
+  const auto store = [=, &location](const std::string& text) {
+    const size_t colon = with_tile ? text.find(':') : std::string::npos;
+    const bool has_tile = colon != std::string::npos && parse_number(text.substr(colon + 1), location.tile.value);
+    if (!parse_number(text.substr(0, colon), location.chip.value) || has_tile != with_tile ||
+        location.chip.value >= max_chips) {
+      throw InputError("{} must be {}, with a chip below {}, not '{}'", name, form, max_chips, text);
+    }
+  };
+  app.add_option_function<std::string>(name, store)->type_name(form)->required();
+}
+
+/// An option with two words. `store` is told whether it is the second.
+void add_choice(CLI::App& app, const std::string& name, const std::string& first, const std::string& second,
+                const std::function<void(bool)>& store) {
+  app.add_option_function<std::string>(
+         name, [=](const std::string& word) { store(word == second); }, "The default is " + first)
+      ->check(CLI::IsMember({first, second}));
+}
+
+}  // namespace
+
+void add_bench_kinds(CLI::App& app, BenchCommand& command) {
+  bench::Request& request = command.request;
+  app.require_subcommand(1);
+  const auto kind = [&](const std::string& name, bench::Kind function, const std::string& help) -> CLI::App& {
+    return *app.add_subcommand(name, help)->fallthrough()->callback([&command, function] { command.kind = function; });
+  };
+  const auto with_bytes = [&](CLI::App& bench, const std::string& help) -> CLI::App& {
+    add_count(bench, "--bytes", request.bytes, 1, most_bytes, help + " (default: 4)");
+    return bench;
+  };
+  const auto with_ends = [&](CLI::App& bench, bool with_tiles) -> CLI::App& {
+    add_location(bench, "--from", request.from, with_tiles);
+    add_location(bench, "--to", request.to, with_tiles);
+    return bench;
+  };
+  const auto with_type = [&](CLI::App& bench) -> CLI::App& {
+    add_choice(bench, "--dtype", "f32", "f16",
+               [&](bool half) { request.type = half ? DataType::float16 : DataType::float32; });
+    return bench;
+  };
+  const auto pattern = [&](const std::string& name, bench::Kind function, const std::string& help) {
+    add_count(with_bytes(kind(name, function, help), "Of each message"), "--tiles", request.tiles, 2, 1 << 19,
+              "The first so many, going on to the next chips (default: one chip's)");
+  };
+
+  with_ends(with_bytes(kind("transfer", bench::transfer, "One tile sends to another"), "Of each message"), true)
+      .add_flag("--loaded", request.loaded, "Every tile of the chip sends at once, each as far");
+  pattern("broadcast", bench::broadcast, "Tile 0 sends one message to all the others");
+  pattern("gather", bench::gather, "All the others send to tile 0");
+  pattern("scatter", bench::scatter, "Tile 0 sends each of the others its own message");
+  pattern("all-to-all", bench::all_to_all, "Every tile sends to every other");
+  pattern("permute", bench::permute, "Every tile sends to a random partner");
+  with_ends(with_bytes(kind("link", bench::link, "All tiles of one chip send to another"), "In all, each way"), false)
+      .add_flag("--both-ways", request.both_ways, "The other sends too");
+  add_choice(with_bytes(kind("host", bench::host, "One item crosses the host's link"), "In all"), "--direction", "in",
+             "out", [&](bool out) { request.to_host = out; });
+  add_choice(kind("memory", bench::memory, "All tiles stream through their own memory"), "--kernel", "read", "triad",
+             [&](bool triad) { request.triad = triad; });
+  with_type(kind("flops", bench::flops, "The matrix units, with nothing else to do"));
+  CLI::App& matmul =
+      with_type(kind("matmul", bench::matmul, "An m x k by k x n product of operands that are on the chip"));
+  for (const auto& [name, extent] : {std::pair{"--m", &request.m}, {"--k", &request.k}, {"--n", &request.n}})
+    add_count(matmul, name, *extent, 1, 1 << 28, "(default: 1024)");
+  add_count(with_bytes(kind("all-reduce", bench::all_reduce, "Replicas sum a float32 tensor"), "Of the tensor"),
+            "--replicas", request.replicas, 1, max_chips, "(default: 2)");
+}
+
+BenchCommand parse_bench(const std::string& arguments) {
+  BenchCommand command;
+  CLI::App app;
+  add_bench_kinds(app, command);
+  app.parse(arguments);
+  return command;
+}
+
+bench::Measurement measure(const BenchCommand& command, const DeviceOptions& options) {
+  const Target target(options);
+  bench::Workload workload = command.kind(target.machine(), command.request);
+  const auto device = target.device(workload.executable.total_chips());
+  return bench::measure(std::move(workload), device);
+}
+
+int execute(const BenchCommand& command, const DeviceOptions& options, bool json) {
+  const bench::Measurement found = measure(command, options);
+  if (json) {
+    print_json({{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}});
+  } else {
+    const bool flops = found.rate_name[0] == 'f';
+    fmt::print("{} cycles, {:.4g} us, {:.4g} {}\n", found.cycles.value, 1e6 * found.seconds,
+               found.rate / (flops ? 1e12 : 1e9), flops ? "TFLOP/s" : "GB/s");
+  }
+  return 0;
+}
+
+}  // namespace ipusim::cli
