@@ -67,7 +67,8 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     Cycles& end = transfer.party.end;
     if (isa::is_link(descriptor.kind)) {
       if (group == 0) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
-      end = std::max(end, links->finish_time(chip_, transfer.party.tile));
+      // Its port takes these after what came from its own chip.
+      if (isa::writes_tile(descriptor.kind)) end += port_cycles(machine_, descriptor.pattern);
       return;
     }
     const bool sends = !isa::writes_tile(descriptor.kind);
@@ -103,9 +104,10 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     use.time = key == streaming_memory ? remote->book(chip_, use.bytes, use.time) : streams->close(use.item, use.time);
   each_transfer(parties, [&](const Transfer& transfer) {
     const isa::Descriptor& descriptor = transfer.descriptor;
-    if (isa::is_link(descriptor.kind)) return;
-    transfer.party.end = std::max(transfer.party.end, uses.at(use_of(descriptor)).time);
-    if (isa::writes_tile(descriptor.kind)) transfer.party.end += port_cycles(machine_, descriptor.pattern);
+    const bool link = isa::is_link(descriptor.kind);
+    transfer.party.end = std::max(
+        transfer.party.end, link ? links->finish_time(chip_, transfer.party.tile) : uses.at(use_of(descriptor)).time);
+    if (!link && isa::writes_tile(descriptor.kind)) transfer.party.end += port_cycles(machine_, descriptor.pattern);
   });
   outcome.used_host = !uses.empty();
   return outcome;
