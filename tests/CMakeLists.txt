@@ -54,3 +54,6 @@ add_test(NAME examples.compile COMMAND ipusim compile ${ONNX_TEST_DATA}/node/tes
 set_tests_properties(examples.compile PROPERTIES LABELS examples FIXTURES_SETUP executable)
 ipusim_example_test(embed "^sum .240 bytes.: 0 2 4 6 8 10\n[0-9]+ cycles" add.ipux)
 set_tests_properties(examples.embed PROPERTIES FIXTURES_REQUIRED executable)
+
+find_program(CHROMIUM NAMES chromium chromium-browser REQUIRED)
+set_source_files_properties(tools/report_test.cpp PROPERTIES COMPILE_DEFINITIONS CHROMIUM="${CHROMIUM}")

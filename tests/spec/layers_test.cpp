@@ -32,6 +32,7 @@ TEST(Layers, IncludeOnlyWhatIsBelowThem) {
       {"compiler", {"spec", "runtime"}},
       {"tools/cli", {"spec", "runtime", "compiler", "tools"}},
       {"cosim", {"spec", "sim", "driver"}},
+      {"tools/report", {"spec", "tools"}},
   };
   for (const auto& layer : below) {
     each_include(layer.first, [&](const std::string& file, const std::string& header) {

@@ -1,0 +1,52 @@
+#include "tools/cli/report_command.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "spec/error.hpp"
+#include "spec/files.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/report/page.hpp"
+
+namespace ipusim::cli {
+namespace {
+
+struct ReportCommand {
+  std::string profile;
+  std::optional<std::string> other;
+  std::string output;
+  bool json = false;
+};
+
+void execute(const ReportCommand& command) {
+  std::vector<report::ProfileFile> profiles;
+  profiles.push_back(report::read_profile(command.profile));
+  if (command.other) profiles.push_back(report::read_profile(*command.other));
+  const std::string output =
+      command.output.empty() ? (profiles[0].path.parent_path() / "report.html").string() : command.output;
+  for (const report::ProfileFile& profile : profiles) {
+    if (std::error_code ignored; std::filesystem::equivalent(profile.path, output, ignored)) {
+      throw InputError("the page would replace the profile {}; give -o another file", output);
+    }
+  }
+  const std::string page = report::profile_page(profiles);
+  write_file(output, std::array{std::as_bytes(std::span(page))});
+  if (command.json) {
+    print_json({{"report", output}});
+  } else {
+    fmt::print("wrote {}\n", output);
+  }
+}
+
+}  // namespace
+
+void add_report_command(CLI::App& app) {
+  const auto command = std::make_shared<ReportCommand>();
+  CLI::App& report = *app.add_subcommand("report", "Show a profile as one HTML page");
+  report.add_option("profile", command->profile, "The folder that --profile wrote")->required()->type_name("DIR");
+  report.add_option("--compare", command->other, "A second profile, to compare op by op")->type_name("DIR");
+  report.add_option("-o,--output", command->output, "The page (default: DIR/report.html)")->type_name("FILE");
+  report.add_flag("--json", command->json, "Print one JSON object");
+  report.callback([command] { execute(*command); });
+}
+
+}  // namespace ipusim::cli

@@ -1,0 +1,5 @@
+add_library(ipusim_report page.cpp profile_file.cpp)
+target_link_libraries(ipusim_report PUBLIC ipusim_spec PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+
+file(GLOB page CONFIGURE_DEPENDS page/*)
+ipusim_embed(ipusim_report report_sources BASE ${CMAKE_CURRENT_SOURCE_DIR}/page ${page})

@@ -1,0 +1,52 @@
+// The headline figures, and the start of the page.
+
+function fullestTile(profile) {
+  return largest(profile.chips, chip => largest(chip.tiles.peak_bytes));
+}
+
+function showFigures(profile) {
+  const {machine, cycles, chips} = profile, seconds = cycles.total / machine.clock;
+  const flops = sum(profile.ops, op => op.flops), fullest = fullestTile(profile);
+  const used = sum(chips, chip => chip.tiles.peak_bytes.length);
+  const busy = ratio(sum(chips, chip => sum(chip.tiles.compute)), used * cycles.total);
+  const figure = (title, value, note) =>
+      element("div", "figure", element("p", "note", title), element("strong", "", value), element("p", "note", note));
+  const share = phase => `${phase} ${percent(ratio(cycles[phase], cycles.total))} (${plural(cycles[phase], "cycle")})`;
+  document.title = profile.name + " – ipusim report";
+  byId("name").textContent = profile.name;
+  byId("machine").textContent =
+      `${machine.name}: ${plural(chips.length, "chip")} of ${plural(machine.tiles, "tile")} ` +
+      `at ${Number((machine.clock / 1e9).toPrecision(4))} GHz, ${bytes(machine.tile_bytes)} a tile`;
+  byId("figures").replaceChildren(
+      figure("Simulated time", duration(seconds), plural(cycles.total, "cycle")),
+      figure("Arithmetic", metric(ratio(flops, seconds), "FLOP/s"),
+             `${percent(ratio(flops, seconds * chips.length * machine.peak_flops_f32))} of the float32 peak`),
+      figure("Exchanged", bytes(profile.exchange_bytes),
+             chips.length > 1 ? `and ${bytes(profile.link_bytes)} over links` : "between tiles"),
+      figure("Fullest tile", bytes(fullest), `${percent(fullest / machine.tile_bytes)} of its memory`),
+      figure("Tiles used", count(used), `computing ${percent(busy)} of the time`),
+      element("div", "figure wide", phaseBar(cycles, cycles.total),
+              element("p", "note legend", ...phaseLegend(share))));
+}
+
+function showProfile(profile) {
+  showFigures(profile);
+  opsView(profile);
+  const drawings = [timelineView(profile), tilesView(profile), rooflineView(profile)];
+  window.onresize = () => drawings.forEach(draw => draw());
+  window.onresize();
+}
+
+const profiles = [...document.querySelectorAll("script[data-path]")].map(script => {
+  const profile = JSON.parse(script.textContent);
+  script.remove();
+  return {...profile, label: `${profile.name} on ${profile.machine.name} (${script.dataset.path})`};
+});
+if (profiles.length > 1) {
+  const select = byId("shown");
+  select.append(...profiles.map((profile, i) => new Option(`${"AB"[i]}: ${profile.label}`)));
+  select.hidden = false;
+  select.onchange = () => showProfile(profiles[select.selectedIndex]);
+  comparisonView(...profiles);
+}
+showProfile(profiles[0]);
