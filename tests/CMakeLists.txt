@@ -57,3 +57,4 @@ set_tests_properties(examples.embed PROPERTIES FIXTURES_REQUIRED executable)
 
 find_program(CHROMIUM NAMES chromium chromium-browser REQUIRED)
 set_source_files_properties(tools/report_test.cpp PROPERTIES COMPILE_DEFINITIONS CHROMIUM="${CHROMIUM}")
+target_link_libraries(tools_tests PRIVATE ipusim_sweep onnx_types)

@@ -9,4 +9,5 @@ target_link_libraries(ipusim PRIVATE ipusim_bench ipusim_onnx ipusim_profile CLI
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(report)
-target_link_libraries(ipusim PRIVATE ipusim_report)
+add_subdirectory(sweep)
+target_link_libraries(ipusim PRIVATE ipusim_report ipusim_sweep)

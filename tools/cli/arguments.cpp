@@ -7,6 +7,7 @@
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/count_option.hpp"
 #include "tools/cli/report_command.hpp"
+#include "tools/cli/sweep_command.hpp"
 #include "tools/cli/target.hpp"
 
 namespace ipusim::cli {
@@ -130,6 +131,7 @@ int dispatch(int argc, char** argv) {
   const ValidateCommand validate;
   add_command("validate", validate, "Compare the model with measurements of silicon");
   add_report_command(app);
+  add_sweep_commands(app);
 
   std::string socket;
   CLI::App& serve_app = *app.add_subcommand("serve", "Serve a device over vfio-user until interrupted");

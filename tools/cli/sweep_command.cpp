@@ -1,0 +1,135 @@
+#include "tools/cli/sweep_command.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "spec/error.hpp"
+#include "spec/files.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/sweep/local_run.hpp"
+#include "tools/sweep/sweep_file.hpp"
+#include "tools/sweep/transformer.hpp"
+
+namespace ipusim::cli {
+namespace {
+
+using Status = sweep::Row::Status;
+
+struct SweepCommand {
+  std::string path;
+  std::string folder;
+  sweep::Overrides overrides;
+  int jobs = 0;
+  int threads = 0;
+  bool json = false;
+};
+
+struct GenerateCommand {
+  std::string kind;
+  std::string output;
+  std::map<std::string, std::string> parameters;
+  bool json = false;
+};
+
+void print_progress(const sweep::Results& results, size_t point) {
+  const sweep::Row& row = results.rows[point];
+  const std::string label = describe(results.sweep, results.points[point]);
+  fmt::print(stderr, "[{}/{}] {}{}{}\n", results.rows.size() - results.count(Status::pending), results.rows.size(),
+             label, label.empty() ? "" : ": ",
+             row.status == Status::ok ? fmt::format("{} cycles", row.figures.at("cycles"))
+                                      : fmt::format("{}: {}", name_of(row.status), row.reason));
+}
+
+void execute(const SweepCommand& command) {
+  const std::filesystem::path folder =
+      command.folder.empty() ? std::filesystem::path(command.path).stem().string() + "-results" : command.folder;
+  size_t ran = 0;
+  const auto finished = [&](const sweep::Results& so_far, size_t point) {
+    ++ran;
+    print_progress(so_far, point);
+  };
+  const sweep::Results results =
+      run_locally(read_sweep(command.path, command.overrides), {folder, command.jobs, command.threads, finished});
+
+  const size_t points = results.rows.size();
+  const size_t ok = results.count(Status::ok);
+  const std::string csv = folder / sweep::csv_name;
+  const std::string page = folder / sweep::page_name;
+  if (command.json) {
+    print_json({{"points", points},
+                {"ok", ok},
+                {"failed", points - ok},
+                {"reused", points - ran},
+                {"csv", csv},
+                {"plots", page}});
+  } else {
+    fmt::print("{} ok, {} failed; {} kept from earlier runs\nwrote {} and {}\n", ok, points - ok, points - ran, csv,
+               page);
+  }
+  if (const size_t crashed = results.count(Status::crashed); crashed > 0) {
+    throw Error("{} of {} points crashed; run the sweep again to retry them", crashed, points);
+  }
+  if (ok == 0) throw ApplicationError("every point failed. The first: {}", results.rows[0].reason);
+}
+
+void execute(const GenerateCommand& command) {
+  const sweep::Transformer model(command.parameters);
+  const std::string content = model.onnx();
+  write_file(command.output, std::array{std::as_bytes(std::span(content))});
+  if (command.json) {
+    print_json({{"model", command.output}, {"weights", model.weight_count()}});
+  } else {
+    fmt::print("wrote {}, with {} weights\n", command.output, model.weight_count());
+  }
+}
+
+void add_count(CLI::App& app, const char* name, int& count, const std::string& help) {
+  const auto store = [name, &count](const std::string& text) {
+    sweep::Parameter{.name = name, .least = 1, .most = 1024}.check(text);
+    count = std::stoi(text);
+  };
+  app.add_option_function<std::string>(name, store, help)->type_name("N");
+}
+
+void add_sweep(CLI::App& parent) {
+  const auto command = std::make_shared<SweepCommand>();
+  sweep::Overrides& overrides = command->overrides;
+  if (const char* config = std::getenv("IPUSIM_CONFIG"); config != nullptr && *config != '\0') {
+    overrides.default_config = config;
+  }
+  CLI::App& app = *parent.add_subcommand("sweep", "Run a grid of machines and workloads, for a CSV file and plots");
+  app.add_option("sweep", command->path, "FILE.yaml")->required()->type_name("FILE");
+  app.add_option("-o,--output", command->folder, "Where results go (default: FILE-results)")->type_name("DIR");
+  add_count(app, "--jobs", command->jobs, "Points at a time (default: one a core)");
+  add_count(app, "--threads", command->threads, "Host threads of each point (default: its share of the cores)");
+  app.add_option("--model", overrides.model, "In place of the file's model")->type_name("FILE");
+  app.add_option("--config", overrides.config, "In place of the file's machine")->type_name("NAME|FILE");
+  app.add_option("--set", overrides.settings, "Fix one key of the machine (repeatable)")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  app.add_flag("--json", command->json, "Print one JSON object");
+  app.callback([command] { execute(*command); });
+}
+
+void add_generate(CLI::App& parent) {
+  const auto command = std::make_shared<GenerateCommand>();
+  CLI::App& app = *parent.add_subcommand("generate", "Write an ONNX model with seeded weights");
+  app.add_option("kind", command->kind, "The kind of model")->required()->check(CLI::IsMember({"transformer"}));
+  app.add_option("-o,--output", command->output, "MODEL.onnx")->required()->type_name("FILE");
+  for (const sweep::Parameter& parameter : sweep::transformer_parameters) {
+    const std::string name(parameter.name);
+    app.add_option("--" + name, command->parameters[name] = parameter.fallback, "")
+        ->type_name(parameter.most > 0 ? "N" : fmt::format("{}", fmt::join(parameter.words, "|")))
+        ->capture_default_str();
+  }
+  app.add_flag("--json", command->json, "Print one JSON object");
+  app.callback([command] { execute(*command); });
+}
+
+}  // namespace
+
+void add_sweep_commands(CLI::App& app) {
+  add_sweep(app);
+  add_generate(app);
+}
+
+}  // namespace ipusim::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "tools/sweep/results.hpp"
+
+namespace ipusim::sweep {
+
+constexpr const char* csv_name = "results.csv";
+constexpr const char* page_name = "plots.html";
+
+struct LocalOptions {
+  std::filesystem::path folder;
+  /// Points at a time, or 0 for one a core.
+  int jobs = 0;
+  /// Of each point, or 0 to share the cores between the jobs.
+  int threads = 0;
+  /// Called for each point that has been run, once its row is stored. One thread calls it at a time.
+  std::function<void(const Results& so_far, size_t point)> finished;
+};
+
+/// Runs on this host those points for which the folder has no row, and keeps its CSV and page up to date.
+/// Throws InputError if the folder cannot be written, or if a file that a point uses changes under it.
+Results run_locally(const Sweep& sweep, const LocalOptions& options);
+
+}  // namespace ipusim::sweep
