@@ -30,7 +30,7 @@ function rooflineView(profile) {
 
   return () => {
     const left = 92, top = 10, bottom = 330, {context, width, box, label} = painter(canvas, bottom + 40);
-    const right = width - 90, ink = colour("ink"), rule = colour("line");
+    const right = width - 130, ink = colour("ink"), rule = colour("line");
     const xOf = x => (x === Infinity ? width - 40 : left + (Math.log10(x) - x0) / (x1 - x0) * (right - left));
     const yOf = y => bottom - (Math.log10(y) - y0) / (y1 - y0) * (bottom - top);
     for (let power = x0; power <= x1; ++power) {
