@@ -141,6 +141,16 @@ TEST(Report, ShowsAProfileWithItsNamesAsText) {
   EXPECT_GT(found["dot"], 100);
 }
 
+TEST(Report, ShowsARealProfile) {
+  const Finished run = ipusim({"run", source_folder() / "examples/digits/digits.onnx", "--shape", "images=8x1x8x8",
+                               "--random-inputs", "--pipeline", "2", "--profile", scratch("real")});
+  ASSERT_EQ(run.status, 0) << run.err;
+  const json found = quiet_visit(page_of(json::parse(content_of(scratch("real/profile.json")))),
+                                 "return {ops: text('#ops'), compute: pixels('#timeline', [0x2b, 0x6f, 0xd6])};");
+  EXPECT_THAT(found["ops"].get<std::string>(), Says("/2/Conv"));
+  EXPECT_GT(found["compute"], 0);
+}
+
 TEST(Report, AnErrorOrARequestWouldShowInTheConsole) {
   const Visit result =
       visit(page_of(small_profile()) + "<script>missing()</script><script src='beside.js'></script>", "return 0;");

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include <algorithm>
 #include <set>
 
 #include "compiler/onnx/model.hpp"

@@ -34,7 +34,7 @@ class Builder {
                  {sum, weights("norm.scale", {model_.width}, 1, 0.1F), weights("norm.bias", {model_.width}, 0, 0.1F)});
       }
     }
-    last_node().set_output(0, "y");
+    last_node().set_output(0, std::string("y"));
     declare(*graph_.add_output(), "y");
   }
 
