@@ -97,7 +97,7 @@ bool Sequencer::advance(Chip& chip) {
   }
   chip.compute(deadline_);
   if (held(chip) && chip.zone() == isa::Zone::system) join_group(chip);
-  if (chip.phase() != Chip::Phase::console_full && chip.trace().size() < trace_capacity) return true;
+  if (chip.phase() != Chip::Phase::console_full && chip.unread_trace().size() < trace_capacity) return true;
   hooks.interrupt(reg::interrupts_console);
   return false;
 }

@@ -48,7 +48,7 @@ class Chip : public sc_core::sc_module {
 
   void begin_run(uint32_t host_word, bool tracing);
   /// What the host has not read yet.
-  [[nodiscard]] std::vector<TraceRecord>& trace() { return trace_; }
+  [[nodiscard]] std::vector<TraceRecord>& unread_trace() { return trace_; }
 
   [[nodiscard]] ChipId id() const { return environment_.chip; }
   [[nodiscard]] Phase phase() const { return phase_; }

@@ -37,7 +37,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
     raise(reg::interrupts_dma);
     sequencer_.poke();
   };
-  dma.trace_of = [this](ChipId chip) -> std::vector<TraceRecord>& { return chips_[chip.value]->trace(); };
+  dma.trace_of = [this](ChipId chip) -> std::vector<TraceRecord>& { return chips_[chip.value]->unread_trace(); };
   dma.on_fault = [this](const Fault& fault) {
     alarm_.cancel();
     sequencer_.fail(fault);
@@ -64,7 +64,7 @@ void HostLink::wire_status() {
                   [this] { return selected_tile() != nullptr ? selected_tile()->console().size() : 0; });
   registers_.show(reg::trace_bytes, [this] {
     const ChipId chip = pci::selected_chip(registers_[reg::tile_select]);
-    return chip.value < chips_.size() ? chips_[chip.value]->trace().size() * sizeof(TraceRecord) : 0;
+    return chip.value < chips_.size() ? chips_[chip.value]->unread_trace().size() * sizeof(TraceRecord) : 0;
   });
   registers_.show(reg::console_pending, [this] { return first_pending_console(); });
 
