@@ -6,6 +6,7 @@ add_library(ipusim_spec
   error.cpp
   files.cpp
   suggestion.cpp
+  yaml_document.cpp
   machine/keys.cpp
   machine/quantity.cpp
   machine/reader.cpp

@@ -11,8 +11,8 @@
 #include "spec/error.hpp"
 #include "spec/files.hpp"
 #include "spec/machine/keys.hpp"
-#include "spec/machine/yaml_documents.hpp"
 #include "spec/suggestion.hpp"
+#include "spec/yaml_document.hpp"
 
 namespace ipusim {
 namespace {
@@ -29,9 +29,7 @@ struct Source {
   /// Empty unless the text came from a file.
   fs::path path;
 
-  [[nodiscard]] std::string place(const YAML::Mark& mark) const {
-    return mark.is_null() ? name : fmt::format("{}:{}:{}", name, mark.line + 1, mark.column + 1);
-  }
+  [[nodiscard]] std::string place(const YAML::Mark& mark) const { return yaml_place(name, mark); }
 };
 
 const MachineKey* find_key(std::string_view path) {
@@ -116,30 +114,10 @@ class KeyWalker {
   std::map<std::string, int> key_lines_;
 };
 
-/// The usual reasons why YAML that looks right is not.
-std::string invisible_cause(std::string_view text) {
-  for (const auto& [bytes, name] : {std::pair("\t", "a tab"), std::pair("\u00a0", "a no-break space")}) {
-    if (const size_t at = text.find(bytes); at != std::string_view::npos) {
-      return fmt::format("; line {} has {}, so use plain spaces there",
-                         1 + std::ranges::count(text.substr(0, at), '\n'), name);
-    }
-  }
-  return "";
-}
-
 YAML::Node parse_document(const Source& source) {
-  try {
-    if (const auto mark = second_document(source.text)) {
-      throw InputError("{}: a second YAML document starts here; a file describes one machine", source.place(*mark));
-    }
-    YAML::Node document = YAML::Load(source.text);
-    if (document.IsMap()) return document;
-    throw InputError("{}: expected keys with values, such as 'extends: mk2'", source.place(document.Mark()));
-  } catch (const YAML::Exception& error) {
-    const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
-    throw InputError("{}: not valid YAML: {}{}", source.place(error.mark), too_deep ? "nested too deeply" : error.msg,
-                     invisible_cause(source.text));
-  }
+  YAML::Node document = parse_yaml(source.name, source.text);
+  if (document.IsMap()) return document;
+  throw InputError("{}: expected keys with values, such as 'extends: mk2'", source.place(document.Mark()));
 }
 
 Source find_source(const std::string& name, const fs::path& directory) {
@@ -153,10 +131,7 @@ Source find_source(const std::string& name, const fs::path& directory) {
   if (name.find_first_of("./") == std::string::npos && !fs::exists(path, ignored)) {
     throw InputError("no machine or file is named '{}'; {}", name, suggestion(name, shipped));
   }
-  std::string text = read_file(path, max_file_bytes);
-  // A lone CR ends a line in YAML, but not in yaml-cpp.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  return {path.string(), std::move(text), path};
+  return {path.string(), read_file(path, max_file_bytes), path};
 }
 
 Machine resolve(const Source& source, std::vector<fs::path> extenders);

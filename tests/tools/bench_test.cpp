@@ -106,6 +106,8 @@ TEST(BenchCommand, GivesJsonAndRefusesWhatCannotBe) {
   EXPECT_THAT(refusal({"gather", "--bytes", "100000"}), Says("do not fit on a tile"));
   EXPECT_THAT(refusal({"all-to-all", "--tiles", "5000"}), Says("limits"));
   EXPECT_THAT(refusal({"matmul", "--m", "100000000"}), Says("do not fit"));
+  EXPECT_THAT(refusal({"Gather"}), Says("not a kind of bench", "'gather'"));
+  EXPECT_THAT(refusal({}), Says("a kind of bench is needed"));
   EXPECT_THAT(refusal({"flops", "--dtype", "f64"}), Says("f64"));
 }
 

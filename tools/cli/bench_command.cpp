@@ -1,5 +1,6 @@
 #include "tools/cli/bench_command.hpp"
 
+#include "spec/suggestion.hpp"
 #include "tools/cli/count_option.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/target.hpp"
@@ -34,7 +35,17 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& first
 
 void add_bench_kinds(CLI::App& app, BenchCommand& command) {
   bench::Request& request = command.request;
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);
+  // What no kind takes is an unknown one.
+  app.add_option_function<std::string>("kind",
+                                       [&app](const std::string& word) {
+                                         std::vector<std::string> kinds;
+                                         for (const CLI::App* known : app.get_subcommands({}))
+                                           kinds.push_back(known->get_name());
+                                         throw InputError("'{}' is not a kind of bench; {}", word,
+                                                          suggestion(word, kinds));
+                                       })
+      ->group("");
   const auto kind = [&](const std::string& name, bench::Kind function, const std::string& help) -> CLI::App& {
     return *app.add_subcommand(name, help)->fallthrough()->callback([&command, function] { command.kind = function; });
   };
@@ -88,6 +99,7 @@ BenchCommand parse_bench(const std::string& arguments) {
 }
 
 bench::Measurement measure(const BenchCommand& command, const DeviceOptions& options) {
+  if (command.kind == nullptr) throw InputError("a kind of bench is needed (see --help)");
   const Target target(options);
   bench::Workload workload = command.kind(target.machine(), command.request);
   const auto device = target.device(workload.executable.total_chips());

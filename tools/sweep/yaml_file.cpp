@@ -4,7 +4,7 @@
 #include <map>
 
 #include "spec/files.hpp"
-#include "spec/machine/yaml_documents.hpp"
+#include "spec/yaml_document.hpp"
 
 namespace ipusim::sweep {
 namespace {
@@ -20,21 +20,8 @@ bool is_plain(const YAML::Node& node) {
 
 }  // namespace
 
-YamlFile::YamlFile(const std::filesystem::path& path) : name_(path) {
-  std::string text = read_file(path, max_file_bytes);
-  // A lone CR ends a line in YAML, but not in yaml-cpp.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  try {
-    if (const auto mark = second_document(text)) {
-      throw InputError("{}: a second YAML document starts here; a file describes one sweep", place(*mark));
-    }
-    root_ = YAML::Load(text);
-  } catch (const YAML::Exception& error) {
-    throw InputError("{}: not valid YAML: {}{}", place(error.mark),
-                     error.msg == YAML::ErrorMsg::BAD_FILE ? "nested too deeply" : error.msg,
-                     text.find('\t') == std::string::npos ? "" : "; the file has tabs, so use spaces there");
-  }
-}
+YamlFile::YamlFile(const std::filesystem::path& path)
+    : name_(path), root_(parse_yaml(path, read_file(path, max_file_bytes))) {}
 
 std::vector<YamlFile::Entry> YamlFile::entries(const Entry& section) const {
   if (!section.value.IsMap() && !section.value.IsNull())
@@ -65,8 +52,6 @@ std::vector<YAML::Node> YamlFile::values(const Entry& entry) const {
   return found;
 }
 
-std::string YamlFile::place(const YAML::Mark& mark) const {
-  return mark.is_null() ? name_ : fmt::format("{}:{}:{}", name_, mark.line + 1, mark.column + 1);
-}
+std::string YamlFile::place(const YAML::Mark& mark) const { return yaml_place(name_, mark); }
 
 }  // namespace ipusim::sweep
