@@ -7,6 +7,7 @@
 #include <array>
 
 #include "compiler/graph/fingerprint.hpp"
+#include "compiler/tile/emit.hpp"
 #include "spec/embedded_file.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/keys.hpp"
@@ -34,7 +35,9 @@ std::string describe(const CompileOptions& options) {
 }
 
 std::string describe(const Machine& machine, const Module& module) {
-  return to_yaml(machine) + std::to_string(module.replicas);
+  const Blob firmware = TileCode::of(machine).file.content;
+  return to_yaml(machine) + std::to_string(module.replicas) +
+         content_hash({reinterpret_cast<const char*>(firmware.bytes().data()), firmware.size()});
 }
 
 }  // namespace

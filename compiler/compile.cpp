@@ -152,7 +152,7 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
       listing += (parts.size() > 1 ? fmt::format("chip {}:\n", part.chip) : "") + to_string(programs.back());
   }
   if (options.observer) options.observer("lower", listing);
-  return emit(std::move(programs), machine);
+  return emit(std::move(programs), machine, TileCode::of(machine));
 }
 
 Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {

@@ -47,8 +47,14 @@ link:
   packet_bytes: 512             # assumed, as fitted on Mk1
   header_bytes: 92              # assumed, as fitted on Mk1
   packet_cycles: 0              # assumed
+  max_retries: 8                # assumed
+  training_time: 20 us          # assumed
 streaming_memory:
   size: 64 GiB                  # published as up to 256 GB for four chips
   rate: 20 GB/s                 # assumed
   latency: 1 us                 # assumed
   burst_bytes: 64               # assumed
+board:
+  clock: 100 MHz                # assumed
+  reset_time: 10 us             # assumed
+  watchdog: 1 ms                # assumed

@@ -14,7 +14,6 @@ add_library(ipusim_runtime
   device.cpp
   device_process.cpp
   dma_queue.cpp
-  elf_file.cpp
   engine.cpp
   executable.cpp
   executable_reader.cpp
@@ -32,7 +31,7 @@ add_library(ipusim_runtime
 target_include_directories(ipusim_runtime SYSTEM PRIVATE ${IPUSIM_GENERATED})
 target_link_libraries(ipusim_runtime
   PUBLIC ipusim_spec ipusim_driver Boost::headers Threads::Threads
-  PRIVATE ipusim_vfio_user_bus PkgConfig::libelf PkgConfig::xxhash)
+  PRIVATE ipusim_vfio_user_bus PkgConfig::xxhash)
 set_source_files_properties(device_process.cpp PROPERTIES
   COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
 add_dependencies(ipusim_runtime ipusim-device)

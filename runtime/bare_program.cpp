@@ -6,7 +6,6 @@
 #include "runtime/dma_queue.hpp"
 #include "runtime/fault_report.hpp"
 #include "spec/error.hpp"
-#include "spec/isa/extension.hpp"
 
 namespace ipusim {
 namespace {
@@ -15,14 +14,7 @@ void check_fit(const Machine& machine, const ElfFile& program, uint32_t tiles) {
   if (tiles == 0 || tiles > machine.chip.tiles) {
     throw InputError("cannot run on {} tiles: a chip of '{}' has {}", tiles, machine.name, machine.chip.tiles);
   }
-  const int64_t top = isa::memory_base + machine.tile.memory;
-  for (const ElfFile::Segment& segment : program.segments) {
-    const int64_t end = int64_t{segment.address.value} + segment.bytes;
-    if (segment.address.value < isa::memory_base || end > top) {
-      throw InputError("{} has a segment at {:#x} to {:#x}, outside tile memory ({:#x} to {:#x})", program.name,
-                       segment.address.value, end - 1, isa::memory_base, top - 1);
-    }
-  }
+  program.check_fits(machine.tile.memory, "tile memory");
 }
 
 }  // namespace

@@ -126,6 +126,8 @@ struct Executable {
   /// It has code that may write to the tiles' consoles.
   bool prints = false;
   StepMap step_map;
+  /// The ELF file that `code` came from, for a debugger.
+  Blob elf;
 
   [[nodiscard]] uint32_t total_chips() const { return replicas * chips; }
   [[nodiscard]] uint32_t active_tiles() const { return static_cast<uint32_t>(tile_images.size()) / chips; }

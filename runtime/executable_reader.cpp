@@ -23,6 +23,8 @@ class Reader {
 
   Executable read(const format::Header& header) {
     result_.machine = parse_machine(header.machine()->str(), header.machine_name()->str());
+    // A file from elsewhere must not name files to read or write here.
+    result_.machine.setup = {};
     result_.replicas = header.replicas();
     result_.code = section(*header.code());
     result_.code_address = TileAddress{header.code_address()};
@@ -53,6 +55,7 @@ class Reader {
     result_.patch_values.assign(header.patch_values()->begin(), header.patch_values()->end());
     for (const format::Patch* patch : *header.patches()) add(*patch);
     if (header.steps() != nullptr) read_step_map(header);
+    if (header.elf() != nullptr) result_.elf = section(*header.elf());
     return std::move(result_);
   }
 

@@ -100,6 +100,7 @@ class Writer {
     };
     const auto images = sections(source.tile_images);
     const format::Section steps = section(source.step_map.steps);
+    const format::Section elf = section(source.elf);
     const auto marks = sections(source.step_map.marks);
     const auto memory = sections(source.step_map.memory);
     const auto patches = each(source.patches, [](const ImagePatch& patch) {
@@ -128,7 +129,8 @@ class Writer {
                                                   &steps,
                                                   builder_.CreateVectorOfStructs(marks),
                                                   builder_.CreateVectorOfStructs(memory),
-                                                  source.step_map.firmware_bytes});
+                                                  source.step_map.firmware_bytes,
+                                                  &elf});
   }
 
   bool with_weights_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/shape.hpp"
+#include "spec/blob.hpp"
 
 namespace ipusim {
 
@@ -17,28 +18,6 @@ int64_t size_of(DataType type);
 bool is_float(DataType type);
 /// The type that stands for it on the device.
 DataType narrowed(DataType type);
-
-/// Immutable bytes with shared ownership.
-class Blob {
- public:
-  Blob() = default;
-  /// `owner` keeps the bytes alive.
-  Blob(std::shared_ptr<const void> owner, std::span<const std::byte> bytes) : owner_(std::move(owner)), bytes_(bytes) {}
-  template <typename Container>
-  static Blob owning(Container container) {
-    const auto owner = std::make_shared<const Container>(std::move(container));
-    return {owner, std::as_bytes(std::span(*owner))};
-  }
-
-  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
-  [[nodiscard]] size_t size() const { return bytes_.size(); }
-  /// The range must lie within this blob.
-  [[nodiscard]] Blob part(size_t offset, size_t size) const { return {owner_, bytes_.subspan(offset, size)}; }
-
- private:
-  std::shared_ptr<const void> owner_;
-  std::span<const std::byte> bytes_;
-};
 
 struct TensorType {
   DataType type = DataType::float32;

@@ -28,4 +28,24 @@ inline int64_t hops_between(const Machine& machine, ChipId from, ChipId to) {
   return hops;
 }
 
+/// It carries traffic both ways.
+struct ChipLink {
+  ChipId low;
+  ChipId high;
+
+  /// Any link touches a negative number, which leaves the chip open.
+  [[nodiscard]] bool touches(int64_t chip) const { return chip < 0 || chip == low.value || chip == high.value; }
+};
+
+/// In the order that numbers them: by their lower chip, then their higher.
+inline std::vector<ChipLink> links_of(const Machine& machine) {
+  std::vector<ChipLink> links;
+  for (ChipId low; low.value < machine.chips; ++low.value) {
+    for (ChipId high{low.value + 1}; high.value < machine.chips; ++high.value) {
+      if (next_hop(machine, low, high) == high || next_hop(machine, high, low) == low) links.push_back({low, high});
+    }
+  }
+  return links;
+}
+
 }  // namespace ipusim

@@ -25,6 +25,13 @@ using TileId = Unit<struct TileIdTag, uint32_t>;
 /// A byte address as a tile's own code sees it.
 using TileAddress = Unit<struct TileAddressTag, uint32_t>;
 
+struct TilePlace {
+  ChipId chip;
+  TileId tile;
+
+  friend constexpr auto operator<=>(TilePlace, TilePlace) = default;
+};
+
 constexpr Cycles operator+(Cycles a, Cycles b) { return Cycles{a.value + b.value}; }
 constexpr Cycles operator-(Cycles a, Cycles b) { return Cycles{a.value - b.value}; }
 constexpr Cycles& operator+=(Cycles& a, Cycles b) { return a = a + b; }

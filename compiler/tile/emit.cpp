@@ -243,6 +243,21 @@ const TileCode& TileCode::library() {
   return code;
 }
 
+TileCode TileCode::of(const Machine& machine) {
+  if (machine.setup.tile_firmware.empty()) return library();
+  // Nothing says how deep another firmware's calls go.
+  constexpr uint32_t roomy_stack_bytes = 2048;
+  TileCode code{ElfFile::read(machine.setup.tile_firmware), roomy_stack_bytes, true};
+  const ElfFile& file = code.file;
+  file.check_fits(machine.tile.memory, "tile memory");
+  const ElfFile::Segment& segment = file.segments.front();
+  if (file.segments.size() > 1 || segment.content.size() != segment.bytes ||
+      file.address_of("image") < segment.address + segment.bytes) {
+    throw InputError("{} must be one segment of code, with 'image' after it; link it with firmware/tile.ld", file.name);
+  }
+  return code;
+}
+
 Executable emit(std::vector<TileProgram> chips, const Machine& machine, const TileCode& code) {
   Executable result{.machine = machine,
                     .code = code.file.segments.at(0).content,
@@ -252,7 +267,8 @@ Executable emit(std::vector<TileProgram> chips, const Machine& machine, const Ti
                     .image_address = code.file.address_of("image"),
                     .labels = chips.back().labels,
                     .chips = static_cast<uint32_t>(chips.size()),
-                    .prints = code.prints};
+                    .prints = code.prints,
+                    .elf = code.file.content};
   const uint32_t tiles = std::ranges::max_element(chips, {}, &TileProgram::tiles)->tiles;
   uint32_t tables = 0;
   for (uint32_t chip = 0; chip < chips.size(); ++chip) {

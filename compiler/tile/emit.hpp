@@ -15,6 +15,8 @@ struct TileCode {
 
   /// With the library's vertices only.
   static const TileCode& library();
+  /// That, unless the machine names a replacement. Throws InputError.
+  static TileCode of(const Machine& machine);
 };
 
 /// Gives buffers their addresses, orders the exchanges, and writes each tile's commands. The result's replicas, streams
@@ -24,7 +26,7 @@ struct TileCode {
 /// those of the one before.
 Executable emit(std::vector<TileProgram> chips, const Machine& machine, const TileCode& code = TileCode::library());
 inline Executable emit(const TileProgram& program, const Machine& machine) {
-  return emit(std::vector{program}, machine);
+  return emit(std::vector{program}, machine, TileCode::of(machine));
 }
 
 }  // namespace ipusim::compiler

@@ -8,10 +8,7 @@
 
 namespace ipusim::tiles {
 
-struct Location {
-  ChipId chip;
-  TileId tile;
-};
+using Location = TilePlace;
 
 /// So many consecutive elements of an array are on this tile.
 struct Stretch {

@@ -98,11 +98,11 @@ std::string as_literal(std::string text) {
 }
 
 /// The source with all that it includes, so that the cache notices when a header changes.
-std::string preprocess(const Workshop& workshop, const CodeletSource& source) {
+std::string preprocess(const Workshop& workshop, const CodeletSource& source, bool optimize) {
   const std::string_view mark = "\xef\xbb\xbf";
-  write_text(workshop / "source.cpp",
-             fmt::format("#include \"firmware/codelet.hpp\"\n#line 1 {}\n{}\n", as_literal(source.name),
-                         source.text.substr(source.text.starts_with(mark) ? mark.size() : 0)));
+  write_text(workshop / "source.cpp", fmt::format("#include \"firmware/codelet.hpp\"\n{}\n#line 1 {}\n{}\n",
+                                                  optimize ? "" : "#pragma clang optimize off", as_literal(source.name),
+                                                  source.text.substr(source.text.starts_with(mark) ? mark.size() : 0)));
   (void)workshop.run_compiler({"-I.", "-iquote", fs::absolute(source.name).parent_path(), "-Qunused-arguments", "-E",
                                "source.cpp", "-o", "source.ii"});
   return read_file(workshop / "source.ii", max_file_bytes);
@@ -125,6 +125,8 @@ TileCode compile_codelets(const std::vector<CodeletSource>& sources, const Codel
   const Workshop workshop;
   Words arguments = {"-I.",
                      "-Wall",
+                     "-g",
+                     "-fdebug-compilation-dir=.",
                      fmt::format("-Wframe-larger-than={}", options.stack_bytes / 2),
                      "-Werror=frame-larger-than",
                      "-Wl,-T,firmware/tile.ld,--nmagic",
@@ -136,7 +138,7 @@ TileCode compile_codelets(const std::vector<CodeletSource>& sources, const Codel
   }
   std::string hashes = fmt::format("{} {}", compiler_identity(), options.stack_bytes);
   for (const CodeletSource& source : sources) {
-    const std::string text = preprocess(workshop, source);
+    const std::string text = preprocess(workshop, source, options.optimize);
     hashes += content_hash(text);
     write_text(workshop / arguments.emplace_back(fmt::format("codelets{}.ii", arguments.size())), text);
   }

@@ -23,6 +23,8 @@ struct CodeletOptions {
   std::filesystem::path cache;
   /// Told the compiler's warnings, and whether the cache had the code.
   std::function<void(const std::string&)> log;
+  /// Without it, a debugger sees every line and variable of the sources. Their stack frames are then larger.
+  bool optimize = true;
 };
 
 /// Builds the firmware with these sources, using clang++ and lld ($IPUSIM_TILE_CXX names another clang++), unless the

@@ -113,7 +113,7 @@ class Program {
   compiler::LabelId label_of(const std::string& text);
 
   Machine machine_;
-  compiler::TileCode code_ = compiler::TileCode::library();
+  compiler::TileCode code_ = compiler::TileCode::of(machine_);
   std::vector<compiler::TileProgram> chips_;
   std::vector<Array> arrays_;
   std::vector<StreamInfo> streams_;

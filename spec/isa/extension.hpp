@@ -9,6 +9,8 @@ namespace ipusim::isa {
 
 /// Where tile memory starts. Lower addresses trap.
 constexpr uint32_t memory_base = 0x10000;
+/// From here on, aligned words belong to peripherals, where a core has any.
+constexpr uint32_t peripheral_base = 0x80000000;
 
 /// Every extension instruction has RISC-V's R4 format, with rd = x0.
 constexpr uint32_t control_opcode = 0x0b;  // custom-0

@@ -60,10 +60,15 @@ constexpr auto keys = std::to_array<MachineKey>({
     {KEY(link.packet_bytes), count, 16, 65536, timing, 4},
     {KEY(link.header_bytes), count, 0, 1024},
     {KEY(link.packet_cycles), count, 0, 1000},
+    {KEY(link.max_retries), count, 0, 1000},
+    {KEY(link.training_time), Dimension::time, 0, tera / 1000},
     {KEY(streaming_memory.size), size, 0, int64_t{1} << 44},
     {KEY(streaming_memory.rate), rate, mega, 100 * tera},
     {KEY(streaming_memory.latency), Dimension::time, 0, tera / 10},
     {KEY(streaming_memory.burst_bytes), count, 1, 4096},
+    {KEY(board.clock), frequency, mega, 10'000 * mega},
+    {KEY(board.reset_time), Dimension::time, 0, tera / 1000},
+    {KEY(board.watchdog), Dimension::time, mega, tera / 10},
 });
 
 #undef KEY

@@ -36,6 +36,9 @@ std::span<const MachineKey> machine_keys();
 /// The machine as YAML that sets every key, for `parse_machine`.
 std::string to_yaml(const Machine& machine);
 
+/// More lines for `parse_machine`, with the keys of a setup.
+std::string to_yaml(const Machine::Setup& setup);
+
 /// A phrase for each structural key on which a program's machine differs from a device's.
 std::vector<std::string> structural_differences(const Machine& program, const Machine& device);
 

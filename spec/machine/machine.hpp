@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "spec/machine/injected_fault.hpp"
 #include "spec/units.hpp"
 
 namespace ipusim {
@@ -42,11 +44,21 @@ struct Machine {
   } host{};
   struct Link {
     int64_t board_rate, rail_rate, entry_latency, board_latency, rail_latency, packet_bytes, header_bytes,
-        packet_cycles;
+        packet_cycles, max_retries, training_time;
   } link{};
   struct StreamingMemory {
     int64_t size, rate, latency, burst_bytes;
   } streaming_memory{};
+  struct Board {
+    int64_t clock, reset_time, watchdog;
+  } board{};
+
+  /// What one device is given beyond its design. No executable keeps this. Paths are absolute, or empty.
+  struct Setup {
+    std::string tile_firmware, board_firmware, traffic_log, instruction_log;
+    std::vector<TilePlace> logged_tiles = {{}};
+    std::vector<InjectedFault> faults;
+  } setup;
 
   [[nodiscard]] double seconds(Cycles cycles) const {
     return static_cast<double>(cycles.value) / static_cast<double>(chip.clock);

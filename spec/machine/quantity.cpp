@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "spec/error.hpp"
+#include "spec/parse_number.hpp"
 #include "spec/suggestion.hpp"
 
 namespace ipusim {
@@ -108,6 +109,16 @@ int64_t parse_quantity(std::string_view text, Dimension dimension, int64_t examp
   const auto value =
       static_cast<int64_t>(std::min<__int128_t>((scaled + divisor / 2) / divisor, std::numeric_limits<int64_t>::max()));
   return negative ? -value : value;
+}
+
+TilePlace parse_tile_place(std::string_view text) {
+  const size_t colon = text.find(':');
+  TilePlace place;
+  if (colon == std::string_view::npos || !parse_number(text.substr(0, colon), place.chip.value) ||
+      !parse_number(text.substr(colon + 1), place.tile.value)) {
+    throw InputError("'{}' is not a tile as CHIP:TILE, such as 0:7", text);
+  }
+  return place;
 }
 
 std::string format_quantity(int64_t value, Dimension dimension) {

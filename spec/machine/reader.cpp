@@ -11,6 +11,7 @@
 #include "spec/error.hpp"
 #include "spec/files.hpp"
 #include "spec/machine/keys.hpp"
+#include "spec/machine/setup_keys.hpp"
 #include "spec/suggestion.hpp"
 #include "spec/yaml_document.hpp"
 
@@ -32,17 +33,21 @@ struct Source {
   [[nodiscard]] std::string place(const YAML::Mark& mark) const { return yaml_place(name, mark); }
 };
 
-const MachineKey* find_key(std::string_view path) {
-  const auto keys = machine_keys();
-  const auto key = std::ranges::find(keys, path, &MachineKey::path);
+template <typename Key>
+const Key* find_key(std::span<const Key> keys, std::string_view path) {
+  const auto key = std::ranges::find(keys, path, &Key::path);
   return key == keys.end() ? nullptr : &*key;
 }
 
 std::vector<std::string> keys_under(const std::string& prefix) {
   std::vector<std::string> paths;
-  for (const MachineKey& key : machine_keys()) {
-    if (key.path.starts_with(prefix)) paths.emplace_back(key.path);
-  }
+  const auto add = [&](const auto& keys) {
+    for (const auto& key : keys) {
+      if (key.path.starts_with(prefix)) paths.emplace_back(key.path);
+    }
+  };
+  add(machine_keys());
+  add(setup_keys());
   return paths;
 }
 
@@ -79,12 +84,18 @@ class KeyWalker {
       const std::string place = source_.place(entry.first.Mark());
       if (!entry.first.IsScalar()) throw InputError("{}: a key must be a plain word", place);
       const std::string path = prefix + entry.first.Scalar();
-      const MachineKey* key = find_key(path);
-      const auto [first, fresh] = (key != nullptr ? key_lines_ : lines).emplace(path, entry.first.Mark().line + 1);
+      const MachineKey* key = find_key(machine_keys(), path);
+      const SetupKey* setup_key = find_key(setup_keys(), path);
+      const auto [first, fresh] =
+          (key != nullptr || setup_key != nullptr ? key_lines_ : lines).emplace(path, entry.first.Mark().line + 1);
       if (!fresh) throw InputError("{}: '{}' is repeated from line {}; keep one of them", place, path, first->second);
 
       if (key != nullptr) {
         set(*key, entry.second, place);
+      } else if (setup_key != nullptr) {
+        if (entry.second.IsNull() && !setup_key->is_list)
+          throw InputError("{}: '{}' needs the name of a file", place, path);
+        setup_key->set(machine_.setup, {entry.second, source_.name, source_.path.parent_path()});
       } else if (const auto members = keys_under(path + "."); !members.empty()) {
         if (!entry.second.IsMap() && !entry.second.IsNull()) {
           throw InputError("{}: '{}' is a section; did you mean '{}'?", place, path, members.front());
@@ -173,16 +184,27 @@ void apply_setting(Machine& machine, const std::string& setting) {
   const size_t equals = setting.find('=');
   if (equals == std::string::npos) throw InputError("expected KEY=VALUE, such as chip.tiles=64");
   const std::string path = boost::trim_copy(setting.substr(0, equals));
-  const MachineKey* key = find_key(path);
+  const std::string text = boost::trim_copy(setting.substr(equals + 1));
+  if (const SetupKey* key = find_key(setup_keys(), path))
+    return key->set(machine.setup, {key->is_list ? parse_yaml(path, text) : YAML::Node(text), path});
+  const MachineKey* key = find_key(machine_keys(), path);
   if (key == nullptr) {
     const auto members = keys_under(path + ".");
     if (!members.empty()) throw InputError("'{}' is a section; {}", path, suggestion("", members));
     throw InputError("{}", path == "extends" ? "choose the base machine with --config" : unknown_key(path));
   }
-  key->set(machine, boost::trim_copy(setting.substr(equals + 1)));
+  key->set(machine, text);
 }
 
 }  // namespace
+
+void check_setup(const Machine& machine) {
+  for (const InjectedFault& fault : machine.setup.faults) fault.check(machine);
+  for (const auto& [chip, tile] : machine.setup.logged_tiles) {
+    if (tile.value >= machine.chip.tiles || chip.value >= (machine.chips != 0 ? machine.chips : max_chips))
+      throw InputError("log.tiles: the machine '{}' has no tile {}:{}", machine.name, chip.value, tile.value);
+  }
+}
 
 Machine load_machine(const std::string& name_or_path, std::span<const std::string> settings) {
   Machine machine = resolve(find_source(name_or_path, {}), {});
@@ -193,6 +215,7 @@ Machine load_machine(const std::string& name_or_path, std::span<const std::strin
       throw InputError("--set {}: {}", setting, error.what());
     }
   }
+  check_setup(machine);
   return machine;
 }
 

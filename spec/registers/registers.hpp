@@ -2,87 +2,212 @@
 // clang-format off
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include "spec/registers/register.hpp"
 
 namespace ipusim {
 
 enum class DeviceState : uint8_t {
-  idle = 0,  ///< No tile runs: the state after a reset.
-  running = 1,  ///< Tiles run, or wait for a stream or for their console to be read.
-  at_host_sync = 2,  ///< Every active tile waits for the host to release it.
-  halted = 3,  ///< Every active tile has exited.
-  faulted = 4,  ///< The FAULT registers say why. Only a stop or a clear leaves this state.
-  drained = 5,  ///< A drain has brought every chip to rest. Only a stop or a clear leaves this state.
+  idle = 0,
+  running = 1,
+  at_host_sync = 2,
+  halted = 3,
+  faulted = 4,
+  drained = 5,
 };
+
+inline constexpr Enumerator device_state_values[] = {
+    {"idle", "No tile runs: the state after a reset."},
+    {"running", "Tiles run, or wait for a stream or for their console to be read."},
+    {"at_host_sync", "Every active tile waits for the host to release it."},
+    {"halted", "Every active tile has exited."},
+    {"faulted", "The FAULT registers say why. Only a stop or a clear leaves this state."},
+    {"drained", "A drain has brought every chip to rest. Only a stop or a clear leaves this state."},
+};
+
+constexpr Enumerator describe(DeviceState value) {
+  const auto index = static_cast<uint8_t>(value);
+  return index < 6 ? device_state_values[index] : Enumerator{"unknown", ""};
+}
 
 enum class FaultCause : uint8_t {
-  none = 0,  ///< No fault.
-  illegal_instruction = 1,  ///< VALUE is the instruction.
-  bad_fetch = 2,  ///< A jump left tile memory or is misaligned. VALUE is its target.
-  bad_load = 3,  ///< VALUE is the address.
-  bad_store = 4,  ///< VALUE is the address.
-  breakpoint = 5,  ///< An ebreak.
-  bad_system_call = 6,  ///< VALUE is the call's number.
-  wrong_context = 7,  ///< The instruction, VALUE, belongs to the other kind of context.
-  bad_operation = 8,  ///< A malformed vector or matrix operation or worker count. VALUE is its address, or the count.
-  aborted = 9,  ///< An abort instruction. DETAIL is its reason and VALUE its value.
-  cycle_limit = 10,  ///< The run passed CYCLE_LIMIT, which is in VALUE.
-  bad_descriptor = 11,  ///< A malformed exchange descriptor. VALUE is its address.
-  unmatched_receive = 12,  ///< Tile VALUE has no send number DETAIL of the size that this tile receives.
-  exchange_deadlock = 13,  ///< The tiles' lists disagree on the order of messages. This one waits for tile VALUE.
-  sync_deadlock = 14,  ///< This tile has exited, or is at another kind of sync, and VALUE tiles wait for it. If they are on other chips, DETAIL has a bit for each.
-  bad_stream = 15,  ///< Stream VALUE does not exist, or its items end before offset DETAIL.
-  bad_dma = 16,  ///< DMA left mapped host memory at address VALUE, or bus mastering is off.
-  bad_command = 17,  ///< The register at offset VALUE was written in the wrong state or with wrong operands.
-  bad_sync_group = 18,  ///< The group, VALUE, leaves out this chip or has one that is not active.
-  bad_link_message = 19,  ///< The message to or from tile VALUE with tag DETAIL is outside the sync group, repeated or unmatched.
-  bad_row = 20,  ///< Remote buffer DETAIL does not exist, or has no such part of row VALUE.
-  unwritten_row = 21,  ///< Row VALUE of remote buffer DETAIL was read before it was written. For DMA, VALUE is the address.
-  float_exception = 22,  ///< VALUE has the exceptions, as bits of fflags, and DETAIL the label in the float_traps register.
+  none = 0,
+  illegal_instruction = 1,
+  bad_fetch = 2,
+  bad_load = 3,
+  bad_store = 4,
+  breakpoint = 5,
+  bad_system_call = 6,
+  wrong_context = 7,
+  bad_operation = 8,
+  aborted = 9,
+  cycle_limit = 10,
+  bad_descriptor = 11,
+  unmatched_receive = 12,
+  exchange_deadlock = 13,
+  sync_deadlock = 14,
+  bad_stream = 15,
+  bad_dma = 16,
+  bad_command = 17,
+  bad_sync_group = 18,
+  bad_link_message = 19,
+  bad_row = 20,
+  unwritten_row = 21,
+  float_exception = 22,
+  parity_error = 23,
+  bad_cell = 24,
+  tile_hung = 25,
+  link_down = 26,
+  host_link_error = 27,
 };
 
-enum class RegisterAccess { read_only, read_write, write_only, write_one_to_clear };
-
-/// Registers are 64 bits wide. `mask` has the bits that exist.
-struct Register {
-  const char* name;
-  uint32_t offset;
-  RegisterAccess access;
-  uint64_t reset;
-  uint64_t mask;
+inline constexpr Enumerator fault_cause_values[] = {
+    {"none", "No fault."},
+    {"illegal_instruction", "VALUE is the instruction."},
+    {"bad_fetch", "A jump left tile memory or is misaligned. VALUE is its target."},
+    {"bad_load", "VALUE is the address."},
+    {"bad_store", "VALUE is the address."},
+    {"breakpoint", "An ebreak."},
+    {"bad_system_call", "VALUE is the call's number."},
+    {"wrong_context", "The instruction, VALUE, belongs to the other kind of context."},
+    {"bad_operation", "A malformed vector or matrix operation or worker count. VALUE is its address, or the count."},
+    {"aborted", "An abort instruction. DETAIL is its reason and VALUE its value."},
+    {"cycle_limit", "The run passed CYCLE_LIMIT, which is in VALUE."},
+    {"bad_descriptor", "A malformed exchange descriptor. VALUE is its address."},
+    {"unmatched_receive", "Tile VALUE has no send number DETAIL of the size that this tile receives."},
+    {"exchange_deadlock", "The tiles' lists disagree on the order of messages. This one waits for tile VALUE."},
+    {"sync_deadlock", "This tile has exited, or is at another kind of sync, and VALUE tiles wait for it. If they are on other chips, DETAIL has a bit for each."},
+    {"bad_stream", "Stream VALUE does not exist, or its items end before offset DETAIL."},
+    {"bad_dma", "DMA left mapped host memory at address VALUE, or bus mastering is off."},
+    {"bad_command", "The register at offset VALUE was written in the wrong state or with wrong operands."},
+    {"bad_sync_group", "The group, VALUE, leaves out this chip or has one that is not active."},
+    {"bad_link_message", "The message to or from tile VALUE with tag DETAIL is outside the sync group, repeated or unmatched."},
+    {"bad_row", "Remote buffer DETAIL does not exist, or has no such part of row VALUE."},
+    {"unwritten_row", "Row VALUE of remote buffer DETAIL was read before it was written. For DMA, VALUE is the address."},
+    {"float_exception", "VALUE has the exceptions, as bits of fflags, and DETAIL the label in the float_traps register."},
+    {"parity_error", "The byte at address VALUE of this tile has changed by itself. Needs a chip reset."},
+    {"bad_cell", "The byte at address VALUE of this tile does not keep what is written. No reset mends it."},
+    {"tile_hung", "This tile has issued nothing for the watchdog's time. Needs a chip reset."},
+    {"link_down", "Traffic needs the link from this chip to chip VALUE, which is down. Needs link training."},
+    {"host_link_error", "An access to host memory at address VALUE failed on the way. Needs a chip reset."},
 };
+
+constexpr Enumerator describe(FaultCause value) {
+  const auto index = static_cast<uint8_t>(value);
+  return index < 28 ? fault_cause_values[index] : Enumerator{"unknown", ""};
+}
+
+enum class MailboxStatus : uint8_t {
+  idle = 0,
+  busy = 1,
+  done = 2,
+  unknown_command = 3,
+  bad_argument = 4,
+  in_use = 5,
+  failed = 6,
+};
+
+inline constexpr Enumerator mailbox_status_values[] = {
+    {"idle", "No command has come since the controller started."},
+    {"busy", "The controller has not answered yet."},
+    {"done", "The results are valid."},
+    {"unknown_command", "The firmware has no such command."},
+    {"bad_argument", "There is no such chip, tile or link, or a count is out of range."},
+    {"in_use", "The command needs STATE to be idle, and no DMA list under way."},
+    {"failed", "A chip did not come out of reset, or a link did not train. MAILBOX_RESULT_0 says which."},
+};
+
+constexpr Enumerator describe(MailboxStatus value) {
+  const auto index = static_cast<uint8_t>(value);
+  return index < 7 ? mailbox_status_values[index] : Enumerator{"unknown", ""};
+}
+
+enum class ProtocolRule : uint8_t {
+  none = 0,
+  enable_memory_space = 1,
+  enable_bus_master = 2,
+  align_accesses = 3,
+  access_known_registers = 4,
+  respect_access_kinds = 5,
+  keep_reserved_bits_zero = 6,
+  acknowledge_what_was_read = 7,
+  one_mailbox_command = 8,
+  reset_chips_first = 9,
+  train_links_first = 10,
+  start_when_idle = 11,
+  start_existing_tiles = 12,
+  finish_dma_before_start = 13,
+  release_at_host_sync = 14,
+  one_dma_list = 15,
+  limit_dma_lists = 16,
+  align_dma_lists = 17,
+  valid_descriptors = 18,
+  map_before_dma = 19,
+  leave_running_tiles_alone = 20,
+  keep_rings_consistent = 21,
+};
+
+inline constexpr Enumerator protocol_rule_values[] = {
+    {"none", "No rule was broken."},
+    {"enable_memory_space", "Set the memory bit of the PCI command register before using a BAR."},
+    {"enable_bus_master", "Set the bus master bit of the PCI command register before DMA or a stream."},
+    {"align_accesses", "Access registers in aligned words of 32 bits."},
+    {"access_known_registers", "Access no offset of BAR 0 that has no register."},
+    {"respect_access_kinds", "Write no read-only register, and read no write-only one."},
+    {"keep_reserved_bits_zero", "Write 0 to the bits that a register does not have."},
+    {"acknowledge_what_was_read", "Clear a bit of INTERRUPTS only after reading it as 1, or after a stop."},
+    {"one_mailbox_command", "Send no mailbox command while MAILBOX_STATUS is busy."},
+    {"reset_chips_first", "Have the board controller reset a chip before DMA to its tiles or a start."},
+    {"train_links_first", "Have the board controller train the links before starting several chips."},
+    {"start_when_idle", "Write CONTROL.start only when STATE is idle."},
+    {"start_existing_tiles", "ACTIVE_CHIPS and ACTIVE_TILES are from 1 to what the machine has."},
+    {"finish_dma_before_start", "Start or release the tiles only when no DMA list is under way."},
+    {"release_at_host_sync", "Write SYNC_RELEASE only when STATE is at_host_sync."},
+    {"one_dma_list", "Write DMA_START only when the last list has ended."},
+    {"limit_dma_lists", "A DMA list has at most 65,536 descriptors."},
+    {"align_dma_lists", "DMA_LIST is a multiple of 8."},
+    {"valid_descriptors", "A DMA descriptor has a known kind, 1 byte to 16 MiB, and a range that exists and is aligned."},
+    {"map_before_dma", "Host memory stays mapped for as long as a DMA list or a run may use it."},
+    {"leave_running_tiles_alone", "DMA reaches tile memory only when STATE is not running."},
+    {"keep_rings_consistent", "A ring has slots, and its host count is never more than that from the device's."},
+};
+
+constexpr Enumerator describe(ProtocolRule value) {
+  const auto index = static_cast<uint8_t>(value);
+  return index < 22 ? protocol_rule_values[index] : Enumerator{"unknown", ""};
+}
 
 namespace reg {
 
 /// Identifies the device.
 inline constexpr Register id{"ID", 0x0, RegisterAccess::read_only, 0x4d4953555049, 0xffffffffffffffff};
 /// Version of this register map.
-inline constexpr Register version{"VERSION", 0x8, RegisterAccess::read_only, 0x1, 0xffffffffffffffff};
+inline constexpr Register version{"VERSION", 0x8, RegisterAccess::read_only, 0x2, 0xffffffffffffffff};
 /// Length of the machine's description, which BAR 2 holds as YAML.
-inline constexpr Register description_bytes{"DESCRIPTION_BYTES", 0x10, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+inline constexpr Register description_bytes{"DESCRIPTION_BYTES", 0x10, RegisterAccess::read_only, 0x0, 0xffffffffffffffff, false};
 /// Cycles since the device was switched on.
-inline constexpr Register clock{"CLOCK", 0x18, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
-/// Raises the alarm interrupt this many cycles after the write, unless a DMA list ends first. 0 cancels.
+inline constexpr Register clock{"CLOCK", 0x18, RegisterAccess::read_only, 0x0, 0xffffffffffffffff, false};
+/// Raises the alarm interrupt this many cycles after the write, unless a DMA list or a mailbox command ends first. 0 cancels.
 inline constexpr Register alarm{"ALARM", 0x20, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Pending interrupts.
-inline constexpr Register interrupts{"INTERRUPTS", 0x40, RegisterAccess::write_one_to_clear, 0x0, 0x3f};
+inline constexpr Register interrupts{"INTERRUPTS", 0x40, RegisterAccess::write_one_to_clear, 0x0, 0x7f};
 constexpr uint64_t interrupts_state = 0x1;
 constexpr uint64_t interrupts_dma = 0x2;
 constexpr uint64_t interrupts_stream = 0x4;
 constexpr uint64_t interrupts_console = 0x8;
 constexpr uint64_t interrupts_alarm = 0x10;
 constexpr uint64_t interrupts_dma_error = 0x20;
+constexpr uint64_t interrupts_mailbox = 0x40;
 /// The bits of INTERRUPTS that signal MSI-X vector 0.
-inline constexpr Register interrupt_enable{"INTERRUPT_ENABLE", 0x48, RegisterAccess::read_write, 0x0, 0x3f};
+inline constexpr Register interrupt_enable{"INTERRUPT_ENABLE", 0x48, RegisterAccess::read_write, 0x0, 0x7f};
 /// Commands.
-inline constexpr Register control{"CONTROL", 0x80, RegisterAccess::write_only, 0x0, 0x3f};
+inline constexpr Register control{"CONTROL", 0x80, RegisterAccess::write_only, 0x0, 0x7f};
 constexpr uint64_t control_clear = 0x1;
 constexpr uint64_t control_start = 0x2;
 constexpr uint64_t control_stop = 0x4;
 constexpr uint64_t control_discard = 0x8;
 constexpr uint64_t control_drain = 0x10;
 constexpr uint64_t control_give_up = 0x20;
+constexpr uint64_t control_restart_board = 0x40;
 /// What the tiles are doing.
 inline constexpr Register state{"STATE", 0x88, RegisterAccess::read_only, 0x0, 0xff};
 /// How many chips, from chip 0, a start applies to.
@@ -155,8 +280,34 @@ inline constexpr Register fault_pc{"FAULT_PC", 0x298, RegisterAccess::read_only,
 inline constexpr Register fault_value{"FAULT_VALUE", 0x2a0, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// See the cause.
 inline constexpr Register fault_detail{"FAULT_DETAIL", 0x2a8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// The command's first argument. The controller sees the low 32 bits.
+inline constexpr Register mailbox_argument_0{"MAILBOX_ARGUMENT_0", 0x300, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Its second.
+inline constexpr Register mailbox_argument_1{"MAILBOX_ARGUMENT_1", 0x308, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// MAILBOX_COMMAND sets ALARM to this, in the same instant.
+inline constexpr Register mailbox_timeout{"MAILBOX_TIMEOUT", 0x310, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Sends this command, with the arguments, to the board controller. 0 does nothing.
+inline constexpr Register mailbox_command{"MAILBOX_COMMAND", 0x318, RegisterAccess::write_only, 0x0, 0xffffffffffffffff};
+/// How the last command went.
+inline constexpr Register mailbox_status{"MAILBOX_STATUS", 0x320, RegisterAccess::read_only, 0x0, 0xff};
+/// The command's first result.
+inline constexpr Register mailbox_result_0{"MAILBOX_RESULT_0", 0x328, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Its second.
+inline constexpr Register mailbox_result_1{"MAILBOX_RESULT_1", 0x330, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Its third.
+inline constexpr Register mailbox_result_2{"MAILBOX_RESULT_2", 0x338, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Its fourth.
+inline constexpr Register mailbox_result_3{"MAILBOX_RESULT_3", 0x340, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// A bit for each chip that the board controller has brought out of reset.
+inline constexpr Register chips_ready{"CHIPS_READY", 0x348, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// How many links between chips are untrained or have failed.
+inline constexpr Register links_down{"LINKS_DOWN", 0x350, RegisterAccess::read_only, 0x0, 0xffffffffffffffff, false};
+/// The rule that the driver broke last. A clear keeps it.
+inline constexpr Register broken_rule{"BROKEN_RULE", 0x380, RegisterAccess::read_only, 0x0, 0xff};
+/// A bit for each rule that it has broken since the last function-level reset.
+inline constexpr Register broken_rules{"BROKEN_RULES", 0x388, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 
-inline constexpr std::array all = {
+inline constexpr Register all[] = {
     id,
     version,
     description_bytes,
@@ -201,6 +352,19 @@ inline constexpr std::array all = {
     fault_pc,
     fault_value,
     fault_detail,
+    mailbox_argument_0,
+    mailbox_argument_1,
+    mailbox_timeout,
+    mailbox_command,
+    mailbox_status,
+    mailbox_result_0,
+    mailbox_result_1,
+    mailbox_result_2,
+    mailbox_result_3,
+    chips_ready,
+    links_down,
+    broken_rule,
+    broken_rules,
 };
 
 }  // namespace reg

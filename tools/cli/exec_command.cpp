@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "runtime/bare_program.hpp"
-#include "spec/files.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/target.hpp"
@@ -9,9 +8,8 @@
 namespace ipusim::cli {
 
 int execute(const ExecCommand& command, const DeviceOptions& options, bool json) {
-  constexpr size_t max_file_bytes = 256 << 20;
   const Target target(options);
-  const ElfFile program = ElfFile::parse(read_file(command.path, max_file_bytes), command.path);
+  const ElfFile program = ElfFile::read(command.path);
 
   Progress progress;
   std::string output;

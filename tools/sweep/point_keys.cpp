@@ -86,10 +86,12 @@ std::string PointKeys::hash_of(const fs::path& path, bool is_model) {
 std::string PointKeys::of(const Point& point) {
   const std::lock_guard lock(mutex_);
   const char* device = std::getenv("IPUSIM_DEVICE_PROGRAM");
+  const Machine machine = load_machine(point.config, point.settings);
   std::vector<std::string> parts = {
       hash_of(program_),
       hash_of(device != nullptr ? fs::path(device) : program_.parent_path() / "ipusim-device"),
-      to_yaml(load_machine(point.config, point.settings)),
+      to_yaml(machine) + to_yaml(machine.setup) +
+          (machine.setup.tile_firmware.empty() ? "" : hash_of(machine.setup.tile_firmware)),
       std::to_string(static_cast<int>(point.workload)),
       point.workload == Workload::model ? hash_of(point.subject, true) : point.subject,
   };

@@ -1,10 +1,12 @@
-#include "runtime/elf_file.hpp"
+#include "spec/elf_file.hpp"
 
 #include <gelf.h>
 
 #include <algorithm>
 
 #include "spec/error.hpp"
+#include "spec/files.hpp"
+#include "spec/isa/extension.hpp"
 
 namespace ipusim {
 namespace {
@@ -42,15 +44,15 @@ std::vector<Symbol> read_symbols(Elf* elf) {
 
 }  // namespace
 
-ElfFile ElfFile::parse(std::string content, const std::string& name) {
+ElfFile ElfFile::parse(std::string bytes, const std::string& name) {
   [[maybe_unused]] static const unsigned initialised = elf_version(EV_CURRENT);
-  const Blob file = Blob::owning(content);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_memory(content.data(), content.size()), elf_end);
+  const Blob file = Blob::owning(bytes);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_memory(bytes.data(), bytes.size()), elf_end);
   GElf_Ehdr header;
   if (gelf_getehdr(elf.get(), &header) == nullptr) throw InputError("{} is not an ELF file, or is cut short", name);
   check_header(header, name);
 
-  ElfFile result{name, TileAddress{header.e_entry}, {}, read_symbols(elf.get())};
+  ElfFile result{name, TileAddress{header.e_entry}, {}, read_symbols(elf.get()), file};
   for (int i = 0; i < header.e_phnum; ++i) {
     GElf_Phdr segment;
     if (gelf_getphdr(elf.get(), i, &segment) == nullptr)
@@ -67,6 +69,22 @@ ElfFile ElfFile::parse(std::string content, const std::string& name) {
   }
   if (result.segments.empty()) throw InputError("{} has nothing to load", name);
   return result;
+}
+
+ElfFile ElfFile::read(const std::string& path) {
+  constexpr size_t max_file_bytes = 256 << 20;
+  return parse(read_file(path, max_file_bytes), path);
+}
+
+void ElfFile::check_fits(int64_t memory_bytes, std::string_view memory_name) const {
+  const int64_t top = isa::memory_base + memory_bytes;
+  for (const Segment& segment : segments) {
+    const int64_t end = int64_t{segment.address.value} + segment.bytes;
+    if (segment.address.value < isa::memory_base || end > top) {
+      throw InputError("{} has a segment at {:#x} to {:#x}, outside {} ({:#x} to {:#x})", name, segment.address.value,
+                       end - 1, memory_name, isa::memory_base, top - 1);
+    }
+  }
 }
 
 TileAddress ElfFile::address_of(std::string_view symbol) const {
