@@ -22,6 +22,12 @@ enum class [[nodiscard]] Status{
     timed_out,
     /// The device stopped with a fault.
     faulted,
+    /// The device reads as all ones: it has left its slot.
+    removed,
+    /// The board controller did not answer before the deadline.
+    board_silent,
+    /// It answered, but not with `done`. MAILBOX_STATUS says what.
+    board_refused,
 };
 
 /// Host memory that the device can reach. It starts as zeros.

@@ -21,16 +21,77 @@ Status Driver::attach() {
   std::array<uint16_t, 2> ids{};
   Status status = bus_.read(Region::config, 0, std::as_writable_bytes(std::span(ids)));
   if (status != Status::ok) return status;
+  if (ids[0] == 0xffff) return Status::removed;
   if (ids[0] != pci::vendor_id || ids[1] != pci::device_id) return Status::wrong_device;
 
-  const std::array<uint16_t, 1> command{pci::command_memory | pci::command_bus_master};
-  status = bus_.write(Region::config, pci::command_offset, std::as_bytes(std::span(command)));
+  status = enable_function();
   Block<reg::id, reg::version> identity;
   if (status == Status::ok) status = read(reg::id, identity.values);
   if (status != Status::ok) return status;
   if (identity[reg::id] != reg::id.reset || identity[reg::version] != reg::version.reset) return Status::wrong_device;
   status = write({{reg::control, reg::control_discard}});
-  return status == Status::ok ? reset() : status;
+  return status == Status::ok ? recover(Reset::full) : status;
+}
+
+Status Driver::enable_function() {
+  const auto set = [this](Region region, uint64_t offset, auto value) {
+    return bus_.write(region, offset, std::as_bytes(std::span(&value, 1)));
+  };
+  Status status = set(Region::config, pci::command_offset, uint16_t{pci::command_memory | pci::command_bus_master});
+  if (status == Status::ok) status = set(Region::config, pci::msix_control_offset, pci::msix_enable);
+  return status == Status::ok ? set(Region::msix, pci::vector_control_offset, uint32_t{0}) : status;
+}
+
+Status Driver::recover(Reset parts) {
+  const bool chips = parts != Reset::links;
+  Status status = chips ? reset() : stop();
+  if (status == Status::ok && parts == Reset::full) {
+    MailboxReply version;
+    status = write({{reg::control, reg::control_restart_board}});
+    if (status == Status::ok) status = mailbox({MailboxCommand::version}, version);
+    if (status == Status::ok && version.results[0] != mailbox_protocol) return Status::wrong_device;
+  }
+  if (status == Status::ok && chips) status = command(MailboxCommand::reset_chips);
+  return status == Status::ok && parts != Reset::chips ? command(MailboxCommand::train_links) : status;
+}
+
+Status Driver::command(MailboxCommand command) {
+  MailboxReply reply;
+  return mailbox({command}, reply);
+}
+
+Status Driver::mailbox(const MailboxRequest& request, MailboxReply& reply) {
+  constexpr uint64_t outcomes = reg::interrupts_mailbox | reg::interrupts_alarm;
+  Block<reg::mailbox_status, reg::mailbox_result_3> block;
+  Status status = read(reg::mailbox_status, block.values);
+  if (status != Status::ok) return status;
+  // An earlier command has timed out, and is still not answered.
+  if (static_cast<MailboxStatus>(block[reg::mailbox_status]) == MailboxStatus::busy) return Status::board_silent;
+  // Or it has been since, and that interrupt must not be taken for this one's.
+  status = read_interrupts();
+  events_ &= ~outcomes;
+  if (status == Status::ok) {
+    status = write({{reg::mailbox_argument_0, request.first},
+                    {reg::mailbox_argument_1, request.second},
+                    {reg::mailbox_timeout, static_cast<uint64_t>(request.timeout.value)},
+                    {reg::mailbox_command, static_cast<uint64_t>(request.command)}});
+  }
+  uint64_t outcome = 0;
+  if (status == Status::ok) status = await(outcomes, outcome);
+  if (status == Status::ok) status = read(reg::mailbox_status, block.values);
+  if (status != Status::ok) return status;
+  if ((outcome & reg::interrupts_alarm) != 0) return Status::board_silent;
+  reply = {static_cast<MailboxStatus>(block[reg::mailbox_status]),
+           {block[reg::mailbox_result_0], block[reg::mailbox_result_1], block[reg::mailbox_result_2],
+            block[reg::mailbox_result_3]}};
+  return reply.status == MailboxStatus::done ? Status::ok : Status::board_refused;
+}
+
+Status Driver::broken_rule(ProtocolRule& rule) {
+  uint64_t value = 0;
+  const Status status = read(reg::broken_rule, value);
+  rule = static_cast<ProtocolRule>(value);
+  return status;
 }
 
 Status Driver::reset() {
@@ -48,11 +109,13 @@ Status Driver::stop() {
 
 Status Driver::describe(std::span<std::byte>& buffer) {
   uint64_t bytes = 0;
-  const Status status = read(reg::description_bytes, bytes);
+  Status status = read(reg::description_bytes, bytes);
   if (status != Status::ok) return status;
   if (bytes > buffer.size()) return Status::wrong_device;
   buffer = buffer.first(bytes);
-  return bus_.read(Region::description, 0, buffer);
+  status = bus_.read(Region::description, 0, buffer);
+  // What was read counts only if the device is still there.
+  return status == Status::ok ? read(reg::description_bytes, bytes) : status;
 }
 
 Status Driver::transfer(uint64_t list_address, uint32_t count, Cycles timeout) {
@@ -62,20 +125,15 @@ Status Driver::transfer(uint64_t list_address, uint32_t count, Cycles timeout) {
   Status status = write({{reg::dma_list, list_address},
                          {reg::dma_timeout, static_cast<uint64_t>(timeout.value)},
                          {reg::dma_start, count}});
-  while (status == Status::ok) {
-    status = take_interrupts();
-    if (status != Status::ok) break;
-    const uint64_t outcome = events_ & outcomes;
-    if (outcome == 0) continue;
-    events_ &= ~outcomes;
-    if ((outcome & reg::interrupts_alarm) != 0) {
-      // The list may still end, and its interrupt must not be taken for the next one's.
-      status = stop();
-      return status == Status::ok ? Status::timed_out : status;
-    }
-    return (outcome & reg::interrupts_dma_error) != 0 ? Status::faulted : Status::ok;
+  uint64_t outcome = 0;
+  if (status == Status::ok) status = await(outcomes, outcome);
+  if (status != Status::ok) return status;
+  if ((outcome & reg::interrupts_alarm) != 0) {
+    // The list may still end, and its interrupt must not be taken for the next one's.
+    status = stop();
+    return status == Status::ok ? Status::timed_out : status;
   }
-  return status;
+  return (outcome & reg::interrupts_dma_error) != 0 ? Status::faulted : Status::ok;
 }
 
 Status Driver::start(const StartRequest& request) {
@@ -190,16 +248,30 @@ Status Driver::write(std::initializer_list<Write> writes) {
 }
 
 Status Driver::read(const Register& first, std::span<uint64_t> values) {
-  return bus_.read(Region::registers, first.offset, std::as_writable_bytes(values));
+  const Status status = bus_.read(Region::registers, first.offset, std::as_writable_bytes(values));
+  // No register that the driver reads first can hold all ones.
+  return status == Status::ok && values.front() == ~uint64_t{0} ? Status::removed : status;
 }
 
+Status Driver::await(uint64_t bits, uint64_t& raised) {
+  Status status = Status::ok;
+  while (status == Status::ok && (events_ & bits) == 0) status = take_interrupts();
+  raised = events_ & bits;
+  events_ &= ~bits;
+  return status;
+}
+
+/// It looks even if no message came: one may be lost, and a removed device sends none.
 Status Driver::take_interrupts() {
   bool interrupted = false;
-  Status status = bus_.wait(interrupted);
-  if (status != Status::ok || !interrupted) return status;
+  const Status status = bus_.wait(interrupted);
+  return status == Status::ok ? read_interrupts() : status;
+}
+
+Status Driver::read_interrupts() {
   uint64_t raised = 0;
-  status = read(reg::interrupts, raised);
-  events_ |= raised;
+  const Status status = read(reg::interrupts, raised);
+  if (status == Status::ok) events_ |= raised;
   return status == Status::ok && raised != 0 ? write({{reg::interrupts, raised}}) : status;
 }
 

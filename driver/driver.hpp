@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <initializer_list>
 
 #include "driver/bus.hpp"
 #include "spec/counters.hpp"
 #include "spec/fault.hpp"
+#include "spec/mailbox.hpp"
 
 namespace ipusim::driver {
 
@@ -28,13 +30,41 @@ struct PendingConsole {
   uint32_t bytes = 0;
 };
 
+enum class Reset {
+  chips,
+  links,
+  chips_and_links,
+  /// The board controller first, then the others.
+  full,
+};
+
+struct MailboxRequest {
+  MailboxCommand command;
+  uint32_t first = 0;
+  uint32_t second = 0;
+  /// Enough for any command but a test, at any clock.
+  Cycles timeout{10'000'000'000};
+};
+
+struct MailboxReply {
+  MailboxStatus status = MailboxStatus::idle;
+  std::array<uint64_t, 4> results{};
+};
+
 /// Operates one device through its registers. It is freestanding: no exceptions, heap or system calls.
 class Driver {
  public:
   explicit Driver(Bus& bus) : bus_(bus) {}
 
-  /// Checks what the device is, resets it, and empties its streaming memory. Call this first.
+  /// Checks what the device is, empties its streaming memory and does a full reset. Call this first.
   Status attach();
+  /// Stops the device, and resets those parts through the board controller. Streaming memory is kept. Resetting the
+  /// chips also does what `reset` does.
+  Status recover(Reset parts);
+  /// Sends the board controller a command, and waits for its answer.
+  Status mailbox(const MailboxRequest& request, MailboxReply& reply);
+  Status links_down(uint64_t& links) { return read(reg::links_down, links); }
+  Status broken_rule(ProtocolRule& rule);
   /// Stops the device, zeroes its tiles' memory and forgets all settings.
   Status reset();
   /// Stops the tiles and clears any fault. Memory and settings are kept.
@@ -87,6 +117,11 @@ class Driver {
   Status read(const Register& first, std::span<uint64_t> values);
   Status read(const Register& reg, uint64_t& value) { return read(reg, {&value, 1}); }
   Status take_interrupts();
+  Status read_interrupts();
+  /// Waits for any of these bits of INTERRUPTS, and takes them.
+  Status await(uint64_t bits, uint64_t& raised);
+  Status enable_function();
+  Status command(MailboxCommand command);
 
   Bus& bus_;
   /// Acknowledged, but not yet handed out.

@@ -32,3 +32,10 @@ ipusim_embed(ipusim_firmware firmware_images ${elf})
 # And its sources, which are built again with a user's codelets.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp tile.ld)
 ipusim_embed(ipusim_firmware firmware_sources BASE ${PROJECT_SOURCE_DIR} ${sources} ${tile_headers})
+
+set(elf ${CMAKE_CURRENT_BINARY_DIR}/board.elf)
+file(GLOB board_headers CONFIGURE_DEPENDS board/*.hpp ../spec/registers/*.hpp ../spec/mailbox.hpp)
+ipusim_tile_program(${elf} SOURCES board/controller.cpp memory.cpp OPTIONS -Wl,-e,boot DEPENDS ${board_headers})
+add_library(ipusim_board_firmware)
+target_link_libraries(ipusim_board_firmware PRIVATE ipusim_contract)
+ipusim_embed(ipusim_board_firmware board_firmware_images ${elf})

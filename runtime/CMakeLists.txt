@@ -8,10 +8,12 @@ add_custom_command(
 add_library(ipusim_runtime
   ${schema}
   bare_program.cpp
+  board.cpp
   c/ipusim.cpp
   comparison.cpp
   console.cpp
   device.cpp
+  device_pool.cpp
   device_process.cpp
   dma_queue.cpp
   engine.cpp
@@ -21,6 +23,7 @@ add_library(ipusim_runtime
   fault_report.cpp
   infeed_queue.cpp
   loader.cpp
+  management_client.cpp
   model_session.cpp
   npy_file.cpp
   outfeed_queue.cpp
@@ -31,7 +34,7 @@ add_library(ipusim_runtime
 target_include_directories(ipusim_runtime SYSTEM PRIVATE ${IPUSIM_GENERATED})
 target_link_libraries(ipusim_runtime
   PUBLIC ipusim_spec ipusim_driver Boost::headers Threads::Threads
-  PRIVATE ipusim_vfio_user_bus PkgConfig::xxhash)
+  PRIVATE ipusim_vfio_user_bus nlohmann_json::nlohmann_json PkgConfig::xxhash)
 set_source_files_properties(device_process.cpp PROPERTIES
   COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
 add_dependencies(ipusim_runtime ipusim-device)

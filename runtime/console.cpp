@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 
+#include "spec/console_records.hpp"
 #include "spec/program_abi.hpp"
 
 namespace ipusim {
@@ -20,13 +21,9 @@ void drain_consoles(Device& device, DmaQueue& dma, uint32_t most, const ConsoleR
       records.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     });
     dma.flush();
-    for (std::string_view rest = records; rest.size() >= sizeof(ConsoleRecord);) {
-      ConsoleRecord record{};
-      std::memcpy(&record, rest.data(), sizeof(record));
-      const std::string_view text = rest.substr(sizeof(record), record.bytes);
-      reader(console.chip, console.tile, static_cast<int>(record.file), text);
-      rest.remove_prefix(sizeof(record) + text.size());
-    }
+    for_each_console_record(records, [&](uint32_t file, std::string_view text) {
+      reader(console.chip, console.tile, static_cast<int>(file), text);
+    });
   }
 }
 

@@ -1,13 +1,15 @@
 #include "runtime/device.hpp"
 
-#include <sys/socket.h>
-
 #include <vector>
 
 #include "driver/vfio_user_bus.hpp"
+#include "runtime/device_pool.hpp"
 #include "runtime/fault_report.hpp"
+#include "runtime/management_client.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
+#include "spec/management.hpp"
+#include "spec/suggestion.hpp"
 
 namespace ipusim {
 
@@ -17,26 +19,16 @@ std::shared_ptr<Device> Device::open(const Machine& machine, int threads) {
   auto process = std::make_unique<DeviceProcess>(machine, threads);
   auto bus = std::make_shared<driver::VfioUserBus>(process->take_socket());
   if (bus->open() != Status::ok) throw UnrecoverableError("the device process {} while starting", process->finish());
-  return std::make_shared<Device>(std::move(bus), machine.name, std::move(process));
+  auto device = std::make_shared<Device>(std::move(bus), machine.name, std::move(process));
+  device->management_name_ = management::name_for_process(device->process_id());
+  return device;
 }
 
 std::shared_ptr<Device> Device::connect(const std::string& socket_path) {
-  const sockaddr_un address = vfio_user::socket_address(socket_path);
-  FileDescriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int fd = socket.get();
-  if (::connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
-    throw UnrecoverableError("cannot reach a device at {}: {}", socket_path, errno_text());
-  }
-  // Some other kind of server may never answer. A device does at once, and may take its time afterwards.
-  const auto set_patience = [fd](timeval time) { ::setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof(time)); };
-  auto bus = std::make_shared<driver::VfioUserBus>(std::move(socket));
-  set_patience({10, 0});
-  const Status status = bus->open();
-  set_patience({});
-  if (status == Status::busy) throw UnrecoverableError("the device at {} is in use by another process", socket_path);
-  if (status != Status::ok)
-    throw UnrecoverableError("the server at {} does not answer as a vfio-user device", socket_path);
-  return std::make_shared<Device>(std::move(bus), socket_path);
+  TakenDevice taken = take_device(socket_path, waits_for_devices());
+  auto device = std::make_shared<Device>(std::move(taken.bus), taken.path);
+  device->management_name_ = management::name_for_socket(taken.path).value_or("");
+  return device;
 }
 
 Device::Device(std::shared_ptr<driver::Bus> bus, std::string name, std::unique_ptr<DeviceProcess> process)
@@ -61,7 +53,43 @@ void Device::check(Status status) {
     case Status::wrong_device: throw UnrecoverableError("'{}' is not an IPU that this version can drive", name_);
     case Status::timed_out: throw RecoverableError(RecoveryAction::ipu_reset, "a DMA transfer timed out");
     case Status::faulted: throw_fault(*this, {});
+    case Status::removed: throw UnrecoverableError("the device '{}' has been removed: it reads as all ones", name_);
+    case Status::board_silent:
+      throw RecoverableError(RecoveryAction::full_reset, "the board controller does not answer");
+    case Status::board_refused: {
+      uint64_t links = 0;
+      check(driver_.links_down(links));
+      if (links > 0)
+        throw RecoverableError(
+            RecoveryAction::partition_reset,
+            fmt::format("the board controller failed a command, and {} of the links between chips {} down", links,
+                        links == 1 ? "is" : "are"));
+      throw RecoverableError(RecoveryAction::full_reset, "the board controller failed a command");
+    }
   }
+}
+
+RecoveryAction recovery_action_named(std::string_view name) {
+  using enum RecoveryAction;
+  std::vector<std::string> names;
+  for (const RecoveryAction action : {ipu_reset, link_reset, partition_reset, full_reset}) {
+    if (names.emplace_back(name_of(action)) == name) return action;
+  }
+  throw InputError("unknown recovery action '{}'; {}", name, suggestion(name, names));
+}
+
+void Device::recover(RecoveryAction action) {
+  const Lease lease(*this);
+  if (action != RecoveryAction::link_reset && tenant_ != nullptr) std::exchange(tenant_, nullptr)->forget();
+  using enum driver::Reset;
+  check(driver_.recover(std::array{chips, links, chips_and_links, full}.at(static_cast<size_t>(action))));
+}
+
+void Device::inject(const InjectedFault& fault) {
+  fault.check(machine_);
+  if (management_name_.empty())
+    throw InputError("'{}' has no management socket; in one process, use sim::Ipu::faults", name_);
+  ManagementClient(management_name_, name_).inject(to_yaml(fault));
 }
 
 void Device::claim_queue_name(const std::shared_ptr<const std::string>& name) {

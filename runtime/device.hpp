@@ -8,18 +8,24 @@
 
 #include "driver/driver.hpp"
 #include "runtime/device_process.hpp"
+#include "spec/error.hpp"
 
 namespace ipusim {
+
+/// The inverse of `name_of`. Throws InputError.
+RecoveryAction recovery_action_named(std::string_view name);
 
 /// An attached IPU. It starts out reset. Engines share it, and take turns through a Lease.
 class Device {
  public:
   /// Starts a private device, which ends with this object. `threads` of 0 means all cores.
   static std::shared_ptr<Device> open(const Machine& machine, int threads = 0);
-  /// Attaches to the device that `ipusim serve` runs at a socket.
+  /// Takes a device that `ipusim serve` runs: the one at a socket, a free one among the sockets of a folder, or with
+  /// "any" a free one of all this user's. It waits for one only if IPUSIM_WAIT_FOR_DEVICE is 1.
   static std::shared_ptr<Device> connect(const std::string& socket_path);
 
-  /// Over any bus. `name` is for messages. All three ways throw UnrecoverableError if no device answers.
+  /// Over any bus. `name` is for messages. All three ways throw UnrecoverableError if no device answers, and
+  /// RecoverableError if its start-up fails. Opening it again is a full reset.
   Device(std::shared_ptr<driver::Bus> bus, std::string name, std::unique_ptr<DeviceProcess> process = nullptr);
 
   /// As the device describes itself.
@@ -27,12 +33,24 @@ class Device {
   /// Of a private device, else 0.
   [[nodiscard]] pid_t process_id() const { return process_ ? process_->pid() : 0; }
 
+  /// Does what a RecoverableError asks for, and throws as that did if it fails. All but a link reset lose the tiles'
+  /// memory: variables are then as the host last wrote or saved them. Remote buffers and streams keep their state.
+  void recover(RecoveryAction action);
+
+  /// Has a simulated device fail, at once or later. It needs no lease, so another thread may do it during a run.
+  /// Throws InputError if the device lacks what the fault names, or has no management socket.
+  void inject(const InjectedFault& fault);
+  /// For spec/management.hpp. Empty unless the device is a process.
+  [[nodiscard]] const std::string& management_name() const { return management_name_; }
+
   /// Something that keeps state in tile memory.
   class Tenant {
    public:
     virtual ~Tenant() = default;
     /// Another tenant is about to overwrite the tiles: save what must last.
     virtual void evict() = 0;
+    /// A reset has emptied the tiles.
+    virtual void forget() {}
   };
 
   /// Sole use of the device, for one thread. Waits for the present holder.
@@ -78,6 +96,7 @@ class Device {
   std::unique_ptr<DeviceProcess> process_;
   std::shared_ptr<driver::Bus> bus_;
   std::string name_;
+  std::string management_name_;
   driver::Driver driver_;
   Machine machine_;
   std::timed_mutex mutex_;

@@ -1,5 +1,7 @@
 #include "runtime/device_process.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,8 +14,12 @@
 #include <set>
 #include <vector>
 
+#include "spec/elf_file.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/keys.hpp"
+#include "spec/machine/reader.hpp"
+#include "spec/mailbox.hpp"
+#include "spec/management.hpp"
 
 namespace ipusim {
 namespace {
@@ -32,10 +38,28 @@ Children& children() {
   return *instance;
 }
 
+/// Here a mistake is the user's input error. In the device it would only be a process that failed to start.
+void check_before_starting(Machine machine) {
+  machine.chips = std::max<int64_t>(machine.chips, 1);
+  check_setup(machine);
+  const Machine::Setup& setup = machine.setup;
+  if (!setup.board_firmware.empty())
+    ElfFile::read(setup.board_firmware).check_fits(board_memory_bytes, "the board controller's memory");
+  if (!setup.traffic_log.empty() &&
+      !FileDescriptor(::open(setup.traffic_log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666)) &&
+      errno != ENXIO)
+    throw InputError("cannot write the log {}: {}", setup.traffic_log, errno_text());
+  if (std::error_code error;
+      !setup.instruction_log.empty() && !std::filesystem::create_directories(setup.instruction_log, error) && error)
+    throw InputError("cannot make the folder {}: {}", setup.instruction_log, error.message());
+}
+
 class CommandLine {
  public:
   CommandLine(const Machine& machine, int threads, const std::string& socket_path)
-      : words_{program(), machine.name, to_yaml(machine), std::to_string(threads), socket_path} {
+      : words_{program(), machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads),
+               socket_path} {
+    check_before_starting(machine);
     for (std::string& word : words_) pointers_.push_back(word.data());
     pointers_.push_back(nullptr);
   }
@@ -100,7 +124,14 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads) : parent_(::ge
 
 DeviceProcess::~DeviceProcess() {
   // A forked copy of the owner leaves the device to the original.
-  if (::getpid() == parent_) finish();
+  if (::getpid() != parent_) return;
+  // Its socket is closed by now. Left a moment, it ends by itself, and first tells any debugger.
+  constexpr int grace_ms = 50;
+  if (const FileDescriptor process = management::watch_process(pid_); process && ending_.empty()) {
+    pollfd end{process.get(), POLLIN};
+    ::poll(&end, 1, grace_ms);
+  }
+  finish();
 }
 
 const std::string& DeviceProcess::finish() {

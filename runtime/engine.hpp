@@ -43,7 +43,8 @@ class Cancelled : public ApplicationError {
 ///
 /// Any thread may call it; calls that need the device wait for its present user, so not from a stream's callbacks.
 /// Engines may share a device. One that loses its place has its variables saved, and restored when it next runs.
-/// After any error but an UnrecoverableError the engine can run again, with its variables as the failed run left them.
+/// After an ApplicationError the engine can run again, with its variables as the failed run left them. After a
+/// RecoverableError, call Device::recover first.
 class Engine : Device::Tenant {
  public:
   /// Throws InputError if the executable was compiled for another machine.
@@ -115,6 +116,7 @@ class Engine : Device::Tenant {
   void read_consoles(const RunOptions& options);
   void read_traces(const RunOptions& options);
   void evict() override;
+  void forget() override { resident_ = booted_ = false; }
   HostTensor read_resident(size_t tensor, uint32_t replica);
   uint32_t find_stream(std::string_view name, uint32_t replica, bool to_host) const;
   void check_replica(uint32_t replica) const;

@@ -110,19 +110,46 @@ std::string describe_cause(const Fault& fault, const Machine& machine, const Exe
   }
 }
 
+/// Throws unless the fault is the program's own.
+void throw_if_hardware(Device& device, const Fault& fault, const FaultNames& names) {
+  const std::string tile = fmt::format("tile {}:{}", fault.chip.value, fault.tile.value);
+  const auto needing_a_chip_reset = [&](const std::string& message) {
+    uint64_t links = 0;
+    device.check(device.driver().links_down(links));
+    return RecoverableError(links == 0 ? RecoveryAction::ipu_reset : RecoveryAction::partition_reset, message);
+  };
+  switch (fault.cause) {
+    case FaultCause::bad_dma:
+      throw needing_a_chip_reset(fmt::format("DMA outside mapped host memory, at {:#x}", fault.value));
+    case FaultCause::bad_command: {
+      auto rule = ProtocolRule::none;
+      device.check(device.driver().broken_rule(rule));
+      throw needing_a_chip_reset(fmt::format("the device refused a write to register {:#x}, by its rule {}: {}",
+                                             fault.value, describe(rule).name, describe(rule).meaning));
+    }
+    case FaultCause::parity_error:
+      throw needing_a_chip_reset(fmt::format("{} has a parity error at address {:#x}", tile, fault.value));
+    case FaultCause::tile_hung:
+      throw needing_a_chip_reset(
+          fmt::format("{} has hung at pc {:#x}{}", tile, fault.pc.value, function_at(fault.pc, names.symbols)));
+    case FaultCause::host_link_error:
+      throw needing_a_chip_reset(fmt::format("the host link failed an access to address {:#x}", fault.value));
+    case FaultCause::link_down:
+      throw RecoverableError(RecoveryAction::link_reset,
+                             fmt::format("the link from chip {} to chip {} is down", fault.chip.value, fault.value));
+    case FaultCause::bad_cell:
+      throw UnrecoverableError("{} has a bad memory cell at address {:#x}; 'ipusim memtest' finds any others", tile,
+                               fault.value);
+    default: return;
+  }
+}
+
 }  // namespace
 
 void throw_fault(Device& device, const FaultNames& names) {
   Fault fault;
   device.check(device.driver().fault(fault));
-  if (fault.cause == FaultCause::bad_dma) {
-    throw RecoverableError(RecoveryAction::ipu_reset,
-                           fmt::format("DMA outside mapped host memory, at {:#x}", fault.value));
-  }
-  if (fault.cause == FaultCause::bad_command) {
-    throw RecoverableError(RecoveryAction::ipu_reset,
-                           fmt::format("the device refused a write to register {:#x}", fault.value));
-  }
+  throw_if_hardware(device, fault, names);
   throw ApplicationError("tile {}:{}, {}, pc {:#x}{}: {}", fault.chip.value, fault.tile.value,
                          fault.context == 0 ? "supervisor" : fmt::format("worker {}", fault.context - 1),
                          fault.pc.value, function_at(fault.pc, names.symbols),

@@ -11,7 +11,8 @@ struct FaultNames {
   const Executable* executable = nullptr;
 };
 
-/// Reads the device's fault and throws it: a RecoverableError if host and device fell out, else an ApplicationError.
+/// Reads the device's fault and throws it: an ApplicationError if it is the program's, else the class that says what
+/// the device needs.
 [[noreturn]] void throw_fault(Device& device, const FaultNames& names);
 
 }  // namespace ipusim

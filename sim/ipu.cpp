@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include "spec/machine/reader.hpp"
+
 namespace ipusim::sim {
 namespace {
 
 Machine with_chips(Machine machine) {
   machine.chips = std::max<int64_t>(machine.chips, 1);
+  check_setup(machine);
   return machine;
 }
 
@@ -26,10 +29,12 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
       chips_(make_chips(machine_, code_, binder)),
       links_("links", machine_),
       sequencer_("sequencer", machine_, chips_, links_),
-      host_link_("host_link", machine_, sequencer_, chips_) {
+      board_("board", machine_, code_, chips_, links_),
+      host_link_("host_link", machine_, sequencer_, chips_, board_),
+      faults_(machine_, {chips_, links_, sequencer_, board_, host_link_}) {
   target.bind(host_link_.target);
   host_link_.host_memory.socket.bind(dma);
-  host_link_.interrupt.bind(interrupt);
+  host_link_.msix.socket.bind(interrupt);
   for (const auto& chip : chips_) {
     host_link_.dma.chips.bind(chip->fabric.dma);
     ExternalTransfers& external = chip->fabric.external;
@@ -40,6 +45,28 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
     external.remote_data.bind(host_link_.streaming_memory.data);
     external.remote.bind(host_link_.streaming_memory);
   }
+  host_link_.monitor.on_notice = [this](const std::string& text) {
+    if (on_broken_rule) on_broken_rule(text);
+  };
+  board_.on_notice = [this](const std::string& text) {
+    host_link_.monitor.log.note("board", "{}", text);
+    if (on_board_notice) on_board_notice(text);
+  };
+  const Machine::Setup& setup = machine_.setup;
+  for (const TilePlace place : std::set(setup.logged_tiles.begin(), setup.logged_tiles.end())) {
+    if (!setup.instruction_log.empty())
+      chip(place.chip).core(place.tile).add(instruction_logs_.emplace_back(setup.instruction_log, place));
+  }
+  for (const InjectedFault& fault : setup.faults) faults_.arm(fault);
+}
+
+void Ipu::reset() {
+  if (!host_link_.removed()) host_link_.reset();
+}
+
+void Ipu::power_cycle() {
+  host_link_.set_removed(false);
+  host_link_.reset();
 }
 
 bool advance_simulation() {

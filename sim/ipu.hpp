@@ -1,6 +1,7 @@
 #pragma once
 
-#include "sim/host_link/host_link.hpp"
+#include "sim/debug/instruction_log.hpp"
+#include "sim/fault_injector.hpp"
 
 namespace ipusim::sim {
 
@@ -11,14 +12,29 @@ class Ipu : public sc_core::sc_module {
   tlm::tlm_target_socket<> target{"target"};
   /// The device's accesses to host memory.
   tlm::tlm_initiator_socket<> dma{"dma"};
-  /// An interrupt is a write of its MSI-X vector, a uint32_t, to address 0.
+  /// An interrupt is a write of the MSI-X entry's data, a uint32_t, to the entry's address. Both start as 0.
   tlm::tlm_initiator_socket<> interrupt{"interrupt"};
 
-  /// A machine that leaves `chips` open gets one.
+  /// Told, in a sentence, of each rule that the driver breaks, and what the board's firmware prints or dies of.
+  std::function<void(const std::string&)> on_broken_rule;
+  std::function<void(const std::string&)> on_board_notice;
+
+  /// A machine that leaves `chips` open gets one. Throws InputError if its setup names what it lacks or cannot open.
   Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder = {});
 
   /// A function-level reset.
-  void reset() { host_link_.reset(); }
+  void reset();
+  /// The same, after putting a removed device back in its slot.
+  void power_cycle();
+
+  // For tools, which need no sockets and take no simulated time.
+
+  [[nodiscard]] const Machine& machine() const { return machine_; }
+  FaultInjector& faults() { return faults_; }
+  Chip& chip(ChipId id) { return *chips_.at(id.value); }
+  LinkNetwork& links() { return links_; }
+  Sequencer& sequencer() { return sequencer_; }
+  [[nodiscard]] const HostLink& host_link() const { return host_link_; }
 
  private:
   Machine machine_;
@@ -26,7 +42,10 @@ class Ipu : public sc_core::sc_module {
   std::vector<std::unique_ptr<Chip>> chips_;
   LinkNetwork links_;
   Sequencer sequencer_;
+  BoardController board_;
   HostLink host_link_;
+  FaultInjector faults_;
+  std::list<InstructionLog> instruction_logs_;
 };
 
 /// Runs the kernel through the next thing that is due. False if nothing is.

@@ -21,22 +21,26 @@ void Sequencer::start(uint32_t chips, uint32_t tiles, TileAddress entry, const R
   for (const auto& chip : active_) chip->start(tiles, entry);
   links_.reset();
   joined_ = unposted_ = host_releases_ = 0;
+  last_fault_ = {};
+  started_chips_ = chips;
+  booting_ = true;
   begin_run({}, settings);
 }
 
 void Sequencer::release_host(uint64_t syncs, const RunSettings& settings) {
   host_releases_ = syncs - 1;
+  booting_ = false;
   begin_run(latest().now(), settings);
 }
 
 void Sequencer::begin_run(Cycles time, const RunSettings& settings) {
   for (const auto& chip : active_) chip->begin_run(settings.host_word, settings.tracing);
-  hooks.run_begins(time);
-  now_ = time;
+  now_ = run_start_ = time;
   limit_ = settings.limit;
   deadline_ = limit_ > Cycles{} && limit_ < no_deadline - time ? time + limit_ : no_deadline;
   state_ = DeviceState::running;
   wake_.notify(sc_core::SC_ZERO_TIME);
+  hooks.run_begins(time);
 }
 
 void Sequencer::stop() {
@@ -44,12 +48,15 @@ void Sequencer::stop() {
   state_ = DeviceState::idle;
   fault_ = {};
   active_ = {};
+  hang_.reset();
+  waiting_for_host_ = false;
 }
 
 void Sequencer::fail(const Fault& fault) {
   if (state_ == DeviceState::faulted) return;
   fault_ = fault;
   if (fault.cause == FaultCause::cycle_limit) fault_.value = limit_.value;
+  last_fault_ = fault_;
   enter(DeviceState::faulted);
 }
 
@@ -71,6 +78,7 @@ RunCounters Sequencer::counters() const {
 
 void Sequencer::step() {
   if (state_ != DeviceState::running) return;
+  if (hang_) return fail(*hang_);
   try {
     if (Chip* chip = earliest_ready(); chip == nullptr) {
       join_host();
@@ -79,7 +87,9 @@ void Sequencer::step() {
       return;
     }
   } catch (const Trap& trap) {
-    fail(trap.fault);
+    if (trap.fault.cause != FaultCause::tile_hung) return fail(trap.fault);
+    hang_ = trap.fault;
+    return wake_.notify(duration_of(machine_, machine_.cycles_in(machine_.board.watchdog)));
   }
   if (state_ != DeviceState::running) return;
   const Chip* next = earliest_ready();
@@ -90,6 +100,7 @@ void Sequencer::step() {
 bool Sequencer::advance(Chip& chip) {
   if (chip.phase() == Chip::Phase::at_sync) {
     if (chip.now() > deadline_) throw Trap(chip.witness().locate({FaultCause::cycle_limit}));
+    on_sync(chip.now() - run_start_);
     if ((unposted_ & bit_of(chip)) != 0) carry_link_traffic(chip.now());
     if (!chip.release(chip.zone() == isa::Zone::system ? group_of(chip) : 0))
       return (hooks.resting() & bit_of(chip)) != 0;
@@ -167,12 +178,12 @@ void Sequencer::carry_link_traffic(Cycles release) {
 
 /// No chip can go on: each has halted, rests, or is at a sync that its group has not reached, or at a host sync.
 void Sequencer::join_host() {
-  if (hooks.resting() != 0) return enter(DeviceState::drained);
+  if (hooks.resting() != 0) return end_run(DeviceState::drained);
   const Chip* waiter = nullptr;
   for (const auto& chip : active_) {
     if (held(*chip) && (waiter == nullptr || chip->zone() < waiter->zone())) waiter = chip.get();
   }
-  if (waiter == nullptr) return enter(DeviceState::halted);
+  if (waiter == nullptr) return end_run(DeviceState::halted);
 
   const uint64_t waiting = waiting_with(*waiter);
   if (const uint64_t absent = group_of(*waiter) & ~waiting; absent != 0) {
@@ -180,8 +191,15 @@ void Sequencer::join_host() {
     throw Trap(active_[std::countr_zero(absent)]->witness().locate({FaultCause::sync_deadlock, tiles, waiting}));
   }
   join(waiting, std::max(latest().now(), hooks.output_delivered()), &RunCounters::host);
-  if (host_releases_ == 0) return enter(DeviceState::at_host_sync);
+  if (host_releases_ == 0) return end_run(DeviceState::at_host_sync);
   --host_releases_;
+}
+
+void Sequencer::end_run(DeviceState state) {
+  // Firmware that boots to its first host sync has not begun the run that a user means.
+  if (!booting_ || state != DeviceState::at_host_sync) on_sync(latest().now() - run_start_);
+  for (const auto& chip : active_) chip->scrub();
+  if (state_ == DeviceState::running) enter(state);
 }
 
 void Sequencer::enter(DeviceState state) {

@@ -25,6 +25,9 @@ class Sequencer : public sc_core::sc_module {
     std::function<uint64_t()> resting;
   } hooks;
 
+  /// A chip is about to leave a sync, or the run to end, so many cycles into the run.
+  std::function<void(Cycles)> on_sync = [](Cycles) {};
+
   struct RunSettings {
     uint32_t host_word;
     /// Zero is no limit.
@@ -49,6 +52,9 @@ class Sequencer : public sc_core::sc_module {
   [[nodiscard]] DeviceState state() const { return state_; }
   [[nodiscard]] const Fault& fault() const { return fault_; }
   [[nodiscard]] RunCounters counters() const;
+  /// These two are of the last start, and outlast a stop.
+  [[nodiscard]] const Fault& last_fault() const { return last_fault_; }
+  [[nodiscard]] size_t started_chips() const { return started_chips_; }
 
  private:
   SC_HAS_PROCESS(Sequencer);
@@ -71,6 +77,7 @@ class Sequencer : public sc_core::sc_module {
   void join(uint64_t group, Cycles time, Cycles RunCounters::*cause);
   void join_group(const Chip& chip);
   void join_host();
+  void end_run(DeviceState state);
   void carry_link_traffic(Cycles release);
   void enter(DeviceState state);
 
@@ -81,6 +88,13 @@ class Sequencer : public sc_core::sc_module {
   sc_core::sc_event wake_;
   DeviceState state_ = DeviceState::idle;
   Fault fault_;
+  Fault last_fault_;
+  /// What the watchdog will report when it runs out.
+  std::optional<Fault> hang_;
+  size_t started_chips_ = 0;
+  /// The present run began with a start, and not with a release.
+  bool booting_ = false;
+  Cycles run_start_;
   /// Chips whose present sync their whole group has reached, and those of them whose link messages are still to go.
   uint64_t joined_ = 0;
   uint64_t unposted_ = 0;

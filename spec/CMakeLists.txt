@@ -6,6 +6,7 @@ add_library(ipusim_spec
   elf_file.cpp
   error.cpp
   files.cpp
+  management.cpp
   suggestion.cpp
   yaml_document.cpp
   machine/injected_fault.cpp

@@ -130,6 +130,16 @@ ipusim_status ipusim_device_connect(const char* socket_path, ipusim_device** dev
   return create(device, [&] { return new ipusim_device{Device::connect(given(socket_path))}; });
 }
 
+ipusim_status ipusim_device_recover(ipusim_device* device, const char* action) {
+  return guarded([&] { given(device)->shared->recover(recovery_action_named(given(action))); });
+}
+
+ipusim_status ipusim_device_inject(ipusim_device* device, const char* faults) {
+  return guarded([&] {
+    for (const InjectedFault& fault : parse_faults(given(faults), "the fault")) given(device)->shared->inject(fault);
+  });
+}
+
 void ipusim_device_free(ipusim_device* device) { delete device; }
 
 ipusim_status ipusim_engine_create(const ipusim_executable* executable, ipusim_device* device, ipusim_engine** engine) {

@@ -23,7 +23,7 @@ typedef enum {
   IPUSIM_APPLICATION_ERROR, /* The program failed. The engine can run again. */
   IPUSIM_INPUT_ERROR,       /* A file or argument is wrong. */
   IPUSIM_UNRECOVERABLE_ERROR,
-  IPUSIM_RECOVERABLE_ERROR, /* `ipusim_recovery_action` says what it takes. The next run restarts the tiles. */
+  IPUSIM_RECOVERABLE_ERROR, /* `ipusim_recovery_action` says what it takes, and `ipusim_device_recover` does that. */
   IPUSIM_CANCELLED,
 } ipusim_status;
 
@@ -62,6 +62,10 @@ ipusim_status ipusim_device_open_for(const ipusim_executable* executable, int th
 /* Attaches to `ipusim serve`. */
 ipusim_status ipusim_device_connect(const char* socket_path, ipusim_device** device);
 void ipusim_device_free(ipusim_device* device);
+/* `action` is as `ipusim_recovery_action` gave it. All but "LINK_RESET" put variables back as the host last wrote them. */
+ipusim_status ipusim_device_recover(ipusim_device* device, const char* action);
+/* One fault or a list of them, in YAML. */
+ipusim_status ipusim_device_inject(ipusim_device* device, const char* faults);
 
 ipusim_status ipusim_engine_create(const ipusim_executable* executable, ipusim_device* device, ipusim_engine** engine);
 void ipusim_engine_free(ipusim_engine* engine);

@@ -26,6 +26,7 @@ Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCach
            const TileBinder& binder)
     : sc_module(name),
       fabric("fabric", machine, id),
+      health(id),
       sync_("sync", machine),
       environment_{machine, code, id},
       memory_(tile_stride(machine) * machine.chip.tiles, PROT_READ | PROT_WRITE,
@@ -63,6 +64,12 @@ void Chip::clear() {
   ::madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_DONTNEED);
   for (const auto& tile : tiles_) tile->core.start({});
   active_ = 0;
+  health.note_cleared();
+}
+
+void Chip::clear(TileId tile) {
+  ::madvise(core(tile).memory().bytes().data(), tile_stride(environment_.machine), MADV_DONTNEED);
+  core(tile).memory().forget_code();
 }
 
 void Chip::record(TraceRecord::Kind kind, TileId tile, Cycles begin, Cycles end, TileAddress address) {
@@ -124,6 +131,8 @@ void Chip::collect(Runner& runner) {
 }
 
 void Chip::compute(Cycles deadline) {
+  scrub();
+  if (health.has_hung_tiles()) check_for_hung_tiles();
   // A tile without DMI is reached by transactions, which only this thread may make.
   std::vector<Runner*> indirect;
   for (Runner& runner : runners_) {
@@ -238,6 +247,18 @@ auto Chip::located(Action action) {
     return action();
   } catch (const Trap& trap) {
     throw Trap(core(trap.fault.tile).locate(trap.fault));
+  }
+}
+
+void Chip::scrub() {
+  located([&] { health.scrub(active_); });
+}
+
+void Chip::check_for_hung_tiles() {
+  for (const Runner& runner : runners_) {
+    if (!runner.running() || !health.is_hung(runner.tile)) continue;
+    ++health.hangs;
+    throw Trap(core(runner.tile).locate({FaultCause::tile_hung}));
   }
 }
 

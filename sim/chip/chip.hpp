@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "sim/chip/chip_health.hpp"
 #include "sim/chip/exchange_fabric.hpp"
 #include "sim/chip/sync_controller.hpp"
 #include "sim/chip/tile.hpp"
@@ -25,6 +26,7 @@ class Chip : public sc_core::sc_module {
   enum class Phase { computing, console_full, at_sync, halted };
 
   ExchangeFabric fabric;
+  ChipHealth health;
 
   Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
        const TileBinder& binder);
@@ -33,6 +35,10 @@ class Chip : public sc_core::sc_module {
   void start(uint32_t tiles, TileAddress entry);
   /// Zeroes the memory, which gives it back to the host, and empties the consoles.
   void clear();
+  /// The same for one tile's memory.
+  void clear(TileId tile);
+  /// Checks the parity of the active tiles' memory. Throws Trap.
+  void scrub();
 
   /// Runs each tile that has not reached the sync for a bounded time. Throws Trap.
   void compute(Cycles deadline);
@@ -90,6 +96,7 @@ class Chip : public sc_core::sc_module {
   void execute(Runner& runner, Cycles deadline);
   void collect(Runner& runner);
   void take_stock();
+  void check_for_hung_tiles();
 
   void arrive();
   void record(TraceRecord::Kind kind, TileId tile, Cycles begin, Cycles end, TileAddress address = {});

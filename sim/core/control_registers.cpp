@@ -50,7 +50,7 @@ uint32_t TileCore::read_csr(const Instruction& instruction) {
     case number_of(isa::Csr::float_traps): return float_traps_;
     case number_of(isa::Csr::tile): return id_.value;
     case number_of(isa::Csr::chip): return environment_.chip.value;
-    case number_of(isa::Csr::context): return in_worker() ? launch_.current + 1 : 0;
+    case number_of(isa::Csr::context): return context_number();
     case number_of(isa::Csr::workers): return static_cast<uint32_t>(environment_.machine.tile.workers);
     case number_of(isa::Csr::host_word): return environment_.host_word;
     default: throw Trap(FaultCause::illegal_instruction, instruction.word());

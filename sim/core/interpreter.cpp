@@ -24,15 +24,27 @@ class Interpreter {
         budget_(budget) {}
 
   void run() {
-    if (!fetchable(context_.pc)) {
-      outcome_ = {Reason::trap, FaultCause::bad_fetch, context_.pc};
-      return;
-    }
-    enter(context_.pc);
+    if (!begin()) return;
     while (step()) ++retired_;
   }
 
+  /// With a budget of 0, at which a jump stops by itself.
+  void run_one() {
+    if (!begin() || !step()) return;
+    ++retired_;
+    stop(Reason::budget, pc() + 4);
+  }
+
  private:
+  bool begin() {
+    if (!fetchable(context_.pc)) {
+      outcome_ = {Reason::trap, FaultCause::bad_fetch, context_.pc};
+      return false;
+    }
+    enter(context_.pc);
+    return true;
+  }
+
   bool step() {
     const Instruction& i = *next_++;
     auto& x = context_.x;
@@ -227,6 +239,12 @@ class Interpreter {
 [[gnu::flatten]] Interpreted interpret(Context& context, TileMemory& memory, int64_t budget) {
   Interpreted outcome{};
   Interpreter(context, memory, budget, outcome).run();
+  return outcome;
+}
+
+[[gnu::flatten]] Interpreted interpret_one(Context& context, TileMemory& memory) {
+  Interpreted outcome{};
+  Interpreter(context, memory, 0, outcome).run_one();
   return outcome;
 }
 

@@ -28,5 +28,7 @@ struct Interpreted {
 
 /// Runs a context for about `budget` instructions. Its pc is left at the first instruction that did not complete.
 Interpreted interpret(Context& context, TileMemory& memory, int64_t budget);
+/// The same, for exactly one.
+Interpreted interpret_one(Context& context, TileMemory& memory);
 
 }  // namespace ipusim::sim

@@ -1,5 +1,6 @@
 #include "sim/core/tile_core.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "sim/units/float_traps.hpp"
@@ -31,6 +32,7 @@ void TileCore::start(TileAddress entry) {
   sync_group_ = {};
   float_traps_ = 0;
   io_tile_ = false;
+  last_stop_ = Stop::budget;
   supervisor_ = worker_ = {};
   supervisor_.pc = entry.value;
   supervisor_.x[xreg::sp] = isa::memory_base + static_cast<uint32_t>(memory_.bytes().size());
@@ -43,7 +45,7 @@ void TileCore::start(TileAddress entry) {
 Stop TileCore::run(int64_t budget, Cycles deadline) {
   budget_ = budget;
   try {
-    return run_until_stopped(deadline);
+    return last_stop_ = observers_.empty() ? run_until_stopped(deadline) : run_observed(deadline);
   } catch (const Trap& trap) {
     throw Trap(locate(trap.fault));
   }
@@ -51,30 +53,59 @@ Stop TileCore::run(int64_t budget, Cycles deadline) {
 
 void TileCore::resume(Cycles now) {
   clock_ = now;
+  last_stop_ = Stop::budget;
   supervisor_.pc += 4;
 }
 
 Fault TileCore::locate(Fault fault) const {
   fault.chip = environment_.chip;
   fault.tile = id_;
-  fault.context = in_worker() ? launch_.current + 1 : 0;
+  fault.context = context_number();
   fault.pc = TileAddress{in_worker() ? worker_.pc : supervisor_.pc};
   return fault;
 }
 
-Stop TileCore::run_until_stopped(Cycles deadline) {
-  while (budget_ > 0) {
-    const Interpreted done = interpret(context(), memory_, budget_);
-    retired_ += done.retired;
-    issue(done.retired + done.divisions * (environment_.machine.tile.divide_issues - 1));
-    if (done.reason == Interpreted::Reason::trap) throw Trap(done.cause, done.value);
-    FloatWatch::raise(float_traps_, context().fflags);
-    const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;
-    const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline;
-    if (context_clock() > deadline || never_ends) throw Trap(FaultCause::cycle_limit);
-    if (stop != Stop::budget) return stop;
+[[gnu::always_inline]] inline Stop TileCore::complete(const Interpreted& done, Cycles deadline) {
+  retired_ += done.retired;
+  issue(done.retired + done.divisions * (environment_.machine.tile.divide_issues - 1));
+  if (done.reason == Interpreted::Reason::trap) {
+    if (at_peripheral(done)) return Stop::access;
+    throw Trap(done.cause, done.value);
   }
-  return Stop::budget;
+  FloatWatch::raise(float_traps_, context().fflags);
+  const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;
+  const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline;
+  if (context_clock() > deadline || never_ends) throw Trap(FaultCause::cycle_limit);
+  return stop;
+}
+
+Stop TileCore::run_until_stopped(Cycles deadline) {
+  Stop stop = Stop::budget;
+  while (budget_ > 0 && stop == Stop::budget) stop = complete(interpret(context(), memory_, budget_), deadline);
+  return stop;
+}
+
+Stop TileCore::run_observed(Cycles deadline) {
+  const auto pause = [](TileCore* core) {
+    core->memory_.record_into(nullptr);
+    for (TileObserver* observer : core->observers_) observer->paused();
+  };
+  const std::unique_ptr<TileCore, decltype(pause)> also_at_a_trap(this, pause);
+  // Watched instructions are slow, and the device must go on answering its host.
+  constexpr int64_t most_slots = 1 << 16;
+  budget_ = std::min(budget_, most_slots);
+  Stop stop = Stop::budget;
+  while (budget_ > 0 && stop == Stop::budget) {
+    Step step = next_step();
+    if (!std::ranges::all_of(observers_, [&](TileObserver* observer) { return observer->allows(step); })) break;
+    Context& self = context();
+    memory_.record_into(&step.accesses);
+    stop = complete(interpret_one(self, memory_), deadline);
+    memory_.record_into(nullptr);
+    if (stop == Stop::console_full || stop == Stop::access) break;
+    for (TileObserver* observer : observers_) observer->executed(step, self);
+  }
+  return stop;
 }
 
 void TileCore::issue(int64_t slots) {
@@ -157,12 +188,16 @@ void TileCore::start_workers(uint32_t entry, uint32_t argument, uint32_t count) 
 
 void TileCore::enter_worker() {
   worker_clock_ = clock_ + Cycles{launch_.current};
-  worker_.pc = launch_.entry;
-  worker_.fflags = 0;
-  worker_.frm = supervisor_.frm;
-  worker_.x[xreg::a0] = launch_.argument;
-  worker_.x[xreg::a1] = launch_.current;
-  worker_.x[xreg::sp] = worker_stack_top_ - launch_.current * worker_stack_bytes_;
+  prepare_worker(worker_, launch_.current);
+}
+
+void TileCore::prepare_worker(Context& worker, uint32_t index) const {
+  worker.pc = launch_.entry;
+  worker.fflags = 0;
+  worker.frm = supervisor_.frm;
+  worker.x[xreg::a0] = launch_.argument;
+  worker.x[xreg::a1] = index;
+  worker.x[xreg::sp] = worker_stack_top_ - index * worker_stack_bytes_;
 }
 
 Stop TileCore::system_call() {

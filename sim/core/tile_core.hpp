@@ -1,10 +1,12 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "sim/core/interpreter.hpp"
+#include "sim/core/tile_observer.hpp"
 #include "sim/units/random_generator.hpp"
 #include "spec/machine/machine.hpp"
 #include "spec/trace.hpp"
@@ -23,7 +25,7 @@ struct TileEnvironment {
 constexpr Cycles no_deadline{std::numeric_limits<int64_t>::max()};
 
 /// Why a tile stopped running.
-enum class Stop : uint8_t { budget, sync, skip, exited, console_full };
+enum class Stop : uint8_t { budget, sync, skip, exited, console_full, access };
 
 /// The operands of the sync, exchange or skip that a tile has stopped at.
 struct SyncRequest {
@@ -33,6 +35,13 @@ struct SyncRequest {
   uint32_t syncs_to_skip = 0;
   /// The sync group registers, in the system zone.
   uint64_t group = 0;
+};
+
+/// A load or store of a word, at this offset from isa::peripheral_base.
+struct PeripheralAccess {
+  uint32_t offset = 0;
+  uint32_t value = 0;
+  bool write = false;
 };
 
 /// A tile's supervisor, workers and units, with their timing. Different tiles may run on different threads.
@@ -51,6 +60,24 @@ class TileCore {
 
   /// Ends the sync or skip that `run` stopped at.
   void resume(Cycles now);
+
+  /// From now on, `run` stops at an access to a peripheral, and does so again until that is finished.
+  void enable_peripherals() { has_peripherals_ = true; }
+  [[nodiscard]] PeripheralAccess access();
+  void finish_access(uint32_t loaded);
+
+  /// The observer must outlive its place here.
+  void add(TileObserver& observer) { observers_.push_back(&observer); }
+  void remove(TileObserver& observer) { std::erase(observers_, &observer); }
+
+  /// The context that executes next: 0 is the supervisor, i + 1 is worker i.
+  [[nodiscard]] uint32_t context_number() const { return in_worker() ? launch_.current + 1 : 0; }
+  /// Null for a worker that is not the one executing.
+  Context* live_context(uint32_t number);
+  /// What a worker will start with, if it has been started and has yet to execute.
+  [[nodiscard]] std::optional<Context> waiting_worker(uint32_t number) const;
+  /// What `run` last returned, or Stop::budget if the tile has gone on since.
+  [[nodiscard]] Stop last_stop() const { return last_stop_; }
 
   /// A fault of the running context's present instruction.
   [[nodiscard]] Fault locate(Fault fault) const;
@@ -82,6 +109,12 @@ class TileCore {
   [[nodiscard]] Cycles context_clock() const { return in_worker() ? worker_clock_ : clock_; }
 
   Stop run_until_stopped(Cycles deadline);
+  Stop run_observed(Cycles deadline);
+  /// Accounts for what the interpreter did, and executes what it left. Returns Stop::budget to go on.
+  Stop complete(const Interpreted& done, Cycles deadline);
+  [[nodiscard]] Step next_step();
+  [[nodiscard]] bool at_peripheral(const Interpreted& done);
+  void prepare_worker(Context& worker, uint32_t index) const;
   /// Returns Stop::budget to go on.
   Stop execute(const Instruction& instruction);
   void issue(int64_t slots);
@@ -111,6 +144,9 @@ class TileCore {
   std::array<uint32_t, 2> sync_group_{};
   uint32_t float_traps_ = 0;
   bool io_tile_ = false;
+  bool has_peripherals_ = false;
+  Stop last_stop_ = Stop::budget;
+  std::vector<TileObserver*> observers_;
   Context supervisor_;
   /// Serves each worker in turn.
   Context worker_;

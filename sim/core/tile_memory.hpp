@@ -11,6 +11,12 @@
 
 namespace ipusim::sim {
 
+struct MemoryAccess {
+  uint32_t address;
+  uint32_t bytes;
+  bool write;
+};
+
 /// One tile's SRAM, and the decoded form of the pages that it has executed.
 ///
 /// The tile's own stores reach its instruction fetch at once. As RISC-V allows, writes from outside (exchange, DMA)
@@ -31,12 +37,14 @@ class TileMemory {
   /// Throws Trap unless all the bytes exist.
   [[nodiscard]] const std::byte* readable(int64_t address, int64_t length) const {
     if (!contains(address, length)) throw Trap(FaultCause::bad_load, first_outside(address));
+    note(address, length, false);
     return bytes_.data() + (address - isa::memory_base);
   }
 
   /// As `readable`, for bytes that the tile is about to write.
   std::byte* writable(int64_t address, int64_t length) {
     if (!contains(address, length)) throw Trap(FaultCause::bad_store, first_outside(address));
+    note(address, length, true);
     const auto offset = static_cast<uint32_t>(address - isa::memory_base);
     if (offset < code_end()) forget_code(offset, static_cast<uint32_t>(length));
     return bytes_.data() + offset;
@@ -57,7 +65,16 @@ class TileMemory {
   }
   void forget_code() { pages_.clear(); }
 
+  /// Until it is given null, `readable` and `writable` add to `accesses`.
+  void record_into(std::vector<MemoryAccess>* accesses) { accesses_ = accesses; }
+
  private:
+  void note(int64_t address, int64_t length, bool write) const {
+    if (accesses_ != nullptr) [[unlikely]] {
+      accesses_->push_back({static_cast<uint32_t>(address), static_cast<uint32_t>(length), write});
+    }
+  }
+
   [[nodiscard]] uint32_t first_outside(int64_t address) const {
     return static_cast<uint32_t>(contains(address, 1) ? isa::memory_base + std::ssize(bytes_) : address);
   }
@@ -73,6 +90,7 @@ class TileMemory {
   /// The firmware's few pages lie inline, which spares each tile a cache miss at every step.
   boost::container::small_vector<std::shared_ptr<const CodePage>, 4> pages_;
   CodeCache& cache_;
+  std::vector<MemoryAccess>* accesses_ = nullptr;
 };
 
 }  // namespace ipusim::sim

@@ -7,9 +7,8 @@
 namespace ipusim::sim {
 
 ConfigSpace::ConfigSpace() {
-  constexpr size_t msix = 0x40;
-  constexpr size_t express = 0x50;
-  constexpr uint32_t pending_bits_offset = 0x800;
+  constexpr size_t msix = pci::msix_capability;
+  constexpr size_t express = pci::express_capability;
 
   define(PCI_VENDOR_ID, 2, pci::vendor_id);
   define(PCI_DEVICE_ID, 2, pci::device_id);
@@ -27,10 +26,12 @@ ConfigSpace::ConfigSpace() {
   define(msix, 2, express << 8 | PCI_CAP_ID_MSIX);
   define(msix + PCI_MSIX_FLAGS, 2, 0, PCI_MSIX_FLAGS_ENABLE | PCI_MSIX_FLAGS_MASKALL);
   define(msix + PCI_MSIX_TABLE, 4, static_cast<uint32_t>(pci::Region::msix));
-  define(msix + PCI_MSIX_PBA, 4, pending_bits_offset | static_cast<uint32_t>(pci::Region::msix));
+  define(msix + PCI_MSIX_PBA, 4, pci::pending_bits_offset | static_cast<uint32_t>(pci::Region::msix));
 
   define(express, 2, PCI_CAP_ID_EXP);
   define(express + PCI_EXP_FLAGS, 2, PCI_EXP_TYPE_ENDPOINT << 4 | 2);
+  define(express + PCI_EXP_DEVCAP, 4, PCI_EXP_DEVCAP_FLR);
+  define(pci::device_control_offset, 2, 0, pci::device_control_reset);
 }
 
 void ConfigSpace::define(size_t offset, size_t bytes, uint32_t value, uint32_t writable) {
@@ -49,6 +50,10 @@ void ConfigSpace::access(uint64_t offset, std::span<std::byte> data, bool write)
   }
 }
 
-bool ConfigSpace::bus_master() const { return (std::to_integer<int>(bytes_[PCI_COMMAND]) & PCI_COMMAND_MASTER) != 0; }
+bool ConfigSpace::has(uint64_t offset, uint16_t bit) const {
+  uint16_t word = 0;
+  std::memcpy(&word, &bytes_[offset], sizeof(word));
+  return (word & bit) != 0;
+}
 
 }  // namespace ipusim::sim

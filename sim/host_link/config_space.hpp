@@ -17,7 +17,9 @@ class ConfigSpace {
   /// The range must lie within the space. Read-only bits ignore writes, which is also how BARs show their size.
   void access(uint64_t offset, std::span<std::byte> data, bool write);
 
-  [[nodiscard]] bool bus_master() const;
+  /// Whether the bit is set in the 16-bit register at `offset`.
+  [[nodiscard]] bool has(uint64_t offset, uint16_t bit) const;
+  [[nodiscard]] bool bus_master() const { return has(pci::command_offset, pci::command_bus_master); }
 
  private:
   void define(size_t offset, size_t bytes, uint32_t value, uint32_t writable = 0);

@@ -40,6 +40,7 @@ void DmaEngine::step() {
   try {
     for (uint64_t moved = 0; remaining_ > 0 && moved < bytes_per_step; --remaining_, next_ += sizeof(DmaDescriptor)) {
       const auto descriptor = host_.read<DmaDescriptor>(next_);
+      host_.monitor.log.descriptor(descriptor);
       time += transfer(descriptor);
       moved += descriptor.bytes * std::max<uint64_t>(descriptor.tile_count, 1);
     }
@@ -50,22 +51,26 @@ void DmaEngine::step() {
   }
 }
 
-Trap DmaEngine::refusal() const { return Trap(FaultCause::bad_command, reg::dma_start.offset, next_); }
+Trap DmaEngine::refusal(std::string_view why, ProtocolRule rule) const {
+  host_.monitor.broke(rule, "the descriptor at {:#x} {}", next_, why);
+  return Trap(FaultCause::bad_command, reg::dma_start.offset, next_);
+}
 
 Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
   const ChipId chip{descriptor.chip};
+  if (descriptor.kind > DmaKind::from_trace) throw refusal("is of no known kind");
+  if (chip.value >= chips.size()) throw refusal("names a chip that does not exist");
+  if (descriptor.bytes == 0 || (descriptor.bytes > max_dma_bytes && descriptor.kind != DmaKind::discard_remote))
+    throw refusal("has no bytes, or too many");
   if (descriptor.kind == DmaKind::from_trace) return take_trace(descriptor);
   const bool remote = descriptor.kind >= DmaKind::to_remote;
-  if (descriptor.kind > DmaKind::discard_remote || chip.value >= chips.size() || descriptor.bytes == 0 ||
-      (remote && !remote_.contains(descriptor.device_address, descriptor.bytes))) {
-    throw refusal();
-  }
+  if (remote && !remote_.contains(descriptor.device_address, descriptor.bytes))
+    throw refusal("leaves streaming memory");
   if (descriptor.kind == DmaKind::discard_remote) {
-    if ((descriptor.device_address | descriptor.bytes) % remote_alignment != 0) throw refusal();
+    if ((descriptor.device_address | descriptor.bytes) % remote_alignment != 0) throw refusal("is not aligned");
     remote_.discard(chip, descriptor.device_address, descriptor.bytes);
     return {};
   }
-  if (descriptor.bytes > max_dma_bytes) throw refusal();
 
   buffer_.resize(std::max<size_t>(buffer_.size(), descriptor.bytes));
   const auto data = std::span(buffer_).first(descriptor.bytes);
@@ -82,12 +87,10 @@ Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
 }
 
 Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {
-  if (descriptor.chip >= chips.size()) throw refusal();
   std::vector<TraceRecord>& trace = trace_of(ChipId{descriptor.chip});
   const size_t count = descriptor.bytes / sizeof(TraceRecord);
-  if (count == 0 || count > trace.size() || descriptor.bytes % sizeof(TraceRecord) != 0 ||
-      descriptor.bytes > max_dma_bytes)
-    throw refusal();
+  if (count > trace.size() || descriptor.bytes % sizeof(TraceRecord) != 0)
+    throw refusal("is not for whole, unread records");
   host_.access(descriptor.host_address, std::as_writable_bytes(std::span(trace).first(count)), true);
   trace.erase(trace.begin(), trace.begin() + static_cast<ptrdiff_t>(count));
   return machine_.cycles_for(static_cast<int64_t>(descriptor.bytes), machine_.host.rate_out);
@@ -95,14 +98,22 @@ Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {
 
 void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data) {
   const bool console = descriptor.kind == DmaKind::from_console;
-  if ((command == tlm::TLM_READ_COMMAND && descriptor.tile_count != 1) ||
-      (!console && descriptor.device_address - isa::memory_base >= uint64_t{1} << 31)) {
-    throw refusal();
-  }
-  for (uint32_t i = 0; i < descriptor.tile_count; ++i) {
-    const uint64_t address = ExchangeFabric::dma_address(TileId{descriptor.tile + i},
-                                                         console ? Tile::console_port : descriptor.device_address);
-    if (!transact(*chips[descriptor.chip], command, address, data)) throw refusal();
+  const bool reads = command == tlm::TLM_READ_COMMAND;
+  ChipHealth& health = health_of(ChipId{descriptor.chip});
+  if (!health.ready) throw refusal("is for a chip that is in reset", ProtocolRule::reset_chips_first);
+  if (descriptor.tile_count == 0 || (reads && descriptor.tile_count != 1)) throw refusal("has a wrong number of tiles");
+  if (descriptor.tile + descriptor.tile_count > machine_.chip.tiles) throw refusal("names a tile that does not exist");
+  if (!console && descriptor.device_address - isa::memory_base >= uint64_t{1} << 31)
+    throw refusal("leaves tile memory");
+  if (!console && tiles_run())
+    host_.monitor.broke(ProtocolRule::leave_running_tiles_alone, "the descriptor at {:#x} came during a run", next_);
+  for (TileId tile{descriptor.tile}; tile.value < uint32_t{descriptor.tile} + descriptor.tile_count; ++tile.value) {
+    if (reads && !console) health.check_read(tile, descriptor.device_address, data.size());
+    const uint64_t address =
+        ExchangeFabric::dma_address(tile, console ? Tile::console_port : descriptor.device_address);
+    if (!transact(*chips[descriptor.chip], command, address, data))
+      throw refusal(console ? "reads more than the console holds" : "leaves tile memory");
+    if (!reads) health.note_write(tile, descriptor.device_address, data.size());
   }
 }
 

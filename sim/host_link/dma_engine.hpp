@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "sim/chip/chip_health.hpp"
 #include "sim/host_link/host_memory_port.hpp"
 #include "sim/host_link/streaming_memory.hpp"
 #include "spec/host_memory.hpp"
@@ -22,6 +23,8 @@ class DmaEngine : public sc_core::sc_module {
   std::function<void()> on_done;
   std::function<void(const Fault&)> on_fault;
   std::function<std::vector<TraceRecord>&(ChipId)> trace_of;
+  std::function<ChipHealth&(ChipId)> health_of;
+  std::function<bool()> tiles_run;
 
   static constexpr uint64_t max_descriptors = 1 << 16;
 
@@ -39,7 +42,8 @@ class DmaEngine : public sc_core::sc_module {
   Cycles transfer(const DmaDescriptor& descriptor);
   Cycles take_trace(const DmaDescriptor& descriptor);
   void reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data);
-  [[nodiscard]] Trap refusal() const;
+  /// For the present descriptor.
+  [[nodiscard]] Trap refusal(std::string_view why, ProtocolRule rule = ProtocolRule::valid_descriptors) const;
 
   const Machine& machine_;
   HostMemoryPort& host_;

@@ -1,6 +1,7 @@
 #include "sim/host_link/host_link.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "sim/clock.hpp"
 #include "spec/machine/keys.hpp"
@@ -8,17 +9,19 @@
 namespace ipusim::sim {
 
 HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
-                   std::span<const std::unique_ptr<Chip>> chips)
+                   std::span<const std::unique_ptr<Chip>> chips, BoardController& board)
     : sc_module(name),
-      host_memory("host_memory", config),
+      monitor(machine, config),
+      msix("msix", config, monitor.log),
+      host_memory("host_memory", config, monitor),
       streaming_memory("streaming_memory", machine, host_memory),
       dma("dma", machine, host_memory, streaming_memory),
       streams("streams", machine, host_memory),
       machine_(machine),
       sequencer_(sequencer),
       chips_(chips),
-      description_(to_yaml(machine)),
-      msix_table_(pci::size_of(pci::Region::msix)) {
+      board_(board),
+      description_(to_yaml(machine) + to_yaml(Machine::Setup{.tile_firmware = machine.setup.tile_firmware})) {
   target.register_b_transport(this, &HostLink::transport);
   SC_METHOD(alarm_expired);
   sensitive << alarm_;
@@ -29,6 +32,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
                          [this](Cycles time) {
                            streams.begin_run(registers_[reg::stream_table], registers_[reg::stream_count], time);
                            streaming_memory.begin_run(registers_[reg::remote_table], registers_[reg::remote_count]);
+                           on_event(InjectedFault::Event::run);
                          },
                      .output_delivered = [this] { return streams.delivered(); },
                      .resting = [this] { return streams.resting(); }};
@@ -38,6 +42,8 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
     sequencer_.poke();
   };
   dma.trace_of = [this](ChipId chip) -> std::vector<TraceRecord>& { return chips_[chip.value]->unread_trace(); };
+  dma.health_of = [this](ChipId chip) -> ChipHealth& { return chips_[chip.value]->health; };
+  dma.tiles_run = [this] { return sequencer_.state() == DeviceState::running; };
   dma.on_fault = [this](const Fault& fault) {
     alarm_.cancel();
     sequencer_.fail(fault);
@@ -47,9 +53,15 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
     registers_[reg::stream_waiting] = ring + 1;
     raise(reg::interrupts_stream);
   };
-  streams.on_large_item = [this] { raise(reg::interrupts_stream); };
+  streams.on_item = [this](int64_t bytes) {
+    // The host can deal with a large item while the tiles go on.
+    constexpr int64_t large_bytes = 64 << 10;
+    if (bytes >= large_bytes) raise(reg::interrupts_stream);
+    on_event(InjectedFault::Event::stream);
+  };
   wire_status();
   wire_commands();
+  wire_mailbox();
   description_.resize(pci::size_of(pci::Region::description));
 }
 
@@ -84,24 +96,44 @@ void HostLink::wire_status() {
   registers_.show(reg::fault_pc, [&fault] { return fault.pc.value; });
   registers_.show(reg::fault_value, [&fault] { return fault.value; });
   registers_.show(reg::fault_detail, [&fault] { return fault.detail; });
+  registers_.show(reg::broken_rule, [this] { return static_cast<uint64_t>(monitor.last_broken()); });
+  registers_.show(reg::broken_rules, [this] { return monitor.all_broken(); });
 }
 
 void HostLink::wire_commands() {
   registers_.on_write(reg::control, [this](uint64_t command) { control(command); });
   registers_.on_write(reg::interrupt_enable, [this](uint64_t) { signal_if_enabled(registers_[reg::interrupts]); });
   registers_.on_write(reg::alarm, [this](uint64_t cycles) { set_alarm(cycles); });
-  registers_.on_write(reg::sync_release, [this](uint64_t syncs) {
-    if (syncs == 0 || !require(sequencer_.state() == DeviceState::at_host_sync, reg::sync_release)) return;
-    sequencer_.release_host(syncs, run_settings());
-  });
-  registers_.on_write(reg::dma_start, [this](uint64_t count) {
-    if (dma.busy() || count > DmaEngine::max_descriptors)
-      return dma.on_fault({FaultCause::bad_command, reg::dma_start.offset});
-    if (count == 0) return;
-    set_alarm(registers_[reg::dma_timeout]);
-    dma.start(registers_[reg::dma_list], count);
-  });
+  registers_.on_write(reg::sync_release, [this](uint64_t syncs) { release_tiles(syncs); });
+  registers_.on_write(reg::dma_start, [this](uint64_t count) { start_dma(count); });
   registers_.on_write(reg::stream_doorbell, [this](uint64_t) { look_at_rings(); });
+}
+
+void HostLink::wire_mailbox() {
+  Mailbox& mailbox = board_.mailbox;
+  registers_.show(reg::mailbox_status, [&mailbox] { return static_cast<uint64_t>(mailbox.status); });
+  size_t index = 0;
+  for (const Register& reg :
+       {reg::mailbox_result_0, reg::mailbox_result_1, reg::mailbox_result_2, reg::mailbox_result_3})
+    registers_.show(reg, [&result = mailbox.results[index++]] { return result; });
+  registers_.show(reg::chips_ready, [this] { return board_.hardware.chips_ready(); });
+  registers_.show(reg::links_down, [this] { return board_.hardware.links_down(); });
+
+  registers_.on_write(reg::mailbox_command, [this](uint64_t command) {
+    if (command == 0) return;
+    if (board_.mailbox.status == MailboxStatus::busy)
+      return monitor.broke(ProtocolRule::one_mailbox_command, "command {} was dropped", command);
+    on_event(InjectedFault::Event::mailbox);
+    set_alarm(registers_[reg::mailbox_timeout]);
+    board_.send(command, {registers_[reg::mailbox_argument_0], registers_[reg::mailbox_argument_1]});
+  });
+  board_.on_answer = [this] {
+    alarm_.cancel();
+    raise(reg::interrupts_mailbox);
+  };
+  board_.hardware.hooks = {.in_use = [this] { return sequencer_.state() != DeviceState::idle || dma.busy(); },
+                           .stop_tiles = [this] { sequencer_.stop(); },
+                           .host_link_errors = [this] { return host_memory.errors; }};
 }
 
 void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
@@ -109,33 +141,53 @@ void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*
     const auto region = static_cast<pci::Region>(address >> 32);
     const uint64_t offset = address & 0xffffffff;
     if (offset + data.size() > pci::size_of(region)) return false;
-    switch (region) {
-      case pci::Region::registers: return registers_.access(offset, data, write);
-      case pci::Region::description:
-        return write || access_storage(std::as_writable_bytes(std::span(description_)), offset, data, false);
-      case pci::Region::msix: return access_storage(msix_table_, offset, data, write);
-      case pci::Region::config: config.access(offset, data, write); return true;
+    if (removed()) {
+      if (!write) std::ranges::fill(data, std::byte{0xff});
+      return true;
     }
-    return false;
+    if (write) monitor.observe(region, offset, data, true);
+    const bool accepted = access(region, offset, data, write);
+    if (!write) monitor.observe(region, offset, data, false);
+    if (config.has(pci::device_control_offset, pci::device_control_reset)) reset();
+    msix.review((registers_[reg::interrupts] & registers_[reg::interrupt_enable]) != 0);
+    return accepted;
   });
 }
 
+bool HostLink::access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write) {
+  switch (region) {
+    case pci::Region::registers: return registers_.access(offset, data, write);
+    case pci::Region::description:
+      return write || access_storage(std::as_writable_bytes(std::span(description_)), offset, data, false);
+    case pci::Region::msix: msix.access(offset, data, write); return true;
+    case pci::Region::config: config.access(offset, data, write); return true;
+  }
+  return false;
+}
+
 void HostLink::reset() {
+  monitor.log.note("reset", "of the function");
   clear();
   streaming_memory.clear();
   config = {};
-  std::ranges::fill(msix_table_, std::byte{});
+  msix.reset();
+  monitor.reset();
+  board_.hardware.reset();
+  board_.restart();
+}
+
+void HostLink::set_removed(bool removed) {
+  host_memory.cut_off = removed;
+  if (!removed) return;
+  config = {};
+  sequencer_.fail({FaultCause::host_link_error});
 }
 
 void HostLink::control(uint64_t command) {
   if ((command & reg::control_discard) != 0) streaming_memory.clear();
+  if ((command & reg::control_restart_board) != 0) board_.restart();
   if ((command & reg::control_clear) != 0) return clear();
-  if ((command & reg::control_stop) != 0) {
-    sequencer_.stop();
-    dma.cancel();
-    alarm_.cancel();
-    registers_[reg::stream_waiting] = 0;
-  }
+  if ((command & reg::control_stop) != 0) stop();
   if ((command & reg::control_start) != 0) start_tiles();
   if ((command & reg::control_drain) != 0) streams.drain();
   if ((command & reg::control_give_up) != 0) streams.give_up(registers_[reg::stream_waiting] - 1);
@@ -159,21 +211,64 @@ void HostLink::start_tiles() {
   const uint64_t tiles = registers_[reg::active_tiles];
   const bool exist =
       chips >= 1 && chips <= chips_.size() && tiles >= 1 && std::cmp_less_equal(tiles, machine_.chip.tiles);
-  if (!require(exist && sequencer_.state() == DeviceState::idle, reg::control)) return;
+  if (!require(sequencer_.state() == DeviceState::idle, ProtocolRule::start_when_idle, reg::control) ||
+      !require(exist, ProtocolRule::start_existing_tiles, reg::control) ||
+      !require(std::cmp_greater_equal(std::countr_one(board_.hardware.chips_ready()), chips),
+               ProtocolRule::reset_chips_first, reg::control)) {
+    return;
+  }
+  if (chips > 1 && !board_.hardware.links_were_trained())
+    monitor.broke(ProtocolRule::train_links_first, "{} chips were started", chips);
+  check_dma_is_over();
   sequencer_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings());
 }
 
-void HostLink::clear() {
+void HostLink::release_tiles(uint64_t syncs) {
+  if (syncs == 0 ||
+      !require(sequencer_.state() == DeviceState::at_host_sync, ProtocolRule::release_at_host_sync, reg::sync_release))
+    return;
+  check_dma_is_over();
+  sequencer_.release_host(syncs, run_settings());
+}
+
+void HostLink::start_dma(uint64_t count) {
+  if (count == 0) return;
+  const uint64_t list = registers_[reg::dma_list];
+  if (!require(!dma.busy(), ProtocolRule::one_dma_list, reg::dma_start) ||
+      !require(count <= DmaEngine::max_descriptors, ProtocolRule::limit_dma_lists, reg::dma_start) ||
+      !require(list % alignof(DmaDescriptor) == 0, ProtocolRule::align_dma_lists, reg::dma_start)) {
+    dma.cancel();
+    return dma.on_fault(sequencer_.fault());
+  }
+  set_alarm(registers_[reg::dma_timeout]);
+  dma.start(list, count);
+  on_event(InjectedFault::Event::dma);
+}
+
+void HostLink::stop() {
   sequencer_.stop();
   dma.cancel();
   alarm_.cancel();
+  registers_[reg::stream_waiting] = 0;
+  monitor.note_stop();
+}
+
+void HostLink::clear() {
+  stop();
   registers_.reset();
+  monitor.note_clear();
   for (const auto& chip : chips_) chip->clear();
 }
 
-bool HostLink::require(bool allowed, const Register& reg) {
-  if (!allowed) sequencer_.fail({FaultCause::bad_command, reg.offset});
-  return allowed;
+bool HostLink::require(bool kept, ProtocolRule rule, const Register& reg) {
+  if (kept) return true;
+  monitor.broke(rule, "{} was written in the state {}", reg.name, describe(sequencer_.state()).name);
+  sequencer_.fail({FaultCause::bad_command, reg.offset});
+  return false;
+}
+
+void HostLink::check_dma_is_over() {
+  if (dma.busy()) monitor.broke(ProtocolRule::finish_dma_before_start, "a run began during a list");
 }
 
 Sequencer::RunSettings HostLink::run_settings() {
@@ -198,12 +293,14 @@ uint64_t HostLink::first_pending_console() const {
 
 void HostLink::raise(uint64_t bits) {
   registers_[reg::interrupts] |= bits;
+  monitor.note_raised(bits);
   signal_if_enabled(bits);
 }
 
 void HostLink::signal_if_enabled(uint64_t bits) {
-  uint32_t vector = 0;
-  if ((bits & registers_[reg::interrupt_enable]) != 0) tlm_write(interrupt[0], 0, storage_of(vector));
+  if ((bits & registers_[reg::interrupt_enable]) == 0) return;
+  on_event(InjectedFault::Event::interrupt);
+  msix.signal();
 }
 
 }  // namespace ipusim::sim

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "sim/board/board_controller.hpp"
 #include "sim/host_link/dma_engine.hpp"
+#include "sim/host_link/msix.hpp"
 #include "sim/host_link/register_bank.hpp"
 #include "sim/host_link/stream_engine.hpp"
 #include "sim/host_link/streaming_memory.hpp"
@@ -13,34 +15,46 @@ class HostLink : public sc_core::sc_module {
  public:
   /// Host accesses, at pci::address_of.
   tlm_utils::simple_target_socket<HostLink> target{"target"};
-  /// An interrupt is a write of its MSI-X vector, a uint32_t, to address 0.
-  tlm_utils::simple_initiator_socket<HostLink> interrupt{"interrupt"};
 
   ConfigSpace config;
+  ProtocolMonitor monitor;
+  Msix msix;
   HostMemoryPort host_memory;
   StreamingMemory streaming_memory;
   DmaEngine dma;
   StreamEngine streams;
 
-  HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
-           std::span<const std::unique_ptr<Chip>> chips);
+  /// Told of what a fault may be timed by.
+  std::function<void(InjectedFault::Event)> on_event;
 
-  /// A function-level reset: CONTROL's clear and discard, and the configuration space too.
+  HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
+           std::span<const std::unique_ptr<Chip>> chips, BoardController& board);
+
+  /// A function-level reset: everything is as at power-on, apart from the error counters.
   void reset();
+  /// Out of its slot, the function reads as all ones, ignores writes and reaches nothing.
+  void set_removed(bool removed);
+  [[nodiscard]] bool removed() const { return host_memory.cut_off; }
 
  private:
   SC_HAS_PROCESS(HostLink);
 
   void wire_status();
   void wire_commands();
+  void wire_mailbox();
+  bool access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write);
+  void start_dma(uint64_t count);
+  void release_tiles(uint64_t syncs);
+  void stop();
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void control(uint64_t command);
   void look_at_rings();
   void set_alarm(uint64_t cycles);
   void start_tiles();
   void clear();
-  /// Faults the device unless a write to `reg` was `allowed`.
-  bool require(bool allowed, const Register& reg);
+  /// Unless a write to `reg` keeps the rule, the device faults.
+  bool require(bool kept, ProtocolRule rule, const Register& reg);
+  void check_dma_is_over();
   Sequencer::RunSettings run_settings();
   TileCore* selected_tile();
   [[nodiscard]] uint64_t first_pending_console() const;
@@ -51,9 +65,10 @@ class HostLink : public sc_core::sc_module {
   const Machine& machine_;
   Sequencer& sequencer_;
   std::span<const std::unique_ptr<Chip>> chips_;
-  RegisterBank registers_;
+  BoardController& board_;
+  RegisterBank registers_{reg::all};
   std::string description_;
-  std::vector<std::byte> msix_table_;
+
   sc_core::sc_event alarm_;
 };
 

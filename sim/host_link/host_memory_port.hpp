@@ -2,8 +2,10 @@
 
 #include <tlm_utils/simple_initiator_socket.h>
 
+#include <utility>
+
 #include "sim/core/trap.hpp"
-#include "sim/host_link/config_space.hpp"
+#include "sim/host_link/protocol_monitor.hpp"
 #include "sim/transaction.hpp"
 
 namespace ipusim::sim {
@@ -13,12 +15,27 @@ class HostMemoryPort : public sc_core::sc_module {
  public:
   tlm_utils::simple_initiator_socket<HostMemoryPort> socket{"socket"};
 
-  HostMemoryPort(const sc_core::sc_module_name& name, const ConfigSpace& config) : sc_module(name), config_(config) {}
+  ProtocolMonitor& monitor;
+
+  /// The next access fails on the way.
+  bool fail_next = false;
+  /// All do.
+  bool cut_off = false;
+  uint64_t errors = 0;
+
+  HostMemoryPort(const sc_core::sc_module_name& name, const ConfigSpace& config, ProtocolMonitor& protocol_monitor)
+      : sc_module(name), monitor(protocol_monitor), config_(config) {}
 
   void access(uint64_t address, std::span<std::byte> data, bool write) {
+    if (std::exchange(fail_next, false) || cut_off) {
+      ++errors;
+      throw Trap(FaultCause::host_link_error, address);
+    }
     const auto command = write ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND;
-    if (!config_.bus_master() || !transact(*socket[0], command, address, data))
-      throw Trap(FaultCause::bad_dma, address);
+    if (config_.bus_master() && transact(*socket[0], command, address, data)) return;
+    monitor.broke(config_.bus_master() ? ProtocolRule::map_before_dma : ProtocolRule::enable_bus_master,
+                  "the device could not {} {} bytes at {:#x}", write ? "write" : "read", data.size(), address);
+    throw Trap(FaultCause::bad_dma, address);
   }
 
   template <typename Value>

@@ -5,8 +5,8 @@
 
 namespace ipusim::sim {
 
-RegisterBank::RegisterBank() {
-  for (const Register& definition : reg::all) slots_[definition.offset] = {definition, definition.reset};
+RegisterBank::RegisterBank(std::span<const Register> map) {
+  for (const Register& definition : map) slots_[definition.offset] = {definition, definition.reset};
 }
 
 void RegisterBank::reset() {

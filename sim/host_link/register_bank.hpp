@@ -4,14 +4,14 @@
 #include <map>
 #include <span>
 
-#include "spec/registers/registers.hpp"
+#include "spec/registers/register.hpp"
 
 namespace ipusim::sim {
 
-/// Storage and access rules for the registers of the generated map. The model attaches behaviour with callbacks.
+/// Storage and access rules for the registers of a generated map. The model attaches behaviour with callbacks.
 class RegisterBank {
  public:
-  RegisterBank();
+  explicit RegisterBank(std::span<const Register> map);
 
   /// Reads give what `source` returns.
   void show(const Register& reg, std::function<uint64_t()> source) { slots_.at(reg.offset).source = std::move(source); }

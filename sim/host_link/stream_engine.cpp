@@ -39,9 +39,14 @@ bool StreamEngine::open(const StreamItem& item) {
   }
   const StreamRing& ring = stream.ring = host_.read<StreamRing>(table_ + index * sizeof(StreamRing));
   std::atomic_thread_fence(std::memory_order_acquire);
-  if (ring.slots == 0 || ring.item_bytes > max_item_bytes) throw Trap(FaultCause::bad_stream, item.stream);
-  const bool ready =
-      item.to_host ? ring.device_count - ring.host_count < ring.slots : ring.host_count > ring.device_count;
+  const uint64_t filled = item.to_host ? ring.device_count - ring.host_count : ring.host_count - ring.device_count;
+  if (ring.slots == 0 || filled > ring.slots || ring.item_bytes > max_item_bytes) {
+    host_.monitor.broke(ProtocolRule::keep_rings_consistent,
+                        "ring {} has {} slots of {} bytes, and the counts {} and {}", index, ring.slots,
+                        ring.item_bytes, ring.host_count, ring.device_count);
+    throw Trap(FaultCause::bad_stream, item.stream);
+  }
+  const bool ready = item.to_host ? filled < ring.slots : filled > 0;
   if (!ready) on_wait(index);
   return ready;
 }
@@ -57,8 +62,9 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
                true);
 
   const auto bytes = static_cast<int64_t>(ring.item_bytes);
-  constexpr int64_t large_bytes = 64 << 10;
-  if (bytes >= large_bytes) on_large_item();
+  host_.monitor.log.note("stream", "{} ring={} item={} bytes={}", item.to_host ? "out" : "in", index,
+                         ring.device_count - 1, bytes);
+  on_item(bytes);
   if (ring.buffering == 0) return cross_link(item, bytes, time);
   Cycles room = run_start_;
   if (stream.departures.size() >= ring.buffering) {

@@ -24,8 +24,8 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
 
   /// The tiles cannot go on until the host serves the ring of this index.
   std::function<void(uint64_t)> on_wait;
-  /// A large item has moved. The host can deal with it while the tiles go on.
-  std::function<void()> on_large_item;
+  /// An item of so many bytes has moved.
+  std::function<void(int64_t)> on_item;
 
   static constexpr uint64_t max_streams = 1 << 16;
 

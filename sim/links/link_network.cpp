@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "sim/core/trap.hpp"
 #include "sim/transaction.hpp"
 #include "spec/isa/exchange.hpp"
 #include "spec/topology.hpp"
@@ -29,6 +30,27 @@ void LinkNetwork::reset() {
 void LinkNetwork::carry() {
   router_.carry(posted_);
   posted_.clear();
+}
+
+Cycles LinkNetwork::probe(const ChipLink& link, uint32_t packets) {
+  std::vector<PacketRouter::Message> messages;
+  for (const auto& [from, to] : {std::pair(link.low, link.high), std::pair(link.high, link.low)}) {
+    for (uint32_t packet = 0; packet < packets; ++packet) {
+      // One tile's port could not fill a link.
+      const TileId tile{packet * machine_.chip.tiles / packets};
+      messages.push_back(
+          {number_of(from, tile), number_of(to, tile), static_cast<uint32_t>(machine_.link.packet_bytes)});
+    }
+  }
+  router_.reset();
+  try {
+    router_.carry(messages);
+  } catch (const Trap&) {
+    return {};
+  }
+  Cycles end;
+  for (const PacketRouter::Message& message : messages) end = std::max(end, router_.finish_time(message.to));
+  return end;
 }
 
 Cycles LinkNetwork::sync_latency(uint64_t group) {

@@ -24,6 +24,10 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   /// What a sync of these chips, as bits, takes beyond the last one's own.
   Cycles sync_latency(uint64_t group);
 
+  [[nodiscard]] std::span<LinkHealth> health() { return router_.health(); }
+  /// While no tile runs: sends full packets both ways over a link, and returns when the last arrives, or 0 if it fails.
+  Cycles probe(const ChipLink& link, uint32_t packets);
+
   std::optional<uint64_t> post(const LinkRoute& route, uint32_t bytes, Cycles ready) override;
   [[nodiscard]] std::optional<uint64_t> find(const LinkRoute& route, uint32_t bytes) const override;
   [[nodiscard]] Cycles finish_time(ChipId chip, TileId tile) const override {

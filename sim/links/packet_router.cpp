@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <queue>
+#include <utility>
 
+#include "sim/core/trap.hpp"
 #include "spec/topology.hpp"
 
 namespace ipusim::sim {
@@ -29,6 +31,11 @@ PacketRouter::PacketRouter(const Machine& machine) : machine_(machine) {
       next_hops_.push_back(next_hop(machine, from, to).value);
     }
   }
+  for (const ChipLink& link : links_of(machine)) {
+    links_[link.low.value * machine.chips + link.high.value].number = health_.size();
+    links_[link.high.value * machine.chips + link.low.value].number = health_.size();
+    health_.push_back({link});
+  }
   reset();
 }
 
@@ -48,6 +55,15 @@ Cycles PacketRouter::broadcast_time(ChipId chip) const {
 
 PacketRouter::Ticks PacketRouter::port_ticks(uint32_t bytes) const {
   return (machine_.link.packet_cycles + ceil_div(bytes, machine_.exchange.bytes_per_cycle)) * ticks_per_cycle;
+}
+
+int64_t PacketRouter::retries_on(LinkHealth& link, ChipId from) const {
+  const int64_t errors = link.state == LinkState::up ? std::exchange(link.errors_to_come, 0) : 0;
+  link.retries += std::min(errors, machine_.link.max_retries);
+  if (errors > machine_.link.max_retries) link.fail();
+  if (link.state == LinkState::up) return errors;
+  const ChipId to = from == link.chips.low ? link.chips.high : link.chips.low;
+  throw Trap(Fault{.cause = FaultCause::link_down, .value = to.value, .chip = from});
 }
 
 void PacketRouter::carry(std::span<const Message> messages) {
@@ -78,9 +94,11 @@ void PacketRouter::carry(std::span<const Message> messages) {
     } else {
       const uint32_t next = next_hops_[packet.chip * machine_.chips + destination];
       Link& link = links_[packet.chip * machine_.chips + next];
-      departure = link.free =
-          std::max(departure, link.free) +
+      const auto sending =
           static_cast<Ticks>(static_cast<double>(bytes + machine_.link.header_bytes) * link.ticks_per_byte);
+      // The sender hears of a damaged packet after a round trip.
+      const Ticks wasted = retries_on(health_[link.number], ChipId{packet.chip}) * (sending + 2 * link.latency);
+      departure = link.free = std::max(departure, link.free) + wasted + sending;
       packets.push({link.free + link.latency, packet.message, packet.offset, next, true});
     }
     if (packet.has_left) continue;

@@ -4,13 +4,16 @@
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "sim/server/listener.hpp"
 #include "sim/server/server.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
+#include "spec/management.hpp"
 
 namespace {
 
@@ -19,20 +22,32 @@ using namespace ipusim;
 /// The descriptor on which a private device finds its client.
 constexpr int inherited_client = 3;
 
+[[noreturn]] void serve_privately(sim::Server& server) {
+  const bool reachable = server.management().listen(management::name_for_process(::getpid()), "");
+  if (const char* wait = std::getenv("IPUSIM_WAIT_FOR_DEBUGGER");
+      reachable && wait != nullptr && std::string_view(wait) == "1") {
+    fmt::print(stderr, "waiting for 'ipusim debug --pid {}'\n", ::getpid());
+    server.management().await_debugger();
+  }
+  server.serve(FileDescriptor(inherited_client));
+  // Taking thousands of modules apart would only keep the parent waiting.
+  std::_Exit(0);
+}
+
 [[noreturn]] void serve(const Machine& machine, const std::string& socket_path) {
   sim::Server server("device", machine);
+  const auto warn = [](const std::string& text) { std::fputs(fmt::format("warning: {}\n", text).c_str(), stderr); };
+  server.ipu().on_board_notice = warn;
   sc_core::sc_start(sc_core::SC_ZERO_TIME);
-  if (socket_path.empty()) {
-    server.serve(FileDescriptor(inherited_client));
-    // Taking thousands of modules apart would only keep the parent waiting.
-    std::_Exit(0);
-  }
-  const FileDescriptor listener = sim::listen_at(socket_path);
+  if (socket_path.empty()) serve_privately(server);
+  server.ipu().on_broken_rule = warn;
+  const FileDescriptor listener = sim::listen_at(socket_path, [&](const std::string& draft) {
+    if (!server.management().listen(management::name_for_socket(draft).value_or(""),
+                                    std::filesystem::absolute(socket_path)))
+      warn(fmt::format("tools will not find this device: {}", errno_text()));
+  });
   fmt::print(stderr, "serving {} at {}\n", machine.name, socket_path);
-  while (true) {
-    FileDescriptor client(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (client) server.serve(std::move(client), listener.get());
-  }
+  server.share(listener);
 }
 
 }  // namespace
@@ -43,6 +58,8 @@ int sc_main(int argc, char** argv) {
     return 2;
   }
   try {
+    // Its standard error, or what a client passed for an eventfd, may be a pipe that nobody reads.
+    std::signal(SIGPIPE, SIG_IGN);
     const int requested = std::stoi(argv[3]);
     const int threads = requested > 0 ? requested : tbb::info::default_concurrency();
     const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);

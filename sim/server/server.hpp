@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "sim/ipu.hpp"
+#include "sim/server/management.hpp"
 #include "sim/server/session.hpp"
 
 namespace ipusim::sim {
@@ -13,11 +13,25 @@ class Server : public sc_core::sc_module {
  public:
   Server(const sc_core::sc_module_name& name, const Machine& machine);
 
-  /// Serves one client until it leaves. The device keeps its state, as the protocol asks, but stands still.
-  /// Whoever connects to `listener` meanwhile is told EBUSY.
-  void serve(FileDescriptor client, int listener = -1);
+  Ipu& ipu() { return ipu_; }
+  Management& management() { return management_; }
+
+  /// Serves one client until it leaves. The device is then as the client left it, and stands still.
+  void serve(FileDescriptor client);
+  /// Serves whoever connects, one at a time; others are told EBUSY. Each finds the device as at power-on.
+  [[noreturn]] void share(const FileDescriptor& listener);
 
  private:
+  /// Deals with one event of the sockets, and runs the kernel for a moment.
+  void turn();
+  void add_owner_waits();
+  void accept(int listener);
+  /// When a connection first speaks.
+  void admit(std::list<FileDescriptor>::iterator caller);
+  void begin_session(FileDescriptor client);
+  void end_session();
+  bool access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write);
+  void enable_msix(bool enable);
   void access_host_memory(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void signal(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
@@ -25,7 +39,15 @@ class Server : public sc_core::sc_module {
   tlm_utils::simple_target_socket<Server> memory_{"memory"};
   tlm_utils::simple_target_socket<Server> interrupts_{"interrupts"};
   Ipu ipu_;
+  Management management_;
+  Waits waits_;
   std::optional<Session> session_;
+  pid_t owner_ = 0;
+  /// A child of the owner may keep its socket open after its death.
+  FileDescriptor owner_watch_;
+  /// Connections that have said nothing yet.
+  std::list<FileDescriptor> callers_;
+  bool used_ = false;
 };
 
 }  // namespace ipusim::sim

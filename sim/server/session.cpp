@@ -65,7 +65,10 @@ Session::Reply Session::handle(Message& message) {
     case Command::device_set_irqs: return with_body(message, &Session::set_irqs);
     case Command::region_read:
     case Command::region_write: return with_body(message, &Session::access_region);
-    case Command::device_reset: function_.reset(); return {};
+    case Command::device_reset:
+      function_.reset();
+      if (interrupt_) function_.enable_interrupts(true);
+      return {};
     default: return {ENOTSUP};
   }
 }
@@ -168,10 +171,10 @@ Session::Reply Session::set_irqs(IrqSet request, Message& message) {
   }
   if (request.count == 0) {
     if (data != VFIO_IRQ_SET_DATA_NONE) return {EINVAL};
-    if (msix) interrupt_ = {};
+    if (msix) set_interrupt({});
   } else if (data == VFIO_IRQ_SET_DATA_EVENTFD) {
     if (message.descriptors.size() > 1) return {EINVAL};
-    interrupt_ = message.descriptors.empty() ? FileDescriptor() : std::move(message.descriptors.front());
+    set_interrupt(message.descriptors.empty() ? FileDescriptor() : std::move(message.descriptors.front()));
   } else if (data == VFIO_IRQ_SET_DATA_BOOL && message.data<IrqSet>().empty()) {
     return {EINVAL};
   } else if (data == VFIO_IRQ_SET_DATA_NONE || message.data<IrqSet>().front() != std::byte{0}) {
@@ -190,6 +193,11 @@ Session::Reply Session::access_region(RegionAccess request, Message& message) {
   const auto data = std::span(message.payload).subspan(sizeof(request));
   if (!function_.access(region, request.offset, data, write)) return {EINVAL};
   return reply_with(request, data.first(write ? 0 : data.size()));
+}
+
+void Session::set_interrupt(FileDescriptor event) {
+  interrupt_ = std::move(event);
+  function_.enable_interrupts(static_cast<bool>(interrupt_));
 }
 
 void Session::interrupt() const {

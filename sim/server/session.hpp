@@ -17,6 +17,7 @@ class Session {
     /// False if the access is refused.
     std::function<bool(pci::Region, uint64_t offset, std::span<std::byte> data, bool write)> access;
     std::function<void()> reset;
+    std::function<void(bool)> enable_interrupts;
   };
 
   Session(FileDescriptor socket, Function function) : channel_(std::move(socket)), function_(std::move(function)) {}
@@ -55,6 +56,7 @@ class Session {
   Reply map(vfio_user::DmaMap request, vfio_user::Message& message);
   Reply unmap(vfio_user::DmaUnmap request, vfio_user::Message& message);
   Reply set_irqs(vfio_user::IrqSet request, vfio_user::Message& message);
+  void set_interrupt(FileDescriptor event);
   Reply access_region(vfio_user::RegionAccess request, vfio_user::Message& message);
   static Reply describe(const vfio_user::Message& message);
   bool access_by_message(uint64_t address, std::span<std::byte> data, bool write);

@@ -61,7 +61,7 @@ constexpr auto fields = std::to_array<Field>({
     {"one_in", &InjectedFault::one_in, 0, large, all, ~set_of(Event::now)},
     {"seed", &InjectedFault::seed, 0, large},
     {"count", &InjectedFault::count, 1, 1'000'000,
-     set_of(Kind::link_errors, Kind::lost_interrupt, Kind::spurious_interrupt, Kind::any)},
+     on_a_link | set_of(Kind::lost_interrupt, Kind::spurious_interrupt, Kind::any)},
     {"chip", &InjectedFault::chip, 0, max_chips - 1, on_a_tile | on_a_link},
     {"tile", &InjectedFault::tile, 0, large, on_a_tile},
     {"peer", &InjectedFault::peer, 0, max_chips - 1, on_a_link},

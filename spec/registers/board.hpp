@@ -92,6 +92,7 @@ inline constexpr Register link_probe{"LINK_PROBE", 0x1b0, RegisterAccess::write_
 /// The chip cycles that those took.
 inline constexpr Register link_probe_cycles{"LINK_PROBE_CYCLES", 0x1b8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff, false};
 
+/// In order of offset.
 inline constexpr Register all[] = {
     command,
     argument_0,

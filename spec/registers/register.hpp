@@ -19,6 +19,13 @@ struct Register {
   bool has_reset = true;
 };
 
+/// A named bit of the register at `offset`.
+struct Flag {
+  uint32_t offset;
+  const char* name;
+  uint64_t mask;
+};
+
 /// One value of a register that holds an enumeration.
 struct Enumerator {
   const char* name;

@@ -307,6 +307,24 @@ inline constexpr Register broken_rule{"BROKEN_RULE", 0x380, RegisterAccess::read
 /// A bit for each rule that it has broken since the last function-level reset.
 inline constexpr Register broken_rules{"BROKEN_RULES", 0x388, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 
+inline constexpr Flag flags[] = {
+    {0x40, "state", 0x1},
+    {0x40, "dma", 0x2},
+    {0x40, "stream", 0x4},
+    {0x40, "console", 0x8},
+    {0x40, "alarm", 0x10},
+    {0x40, "dma_error", 0x20},
+    {0x40, "mailbox", 0x40},
+    {0x80, "clear", 0x1},
+    {0x80, "start", 0x2},
+    {0x80, "stop", 0x4},
+    {0x80, "discard", 0x8},
+    {0x80, "drain", 0x10},
+    {0x80, "give_up", 0x20},
+    {0x80, "restart_board", 0x40},
+};
+
+/// In order of offset.
 inline constexpr Register all[] = {
     id,
     version,

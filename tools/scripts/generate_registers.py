@@ -100,7 +100,15 @@ def header(register_map: RegisterMap, registers: list[RegNode]) -> str:
         lines += [
             f"constexpr uint64_t {name}_{field} = {mask:#x};" for field, mask in masks.items() if field != "value"
         ]
-    lines.append("\ninline constexpr Register all[] = {")
+    flags = [
+        f'    {{{register.absolute_address:#x}, "{field.inst_name}", {1 << field.low:#x}}},'
+        for register in registers
+        for field in register.fields()
+        if field.inst_name != "value"
+    ]
+    if flags:
+        lines += ["\ninline constexpr Flag flags[] = {", *flags, "};"]
+    lines.append("\n/// In order of offset.\ninline constexpr Register all[] = {")
     lines += [f"    {register.inst_name.lower()}," for register in registers]
     lines.append(f"}};\n\n}}  // namespace {register_map.namespace}\n}}  // namespace ipusim\n")
     return "\n".join(lines)

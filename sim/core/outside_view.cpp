@@ -1,0 +1,77 @@
+// What debuggers and peripherals see of a tile.
+
+#include <cstring>
+
+#include "sim/core/tile_core.hpp"
+
+namespace ipusim::sim {
+namespace {
+
+/// Of a scalar load or store; its address is left 0.
+std::optional<MemoryAccess> access_of(Op op) {
+  switch (op) {
+    case Op::lb:
+    case Op::lbu: return {{0, 1, false}};
+    case Op::lh:
+    case Op::lhu:
+    case Op::flh: return {{0, 2, false}};
+    case Op::lw:
+    case Op::flw: return {{0, 4, false}};
+    case Op::sb: return {{0, 1, true}};
+    case Op::sh:
+    case Op::fsh: return {{0, 2, true}};
+    case Op::sw:
+    case Op::fsw: return {{0, 4, true}};
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Step TileCore::next_step() {
+  const Context& self = context();
+  Step step{context_number(), context_clock(), self.pc};
+  if (memory_.contains(self.pc, sizeof(step.word)))
+    std::memcpy(&step.word, memory_.bytes().data() + (self.pc - isa::memory_base), sizeof(step.word));
+  step.instruction = decode(step.word);
+  if (auto access = access_of(step.instruction.op)) {
+    access->address = self.x[step.instruction.rs1] + step.instruction.word();
+    step.accesses.push_back(*access);
+  }
+  return step;
+}
+
+bool TileCore::at_peripheral(const Interpreted& done) {
+  if (!has_peripherals_ || (done.cause != FaultCause::bad_load && done.cause != FaultCause::bad_store)) return false;
+  const Op op = next_step().instruction.op;
+  return (op == Op::lw || op == Op::sw) && done.value >= isa::peripheral_base && done.value % 4 == 0;
+}
+
+PeripheralAccess TileCore::access() {
+  const Step step = next_step();
+  const MemoryAccess& word = step.accesses.at(0);
+  return {word.address - isa::peripheral_base, word.write ? context().x[step.instruction.rs2] : 0, word.write};
+}
+
+void TileCore::finish_access(uint32_t loaded) {
+  if (const Instruction instruction = next_step().instruction; instruction.op == Op::lw)
+    context().x[instruction.rd] = loaded;
+  context().pc += 4;
+  issue(1);
+  ++retired_;
+  last_stop_ = Stop::budget;
+}
+
+Context* TileCore::live_context(uint32_t number) {
+  if (number == 0) return &supervisor_;
+  return number == context_number() ? &worker_ : nullptr;
+}
+
+std::optional<Context> TileCore::waiting_worker(uint32_t number) const {
+  if (!in_worker() || number <= context_number() || number > launch_.count) return std::nullopt;
+  Context worker;
+  prepare_worker(worker, number - 1);
+  return worker;
+}
+
+}  // namespace ipusim::sim

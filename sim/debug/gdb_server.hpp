@@ -1,0 +1,59 @@
+#pragma once
+
+#include "sim/debug/gdb_channel.hpp"
+#include "sim/debug/tile_debugger.hpp"
+#include "sim/ipu.hpp"
+
+namespace ipusim::sim {
+
+/// GDB's remote protocol for one tile, in all-stop mode. Thread 1 is the supervisor, and thread i + 2 is worker i.
+/// Call it between steps of the kernel, and take no step while it `holds` the device.
+class GdbServer {
+ public:
+  /// It holds the device at once, or with `at_start` from the tile's next instruction.
+  GdbServer(Ipu& ipu, TilePlace place, GdbChannel channel, bool at_start);
+
+  [[nodiscard]] TilePlace place() const { return place_; }
+  [[nodiscard]] int socket() const { return channel_.socket(); }
+  [[nodiscard]] bool holds() const { return phase_ == Phase::halted; }
+  [[nodiscard]] bool is_over() const { return phase_ == Phase::over; }
+
+  /// When the socket is readable.
+  void receive();
+  /// After each step: tells GDB if the tile has halted, the device has faulted or the program has ended.
+  void update();
+  /// The device's owner has left, which ends a program that GDB waits for.
+  void end_program(uint8_t code = 0);
+
+ private:
+  enum class Phase : uint8_t { starting, halted, running, over };
+  /// Nothing, if the answer comes later.
+  using Answer = std::optional<std::string>;
+
+  void serve_packets();
+  Answer answer(std::string_view packet);
+  Answer answer_query(std::string_view packet);
+  Answer resume(std::string_view actions);
+  std::string access_registers(char command, std::string_view arguments);
+  std::string access_memory(bool write, std::string_view arguments);
+  std::string set_point(bool insert, std::string_view arguments);
+  [[nodiscard]] std::string describe_thread(uint32_t context);
+  /// The context of a thread's number. 0 and -1 mean the one that executes.
+  [[nodiscard]] uint32_t context_of(std::string_view thread) const;
+  void halt_at(const Fault& fault);
+  void halt(int signal, uint32_t context, std::string_view reason = "");
+
+  Ipu& ipu_;
+  TilePlace place_;
+  TileCore& core_;
+  TileDebugger debugger_;
+  GdbChannel channel_;
+  Phase phase_ = Phase::starting;
+  DeviceState seen_state_;
+  std::string stop_reply_;
+  /// Whose registers GDB means, and whom an `s` packet steps.
+  uint32_t selected_ = 0;
+  std::optional<uint32_t> resumed_;
+};
+
+}  // namespace ipusim::sim
