@@ -25,7 +25,10 @@ Status TlmBus::write(pci::Region region, uint64_t offset, std::span<const std::b
 Status TlmBus::map(size_t bytes, driver::DmaBuffer& buffer) {
   Mapping mapping(std::max<size_t>(bytes, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
   if (!mapping) return Status::refused;
-  buffer = {mapping.bytes().first(bytes), reinterpret_cast<uintptr_t>(mapping.bytes().data())};
+  buffer = {mapping.bytes().first(bytes), next_address_};
+  // The gap makes an overrun fault.
+  constexpr int64_t page_bytes = 4096;
+  next_address_ += round_up(std::ssize(mapping.bytes()), page_bytes) + page_bytes;
   mappings_.emplace(buffer.address, std::move(mapping));
   return Status::ok;
 }

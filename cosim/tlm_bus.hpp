@@ -28,7 +28,9 @@ class TlmBus : public sc_core::sc_module, public driver::Bus {
   tlm_utils::simple_initiator_socket<TlmBus> host_{"host"};
   tlm_utils::simple_target_socket<TlmBus> memory_{"memory"};
   tlm_utils::simple_target_socket<TlmBus> interrupts_{"interrupts"};
-  /// By host address, which is also the address that the device uses.
+  /// Addresses are never reused, so a stale one faults.
+  uint64_t next_address_ = uint64_t{1} << 32;
+  /// By the address that the device uses.
   std::map<uint64_t, Mapping> mappings_;
   bool interrupted_ = false;
 };

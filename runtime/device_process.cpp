@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -38,49 +39,19 @@ Children& children() {
   return *instance;
 }
 
-/// Here a mistake is the user's input error. In the device it would only be a process that failed to start.
-void check_before_starting(Machine machine) {
-  machine.chips = std::max<int64_t>(machine.chips, 1);
-  check_setup(machine);
-  const Machine::Setup& setup = machine.setup;
-  if (!setup.board_firmware.empty())
-    ElfFile::read(setup.board_firmware).check_fits(board_memory_bytes, "the board controller's memory");
-  if (!setup.traffic_log.empty() &&
-      !FileDescriptor(::open(setup.traffic_log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666)) &&
-      errno != ENXIO)
-    throw InputError("cannot write the log {}: {}", setup.traffic_log, errno_text());
-  if (std::error_code error;
-      !setup.instruction_log.empty() && !std::filesystem::create_directories(setup.instruction_log, error) && error)
-    throw InputError("cannot make the folder {}: {}", setup.instruction_log, error.message());
+std::vector<std::string> command_for(const Machine& machine, int threads, const std::string& socket_path) {
+  DeviceProcess::check(machine);
+  std::string program = beside_this_program("ipusim-device");
+  if (std::error_code ignored; !std::filesystem::exists(program, ignored)) program = IPUSIM_BUILT_DEVICE;
+  if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) program = named;
+  return {program, machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads), socket_path};
 }
 
-class CommandLine {
- public:
-  CommandLine(const Machine& machine, int threads, const std::string& socket_path)
-      : words_{program(), machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads),
-               socket_path} {
-    check_before_starting(machine);
-    for (std::string& word : words_) pointers_.push_back(word.data());
-    pointers_.push_back(nullptr);
-  }
-
-  [[nodiscard]] char* const* argv() const { return pointers_.data(); }
-  [[nodiscard]] UnrecoverableError failure(int error) const {
-    return UnrecoverableError("cannot start the device program {}: {}", words_[0],
-                              std::generic_category().message(error));
-  }
-
- private:
-  static std::string program() {
-    if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) return named;
-    std::error_code ignored;
-    const auto beside = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("ipusim-device");
-    return std::filesystem::exists(beside, ignored) ? beside.string() : IPUSIM_BUILT_DEVICE;
-  }
-
-  std::vector<std::string> words_;
-  std::vector<char*> pointers_;
-};
+std::vector<char*> argv_of(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
 
 int kill_and_reap(pid_t pid) {
   ::kill(pid, SIGKILL);
@@ -99,7 +70,7 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads) : parent_(::ge
   }
   socket_ = FileDescriptor(ends[0]);
   const FileDescriptor theirs(ends[1]);
-  const CommandLine command(machine, threads, "");
+  std::vector<std::string> command = command_for(machine, threads, "");
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -115,10 +86,12 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads) : parent_(::ge
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
   const std::lock_guard lock(children().mutex);
-  const int error = ::posix_spawn(&pid_, command.argv()[0], &actions, &attributes, command.argv(), environ);
+  const int error = ::posix_spawn(&pid_, command[0].c_str(), &actions, &attributes, argv_of(command).data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw command.failure(error);
+  if (error != 0)
+    throw UnrecoverableError("cannot start the device program {}: {}", command[0],
+                             std::generic_category().message(error));
   children().pids.insert(pid_);
 }
 
@@ -151,12 +124,36 @@ void DeviceProcess::kill_all() {
 }
 
 void DeviceProcess::become_server(const Machine& machine, int threads, const std::string& socket_path) {
-  const CommandLine command(machine, threads, socket_path);
+  replace_process(command_for(machine, threads, socket_path));
+}
+
+/// Here a mistake is the user's input error. In the device it would only be a process that failed to start.
+void DeviceProcess::check(Machine machine) {
+  machine.chips = std::max<int64_t>(machine.chips, 1);
+  check_setup(machine);
+  const Machine::Setup& setup = machine.setup;
+  if (!setup.board_firmware.empty())
+    ElfFile::read(setup.board_firmware).check_fits(board_memory_bytes, "the board controller's memory");
+  if (!setup.traffic_log.empty() &&
+      !FileDescriptor(::open(setup.traffic_log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666)) &&
+      errno != ENXIO)
+    throw InputError("cannot write the log {}: {}", setup.traffic_log, errno_text());
+  if (std::error_code error;
+      !setup.instruction_log.empty() && !std::filesystem::create_directories(setup.instruction_log, error) && error)
+    throw InputError("cannot make the folder {}: {}", setup.instruction_log, error.message());
+}
+
+std::string beside_this_program(const std::string& name) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename(name);
+}
+
+void replace_process(std::vector<std::string> words) {
   sigset_t none;
   sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  ::execv(command.argv()[0], command.argv());
-  throw command.failure(errno);
+  ::execv(words[0].c_str(), argv_of(words).data());
+  throw UnrecoverableError("cannot start the program {}: {}", words[0], errno_text());
 }
 
 }  // namespace ipusim

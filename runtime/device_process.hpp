@@ -3,11 +3,17 @@
 #include <sys/types.h>
 
 #include <string>
+#include <vector>
 
 #include "spec/files.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim {
+
+/// The path that a program of this name has if it lies in the running program's folder.
+std::string beside_this_program(const std::string& name);
+/// Has this process become another program, with no signal blocked. Throws UnrecoverableError.
+[[noreturn]] void replace_process(std::vector<std::string> words);
 
 /// A private `ipusim-device` process. It ends when this object does, or when the other end of its socket closes.
 ///
@@ -29,6 +35,9 @@ class DeviceProcess {
 
   /// Kills every private device of this process and waits for them, on the way out after a signal.
   static void kill_all();
+
+  /// Throws InputError if a device could not start with this setup. The constructor and `become_server` call it.
+  static void check(Machine machine);
 
   /// Becomes a shared device that listens at `socket_path`.
   [[noreturn]] static void become_server(const Machine& machine, int threads, const std::string& socket_path);

@@ -11,3 +11,6 @@ set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS IPU
 add_subdirectory(report)
 add_subdirectory(sweep)
 target_link_libraries(ipusim PRIVATE ipusim_report ipusim_sweep)
+
+add_subdirectory(conformance)
+add_dependencies(ipusim ipusim-conformance)

@@ -5,6 +5,7 @@
 #include "compiler/compile.hpp"
 #include "spec/parse_number.hpp"
 #include "tools/cli/bench_command.hpp"
+#include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/count_option.hpp"
 #include "tools/cli/report_command.hpp"
 #include "tools/cli/sweep_command.hpp"
@@ -33,7 +34,8 @@ void add_machine_options(CLI::App& app, DeviceOptions& options) {
 
 void add_device_options(CLI::App& app, DeviceOptions& options, bool& json) {
   add_machine_options(app, options);
-  app.add_option("--device", options.socket, "Use the device that `ipusim serve` runs there")
+  app.add_option("--device", options.socket,
+                 "Use the device that `ipusim serve` runs there, or a free one of a folder or of 'any'")
       ->type_name("SOCKET")
       ->excludes("--config", "--set")
       ->check([](const std::string& path) -> std::string { return path.empty() ? "the path is empty" : ""; });
@@ -101,10 +103,15 @@ int dispatch(int argc, char** argv) {
   if (const char* config = std::getenv("IPUSIM_CONFIG"); config != nullptr && *config != '\0') device.config = config;
   bool json = false;
   int status = 0;
-  const auto add_command = [&](const std::string& name, const auto& command, const std::string& help) -> CLI::App& {
-    CLI::App& subcommand = *app.add_subcommand(name, help)->callback([&] { status = execute(command, device, json); });
+  const AddCommand add = [&](const std::string& name, const std::string& help,
+                             const std::function<int(const DeviceOptions&, bool)>& action) -> CLI::App& {
+    CLI::App& subcommand = *app.add_subcommand(name, help)->callback([&, action] { status = action(device, json); });
     add_device_options(subcommand, device, json);
     return subcommand;
+  };
+  const auto add_command = [&](const std::string& name, const auto& command, const std::string& help) -> CLI::App& {
+    return add(name, help,
+               [&command](const DeviceOptions& options, bool as_json) { return execute(command, options, as_json); });
   };
 
   RunCommand run;
@@ -132,6 +139,7 @@ int dispatch(int argc, char** argv) {
   add_command("validate", validate, "Compare the model with measurements of silicon");
   add_report_command(app);
   add_sweep_commands(app);
+  add_bring_up_commands(add);
 
   std::string socket;
   CLI::App& serve_app = *app.add_subcommand("serve", "Serve a device over vfio-user until interrupted");

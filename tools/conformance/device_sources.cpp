@@ -1,0 +1,101 @@
+#include "tools/conformance/device_sources.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "cosim/tlm_bus.hpp"
+#include "runtime/device_pool.hpp"
+#include "runtime/device_process.hpp"
+#include "runtime/management_client.hpp"
+#include "spec/management.hpp"
+
+namespace ipusim::conformance {
+namespace {
+
+/// Serves a machine for as long as this object and its process last.
+class Server {
+ public:
+  Server(const Machine& machine, int threads)
+      : socket_(std::filesystem::temp_directory_path() / fmt::format("ipusim-conformance-{}", ::getpid())) {
+    DeviceProcess::check(machine);
+    pid_ = ::fork();
+    if (pid_ == 0) {
+      ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+      // It would warn of each rule that a requirement breaks on purpose.
+      ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+      try {
+        DeviceProcess::become_server(machine, threads, socket_);
+      } catch (const Error&) {
+        ::_exit(1);
+      }
+    }
+    while (!std::filesystem::exists(socket_)) {
+      if (pid_ < 0 || ::waitpid(pid_, nullptr, WNOHANG) != 0)
+        throw UnrecoverableError("cannot serve a device at {}; 'ipusim serve' says why", socket_);
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() {
+    ::kill(pid_, SIGTERM);
+    ::waitpid(pid_, nullptr, 0);
+  }
+
+  [[nodiscard]] const std::string& socket() const { return socket_; }
+
+ private:
+  std::string socket_;
+  pid_t pid_ = 0;
+};
+
+struct Platform {
+  sim::Ipu ipu;
+  cosim::TlmBus bus;
+
+  explicit Platform(const Machine& machine) : ipu("ipu", machine), bus("bus", ipu) {}
+};
+
+}  // namespace
+
+DeviceSource in_process_source(const Machine& machine) {
+  return [platform = std::make_shared<Platform>(machine)](const auto& use) {
+    use({platform->bus, [&](const std::string& faults) {
+           for (const InjectedFault& fault : parse_faults(faults, "the fault")) platform->ipu.faults().arm(fault);
+         }});
+  };
+}
+
+DeviceSource shared_source(const std::string& pool) {
+  const std::string path = take_device(pool, waits_for_devices()).path;
+  const bool takes_faults = static_cast<bool>(management::connect_to(management::name_for_socket(path).value_or("")));
+  return [=](const auto& use) {
+    const TakenDevice device = take_device(path, true);
+    const ManagementClient client = ManagementClient::for_socket(path);
+    bool injected = false;
+    const auto inject = [&](const std::string& faults) {
+      injected = true;
+      client.inject(faults);
+    };
+    std::exception_ptr error;
+    try {
+      use({*device.bus, takes_faults ? std::function(inject) : nullptr});
+    } catch (...) {
+      error = std::current_exception();
+    }
+    if (injected) client.disarm();
+    if (error) std::rethrow_exception(error);
+  };
+}
+
+DeviceSource private_source(const Machine& machine, int threads) {
+  const auto server = std::make_shared<Server>(machine, threads);
+  return [server, source = shared_source(server->socket())](const auto& use) { source(use); };
+}
+
+}  // namespace ipusim::conformance

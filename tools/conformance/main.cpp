@@ -1,0 +1,84 @@
+// The conformance suite's process, which `ipusim conformance` becomes. It is a program of its own because it links
+// SystemC.
+
+#include <nlohmann/json.hpp>
+#include <tbb/global_control.h>
+
+#include <systemc>
+
+#include "spec/files.hpp"
+#include "spec/machine/reader.hpp"
+#include "tools/conformance/device_sources.hpp"
+#include "tools/conformance/drivers.hpp"
+#include "tools/conformance/results.hpp"
+
+namespace {
+
+using namespace ipusim;
+using namespace ipusim::conformance;
+using enum Result::Verdict;
+
+/// In the order in which tools/cli/conformance_command.cpp gives them. An empty one is an option left out.
+enum Argument { transport = 1, device, machine_yaml, threads, filter, driver_file, junit_file, format, argument_count };
+
+void list(const Requirements& requirements, bool json) {
+  auto rows = nlohmann::ordered_json::array();
+  for (const Requirement& requirement : requirements) {
+    rows.push_back({{"name", requirement.name}, {"section", requirement.section}});
+    if (!json) fmt::print("{:<64}docs/{}\n", requirement.name, requirement.section);
+  }
+  if (json) fmt::print("{}\n", nlohmann::ordered_json{{"requirements", rows}}.dump(2));
+}
+
+void write_junit(const std::string& path, std::span<const Result> results) {
+  const std::string text = as_junit(results);
+  if (!path.empty()) write_file(path, std::array{std::as_bytes(std::span(text))});
+}
+
+int run(const std::vector<std::string>& arguments) {
+  const bool json = arguments[format] == "json";
+  const Requirements requirements = select_requirements(arguments[filter]);
+  if (arguments[transport] == "list") {
+    list(requirements, json);
+    return 0;
+  }
+  const ipusim_driver& driver =
+      arguments[driver_file].empty() ? built_in_driver() : load_driver(arguments[driver_file]);
+  const int thread_count = std::stoi(arguments[threads]);
+  const auto machine = [&] { return parse_machine(arguments[machine_yaml], arguments[device]); };
+  const DeviceSource source = arguments[transport] == "shared" ? shared_source(arguments[device])
+                              : arguments[transport] == "tlm"  ? in_process_source(machine())
+                                                               : private_source(machine(), thread_count);
+  std::optional<tbb::global_control> limit;
+  if (thread_count > 0) limit.emplace(tbb::global_control::max_allowed_parallelism, thread_count);
+
+  std::vector<Result> results;
+  for (const Requirement& requirement : requirements) {
+    results.push_back(check_apart(requirement, source, driver));
+    if (!json) fmt::print("{}", as_line(results.back()));
+  }
+  const size_t failures = count_of(results, failed);
+  fmt::print("{}", json ? as_json(results)
+                        : fmt::format("{} passed, {} failed, {} skipped\n", count_of(results, passed), failures,
+                                      count_of(results, skipped)));
+  write_junit(arguments[junit_file], results);
+  return failures == 0 ? 0 : 1;
+}
+
+}  // namespace
+
+int sc_main(int argc, char** argv) {
+  try {
+    if (argc != argument_count) throw InputError("use 'ipusim conformance' instead");
+    return run({argv, argv + argc});
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    fmt::print(stderr, "error: {}\n", error.what());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 3;
+  }
+}
+
+int main(int argc, char** argv) {
+  ::setenv("SYSTEMC_DISABLE_COPYRIGHT_MESSAGE", "1", 1);
+  return sc_core::sc_elab_and_sim(argc, argv);
+}
