@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 find_program(QEMU qemu-riscv32 REQUIRED)
+find_program(GDB gdb-multiarch REQUIRED)
 find_path(ONNX_TEST_DATA pytorch-converted PATHS /usr/share/libonnx-testdata/data REQUIRED)
 
 # Tests spend their time in the libraries, and optimising them would double the build.
@@ -26,7 +27,7 @@ function(ipusim_tests folder)
 endfunction()
 
 ipusim_tests(spec GTest::gtest_main)
-ipusim_tests(sim ipusim_tlm_bus)
+ipusim_tests(sim ipusim_conformance)
 ipusim_tests(driver GTest::gtest_main nlohmann_json::nlohmann_json)
 ipusim_tests(runtime GTest::gtest_main ipusim_profile)
 ipusim_tests(compiler GTest::gtest_main onnx_types)

@@ -8,7 +8,10 @@
 
 namespace ipusim::tiles {
 
-using Location = TilePlace;
+struct Location {
+  ChipId chip;
+  TileId tile;
+};
 
 /// So many consecutive elements of an array are on this tile.
 struct Stretch {

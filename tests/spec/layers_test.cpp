@@ -33,6 +33,7 @@ TEST(Layers, IncludeOnlyWhatIsBelowThem) {
       {"tools/cli", {"spec", "runtime", "compiler", "tools"}},
       {"cosim", {"spec", "sim", "driver"}},
       {"tools/report", {"spec", "tools"}},
+      {"tools/conformance", {"spec", "firmware", "driver", "runtime", "cosim", "tools"}},
       {"tools/sweep", {"spec", "compiler", "tools"}},
   };
   for (const auto& layer : below) {

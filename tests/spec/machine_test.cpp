@@ -70,6 +70,36 @@ TEST(Machine, MalformedDocumentsAreRefused) {
   }
 }
 
+TEST(Machine, ASetupSurvivesItsOwnYaml) {
+  const Machine machine = read(
+      "chips: 4\nfirmware: {board: 'a \"b\": #c.elf'}\nlog: {instructions: logs, tiles: [0:3, '1:4']}\nfaults:\n"
+      "- {kind: bit_flip, cycle: 5, chip: 3, address: 0x1000f, bit: 0}\n- kind: any\n  event: dma\n  one_in: 9\n");
+  const Machine::Setup copy = parse_machine(to_yaml(machine.setup), "copy").setup;
+  EXPECT_EQ(copy.board_firmware, scratch("a \"b\": #c.elf"));
+  EXPECT_EQ(copy.logged_tiles, (std::vector<TilePlace>{{ChipId{0}, TileId{3}}, {ChipId{1}, TileId{4}}}));
+  ASSERT_EQ(copy.faults.size(), 2);
+  EXPECT_EQ(to_yaml(copy.faults[0]), "{kind: bit_flip, event: sync, cycle: 5, chip: 3, address: 65551, bit: 0}");
+  EXPECT_EQ(to_yaml(copy.faults[1]), "{kind: any, event: dma, one_in: 9}");
+}
+
+TEST(Machine, MistakesInFaultsAreNamedWithTheirPlace) {
+  const auto fault = [](const std::string& text) { return refusal("chips: 4\nfaults:\n- {" + text + "}"); };
+  EXPECT_THAT(fault("kind: hung_tiles"), Says("mine.yaml:3:4", "did you mean 'hung_tile'"));
+  EXPECT_THAT(fault("kind: hung_tile, cylce: 3"), Says("mine.yaml:3:21", "did you mean 'cycle'"));
+  EXPECT_THAT(fault("cycle: 3"), Says("mine.yaml:3:3", "needs a 'kind'"));
+  EXPECT_THAT(fault("kind: hung_tile, tile: 1, tile: 2"), Says("'tile' is repeated"));
+  EXPECT_THAT(fault("kind: hung_tile, tile: 1472"), Says("mine.yaml:3:3", "no tile 1472"));
+  EXPECT_THAT(fault("kind: hung_tile, tile: -1"), Says("negative"));
+  EXPECT_THAT(fault("kind: hung_tile, tile: '0:7'"), Says("apart"));
+  EXPECT_THAT(fault("kind: hung_tile, chip: 4"), Says("no chip 4"));
+  EXPECT_THAT(fault("kind: dma_error, tile: 1"), Says("dma_error takes no 'tile'"));
+  EXPECT_THAT(fault("kind: dma_error, event: dma, cycle: 1"), Says("'dma' takes no 'cycle'"));
+  EXPECT_THAT(fault("kind: bit_flip, address: 0x10"), Says("no address 0x10"));
+  EXPECT_THAT(fault("kind: link_down, chip: 0, peer: 3"), Says("no link joins chips 0 and 3"));
+  EXPECT_THAT(refusal("log: {tiles: [7]}"), Says("mine.yaml:1:15", "CHIP:TILE"));
+  EXPECT_THAT(refusal("firmware: {bord: x}"), Says("did you mean 'firmware.board'"));
+}
+
 TEST(Machine, TheManualListsEveryKey) {
   const std::string manual = content_of(source_folder() / "docs/machines.md");
   for (const MachineKey& key : machine_keys()) EXPECT_THAT(manual, Says(fmt::format("`{}`", key.path)));

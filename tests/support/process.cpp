@@ -22,8 +22,8 @@ std::string fresh_name() {
 std::string build(const std::string& extension, const std::string& source) {
   const std::string path = scratch_file(fresh_name() + extension, source);
   const Finished built = Process({tile_compiler(), "--target=riscv32", "-march=rv32imf_zfh", "-mabi=ilp32f",
-                                  "-mno-relax", "-std=c++20", "-O2", "-ffreestanding", "-nostdlib", "-fuse-ld=lld",
-                                  "-fno-exceptions", "-I", source_folder(), path, "-o", path + ".elf"})
+                                  "-mno-relax", "-std=c++20", "-O2", "-g", "-ffreestanding", "-nostdlib",
+                                  "-fuse-ld=lld", "-fno-exceptions", "-I", source_folder(), path, "-o", path + ".elf"})
                              .wait();
   if (built.status != 0) throw Error("{}", built.err);
   return path + ".elf";
@@ -39,7 +39,7 @@ Process::Process(Words command) : files_(scratch(fresh_name())) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (files_ + ".out").c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (files_ + ".err").c_str(), O_WRONLY | O_CREAT, 0600);
-  const int error = ::posix_spawn(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
+  const int error = ::posix_spawnp(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw Error("cannot start {}", command[0]);
 }
@@ -52,10 +52,12 @@ Process::~Process() {
 
 std::string Process::out() const { return content_of(files_ + ".out"); }
 
+std::string Process::err() const { return content_of(files_ + ".err"); }
+
 Finished Process::wait() {
   int status = 0;
   ::waitpid(std::exchange(pid_, 0), &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), content_of(files_ + ".err")};
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), err()};
 }
 
 Finished ipusim(Words arguments) {

@@ -27,6 +27,7 @@ class Process {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] std::string out() const;
+  [[nodiscard]] std::string err() const;
   Finished wait();
 
  private:

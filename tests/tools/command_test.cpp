@@ -1,5 +1,7 @@
 // The `ipusim` command, as a user or a script meets it.
 
+#include "tests/tools/command.hpp"
+
 #include <google/protobuf/text_format.h>
 #include <nlohmann/json.hpp>
 #include <onnx/onnx_pb.h>
@@ -34,20 +36,6 @@ std::string model_of(const std::string& body) {
 std::string saved(const HostTensor& tensor) {
   save_npy(tensor, scratch("tensor.npy"));
   return scratch("tensor.npy");
-}
-
-json json_of(Words arguments) {
-  arguments.emplace_back("--json");
-  const Finished run = ipusim(arguments);
-  EXPECT_EQ(run.status, 0) << run.err;
-  return json::parse(run.out);
-}
-
-/// Checks that there is one line of error and this status, and returns the line.
-std::string failure(int status, const Finished& run) {
-  EXPECT_EQ(run.status, status) << run.err;
-  EXPECT_THAT(run.err, testing::MatchesRegex("error: [^\n]*\n"));
-  return run.err;
 }
 
 std::string refusal(const Words& arguments) { return failure(2, ipusim(arguments)); }

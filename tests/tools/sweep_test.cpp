@@ -14,6 +14,7 @@
 #include "tests/support/errors.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"
+#include "tests/tools/command.hpp"
 #include "tools/sweep/point_runner.hpp"
 #include "tools/sweep/sweep_file.hpp"
 
@@ -25,13 +26,6 @@ using testing::ElementsAre;
 using testing::Not;
 
 const std::string tiny = "generator: transformer\nconfig: small\nparameters:\n  layers: 1\n  width: 16\n";
-
-json json_of(Words arguments) {
-  arguments.emplace_back("--json");
-  const Finished run = ipusim(arguments);
-  EXPECT_EQ(run.status, 0) << run.err;
-  return json::parse(run.out);
-}
 
 Words sweep_of(const std::string& yaml, Words options = {}) {
   options.insert(options.begin(), {"sweep", scratch_file("sweep.yaml", yaml), "-o", scratch("out")});
