@@ -13,6 +13,9 @@ target_link_libraries(test_support PUBLIC ipusim_onnx GTest::gmock)
 set_source_files_properties(support/places.cpp PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";TILE_CXX=\"${TILE_CXX}\";QEMU=\"${QEMU}\";ONNX_TEST_DATA=\"${ONNX_TEST_DATA}\"")
 
+add_subdirectory(fuzz)
+add_custom_target(test_programs)
+
 # ipusim_tests(<folder> <library>...)
 # Each case runs in a process of its own, as SystemC needs. Suites whose names end in "Long" get that label.
 function(ipusim_tests folder)
@@ -20,6 +23,7 @@ function(ipusim_tests folder)
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
   add_dependencies(${folder}_tests ipusim)
+  add_dependencies(test_programs ${folder}_tests)
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   set(common TEST_PREFIX ${folder}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
   gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "-*Long.*" PROPERTIES LABELS short TIMEOUT 300)

@@ -76,6 +76,8 @@ Taps taps_at(Tensor coordinate, int64_t extent, const Filter& filter) {
 
 Tensor resample(Tensor x, int64_t axis, const std::vector<double>& coordinates, const Filter& filter, double width) {
   constexpr double most_weights = 1 << 24;
+  // Each takes several operations.
+  constexpr double most_taps = 1 << 14;
   const int64_t extent = extent_of(x, axis);
   const int64_t count = std::ssize(coordinates);
   if (count == 0) return slice(x, axis, 0, 0);
@@ -91,8 +93,8 @@ Tensor resample(Tensor x, int64_t axis, const std::vector<double>& coordinates, 
   }
 
   const double reach = static_cast<double>(radius_of(filter)) * width;
-  if (!(width >= 1 && 2 * reach * static_cast<double>(count) <= most_weights))
-    throw InputError("resampling an axis may take {} weights", most_weights);
+  if (!(width >= 1 && 2 * reach <= most_taps && 2 * reach * static_cast<double>(count) <= most_weights))
+    throw InputError("resampling an axis may take {} weights, and {} for one element", most_weights, most_taps);
   const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
   std::vector<std::vector<int64_t>> indices(taps, std::vector<int64_t>(count));
   std::vector<double> weights(taps * count);

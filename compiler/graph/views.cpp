@@ -239,8 +239,9 @@ Tensor windows(Tensor x, const Shape& kernel, const Shape& strides, const Shape&
   Shape steps = row_major_strides(x.shape());
   for (size_t i = 0; i < kernel.size(); ++i) {
     const int64_t stride = steps[leading + i];
-    steps.push_back(stride * dilations[i]);
-    steps[leading + i] = stride * strides[i];
+    // A step that is never taken may be long enough to overflow.
+    steps.push_back(kernel[i] == 1 ? 0 : stride * dilations[i]);
+    steps[leading + i] = positions[i] == 1 ? 0 : stride * strides[i];
   }
   return strided(x, joined({part_of(x.shape(), 0, leading), positions, kernel}), 0, steps);
 }

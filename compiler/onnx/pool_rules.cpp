@@ -50,16 +50,16 @@ class Pool {
   /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
   [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const {
     x = pad_space(pad_space(x, window_, padding), overhang_, beyond);
+    const int64_t axes = std::ssize(window_.kernel);
+    window_positions(part_of(x.shape(), x.rank() - axes), window_.kernel, window_.strides, window_.dilations);
     // Every window is copied out, so large ones go an axis at a time.
     if (element_count(window_.kernel) <= large) {
       const Tensor all = windows(x, window_.kernel, window_.strides, window_.dilations);
       const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
       return squeeze(reduce(all, op, kernel_axes), kernel_axes);
     }
-    const int64_t axes = std::ssize(window_.kernel);
     // No window touches the elements between multiples of this.
     const auto grain = [&](int64_t i) { return std::gcd(window_.strides[i], window_.dilations[i]); };
-    window_positions(part_of(x.shape(), x.rank() - axes), window_.kernel, window_.strides, window_.dilations);
     for (int64_t i = 0; i < axes; ++i) x = slice(x, i - axes, 0, max_elements, grain(i));
     for (int64_t i = 0; i < axes; ++i) {
       x = move_axis(fold_last_axis(move_axis(x, i - axes, -1), op, window_.kernel[i], window_.strides[i] / grain(i),

@@ -48,7 +48,7 @@ Tensor fourier(Tensor x, int64_t length, bool inverse, bool one_sided) {
   const bool to_real = inverse && one_sided;
   const int64_t samples = std::min(extent_of(x, -2), to_real ? length / 2 + 1 : length);
   const Shape result = {one_sided && !inverse ? length / 2 + 1 : length, to_real ? 1 : 2};
-  check_table(samples * parts, element_count(result));
+  check_table(std::max<int64_t>(samples * parts, 1), element_count(result));
   const auto roots = roots_of_unity(length);
   std::vector<float> table;
   for (int64_t row = 0; row < samples * parts; ++row) {

@@ -30,7 +30,10 @@ Window::Window(const Call& call, Shape extents, const std::optional<Shape>& weig
   if (kernel != weights_kernel.value_or(kernel)) throw InputError("kernel_shape is not that of the weights");
   strides = per_axis(call, "strides", axes, Shape(axes, 1));
   dilations = per_axis(call, "dilations", axes, Shape(axes, 1));
-  if (element_count(strides) == 0) throw InputError("a stride is 0");
+  // Times any extent, a stride must stay within 64 bits.
+  constexpr int64_t longest_stride = 1 << 22;
+  if (std::any_of(strides.begin(), strides.end(), [](int64_t stride) { return stride < 1 || stride > longest_stride; }))
+    throw InputError("a stride must be from 1 to {}", longest_stride);
   const Shape pads = per_axis(call, "pads", 2 * axes, Shape(2 * axes, 0));
   before = part_of(pads, 0, axes);
   after = part_of(pads, axes, 2 * axes);

@@ -147,6 +147,17 @@ Source find_source(const std::string& name, const fs::path& directory) {
 
 Machine resolve(const Source& source, std::vector<fs::path> extenders);
 
+/// Every other machine starts from this one, so it is parsed once.
+const Machine& root() {
+  static const Machine machine = [] {
+    const Source source = find_source(std::string(root_machine), {});
+    Machine result{.name = source.name};
+    KeyWalker(source, result).walk(parse_document(source), "");
+    return result;
+  }();
+  return machine;
+}
+
 Machine resolve_base(const Source& source, const YAML::Node& extends, std::vector<fs::path> extenders) {
   const std::string place = source.place(extends.Mark());
   if (!extends.IsScalar()) throw InputError("{}: 'extends' needs one machine's name or file, such as mk2", place);
@@ -168,13 +179,10 @@ Machine resolve_base(const Source& source, const YAML::Node& extends, std::vecto
 }
 
 Machine resolve(const Source& source, std::vector<fs::path> extenders) {
+  if (source.path.empty() && source.name == root_machine) return root();
   const YAML::Node document = parse_document(source);
-  Machine machine;
-  if (const YAML::Node extends = document["extends"]) {
-    machine = resolve_base(source, extends, std::move(extenders));
-  } else if (!source.path.empty() || source.name != root_machine) {
-    machine = load_machine(std::string(root_machine));
-  }
+  const YAML::Node extends = document["extends"];
+  Machine machine = extends ? resolve_base(source, extends, std::move(extenders)) : root();
   machine.name = source.name;
   KeyWalker(source, machine).walk(document, "");
   return machine;
@@ -221,7 +229,7 @@ Machine load_machine(const std::string& name_or_path, std::span<const std::strin
 
 Machine parse_machine(const std::string& yaml, const std::string& name) {
   const Source source{name, yaml, {}};
-  Machine machine = load_machine(std::string(root_machine));
+  Machine machine = root();
   machine.name = name;
   KeyWalker(source, machine).walk(parse_document(source), "");
   return machine;
