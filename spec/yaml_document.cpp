@@ -16,6 +16,7 @@ namespace {
 std::optional<YAML::Mark> second_document(const std::string& text) {
   struct FirstContent : YAML::EventHandler {
     std::optional<YAML::Mark> found;
+    YAML::Mark start;
 
     void note(const YAML::Mark& mark) { found = found.value_or(mark); }
     void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t, const std::string&) override {
@@ -24,7 +25,7 @@ std::optional<YAML::Mark> second_document(const std::string& text) {
     void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {
       note(mark);
     }
-    void OnDocumentStart(const YAML::Mark&) override {}
+    void OnDocumentStart(const YAML::Mark& mark) override { start = mark; }
     void OnDocumentEnd() override {}
     void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
     void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
@@ -39,7 +40,10 @@ std::optional<YAML::Mark> second_document(const std::string& text) {
   FirstContent first;
   FirstContent later;
   parser.HandleNextDocument(first);
-  for (int empty = 0; empty < max_empty_documents && !later.found && parser.HandleNextDocument(later);) ++empty;
+  for (int empty = 0; !later.found && parser.HandleNextDocument(later);) {
+    // The parser makes empty documents for ever of what it cannot get past, such as a comma.
+    if (++empty == max_empty_documents) throw YAML::ParserException(later.start, "this does not belong here");
+  }
   return later.found;
 }
 

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <tbb/parallel_for.h>
 
+#include <algorithm>
+
 #include "sim/transaction.hpp"
 #include "spec/error.hpp"
 
@@ -171,8 +173,10 @@ void Chip::take_stock() {
   bool console_full = false;
   size_t exited = 0;
   std::array<const Runner*, tile_sets> lasts{};
+  const auto fault_time = [&](const Runner& runner) { return runner.fault ? core(runner.tile).clock() : no_deadline; };
   for (Runner& runner : runners_) {
-    if (runner.fault) throw Trap(*runner.fault);
+    // Another tile's fault may have come sooner.
+    if (runner.fault) throw Trap(*std::ranges::min_element(runners_, {}, fault_time)->fault);
     counters_.instructions += std::exchange(runner.retired, 0);
     if (environment_.tracing) {
       std::vector<TraceRecord>& vertices = core(runner.tile).trace();

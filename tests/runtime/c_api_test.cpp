@@ -23,14 +23,17 @@ class CApi : public testing::Test {
     });
     save_executable(compile(graph, load_machine("small")), scratch("c.ipux"));
     ipusim_executable* executable = nullptr;
-    ipusim_device* device = nullptr;
     ASSERT_EQ(ipusim_executable_load(scratch("c.ipux").c_str(), &executable), IPUSIM_OK);
-    ASSERT_EQ(ipusim_device_open("small", 1, 0, &device), IPUSIM_OK);
-    ASSERT_EQ(ipusim_engine_create(executable, device, &engine_), IPUSIM_OK);
+    ASSERT_EQ(ipusim_device_open("small", 1, 0, &device_), IPUSIM_OK);
+    ASSERT_EQ(ipusim_engine_create(executable, device_, &engine_), IPUSIM_OK);
     ipusim_executable_free(executable);
-    ipusim_device_free(device);
   }
-  void TearDown() override { ipusim_engine_free(engine_); }
+  void TearDown() override {
+    ipusim_device_free(device_);
+    ipusim_engine_free(engine_);
+  }
+
+  ipusim_device* device_ = nullptr;
 
   ipusim_engine* engine_ = nullptr;
 };
@@ -56,8 +59,27 @@ TEST_F(CApi, RunsWithCallbacksTensorsAndRows) {
   EXPECT_EQ(std::pair(x, y), std::pair(21.F, 21.F));
 }
 
+TEST_F(CApi, RecoversFromAnInjectedFault) {
+  const float ten = 10;
+  float y = 0;
+  ASSERT_EQ(ipusim_connect_input(engine_, "x", 0, &ten, 4), IPUSIM_OK);
+  ASSERT_EQ(ipusim_connect_output(engine_, "y", 0, &y, 4), IPUSIM_OK);
+  ASSERT_EQ(ipusim_write_remote(engine_, "rows", 0, 0, &ten, 4), IPUSIM_OK);
+  EXPECT_EQ(ipusim_device_inject(device_, "{kind: gremlin}"), IPUSIM_INPUT_ERROR);
+  ASSERT_EQ(ipusim_device_inject(device_, "{kind: hung_tile, tile: 0, event: run}"), IPUSIM_OK);
+  ASSERT_EQ(ipusim_run(engine_, nullptr, nullptr), IPUSIM_RECOVERABLE_ERROR);
+  const std::string action = ipusim_recovery_action();
+  EXPECT_EQ(action, "IPU_RESET");
+  EXPECT_EQ(ipusim_device_recover(device_, "KICK"), IPUSIM_INPUT_ERROR);
+  ASSERT_EQ(ipusim_device_recover(device_, action.c_str()), IPUSIM_OK);
+  ASSERT_EQ(ipusim_run(engine_, nullptr, nullptr), IPUSIM_OK) << ipusim_last_error();
+  EXPECT_EQ(y, 20);
+}
+
 TEST_F(CApi, ErrorsComeAsStatusesWithMessages) {
   double wide = 0;
+  // The engine keeps its device.
+  ipusim_device_free(std::exchange(device_, nullptr));
   EXPECT_EQ(ipusim_run(engine_, "main", nullptr), IPUSIM_INPUT_ERROR);
   EXPECT_THAT(ipusim_last_error(), Says("'x'", "not connected"));
   EXPECT_EQ(ipusim_run(nullptr, nullptr, nullptr), IPUSIM_INPUT_ERROR);

@@ -148,9 +148,9 @@ TEST_P(FaultsLong, EachRunIsRightOrFailsWithItsClassAndRecovers) {
 INSTANTIATE_TEST_SUITE_P(Seeds, FaultsLong, testing::Range(0, 4));
 
 TEST_F(Faults, AnErrorNamesItsPlaceAndStaysUntilTheRecovery) {
-  inject("{kind: bit_flip, cycle: 1000, chip: 2, tile: 3, address: 0x20001}");
+  inject("{kind: bit_flip, cycle: 1000, chip: 2, tile: 0, address: 0x20001}");
   for (int i = 0; i < 2; ++i)
-    EXPECT_THAT(error_of<RecoverableError>([&] { run(); }), Says("tile 2:3", "parity", "0x20001", "IPU_RESET"));
+    EXPECT_THAT(error_of<RecoverableError>([&] { run(); }), Says("tile 2:0", "parity", "0x20001", "IPU_RESET"));
   device->recover(RecoveryAction::ipu_reset);
   run();
   const Board::Errors counts = Board(*device).errors(ChipId{2});

@@ -63,9 +63,10 @@ TEST(Machine, MistakesAreNamedWithTheirPlaceAndAHint) {
 }
 
 TEST(Machine, MalformedDocumentsAreRefused) {
-  for (const std::string& yaml : std::vector<std::string>{
-           ",", "[1, 2]", "chip: [", "chip: &a {tiles: *a}", "extends: mine.yaml", "chip: {tiles: 4}\n---\nchips: 2",
-           "chip: {tiles: }", "chip: 3", std::string(100'000, '['), "chips: 1e999"}) {
+  for (const std::string& yaml :
+       std::vector<std::string>{",", "{chips: 2},", "[1, 2]", "chip: [", "chip: &a {tiles: *a}", "extends: mine.yaml",
+                                "chip: {tiles: 4}\n---\nchips: 2", "chip: {tiles: }", "chip: 3",
+                                std::string(100'000, '['), "chips: 1e999"}) {
     EXPECT_THAT(refusal(yaml), Says("mine.yaml")) << yaml.substr(0, 40);
   }
 }

@@ -11,7 +11,12 @@ struct ScratchFolder {
   ScratchFolder() {
     if (::mkdtemp(path.data()) == nullptr) throw Error("cannot make {}: {}", path, errno_text());
   }
-  ~ScratchFolder() { std::filesystem::remove_all(path); }
+  ~ScratchFolder() {
+    // The janitor of a killed server may take its socket away meanwhile.
+    for (std::error_code error;
+         std::filesystem::remove_all(path, error), error == std::errc::no_such_file_or_directory;) {
+    }
+  }
 };
 
 }  // namespace

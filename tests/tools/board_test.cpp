@@ -40,7 +40,7 @@ TEST(Linktest, MeasuresEachLinkAndNamesOneWithErrors) {
   EXPECT_EQ(json_of({"linktest", "--device", served.socket})["failed"], 0);
 }
 
-TEST(Command, GivesStatusThreeForAFaultOfTheDevice) {
+TEST(InjectedFault, GivesStatusThreeForAFaultOfTheDevice) {
   const auto run = [](const std::string& fault) {
     return ipusim(on_small({"exec", exits_at_once()}, {"faults=" + fault}));
   };

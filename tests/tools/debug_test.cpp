@@ -80,7 +80,7 @@ TEST(Gdb, RunsABareProgramFromItsEntryAndChangesItsState) {
   const std::string program =
       assemble("li a0, 1\nfcvt.s.w fa0, a0\nsw a0, -4(sp)\nlw a1, -4(sp)\nadd a0, a0, a1\nli a7, 93\necall");
   const std::string text = debug_bare(
-      program, {"print $pc == _start", "stepi 2", "print $fa0", "rwatch *(int*)($sp - 4)", "continue", "set $a1 = 6",
+      program, {"print $pc == _start", "stepi 2", "print $fa0", "rwatch -l *(int*)($sp - 4)", "continue", "set $a1 = 6",
                 "x/x 0", "set *(char*)0x20000 = 9", "print *(int*)0x20000", "delete", "continue"});
   EXPECT_THAT(text, Says("$1 = 1", "$2 = 1", "Value = 1", "Cannot access memory at address 0x0", "$3 = 9",
                          "exited with code 07"));

@@ -170,6 +170,8 @@ void add_driver_side(const Group& add) {
     rig.boot();
     rig.release(word_for(Task::nothing));
     rig.await_state(DeviceState::at_host_sync);
+    // The driver sees the event while it waits for something else, and keeps it.
+    rig.mailbox(MailboxCommand::version);
     rig.stop();
     uint64_t events = 0;
     expect("wait", rig.try_wait(events));
