@@ -53,7 +53,9 @@ def host_units() -> list[Unit]:
 def firmware_units() -> list[Unit]:
     """CMake lists no commands for these, as another compiler builds them."""
     flags = re.findall(r"^IPUSIM_TILE_FLAGS:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[0]
-    headers = sorted([*ROOT.glob("firmware/**/*.hpp"), *ROOT.glob("spec/**/*.hpp"), *ROOT.glob("tools/*/exerciser.hpp")])
+    headers = sorted(
+        [*ROOT.glob("firmware/**/*.hpp"), *ROOT.glob("spec/**/*.hpp"), *ROOT.glob("tools/*/exerciser.hpp")]
+    )
     sources = sorted([*ROOT.glob("firmware/**/*.cpp"), *ROOT.glob("tools/*/tile/*.cpp")])
     words = [*flags.split(";"), f"-I{ROOT}", "-Wno-unused-command-line-argument"]
     return [Unit(source, words, [source, *headers]) for source in sources]
