@@ -16,6 +16,15 @@ void require(bool holds, std::string_view what) {
   if (!holds) throw InputError("it is malformed: {}", what);
 }
 
+/// The verifier checks that a vector's length is aligned, which is not enough for elements of 8 bytes.
+template <typename Element>
+const flatbuffers::Vector<Element>& aligned(const flatbuffers::Vector<Element>* vector) {
+  require(vector->size() == 0 || reinterpret_cast<uintptr_t>(vector->Data()) % 8 == 0, "a list is not aligned");
+  return *vector;
+}
+
+Shape shape_of(const flatbuffers::Vector<int64_t>* extents) { return {aligned(extents).begin(), extents->end()}; }
+
 /// Builds an Executable from a verified header, checking all that the runtime later relies on.
 class Reader {
  public:
@@ -40,7 +49,7 @@ class Reader {
     require(images >= 1 && images % header.chips() == 0 && images / header.chips() <= result_.machine.chip.tiles,
             "the number of tiles");
     require_in_memory(header.code_address(), result_.code.size());
-    for (const format::Section* image : *header.tile_images()) {
+    for (const format::Section* image : aligned(header.tile_images())) {
       result_.tile_images.push_back(section(*image));
       require_in_memory(header.image_address(), image->bytes());
     }
@@ -73,8 +82,8 @@ class Reader {
   void read_step_map(const format::Header& header) {
     require(header.marks() != nullptr && header.memory() != nullptr, "the map of steps");
     StepMap& map = result_.step_map = {.steps = section(*header.steps()), .firmware_bytes = header.firmware_bytes()};
-    for (const format::Section* marks : *header.marks()) map.marks.push_back(section(*marks));
-    for (const format::Section* levels : *header.memory()) map.memory.push_back(section(*levels));
+    for (const format::Section* marks : aligned(header.marks())) map.marks.push_back(section(*marks));
+    for (const format::Section* levels : aligned(header.memory())) map.memory.push_back(section(*levels));
   }
 
   void require_in_memory(uint64_t address, uint64_t bytes) const {
@@ -86,21 +95,21 @@ class Reader {
   template <typename Table>
   static TensorType type_of(const Table& table) {
     require(table.type() < data_type_count, "an element type");
-    TensorType type{static_cast<DataType>(table.type()), Shape(table.shape()->begin(), table.shape()->end())};
+    TensorType type{static_cast<DataType>(table.type()), shape_of(table.shape())};
     check_shape(type.shape);
     return type;
   }
 
   [[nodiscard]] Placement placement(const format::Placement& source, const TensorType& type) const {
-    Placement result{Shape(source.strides()->begin(), source.strides()->end())};
+    Placement result{shape_of(source.strides())};
     const size_t rank = result.strides.size();
     require(source.extents()->size() == source.pieces()->size() * rank, "a tensor's pieces");
     uint32_t next_extent = 0;
-    for (const format::Piece* piece : *source.pieces()) {
+    for (const format::Piece* piece : aligned(source.pieces())) {
       Shape extents(rank);
       __int128_t last = piece->offset();
       for (size_t axis = 0; axis < rank; ++axis) {
-        extents[axis] = source.extents()->Get(next_extent++);
+        extents[axis] = aligned(source.extents()).Get(next_extent++);
         require(extents[axis] > 0 && result.strides[axis] >= 0 && result.strides[axis] <= max_elements,
                 "a piece's shape");
         last += static_cast<__int128_t>(extents[axis] - 1) * result.strides[axis];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <systemc>
 
 #include "spec/machine/machine.hpp"
@@ -12,8 +13,20 @@ inline sc_core::sc_time duration_of(const Machine& machine, Cycles cycles) {
   return {machine.seconds(cycles), sc_core::SC_SEC};
 }
 
-inline Cycles cycles_since_power_on(const Machine& machine) {
-  return Cycles{sc_core::sc_time_stamp().to_seconds() * static_cast<double>(machine.chip.clock)};
-}
+/// Cycles since power-on: SystemC's time, and what has been skipped while nothing happened. It wraps at 2^63.
+class DeviceClock {
+ public:
+  explicit DeviceClock(const Machine& machine) : machine_(machine) {}
+
+  [[nodiscard]] Cycles now() const {
+    const double simulated = sc_core::sc_time_stamp().to_seconds() * static_cast<double>(machine_.chip.clock);
+    return Cycles{(static_cast<uint64_t>(simulated) + skipped_) & std::numeric_limits<int64_t>::max()};
+  }
+  void skip(uint64_t cycles) { skipped_ += cycles; }
+
+ private:
+  const Machine& machine_;
+  uint64_t skipped_ = 0;
+};
 
 }  // namespace ipusim::sim

@@ -13,8 +13,8 @@ target_link_libraries(test_support PUBLIC ipusim_onnx GTest::gmock)
 set_source_files_properties(support/places.cpp PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";TILE_CXX=\"${TILE_CXX}\";QEMU=\"${QEMU}\";ONNX_TEST_DATA=\"${ONNX_TEST_DATA}\"")
 
-add_subdirectory(fuzz)
 add_custom_target(test_programs)
+add_subdirectory(fuzz)
 
 # ipusim_tests(<folder> <library>...)
 # Each case runs in a process of its own, as SystemC needs. Suites whose names end in "Long" get that label.

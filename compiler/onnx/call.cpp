@@ -114,8 +114,15 @@ DataType Call::type(std::string_view name, DataType fallback) const {
 
 Subgraph Call::subgraph(std::string_view name) const {
   const onnx::GraphProto* body = &find(name, AttributeProto::GRAPH, true)->g();
+  std::string_view source = body->output_size() > 0 ? std::string_view(body->output(0).name()) : "";
+  for (auto node = body->node().rbegin(); node != body->node().rend(); ++node) {
+    if (node->op_type() == "Identity" && node->input_size() == 1 && node->output_size() == 1 &&
+        node->output(0) == source)
+      source = node->input(0);
+  }
   return {static_cast<size_t>(body->output_size()),
-          [this, body](const Values& inputs) { return scope_.run(*body, inputs); }};
+          [this, body](const Values& inputs) { return scope_.run(*body, inputs); },
+          body->input_size() > 1 && source == body->input(1).name()};
 }
 
 std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {

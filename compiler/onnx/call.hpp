@@ -22,6 +22,8 @@ using Attributes = std::map<std::string_view, const onnx::AttributeProto*>;
 struct Subgraph {
   size_t outputs;
   std::function<Values(const Values&)> run;
+  /// Its first output is just its second input, as in a loop that leaves its condition alone.
+  bool forwards_condition;
 };
 
 /// One use of an ONNX operator, as its rule sees it. Anything missing or of the wrong kind throws InputError.

@@ -63,7 +63,9 @@ class Loop {
       const std::string why = failure ? fmt::format("it cannot loop on the device ({})", *failure)
                                       : "its number of passes decides the shape of an output";
       if (at_place(why, [&] { return has_ended(); })) break;
-      if (step_ == most_unrolled) throw InputError("{}, and at most {} passes are unrolled", why, most_unrolled);
+      const bool takes_every_pass = !call_.has(1) || body_.forwards_condition;
+      if (step_ == most_unrolled || (takes_every_pass && count() > most_unrolled))
+        throw InputError("{}, and at most {} passes are unrolled", why, most_unrolled);
       const Pass next = pass(step_number(), state_);
       goes_on_ = next.goes_on;
       state_ = next.state;

@@ -11,7 +11,8 @@ namespace ipusim::sim {
 HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
                    std::span<const std::unique_ptr<Chip>> chips, BoardController& board)
     : sc_module(name),
-      monitor(machine, config),
+      clock(machine),
+      monitor(machine, config, clock),
       msix("msix", config, monitor.log),
       host_memory("host_memory", config, monitor),
       streaming_memory("streaming_memory", machine, host_memory),
@@ -23,9 +24,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
       board_(board),
       description_(to_yaml(machine) + to_yaml(Machine::Setup{.tile_firmware = machine.setup.tile_firmware})) {
   target.register_b_transport(this, &HostLink::transport);
-  SC_METHOD(alarm_expired);
-  sensitive << alarm_;
-  dont_initialize();
+  alarm_.on_ring = [this] { raise(reg::interrupts_alarm); };
 
   sequencer.hooks = {.interrupt = [this](uint64_t bits) { raise(bits); },
                      .run_begins =
@@ -67,7 +66,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
 
 void HostLink::wire_status() {
   registers_.show(reg::description_bytes, [bytes = description_.size()] { return bytes; });
-  registers_.show(reg::clock, [this] { return cycles_since_power_on(machine_).value; });
+  registers_.show(reg::clock, [this] { return clock.now().value; });
   registers_.show(reg::state, [this] { return static_cast<uint64_t>(sequencer_.state()); });
 
   registers_.show(reg::tile_exit_code,
@@ -103,7 +102,7 @@ void HostLink::wire_status() {
 void HostLink::wire_commands() {
   registers_.on_write(reg::control, [this](uint64_t command) { control(command); });
   registers_.on_write(reg::interrupt_enable, [this](uint64_t) { signal_if_enabled(registers_[reg::interrupts]); });
-  registers_.on_write(reg::alarm, [this](uint64_t cycles) { set_alarm(cycles); });
+  registers_.on_write(reg::alarm, [this](uint64_t cycles) { alarm_.set(cycles); });
   registers_.on_write(reg::sync_release, [this](uint64_t syncs) { release_tiles(syncs); });
   registers_.on_write(reg::dma_start, [this](uint64_t count) { start_dma(count); });
   registers_.on_write(reg::stream_doorbell, [this](uint64_t) { look_at_rings(); });
@@ -124,7 +123,7 @@ void HostLink::wire_mailbox() {
     if (board_.mailbox.status == MailboxStatus::busy)
       return monitor.broke(ProtocolRule::one_mailbox_command, "command {} was dropped", command);
     on_event(InjectedFault::Event::mailbox);
-    set_alarm(registers_[reg::mailbox_timeout]);
+    alarm_.set(registers_[reg::mailbox_timeout]);
     board_.send(command, {registers_[reg::mailbox_argument_0], registers_[reg::mailbox_argument_1]});
   });
   board_.on_answer = [this] {
@@ -199,13 +198,6 @@ void HostLink::look_at_rings() {
   sequencer_.poke();
 }
 
-void HostLink::set_alarm(uint64_t cycles) {
-  // Bounded so that no alarm can overflow SystemC's time.
-  const auto an_hour = static_cast<uint64_t>(3600 * machine_.chip.clock);
-  alarm_.cancel();
-  if (cycles != 0) alarm_.notify(duration_of(machine_, Cycles{std::min(cycles, an_hour)}));
-}
-
 void HostLink::start_tiles() {
   const uint64_t chips = registers_[reg::active_chips];
   const uint64_t tiles = registers_[reg::active_tiles];
@@ -240,7 +232,7 @@ void HostLink::start_dma(uint64_t count) {
     dma.cancel();
     return dma.on_fault(sequencer_.fault());
   }
-  set_alarm(registers_[reg::dma_timeout]);
+  alarm_.set(registers_[reg::dma_timeout]);
   dma.start(list, count);
   on_event(InjectedFault::Event::dma);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/board/board_controller.hpp"
+#include "sim/host_link/alarm.hpp"
 #include "sim/host_link/dma_engine.hpp"
 #include "sim/host_link/msix.hpp"
 #include "sim/host_link/register_bank.hpp"
@@ -16,6 +17,7 @@ class HostLink : public sc_core::sc_module {
   /// Host accesses, at pci::address_of.
   tlm_utils::simple_target_socket<HostLink> target{"target"};
 
+  DeviceClock clock;
   ConfigSpace config;
   ProtocolMonitor monitor;
   Msix msix;
@@ -37,8 +39,6 @@ class HostLink : public sc_core::sc_module {
   [[nodiscard]] bool removed() const { return host_memory.cut_off; }
 
  private:
-  SC_HAS_PROCESS(HostLink);
-
   void wire_status();
   void wire_commands();
   void wire_mailbox();
@@ -49,7 +49,7 @@ class HostLink : public sc_core::sc_module {
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void control(uint64_t command);
   void look_at_rings();
-  void set_alarm(uint64_t cycles);
+
   void start_tiles();
   void clear();
   /// Unless a write to `reg` keeps the rule, the device faults.
@@ -60,7 +60,6 @@ class HostLink : public sc_core::sc_module {
   [[nodiscard]] uint64_t first_pending_console() const;
   void raise(uint64_t bits);
   void signal_if_enabled(uint64_t bits);
-  void alarm_expired() { raise(reg::interrupts_alarm); }
 
   const Machine& machine_;
   Sequencer& sequencer_;
@@ -69,7 +68,7 @@ class HostLink : public sc_core::sc_module {
   RegisterBank registers_{reg::all};
   std::string description_;
 
-  sc_core::sc_event alarm_;
+  Alarm alarm_{"alarm", machine_, clock};
 };
 
 }  // namespace ipusim::sim

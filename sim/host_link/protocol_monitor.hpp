@@ -15,7 +15,8 @@ class ProtocolMonitor {
   /// Told of each rule when it is first broken.
   std::function<void(const std::string&)> on_notice;
 
-  ProtocolMonitor(const Machine& machine, const ConfigSpace& config) : log(machine), config_(config) {}
+  ProtocolMonitor(const Machine& machine, const ConfigSpace& config, const DeviceClock& clock)
+      : log(machine, clock), config_(config) {}
 
   /// Sees a write before it acts, and a read after.
   void observe(pci::Region region, uint64_t offset, std::span<const std::byte> data, bool write);

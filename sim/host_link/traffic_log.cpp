@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "sim/clock.hpp"
 #include "sim/host_link/register_words.hpp"
 
 namespace ipusim::sim {
@@ -55,7 +54,7 @@ void TrafficLog::descriptor(const DmaDescriptor& descriptor) {
 }
 
 void TrafficLog::line(std::string_view kind, const std::string& text) {
-  file_.write(fmt::format("{:>12} {:<9} {}\n", cycles_since_power_on(machine_).value, kind, text));
+  file_.write(fmt::format("{:>12} {:<9} {}\n", clock_.now().value, kind, text));
   file_.flush();
 }
 

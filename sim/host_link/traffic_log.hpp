@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "sim/clock.hpp"
 #include "sim/log_file.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
@@ -12,7 +13,7 @@ namespace ipusim::sim {
 /// What passes between host and device, a line each, with the device's clock. It costs nothing unless it is open.
 class TrafficLog {
  public:
-  explicit TrafficLog(const Machine& machine) : machine_(machine), file_(machine.setup.traffic_log) {}
+  TrafficLog(const Machine& machine, const DeviceClock& clock) : clock_(clock), file_(machine.setup.traffic_log) {}
 
   void access(pci::Region region, uint64_t offset, std::span<const std::byte> data, bool write);
   void descriptor(const DmaDescriptor& descriptor);
@@ -25,7 +26,7 @@ class TrafficLog {
  private:
   void line(std::string_view kind, const std::string& text);
 
-  const Machine& machine_;
+  const DeviceClock& clock_;
   LogFile file_;
 };
 

@@ -184,6 +184,14 @@ TEST(OnnxControl, ALoopThatGrowsASequenceIsUnrolledWithinALimit) {
   EXPECT_THAT(error_of([&] { run(5000); }), Says("cannot loop on the device", "4096 passes"));
 }
 
+TEST(OnnxControl, ALoopThatIsSureToPassTheLimitIsRefusedBeforeItsBodyIsRead) {
+  const std::string body = node("Identity", {"d"}, {"e"}) + node("Add", {"x", "absent"}, {"row"});
+  const std::string nodes =
+      node("Constant", {}, {"go"}, attribute("value", "type: TENSOR t { data_type: 9 int32_data: 1 }")) +
+      node("Loop", {"", "go"}, {"y"}, subgraph("body", {"i", "d"}, {"e", "row"}, body));
+  EXPECT_THAT(error_of([&] { result_of({{"x", floats({1}, {2})}}, nodes); }), Says("4096 passes"));
+}
+
 TEST(OnnxRules, ALongRecurrenceRunsBothWays) {
   constexpr int64_t steps = 200;
   const HostTensor x = Random(1).fractions({steps, 1, 1});

@@ -168,7 +168,8 @@ void add_unit_seeds(std::vector<std::string>& seeds) {
   };
   for (uint8_t op = 0; op < isa::vector_op_count; ++op) {
     const auto& traits = isa::vector_op_traits[op];
-    for (uint8_t form = 0; form < (traits.reduces ? 3 : 1); ++form) {
+    const uint8_t forms = traits.reduces ? 3 : 1;
+    for (uint8_t form = 0; form < forms; ++form) {
       const auto type = static_cast<isa::ElementType>(traits.float_sources() ? op % 2 : 2 + op % 4);
       const isa::VectorOperand last{memory_end - 3 * 19 * isa::size_of(type), 19, 1, type};
       const isa::VectorOperand first{memory_base + 0x1000, 19, 1, type};

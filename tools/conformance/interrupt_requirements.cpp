@@ -110,6 +110,16 @@ void add_device_side(const Group& add) {
     const uint64_t taken = rig.read(reg::clock) - before;
     expect(taken >= cycles - 1 && taken < 2 * cycles, "it comes on time");
   });
+  add("clock_outlasts_long_alarms", [](Rig& rig) {
+    constexpr uint64_t cycles = uint64_t{1} << 56;
+    rig.enable();
+    for (uint64_t alarms = 1; alarms <= 4; ++alarms) {
+      rig.write(reg::alarm, cycles);
+      rig.await_interrupt(reg::interrupts_alarm);
+      rig.write(reg::interrupts, reg::interrupts_alarm);
+      expect(rig.read(reg::clock) >= alarms * cycles, "the clock has counted them");
+    }
+  });
   add("clearing_unread_bits_is_noticed", [](Rig& rig) {
     open_path(rig);
     rig.write(reg::alarm, 1);

@@ -84,9 +84,8 @@ def header(register_map: RegisterMap, registers: list[RegNode]) -> str:
         lines += [f'    {{"{member.name}", "{member.rdl_desc}"}},' for member in encoding]
         lines.append(f"}};\n\nconstexpr Enumerator describe({name} value) {{")
         lines.append("  const auto index = static_cast<uint8_t>(value);")
-        lines.append(
-            f'  return index < {len(encoding)} ? {encoding.type_name}_values[index] : Enumerator{{"unknown", ""}};\n}}\n'
-        )
+        known = f"{encoding.type_name}_values[index]"
+        lines.append(f'  return index < {len(encoding)} ? {known} : Enumerator{{"unknown", ""}};\n}}\n')
     lines.append(f"namespace {register_map.namespace} {{\n")
     for register in registers:
         name = register.inst_name.lower()
