@@ -34,8 +34,10 @@ BufferId ProgramBuilder::persistent_buffer(TileId tile, int64_t bytes, LabelId l
 }
 
 TileId ProgramBuilder::home_for(std::span<const TileId> users, int64_t bytes) const {
-  const TileId user = *std::ranges::min_element(users, {}, [&](TileId tile) { return persistent_bytes_[tile.value]; });
-  const int64_t held = persistent_bytes_[user.value];
+  // What lasts is never put on an I/O tile.
+  const auto held_by = [&](TileId tile) { return is_io_tile(tile) ? max_elements : persistent_bytes_[tile.value]; };
+  const TileId user = *std::ranges::min_element(users, {}, held_by);
+  const int64_t held = held_by(user);
   if (held == 0 || held + bytes <= fair_share_) return user;
   const auto least = std::ranges::min_element(persistent_bytes_);
   return *least + bytes / 2 < held ? TileId{least - persistent_bytes_.begin()} : user;
