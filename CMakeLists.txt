@@ -4,6 +4,7 @@ project(ipusim VERSION 0.1.0 LANGUAGES C CXX)
 
 find_package(GTest QUIET)
 option(IPUSIM_TESTS "Build the tests" ${GTest_FOUND})
+option(IPUSIM_PYTHON "Build the Python module; needs nanobind" OFF)
 option(IPUSIM_WERROR "Treat warnings as errors" OFF)
 option(IPUSIM_SANITIZE "Build with ASan and UBSan, and link the fuzzers; needs clang" OFF)
 
@@ -29,10 +30,18 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-string
 
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
+set(IPUSIM_INCLUDE_DIR ${PROJECT_SOURCE_DIR} CACHE INTERNAL "The folder that holds the layers")
+include(cmake/rtl.cmake)
 
 foreach(layer spec firmware sim driver runtime compiler cosim tools examples benchmarks)
   add_subdirectory(${layer})
 endforeach()
+
+include(cmake/install.cmake)
+
+if(IPUSIM_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(IPUSIM_TESTS)
   enable_testing()

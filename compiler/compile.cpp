@@ -29,6 +29,7 @@ struct Attempt {
   int thrift = 0;
 
   [[nodiscard]] int64_t chip_bytes() const { return machine.chip.tiles * machine.tile.memory; }
+  [[nodiscard]] bool caches() const { return !options.cache.empty() && !options.code; }
   [[nodiscard]] bool moves_weights() const { return chips > 0 || options.remote_weights; }
 
   /// What an operation may take of a tile before it is done in parts.
@@ -152,7 +153,7 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
       listing += (parts.size() > 1 ? fmt::format("chip {}:\n", part.chip) : "") + to_string(programs.back());
   }
   if (options.observer) options.observer("lower", listing);
-  return emit(std::move(programs), machine, TileCode::of(machine));
+  return emit(std::move(programs), machine, options.code ? *options.code : TileCode::of(machine));
 }
 
 Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {
@@ -194,7 +195,7 @@ std::optional<Executable> compile_module(Module module, const Machine& machine, 
   if (module.nodes.empty()) throw InputError("the graph has no program");
   const std::vector<HostTensor> weights = number_weights(module);
   std::optional<CacheEntry> entry;
-  if (!attempt.options.cache.empty()) entry.emplace(module, machine, attempt.options);
+  if (attempt.caches()) entry.emplace(module, machine, attempt.options);
   if (cached_only && !entry.value().exists()) return std::nullopt;
   std::optional<Executable> cached = entry ? entry->load(weights) : std::nullopt;
   Executable executable = cached ? std::move(*cached) : build_to_fit(module, machine, attempt);
@@ -214,7 +215,7 @@ Executable compile_on_fewest_chips(const Module& module, const Machine& machine,
   while (counts.back() < most && (counts.back() == 1 || weights / counts.back() >= attempt.chip_bytes() / 8)) {
     counts.push_back(std::min(counts.back() + 1 + counts.back() / 4, most));
   }
-  for (size_t i = 0; i < counts.size() && !attempt.options.cache.empty(); ++i) {
+  for (size_t i = 0; i < counts.size() && attempt.caches(); ++i) {
     attempt.chips = counts[i];
     if (auto cached = compile_module(module, machine, attempt, true)) return std::move(*cached);
   }

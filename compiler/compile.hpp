@@ -8,6 +8,8 @@
 
 namespace ipusim::compiler {
 
+struct TileCode;
+
 /// The passes that a program is right without.
 struct Optimisations {
   bool outline_calls = true;
@@ -41,6 +43,9 @@ struct CompileOptions {
   bool stochastic_rounding = false;
   /// The isa::FloatExceptions that stop a run with an error.
   uint32_t float_traps = 0;
+
+  /// Firmware with the vertices that `apply_vertex` uses. With it, there is no cache.
+  std::shared_ptr<const TileCode> code;
 
   /// A folder of earlier results, which serve again when only the values of weights differ.
   std::filesystem::path cache;

@@ -1,2 +1,2 @@
-add_library(ipusim_tlm_bus tlm_bus.cpp)
+add_library(ipusim_tlm_bus platform_bus.cpp tlm_bus.cpp)
 target_link_libraries(ipusim_tlm_bus PUBLIC ipusim_driver ipusim_model)

@@ -72,6 +72,10 @@ class Driver {
 
   /// Copies the machine's YAML description to the start of `buffer`, and shortens that to fit.
   Status describe(std::span<std::byte>& buffer);
+  /// What the device has to say about its fault, up to a zero byte.
+  Status fault_text(std::span<std::byte, pci::fault_text_bytes> text) {
+    return bus_.read(pci::Region::description, pci::fault_text_offset, text);
+  }
 
   /// Runs `count` DmaDescriptors and waits for them, for at most `timeout` of the device's own time.
   /// A time-out stops the device.

@@ -18,7 +18,11 @@ using driver::Status;
 std::shared_ptr<Device> Device::open(const Machine& machine, int threads) {
   auto process = std::make_unique<DeviceProcess>(machine, threads);
   auto bus = std::make_shared<driver::VfioUserBus>(process->take_socket());
-  if (bus->open() != Status::ok) throw UnrecoverableError("the device process {} while starting", process->finish());
+  if (bus->open() != Status::ok) {
+    const std::string ending = process->finish();
+    if (const std::string complaint = process->complaint(); !complaint.empty()) throw InputError("{}", complaint);
+    throw UnrecoverableError("the device process {} while starting", ending);
+  }
   auto device = std::make_shared<Device>(std::move(bus), machine.name, std::move(process));
   device->management_name_ = management::name_for_process(device->process_id());
   return device;
@@ -45,7 +49,10 @@ void Device::check(Status status) {
   switch (status) {
     case Status::ok: return;
     case Status::lost:
-      if (process_) throw UnrecoverableError("the device process {}", process_->finish());
+      if (process_) {
+        const std::string ending = process_->finish(), complaint = process_->complaint();
+        throw UnrecoverableError("the device process {}{}{}", ending, complaint.empty() ? "" : ": ", complaint);
+      }
       throw UnrecoverableError("lost the connection to the device at {}", name_);
     case Status::busy:
     case Status::refused:

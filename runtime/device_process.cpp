@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,11 +23,15 @@
 #include "spec/mailbox.hpp"
 #include "spec/management.hpp"
 
+/// The installed CMake package defines this in the programs that use it.
+extern "C" [[gnu::weak]] const char* ipusim_installed_device();
+
 namespace ipusim {
 namespace {
 
 /// Where the device finds its socket.
 constexpr int inherited_socket = 3;
+constexpr int inherited_complaint = 4;
 
 struct Children {
   std::mutex mutex;
@@ -42,7 +47,8 @@ Children& children() {
 std::vector<std::string> command_for(const Machine& machine, int threads, const std::string& socket_path) {
   DeviceProcess::check(machine);
   std::string program = beside_this_program("ipusim-device");
-  if (std::error_code ignored; !std::filesystem::exists(program, ignored)) program = IPUSIM_BUILT_DEVICE;
+  if (std::error_code ignored; !std::filesystem::exists(program, ignored))
+    program = ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
   if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) program = named;
   return {program, machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads), socket_path};
 }
@@ -63,7 +69,11 @@ int kill_and_reap(pid_t pid) {
 
 }  // namespace
 
-DeviceProcess::DeviceProcess(const Machine& machine, int threads) : parent_(::getpid()) {
+DeviceProcess::DeviceProcess(const Machine& machine, int threads)
+    : complaint_(::memfd_create("ipusim-complaint", MFD_CLOEXEC)),
+      parent_(::getpid()),
+      // Waves and recordings take time to complete.
+      grace_ms_(machine.setup.rtl.waves.empty() && machine.setup.rtl.record.empty() ? 50 : 60'000) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw UnrecoverableError("cannot make a socket for the device: {}", errno_text());
@@ -74,9 +84,12 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads) : parent_(::ge
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  // Either descriptor may have the number that the other is to get.
+  const FileDescriptor complaint(::fcntl(complaint_.get(), F_DUPFD_CLOEXEC, inherited_complaint));
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), inherited_socket);
+  posix_spawn_file_actions_adddup2(&actions, complaint.get(), inherited_complaint);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, inherited_socket + 1);
+  posix_spawn_file_actions_addclosefrom_np(&actions, inherited_complaint + 1);
   // In a group of its own, the device does not see the terminal's Ctrl-C, which is for its owner to handle.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -99,10 +112,10 @@ DeviceProcess::~DeviceProcess() {
   // A forked copy of the owner leaves the device to the original.
   if (::getpid() != parent_) return;
   // Its socket is closed by now. Left a moment, it ends by itself, and first tells any debugger.
-  constexpr int grace_ms = 50;
+
   if (const FileDescriptor process = management::watch_process(pid_); process && ending_.empty()) {
     pollfd end{process.get(), POLLIN};
-    ::poll(&end, 1, grace_ms);
+    ::poll(&end, 1, grace_ms_);
   }
   finish();
 }
@@ -115,6 +128,13 @@ const std::string& DeviceProcess::finish() {
                 ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)))
                 : fmt::format("exited with status {}", WEXITSTATUS(status));
   return ending_;
+}
+
+std::string DeviceProcess::complaint() const {
+  constexpr size_t max_bytes = 1 << 16;
+  std::string text(max_bytes, '\0');
+  text.resize(std::max<ssize_t>(::pread(complaint_.get(), text.data(), text.size(), 0), 0));
+  return text;
 }
 
 void DeviceProcess::kill_all() {
@@ -138,9 +158,7 @@ void DeviceProcess::check(Machine machine) {
       !FileDescriptor(::open(setup.traffic_log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666)) &&
       errno != ENXIO)
     throw InputError("cannot write the log {}: {}", setup.traffic_log, errno_text());
-  if (std::error_code error;
-      !setup.instruction_log.empty() && !std::filesystem::create_directories(setup.instruction_log, error) && error)
-    throw InputError("cannot make the folder {}: {}", setup.instruction_log, error.message());
+  if (!setup.instruction_log.empty()) make_folder(setup.instruction_log);
 }
 
 std::string beside_this_program(const std::string& name) {

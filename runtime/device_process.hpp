@@ -18,7 +18,7 @@ std::string beside_this_program(const std::string& name);
 /// A private `ipusim-device` process. It ends when this object does, or when the other end of its socket closes.
 ///
 /// The program is the one that IPUSIM_DEVICE_PROGRAM names, else the one beside the running program, else the one
-/// that was built with this library.
+/// that was installed or built with this library.
 class DeviceProcess {
  public:
   /// `threads` of 0 means all cores. Throws UnrecoverableError.
@@ -33,6 +33,9 @@ class DeviceProcess {
   /// Ends the process if it still runs, and says how it ended: "was killed by signal 9", for one.
   const std::string& finish();
 
+  /// After `finish`: what it found wrong with its machine or its files, if it ended for that.
+  [[nodiscard]] std::string complaint() const;
+
   /// Kills every private device of this process and waits for them, on the way out after a signal.
   static void kill_all();
 
@@ -44,8 +47,10 @@ class DeviceProcess {
 
  private:
   FileDescriptor socket_;
+  FileDescriptor complaint_;
   pid_t pid_ = 0;
   pid_t parent_;
+  int grace_ms_;
   std::string ending_;
 };
 

@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "spec/error.hpp"
@@ -134,6 +135,11 @@ void throw_if_hardware(Device& device, const Fault& fault, const FaultNames& nam
           fmt::format("{} has hung at pc {:#x}{}", tile, fault.pc.value, function_at(fault.pc, names.symbols)));
     case FaultCause::host_link_error:
       throw needing_a_chip_reset(fmt::format("the host link failed an access to address {:#x}", fault.value));
+    case FaultCause::rtl_error: {
+      std::array<char, pci::fault_text_bytes> text{};
+      device.check(device.driver().fault_text(std::as_writable_bytes(std::span(text))));
+      throw needing_a_chip_reset({text.begin(), std::ranges::find(text, '\0')});
+    }
     case FaultCause::link_down:
       throw RecoverableError(RecoveryAction::link_reset,
                              fmt::format("the link from chip {} to chip {} is down", fault.chip.value, fault.value));

@@ -32,6 +32,14 @@ std::string ManagementClient::status(bool each_tile) const {
   return ask(line_of({{"do", "status"}, {"tiles", each_tile}})).text;
 }
 
+std::map<std::string, RtlCounts> ManagementClient::rtl_counts() const {
+  std::map<std::string, RtlCounts> blocks;
+  const auto answer = json::parse(ask(line_of({{"do", "rtl"}})).text);
+  for (const auto& [block, counts] : answer.items())
+    blocks[block] = {counts.at("clock_cycles"), counts.at("transactions"), counts.at("mismatches")};
+  return blocks;
+}
+
 void ManagementClient::inject(const std::string& faults) const { ask(line_of({{"do", "inject"}, {"faults", faults}})); }
 
 void ManagementClient::disarm() const { ask(line_of({{"do", "disarm"}})); }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "spec/files.hpp"
+#include "spec/machine/rtl_setup.hpp"
 #include "spec/units.hpp"
 
 namespace ipusim {
@@ -21,6 +23,8 @@ class ManagementClient {
 
   /// A JSON object; docs/shared-devices.md has its members.
   [[nodiscard]] std::string status(bool each_tile = false) const;
+  /// By block. Empty for a device without RTL.
+  [[nodiscard]] std::map<std::string, RtlCounts> rtl_counts() const;
   /// One fault or a list of them, in YAML.
   void inject(const std::string& faults) const;
   /// Forgets the faults to come, and mends stuck bits.

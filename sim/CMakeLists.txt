@@ -1,5 +1,6 @@
 # The core, its units, and the timing rules of exchange and links: plain C++.
 add_library(ipusim_core
+  chip/barrier.cpp
   chip/chip_health.cpp
   chip/exchange_schedule.cpp
   core/code_cache.cpp
@@ -20,6 +21,8 @@ add_library(ipusim_core
 target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy)
 # Without fused multiply-add in hardware, these sets would be no quicker than the portable one.
 target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+add_subdirectory(rtl)
 
 add_library(ipusim_model
   board/board_controller.cpp
@@ -43,7 +46,7 @@ add_library(ipusim_model
   ipu.cpp
   links/link_network.cpp
   sequencer.cpp)
-target_link_libraries(ipusim_model PUBLIC ipusim_core PkgConfig::systemc Boost::headers PRIVATE ipusim_board_firmware TBB::tbb PkgConfig::xxhash)
+target_link_libraries(ipusim_model PUBLIC ipusim_rtl PkgConfig::systemc Boost::headers PRIVATE ipusim_board_firmware TBB::tbb PkgConfig::xxhash)
 
 add_library(ipusim_server
   debug/gdb_channel.cpp

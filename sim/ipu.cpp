@@ -26,6 +26,7 @@ std::vector<std::unique_ptr<Chip>> make_chips(const Machine& machine, CodeCache&
 Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder)
     : sc_module(name),
       machine_(with_chips(std::move(machine))),
+      rtl_(machine_),
       chips_(make_chips(machine_, code_, binder)),
       links_("links", machine_),
       sequencer_("sequencer", machine_, chips_, links_),
@@ -36,6 +37,7 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
   host_link_.host_memory.socket.bind(dma);
   host_link_.msix.socket.bind(interrupt);
   for (const auto& chip : chips_) {
+    chip->attach(rtl_);
     host_link_.dma.chips.bind(chip->fabric.dma);
     ExternalTransfers& external = chip->fabric.external;
     external.stream_data.bind(host_link_.streams.data);
@@ -45,6 +47,10 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
     external.remote_data.bind(host_link_.streaming_memory.data);
     external.remote.bind(host_link_.streaming_memory);
   }
+  host_link_.streaming_memory.attach(rtl_);
+  host_link_.explain = [this](const Fault& fault) {
+    return fault.cause == FaultCause::rtl_error ? rtl_.error(fault.value) : "";
+  };
   host_link_.monitor.on_notice = [this](const std::string& text) {
     if (on_broken_rule) on_broken_rule(text);
   };
@@ -65,6 +71,7 @@ void Ipu::reset() {
 }
 
 void Ipu::power_cycle() {
+  rtl_.forget();
   host_link_.set_removed(false);
   host_link_.reset();
 }

@@ -32,6 +32,7 @@ class Ipu : public sc_core::sc_module {
   [[nodiscard]] const Machine& machine() const { return machine_; }
   FaultInjector& faults() { return faults_; }
   Chip& chip(ChipId id) { return *chips_.at(id.value); }
+  rtl::Instances& rtl() { return rtl_; }
   LinkNetwork& links() { return links_; }
   Sequencer& sequencer() { return sequencer_; }
   [[nodiscard]] const HostLink& host_link() const { return host_link_; }
@@ -39,6 +40,7 @@ class Ipu : public sc_core::sc_module {
  private:
   Machine machine_;
   CodeCache code_;
+  rtl::Instances rtl_;
   std::vector<std::unique_ptr<Chip>> chips_;
   LinkNetwork links_;
   Sequencer sequencer_;

@@ -7,18 +7,25 @@
 namespace ipusim::sim {
 
 /// One blocking base-protocol transaction. True if the target answered TLM_OK_RESPONSE.
-/// The model counts time in whole cycles, so the annotated delay is not used.
+
 inline bool transact(tlm::tlm_fw_transport_if<>& target, tlm::tlm_command command, uint64_t address,
-                     std::span<std::byte> data) {
+                     std::span<std::byte> data, sc_core::sc_time& delay) {
   tlm::tlm_generic_payload payload;
   payload.set_command(command);
   payload.set_address(address);
   payload.set_data_ptr(reinterpret_cast<unsigned char*>(data.data()));
   payload.set_data_length(static_cast<unsigned>(data.size()));
   payload.set_streaming_width(static_cast<unsigned>(data.size()));
-  sc_core::sc_time delay = sc_core::SC_ZERO_TIME;
+
   target.b_transport(payload, delay);
   return payload.is_response_ok();
+}
+
+/// The model counts time in whole cycles, so it does not use the annotated delay.
+inline bool transact(tlm::tlm_fw_transport_if<>& target, tlm::tlm_command command, uint64_t address,
+                     std::span<std::byte> data) {
+  sc_core::sc_time delay = sc_core::SC_ZERO_TIME;
+  return transact(target, command, address, data, delay);
 }
 
 inline bool tlm_read(tlm::tlm_fw_transport_if<>* target, uint64_t address, std::span<std::byte> data) {

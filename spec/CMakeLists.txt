@@ -1,6 +1,6 @@
 # The freestanding part of the contract: headers only, also used by the driver and the firmware.
 add_library(ipusim_contract INTERFACE)
-target_include_directories(ipusim_contract INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(ipusim_contract INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 
 add_library(ipusim_spec
   elf_file.cpp
@@ -13,6 +13,7 @@ add_library(ipusim_spec
   machine/keys.cpp
   machine/quantity.cpp
   machine/reader.cpp
+  machine/rtl_keys.cpp
   machine/setup_keys.cpp
   vfio_user/channel.cpp)
 target_link_libraries(ipusim_spec PUBLIC ipusim_contract fmt::fmt PRIVATE Boost::headers PkgConfig::libelf PkgConfig::yaml)

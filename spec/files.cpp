@@ -60,4 +60,9 @@ void write_file(const std::filesystem::path& path, std::span<const std::span<con
   throw InputError("cannot write {}: {}", path.string(), cause);
 }
 
+void make_folder(const std::filesystem::path& path) {
+  if (std::error_code error; !std::filesystem::create_directories(path, error) && error)
+    throw InputError("cannot make the folder {}: {}", path.string(), error.message());
+}
+
 }  // namespace ipusim

@@ -50,6 +50,9 @@ class Mapping {
 /// The whole file, which may be a pipe. Throws InputError if it cannot be read or is larger than `limit`.
 std::string read_file(const std::filesystem::path& path, size_t limit);
 
+/// With any folders above it. Throws InputError.
+void make_folder(const std::filesystem::path& path);
+
 /// Replaces the file with `parts`, joined. If that fails (InputError), the old file is untouched.
 void write_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
 

@@ -28,6 +28,10 @@ constexpr uint64_t size_of(Region region) {
 /// The address of a region's byte on the model's TLM target socket.
 constexpr uint64_t address_of(Region region, uint64_t offset) { return static_cast<uint64_t>(region) << 32 | offset; }
 
+/// The end of Region::description: what the device has to say about its fault, up to a zero byte.
+constexpr uint64_t fault_text_offset = 0x3000;
+constexpr uint64_t fault_text_bytes = size_of(Region::description) - fault_text_offset;
+
 /// A tile as TILE_SELECT and FAULT_TILE hold it.
 constexpr uint64_t tile_selector(ChipId chip, TileId tile) { return chip.value << 16 | tile.value; }
 constexpr ChipId selected_chip(uint64_t selector) { return ChipId{selector >> 16}; }

@@ -14,3 +14,6 @@ target_link_libraries(ipusim PRIVATE ipusim_report ipusim_sweep)
 
 add_subdirectory(conformance)
 add_dependencies(ipusim ipusim-conformance)
+
+add_subdirectory(replay)
+add_dependencies(ipusim ipusim-replay)

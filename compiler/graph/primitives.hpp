@@ -107,6 +107,16 @@ struct Surrogate {
   bool checkpoint = false;
 };
 
+/// Runs a user's vertex once for each row of its input matrices. Its fields are a span of each input's row, a span of
+/// each part of the result's row, and then `words`.
+struct Codelet {
+  static constexpr std::string_view name = "codelet";
+  /// The symbol of its entry.
+  std::string function;
+  Shape parts;
+  std::vector<uint32_t> words;
+};
+
 /// An argument of a function.
 struct Parameter {
   static constexpr std::string_view name = "parameter";
@@ -238,7 +248,7 @@ struct End : Effect {
 using Primitive =
     std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant, Collective, Read,
                  Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin, ExitUnless, End, Scatter, RandomBits,
-                 Surrogate, Parameter, CallResult, ChipCopy, FunctionCall, Invoke, SeedTiles, LinkTransfer>;
+                 Surrogate, Parameter, CallResult, ChipCopy, FunctionCall, Invoke, SeedTiles, LinkTransfer, Codelet>;
 
 struct Node {
   Primitive op;

@@ -18,6 +18,7 @@ Storage lower(const Lowering& lowering, const Node& node, const ReplicaConstant&
 Storage lower(const Lowering& lowering, const Node& node, const Collective& collective);
 Storage lower(const Lowering& lowering, const Node& node, const Scatter& scatter);
 Storage lower(const Lowering& lowering, const Node& node, const RandomBits& random);
+Storage lower(const Lowering& lowering, const Node& node, const Codelet& codelet);
 void lower(const Lowering& lowering, const Node& node, const SeedTiles& seed);
 /// The result of a send is empty.
 Storage lower(const Lowering& lowering, const Node& node, const LinkTransfer& transfer);

@@ -6,93 +6,23 @@
 #include "compiler/graph/axes.hpp"
 #include "compiler/graph/functions.hpp"
 #include "compiler/graph/indexing.hpp"
+#include "compiler/graph/pooling.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/window.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-/// Each element is its own row-major index.
-Tensor numbered(Graph& graph, const Shape& shape) {
-  check_shape(shape);
-  return reshape(positions(graph, {element_count(shape)}, 0), shape);
+Pool pool_of(const Call& call) {
+  const Window window = Window(call, std::nullopt).sliding();
+  return {window.space, window.kernel, window, call.flag("ceil_mode") && window.auto_pad == "NOTSET"};
 }
-
-/// Of a kernel, in elements.
-constexpr int64_t large = 16;
-
-/// Windows that overlap much are folded a part at a time, so that their copies stay near the size of the input.
-Tensor fold_last_axis(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, int64_t dilation) {
-  constexpr int64_t most_parts = 256;
-  const Tensor all = windows(x, {kernel}, {stride}, {dilation});
-  const int64_t part = std::max({large, 4 * extent_of(x, -1) / extent_of(all, -2), kernel / most_parts});
-  Tensor result = reduce(slice(all, -1, 0, part), op, {-1});
-  for (int64_t start = part; start < kernel; start += part)
-    result = apply(op, {result, reduce(slice(all, -1, start, start + part), op, {-1})});
-  return squeeze(result, {-1});
-}
-
-class Pool {
- public:
-  explicit Pool(const Call& call) : window_(Window(call, std::nullopt).sliding()), overhang_(window_) {
-    const bool rounds_up = call.flag("ceil_mode") && window_.auto_pad == "NOTSET";
-    for (size_t i = 0; i < window_.space.size(); ++i) {
-      const int64_t room = window_.before[i] + window_.space[i] + window_.after[i] - window_.span(i);
-      const int64_t last_start = round_up(room, window_.strides[i]);
-      overhang_.before[i] = 0;
-      overhang_.after[i] =
-          rounds_up && last_start < window_.before[i] + window_.space[i] ? std::max<int64_t>(last_start - room, 0) : 0;
-    }
-  }
-
-  [[nodiscard]] const Shape& space() const { return window_.space; }
-
-  /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
-  [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const {
-    x = pad_space(pad_space(x, window_, padding), overhang_, beyond);
-    const int64_t axes = std::ssize(window_.kernel);
-    window_positions(part_of(x.shape(), x.rank() - axes), window_.kernel, window_.strides, window_.dilations);
-    // Every window is copied out, so large ones go an axis at a time.
-    if (element_count(window_.kernel) <= large) {
-      const Tensor all = windows(x, window_.kernel, window_.strides, window_.dilations);
-      const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
-      return squeeze(reduce(all, op, kernel_axes), kernel_axes);
-    }
-    // No window touches the elements between multiples of this.
-    const auto grain = [&](int64_t i) { return std::gcd(window_.strides[i], window_.dilations[i]); };
-    for (int64_t i = 0; i < axes; ++i) x = slice(x, i - axes, 0, max_elements, grain(i));
-    for (int64_t i = 0; i < axes; ++i) {
-      x = move_axis(fold_last_axis(move_axis(x, i - axes, -1), op, window_.kernel[i], window_.strides[i] / grain(i),
-                                   window_.dilations[i] / grain(i)),
-                    -1, i - axes);
-    }
-    return x;
-  }
-
-  /// The first place in each window that holds its `greatest` or a NaN, as a row-major index of the spatial axes.
-  [[nodiscard]] Tensor locate(Tensor x, Tensor greatest) const {
-    const auto windows_of = [&](Tensor input, double fill) {
-      return windows(pad_space(pad_space(input, window_, fill), overhang_, fill), window_.kernel, window_.strides,
-                     window_.dilations);
-    };
-    const double nowhere = highest_value(DataType::int32);
-    const Tensor all = windows_of(x, lowest_value(x.dtype()));
-    const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
-    const Tensor found = apply(ScalarOp::bit_or, {equal(all, unsqueeze(greatest, kernel_axes)), not_equal(all, all)});
-    const Tensor places = windows_of(numbered(x.graph(), space()), nowhere);
-    return squeeze(reduce(select(found, places, nowhere), ScalarOp::min, kernel_axes), kernel_axes);
-  }
-
- private:
-  Window window_;
-  WindowGeometry overhang_;
-};
 
 Tensors max_pool(const Call& call) {
   const Tensor x = call[0];
   const bool column_major = call.flag("storage_order");
   const double lowest = lowest_value(x.dtype());
-  const Pool pool(call);
+  const Pool pool = pool_of(call);
   const Tensor greatest = pool.fold(x, ScalarOp::max, lowest, lowest);
   if (!call.wants(1)) return {greatest};
   const Shape& space = pool.space();
@@ -107,7 +37,7 @@ Tensors max_pool(const Call& call) {
 }
 
 Tensor average_pool(const Call& call) {
-  const Pool pool(call);
+  const Pool pool = pool_of(call);
   return in_single_precision(call[0], [&](Tensor x) {
     const Tensor ones = call.graph().filled({x.dtype(), pool.space()}, 1);
     return pool.fold(x, ScalarOp::add, 0, 0) /
@@ -126,7 +56,7 @@ Tensor norm(const Call& call, const std::function<Tensor(Tensor)>& sum) {
 }
 
 Tensor lp_pool(const Call& call) {
-  return norm(call, [&](Tensor x) { return Pool(call).fold(x, ScalarOp::add, 0, 0); });
+  return norm(call, [&](Tensor x) { return pool_of(call).fold(x, ScalarOp::add, 0, 0); });
 }
 
 Tensor global_lp_pool(const Call& call) {

@@ -4,36 +4,10 @@
 #include <bit>
 
 #include "compiler/tile_api/program.hpp"
+#include "compiler/tile_api/vertex_fields.hpp"
 #include "spec/error.hpp"
-#include "spec/suggestion.hpp"
 
 namespace ipusim::tiles {
-namespace {
-
-/// As IPUSIM_VERTEX names them.
-constexpr std::string_view entry_prefix = "ipusim_vertex_";
-constexpr std::string_view fields_prefix = "ipusim_fields_";
-
-/// By the letters of tile::FieldLetters.
-std::string_view name_of_field(char letter) {
-  static const std::map<char, std::string_view> names = {
-      {'i', "int32"},         {'f', "float32"},      {'F', "span of float32"}, {'H', "span of float16"},
-      {'I', "span of int32"}, {'B', "span of bool"}, {'C', "span of bytes"}};
-  return names.contains(letter) ? names.at(letter) : "span of a type that no array has";
-}
-
-std::string letters_of_fields(const ElfFile& code, const std::string& vertex) {
-  std::vector<std::string> names;
-  for (const Symbol& symbol : code.symbols) {
-    if (!symbol.name.starts_with(fields_prefix)) continue;
-    if (names.emplace_back(symbol.name.substr(fields_prefix.size())) != vertex) continue;
-    const ElfFile::Segment& segment = code.segments.at(0);
-    return reinterpret_cast<const char*>(&segment.content.bytes()[symbol.address.value - segment.address.value]);
-  }
-  throw InputError("the codelets have no vertex named '{}'; {}", vertex, suggestion(vertex, names));
-}
-
-}  // namespace
 
 void Program::use_codelets(const std::vector<CodeletSource>& sources, const CodeletOptions& options) {
   if (!functions_.empty()) throw InputError("codelets must be given before any compute set");
@@ -43,25 +17,22 @@ void Program::use_codelets(const std::vector<CodeletSource>& sources, const Code
 compiler::Vertex Program::prepare(const Vertex& vertex) {
   check(vertex.location);
   const auto [chip, tile] = vertex.location;
-  const std::string letters = letters_of_fields(code_.file, vertex.name);
-  if (letters.size() != vertex.fields.size())
-    throw InputError("vertex '{}' has {} fields, but was given {}", vertex.name, letters.size(), vertex.fields.size());
+  std::string letters;
+  for (const Vertex::Field& field : vertex.fields) {
+    const auto* slice = std::get_if<Slice>(&field);
+    letters += slice != nullptr     ? compiler::span_field(array_of(*slice).type)
+               : field.index() == 1 ? compiler::int_field
+                                    : compiler::float_field;
+  }
+  const std::string entry = compiler::checked_entry(code_, vertex.name, letters);
   const auto workers = static_cast<uint32_t>(vertex.workers == 0 ? machine_.tile.workers : vertex.workers);
   if (workers > machine_.tile.workers)
     throw InputError("vertex '{}' asks for {} workers of {}", vertex.name, workers, machine_.tile.workers);
 
-  compiler::Vertex result{tile, *functions_.insert(std::string(entry_prefix) + vertex.name).first, workers, {workers}};
+  compiler::Vertex result{tile, *functions_.insert(entry).first, workers, {workers}};
   for (const Vertex::Field& field : vertex.fields) {
     const auto* slice = std::get_if<Slice>(&field);
-    // In the order of DataType.
-    const char given = slice != nullptr     ? "FHIBCC"[static_cast<size_t>(array_of(*slice).type)]
-                       : field.index() == 1 ? 'i'
-                                            : 'f';
     const auto number = &field - vertex.fields.data();
-    if (given != letters[number]) {
-      throw InputError("field {} of vertex '{}' takes {}, not {}", number, vertex.name, name_of_field(letters[number]),
-                       name_of_field(given));
-    }
     if (slice == nullptr) {
       result.append(field.index() == 1 ? std::get<int32_t>(field) : std::bit_cast<int32_t>(std::get<float>(field)));
       continue;
@@ -93,7 +64,7 @@ void Program::compute(ChipId chip, compiler::ComputeSet set) {
     chips_[chip.value].tiles = std::max(chips_[chip.value].tiles, vertex.tile.value + 1);
   }
   std::string_view name = set.vertices.front().function;
-  name.remove_prefix(name.starts_with(entry_prefix) ? entry_prefix.size() : 0);
+  name.remove_prefix(name.starts_with(compiler::entry_prefix) ? compiler::entry_prefix.size() : 0);
   add_step(chip.value, std::string(name), std::move(set));
 }
 

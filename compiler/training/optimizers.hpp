@@ -12,7 +12,7 @@ struct Optimizer {
   std::function<Tensor(Tensor weight, Tensor gradient, Tensors& state, Tensor step)> update;
 };
 
-// These two have PyTorch's formulas. A learning rate may be a scalar tensor of the program, and so change at run time.
+// These have PyTorch's formulas. An Operand may be a scalar tensor of the program, and so change at run time.
 
 struct SgdSettings {
   Operand learning_rate = 0.01;
@@ -31,5 +31,41 @@ struct AdamSettings {
   bool decoupled = false;
 };
 Optimizer adam(const AdamSettings& settings = {});
+
+/// Any of the usual rules. A momentum or a decay that is the number 0 takes no work, and no state.
+struct UpdateRule {
+  enum class Kind { sgd, adam, rmsprop, lamb };
+  Kind kind = Kind::sgd;
+  Operand learning_rate = 0.01;
+  Operand weight_decay = 0;
+  /// The decay applies to the weight, and not through the gradient.
+  bool decoupled = false;
+
+  /// Of SGD and RMSprop.
+  Operand momentum = 0;
+  Operand dampening = 0;
+  bool nesterov = false;
+
+  /// How much of the mean and of the mean square is new at each step: 1 - beta, or for RMSprop 1 - alpha.
+  Operand mean_rate = 0.1;
+  Operand square_rate = 0.001;
+  Operand epsilon = 1e-8;
+  bool bias_correction = true;
+  bool amsgrad = false;
+  /// Of RMSprop. In TensorFlow's, the mean square starts at 1, epsilon is under the root, and the velocity has the rate
+  /// in it.
+  bool centered = false;
+  bool tensorflow = false;
+
+  /// LAMB scales Adam's step x by min(|w|, this) / |x|.
+  Operand max_weight_norm = 65500;
+  /// Each replica has a part of the weight, so a norm takes a collective.
+  bool sharded = false;
+};
+/// Its state is among "velocity", "mean", "mean square" and "greatest mean square".
+Optimizer optimizer_for(const UpdateRule& rule);
+
+/// A scalar, from float32 tensors.
+Tensor sum_of_squares(const Tensors& tensors, bool over_replicas);
 
 }  // namespace ipusim::compiler

@@ -19,6 +19,12 @@ struct TrainingOptions {
   bool remote_state = false;
   /// Each of R replicas keeps 1 / R of the state, and updates as much of each weight.
   bool sharded_state = false;
+  /// The loss is multiplied by this for the backward pass, and the gradients divided by it.
+  Operand loss_scale = 1;
+  /// Gradients are scaled down until their norm, all together, is at most this.
+  std::optional<Operand> max_gradient_norm;
+  /// Given the gradient that each weight's update uses. It is whole, and on the weight's chip.
+  std::function<void(size_t weight, Tensor gradient)> on_gradient;
 };
 
 /// Adds training steps to a graph. Whatever the options, they give the weights that one chip would, to rounding.
@@ -31,6 +37,8 @@ class Trainer {
 
   /// A weight is updated on the chip that it was declared on.
   Trainer(Graph& graph, std::vector<Variable> weights, Optimizer optimizer, const TrainingOptions& options = {});
+  /// With an optimizer for each weight.
+  Trainer(Graph& graph, std::vector<Variable> weights, std::vector<Optimizer> optimizers, TrainingOptions options);
 
   /// Adds one update. Returns this replica's mean loss, a float32 scalar.
   Tensor step(const Loss& loss) const;
@@ -42,11 +50,14 @@ class Trainer {
   /// The gradients as float32, and then the loss.
   [[nodiscard]] Tensors micro_batch(const Loss& loss) const;
   [[nodiscard]] Tensors accumulate(const Loss& loss) const;
+  /// Over the micro-batches and the replicas. With sharded state it is this replica's part.
+  [[nodiscard]] Tensor combined(size_t weight, Tensor sum) const;
+  [[nodiscard]] Tensor whole(size_t weight, Tensor part) const;
   void update(size_t weight, Tensor gradient, Tensor step) const;
 
   Graph& graph_;
   std::vector<Variable> weights_;
-  Optimizer optimizer_;
+  std::vector<Optimizer> optimizers_;
   TrainingOptions options_;
   Variable steps_;
   /// By weight.

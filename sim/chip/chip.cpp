@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "sim/rtl/axi_instance.hpp"
 #include "sim/transaction.hpp"
 #include "spec/error.hpp"
 
@@ -48,6 +49,18 @@ Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCach
   }
 }
 
+void Chip::attach(rtl::Instances& instances) {
+  sync_.use(instances.make_sync(id()));
+  for (const TileId tile : instances.tiles_of(id())) {
+    core(tile).use(instances.make_amp({id(), tile}));
+    if (auto* port = instances.make_exchange({id(), tile})) fabric.use(tile, *port);
+    if (auto* peripheral = instances.make_peripheral({id(), tile})) {
+      peripherals_[tile] = peripheral;
+      core(tile).enable_peripherals();
+    }
+  }
+}
+
 void Chip::start(uint32_t tiles, TileAddress entry) {
   active_ = tiles;
   fabric.connect(tiles);
@@ -66,6 +79,7 @@ void Chip::clear() {
   ::madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_DONTNEED);
   for (const auto& tile : tiles_) tile->core.start({});
   active_ = 0;
+  for (const auto& [tile, peripheral] : peripherals_) peripheral->reset();
   health.note_cleared();
 }
 
@@ -122,14 +136,25 @@ void Chip::execute(Runner& runner, Cycles deadline) {
   TileCore& tile = core(runner.tile);
   const int64_t before = tile.retired();
   runner.stop = tile.run(std::min(chip_budget / active_, max_tile_budget), deadline);
+  if (runner.stop == Stop::access) [[unlikely]]
+    serve_peripheral(runner);
   runner.retired += tile.retired() - before;
   runner.clock = tile.clock();
   runner.request = tile.request();
   runner.set = tile.is_io_tile() ? 1 : 0;
 }
 
+void Chip::serve_peripheral(Runner& runner) {
+  TileCore& tile = core(runner.tile);
+  PeripheralAccess access = tile.access();
+  const Cycles wait =
+      peripherals_.at(runner.tile)->access(access.offset, storage_of(access.value), access.write, tile.context_clock());
+  tile.finish_access(access.value, wait);
+  runner.stop = Stop::budget;
+}
+
 void Chip::collect(Runner& runner) {
-  if (runner.stop == Stop::sync) runner.list_hash = fabric.collect(runner.tile, runner.request);
+  if (runner.stop == Stop::sync) runner.list_hash = fabric.collect(runner.tile, runner.request, runner.clock);
 }
 
 void Chip::compute(Cycles deadline) {

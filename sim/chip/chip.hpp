@@ -9,6 +9,7 @@
 #include "sim/chip/sync_controller.hpp"
 #include "sim/chip/tile.hpp"
 #include "sim/chip/timelines.hpp"
+#include "sim/rtl/instances.hpp"
 #include "spec/counters.hpp"
 #include "spec/files.hpp"
 
@@ -30,6 +31,9 @@ class Chip : public sc_core::sc_module {
 
   Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
        const TileBinder& binder);
+
+  /// Puts in the RTL that the machine asks for. Throws InputError.
+  void attach(rtl::Instances& instances);
 
   /// Starts the first `tiles` tiles at cycle 0.
   void start(uint32_t tiles, TileAddress entry);
@@ -95,6 +99,7 @@ class Chip : public sc_core::sc_module {
   void resume(Runner& runner);
   void execute(Runner& runner, Cycles deadline);
   void collect(Runner& runner);
+  void serve_peripheral(Runner& runner);
   void take_stock();
   void check_for_hung_tiles();
 
@@ -107,6 +112,7 @@ class Chip : public sc_core::sc_module {
   TileEnvironment environment_;
   Mapping memory_;
   std::vector<std::unique_ptr<Tile>> tiles_;
+  std::map<TileId, rtl::AxiInstance*> peripherals_;
 
   uint32_t active_ = 0;
   Phase phase_ = Phase::halted;

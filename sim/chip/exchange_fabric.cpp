@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/chip/pattern.hpp"
+#include "spec/timing.hpp"
+
 namespace ipusim::sim {
 
 ExchangeFabric::ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip)
@@ -17,6 +20,9 @@ void ExchangeFabric::connect(uint32_t count) {
   ports_.assign(count, {});
   for (uint32_t tile = 0; tile < count; ++tile)
     ports_[tile].connect(*tiles[static_cast<int>(tile)], machine_.tile.memory);
+  for (auto& [tile, port] : rtl_ports_) {
+    if (tile.value < count) ports_[tile.value].rtl = &port;
+  }
   all_direct_ = std::ranges::all_of(ports_, &ExchangePort::direct);
 }
 
@@ -34,11 +40,11 @@ std::vector<ExternalTransfers::Party> ExchangeFabric::time_on_chip(const Exchang
 }
 
 void ExchangeFabric::post_link_messages(std::span<Participant> participants, Cycles release, uint64_t group) {
-  external.post_link_messages(time_on_chip(schedule_for(participants), participants, release), group);
+  external.post_link_messages(time_on_chip(schedule_for(participants, release), participants, release), group);
 }
 
 ExchangeFabric::Outcome ExchangeFabric::exchange(std::span<Participant> participants, Cycles release, uint64_t group) {
-  const ExchangeSchedule& schedule = schedule_for(participants);
+  const ExchangeSchedule& schedule = schedule_for(participants, release);
   Outcome outcome = external.run(time_on_chip(schedule, participants, release), group);
   if (outcome.blocked) return outcome;
   if (group != 0) external.links->forget(chip_);
@@ -47,12 +53,35 @@ ExchangeFabric::Outcome ExchangeFabric::exchange(std::span<Participant> particip
   return outcome;
 }
 
-const ExchangeSchedule& ExchangeFabric::schedule_for(std::span<const Participant> participants) {
+const ExchangeSchedule& ExchangeFabric::schedule_for(std::span<const Participant> participants, Cycles release) {
+  // This also shows that every receive has its message.
+  const ExchangeSchedule& modelled = cached_schedule(participants, {});
+  if (rtl_ports_.empty()) return modelled;
+  Durations durations(participants.size());
+  bool as_modelled = true;
+  for (size_t i = 0; i < participants.size(); ++i) {
+    ExchangePort& port = ports_[participants[i].tile.value];
+    if (port.rtl == nullptr) continue;
+    port.rtl->set_cycle(release);
+    durations[i] = port.time_in_rtl(ports_, bank_);
+    auto duration = durations[i].begin();
+    for_each_descriptor(port.list(), [&](const isa::Descriptor& descriptor) {
+      as_modelled &= *duration++ == port_cycles(machine_, descriptor.pattern) || !isa::stays_on_chip(descriptor.kind);
+    });
+  }
+  return as_modelled ? modelled : cached_schedule(participants, durations);
+}
+
+const ExchangeSchedule& ExchangeFabric::cached_schedule(std::span<const Participant> participants,
+                                                        const Durations& durations) {
   std::vector<uint64_t> identity;
   identity.reserve(2 * participants.size());
   for (const Participant& participant : participants) {
     identity.push_back(participant.tile.value);
     identity.push_back(participant.list_hash);
+  }
+  for (const std::vector<Cycles>& list : durations) {
+    for (const Cycles duration : list) identity.push_back(duration.value);
   }
   const uint64_t key = XXH3_64bits(identity.data(), identity.size() * sizeof(uint64_t));
   if (const auto known = schedules_.find(key); known != schedules_.end()) return known->second;
@@ -69,6 +98,7 @@ const ExchangeSchedule& ExchangeFabric::schedule_for(std::span<const Participant
   lists.reserve(participants.size());
   for (const Participant& participant : participants) {
     lists.push_back({participant.tile, ports_[participant.tile.value].list()});
+    if (!durations.empty()) lists.back().durations = durations[lists.size() - 1];
   }
   return schedules_.emplace(key, schedule_exchange(machine_, lists)).first->second;
 }

@@ -4,6 +4,7 @@
 #include <tlm_utils/simple_initiator_socket.h>
 #include <tlm_utils/simple_target_socket.h>
 
+#include <map>
 #include <unordered_map>
 
 #include "sim/chip/exchange_port.hpp"
@@ -36,13 +37,18 @@ class ExchangeFabric : public sc_core::sc_module {
 
   ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip);
 
+  /// Makes a tile's port RTL.
+  void use(TileId tile, rtl::Block<rtl::ExchangeRequest>& block) { rtl_ports_.emplace(tile, block); }
+
   /// Prepares the ports of the first `count` tiles for a new program.
   void connect(uint32_t count);
   [[nodiscard]] bool direct(TileId tile) const { return ports_[tile.value].direct(); }
   [[nodiscard]] bool all_direct() const { return all_direct_; }
 
-  uint64_t collect(TileId tile, const SyncRequest& request) {
-    return ports_[tile.value].collect(request.list, request.list_bytes, bank_);
+  uint64_t collect(TileId tile, const SyncRequest& request, Cycles arrival = {}) {
+    ExchangePort& port = ports_[tile.value];
+    if (port.rtl != nullptr) port.rtl->set_cycle(arrival);
+    return port.collect(request.list, request.list_bytes, bank_);
   }
 
   using Outcome = ExternalTransfers::Outcome;
@@ -55,7 +61,11 @@ class ExchangeFabric : public sc_core::sc_module {
   void deliver(TileId tile) { ports_[tile.value].deliver(ports_, 1 - bank_); }
 
  private:
-  const ExchangeSchedule& schedule_for(std::span<const Participant> participants);
+  /// For each participant, or else none.
+  using Durations = std::vector<std::vector<Cycles>>;
+
+  const ExchangeSchedule& schedule_for(std::span<const Participant> participants, Cycles release);
+  const ExchangeSchedule& cached_schedule(std::span<const Participant> participants, const Durations& durations);
   /// Sets the participants' ends, and returns those that also reach beyond the chip.
   std::vector<ExternalTransfers::Party> time_on_chip(const ExchangeSchedule& schedule,
                                                      std::span<Participant> participants, Cycles release);
@@ -65,6 +75,7 @@ class ExchangeFabric : public sc_core::sc_module {
   const Machine& machine_;
   ChipId chip_;
   std::vector<ExchangePort> ports_;
+  std::map<TileId, RtlPort> rtl_ports_;
   bool all_direct_ = true;
   size_t bank_ = 0;
   /// By a hash of all the lists, so an overwritten list is timed afresh.

@@ -41,13 +41,8 @@ void ExchangePort::copy(const isa::Pattern& pattern, std::byte* packed) {
 }
 
 void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) const {
-  const isa::Pattern& pattern = descriptor.pattern;
-  int64_t bytes = pattern.run;
-  for (uint32_t i = 0; i < pattern.depth && bytes <= memory_bytes_; ++i) bytes *= pattern.loops[i].count;
-  if (static_cast<uint32_t>(descriptor.kind) >= isa::descriptor_kind_count || bytes == 0 || bytes > memory_bytes_) {
-    throw Trap(FaultCause::bad_descriptor, place.value);
-  }
-  const Extent extent = extent_of(pattern);
+  if (!is_well_formed(descriptor, memory_bytes_)) throw Trap(FaultCause::bad_descriptor, place.value);
+  const Extent extent = extent_of(descriptor.pattern);
   if (extent.begin < isa::memory_base || extent.end > isa::memory_base + memory_bytes_) {
     throw Trap(isa::writes_tile(descriptor.kind) ? FaultCause::bad_store : FaultCause::bad_load,
                static_cast<uint32_t>(extent.begin < isa::memory_base ? extent.begin : extent.end - 1));
@@ -59,6 +54,7 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
   sends.clear();
   outbound.clear();
   list_.clear();
+  if (rtl != nullptr) rtl->begin_list();
   if (bytes == 0) return 0;
   if (bytes % 4 != 0) throw Trap(FaultCause::bad_descriptor, list.value);
   const isa::Descriptor whole_list{.kind = isa::DescriptorKind::send, .pattern = {list.value, bytes}};
@@ -69,7 +65,7 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
 
   isa::Descriptor descriptor;
   int64_t traffic = 0;
-  for (size_t word = 0; word < list_.size();) {
+  for (size_t word = 0, number = 0; word < list_.size(); ++number) {
     const TileAddress place = list + static_cast<int64_t>(word * 4);
     const size_t next = word + isa::descriptor_words(list_[word]);
     if (next > list_.size()) throw Trap(FaultCause::bad_descriptor, place.value);
@@ -85,14 +81,53 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
     }
     if (!isa::writes_tile(descriptor.kind)) {
       MessageBuffer& buffer = isa::stays_on_chip(descriptor.kind) ? sends : outbound;
-      copy<false>(descriptor.pattern, buffer.append(descriptor.pattern.bytes()).data());
+      const std::span<std::byte> message = buffer.append(descriptor.pattern.bytes());
+      copy<false>(descriptor.pattern, message.data());
+      if (rtl != nullptr) [[unlikely]]
+        send_through_rtl(number, descriptor, message);
     }
     word = next;
   }
   return XXH3_64bits(list_.data(), bytes);
 }
 
+void ExchangePort::send_through_rtl(size_t number, const isa::Descriptor& descriptor, std::span<std::byte> message) {
+  rtl->send(number, descriptor, message, [this](uint32_t address, std::span<std::byte> data) {
+    if (address < isa::memory_base || address + std::ssize(data) > isa::memory_base + memory_bytes_) return false;
+    copy<false>({address, static_cast<uint32_t>(data.size())}, data.data());
+    return true;
+  });
+}
+
+std::vector<Cycles> ExchangePort::time_in_rtl(std::span<ExchangePort> ports, size_t bank) {
+  std::vector<Cycles> durations;
+  for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
+    const size_t number = durations.size();
+    if (descriptor.kind == isa::DescriptorKind::receive) {
+      rtl->receive(
+          number, descriptor,
+          {ports[descriptor.peer].sends_[bank][descriptor.index], static_cast<size_t>(descriptor.pattern.bytes())});
+    }
+    durations.push_back(isa::stays_on_chip(descriptor.kind) ? rtl->duration(number) : Cycles{});
+  });
+  return durations;
+}
+
+void ExchangePort::deliver_from_rtl() {
+  size_t number = 0;
+  for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
+    for (const uint32_t write : isa::writes_tile(descriptor.kind) ? rtl->writes(number) : std::span<const uint32_t>()) {
+      auto byte = static_cast<std::byte>(write);
+      copy<true>({write >> 8, 1}, &byte);
+    }
+    ++number;
+  });
+  list_.clear();
+}
+
 void ExchangePort::deliver(std::span<ExchangePort> ports, size_t bank) {
+  if (rtl != nullptr) [[unlikely]]
+    return deliver_from_rtl();
   // Nearly every access here misses the host's caches. Finding all the messages first lets the misses overlap.
   thread_local std::vector<std::byte*> messages;
   messages.clear();

@@ -7,6 +7,7 @@
 #include <tlm>
 #include <vector>
 
+#include "sim/chip/rtl_port.hpp"
 #include "sim/core/prefetch.hpp"
 #include "spec/isa/exchange.hpp"
 #include "spec/units.hpp"
@@ -51,6 +52,10 @@ class ExchangePort {
   /// Writes what the list receives: from the `sends` of `ports`, and from `inbound`.
   void deliver(std::span<ExchangePort> ports, size_t bank);
 
+  /// Has the RTL take what the list receives from its own chip, and returns each descriptor's time there. For the
+  /// others, that is zero.
+  std::vector<Cycles> time_in_rtl(std::span<ExchangePort> ports, size_t bank);
+
   /// Starts loading what `deliver` reads first.
   void warm() const { prefetch(list_.data(), std::min<size_t>(list_.size() * 4, 512)); }
 
@@ -60,8 +65,12 @@ class ExchangePort {
   /// row numbers come first, as an outbound message of their own.
   MessageBuffer outbound;
   MessageBuffer inbound;
+  /// If the port is RTL.
+  RtlPort* rtl = nullptr;
 
  private:
+  void send_through_rtl(size_t number, const isa::Descriptor& descriptor, std::span<std::byte> message);
+  void deliver_from_rtl();
   void check(const isa::Descriptor& descriptor, TileAddress place) const;
   template <bool into_memory>
   void copy(const isa::Pattern& pattern, std::byte* packed);

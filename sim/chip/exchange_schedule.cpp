@@ -67,15 +67,24 @@ class Scheduler {
   }
 
  private:
+  /// Calls `visit(descriptor, duration)`.
+  template <typename Visit>
+  void each_descriptor(uint32_t index, Visit visit) const {
+    const ExchangeList& list = lists_[index];
+    size_t number = 0;
+    for_each_descriptor(list.words, [&](const isa::Descriptor& descriptor) {
+      visit(descriptor, list.durations.empty() ? port_cycles(machine_, descriptor.pattern) : list.durations[number++]);
+    });
+  }
+
   void list_sends(uint32_t index) {
     party_of_tile_[lists_[index].tile.value] = index;
     const auto first = static_cast<uint32_t>(sends_.size());
     bool external = false;
-    for_each_descriptor(lists_[index].words, [&](const isa::Descriptor& descriptor) {
+    each_descriptor(index, [&](const isa::Descriptor& descriptor, Cycles duration) {
       external |= !isa::stays_on_chip(descriptor.kind);
       if (descriptor.kind != isa::DescriptorKind::send) return;
-      sends_.push_back(
-          {index, static_cast<uint32_t>(descriptor.pattern.bytes()), port_cycles(machine_, descriptor.pattern)});
+      sends_.push_back({index, static_cast<uint32_t>(descriptor.pattern.bytes()), duration});
     });
     parties_.push_back({TilePosition(machine_, lists_[index].tile), {first, static_cast<uint32_t>(sends_.size())}});
     if (external) schedule_.external.push_back(index);
@@ -83,7 +92,7 @@ class Scheduler {
 
   void list_receives(uint32_t index) {
     parties_[index].receives.next = static_cast<uint32_t>(receives_.size());
-    for_each_descriptor(lists_[index].words, [&](const isa::Descriptor& descriptor) {
+    each_descriptor(index, [&](const isa::Descriptor& descriptor, Cycles duration) {
       if (descriptor.kind != isa::DescriptorKind::receive) return;
       const uint32_t sender = descriptor.peer < party_of_tile_.size() ? party_of_tile_[descriptor.peer] : none;
       const Queue offered = sender == none ? Queue{} : parties_[sender].sends;
@@ -92,7 +101,7 @@ class Scheduler {
         fail(index, FaultCause::unmatched_receive, descriptor.peer, descriptor.index);
       }
       Send& send = sends_[number];
-      send.duration = std::max(send.duration, port_cycles(machine_, descriptor.pattern));
+      send.duration = std::max(send.duration, duration);
       ++send.blockers;
       receives_.push_back({index, number, send.first_receive});
       send.first_receive = static_cast<uint32_t>(receives_.size() - 1);

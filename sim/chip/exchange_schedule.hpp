@@ -11,6 +11,8 @@ struct ExchangeList {
   TileId tile;
   /// Well-formed descriptors.
   std::span<const uint32_t> words;
+  /// How long each holds its port. Without these, it is as `port_cycles` says.
+  std::span<const Cycles> durations;
 };
 
 /// When each tile is done with the on-chip part of an exchange.

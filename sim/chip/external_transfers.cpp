@@ -29,10 +29,13 @@ template <typename Visit>
 void ExternalTransfers::each_transfer(std::span<const Party> parties, Visit visit) {
   for (const Party& party : parties) {
     size_t next = 0;
+    size_t seen = 0;
     try {
       for_each_descriptor(party.port.list(), [&](const isa::Descriptor& descriptor) {
+        const size_t number = seen++;
         if (isa::stays_on_chip(descriptor.kind)) return;
-        Transfer transfer{party, descriptor, isa::is_remote(descriptor.kind) ? party.port.outbound[next++] : nullptr};
+        Transfer transfer{party, descriptor, number,
+                          isa::is_remote(descriptor.kind) ? party.port.outbound[next++] : nullptr};
         if (!isa::writes_tile(descriptor.kind))
           transfer.data = {party.port.outbound[next++], static_cast<size_t>(descriptor.pattern.bytes())};
         visit(transfer);
@@ -68,11 +71,13 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     if (isa::is_link(descriptor.kind)) {
       if (group == 0) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
       // Its port takes these after what came from its own chip.
-      if (isa::writes_tile(descriptor.kind)) end += port_cycles(machine_, descriptor.pattern);
+      if (!isa::writes_tile(descriptor.kind)) return;
+      if (transfer.party.port.rtl != nullptr) take_early_in_rtl(transfer);
+      end += duration(transfer);
       return;
     }
     const bool sends = !isa::writes_tile(descriptor.kind);
-    if (sends) end += port_cycles(machine_, descriptor.pattern);
+    if (sends) end += duration(transfer);
     const auto [use, fresh] =
         uses.try_emplace(use_of(descriptor), Use{{chip_, descriptor.peer, sends, descriptor.rest_point}});
     use->second.time = std::max(use->second.time, end);
@@ -98,6 +103,8 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     } else if (kind != DescriptorKind::link_send) {
       move_stream(transfer, data);
     }
+    if (RtlPort* rtl = transfer.party.port.rtl; rtl != nullptr && isa::writes_tile(kind))
+      rtl->receive(transfer.number, transfer.descriptor, data);
   });
 
   for (auto& [key, use] : uses)
@@ -107,10 +114,24 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     const bool link = isa::is_link(descriptor.kind);
     transfer.party.end = std::max(
         transfer.party.end, link ? links->finish_time(chip_, transfer.party.tile) : uses.at(use_of(descriptor)).time);
-    if (!link && isa::writes_tile(descriptor.kind)) transfer.party.end += port_cycles(machine_, descriptor.pattern);
+    if (!link && isa::writes_tile(descriptor.kind)) transfer.party.end += duration(transfer);
   });
   outcome.used_host = !uses.empty();
   return outcome;
+}
+
+Cycles ExternalTransfers::duration(const Transfer& transfer) const {
+  const RtlPort* rtl = transfer.party.port.rtl;
+  return rtl != nullptr ? rtl->duration(transfer.number) : port_cycles(machine_, transfer.descriptor.pattern);
+}
+
+/// RTL gives no time without the data, which for a link message is there already.
+void ExternalTransfers::take_early_in_rtl(const Transfer& transfer) {
+  std::vector<std::byte> message(transfer.descriptor.pattern.bytes());
+  const Cycles end = transfer.party.end;
+  receive_message(transfer, message);
+  transfer.party.end = end;
+  transfer.party.port.rtl->receive(transfer.number, transfer.descriptor, message);
 }
 
 void ExternalTransfers::move_stream(const Transfer& transfer, std::span<std::byte> data) {

@@ -49,6 +49,8 @@ class ExternalTransfers : public sc_core::sc_module {
   struct Transfer {
     const Party& party;
     const isa::Descriptor& descriptor;
+    /// In its list.
+    size_t number;
     /// The int32 row numbers of a remote transfer.
     const std::byte* rows;
     /// Empty unless it sends.
@@ -63,6 +65,9 @@ class ExternalTransfers : public sc_core::sc_module {
 
   template <typename Visit>
   void each_transfer(std::span<const Party> parties, Visit visit);
+  /// For how long it holds the tile's port.
+  [[nodiscard]] Cycles duration(const Transfer& transfer) const;
+  void take_early_in_rtl(const Transfer& transfer);
   void move_stream(const Transfer& transfer, std::span<std::byte> data);
   void move_rows(const Transfer& transfer, std::span<std::byte> data);
   void receive_message(const Transfer& transfer, std::span<std::byte> data);

@@ -15,6 +15,14 @@ inline Extent extent_of(const isa::Pattern& pattern) {
   return extent;
 }
 
+/// Whether it is of a known kind, and moves some bytes but no more than a tile holds.
+inline bool is_well_formed(const isa::Descriptor& descriptor, int64_t memory_bytes) {
+  const isa::Pattern& pattern = descriptor.pattern;
+  int64_t bytes = pattern.run;
+  for (uint32_t i = 0; i < pattern.depth && bytes <= memory_bytes; ++i) bytes *= pattern.loops[i].count;
+  return static_cast<uint32_t>(descriptor.kind) < isa::descriptor_kind_count && bytes != 0 && bytes <= memory_bytes;
+}
+
 /// Calls `visit(address)` for each run, in order.
 template <typename Visit>
 void for_each_run(const isa::Pattern& pattern, Visit visit) {

@@ -1,9 +1,9 @@
 #include "sim/chip/sync_controller.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "sim/transaction.hpp"
-#include "spec/timing.hpp"
 
 namespace ipusim::sim {
 
@@ -24,36 +24,24 @@ void SyncController::transport(tlm::tlm_generic_payload& payload, sc_core::sc_ti
     }
     uint32_t tiles = 0;
     if (port != configure_port || !access_storage(storage_of(tiles), 0, data, true)) return false;
-    latency_ = sync_latency(machine_, tiles);
-    sleepers_.clear();
+    barrier_ = Barrier(machine_, tiles);
+    starting_tiles_ = tiles;
     release_ = {};
-    latest_ = {};
     return true;
   });
 }
 
 void SyncController::arrive(std::span<const SyncArrival> arrivals) {
-  ++syncs_;
-  released_.clear();
-  uint64_t sets = 0;
-  for (const SyncArrival& arrival : arrivals) {
-    const uint64_t set = arrival.set % tile_sets;
-    latest_[set] = std::max(latest_[set], arrival.time);
-    if (arrival.syncs_to_skip == 0) sets |= 1U << set;
-    (arrival.syncs_to_skip <= 1 ? released_ : sleepers_[syncs_ + arrival.syncs_to_skip - 1]).push_back(arrival.tile);
+  if (block_ == nullptr) {
+    release_ = barrier_.arrive(arrivals, released_);
+    return;
   }
-  if (auto waking = sleepers_.extract(syncs_)) {
-    std::vector<TileId>& tiles = waking.mapped();
-    if (!std::ranges::is_sorted(tiles)) std::ranges::sort(tiles);
-    const auto first = released_.insert(released_.end(), tiles.begin(), tiles.end());
-    std::inplace_merge(released_.begin(), first, released_.end());
-  }
-  if (sets == 0) sets = all_tile_sets;
-  const Cycles last = sets == all_tile_sets ? std::ranges::max(latest_) : latest_[sets >> 1];
-  release_ = {last + latency_, released_.size(), sets};
-  for (uint32_t set = 0; set < tile_sets; ++set) {
-    if ((sets >> set & 1) != 0) latest_[set] = release_.time;
-  }
+  Cycles last = release_.time;
+  for (const SyncArrival& arrival : arrivals) last = std::max(last, arrival.time);
+  const rtl::Response response =
+      block_->transact({std::exchange(starting_tiles_, 0), {arrivals.begin(), arrivals.end()}}, last);
+  released_ = std::vector<TileId>(response.data.begin() + 1, response.data.end());
+  release_ = {Cycles{response.time}, released_.size(), response.data[0]};
 }
 
 }  // namespace ipusim::sim

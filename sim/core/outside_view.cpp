@@ -53,11 +53,13 @@ PeripheralAccess TileCore::access() {
   return {word.address - isa::peripheral_base, word.write ? context().x[step.instruction.rs2] : 0, word.write};
 }
 
-void TileCore::finish_access(uint32_t loaded) {
+void TileCore::finish_access(uint32_t loaded, Cycles wait) {
   if (const Instruction instruction = next_step().instruction; instruction.op == Op::lw)
     context().x[instruction.rd] = loaded;
   context().pc += 4;
   issue(1);
+  const int64_t slot = in_worker() ? environment_.machine.tile.workers : 1;
+  (in_worker() ? worker_clock_ : clock_) += Cycles{round_up(wait.value, slot)};
   ++retired_;
   last_stop_ = Stop::budget;
 }

@@ -144,7 +144,9 @@ Stop TileCore::execute(const Instruction& instruction) {
     case Op::vector:
       occupy_unit(execute_vector(machine, memory_, random_, TileAddress{a}, {b, c}, float_traps_));
       break;
-    case Op::matrix: occupy_unit(execute_matrix(machine, memory_, TileAddress{a}, {b, c}, float_traps_)); break;
+    case Op::matrix:
+      occupy_unit(execute_matrix(machine, memory_, TileAddress{a}, {b, c}, float_traps_, datapath_, context_clock()));
+      break;
     case Op::start: start_workers(a, b, c); break;
     case Op::join: join(); break;
     case Op::exit:

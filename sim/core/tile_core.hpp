@@ -7,6 +7,7 @@
 
 #include "sim/core/interpreter.hpp"
 #include "sim/core/tile_observer.hpp"
+#include "sim/rtl/transactions.hpp"
 #include "sim/units/random_generator.hpp"
 #include "spec/machine/machine.hpp"
 #include "spec/trace.hpp"
@@ -64,7 +65,10 @@ class TileCore {
   /// From now on, `run` stops at an access to a peripheral, and does so again until that is finished.
   void enable_peripherals() { has_peripherals_ = true; }
   [[nodiscard]] PeripheralAccess access();
-  void finish_access(uint32_t loaded);
+  /// It takes an issue slot, and then as many more as cover `wait`.
+  void finish_access(uint32_t loaded, Cycles wait = {});
+
+  void use(rtl::Block<rtl::AmpRequest>* datapath) { datapath_ = datapath; }
 
   /// The observer must outlive its place here.
   void add(TileObserver& observer) { observers_.push_back(&observer); }
@@ -84,6 +88,8 @@ class TileCore {
 
   /// The supervisor's time.
   [[nodiscard]] Cycles clock() const { return clock_; }
+  /// That of the context that executes next.
+  [[nodiscard]] Cycles context_clock() const { return in_worker() ? worker_clock_ : clock_; }
   [[nodiscard]] int64_t retired() const { return retired_; }
   [[nodiscard]] const SyncRequest& request() const { return request_; }
   [[nodiscard]] bool is_io_tile() const { return io_tile_; }
@@ -106,7 +112,6 @@ class TileCore {
 
   [[nodiscard]] bool in_worker() const { return launch_.current < launch_.count; }
   Context& context() { return in_worker() ? worker_ : supervisor_; }
-  [[nodiscard]] Cycles context_clock() const { return in_worker() ? worker_clock_ : clock_; }
 
   Stop run_until_stopped(Cycles deadline);
   Stop run_observed(Cycles deadline);
@@ -154,6 +159,7 @@ class TileCore {
   uint8_t exit_code_ = 0;
   std::string console_;
   std::vector<TraceRecord> trace_;
+  rtl::Block<rtl::AmpRequest>* datapath_ = nullptr;
 };
 
 }  // namespace ipusim::sim

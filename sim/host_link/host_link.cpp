@@ -156,12 +156,20 @@ void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*
 bool HostLink::access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write) {
   switch (region) {
     case pci::Region::registers: return registers_.access(offset, data, write);
-    case pci::Region::description:
-      return write || access_storage(std::as_writable_bytes(std::span(description_)), offset, data, false);
+    case pci::Region::description: return write || read_description(offset, data);
     case pci::Region::msix: msix.access(offset, data, write); return true;
     case pci::Region::config: config.access(offset, data, write); return true;
   }
   return false;
+}
+
+bool HostLink::read_description(uint64_t offset, std::span<std::byte> data) {
+  if (offset + data.size() > pci::fault_text_offset) {
+    std::string text = explain(sequencer_.fault()).substr(0, pci::fault_text_bytes - 1);
+    text.resize(pci::fault_text_bytes);
+    description_.replace(pci::fault_text_offset, text.size(), text);
+  }
+  return access_storage(std::as_writable_bytes(std::span(description_)), offset, data, false);
 }
 
 void HostLink::reset() {

@@ -26,6 +26,8 @@ class HostLink : public sc_core::sc_module {
   DmaEngine dma;
   StreamEngine streams;
 
+  /// What the device has to say about a fault, if anything.
+  std::function<std::string(const Fault&)> explain;
   /// Told of what a fault may be timed by.
   std::function<void(InjectedFault::Event)> on_event;
 
@@ -43,6 +45,7 @@ class HostLink : public sc_core::sc_module {
   void wire_commands();
   void wire_mailbox();
   bool access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write);
+  bool read_description(uint64_t offset, std::span<std::byte> data);
   void start_dma(uint64_t count);
   void release_tiles(uint64_t syncs);
   void stop();

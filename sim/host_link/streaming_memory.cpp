@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "sim/rtl/axi_instance.hpp"
+
 namespace ipusim::sim {
 
 StreamingMemory::StreamingMemory(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host)
@@ -9,10 +11,17 @@ StreamingMemory::StreamingMemory(const sc_core::sc_module_name& name, const Mach
   data.register_b_transport(this, &StreamingMemory::transport);
 }
 
+void StreamingMemory::attach(rtl::Instances& instances) {
+  for (ChipId chip; chip.value < machine_.chips; ++chip.value) {
+    if (auto* design = instances.make_streaming_memory(chip)) banks_.push_back({design});
+  }
+}
+
 void StreamingMemory::begin_run(uint64_t table, uint64_t buffers) {
   table_ = table;
   buffers_ = buffers;
   free_ = {};
+  for (Bank& bank : banks_) bank.unbooked = {};
 }
 
 bool StreamingMemory::contains(uint64_t offset, uint64_t bytes) const {
@@ -32,7 +41,8 @@ uint64_t StreamingMemory::locate(ChipId chip, uint32_t buffer, int32_t row, uint
 
 Cycles StreamingMemory::book(ChipId chip, int64_t bytes, Cycles time) {
   Cycles& free = free_[chip.value / machine_.host.chips_per_link];
-  free = std::max(free, time) + machine_.cycles_for(bytes, machine_.streaming_memory.rate);
+  free = std::max(free, time) + (banks_.empty() ? machine_.cycles_for(bytes, machine_.streaming_memory.rate)
+                                                : std::exchange(banks_[chip.value].unbooked, {}));
   return free + machine_.cycles_in(machine_.streaming_memory.latency);
 }
 
@@ -41,8 +51,23 @@ void StreamingMemory::transport(int /*port*/, tlm::tlm_generic_payload& payload,
     const ChipId chip{address >> chip_shift};
     if (chip.value >= machine_.chips || !contains(address - address_of(chip, 0), bytes.size())) return false;
     if (write) memory_.write(address, bytes);
-    return write || memory_.read(address, bytes);
+    if (!write && !memory_.read(address, bytes)) return false;
+    if (!banks_.empty()) access_rtl(chip, address - address_of(chip, 0), bytes, write);
+    return true;
   });
+}
+
+/// The model's own copy only tells which bytes were written.
+void StreamingMemory::access_rtl(ChipId chip, uint64_t offset, std::span<std::byte> bytes, bool write) {
+  Bank& bank = banks_[chip.value];
+  try {
+    bank.unbooked +=
+        bank.design->access(offset, bytes, write, free_[chip.value / machine_.host.chips_per_link] + bank.unbooked);
+  } catch (const Trap&) {
+    // The design is made anew, without its contents.
+    discard(chip, 0, uint64_t{1} << chip_shift);
+    throw;
+  }
 }
 
 }  // namespace ipusim::sim

@@ -5,6 +5,7 @@
 #include "sim/chip/beyond_chip.hpp"
 #include "sim/host_link/host_memory_port.hpp"
 #include "sim/host_link/sparse_memory.hpp"
+#include "sim/rtl/instances.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
 
@@ -18,6 +19,9 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
 
   StreamingMemory(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host);
 
+  /// Puts in the RTL that the machine asks for, which then holds the data and gives the rate. Throws InputError.
+  void attach(rtl::Instances& instances);
+
   /// `table` is the host address of `buffers` RemoteExtents.
   void begin_run(uint64_t table, uint64_t buffers);
   [[nodiscard]] bool contains(uint64_t offset, uint64_t bytes) const;
@@ -30,7 +34,17 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
  private:
   void transport(int port, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
+  void access_rtl(ChipId chip, uint64_t offset, std::span<std::byte> bytes, bool write);
+
+  struct Bank {
+    rtl::AxiInstance* design;
+    /// What the tiles' accesses have taken since they were last booked.
+    Cycles unbooked;
+  };
+
   const Machine& machine_;
+  /// By chip, or none.
+  std::vector<Bank> banks_;
   HostMemoryPort& host_;
   SparseMemory memory_;
   uint64_t table_ = 0;

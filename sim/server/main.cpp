@@ -21,6 +21,8 @@ using namespace ipusim;
 
 /// The descriptor on which a private device finds its client.
 constexpr int inherited_client = 3;
+/// And the one on which it says why it cannot start.
+constexpr int inherited_complaint = 4;
 
 [[noreturn]] void serve_privately(sim::Server& server) {
   const bool reachable = server.management().listen(management::name_for_process(::getpid()), "");
@@ -65,7 +67,9 @@ int sc_main(int argc, char** argv) {
     const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
     tbb::task_arena(threads).execute([&] { serve(parse_machine(argv[2], argv[1]), argv[4]); });
   } catch (const InputError& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
+    const bool is_private = *argv[4] == '\0';
+    if (!is_private || ::dprintf(inherited_complaint, "%s", error.what()) < 0)
+      fmt::print(stderr, "error: {}\n", error.what());
     return 2;
   } catch (const std::exception& error) {
     fmt::print(stderr, "error: {}\n", error.what());

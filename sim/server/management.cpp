@@ -89,6 +89,14 @@ json Management::answer(const json& request) {
                    {"held_by_debugger", holds()}});
     return status;
   }
+  if (action == "rtl") {
+    json blocks = json::object();
+    for (const auto& [block, counts] : ipu_.rtl().counts())
+      blocks[block] = {{"clock_cycles", counts.clock_cycles},
+                       {"transactions", counts.transactions},
+                       {"mismatches", counts.mismatches}};
+    return blocks;
+  }
   if (action == "inject") {
     const std::vector<InjectedFault> faults = parse_faults(request.at("faults").get<std::string>(), "the fault");
     for (const InjectedFault& fault : faults) fault.check(ipu_.machine());

@@ -101,6 +101,7 @@ void Server::end_session() {
   session_.reset();
   owner_watch_ = {};
   ipu_.faults().clear_transients();
+  ipu_.rtl().finish();
   management_.note_owner_left();
 }
 

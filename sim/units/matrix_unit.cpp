@@ -4,6 +4,7 @@
 
 #include "sim/units/float_traps.hpp"
 #include "sim/units/kernels.hpp"
+#include "spec/half.hpp"
 #include "spec/timing.hpp"
 
 namespace ipusim::sim {
@@ -27,14 +28,18 @@ bool well_formed(const MatrixOperation& op) {
          op.b % size == 0 && op.c % isa::sum_size(op.precision) == 0;
 }
 
+/// In elements.
+int64_t row_offset(const MatrixOperation& op, int64_t row) {
+  return row / op.line_rows * op.line_stride + row % op.line_rows * op.row_stride;
+}
+
 Extent a_extent(const MatrixOperation& op) {
   const int64_t size = isa::operand_size(op.precision);
-  const auto row_offset = [&](int64_t row) {
-    return row / op.line_rows * op.line_stride + row % op.line_rows * op.row_stride;
-  };
+
   // The farthest row ends the last line, or else the last full one.
   const int64_t last_full = std::max<int64_t>(op.rows - op.rows % op.line_rows, 1) - 1;
-  Extent extent{op.a, op.a + (std::max(row_offset(op.rows - 1), row_offset(last_full)) + op.segment_depth) * size};
+  Extent extent{op.a,
+                op.a + (std::max(row_offset(op, op.rows - 1), row_offset(op, last_full)) + op.segment_depth) * size};
   extent.repeat(op.segments, op.segment_stride * size);
   return extent;
 }
@@ -83,10 +88,49 @@ void multiply_watched(const MatrixProduct& product, uint32_t traps, bool half_su
   }
 }
 
+/// Packs a slice's operands, which start at these bytes.
+rtl::AmpRequest request_for(const MatrixOperation& op, const Window& window, const std::byte* a, const std::byte* b,
+                            const std::byte* c) {
+  const auto element = [](const std::byte* matrix, int64_t index, int32_t size) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, matrix + index * size, size);
+    return bits;
+  };
+  const int32_t size = isa::operand_size(op.precision);
+  rtl::AmpRequest request{op.precision,
+                          op.accumulate != 0,
+                          static_cast<uint32_t>(window.rows),
+                          static_cast<uint32_t>(window.columns),
+                          op.segments * op.segment_depth,
+                          op.columns};
+  for (int64_t i = 0; i < window.rows; ++i) {
+    for (int64_t k = 0; k < request.depth; ++k) {
+      const int64_t along_row = k / op.segment_depth * op.segment_stride + k % op.segment_depth;
+      request.a.push_back(element(a, row_offset(op, window.first_row + i) + along_row, size));
+    }
+    for (int64_t j = 0; j < window.columns; ++j)
+      request.c.push_back(element(c, i * op.columns + j, isa::sum_size(op.precision)));
+  }
+  for (int64_t k = 0; k < request.depth; ++k) {
+    for (int64_t j = 0; j < window.columns; ++j)
+      request.b.push_back(element(b, k * op.columns + window.first_column + j, size));
+  }
+  return request;
+}
+
+void store_results(const MatrixOperation& op, const Window& window, std::span<const uint32_t> results,
+                   const FloatWatch& watch, std::byte* c) {
+  const int32_t size = isa::sum_size(op.precision);
+  for (int64_t i = 0; i < std::ssize(results); ++i) {
+    watch.wrote(size == 2 ? half_to_float(results[i]) : std::bit_cast<float>(results[i]));
+    std::memcpy(c + (i / window.columns * op.columns + i % window.columns) * size, &results[i], size);
+  }
+}
+
 }  // namespace
 
 int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
-                       uint32_t float_traps) {
+                       uint32_t float_traps, rtl::Block<rtl::AmpRequest>* datapath, Cycles cycle) {
   const auto op = fetch_operation<MatrixOperation>(memory, address);
   if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
   const Window window(op.rows, op.columns, op.slice_axis, slice);
@@ -121,6 +165,14 @@ int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress a
       .b_stride = op.columns,
       .c_stride = op.columns,
       .accumulate = op.accumulate != 0};
+  if (datapath != nullptr) [[unlikely]] {
+    // Windows that overlap can make A far larger than the tile.
+    constexpr int64_t most_elements = 1 << 26;
+    if (window.rows * depth > most_elements) throw Trap(FaultCause::bad_operation, address.value);
+    const rtl::Response response = datapath->transact(request_for(op, window, a_bytes, b_bytes, c_bytes), cycle);
+    store_results(op, window, response.data, watch_operands(product, float_traps, half_sums), c_bytes);
+    return response.time;
+  }
   if (FloatWatch::enabled(float_traps)) {
     multiply_watched(product, float_traps, half_sums);
   } else {

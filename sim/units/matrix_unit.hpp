@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/rtl/transactions.hpp"
 #include "sim/units/slice.hpp"
 #include "spec/machine/machine.hpp"
 
@@ -8,7 +9,8 @@ namespace ipusim::sim {
 /// Does a slice of the isa::MatrixOperation at `address`, and returns the issue slots that it takes.
 /// Throws Trap, before writing anything, if the operation is malformed or leaves the tile's memory.
 /// An exception that `float_traps` enables may leave the result partly written.
+/// With a `datapath`, that does the arithmetic and gives the time.
 int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
-                       uint32_t float_traps = 0);
+                       uint32_t float_traps = 0, rtl::Block<rtl::AmpRequest>* datapath = nullptr, Cycles cycle = {});
 
 }  // namespace ipusim::sim

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "spec/machine/injected_fault.hpp"
+#include "spec/machine/rtl_setup.hpp"
 #include "spec/units.hpp"
 
 namespace ipusim {
@@ -58,6 +59,7 @@ struct Machine {
     std::string tile_firmware, board_firmware, traffic_log, instruction_log;
     std::vector<TilePlace> logged_tiles = {{}};
     std::vector<InjectedFault> faults;
+    RtlSetup rtl;
   } setup;
 
   [[nodiscard]] double seconds(Cycles cycles) const {

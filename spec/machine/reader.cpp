@@ -93,8 +93,7 @@ class KeyWalker {
       if (key != nullptr) {
         set(*key, entry.second, place);
       } else if (setup_key != nullptr) {
-        if (entry.second.IsNull() && !setup_key->is_list)
-          throw InputError("{}: '{}' needs the name of a file", place, path);
+        if (entry.second.IsNull() && !setup_key->is_list) throw InputError("{}: '{}' needs a value", place, path);
         setup_key->set(machine_.setup, {entry.second, source_.name, source_.path.parent_path()});
       } else if (const auto members = keys_under(path + "."); !members.empty()) {
         if (!entry.second.IsMap() && !entry.second.IsNull()) {
@@ -208,10 +207,17 @@ void apply_setting(Machine& machine, const std::string& setting) {
 
 void check_setup(const Machine& machine) {
   for (const InjectedFault& fault : machine.setup.faults) fault.check(machine);
-  for (const auto& [chip, tile] : machine.setup.logged_tiles) {
-    if (tile.value >= machine.chip.tiles || chip.value >= (machine.chips != 0 ? machine.chips : max_chips))
-      throw InputError("log.tiles: the machine '{}' has no tile {}:{}", machine.name, chip.value, tile.value);
-  }
+  const auto check_tiles = [&](std::string_view key, const std::vector<TilePlace>& tiles) {
+    for (const auto& [chip, tile] : tiles) {
+      if (tile.value >= machine.chip.tiles || chip.value >= (machine.chips != 0 ? machine.chips : max_chips))
+        throw InputError("{}: the machine '{}' has no tile {}:{}", key, machine.name, chip.value, tile.value);
+    }
+  };
+  const RtlSetup& rtl = machine.setup.rtl;
+  check_tiles("log.tiles", machine.setup.logged_tiles);
+  check_tiles("rtl.tiles", rtl.listed_tiles);
+  if (rtl.first_tiles > machine.chip.tiles)
+    throw InputError("rtl.tiles: a chip of the machine '{}' has only {} tiles", machine.name, machine.chip.tiles);
 }
 
 Machine load_machine(const std::string& name_or_path, std::span<const std::string> settings) {

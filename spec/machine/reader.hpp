@@ -15,7 +15,7 @@ std::span<const EmbeddedFile> shipped_machines();
 /// Throws InputError with the file, line and column of the first mistake.
 Machine load_machine(const std::string& name_or_path, std::span<const std::string> settings = {});
 
-/// Throws InputError if its faults or logs name a chip, tile or link that it lacks.
+/// Throws InputError if its faults, logs or RTL name a chip, tile or link that it lacks.
 void check_setup(const Machine& machine);
 
 /// Reads a description that a device or an executable carries. It may not extend anything.

@@ -58,6 +58,7 @@ enum class FaultCause : uint8_t {
   tile_hung = 25,
   link_down = 26,
   host_link_error = 27,
+  rtl_error = 28,
 };
 
 inline constexpr Enumerator fault_cause_values[] = {
@@ -89,11 +90,12 @@ inline constexpr Enumerator fault_cause_values[] = {
     {"tile_hung", "This tile has issued nothing for the watchdog's time. Needs a chip reset."},
     {"link_down", "Traffic needs the link from this chip to chip VALUE, which is down. Needs link training."},
     {"host_link_error", "An access to host memory at address VALUE failed on the way. Needs a chip reset."},
+    {"rtl_error", "A block of RTL differs from its model, broke its protocol, or stopped itself. The fault's text says how. Needs a chip reset."},
 };
 
 constexpr Enumerator describe(FaultCause value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 28 ? fault_cause_values[index] : Enumerator{"unknown", ""};
+  return index < 29 ? fault_cause_values[index] : Enumerator{"unknown", ""};
 }
 
 enum class MailboxStatus : uint8_t {

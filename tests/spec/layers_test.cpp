@@ -34,6 +34,7 @@ TEST(Layers, IncludeOnlyWhatIsBelowThem) {
       {"cosim", {"spec", "sim", "driver"}},
       {"tools/report", {"spec", "tools"}},
       {"tools/conformance", {"spec", "firmware", "driver", "runtime", "cosim", "tools"}},
+      {"tools/replay", {"spec", "sim", "tools"}},
       {"tools/sweep", {"spec", "compiler", "tools"}},
   };
   for (const auto& layer : below) {
@@ -47,8 +48,8 @@ TEST(Layers, IncludeOnlyWhatIsBelowThem) {
 
 TEST(Layers, KeepLibrariesWhereTheyBelong) {
   const std::map<std::string, std::vector<std::string>> barred = {
-      {"<systemc", {"spec", "driver", "runtime", "compiler", "tools/cli", "sim/core", "sim/units"}},
-      {"<tlm", {"spec", "driver", "runtime", "compiler", "tools/cli", "sim/core", "sim/units"}},
+      {"<systemc", {"spec", "driver", "runtime", "compiler", "tools/cli", "sim/core", "sim/units", "sim/rtl"}},
+      {"<tlm", {"spec", "driver", "runtime", "compiler", "tools/cli", "sim/core", "sim/units", "sim/rtl"}},
       {"tbb/", {"spec", "driver", "runtime"}},
       {"<onnx", {"runtime", "compiler/graph", "compiler/lower", "tools/cli"}},
   };

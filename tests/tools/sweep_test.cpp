@@ -148,9 +148,9 @@ class RunningSweep : public Sweep {
   pid_t point_ = 0;
 };
 
-class StoppedSweep : public RunningSweep, public testing::WithParamInterface<int> {};
+class StoppedSweepLong : public RunningSweep, public testing::WithParamInterface<int> {};
 
-TEST_P(StoppedSweep, StopsItsChildrenAndKeepsFinishedPoints) {
+TEST_P(StoppedSweepLong, StopsItsChildrenAndKeepsFinishedPoints) {
   wait_until([&] { return !children_of(point_).empty(); });
   ::kill(sweep_->pid(), GetParam());
   EXPECT_EQ(sweep_->wait().status, GetParam() == SIGINT ? 130 : -SIGKILL);
@@ -162,7 +162,7 @@ TEST_P(StoppedSweep, StopsItsChildrenAndKeepsFinishedPoints) {
   EXPECT_EQ(json_of(sweep_of(with_sequences("[1, 2]")))["reused"], 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(Signals, StoppedSweep, testing::Values(SIGINT, SIGKILL));
+INSTANTIATE_TEST_SUITE_P(Signals, StoppedSweepLong, testing::Values(SIGINT, SIGKILL));
 
 TEST_F(RunningSweep, DoesNotKeepAPointThatWasKilled) {
   ::kill(point_, SIGKILL);

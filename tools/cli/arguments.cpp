@@ -7,6 +7,7 @@
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/count_option.hpp"
+#include "tools/cli/replay_command.hpp"
 #include "tools/cli/report_command.hpp"
 #include "tools/cli/sweep_command.hpp"
 #include "tools/cli/target.hpp"
@@ -140,6 +141,7 @@ int dispatch(int argc, char** argv) {
   add_report_command(app);
   add_sweep_commands(app);
   add_bring_up_commands(add);
+  add_replay_command(add);
 
   std::string socket;
   CLI::App& serve_app = *app.add_subcommand("serve", "Serve a device over vfio-user until interrupted");

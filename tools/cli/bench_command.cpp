@@ -3,6 +3,7 @@
 #include "spec/suggestion.hpp"
 #include "tools/cli/count_option.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
 
 namespace ipusim::cli {
@@ -29,6 +30,14 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& first
   app.add_option_function<std::string>(
          name, [=](const std::string& word) { store(word == second); }, "The default is " + first)
       ->check(CLI::IsMember({first, second}));
+}
+
+std::pair<bench::Workload, std::shared_ptr<Device>> prepare(const BenchCommand& command, const DeviceOptions& options) {
+  if (command.kind == nullptr) throw InputError("a kind of bench is needed (see --help)");
+  const Target target(options);
+  bench::Workload workload = command.kind(target.machine(), command.request);
+  auto device = target.device(workload.executable.total_chips());
+  return {std::move(workload), std::move(device)};
 }
 
 }  // namespace
@@ -99,21 +108,23 @@ BenchCommand parse_bench(const std::string& arguments) {
 }
 
 bench::Measurement measure(const BenchCommand& command, const DeviceOptions& options) {
-  if (command.kind == nullptr) throw InputError("a kind of bench is needed (see --help)");
-  const Target target(options);
-  bench::Workload workload = command.kind(target.machine(), command.request);
-  const auto device = target.device(workload.executable.total_chips());
+  auto [workload, device] = prepare(command, options);
   return bench::measure(std::move(workload), device);
 }
 
 int execute(const BenchCommand& command, const DeviceOptions& options, bool json) {
-  const bench::Measurement found = measure(command, options);
+  auto prepared = prepare(command, options);
+  const std::shared_ptr<Device>& device = prepared.second;
+  const bench::Measurement found =
+      RtlReport::around(*device, json, [&] { return bench::measure(std::move(prepared.first), device); });
   if (json) {
-    print_json({{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}});
+    print_json(RtlReport(*device).added_to(
+        {{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}}));
   } else {
     const bool flops = found.rate_name[0] == 'f';
     fmt::print("{} cycles, {:.4g} us, {:.4g} {}\n", found.cycles.value, 1e6 * found.seconds,
                found.rate / (flops ? 1e12 : 1e9), flops ? "TFLOP/s" : "GB/s");
+    RtlReport(*device).print();
   }
   return 0;
 }

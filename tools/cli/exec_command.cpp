@@ -3,6 +3,7 @@
 #include "runtime/bare_program.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/progress.hpp"
+#include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
 
 namespace ipusim::cli {
@@ -26,15 +27,16 @@ int execute(const ExecCommand& command, const DeviceOptions& options, bool json)
     std::fwrite(text.data(), 1, text.size(), stream);
     std::fflush(stream);
   };
-  const BareResult result = run_bare_program(*target.device(1), program, run);
+  const auto device = target.device(1);
+  const BareResult result = RtlReport::around(*device, json, [&] { return run_bare_program(*device, program, run); });
   progress.clear();
 
   if (json) {
-    print_json({{"exit_codes", result.exit_codes},
-                {"output", output},
-                {"instructions", result.counters.instructions},
-                {"cycles", result.counters.total().value},
-                {"wall_seconds", {{"run", result.wall_seconds}}}});
+    print_json(RtlReport(*device).added_to({{"exit_codes", result.exit_codes},
+                                            {"output", output},
+                                            {"instructions", result.counters.instructions},
+                                            {"cycles", result.counters.total().value},
+                                            {"wall_seconds", {{"run", result.wall_seconds}}}}));
   }
   const auto failed = std::ranges::find_if(result.exit_codes, [](int code) { return code != 0; });
   if (failed == result.exit_codes.end()) return 0;

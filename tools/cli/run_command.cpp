@@ -7,6 +7,7 @@
 #include "tools/cli/json.hpp"
 #include "tools/cli/model_source.hpp"
 #include "tools/cli/progress.hpp"
+#include "tools/cli/rtl_report.hpp"
 
 namespace ipusim::cli {
 namespace {
@@ -129,17 +130,18 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   }
   const std::filesystem::path folder = command.output_folder;
   for (const std::string& wanted : {command.output_folder, command.profile_folder}) {
-    if (std::error_code error; !wanted.empty() && !std::filesystem::create_directories(wanted, error) && error) {
-      throw InputError("cannot make the folder {}: {}", wanted, error.message());
-    }
+    if (!wanted.empty()) make_folder(wanted);
   }
 
   stopwatch = {};
-  ModelSession session(executable, target.device(executable->total_chips()));
+  const auto device = target.device(executable->total_chips());
+  ModelSession session(executable, device);
   session.engine().set_random_seed(command.seed);
-  session.engine().load();
-  outcome.load_seconds = stopwatch.seconds();
-  run_iterations(session, inputs, command, outcome);
+  RtlReport::around(*device, json, [&] {
+    session.engine().load();
+    outcome.load_seconds = stopwatch.seconds();
+    run_iterations(session, inputs, command, outcome);
+  });
 
   if (outcome.profiler) {
     save_profile(outcome.profiler->finish(outcome.result.counters),
@@ -152,9 +154,10 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
     outcome.checks[index] = compare(results[index], wanted, {command.relative_tolerance, command.absolute_tolerance});
   }
   if (json) {
-    print_json(as_json(outcome, *executable, target.machine()));
+    print_json(RtlReport(*device).added_to(as_json(outcome, *executable, target.machine())));
   } else {
     print_text(outcome, *executable, target.machine());
+    RtlReport(*device).print();
   }
   for (const auto& [index, check] : outcome.checks) {
     if (!check.mismatch.empty())

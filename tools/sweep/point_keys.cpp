@@ -90,11 +90,15 @@ std::string PointKeys::of(const Point& point) {
   std::vector<std::string> parts = {
       hash_of(program_),
       hash_of(device != nullptr ? fs::path(device) : program_.parent_path() / "ipusim-device"),
-      to_yaml(machine) + to_yaml(machine.setup) +
-          (machine.setup.tile_firmware.empty() ? "" : hash_of(machine.setup.tile_firmware)),
+      to_yaml(machine) + to_yaml(machine.setup),
       std::to_string(static_cast<int>(point.workload)),
       point.workload == Workload::model ? hash_of(point.subject, true) : point.subject,
   };
+  const RtlSetup& rtl = machine.setup.rtl;
+  for (const std::string& file : {machine.setup.tile_firmware, rtl.sync.plugin, rtl.exchange.plugin, rtl.amp.plugin,
+                                  rtl.peripheral.plugin, rtl.streaming_memory.plugin}) {
+    if (!file.empty()) parts.push_back(hash_of(file));
+  }
   for (const auto& [name, value] : point.parameters) parts.push_back(fmt::format("{}={}", name, value));
   for (const std::string& shape : point.shapes) parts.push_back("shape " + shape);
   return compiler::content_hash(fmt::format("{}", fmt::join(parts, "\n")));

@@ -9,11 +9,7 @@ namespace ipusim::sweep {
 
 using Json = nlohmann::json;
 
-RowStore::RowStore(std::filesystem::path folder) : folder_(std::move(folder)) {
-  if (std::error_code error; !std::filesystem::create_directories(folder_, error) && error) {
-    throw InputError("cannot make the folder {}: {}", folder_.string(), error.message());
-  }
-}
+RowStore::RowStore(std::filesystem::path folder) : folder_(std::move(folder)) { make_folder(folder_); }
 
 Row RowStore::load(const std::string& key) const {
   constexpr size_t max_bytes = 1 << 20;

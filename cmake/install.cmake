@@ -1,0 +1,45 @@
+# What `cmake --install` puts in place: the commands, and a package for find_package(ipusim).
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ipusim)
+set(header_folder ${CMAKE_INSTALL_INCLUDEDIR}/ipusim)
+
+# ipusim_component(<name> <library>...)
+# The library ipusim_X is ipusim::X, in the package and for add_subdirectory alike.
+function(ipusim_component name)
+  foreach(library ${ARGN})
+    string(REGEX REPLACE "^ipusim_" "" short ${library})
+    set_target_properties(${library} PROPERTIES EXPORT_NAME ${short})
+    add_library(ipusim::${short} ALIAS ${library})
+  endforeach()
+  install(TARGETS ${ARGN} EXPORT ${name} INCLUDES DESTINATION ${header_folder})
+  install(EXPORT ${name} NAMESPACE ipusim:: DESTINATION ${package_folder})
+endfunction()
+
+target_compile_features(ipusim_contract INTERFACE cxx_std_20)
+set(runtime ipusim_spec ipusim_driver ipusim_vfio_user_bus ipusim_runtime ipusim_profile)
+set(compiler ipusim_firmware ipusim_compiler ipusim_onnx)
+ipusim_component(runtime ipusim_contract ${runtime})
+ipusim_component(compiler onnx_types ${compiler})
+# The host's side may go into a shared library, such as a Python module.
+foreach(library ${runtime} ${compiler})
+  set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${library} PRIVATE -fno-semantic-interposition)
+endforeach()
+ipusim_component(model ipusim_board_firmware ipusim_core ipusim_designs ipusim_rtl ipusim_model ipusim_tlm_bus)
+
+set(commands ipusim ipusim-conformance ipusim-device ipusim-replay)
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(${commands} PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
+install(TARGETS ${commands})
+
+install(DIRECTORY compiler cosim driver firmware runtime sim spec DESTINATION ${header_folder}
+        FILES_MATCHING PATTERN *.hpp PATTERN *.h PATTERN hooks.cpp PATTERN *.sv)
+install(FILES tools/conformance/ipusim_driver.h DESTINATION ${header_folder})
+
+set(bin_folder ${CMAKE_INSTALL_BINDIR})
+configure_package_config_file(cmake/package.cmake.in ipusimConfig.cmake INSTALL_DESTINATION ${package_folder}
+                              PATH_VARS bin_folder header_folder)
+write_basic_package_version_file(ipusimConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/ipusimConfig.cmake ${PROJECT_BINARY_DIR}/ipusimConfigVersion.cmake cmake/rtl.cmake
+              cmake/verilate.cmake DESTINATION ${package_folder})

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/tile/emit.hpp"
+
+namespace ipusim::compiler {
+
+/// IPUSIM_VERTEX puts it before a vertex's name.
+constexpr std::string_view entry_prefix = "ipusim_vertex_";
+
+/// What a user's vertex takes, as letters of tile::FieldLetters.
+constexpr char int_field = 'i';
+constexpr char float_field = 'f';
+char span_field(DataType type);
+
+/// The symbol of the vertex's entry. Throws InputError unless the code has the vertex, with these fields.
+std::string checked_entry(const TileCode& code, const std::string& vertex, std::string_view fields);
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,149 @@
+// Graphs of immutable values: their declarations, blocks and control flow.
+
+#include "compiler/graph/collectives.hpp"
+#include "compiler/graph/control_flow.hpp"
+#include "compiler/graph/placement.hpp"
+#include "compiler/graph/remote.hpp"
+#include "compiler/tile_api/graph_vertex.hpp"
+#include "python/bindings/casters.hpp"
+
+namespace ipusim::python {
+
+using namespace compiler;
+
+namespace {
+
+void bind_values(nb::module_& module) {
+  nb::class_<Tensor>(module, "Value")
+      .def_prop_ro("dtype", &Tensor::dtype)
+      .def_prop_ro("shape", [](Tensor x) { return x.shape(); })
+      .def_prop_ro("type", [](Tensor x) { return x.type(); })
+      .def_prop_ro("rank", &Tensor::rank)
+      .def_prop_ro("elements", &Tensor::elements)
+      .def("__neg__", [](Tensor x) { return -x; })
+      .def("__add__", [](Tensor a, Operand b) { return a + b; })
+      .def("__radd__", [](Tensor a, Operand b) { return b + a; })
+      .def("__sub__", [](Tensor a, Operand b) { return a - b; })
+      .def("__rsub__", [](Tensor a, Operand b) { return b - a; })
+      .def("__mul__", [](Tensor a, Operand b) { return a * b; })
+      .def("__rmul__", [](Tensor a, Operand b) { return b * a; })
+      .def("__truediv__", [](Tensor a, Operand b) { return a / b; })
+      .def("__rtruediv__", [](Tensor a, Operand b) { return b / a; })
+      .def("__lt__", [](Tensor a, Operand b) { return less(a, b); })
+      .def("__le__", [](Tensor a, Operand b) { return less_equal(a, b); })
+      .def("__gt__", [](Tensor a, Operand b) { return less(b, a); })
+      .def("__ge__", [](Tensor a, Operand b) { return less_equal(b, a); })
+      .def("__and__",
+           [](Tensor a, Operand b) {
+             return apply(ScalarOp::bit_and, {a, b});
+           })
+      .def("__or__", [](Tensor a, Operand b) {
+        return apply(ScalarOp::bit_or, {a, b});
+      });
+  nb::class_<Variable>(module, "Variable").def_ro("index", &Variable::index);
+  nb::class_<Stream>(module, "Stream").def_ro("index", &Stream::index);
+  nb::class_<RemoteBuffer>(module, "RemoteBuffer").def_ro("index", &RemoteBuffer::index);
+}
+
+/// Directives as a context manager.
+struct Block {
+  Graph* graph;
+  Directives inner, outer;
+
+  static Block of(Graph& graph, const Directed& /*opened*/) { return {&graph, graph.directives()}; }
+};
+
+void bind_blocks(nb::module_& module) {
+  nb::class_<Block>(module, "Block")
+      .def("__enter__", [](Block& block) { block.outer = std::exchange(block.graph->directives(), block.inner); })
+      .def("__exit__", [](Block& block, const nb::args&) { block.graph->directives() = block.outer; });
+  module.def("on_chip", [](Graph& graph, int64_t chip) { return Block::of(graph, on_chip(graph, chip)); });
+  module.def("on_io_tiles", [](Graph& graph) { return Block::of(graph, on_io_tiles(graph)); });
+  module.def("merge_exchange", [](Graph& graph) { return Block::of(graph, merge_exchange(graph)); });
+  module.def("in_sequence", [](Graph& graph, bool ordered) { return Block::of(graph, in_sequence(graph, ordered)); });
+}
+
+void bind_collectives(nb::module_& module) {
+  using enum CollectiveOperator;
+  nb::enum_<CollectiveOperator>(module, "CollectiveOperator")
+      .value("Add", add)
+      .value("Mean", CollectiveOperator::mean)
+      .value("Mul", mul)
+      .value("Min", min)
+      .value("Max", max)
+      .value("LogicalAnd", CollectiveOperator::logical_and)
+      .value("LogicalOr", logical_or)
+      .value("SquareAdd", square_add)
+      .value("Local", local);
+  nb::enum_<CommGroup::Type>(module, "CommGroupType")
+      .value("All", CommGroup::Type::all)
+      .value("Consecutive", CommGroup::Type::consecutive)
+      .value("Orthogonal", CommGroup::Type::orthogonal)
+      .value("Ungrouped", CommGroup::Type::none)
+      .value("Strided", CommGroup::Type::strided);
+  nb::class_<CommGroup>(module, "CommGroup")
+      .def(nb::init<CommGroup::Type, uint32_t, uint32_t>(), "type"_a = CommGroup::Type::all, "replicaGroupSize"_a = 0,
+           "stride"_a = 0);
+  module.def("replicated_broadcast",
+             [](Tensor x, uint32_t root, CommGroup group) { return replicated_broadcast(x, root, group); });
+  module.def("replicated_all_to_all", &replicated_all_to_all);
+  module.def("replicated_permute", [](Tensor x, const std::vector<std::pair<uint32_t, uint32_t>>& pairs) {
+    std::vector<ReplicaCopy> copies;
+    for (const auto& [from, to] : pairs) copies.push_back({from, to});
+    return replicated_permute(x, copies);
+  });
+  module.def("replica_index", &replica_index);
+}
+
+void bind_codelets(nb::module_& module) {
+  nb::class_<TileCode>(module, "TileCode")
+      .def(
+          "__init__",
+          [](TileCode* self, const std::vector<std::filesystem::path>& paths) {
+            std::vector<CodeletSource> sources;
+            for (const auto& path : paths) sources.push_back(CodeletSource::read(path));
+            new (self) TileCode(compile_codelets(sources));
+          },
+          nb::call_guard<nb::gil_scoped_release>());
+  module.def("apply_vertex", [](const TileCode& code, const std::string& vertex, const Tensors& inputs,
+                                const std::vector<TensorType>& outputs,
+                                const std::vector<std::variant<int32_t, float>>& scalars, int64_t parts) {
+    return apply_vertex(code, {vertex, outputs, scalars, parts}, inputs);
+  });
+}
+
+}  // namespace
+
+void bind_graph(nb::module_& module) {
+  bind_values(module);
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<uint32_t>())
+      .def("program", &Graph::program)
+      .def("constant", &Graph::constant, "value"_a, "name"_a = "")
+      .def("filled", &Graph::filled)
+      .def("variable", &Graph::variable)
+      .def("temporary", &Graph::temporary)
+      .def("read", &Graph::read)
+      .def("assign", &Graph::assign)
+      .def(
+          "stream",
+          [](Graph& graph, const std::string& name, const TensorType& type, bool to_host, uint32_t depth) {
+            return graph.stream({.name = name, .type = type, .to_host = to_host, .depth = depth});
+          },
+          "name"_a, "type"_a, "to_host"_a, "depth"_a = 1)
+      .def("host_load", &Graph::host_load)
+      .def("host_store", &Graph::host_store)
+      .def("remote_buffer_holding", &Graph::remote_buffer_holding)
+      .def("remote_load", [](const Graph&, RemoteBuffer buffer) { return remote_load(buffer); })
+      .def("set_label", &Graph::set_label)
+      .def("repeat", [](Graph& graph, int64_t count, const Tensors& initial,
+                        const LoopBody& body) { return repeat(graph, count, initial, body); })
+      .def("pipeline", &pipeline)
+      .def("__str__", [](const Graph& graph) { return to_string(graph); });
+  module.def("conditional", &conditional);
+  bind_blocks(module);
+  bind_collectives(module);
+  bind_codelets(module);
+}
+
+}  // namespace ipusim::python

@@ -1,0 +1,141 @@
+#include "python/bindings/runs.hpp"
+
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+
+#include "runtime/profile/profiler.hpp"
+
+namespace ipusim::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// One source's items of an input.
+class Items : public StreamSource {
+ public:
+  Items(HostTensor all, size_t source) : all_(std::move(all)), source_(source) {}
+
+  [[nodiscard]] int64_t unread() const { return all_.shape()[0] - completed_; }
+
+  bool prefetch(std::span<std::byte> item) override {
+    if (next_ == all_.shape()[0]) return false;
+    std::ranges::copy(all_.bytes().subspan((next_++ * all_.shape()[1] + source_) * item.size(), item.size()),
+                      item.begin());
+    return true;
+  }
+  bool fetch(std::span<std::byte> item, const std::stop_token& /*stop*/) override { return prefetch(item); }
+  void complete() override { ++completed_; }
+  void invalidate() override { next_ = completed_; }
+
+ private:
+  HostTensor all_;
+  size_t source_;
+  int64_t next_ = 0;
+  int64_t completed_ = 0;
+};
+
+struct Collected : StreamSink {
+  void put(std::span<const std::byte> item, const std::stop_token& /*stop*/) override {
+    bytes.insert(bytes.end(), item.begin(), item.end());
+    ++items;
+  }
+
+  std::vector<std::byte> bytes;
+  int64_t items = 0;
+};
+
+/// The streams of one run.
+class Connections {
+ public:
+  Connections(Engine& engine, const RunRequest& request) {
+    for (const StreamInfo& stream : engine.executable().streams) {
+      if (!stream.queue.empty()) continue;
+      if (!stream.to_host) {
+        connect_input(engine, stream, request);
+        continue;
+      }
+      auto& sinks = outputs_.emplace_back(&stream, engine.executable().replicas).second;
+      for (uint32_t replica = 0; replica < sinks.size(); ++replica)
+        engine.connect(stream.name, replica, sinks[replica] = std::make_shared<Collected>());
+    }
+  }
+
+  [[nodiscard]] Arrays finish() const {
+    for (const auto& [stream, source] : inputs_) {
+      if (source->unread() > 1)
+        throw InputError("the program left {} items of stream '{}' unread", source->unread(), stream->name);
+    }
+    Arrays arrays;
+    for (const auto& [stream, sinks] : outputs_) arrays[stream->name] = joined(*stream, sinks);
+    return arrays;
+  }
+
+ private:
+  using Sinks = std::vector<std::shared_ptr<Collected>>;
+
+  void connect_input(Engine& engine, const StreamInfo& stream, const RunRequest& request) {
+    const auto given = request.inputs.find(stream.name);
+    TensorType type = stream.type;
+    type.shape.insert(type.shape.begin(), {given == request.inputs.end() ? 0 : given->second.shape().at(0),
+                                           std::ranges::max(request.sources) + 1});
+    const HostTensor all = given == request.inputs.end()
+                               ? HostTensor(type, {})
+                               : given->second.narrowed_to(type, fmt::format("the input '{}'", stream.name));
+    for (uint32_t replica = 0; replica < request.sources.size(); ++replica)
+      engine.connect(stream.name, replica,
+                     inputs_.emplace_back(&stream, std::make_shared<Items>(all, request.sources[replica])).second);
+  }
+
+  static HostTensor joined(const StreamInfo& stream, const Sinks& sinks) {
+    const int64_t items = sinks[0]->items, size = stream.device_type().bytes();
+    std::vector<std::byte> bytes;
+    for (const auto& sink : sinks) {
+      if (sink->items != items)
+        throw ApplicationError("the replicas stored {} and {} items to stream '{}'", items, sink->items, stream.name);
+    }
+    for (int64_t item = 0; item < items; ++item) {
+      for (const auto& sink : sinks)
+        bytes.insert(bytes.end(), sink->bytes.begin() + item * size, sink->bytes.begin() + (item + 1) * size);
+    }
+    TensorType type = stream.device_type();
+    type.shape.insert(type.shape.begin(), {items, std::ssize(sinks)});
+    return HostTensor(type, Blob::owning(std::move(bytes))).converted(stream.type.type);
+  }
+
+  std::vector<std::pair<const StreamInfo*, std::shared_ptr<Items>>> inputs_;
+  std::vector<std::pair<const StreamInfo*, Sinks>> outputs_;
+};
+
+/// Without the GIL.
+RunCounters await(Engine& engine, std::future<RunCounters> running) {
+  constexpr std::chrono::milliseconds between_looks{50};
+  std::exception_ptr raised;
+  while (!raised && running.wait_for(between_looks) == std::future_status::timeout) {
+    const nb::gil_scoped_acquire python;
+    if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nb::python_error());
+  }
+  if (!raised) return running.get();
+  engine.cancel();
+  running.wait();
+  std::rethrow_exception(raised);
+}
+
+}  // namespace
+
+RunResult run(Engine& engine, const RunRequest& request, const std::function<void(std::string)>& print) {
+  const nb::gil_scoped_release others_go_on;
+  const Connections connections(engine, request);
+  RunOptions options{.output = [&](ChipId, TileId, std::string_view text) { print(std::string(text)); }};
+  std::optional<Profiler> profiler;
+  if (!request.profile.empty()) {
+    make_folder(request.profile);
+    profiler.emplace(engine.executable(), engine.device().machine());
+    options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler->add(chip, records); };
+  }
+  const RunCounters counters = await(engine, engine.run_async({}, options));
+  if (profiler) save_profile(profiler->finish(counters), "Python", request.profile);
+  return {connections.finish(), counters};
+}
+
+}  // namespace ipusim::python

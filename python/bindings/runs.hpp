@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/engine.hpp"
+
+namespace ipusim::python {
+
+using Arrays = std::map<std::string, HostTensor>;
+
+struct RunRequest {
+  /// By stream: [items, sources, shape...].
+  Arrays inputs;
+  /// For each replica, its place among the sources.
+  std::vector<uint32_t> sources;
+  /// A folder, or nothing.
+  std::string profile;
+};
+
+struct RunResult {
+  /// By stream: [items, replicas, shape...], for those that are no queue's.
+  Arrays outputs;
+  RunCounters counters;
+};
+
+/// Runs the first program. Call it with the GIL, which it releases. If a signal's handler raises, it cancels the run.
+RunResult run(Engine& engine, const RunRequest& request, const std::function<void(std::string)>& print);
+
+}  // namespace ipusim::python

@@ -1,0 +1,178 @@
+// Compiling, devices, engines and queues.
+
+#include <algorithm>
+
+#include "compiler/compile.hpp"
+#include "compiler/tile/emit.hpp"
+#include "python/bindings/casters.hpp"
+#include "python/bindings/runs.hpp"
+#include "runtime/infeed_queue.hpp"
+#include "runtime/outfeed_queue.hpp"
+#include "spec/machine/keys.hpp"
+#include "spec/machine/reader.hpp"
+
+namespace ipusim::python {
+namespace {
+
+using compiler::CompileOptions;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+/// The suffixes and the members of a Feed.
+using Element = std::pair<std::vector<std::string>, std::vector<HostTensor>>;
+
+void bind_compiling(nb::module_& module) {
+  nb::class_<Machine>(module, "Machine")
+      .def("__init__",
+           [](Machine* self, const std::string& name, const std::vector<std::string>& settings) {
+             new (self) Machine(load_machine(name, settings));
+           })
+      .def_ro("name", &Machine::name)
+      .def_ro("chips", &Machine::chips)
+      .def_prop_ro("settings", [](const Machine& machine) {
+        std::map<std::string_view, int64_t> values;
+        for (const MachineKey& key : machine_keys()) values[key.path] = key.get(machine);
+        return values;
+      });
+  module.attr("max_chips") = max_chips;
+
+  nb::class_<Executable>(module, "Executable")
+      .def(
+          "__init__",
+          [](Executable* self, const std::filesystem::path& path) { new (self) Executable(load_executable(path)); },
+          WithoutGil())
+      .def("save", &save_executable, WithoutGil())
+      .def_ro("machine", &Executable::machine)
+      .def_ro("replicas", &Executable::replicas)
+      .def_prop_ro("chips", &Executable::total_chips)
+      .def("initial",
+           [](const Executable& executable, const std::string& name) {
+             const auto tensor = std::ranges::find(executable.tensors, name, &StoredTensor::name);
+             if (tensor != executable.tensors.end()) return tensor->initial;
+             const auto buffer = std::ranges::find(executable.remote_buffers, name, &RemoteBufferInfo::name);
+             if (buffer == executable.remote_buffers.end() || !buffer->initial)
+               throw InputError("the executable has no value of '{}'", name);
+             return HostTensor(buffer->row, buffer->initial->data());
+           })
+      .def_prop_ro("variables",
+                   [](const Executable& executable) {
+                     std::vector<std::string> names;
+                     for (const StoredTensor& tensor : executable.tensors) {
+                       if (tensor.variable) names.push_back(tensor.name);
+                     }
+                     return names;
+                   })
+      .def_prop_ro("remote_buffers", [](const Executable& executable) {
+        std::vector<std::string> names;
+        for (const RemoteBufferInfo& buffer : executable.remote_buffers) names.push_back(buffer.name);
+        return names;
+      });
+  module.attr("random_state_name") = random_state_name;
+
+  nb::class_<CompileOptions>(module, "CompileOptions")
+      .def(nb::init<>())
+      .def_rw("allow_independent_replicas", &CompileOptions::allow_independent_replicas)
+      .def_rw("io_tiles", &CompileOptions::io_tiles)
+      .def_rw("stochastic_rounding", &CompileOptions::stochastic_rounding)
+      .def_rw("cache", &CompileOptions::cache)
+      .def_rw("log", &CompileOptions::log)
+      .def("trap_float_exceptions", [](CompileOptions& options) { options.float_traps = isa::all_float_exceptions; })
+      .def("use_code", [](CompileOptions& options, const compiler::TileCode& code) {
+        options.code = std::make_shared<compiler::TileCode>(code);
+      });
+  module.def("compile", [](const compiler::Graph& graph, const Machine& machine, CompileOptions options,
+                           const std::function<void(double)>& progress) {
+    // Calling Python also lets it see Ctrl-C.
+    options.progress = [&, next = std::chrono::steady_clock::now()](double done) mutable {
+      if (std::chrono::steady_clock::now() < next) return;
+      progress(done);
+      next = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
+    };
+    const nb::gil_scoped_release others_go_on;
+    return compiler::compile(graph, machine, options);
+  });
+}
+
+void bind_engines(nb::module_& module) {
+  nb::class_<Device>(module, "Device")
+      .def_static(
+          "open",
+          [](Machine machine, int64_t chips) {
+            if (machine.chips == 0) machine.chips = chips;
+            return Device::open(machine);
+          },
+          WithoutGil())
+      .def_static("connect", &Device::connect, WithoutGil())
+      .def_prop_ro("machine", [](const Device& device) { return device.machine(); })
+      .def(
+          "recover", [](Device& device, std::string_view action) { device.recover(recovery_action_named(action)); },
+          WithoutGil());
+
+  nb::class_<Engine>(module, "Engine")
+      .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>>())
+      .def("load", &Engine::load, WithoutGil())
+      .def(
+          "run",
+          [](Engine& engine, Arrays inputs, std::vector<uint32_t> sources,
+             const std::function<void(std::string)>& print, std::string profile) {
+            const auto [outputs, counters] =
+                run(engine, {std::move(inputs), std::move(sources), std::move(profile)}, print);
+            return std::pair(outputs, std::map<std::string, int64_t>{{"total", counters.total().value},
+                                                                     {"compute", counters.compute.value},
+                                                                     {"exchange", counters.exchange.value},
+                                                                     {"sync", counters.sync.value},
+                                                                     {"host", counters.host.value},
+                                                                     {"instructions", counters.instructions},
+                                                                     {"syncs", counters.syncs},
+                                                                     {"exchange_bytes", counters.exchange_bytes}});
+          },
+          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "")
+      .def("read_tensor", &Engine::read_tensor, "name"_a, "replica"_a = 0, WithoutGil())
+      .def("write_tensor", &Engine::write_tensor, "name"_a, "value"_a, "replica"_a = nb::none(), WithoutGil())
+      .def("read_remote", &Engine::read_remote, "buffer"_a, "row"_a, "replica"_a = 0, WithoutGil())
+      .def("write_remote", &Engine::write_remote, "buffer"_a, "row"_a, "value"_a, "replica"_a = nb::none(),
+           WithoutGil())
+      .def("set_random_seed", &Engine::set_random_seed, WithoutGil());
+}
+
+void bind_queues(nb::module_& module) {
+  using Iterator = std::function<std::optional<Element>()>;
+  nb::class_<InfeedQueue>(module, "InfeedQueue")
+      .def("__init__",
+           [](InfeedQueue* self, const std::function<Iterator()>& start, const std::string& name, uint32_t replicas,
+              uint32_t depth) {
+             const auto dataset = [start]() -> InfeedQueue::Iterator {
+               return [next = start()]() -> std::optional<Feed<HostTensor>> {
+                 auto element = next();
+                 if (!element) return std::nullopt;
+                 Feed<HostTensor> feed;
+                 std::tie(feed.suffixes, feed.members) = std::move(*element);
+                 return feed;
+               };
+             };
+             new (self) InfeedQueue(dataset, name, {replicas, depth});
+           })
+      .def("connect", &InfeedQueue::connect, WithoutGil())
+      .def("initialize", &InfeedQueue::initialize, WithoutGil());
+  nb::class_<OutfeedQueue>(module, "OutfeedQueue")
+      .def("__init__",
+           [](OutfeedQueue* self, const std::string& name, uint32_t replicas, bool last, size_t bound) {
+             new (self) OutfeedQueue(name, {replicas, last ? OutfeedMode::last : OutfeedMode::all, bound});
+           })
+      .def("connect", &OutfeedQueue::connect, WithoutGil())
+      .def(
+          "dequeue",
+          [](OutfeedQueue& queue) {
+            Feed<HostTensor> feed = queue.dequeue();
+            return Element(std::move(feed.suffixes), std::move(feed.members));
+          },
+          WithoutGil());
+}
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  bind_compiling(module);
+  bind_engines(module);
+  bind_queues(module);
+}
+
+}  // namespace ipusim::python

@@ -1,0 +1,62 @@
+#include "compiler/training/trainer.hpp"
+#include "python/bindings/casters.hpp"
+
+namespace ipusim::python {
+
+using namespace compiler;
+
+void bind_training(nb::module_& module) {
+  module.def("gradients", [](const Tensors& outputs, const Tensors& seeds, const Tensors& inputs) {
+    return gradients(outputs, seeds, inputs);
+  });
+  module.def("distinct", &distinct).def("recomputation_checkpoint", &recomputation_checkpoint);
+
+  using Kind = UpdateRule::Kind;
+  nb::enum_<Kind>(module, "RuleKind")
+      .value("sgd", Kind::sgd)
+      .value("adam", Kind::adam)
+      .value("rmsprop", Kind::rmsprop)
+      .value("lamb", Kind::lamb);
+  nb::class_<UpdateRule>(module, "UpdateRule")
+      .def(nb::init<Kind>())
+      .def_rw("learning_rate", &UpdateRule::learning_rate)
+      .def_rw("weight_decay", &UpdateRule::weight_decay)
+      .def_rw("decoupled", &UpdateRule::decoupled)
+      .def_rw("momentum", &UpdateRule::momentum)
+      .def_rw("dampening", &UpdateRule::dampening)
+      .def_rw("nesterov", &UpdateRule::nesterov)
+      .def_rw("mean_rate", &UpdateRule::mean_rate)
+      .def_rw("square_rate", &UpdateRule::square_rate)
+      .def_rw("epsilon", &UpdateRule::epsilon)
+      .def_rw("bias_correction", &UpdateRule::bias_correction)
+      .def_rw("amsgrad", &UpdateRule::amsgrad)
+      .def_rw("centered", &UpdateRule::centered)
+      .def_rw("tensorflow", &UpdateRule::tensorflow)
+      .def_rw("max_weight_norm", &UpdateRule::max_weight_norm)
+      .def_rw("sharded", &UpdateRule::sharded)
+      .def_prop_ro("state", [](const UpdateRule& rule) { return optimizer_for(rule).state; });
+
+  nb::class_<TrainingOptions>(module, "TrainingOptions")
+      .def(nb::init<>())
+      .def_rw("accumulation", &TrainingOptions::accumulation)
+      .def_rw("average", &TrainingOptions::average)
+      .def_rw("pipelined", &TrainingOptions::pipelined)
+      .def_rw("recompute", &TrainingOptions::recompute)
+      .def_rw("remote_state", &TrainingOptions::remote_state)
+      .def_rw("sharded_state", &TrainingOptions::sharded_state)
+      .def_rw("loss_scale", &TrainingOptions::loss_scale)
+      .def_rw("on_gradient", &TrainingOptions::on_gradient)
+      .def("clip_gradients", [](TrainingOptions& options, Operand norm) { options.max_gradient_norm = norm; });
+
+  nb::class_<Trainer>(module, "Trainer")
+      .def("__init__",
+           [](Trainer* self, Graph& graph, const std::vector<Variable>& weights, const std::vector<UpdateRule>& rules,
+              const TrainingOptions& options) {
+             std::vector<Optimizer> optimizers;
+             for (const UpdateRule& rule : rules) optimizers.push_back(optimizer_for(rule));
+             new (self) Trainer(graph, weights, optimizers, options);
+           })
+      .def("step", &Trainer::step);
+}
+
+}  // namespace ipusim::python

@@ -1,0 +1,70 @@
+"""Graphs made by hand. docs/python.md is the manual."""
+
+from ipusim._core import CollectiveOperator, CommGroup, CommGroupType
+from ipusim._core import DataType as dtype
+from ipusim.ir import ops
+from ipusim.ir.graphs import (
+    DeviceToHostStream,
+    Graph,
+    HostToDeviceStream,
+    Ir,
+    Op,
+    RemoteBufferHandle,
+    Tensor,
+    TensorByRef,
+    TensorSpec,
+    constant,
+    d2h_stream,
+    gcg,
+    gmg,
+    h2d_stream,
+    in_sequence,
+    io_tiles,
+    ipu,
+    merge_exchange,
+    subgraph_input,
+    subgraph_output,
+    variable,
+)
+from ipusim.ir.session import Session
+
+float32, float16, float64, int32, int64 = dtype.float32, dtype.float16, dtype.float64, dtype.int32, dtype.int64
+int8, uint8, bool = dtype.int8, dtype.uint8, dtype.bool
+
+__all__ = [
+    "CollectiveOperator",
+    "CommGroup",
+    "CommGroupType",
+    "DeviceToHostStream",
+    "Graph",
+    "HostToDeviceStream",
+    "Ir",
+    "Op",
+    "RemoteBufferHandle",
+    "Session",
+    "Tensor",
+    "TensorByRef",
+    "TensorSpec",
+    "bool",
+    "constant",
+    "d2h_stream",
+    "dtype",
+    "float16",
+    "float32",
+    "float64",
+    "gcg",
+    "gmg",
+    "h2d_stream",
+    "in_sequence",
+    "int8",
+    "int32",
+    "int64",
+    "io_tiles",
+    "ipu",
+    "merge_exchange",
+    "ops",
+    "subgraph_input",
+    "subgraph_output",
+    "uint8",
+    "variable",
+]

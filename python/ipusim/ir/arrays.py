@@ -1,0 +1,32 @@
+"""NumPy's arrays and types as the device's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ipusim._core import DataType, TensorType
+from ipusim.errors import InputError
+
+Array = NDArray[Any]
+TypeLike = DataType | DTypeLike
+
+
+def data_type(like: TypeLike) -> DataType:
+    if isinstance(like, DataType):
+        return like
+    name = np.dtype(like).name
+    if name not in DataType.__members__:
+        raise InputError(f"the device has no type {name}; it has {', '.join(DataType.__members__)}")
+    return DataType[name]
+
+
+def tensor_type(like: TypeLike, shape: Sequence[int]) -> TensorType:
+    return TensorType(data_type(like), [int(extent) for extent in shape])
+
+
+def as_array(data: ArrayLike, like: TypeLike | None = None) -> Array:
+    """Dense, in the host's byte order, and of a type that the device has."""
+    array = np.asarray(data)
+    return np.asarray(array, data_type(array.dtype if like is None else like).name, order="C")

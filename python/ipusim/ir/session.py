@@ -1,0 +1,90 @@
+"""Running an Ir."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from numpy.typing import ArrayLike
+
+from ipusim import _core
+from ipusim._target import PathLike, Target, print_for_tile
+from ipusim.errors import InputError
+from ipusim.ir.arrays import Array, as_array
+from ipusim.ir.graphs import Ir, RemoteBufferHandle, Stream, Tensor
+
+
+class Session:
+    """Compiles an Ir, and holds its device until it is closed.
+
+    `device` is the socket of a served device, or another Session, whose device is then shared.
+    """
+
+    def __init__(
+        self,
+        ir: Ir,
+        config: PathLike | None = None,
+        *,
+        settings: Mapping[str, object] | None = None,
+        device: PathLike | Session | None = None,
+        io_tiles: int = 0,
+        allow_independent_replicas: bool = False,
+    ) -> None:
+        self.ir = ir
+        shared = device if isinstance(device, Session) else None
+        socket = None if isinstance(device, Session) else device
+        self.target: Target = shared.target if shared else Target(config, settings or {}, socket)
+        options = _core.CompileOptions()
+        options.io_tiles, options.allow_independent_replicas = io_tiles, allow_independent_replicas
+        self.executable = self.target.compile(ir.main_graph.handle.values, options)
+        self.device: _core.Device | None = shared.device if shared else self.target.device(self.executable.chips)
+        self._engine = self.device and _core.Engine(self.executable, self.device)
+        #: The last run's cycles: total, compute, exchange, sync and host; and its other counts.
+        self.counters: dict[str, int] = {}
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._engine = self.device = None
+
+    @property
+    def engine(self) -> _core.Engine:
+        if self._engine is None:
+            raise InputError("the session is closed")
+        return self._engine
+
+    def run(self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "") -> dict[Stream, Array]:
+        """An array has a leading axis of replicas if there are several, and before that one of transfers, if several."""
+        replicas = self.ir.replication_factor
+        arrays = {stream.name: self._items(stream, as_array(data)) for stream, data in (inputs or {}).items()}
+        outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile))
+        results = {}
+        for stream in filter(lambda stream: stream.to_host, self.ir.streams):
+            array = outputs[stream.name]
+            results[stream] = array.squeeze(tuple(axis for axis in (0, 1) if array.shape[axis] == 1))
+        return results
+
+    def _items(self, stream: Stream, array: Array) -> Array:
+        if stream.to_host or stream not in self.ir.streams:
+            raise InputError(f"{stream} is not an input of this Ir")
+        replicas = self.ir.replication_factor
+        one = (replicas, *stream.shape) if replicas > 1 else stream.shape
+        if one not in (array.shape, array.shape[1:]):
+            raise InputError(f"{stream} takes the shape {one}, or several of those, and was given {array.shape}")
+        return array.reshape(1 if array.shape == one else len(array), replicas, *stream.shape)
+
+    def get_tensor_data(self, variable: Tensor, replica: int = 0) -> Array:
+        return self.engine.read_tensor(variable.name, replica)
+
+    def write_variable_data(self, variable: Tensor, data: ArrayLike, replica: int | None = None) -> None:
+        self.engine.write_tensor(variable.name, as_array(data), replica)
+
+    def read_remote(self, buffer: RemoteBufferHandle, row: int, replica: int = 0) -> Array:
+        return self.engine.read_remote(buffer.name, row, replica)
+
+    def write_remote(self, buffer: RemoteBufferHandle, row: int, data: ArrayLike, replica: int | None = None) -> None:
+        self.engine.write_remote(buffer.name, row, as_array(data), replica)

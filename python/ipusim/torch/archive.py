@@ -1,0 +1,168 @@
+"""An exported model: a zip file with a manifest, the executable, the device's state and perhaps the Python module."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import pickle
+import tempfile
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ipusim import _core
+from ipusim._target import PathLike
+from ipusim.errors import InputError
+from ipusim.ir.arrays import Array
+from ipusim.torch import optim
+from ipusim.torch.device_state import DeviceState
+from ipusim.torch.interface import Interface
+from ipusim.torch.log import logger
+from ipusim.torch.options import Options
+
+VERSION = 1
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass
+class Archive:
+    options: Options
+    interface: Interface
+    executable: _core.Executable
+    #: One value for all replicas, or one for each.
+    state: dict[str, list[Array]]
+    #: Each name of each parameter and buffer: [its first name, its type, and whether it is a parameter].
+    tensors: dict[str, list[Any]]
+    optimizer: dict[str, Any] | None
+    export_model: bool
+    pickled: bytes | None
+
+
+def _describe_tensors(model: nn.Module) -> dict[str, list[Any]]:
+    first: dict[int, str] = {}
+    named = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
+    return {name: [first.setdefault(id(x), name), str(x.dtype)[6:], isinstance(x, nn.Parameter)] for name, x in named}
+
+
+def _describe_optimizer(optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return value.item() if isinstance(value, torch.Tensor) else value
+
+    groups = [{key: plain(value) for key, value in group.items() if key != "params"} for group in optimizer.param_groups]
+    ours = next(one for one in type(optimizer).__mro__ if one.__module__.startswith(("torch.", "ipusim.")))
+    return {"class": ours.__name__, "groups": groups}
+
+
+def write(
+    path: PathLike,
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer | None,
+    options: Options,
+    interface: Interface,
+    device: DeviceState,
+    export_model: bool,
+) -> None:
+    """If it fails, any earlier file stays as it was."""
+    manifest: dict[str, Any] = {
+        "ipusim_model": VERSION,
+        "options": options._as_json(),
+        "interface": interface.as_json(),
+        "tensors": _describe_tensors(model),
+        "optimizer": optimizer and _describe_optimizer(optimizer),
+        "export_model": export_model,
+        "state": {},
+    }
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            device.executable.save(Path(folder, "program.ipux"))
+            with zipfile.ZipFile(Path(folder, "draft"), "w") as file:
+                file.write(Path(folder, "program.ipux"), "program.ipux")
+                for number, name in enumerate(device.names):
+                    values = device.read_all(name)
+                    manifest["state"][name] = entry = f"state/{number}.npy"
+                    with file.open(entry, "w", force_zip64=True) as stored:
+                        np.save(stored, np.stack(values[:1] if all(one is values[0] for one in values) else values))
+                if export_model:
+                    try:
+                        file.writestr("model.pickle", pickle.dumps(model))
+                    except (pickle.PicklingError, AttributeError, TypeError) as error:
+                        logger.info("the exported model has no Python module, which cannot be pickled: %s", error)
+                file.writestr("manifest.json", json.dumps(manifest, indent=1))
+            Path(folder, "draft").replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {os.fspath(path)}: {error}") from error
+
+
+def read(path: PathLike) -> Archive:
+    """It runs no code from the file."""
+    try:
+        with zipfile.ZipFile(path) as file, tempfile.TemporaryDirectory() as folder:
+            if any(entry.compress_type != zipfile.ZIP_STORED and entry.file_size > 1 << 34 for entry in file.infolist()):
+                raise InputError("a part of it unpacks to more than 16 GiB")
+            manifest = json.loads(file.read("manifest.json"))
+            if manifest["ipusim_model"] > VERSION:
+                raise InputError(f"it has format version {manifest['ipusim_model']}, newer than this ipusim's {VERSION}")
+            options = Options()
+            # A file from elsewhere must not name files to read or write here, and this process knows its own rank.
+            local = ("cache_path", "profile_dir", "device", "machine", "machine_settings", "Distributed")
+            options._read_json({key: value for key, value in manifest["options"].items() if key not in local})
+            state = {name: np.load(io.BytesIO(file.read(entry))) for name, entry in manifest["state"].items()}
+            return Archive(
+                options,
+                Interface.from_json(manifest["interface"]),
+                _core.Executable(file.extract("program.ipux", folder)),
+                {name: [values[replica, ...] for replica in range(len(values))] for name, values in state.items()},
+                manifest["tensors"],
+                manifest["optimizer"],
+                manifest["export_model"],
+                file.read("model.pickle") if "model.pickle" in file.namelist() else None,
+            )
+    except _DAMAGE as error:
+        raise InputError(f"cannot load {os.fspath(path)} as an exported model: {error}") from error
+
+
+class ExportedModule(nn.Module):
+    """Holds the parameters and buffers of a model whose code was not loaded."""
+
+    def forward(self, *args: object, **kwargs: object) -> None:
+        raise InputError("this model was loaded without its code; load it with trusted=True to run it on the host")
+
+
+def module_of(archive: Archive) -> nn.Module:
+    model = ExportedModule()
+    made: dict[str, torch.Tensor] = {}
+    for name, (first, dtype, is_parameter) in archive.tensors.items():
+        if first not in made:
+            tensor = torch.from_numpy(archive.state[first][0].astype(dtype))
+            made[first] = nn.Parameter(tensor, tensor.is_floating_point()) if is_parameter else tensor
+        *owners, own = name.split(".")
+        owner: nn.Module = model
+        for step in owners:
+            if step not in owner._modules:
+                owner.add_module(step, ExportedModule())
+            owner = owner.get_submodule(step)
+        (owner._parameters if is_parameter else owner._buffers)[own] = made[first]  # type: ignore[assignment]
+    return model
+
+
+def optimizer_of(archive: Archive, model: nn.Module) -> torch.optim.Optimizer | None:
+    updates = archive.interface.updates
+    if updates is None or archive.optimizer is None:
+        return None
+    groups = [
+        {**settings, "params": [model.get_parameter(name) for name in group.weights]}
+        for settings, group in zip(archive.optimizer["groups"], updates.groups, strict=True)
+    ]
+    classes = {one.__name__: one for one in (optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop, optim.LAMB)}
+    norm = None if np.isinf(updates.max_gradient_norm) else updates.max_gradient_norm
+    made: Any = classes[archive.optimizer["class"]]
+    optimizer: torch.optim.Optimizer = made(groups, lr=0.0, loss_scaling=updates.loss_scale, max_grad_norm=norm)
+    return optimizer

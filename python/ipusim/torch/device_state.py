@@ -1,0 +1,66 @@
+"""A compiled model's device, and all that lasts there between calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ipusim import _core
+from ipusim._target import Target
+from ipusim.errors import InputError
+from ipusim.ir.arrays import Array
+
+
+class DeviceState:
+    """Reads and writes variables and one-row remote buffers by name, whether or not a device is attached."""
+
+    def __init__(self, executable: _core.Executable, target: Target) -> None:
+        self.executable, self.target = executable, target
+        self.remote = set(executable.remote_buffers)
+        self.names = [*dict.fromkeys(executable.variables), *executable.remote_buffers]
+        self.device: _core.Device | None = None
+        self.engine: _core.Engine | None = None
+        #: While detached: what differs from the executable, for each replica.
+        self._parked: dict[str, Sequence[Array]] = {}
+
+    def attach(self) -> _core.Engine:
+        if self.engine is None:
+            self.device = self.target.device(self.executable.chips)
+            self.engine = _core.Engine(self.executable, self.device)
+            for name, values in self._parked.items():
+                self.write(name, values)
+            self._parked = {}
+        return self.engine
+
+    def detach(self) -> None:
+        if self.engine is not None:
+            self._parked = {name: self.read_all(name) for name in self.names}
+        self.engine = self.device = None
+
+    def read(self, name: str, replica: int = 0) -> Array:
+        if self.engine is not None:
+            is_remote = name in self.remote
+            return self.engine.read_remote(name, 0, replica) if is_remote else self.engine.read_tensor(name, replica)
+        return self._parked[name][replica] if name in self._parked else self.executable.initial(name)
+
+    def read_all(self, name: str) -> list[Array]:
+        values = [self.read(name, replica) for replica in range(self.executable.replicas)]
+        # Equal replicas share their memory.
+        return [values[0] if np.array_equal(value, values[0]) else value for value in values]
+
+    def write(self, name: str, values: Sequence[Array]) -> None:
+        """One value for all replicas, or one for each."""
+        if name not in self.names or len(values) not in (1, self.executable.replicas):
+            raise InputError(f"the executable has no tensor '{name}' for {len(values)} replicas")
+        if self.engine is None:
+            self._parked[name] = [value.copy() for value in values] * (self.executable.replicas // len(values))
+            return
+        for replica, value in enumerate(values):
+            if name in self.remote:
+                self.engine.write_remote(name, 0, value, replica if len(values) > 1 else None)
+            else:
+                self.engine.write_tensor(name, value, replica if len(values) > 1 else None)
+
+    def random_names(self) -> list[str]:
+        return sorted(name for name in self.names if name.startswith(_core.random_state_name))

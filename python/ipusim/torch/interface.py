@@ -1,0 +1,67 @@
+"""What the host needs to know to call a compiled model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from ipusim.ir.arrays import Array
+from ipusim.torch.enums import OutputMode
+from ipusim.torch.structure import Form
+from ipusim.torch.updates import Updates
+
+
+@dataclass
+class Output:
+    stream: str
+    mode: int
+    period: int = 1
+
+    def joined(self, items: Array, iterations: int) -> torch.Tensor:
+        """`items` is [transfers, replicas, shape...]."""
+        if self.mode == OutputMode.EveryN:
+            kept = items.reshape(iterations, len(items) // iterations, *items.shape[1:])[self.period - 1 :: self.period]
+            items = kept.reshape(kept.shape[0] * kept.shape[1], *items.shape[1:])
+        count, shape = items.shape[0] * items.shape[1], items.shape[2:]
+        whole = (count * shape[0], *shape[1:]) if shape else () if count == 1 else (count,)
+        return torch.from_numpy(np.asarray(items.reshape(whole), order="C"))
+
+
+@dataclass
+class Interface:
+    #: The forward function's parameters that can be given by position.
+    positional: list[str]
+    arguments: Form
+    result: Form
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    anchors: dict[str, Output] = field(default_factory=dict)
+    #: The streams that bring back the inputs that the model changes, by those inputs' streams.
+    changed_inputs: dict[str, str] = field(default_factory=dict)
+    #: Titles, by stream.
+    prints: dict[str, str] = field(default_factory=dict)
+    #: The weights and buffers that a call changes.
+    changed_state: list[str] = field(default_factory=list)
+    #: The names of the optimizer's state, by weight.
+    optimizer_state: dict[str, list[str]] = field(default_factory=dict)
+    tensor_names: list[str] = field(default_factory=list)
+    updates: Updates | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        plain = Interface(**vars(self) | {"arguments": Form(""), "result": Form("")})
+        return asdict(plain) | {"arguments": self.arguments.as_json(), "result": self.result.as_json()}
+
+    @staticmethod
+    def from_json(values: Mapping[str, Any]) -> Interface:
+        parts = {
+            "arguments": Form.from_json(values["arguments"]),
+            "result": Form.from_json(values["result"]),
+            "outputs": [Output(**output) for output in values["outputs"]],
+            "anchors": {name: Output(**output) for name, output in values["anchors"].items()},
+            "updates": values["updates"] and Updates.from_json(values["updates"]),
+        }
+        return Interface(**{**values, **parts})

@@ -1,0 +1,148 @@
+"""A data loader whose batches are whole calls."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, cast
+
+import torch
+from torch.utils import data
+
+from ipusim.errors import InputError
+from ipusim.torch.accessor import AsynchronousDataAccessor, Epoch
+from ipusim.torch.enums import DataLoaderMode
+from ipusim.torch.log import warn
+from ipusim.torch.options import Options
+from ipusim.torch.structure import flatten
+
+
+class _Joined(data.Sampler[list[int]]):
+    """So many of a sampler's batches as one."""
+
+    def __init__(self, batches: Iterable[list[int]], count: int, drop_last: bool) -> None:
+        self.batches, self.count, self.drop_last = batches, count, drop_last
+
+    def __iter__(self) -> Iterator[list[int]]:
+        for group in data.BatchSampler(cast(Any, self.batches), self.count, self.drop_last):
+            yield list(itertools.chain.from_iterable(cast(list[list[int]], group)))
+
+    def __len__(self) -> int:
+        return (math.floor if self.drop_last else math.ceil)(len(cast(Sized, self.batches)) / self.count)
+
+
+class _Share(data.Sampler[int]):
+    """One process's range of the data set."""
+
+    def __init__(self, size: int, options: Options, batch: int, shuffle: bool, drop_last: bool) -> None:
+        rank, processes = options.Distributed.processId, options.Distributed.numProcesses
+        each, extra = (size // (processes * batch) * batch, 0) if drop_last else divmod(size, processes)
+        self.start, self.length = rank * each + min(rank, extra), each + (rank < extra)
+        self.size, self.leftovers = size, size - each * processes - extra
+        self.seed = options.random_seed if shuffle else None
+        self.epoch = 0
+        self.left: set[int] = set()
+
+    def __iter__(self) -> Iterator[int]:
+        start, order = self.start, list(range(self.size))
+        if self.seed is not None:
+            generator = torch.Generator().manual_seed((self.seed + self.epoch) % 2**64)
+            order = torch.randperm(self.size, generator=generator).tolist()
+            if self.epoch % 2:
+                # The ranges shift onto what the last epoch left over.
+                order = [index for index in order if index not in self.left] + sorted(self.left)
+                start += self.leftovers
+            self.left = set(order[self.size - self.leftovers :])
+        self.epoch += 1
+        yield from order[start : start + self.length]
+
+    def __len__(self) -> int:
+        return int(self.length)
+
+
+class DataLoader(data.DataLoader[Any]):
+    """Each batch has `batch_size` samples for every micro-batch of a call. Other arguments are PyTorch's."""
+
+    def __init__(
+        self,
+        options: Options,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        num_workers: int = 0,
+        drop_last: bool = True,
+        persistent_workers: bool | None = None,
+        auto_distributed_partitioning: bool = True,
+        mode: DataLoaderMode = DataLoaderMode.Sync,
+        async_options: Mapping[str, Any] | None = None,
+        rebatched_worker_size: int | None = None,
+        batch_sampler: Iterable[list[int]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        options._freeze()
+        self.options = options
+        count, is_iterable = options._micro_batches(), isinstance(dataset, data.IterableDataset)
+        if batch_sampler is not None and (batch_size != 1 or shuffle):
+            raise InputError("a batch_sampler excludes batch_size and shuffle")
+        size = getattr(batch_sampler, "batch_size", None) if batch_sampler is not None else batch_size
+        self._combined: int | None = size and size * count
+        if is_iterable and num_workers > 1 and not getattr(dataset, "shares_between_workers", False):
+            warn(f"each of the {num_workers} workers repeats an iterable data set, unless that uses get_worker_info()")
+
+        if options.Distributed.numProcesses > 1 and auto_distributed_partitioning:
+            if is_iterable or batch_sampler is not None or not self._combined or kwargs.get("sampler") is not None:
+                raise InputError(
+                    "auto_distributed_partitioning needs a data set with indices, a batch_size, and no sampler or "
+                    "batch_sampler; turn it off to divide the data yourself"
+                )
+            if shuffle and options.random_seed is None:
+                raise InputError("shuffling in several processes needs the option randomSeed, so that they agree")
+            kwargs["sampler"], shuffle = _Share(len(dataset), options, self._combined, bool(shuffle), drop_last), None
+
+        persistent = num_workers > 0 if persistent_workers is None else persistent_workers
+        kwargs.update(num_workers=num_workers, persistent_workers=persistent)
+        if batch_sampler is None:
+            kwargs.update(batch_size=self._combined, shuffle=shuffle, drop_last=drop_last and batch_size is not None)
+        else:
+            kwargs.update(batch_sampler=_Joined(batch_sampler, count, drop_last))
+        super().__init__(dataset, **kwargs)
+        if not is_iterable and batch_sampler is None and self._combined:
+            self._check_size(len(cast(Sized, self.sampler)), self._combined, drop_last)
+
+        self._accessor: AsynchronousDataAccessor | None = None
+        self._drops_short = mode == DataLoaderMode.AsyncRebatched and drop_last
+        if mode != DataLoaderMode.Sync:
+            settings = dict(async_options or {})
+            if mode == DataLoaderMode.AsyncRebatched:
+                if batch_sampler is not None or not self._combined:
+                    raise InputError("DataLoaderMode.AsyncRebatched needs a batch_size, and no batch_sampler")
+                kwargs.update(batch_size=rebatched_worker_size or min(self._combined, 1000), drop_last=False)
+                settings["rebatched_size"] = self._combined
+            self._accessor = AsynchronousDataAccessor(data.DataLoader(dataset, **kwargs), **settings)
+
+    @staticmethod
+    def _check_size(samples: int, combined: int, drop_last: bool) -> None:
+        if drop_last and samples < combined:
+            warn(f"there is no batch: drop_last drops all {samples} samples, as a combined batch has {combined}")
+        elif not drop_last and samples % combined:
+            warn(f"the last batch has {samples % combined} samples and not {combined}, which a compiled model refuses")
+
+    @property
+    def combinedBatchSize(self) -> int | None:
+        return self._combined
+
+    def terminate(self) -> None:
+        """Ends the worker of an asynchronous mode."""
+        if self._accessor is not None:
+            self._accessor.terminate()
+
+    def _is_whole(self, batch: Any) -> bool:
+        tensors: list[torch.Tensor] = []
+        flatten(batch, tensors)
+        return len(tensors[0]) == self._combined
+
+    def __iter__(self) -> Any:
+        if self._accessor is None:
+            return super().__iter__()
+        return filter(self._is_whole, Epoch(self._accessor)) if self._drops_short else Epoch(self._accessor)

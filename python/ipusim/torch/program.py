@@ -1,0 +1,263 @@
+"""The whole program of a model: its state, its streams, and the loops around a micro-batch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from torch import Tensor, fx
+
+from ipusim import _core
+from ipusim._core import DataType, TensorType, Value
+from ipusim.errors import InputError
+from ipusim.torch.enums import OutputMode, ReductionType
+from ipusim.torch.interface import Interface, Output
+from ipusim.torch.log import logger, warn
+from ipusim.torch.lowering import Lowering, Plan
+from ipusim.torch.options import Options
+from ipusim.torch.tensors import as_numpy, tensor_type
+
+GRADIENT, UPDATED = "Gradient___", "UpdatedVar___"
+
+
+class _Sender:
+    """Takes a value of each micro-batch, or iteration, and sends what its mode asks for."""
+
+    def __init__(self, graph: _core.Graph, output: Output, item: TensorType, chip: int) -> None:
+        self.graph, self.mode, self.chip = graph, output.mode, chip
+        self.stream = graph.stream(output.stream, item, True)
+        self.dtype = _core.narrowed(item.dtype)
+        self.held = None
+        if self.mode in (OutputMode.Final, OutputMode.Sum):
+            is_float = self.dtype in (DataType.float32, DataType.float16)
+            self.kept = TensorType(DataType.float32 if is_float else DataType.int32, item.shape)
+            with _core.on_chip(graph, chip):
+                self.held = graph.temporary(self.kept)
+                graph.assign(self.held, graph.filled(self.kept, 0))
+
+    def take(self, value: Value) -> None:
+        with _core.on_chip(self.graph, self.chip):
+            if self.held is None:
+                self.graph.host_store(self.stream, value)
+            else:
+                value = _core.cast(value, self.kept.dtype)
+                self.graph.assign(self.held, self.graph.read(self.held) + value if self.mode == OutputMode.Sum else value)
+
+    def finish(self) -> None:
+        if self.held is not None:
+            with _core.on_chip(self.graph, self.chip):
+                self.graph.host_store(self.stream, _core.cast(self.graph.read(self.held), self.dtype))
+
+
+class Program:
+    """It fills in the rest of the interface."""
+
+    def __init__(self, plan: Plan, state: Mapping[str, Tensor], options: Options, interface: Interface) -> None:
+        self.plan, self.trace, self.state, self.options, self.interface = plan, plan.trace, state, options, interface
+        self.graph = _core.Graph(options.replication_factor)
+        self.homes = {name: plan.home_of(node) for name, node in zip(state, plan.placeholders, strict=False)}
+        self.input_nodes = plan.placeholders[len(state) :]
+        self.training = interface.updates is not None
+        self.accumulation: int = options.Training.gradient_accumulation
+        self.pipelined = options.execution_strategy["pipelined"] and len(plan.stages) > 1
+        self.variables: dict[str, _core.Variable] = {}
+        self.remote: dict[str, _core.RemoteBuffer] = {}
+        self.senders: list[tuple[_Sender, int]] = []
+        self.anchors: dict[str, list[_Sender]] = {}
+        files = sorted({mark.detail[1][0] for _, mark in plan.marks if mark.kind == "vertex"})
+        self.code = _core.TileCode(files) if files else None
+        self._check_options()
+        self.graph.program("main", self._build)
+
+    def compile(self) -> _core.Executable:
+        settings = _core.CompileOptions()
+        settings.io_tiles = self.options.TensorLocations.num_io_tiles
+        settings.stochastic_rounding = self.options.Precision.stochastic_rounding
+        settings.log = lambda text: logger.info("%s", text)
+        if self.options.cache_path:
+            settings.cache = self.options.cache_path
+        if self.options.Precision.floating_point_exceptions:
+            settings.trap_float_exceptions()
+        if self.code is not None:
+            settings.use_code(self.code)
+        return self.options._target().compile(self.graph, settings, not self.options.show_compilation_progress_bar)
+
+    def _check_options(self) -> None:
+        stages, locations = len(self.plan.stages), self.options.TensorLocations
+        if not self.training and self.accumulation != 1:
+            raise InputError(f"gradientAccumulation must be 1 for inference, not {self.accumulation}")
+        if self.pipelined and not self.training and self.options.device_iterations < stages:
+            raise InputError(f"a pipeline of {stages} stages needs deviceIterations of at least {stages}, or ShardedExecution")
+        if self.pipelined and self.training and self.accumulation < 2 * stages - 1:
+            raise InputError(
+                f"training a pipeline of {stages} stages needs gradientAccumulation of at least {2 * stages - 1}, "
+                "or ShardedExecution"
+            )
+        if self.training and self.options.Distributed.num_processes > 1:
+            warn("each process trains on its own: gradients are not reduced between processes")
+        if locations.weights.sharded or (self.training and not locations.weights.on_chip):
+            warn("the weights' location has no effect here: they are not sharded, and for training they stay on the chip")
+        if locations.activations.sharded or not locations.activations.on_chip:
+            warn("activations stay on the chip; they are recomputed instead of being moved")
+
+    def _build(self) -> None:
+        self._declare_state()
+        self._declare_streams()
+        iteration = self._training_step() if self.training else functools.partial(self._micro_batch, {})
+        count = self.options.device_iterations
+
+        def body(_: Sequence[Value] = ()) -> list[Value]:
+            iteration()
+            self._end_iteration()
+            return []
+
+        if count == 1:
+            body()
+        elif self.pipelined and not self.training:
+            self.graph.pipeline(count, body)
+        else:
+            self.graph.repeat(count, [], body)
+        for sender in [sender for sender, _ in self.senders] + sum(self.anchors.values(), []):  # noqa: RUF017
+            sender.finish()
+
+    def _declare_state(self) -> None:
+        is_remote = not self.training and not self.options.TensorLocations.weights.on_chip
+        for name, tensor in self.state.items():
+            with _core.on_chip(self.graph, self.homes[name]):
+                if is_remote and name not in self.trace.changed_state and tensor.numel():
+                    self.remote[name] = self.graph.remote_buffer_holding(name, as_numpy(tensor[None]))
+                else:
+                    self.variables[name] = self.graph.variable(name, as_numpy(tensor))
+        self.interface.changed_state = [*self.trace.changed_state, *self.trace.trained]
+
+    def _output(self, stream: str, mode: int = OutputMode.Default, period: int = 1) -> Output:
+        if mode == OutputMode.Default:
+            mode, period = self.options.output_mode, self.options.output_return_period
+        if mode == OutputMode.Default:
+            mode = OutputMode.Final if self.training else OutputMode.All
+        # With one micro-batch there is nothing to keep or to add.
+        single = self.options.device_iterations * self.accumulation == 1 and mode != OutputMode.EveryN
+        return Output(stream, int(OutputMode.All if single else mode), period)
+
+    def _send(self, output: Output, place: int) -> None:
+        node = self.plan.results[place]
+        chip = self.plan.origin(node).chip
+        sender = _Sender(self.graph, output, tensor_type(node.meta["val"]), self.plan.stages[-1] if chip is None else chip)
+        self.senders.append((sender, place))
+
+    def _declare_streams(self) -> None:
+        interface = self.interface
+        interface.inputs = list(interface.arguments.tensor_paths())
+        self.inputs = [
+            self.graph.stream(name, tensor_type(node.meta["val"]), False)
+            for name, node in zip(interface.inputs, self.input_nodes, strict=True)
+        ]
+        for index, place in enumerate(self.trace.outputs):
+            interface.outputs.append(self._output(f"output {index}"))
+            self._send(interface.outputs[-1], place)
+        for index, place in self.trace.changed_inputs.items():
+            name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
+            self._send(Output(name, OutputMode.All), place)
+        self.printed = []
+        for node, mark in self.plan.marks:
+            if mark.kind == "print":
+                interface.prints[name := f"print {len(self.printed)}"] = mark.detail
+                self.printed.append(self.graph.stream(name, tensor_type(node.meta["val"]), True))
+
+        trained = [f"{prefix}{name}" for prefix in (GRADIENT, UPDATED) for name in self.trace.trained]
+        interface.tensor_names = [*self.state, *trained]
+        for short, (given, mode, period) in self.options.anchored_tensors.items():
+            long = given if given in interface.tensor_names else given.replace("model.", "", 1)
+            if long not in interface.tensor_names:
+                raise InputError(f"there is no tensor '{given}' to anchor; getTensorNames() lists them")
+            name = long.removeprefix(GRADIENT).removeprefix(UPDATED)
+            interface.anchors[short] = self._output(f"anchor {short}", mode, period)
+            sender = _Sender(self.graph, interface.anchors[short], tensor_type(self.state[name]), self.homes[name])
+            self.anchors.setdefault(long, []).append(sender)
+
+    def _anchor(self, name: str, value: Callable[[], Value]) -> None:
+        for sender in self.anchors.get(name, ()):
+            sender.take(_core.cast(value(), sender.dtype))
+
+    @contextmanager
+    def _transferring(self, chip: int, label: str, on_io_tiles: bool) -> Iterator[None]:
+        self.graph.set_label(label)
+        with _core.on_chip(self.graph, chip), (_core.on_io_tiles if on_io_tiles else _stay)(self.graph):
+            yield
+
+    def _read(self, name: str) -> Value:
+        with self._transferring(self.homes[name], name, self.options.TensorLocations.weights.io_tiles):
+            return self.graph.remote_load(self.remote[name]) if name in self.remote else self.graph.read(self.variables[name])
+
+    def _load(self, name: str, stream: _core.Stream, node: fx.Node) -> Value:
+        with self._transferring(self.plan.home_of(node), name, self.options.TensorLocations.num_io_tiles > 0):
+            return self.graph.host_load(stream)
+
+    def _micro_batch(self, weights: Mapping[str, Value]) -> list[Value]:
+        loaders: list[Callable[[], Value]] = [
+            functools.partial(weights.__getitem__ if name in weights else self._read, name) for name in self.state
+        ]
+        for name, stream, node in zip(self.interface.inputs, self.inputs, self.input_nodes, strict=True):
+            loaders.append(functools.partial(self._load, name, stream, node))
+        partials = DataType[self.options.Precision.partials_type]
+        results = Lowering(self.plan, self.graph, partials, self.code, self.printed).run(loaders)
+        self.graph.set_label("outputs")
+        for sender, place in self.senders:
+            sender.take(results[place])
+        for name, place in self.trace.changed_state.items():
+            declared = tensor_type(self.state[name])
+            if results[place].shape != declared.shape:
+                raise InputError(f"the model gives '{name}' another shape")
+            self.graph.set_label(f"update of {name}")
+            self.graph.assign(self.variables[name], _core.cast(results[place], declared.dtype))
+        return results
+
+    def _end_iteration(self) -> None:
+        for name in self.trace.changed_state if self.options.broadcast_buffers else ():
+            if self.options.replication_factor > 1:
+                value = _core.replicated_broadcast(self._read(name), 0, _core.CommGroup())
+                self.graph.assign(self.variables[name], value)
+        for name in self.state:
+            self._anchor(UPDATED + name if name in self.trace.trained else name, functools.partial(self._read, name))
+
+    def _training_step(self) -> Callable[[], object]:
+        assert self.interface.updates is not None
+        names, locations = list(self.trace.trained), self.options.TensorLocations
+        if changed := [name for name in names if name in self.trace.changed_state]:
+            raise InputError(f"the model changes '{changed[0]}' in place, and the optimizer changes it too")
+        settings = _core.TrainingOptions()
+        settings.accumulation, settings.pipelined = self.accumulation, self.pipelined
+        settings.average = self.options.Training.accumulation_and_replication_reduction_type == ReductionType.Mean
+        has_checkpoints = any(mark.kind == "checkpoint" for _, mark in self.plan.marks)
+        settings.recompute = has_checkpoints or self.pipelined or not locations.activations.on_chip
+        settings.remote_state, settings.sharded_state = not locations.optimizer.on_chip, locations.optimizer.sharded
+        settings.on_gradient = lambda index, gradient: self._anchor(GRADIENT + names[index], lambda: gradient)
+        with _core.on_chip(self.graph, self.plan.stages[-1]):
+            rules = self.interface.updates.bind(self.graph, settings)
+        self.interface.optimizer_state = {name: rules[name].state for name in names}
+        trainer = _core.Trainer(self.graph, [self.variables[name] for name in names], [rules[name] for name in names], settings)
+
+        def loss(values: Sequence[Value]) -> Value:
+            results = self._micro_batch(dict(zip(names, values, strict=True)))
+            places = [place for place in self.trace.trained.values() if place is not None]
+            if not places:
+                return results[self.trace.loss or 0]
+            # PyTorch has traced the gradients. This sum has just those.
+            terms = [
+                _core.reshape(_core.cast(value, DataType.float32) * _core.cast(_core.detach(results[place]), DataType.float32), [value.elements])
+                for value, place in zip(values, places, strict=True)
+            ]
+            return functools.reduce(Value.__add__, (_core.reduce(term, _core.ScalarOp.add, [0]) for term in terms))
+
+        def step() -> None:
+            for name in names:
+                self._anchor(name, functools.partial(self._read, name))
+            trainer.step(loss)
+
+        return step
+
+
+@contextmanager
+def _stay(_: _core.Graph) -> Iterator[None]:
+    yield

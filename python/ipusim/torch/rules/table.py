@@ -1,0 +1,118 @@
+"""What rules are written with.
+
+A rule takes a Call and ATen's own arguments. Its result may have any type, and any shape that reshapes or broadcasts to
+the right one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import fx
+from torch.utils._pytree import tree_leaves
+
+from ipusim import _core
+from ipusim._core import DataType, ScalarOp, TensorType, Value
+from ipusim.torch.tensors import data_type
+
+Operand = Value | float
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+#: By the name that all of an operation's overloads share.
+RULES: dict[str, Callable[..., Any]] = {}
+
+
+def rule(names: str) -> Callable[[Rule], Rule]:
+    def add(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return add
+
+
+@dataclass
+class Call:
+    graph: _core.Graph
+    node: fx.Node
+    partials: DataType
+    #: The compiler may take its gradient.
+    differentiable: bool
+
+    @property
+    def result(self) -> torch.Tensor:
+        """The first, without data."""
+        tensor: torch.Tensor = next(leaf for leaf in tree_leaves(self.node.meta["val"]) if leaf is not None)
+        return tensor
+
+    @property
+    def dtype(self) -> DataType:
+        return _core.narrowed(data_type(self.result.dtype))
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self.result.shape)
+
+    @property
+    def wide(self) -> DataType:
+        """What sums and formulas of several steps are computed in."""
+        return DataType.float32 if self.result.is_floating_point() else DataType.int32
+
+    def argument(self, index: int) -> Any:
+        """As PyTorch has it: a tensor without data, or a number."""
+        return fx.node.map_arg(self.node.args[index], lambda node: node.meta["val"])
+
+    def value(self, x: Operand, dtype: DataType | None = None) -> Value:
+        dtype = self.dtype if dtype is None else dtype
+        return _core.cast(x, dtype) if isinstance(x, Value) else self.filled([], x, dtype)
+
+    def filled(self, shape: Sequence[int], number: float, dtype: DataType | None = None) -> Value:
+        return self.graph.filled(TensorType(self.dtype if dtype is None else dtype, shape), float(number))
+
+    def constant(self, data: ArrayLike) -> Value:
+        return self.graph.constant(np.asarray(data, order="C"))
+
+    def positions(self, like: Value, axis: int) -> Value:
+        """0, 1, ... along an axis, for broadcasting."""
+        shape = [extent if i == axis % like.rank else 1 for i, extent in enumerate(like.shape)]
+        return _core.positions(self.graph, shape, axis % like.rank)
+
+
+def floats(x: Value) -> Value:
+    return _core.cast(x, DataType.float32)
+
+
+def is_float(x: Value) -> bool:
+    return x.dtype in (DataType.float32, DataType.float16)
+
+
+def with_an_axis(x: Value) -> Value:
+    """PyTorch lets a scalar have the axis 0 or -1."""
+    return x if x.rank else _core.reshape(x, [1])
+
+
+def axes_of(x: Value, dim: int | Sequence[int] | None) -> list[int]:
+    """None and no axes both mean all."""
+    listed = [dim] if isinstance(dim, int) else list(dim or range(x.rank))
+    return sorted(axis % x.rank for axis in listed) if x.rank else []
+
+
+def total(x: Value, axes: Sequence[int]) -> Value:
+    return _core.reduce(x, ScalarOp.add, axes)
+
+
+def part(x: Value, axis: int, start: int, stop: int, step: int = 1) -> Value:
+    return _core.slice_of(x, axis, start, stop, step)
+
+
+def per_channel(x: Value, rank: int) -> Value:
+    return _core.reshape(x, [x.elements] + [1] * (rank - 2))
+
+
+def gradient_through(function: Callable[[Value], Value], x: Value, gradient: Value) -> Value:
+    """For PyTorch's backward operations: the compiler's own gradient of the forward one."""
+    own = _core.distinct(x)
+    y = function(own)
+    return _core.gradients([y], [_core.reshape(_core.cast(gradient, y.dtype), y.shape)], [own])[0]

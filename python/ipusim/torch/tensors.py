@@ -1,0 +1,35 @@
+"""PyTorch's tensors and types as the device's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ipusim._core import DataType, TensorType
+from ipusim.errors import InputError
+from ipusim.ir.arrays import Array
+
+_TYPES = {getattr(torch, name): dtype for name, dtype in DataType.__members__.items()}
+
+
+def is_supported(dtype: torch.dtype) -> bool:
+    return dtype in _TYPES
+
+
+def data_type(dtype: torch.dtype) -> DataType:
+    if dtype not in _TYPES:
+        raise InputError(f"the device has no type {dtype}; it has {', '.join(DataType.__members__)}")
+    return _TYPES[dtype]
+
+
+def tensor_type(like: Tensor | torch.dtype, shape: Sequence[int] = ()) -> TensorType:
+    if isinstance(like, Tensor):
+        return TensorType(data_type(like.dtype), list(like.shape))
+    return TensorType(data_type(like), shape)
+
+
+def as_numpy(tensor: Tensor) -> Array:
+    """Dense. It may share the tensor's memory."""
+    data_type(tensor.dtype)
+    return np.asarray(tensor.numpy(force=True), order="C")

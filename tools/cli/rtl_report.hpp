@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/device.hpp"
+#include "runtime/management_client.hpp"
+#include "tools/cli/json.hpp"
+
+namespace ipusim::cli {
+
+/// What a device's RTL has done, for a command's output.
+class RtlReport {
+ public:
+  explicit RtlReport(const Device& device) {
+    try {
+      counts_ = ManagementClient(device.management_name(), "the device").rtl_counts();
+    } catch (const Error&) {
+      // A device in another network namespace has no management socket here, and then nothing is reported.
+    }
+  }
+
+  [[nodiscard]] Json added_to(Json object) const {
+    for (const auto& [block, counts] : counts_) {
+      object["rtl"][block] = {{"clock_cycles", counts.clock_cycles},
+                              {"transactions", counts.transactions},
+                              {"mismatches", counts.mismatches}};
+    }
+    return object;
+  }
+
+  void print() const {
+    for (const auto& [block, counts] : counts_)
+      fmt::print("rtl             {}: {} transactions in {} clocks\n", block, counts.transactions, counts.clock_cycles);
+  }
+
+  /// Runs `job`. If the RTL stops it, the JSON still has the counts.
+  template <typename Job>
+  static auto around(const Device& device, bool json, Job job) {
+    try {
+      return job();
+    } catch (const RecoverableError& error) {
+      const RtlReport report(device);
+      if (json && !report.counts_.empty()) print_json(report.added_to({{"error", error.what()}}));
+      throw;
+    }
+  }
+
+ private:
+  std::map<std::string, RtlCounts> counts_;
+};
+
+}  // namespace ipusim::cli

@@ -1,0 +1,149 @@
+// The process that `ipusim replay` becomes. It is a program of its own because it links the model's side.
+
+#include <nlohmann/json.hpp>
+
+#include "sim/chip/pattern.hpp"
+#include "sim/rtl/block_instance.hpp"
+#include "sim/rtl/kinds.hpp"
+#include "spec/files.hpp"
+#include "spec/machine/reader.hpp"
+#include "tools/replay/random_requests.hpp"
+
+namespace {
+
+using namespace ipusim;
+using namespace ipusim::rtl;
+using Json = nlohmann::ordered_json;
+
+/// In the order in which tools/cli/replay_command.cpp gives them. An empty one is an option left out.
+enum Argument {
+  recording_file = 1,
+  random_block,
+  machine_yaml,
+  plugin,
+  count,
+  seed,
+  stall,
+  comparison,
+  coverage_file,
+  vector_folder,
+  wave_file,
+  format,
+  argument_count
+};
+using Arguments = std::vector<std::string>;
+
+/// Gives a send a tile memory that holds its message.
+class Memory {
+ public:
+  explicit Memory(const Machine& machine) : bytes_(machine.tile.memory) {}
+
+  void serve(const auto& /*request*/) {}
+  void serve(ExchangeRequest& request) {
+    sim::copy_pattern<true>(request.decoded().pattern, bytes_.data(), request.message.data());
+    request.read = [this](uint32_t address, std::span<std::byte> data) {
+      if (address < isa::memory_base || address - isa::memory_base + data.size() > bytes_.size()) return false;
+      std::copy_n(&bytes_[address - isa::memory_base], data.size(), data.begin());
+      return true;
+    };
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+Json write_coverage(Design& design, const std::string& path) {
+  write_file(path, {});
+  design.write_coverage(path);
+  int64_t points = 0, reached = 0;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    points += line.starts_with("C ") ? 1 : 0;
+    reached += line.starts_with("C ") && !line.ends_with("' 0") ? 1 : 0;
+  }
+  return {{"points", points}, {"reached", reached}};
+}
+
+BenchOptions bench_options(const Arguments& arguments) {
+  if (!arguments[vector_folder].empty()) make_folder(arguments[vector_folder]);
+  if (!arguments[wave_file].empty()) write_file(arguments[wave_file], {});
+  return {arguments[wave_file], arguments[vector_folder], std::stoi(arguments[stall]),
+          static_cast<uint32_t>(std::stoul(arguments[seed]))};
+}
+
+template <typename Request>
+int replay(const Arguments& arguments, Machine machine, Recording* recording) {
+  RtlSetup& setup = machine.setup.rtl;
+  if (!arguments[plugin].empty()) setup.sync.plugin = setup.exchange.plugin = setup.amp.plugin = arguments[plugin];
+  if (arguments[comparison] == "data" || arguments[stall] != "0") setup.compare = RtlSetup::data;
+  setup.record.clear();
+  BlockInstance<Request> block(machine, {Request::block}, bench_options(arguments));
+  block.check();
+
+  ipusim::replay::RandomRequests random(machine, std::stoul(arguments[seed]));
+  const auto model = Kind<Request>::model(machine);
+  auto next = [&, left = std::stoll(arguments[count])]() mutable -> std::optional<Recorded<Request>> {
+    if (recording != nullptr) return recording->next<Request>();
+    if (left-- == 0) return std::nullopt;
+    Recorded<Request> made;
+    random.fill(made.request);
+    made.response = model->transact(made.request);
+    return made;
+  };
+  Memory memory(machine);
+  try {
+    while (auto recorded = next()) {
+      memory.serve(recorded->request);
+      block.compare(recorded->request, recorded->cycle, recorded->response);
+    }
+    block.finish();
+  } catch (const sim::Trap&) {
+    // The block keeps the reason.
+  }
+
+  const RtlCounts& counts = block.counts();
+  Json result = {{"block", Request::block},
+                 {"transactions", counts.transactions},
+                 {"clock_cycles", counts.clock_cycles},
+                 {"mismatches", counts.mismatches}};
+  std::string text =
+      fmt::format("{} transactions of {} agree in data{}, in {} clocks\n", counts.transactions, Request::block,
+                  setup.compare == RtlSetup::data ? "" : " and time", counts.clock_cycles);
+  if (!block.error().empty()) {
+    result["error"] = block.error();
+    text.clear();
+  } else if (!arguments[coverage_file].empty()) {
+    const Json& coverage = result["coverage"] = write_coverage(block.design(), arguments[coverage_file]);
+    text += fmt::format("{} of {} coverage points were reached\n", coverage["reached"].get<int64_t>(),
+                        coverage["points"].get<int64_t>());
+  }
+  fmt::print("{}",
+             arguments[format] == "json" ? result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n' : text);
+  if (!block.error().empty()) throw ApplicationError("{}", block.error());
+  return 0;
+}
+
+int run(const Arguments& arguments) {
+  std::optional<Recording> file;
+  Recording* recording = arguments[recording_file].empty() ? nullptr : &file.emplace(arguments[recording_file]);
+  const std::string& block = file ? file->block() : arguments[random_block];
+  Machine machine = parse_machine(arguments[machine_yaml], "the machine");
+  if (file) machine.setup = std::exchange(machine, file->machine()).setup;
+  if (block == SyncRequest::block) return replay<SyncRequest>(arguments, machine, recording);
+  if (block == ExchangeRequest::block) return replay<ExchangeRequest>(arguments, machine, recording);
+  if (block == AmpRequest::block) return replay<AmpRequest>(arguments, machine, recording);
+  throw InputError("{}:1: there is no block '{}'", arguments[recording_file], block);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != argument_count) throw InputError("use 'ipusim replay' instead");
+    return run({argv, argv + argc});
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    fmt::print(stderr, "error: {}\n", error.what());
+    return dynamic_cast<const ApplicationError*>(&error) != nullptr ? 1 : 2;
+  }
+}
