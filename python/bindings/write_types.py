@@ -17,7 +17,7 @@ def main(library: str, folder: Path) -> None:
     spec.loader.exec_module(core)
     folder.mkdir(exist_ok=True)
     for module, name in [(core, "__init__.pyi"), (core.ir, "ir.pyi")]:
-        stubs = StubGen(module)
+        stubs = StubGen(module, include_private=True)
         stubs.put(module)
         (folder / name).write_text(stubs.get())
 

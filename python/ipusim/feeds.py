@@ -51,9 +51,7 @@ def _put_together(suffixes: Sequence[str], members: Sequence[Any]) -> Any:
 class InfeedQueue:
     """Feeds arrays, or tuples or dicts of them. Of R replicas, replica r gets element i * R + r at its i-th pass."""
 
-    def __init__(
-        self, dataset: Iterable[Any], name: str, replication_factor: int = 1, prefetch_depth: int = 3
-    ) -> None:
+    def __init__(self, dataset: Iterable[Any], name: str, replication_factor: int = 1, prefetch_depth: int = 3) -> None:
         self.name = name
         self._suffixes: list[str] = []
         self._restartable = iter(dataset) is not dataset
@@ -76,7 +74,9 @@ class InfeedQueue:
     def initialize(self) -> None:
         """Starts the data set again."""
         if not self._restartable:
-            raise InputError(f"queue '{self.name}' cannot start again: it has an iterator, and needs a list or the like")
+            raise InputError(
+                f"queue '{self.name}' cannot start again: it has an iterator, and needs a list or the like"
+            )
         self.handle.initialize()
 
     def dequeue(self) -> Any:
@@ -140,7 +140,7 @@ class Program:
     """What `compile` gives. A call takes arrays, which every replica gets, and gives replica 0's results."""
 
     def __init__(self, session: Session, queues: Sequence[InfeedQueue | OutfeedQueue]) -> None:
-        self.session = session
+        self.session, self.queues = session, queues
         for queue in queues:
             queue.handle.connect(session.engine)
 

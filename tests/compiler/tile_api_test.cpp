@@ -134,12 +134,13 @@ TEST_F(TileApi, TheCompilersErrorsArePassedOn) {
 TEST_F(TileApi, MistakesAreRefusedByName) {
   use(counting);
   const Slice array = program.variable("array", integers({1, 2}), {{tile(0, 0), 1}, {tile(1, 0), 1}});
+  const Slice flag = program.variable("flag", HostTensor::filled({DataType::boolean, {1}}, 1), {{tile(0, 0), 1}});
   const auto refusal = [&](const std::function<void()>& step) {
     return error_of([&] { program.program("main", step); });
   };
   EXPECT_THAT(refusal([&] { program.compute({{"Cuont", tile(0, 0)}}); }), Says("no vertex named 'Cuont'", "'Count'"));
   EXPECT_THAT(refusal([&] {
-                program.compute({{"Count", tile(0, 0), {array, array, 1}}});
+                program.compute({{"Count", tile(0, 0), {array, flag, 1}}});
               }),
               Says("field 0", "'array'", "tile 0:0"));
   EXPECT_THAT(refusal([&] { program.compute({{"Count", tile(0, 0), {1}}}); }), Says("has 3 fields", "given 1"));

@@ -72,10 +72,17 @@ for name in "max min median sum mean prod amax std argmax any".split():
 for name in "cat stack hstack vstack dstack column_stack".split():
     add(name, lambda a, b, name=name: getattr(torch, name)([a, b, a]), M, M)
 for name in "dot outer kron meshgrid block_diag".split():
-    add(name, lambda a, b, name=name: getattr(torch, name)(a, b, **{"meshgrid": {"indexing": "ij"}}.get(name, {})), V, V)
+    add(
+        name, lambda a, b, name=name: getattr(torch, name)(a, b, **{"meshgrid": {"indexing": "ij"}}.get(name, {})), V, V
+    )
 
 add("bitwise_not", torch.bitwise_not, lambda: below(9, *M))
-add("integer remainder", lambda a, b: (a % b, a // b, torch.div(a, b, rounding_mode="trunc")), lambda: below(90, *M) - 45, lambda: signs(*V) * 7)
+add(
+    "integer remainder",
+    lambda a, b: (a % b, a // b, torch.div(a, b, rounding_mode="trunc")),
+    lambda: below(90, *M) - 45,
+    lambda: signs(*V) * 7,
+)
 add("promotion", lambda x, n: (n + 0.5, n / 2, n * x, (n > 1) + (x > 0), x.to(torch.int8)), M, lambda: below(4, *V))
 add("clamp", lambda x: x.clamp(-0.5, 0.3), M)
 add("clamp by tensors", lambda x, y: torch.clamp(x, min=y), M, V)
@@ -138,10 +145,23 @@ add("index_fill", lambda x, n: x.index_fill(1, n, 2.0), M, lambda: below(5, 2))
 add("scatter", lambda x, n, y: (x.scatter(1, n, y), x.scatter(1, n, 7.0)), M, lambda: r(*M).argsort()[:, :2], (3, 2))
 add("scatter_add", lambda x, n, y: x.scatter_add(0, n, y), M, lambda: below(3, 4, 5), (4, 5))
 for how in ("amax", "mean", "prod"):
-    add(f"scatter_reduce {how}", lambda x, n, y, how=how: x.scatter_reduce(0, n, y, how, include_self=False), M, lambda: below(3, 4, 5), (4, 5))
+    add(
+        f"scatter_reduce {how}",
+        lambda x, n, y, how=how: x.scatter_reduce(0, n, y, how, include_self=False),
+        M,
+        lambda: below(3, 4, 5),
+        (4, 5),
+    )
 for mode in ("constant", "reflect", "replicate", "circular"):
     add(f"pad {mode}", lambda x, mode=mode: F.pad(x, (1, 2, 2, 0), mode), IMAGE)
-for mode, shape in {"nearest": IMAGE, "linear": LINE, "bilinear": IMAGE, "bicubic": IMAGE, "trilinear": VOLUME, "area": IMAGE}.items():
+for mode, shape in {
+    "nearest": IMAGE,
+    "linear": LINE,
+    "bilinear": IMAGE,
+    "bicubic": IMAGE,
+    "trilinear": VOLUME,
+    "area": IMAGE,
+}.items():
     add(f"interpolate {mode}", lambda x, mode=mode: F.interpolate(x, scale_factor=1.5, mode=mode), shape)
 add("grid_sample", lambda x, grid: F.grid_sample(x, grid * 0.6, align_corners=False), IMAGE, (2, 3, 3, 2))
 add("affine_grid", lambda x: F.affine_grid(x, IMAGE, align_corners=True), (2, 2, 3))
@@ -216,7 +236,7 @@ for axes, shape in enumerate((LINE, IMAGE, VOLUME), 1):
         "ZeroPad": (1,),
         "ConstantPad": (1, 2.5),
     }.items():
-        layer(lambda made=getattr(nn, f"{name}{axes}d"), arguments=arguments: made(*arguments), shape)
+        layer(lambda name=f"{name}{axes}d", arguments=arguments: getattr(nn, name)(*arguments), shape)
 layer(lambda: nn.GELU("tanh"), M, name="GELU by tanh")
 layer(lambda: nn.Threshold(0.1, 2), M)
 layer(lambda: nn.Linear(7, 3), LINE)
@@ -237,7 +257,12 @@ layer(lambda: nn.Fold((3, 3), 2), (2, 8, 4))
 layer(lambda: nn.MaxUnpool2d(2), (1, 1, 1, 2), lambda: torch.tensor([[[[4, 3]]]]))
 layer(lambda: nn.Embedding(6, 4, padding_idx=1), lambda: below(6, *M))
 for mode in ("sum", "mean", "max"):
-    layer(lambda mode=mode: nn.EmbeddingBag(9, 4, mode=mode), lambda: torch.randperm(9), lambda: torch.tensor([0, 2, 2, 6]), name=f"EmbeddingBag {mode}")
+    layer(
+        lambda mode=mode: nn.EmbeddingBag(9, 4, mode=mode),
+        lambda: torch.randperm(9),
+        lambda: torch.tensor([0, 2, 2, 6]),
+        name=f"EmbeddingBag {mode}",
+    )
 for name in "RNN GRU LSTM".split():
     layer(lambda name=name: getattr(nn, name)(7, 3, 2, bidirectional=True), LINE)
     layer(lambda name=name: getattr(nn, f"{name}Cell")(5, 4), M)
@@ -252,7 +277,12 @@ for name in "BCELoss BCEWithLogitsLoss MultiLabelSoftMarginLoss".split():
     layer(getattr(nn, name), lambda: unit(*M), lambda: unit(*M))
 for name in "CrossEntropyLoss NLLLoss MultiMarginLoss".split():
     layer(getattr(nn, name), M, lambda: below(5, 3))
-layer(lambda: nn.CrossEntropyLoss(positive(4), ignore_index=1, label_smoothing=0.1), IMAGE, lambda: below(4, 2, 6, 5), name="smoothed CrossEntropyLoss")
+layer(
+    lambda: nn.CrossEntropyLoss(positive(4), ignore_index=1, label_smoothing=0.1),
+    IMAGE,
+    lambda: below(4, 2, 6, 5),
+    name="smoothed CrossEntropyLoss",
+)
 layer(lambda: nn.KLDivLoss(reduction="batchmean"), M, lambda: unit(*M))
 layer(nn.HingeEmbeddingLoss, M, lambda: signs(*M))
 layer(nn.MarginRankingLoss, V, V, lambda: signs(*V))

@@ -44,7 +44,8 @@ TEST_P(DesignsLong, HaveNineLinesInTenReachedByRandomTransactions) {
   const json result = json_of(random({"--count", "3000", "--stall", "10", "--coverage", scratch("coverage.dat")}));
   EXPECT_GT(result["coverage"]["points"], 10);
   EXPECT_GT(result["coverage"]["reached"], 0.9 * result["coverage"]["points"].get<double>());
-  EXPECT_LT(json_of(random({"--count", "1", "--coverage", scratch("brief.dat")}))["coverage"]["reached"], result["coverage"]["reached"]);
+  EXPECT_LT(json_of(random({"--count", "1", "--coverage", scratch("brief.dat")}))["coverage"]["reached"],
+            result["coverage"]["reached"]);
   EXPECT_EQ(
       Process({"verilator_coverage", "--write-info", scratch("coverage.info"), scratch("coverage.dat")}).wait().status,
       0);

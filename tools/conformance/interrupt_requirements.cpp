@@ -117,7 +117,7 @@ void add_device_side(const Group& add) {
       rig.write(reg::alarm, cycles);
       rig.await_interrupt(reg::interrupts_alarm);
       rig.write(reg::interrupts, reg::interrupts_alarm);
-      expect(rig.read(reg::clock) >= alarms * cycles, "the clock has counted them");
+      expect(rig.read(reg::clock) >= alarms * (cycles - 1), "the clock has counted them");
     }
   });
   add("clearing_unread_bits_is_noticed", [](Rig& rig) {

@@ -44,7 +44,7 @@ def host_units() -> list[Unit]:
     units = []
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source, words = Path(entry["file"]), shlex.split(entry["command"])
-        if source.is_relative_to(ROOT) and not source.is_relative_to(BUILD):
+        if source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv"))):
             at = words.index("-o")
             units.append(Unit(source, [*words[1:at], *FOREIGN_WARNINGS], headers[words[at + 1]]))
     return units

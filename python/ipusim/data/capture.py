@@ -66,7 +66,9 @@ class Step:
         form = forms.get(self.function) or SYMBOLS.get(self.function) or "{result} = {function}({all})"
         name = getattr(self.function, "__name__", self.function)
         second = self.args[1] if len(self.args) > 1 else ""
-        return form.format(*args, result=result, function=name, name=second, all=", ".join(args), rest=", ".join(args[1:]))
+        return form.format(
+            *args, result=result, function=name, name=second, all=", ".join(args), rest=", ".join(args[1:])
+        )
 
 
 @dataclass

@@ -142,7 +142,9 @@ class TracedFrame(Capture):
 
     def _then(self, function: Callable[..., Iterator[pd.DataFrame]], *args: Any) -> TracedFrame:
         known = self._schema is not None or isinstance(self._frames, Source)
-        return TracedFrame(Trace(), Slot(0), Stage(function, self._replayed(), *args), self._sample() if known else None)
+        return TracedFrame(
+            Trace(), Slot(0), Stage(function, self._replayed(), *args), self._sample() if known else None
+        )
 
     @property
     def columns(self) -> Any:

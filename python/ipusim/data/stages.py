@@ -128,7 +128,9 @@ def groups(
         if least is None or len(group) >= least:
             yield group
         elif not drop_remaining:
-            raise InputError(f"the group {key!r} has {len(group)} of {least} items; set drop_remaining, or a larger buffer")
+            raise InputError(
+                f"the group {key!r} has {len(group)} of {least} items; set drop_remaining, or a larger buffer"
+            )
 
     for item in items:
         key = key_of(item)

@@ -79,7 +79,9 @@ class Tensor:
     def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Tensor:
         keys = key if isinstance(key, tuple) else (key,)
         parts = [slice(part, part + 1 or None) if isinstance(part, int) else part for part in keys]
-        if any(isinstance(at, int) and not -extent <= at < extent for at, extent in zip(keys, self.shape, strict=False)):
+        if any(
+            isinstance(at, int) and not -extent <= at < extent for at, extent in zip(keys, self.shape, strict=False)
+        ):
             raise IndexError(f"{key} is out of range for {self}")
         bounds = [[getattr(part, name) for part in parts] for name in ("start", "stop", "step")]
         result = add_op(native.slice, self, *bounds, [])
@@ -236,7 +238,9 @@ class Ir:
         name = name or self.fresh_name("graph")
         return Graph(self, self.handle.create_graph(name), name)
 
-    def create_graph(self, function: Callable[..., Tensor | Sequence[Tensor] | None], *args: Any, **kwargs: Any) -> Graph:
+    def create_graph(
+        self, function: Callable[..., Tensor | Sequence[Tensor] | None], *args: Any, **kwargs: Any
+    ) -> Graph:
         """A subgraph of what `function` does. Each argument that is a tensor or a TensorSpec becomes an input."""
         graph = self.create_empty_graph(getattr(function, "__name__", None))
         signature = inspect.signature(function)
@@ -318,7 +322,7 @@ class RemoteBufferHandle:
     ) -> None:
         if (tensor_shape is None) != (tensor_dtype is None):
             raise InputError("a remote buffer needs both a shape and a type, or neither")
-        row = None if tensor_shape is None else tensor_type(tensor_dtype, tensor_shape)
+        row = None if tensor_shape is None or tensor_dtype is None else tensor_type(tensor_dtype, tensor_shape)
         self.name = name or gcg().ir.fresh_name("remote buffer")
         self.repeats = repeats
         self.handle = gcg().ir.handle.remote_buffer(self.name, row, repeats)

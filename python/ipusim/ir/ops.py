@@ -92,9 +92,7 @@ def mean(t: Tensor, axis: Axes = None) -> Tensor:
     return add_op(native.mean, t, _axes(t, axis))
 
 
-def conv(
-    t: Tensor, weight: Tensor, stride: Axes = 1, padding: Axes = 0, dilation: Axes = 1, groups: int = 1
-) -> Tensor:
+def conv(t: Tensor, weight: Tensor, stride: Axes = 1, padding: Axes = 0, dilation: Axes = 1, groups: int = 1) -> Tensor:
     """[batch, channels, space...] with [features, channels / groups, kernel...]. The padding is on both sides."""
 
     def each(value: Axes) -> list[int]:
@@ -132,7 +130,9 @@ def slice(t: Tensor, start: PerAxis = None, stop: PerAxis = None, step: PerAxis 
     return add_op(native.slice, t, *map(_listed, (start, stop, step, axis)))
 
 
-def dynamic_update(t: Tensor, index: Tensor, t_update: Tensor, axes: Sequence[int], sizes: Sequence[int], no_overlap: bool = False) -> Tensor:
+def dynamic_update(
+    t: Tensor, index: Tensor, t_update: Tensor, axes: Sequence[int], sizes: Sequence[int], no_overlap: bool = False
+) -> Tensor:
     return add_op(native.dynamic_update, t, index, t_update, axes, sizes, no_overlap)
 
 
@@ -144,15 +144,21 @@ def transpose_(t: Tensor, permutation: Sequence[int] | None = None) -> Tensor:
     return add_op(native.transpose_, t, permutation)
 
 
-def slice_(t: Tensor, start: PerAxis = None, stop: PerAxis = None, step: PerAxis = None, axis: PerAxis = None) -> Tensor:
+def slice_(
+    t: Tensor, start: PerAxis = None, stop: PerAxis = None, step: PerAxis = None, axis: PerAxis = None
+) -> Tensor:
     return add_op(native.slice_, t, *map(_listed, (start, stop, step, axis)))
 
 
-def dynamic_update_(t: Tensor, index: Tensor, t_update: Tensor, axes: Sequence[int], sizes: Sequence[int], no_overlap: bool = False) -> Tensor:
+def dynamic_update_(
+    t: Tensor, index: Tensor, t_update: Tensor, axes: Sequence[int], sizes: Sequence[int], no_overlap: bool = False
+) -> Tensor:
     return add_op(native.dynamic_update_, t, index, t_update, axes, sizes, no_overlap)
 
 
-def dynamic_slice(t: Tensor, index: Tensor, axes: Sequence[int], sizes: Sequence[int], no_overlap: bool = False) -> Tensor:
+def dynamic_slice(
+    t: Tensor, index: Tensor, axes: Sequence[int], sizes: Sequence[int], no_overlap: bool = False
+) -> Tensor:
     return add_op(native.dynamic_slice, t, index, axes, sizes, no_overlap)
 
 
@@ -180,19 +186,27 @@ def host_store(d2h_stream: DeviceToHostStream, t: Tensor) -> None:
     add_ops(native.host_store, d2h_stream.handle, t)
 
 
-def _remote(operation: Callable[..., object], t: Tensor, offset: Tensor | int | None, buffer: RemoteBufferHandle | None) -> list[Tensor]:
+def _remote(
+    operation: Callable[..., object], t: Tensor, offset: Tensor | int | None, buffer: RemoteBufferHandle | None
+) -> list[Tensor]:
     return add_ops(operation, t, constant(offset) if isinstance(offset, int) else offset, buffer and buffer.handle)
 
 
-def remote_store(t: Tensor, offset: Tensor | int | None = None, remote_buffer_handle: RemoteBufferHandle | None = None) -> None:
+def remote_store(
+    t: Tensor, offset: Tensor | int | None = None, remote_buffer_handle: RemoteBufferHandle | None = None
+) -> None:
     _remote(native.remote_store, t, offset, remote_buffer_handle)
 
 
-def remote_load(t: Tensor, offset: Tensor | int | None = None, remote_buffer_handle: RemoteBufferHandle | None = None) -> Tensor:
+def remote_load(
+    t: Tensor, offset: Tensor | int | None = None, remote_buffer_handle: RemoteBufferHandle | None = None
+) -> Tensor:
     return _remote(native.remote_load, t, offset, remote_buffer_handle)[0]
 
 
-def remote_load_(t: Tensor, offset: Tensor | int | None = None, remote_buffer_handle: RemoteBufferHandle | None = None) -> Tensor:
+def remote_load_(
+    t: Tensor, offset: Tensor | int | None = None, remote_buffer_handle: RemoteBufferHandle | None = None
+) -> Tensor:
     return _remote(native.remote_load_, t, offset, remote_buffer_handle)[0]
 
 
@@ -200,11 +214,15 @@ def ipu_copy(t: Tensor, destination: int, source: int | None = None) -> Tensor:
     return add_op(native.ipu_copy, t, destination, source)
 
 
-def replicated_all_reduce(t: Tensor, op: CollectiveOperator = CollectiveOperator.Add, group: CommGroup | None = None) -> Tensor:
+def replicated_all_reduce(
+    t: Tensor, op: CollectiveOperator = CollectiveOperator.Add, group: CommGroup | None = None
+) -> Tensor:
     return add_op(native.replicated_all_reduce, t, op, group or CommGroup())
 
 
-def replicated_reduce_scatter(t: Tensor, op: CollectiveOperator = CollectiveOperator.Add, group: CommGroup | None = None) -> Tensor:
+def replicated_reduce_scatter(
+    t: Tensor, op: CollectiveOperator = CollectiveOperator.Add, group: CommGroup | None = None
+) -> Tensor:
     return add_op(native.replicated_reduce_scatter, t, op, group or CommGroup())
 
 
@@ -238,5 +256,11 @@ def while_loop(condition: Graph, body: Graph, *inputs: Tensor) -> tuple[Tensor, 
     return tuple(add_ops(native.while_loop, gcg().handle, condition.handle, body.handle, inputs))
 
 
-def conditional(cond: Tensor, then_branch: Graph, else_branch: Graph, then_inputs: Sequence[Tensor] = (), else_inputs: Sequence[Tensor] = ()) -> tuple[Tensor, ...]:
+def conditional(
+    cond: Tensor,
+    then_branch: Graph,
+    else_branch: Graph,
+    then_inputs: Sequence[Tensor] = (),
+    else_inputs: Sequence[Tensor] = (),
+) -> tuple[Tensor, ...]:
     return tuple(add_ops(native.conditional, cond, then_branch.handle, else_branch.handle, then_inputs, else_inputs))

@@ -38,7 +38,7 @@ class Session:
         options.io_tiles, options.allow_independent_replicas = io_tiles, allow_independent_replicas
         self.executable = self.target.compile(ir.main_graph.handle.values, options)
         self.device: _core.Device | None = shared.device if shared else self.target.device(self.executable.chips)
-        self._engine = self.device and _core.Engine(self.executable, self.device)
+        self._engine = _core.Engine(self.executable, self.device) if self.device else None
         #: The last run's cycles: total, compute, exchange, sync and host; and its other counts.
         self.counters: dict[str, int] = {}
 
@@ -58,7 +58,7 @@ class Session:
         return self._engine
 
     def run(self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "") -> dict[Stream, Array]:
-        """An array has a leading axis of replicas if there are several, and before that one of transfers, if several."""
+        """An array has leading axes of transfers and of replicas, each only if there are several."""
         replicas = self.ir.replication_factor
         arrays = {stream.name: self._items(stream, as_array(data)) for stream, data in (inputs or {}).items()}
         outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile))

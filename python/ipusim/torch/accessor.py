@@ -59,7 +59,9 @@ class AsynchronousDataAccessor:
     def _start(self) -> None:
         self._connection, theirs = self._context.Pipe()
         seed = int(torch.randint(2**62, ()))
-        self._process = self._context.Process(target=accessor_worker.run, args=(self._dataset, self._settings, theirs, seed))
+        self._process = self._context.Process(
+            target=accessor_worker.run, args=(self._dataset, self._settings, theirs, seed)
+        )
         try:
             self._process.start()
         except (pickle.PicklingError, AttributeError, TypeError) as error:

@@ -28,7 +28,17 @@ from ipusim.torch.log import logger
 from ipusim.torch.options import Options
 
 VERSION = 1
-_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    KeyError,
+    TypeError,
+    RecursionError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass
@@ -55,7 +65,9 @@ def _describe_optimizer(optimizer: torch.optim.Optimizer) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         return value.item() if isinstance(value, torch.Tensor) else value
 
-    groups = [{key: plain(value) for key, value in group.items() if key != "params"} for group in optimizer.param_groups]
+    groups = [
+        {key: plain(value) for key, value in group.items() if key != "params"} for group in optimizer.param_groups
+    ]
     ours = next(one for one in type(optimizer).__mro__ if one.__module__.startswith(("torch.", "ipusim.")))
     return {"class": ours.__name__, "groups": groups}
 
@@ -105,11 +117,15 @@ def read(path: PathLike) -> Archive:
     """It runs no code from the file."""
     try:
         with zipfile.ZipFile(path) as file, tempfile.TemporaryDirectory() as folder:
-            if any(entry.compress_type != zipfile.ZIP_STORED and entry.file_size > 1 << 34 for entry in file.infolist()):
+            if any(
+                entry.compress_type != zipfile.ZIP_STORED and entry.file_size > 1 << 34 for entry in file.infolist()
+            ):
                 raise InputError("a part of it unpacks to more than 16 GiB")
             manifest = json.loads(file.read("manifest.json"))
             if manifest["ipusim_model"] > VERSION:
-                raise InputError(f"it has format version {manifest['ipusim_model']}, newer than this ipusim's {VERSION}")
+                raise InputError(
+                    f"it has format version {manifest['ipusim_model']}, newer than this ipusim's {VERSION}"
+                )
             options = Options()
             # A file from elsewhere must not name files to read or write here, and this process knows its own rank.
             local = ("cache_path", "profile_dir", "device", "machine", "machine_settings", "Distributed")

@@ -133,8 +133,10 @@ class PoplarExecutor:
             return self._model(*[named.pop(name) for name in by_position], **named)
 
         state = state_of(self._model)
-        updates = self._optimizer and self._updates(self._optimizer)
-        trainable = [name for group in updates.groups for name in group.weights if state[name].requires_grad] if updates else []
+        updates = self._updates(self._optimizer) if self._optimizer else None
+        trainable = (
+            [name for group in updates.groups for name in group.weights if state[name].requires_grad] if updates else []
+        )
         recording = Recording(updates is not None, self._options.execution_strategy["chips"])
         trace = tracing.trace(self._model, call, state, trainable, inputs, recording)
         interface = Interface(positional, arguments, trace.result, updates=updates)
@@ -149,7 +151,7 @@ class PoplarExecutor:
     def _install(self, executable: _core.Executable, interface: Interface) -> None:
         device = DeviceState(executable, self._options._target())
         sharded = self._options.TensorLocations.optimizer.sharded
-        optimizer = interface.updates and OptimizerState(interface, device, sharded)
+        optimizer = OptimizerState(interface, device, sharded) if interface.updates else None
         flags = [module.training for module in self._model.modules()]
         self._compiled = _Compiled(interface, device, Weights(self._model, device), optimizer, flags, interface.updates)
 
@@ -216,10 +218,9 @@ class PoplarExecutor:
 
     def copyWeightsToHost(self) -> None:
         """The optimizer's state too."""
-        compiled = self._ready()
-        compiled.weights.to_host()
-        if compiled.optimizer and self._optimizer:
-            compiled.optimizer.to_host(self._optimizer, compiled.weights.tensors)
+        self._ready().weights.to_host()
+        if self._optimizer is not None:
+            self._ready().fetch_optimizer_state(self._optimizer)
 
     def copyWeightsToDevice(self) -> None:
         self._ready().weights.to_device()
@@ -248,10 +249,9 @@ class PoplarExecutor:
 
     def _watch(self, optimizer: Optimizer) -> None:
         """Its `state_dict` first takes the device's state."""
-        fetch = weakref.WeakMethod(self.copyWeightsToHost)
         if self._optimizer_hook is not None:
             self._optimizer_hook.remove()
-        self._optimizer_hook = optimizer.register_state_dict_pre_hook(lambda _: (fetch() or bool)())
+        self._optimizer_hook = optimizer.register_state_dict_pre_hook(self._ready().fetch_optimizer_state)
 
     @property
     def random_seed(self) -> int:
@@ -314,7 +314,15 @@ class PoplarExecutor:
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
         compiled = self._ready()
         compiled.weights.to_host()
-        archive.write(filename, self._user_model, self._optimizer, self._options, compiled.interface, compiled.device, export_model)
+        archive.write(
+            filename,
+            self._user_model,
+            self._optimizer,
+            self._options,
+            compiled.interface,
+            compiled.device,
+            export_model,
+        )
 
     def compileAndExport(self, filename: PathLike, *args: Any, export_model: bool = True, **kwargs: Any) -> None:
         self.compile(*args, **kwargs)
@@ -397,6 +405,11 @@ class _Compiled:
     #: Each module's `training`.
     flags: list[bool]
     seen_updates: Updates | None
+
+    def fetch_optimizer_state(self, optimizer: Optimizer) -> None:
+        assert self.optimizer is not None
+        self.weights.to_host()
+        self.optimizer.to_host(optimizer, self.weights.tensors)
 
 
 def _module_of(model: nn.Module | PoplarExecutor) -> nn.Module:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ class Interface:
     updates: Updates | None = None
 
     def as_json(self) -> dict[str, Any]:
-        plain = Interface(**vars(self) | {"arguments": Form(""), "result": Form("")})
+        plain = replace(self, arguments=Form(""), result=Form(""))
         return asdict(plain) | {"arguments": self.arguments.as_json(), "result": self.result.as_json()}
 
     @staticmethod

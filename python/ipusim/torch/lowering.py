@@ -151,7 +151,9 @@ class Lowering:
         origin = self.plan.origin(node)
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), self._value)
         name = origin.operation.removeprefix("aten.").split(".")[0]
-        self.graph.set_label(f"{origin.scope}{'/' if origin.scope else ''}{name} at {Path(origin.file).name}:{origin.line}")
+        self.graph.set_label(
+            f"{origin.scope}{'/' if origin.scope else ''}{name} at {Path(origin.file).name}:{origin.line}"
+        )
         try:
             with self._on_chip(origin.chip):
                 self.values[node] = self._result(node, origin, args, kwargs)

@@ -70,7 +70,9 @@ class SGD(torch.optim.SGD, _Extended):
         maximize: bool = False,
         **settings: Any,
     ) -> None:
-        super().__init__(params, lr, momentum or 0, dampening or 0, weight_decay or 0, bool(nesterov), maximize=maximize)
+        super().__init__(
+            params, lr, momentum or 0, dampening or 0, weight_decay or 0, bool(nesterov), maximize=maximize
+        )
         self._extend(settings)
 
 

@@ -54,6 +54,8 @@ class OptimizerState:
             self.device.write(name, shards if self.sharded else [array])
             steps.add(int(state.get("step", 1)))
         if len(steps) > 1:
-            raise InputError("the optimizer's parameters have had different numbers of steps, and the device counts one")
+            raise InputError(
+                "the optimizer's parameters have had different numbers of steps, and the device counts one"
+            )
         if steps:
             self.device.write(STEPS, [np.array(steps.pop(), np.int32)])

@@ -68,7 +68,7 @@ class _Section:
             section._freeze(frozen)
 
     def _as_json(self) -> dict[str, Any]:
-        return self._values | {name: section._as_json() for name, section in self._sections().items()}
+        return {**self._values, **{name: section._as_json() for name, section in self._sections().items()}}
 
     def _read_json(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
@@ -323,7 +323,9 @@ class Options(_Section):
 
     def _of_the_program(self) -> list[tuple[str, Any]]:
         """Those that an executable depends on."""
-        names = "device_iterations replication_factor input_group_size input_group_type output_mode output_return_period"
+        names = (
+            "device_iterations replication_factor input_group_size input_group_type output_mode output_return_period"
+        )
         values = self._as_json()
         return [(name, values[name]) for name in [*names.split(), "Training", "Precision", "TensorLocations"]]
 

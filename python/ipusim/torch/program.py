@@ -21,12 +21,16 @@ from ipusim.torch.tensors import as_numpy, tensor_type
 GRADIENT, UPDATED = "Gradient___", "UpdatedVar___"
 
 
+#: How many items of a stream may be on their way.
+_DEPTH = 3
+
+
 class _Sender:
     """Takes a value of each micro-batch, or iteration, and sends what its mode asks for."""
 
     def __init__(self, graph: _core.Graph, output: Output, item: TensorType, chip: int) -> None:
         self.graph, self.mode, self.chip = graph, output.mode, chip
-        self.stream = graph.stream(output.stream, item, True)
+        self.stream = graph.stream(output.stream, item, True, _DEPTH)
         self.dtype = _core.narrowed(item.dtype)
         self.held = None
         if self.mode in (OutputMode.Final, OutputMode.Sum):
@@ -42,7 +46,9 @@ class _Sender:
                 self.graph.host_store(self.stream, value)
             else:
                 value = _core.cast(value, self.kept.dtype)
-                self.graph.assign(self.held, self.graph.read(self.held) + value if self.mode == OutputMode.Sum else value)
+                self.graph.assign(
+                    self.held, self.graph.read(self.held) + value if self.mode == OutputMode.Sum else value
+                )
 
     def finish(self) -> None:
         if self.held is not None:
@@ -88,7 +94,9 @@ class Program:
         if not self.training and self.accumulation != 1:
             raise InputError(f"gradientAccumulation must be 1 for inference, not {self.accumulation}")
         if self.pipelined and not self.training and self.options.device_iterations < stages:
-            raise InputError(f"a pipeline of {stages} stages needs deviceIterations of at least {stages}, or ShardedExecution")
+            raise InputError(
+                f"a pipeline of {stages} stages needs deviceIterations of at least {stages}, or ShardedExecution"
+            )
         if self.pipelined and self.training and self.accumulation < 2 * stages - 1:
             raise InputError(
                 f"training a pipeline of {stages} stages needs gradientAccumulation of at least {2 * stages - 1}, "
@@ -97,7 +105,9 @@ class Program:
         if self.training and self.options.Distributed.num_processes > 1:
             warn("each process trains on its own: gradients are not reduced between processes")
         if locations.weights.sharded or (self.training and not locations.weights.on_chip):
-            warn("the weights' location has no effect here: they are not sharded, and for training they stay on the chip")
+            warn(
+                "the weights' location has no effect here: they are not sharded, and for training they stay on the chip"
+            )
         if locations.activations.sharded or not locations.activations.on_chip:
             warn("activations stay on the chip; they are recomputed instead of being moved")
 
@@ -107,15 +117,18 @@ class Program:
         iteration = self._training_step() if self.training else functools.partial(self._micro_batch, {})
         count = self.options.device_iterations
 
-        def body(_: Sequence[Value] = ()) -> list[Value]:
+        def once() -> None:
             iteration()
             self._end_iteration()
+
+        def body(_: Sequence[Value]) -> list[Value]:
+            once()
             return []
 
         if count == 1:
-            body()
+            once()
         elif self.pipelined and not self.training:
-            self.graph.pipeline(count, body)
+            self.graph.pipeline(count, once)
         else:
             self.graph.repeat(count, [], body)
         for sender in [sender for sender, _ in self.senders] + sum(self.anchors.values(), []):  # noqa: RUF017
@@ -143,14 +156,16 @@ class Program:
     def _send(self, output: Output, place: int) -> None:
         node = self.plan.results[place]
         chip = self.plan.origin(node).chip
-        sender = _Sender(self.graph, output, tensor_type(node.meta["val"]), self.plan.stages[-1] if chip is None else chip)
+        sender = _Sender(
+            self.graph, output, tensor_type(node.meta["val"]), self.plan.stages[-1] if chip is None else chip
+        )
         self.senders.append((sender, place))
 
     def _declare_streams(self) -> None:
         interface = self.interface
         interface.inputs = list(interface.arguments.tensor_paths())
         self.inputs = [
-            self.graph.stream(name, tensor_type(node.meta["val"]), False)
+            self.graph.stream(name, tensor_type(node.meta["val"]), False, _DEPTH)
             for name, node in zip(interface.inputs, self.input_nodes, strict=True)
         ]
         for index, place in enumerate(self.trace.outputs):
@@ -159,7 +174,7 @@ class Program:
         for index, place in self.trace.changed_inputs.items():
             name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
             self._send(Output(name, OutputMode.All), place)
-        self.printed = []
+        self.printed: list[_core.Stream] = []
         for node, mark in self.plan.marks:
             if mark.kind == "print":
                 interface.prints[name := f"print {len(self.printed)}"] = mark.detail
@@ -188,7 +203,11 @@ class Program:
 
     def _read(self, name: str) -> Value:
         with self._transferring(self.homes[name], name, self.options.TensorLocations.weights.io_tiles):
-            return self.graph.remote_load(self.remote[name]) if name in self.remote else self.graph.read(self.variables[name])
+            return (
+                self.graph.remote_load(self.remote[name])
+                if name in self.remote
+                else self.graph.read(self.variables[name])
+            )
 
     def _load(self, name: str, stream: _core.Stream, node: fx.Node) -> Value:
         with self._transferring(self.plan.home_of(node), name, self.options.TensorLocations.num_io_tiles > 0):
@@ -236,7 +255,9 @@ class Program:
         with _core.on_chip(self.graph, self.plan.stages[-1]):
             rules = self.interface.updates.bind(self.graph, settings)
         self.interface.optimizer_state = {name: rules[name].state for name in names}
-        trainer = _core.Trainer(self.graph, [self.variables[name] for name in names], [rules[name] for name in names], settings)
+        trainer = _core.Trainer(
+            self.graph, [self.variables[name] for name in names], [rules[name] for name in names], settings
+        )
 
         def loss(values: Sequence[Value]) -> Value:
             results = self._micro_batch(dict(zip(names, values, strict=True)))
@@ -245,7 +266,10 @@ class Program:
                 return results[self.trace.loss or 0]
             # PyTorch has traced the gradients. This sum has just those.
             terms = [
-                _core.reshape(_core.cast(value, DataType.float32) * _core.cast(_core.detach(results[place]), DataType.float32), [value.elements])
+                _core.reshape(
+                    _core.cast(value, DataType.float32) * _core.cast(_core.detach(results[place]), DataType.float32),
+                    [value.elements],
+                )
                 for value, place in zip(values, places, strict=True)
             ]
             return functools.reduce(Value.__add__, (_core.reduce(term, _core.ScalarOp.add, [0]) for term in terms))

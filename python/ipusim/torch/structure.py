@@ -72,7 +72,9 @@ class Form:
         if (self.kind, self.text, list(self.members)) != (compiled.kind, compiled.text, list(compiled.members)):
             return f"{path or 'the call'} is {self}, but the model was compiled for {compiled}"
         key = next(key for key, member in self.members.items() if member != compiled.members[key])
-        return self.members[key].difference(compiled.members[key], f"{path}[{key!r}]" if path else f"the argument '{key}'")
+        return self.members[key].difference(
+            compiled.members[key], f"{path}[{key!r}]" if path else f"the argument '{key}'"
+        )
 
     def __str__(self) -> str:
         if self.kind in ("tuple", "list", "custom"):

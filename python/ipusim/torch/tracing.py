@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, fx, nn
@@ -80,6 +82,10 @@ def _refuse(what: str) -> InputError:
     return InputError("{}:{}: {}".format(*user_line(_TORCH), what))
 
 
+def _described(tensor: Tensor, **_: object) -> str:
+    return f"tensor(shape={tuple(tensor.shape)}, dtype={tensor.dtype})"
+
+
 class _Functions(TorchFunctionMode):
     """Sees the user's own calls."""
 
@@ -90,11 +96,13 @@ class _Functions(TorchFunctionMode):
         # A model may hold its parameters in other places too, such as a list.
         args, kwargs = tree_map_only(Tensor, lambda x: self.stand_ins.get(id(x), x), (args, kwargs or {}))
         name = getattr(func, "__name__", "")
-        if name in ("__repr__", "__format__") and isinstance(args[0], FunctionalTensor):
-            return f"tensor(shape={tuple(args[0].shape)}, dtype={args[0].dtype})"
+        if name == "__format__" and isinstance(args[0], FunctionalTensor):
+            return _described(args[0])
         if name in _NEEDS_VALUES and isinstance(args[0], FunctionalTensor):
             known = getattr(args[0].from_functional(), "constant", None)
             if known is None:
+                # A stand-in's own __bool__ asks for its item.
+                name = "__bool__" if any(call.name == "__bool__" for call in traceback.extract_stack(limit=6)) else name
                 use = "a branch on a tensor" if name == "__bool__" else f"Tensor.{name}()"
                 raise _refuse(f"{use} needs a value that only the device will have; {_NEEDS_VALUES[name]}")
         self.recording.has_hooks |= name == "register_hook"
@@ -108,7 +116,7 @@ class _Operations(TorchDispatchMode):
     """Gives each new node its origin."""
 
     def __init__(self, recording: Recording, origins: dict[fx.Node, Origin]) -> None:
-        super().__init__()
+        TorchDispatchMode.__init__(self)
         self.recording, self.origins = recording, origins
         self.in_backward = False
         proxies = get_proxy_mode()
@@ -130,7 +138,12 @@ class _Operations(TorchDispatchMode):
 
     def _note(self, func: Any, last: fx.Node | None, newest: fx.Node | None) -> None:
         recording = self.recording
-        known = (str(func), *user_line(_TORCH), "/".join(recording.scopes), None if self.in_backward else recording.chip)
+        known = (
+            str(func),
+            *user_line(_TORCH),
+            "/".join(recording.scopes),
+            None if self.in_backward else recording.chip,
+        )
         for node in reversed(self.graph.nodes):
             if node is last:
                 break
@@ -178,7 +191,9 @@ def _final_loss(losses: Sequence[Tensor]) -> Tensor:
     if not final:
         raise InputError("the model has no loss that depends on its weights; use one of PyTorch's, or identity_loss")
     if len(final) > 1:
-        raise InputError(f"the model has {len(final)} independent losses; combine them, and mark that with identity_loss")
+        raise InputError(
+            f"the model has {len(final)} independent losses; combine them, and mark that with identity_loss"
+        )
     return final[0]
 
 
@@ -247,7 +262,9 @@ class _Tracer:
         used = {name: weight for name, weight in weights.items() if id(weight) in leaves}
         self.trace.trained = dict.fromkeys(used)
         # The compiler's gradients know nothing of a user's own backward functions.
-        if self.recording.has_hooks or any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in history):
+        if self.recording.has_hooks or any(
+            isinstance(node, torch.autograd.function.BackwardCFunction) for node in history
+        ):
             operations.in_backward = True
             gradients = torch.autograd.grad(loss, list(used.values()), materialize_grads=True)
             self.trace.trained = {name: self._keep(gradient) for name, gradient in zip(used, gradients, strict=True)}
@@ -268,6 +285,9 @@ def trace(
     try:
         with (
             _plain_operations(),
+            # Libraries ask torch.compiler.is_compiling() before they take short cuts that depend on values.
+            mock.patch.object(torch.compiler, "_is_compiling_flag", True),
+            mock.patch.object(FunctionalTensor, "__repr__", _described),
             torch.inference_mode(False),
             torch.set_grad_enabled(recording.training),
             enable_python_dispatcher(),

@@ -99,7 +99,9 @@ class Weights:
         """A parameter may have been replaced by another object."""
         tensors = state_of(self.model)
         if tensors.keys() != self.tensors.keys():
-            raise InputError(f"'{min(tensors.keys() ^ self.tensors.keys())}' has come or gone since the model was compiled")
+            raise InputError(
+                f"'{min(tensors.keys() ^ self.tensors.keys())}' has come or gone since the model was compiled"
+            )
         if any(tensor is not self.tensors[name] for name, tensor in tensors.items()):
             self.to_host()
             self.tensors = tensors
@@ -110,7 +112,8 @@ class Weights:
 
     def before_a_call(self) -> None:
         """Takes what another executor has trained, and warns of edits that the device has not got."""
-        trained, edited = [], []
+        trained: list[str] = []
+        edited: list[str] = []
         for name, tensor in self._follow_model().items():
             if name not in self.behind and (now := _core.fingerprint(as_numpy(tensor))) != self.fingerprints[name]:
                 (trained if _from_a_device.get(tensor) == now else edited).append(name)

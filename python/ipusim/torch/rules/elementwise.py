@@ -210,7 +210,9 @@ def _atan2(call: Call, a: Value, b: Value) -> Value:
 
 
 def _hypot(a: Value, b: Value) -> Value:
-    scale = _core.detach(_core.minimum(_core.maximum(_core.maximum(absolute(floats(a)), absolute(floats(b))), 1e-30), 1e38))
+    scale = _core.detach(
+        _core.minimum(_core.maximum(_core.maximum(absolute(floats(a)), absolute(floats(b))), 1e-30), 1e38)
+    )
     a, b = floats(a) / scale, floats(b) / scale
     return _core.square_root(a * a + b * b) * scale
 

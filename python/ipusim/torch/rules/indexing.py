@@ -82,7 +82,9 @@ def _gather(call: Call, x: Value, dim: int, index: Value, **kwargs: Any) -> Valu
 def _scatter(call: Call, x: Value, dim: int, index: Value, source: Operand, reduce: str | None = None) -> Value:
     index, updates = with_an_axis(index), with_an_axis(call.value(source, x.dtype))
     is_number = updates.elements == 1
-    updates = _core.broadcast_to(_core.reshape(updates, []), index.shape) if is_number else _within(updates, index.shape)
+    updates = (
+        _core.broadcast_to(_core.reshape(updates, []), index.shape) if is_number else _within(updates, index.shape)
+    )
     op = ScalarOp.cast if reduce is None else ScalarOp[_FOLDS[reduce]]
     return _core.scatter_elements(with_an_axis(x), _not_negative(index), updates, dim, op)
 

@@ -100,7 +100,9 @@ def _add_extremes(name: str, op: ScalarOp) -> None:
         """Of equal extremes the last counts."""
         x = with_an_axis(_ordered(x))
         best = _scan(call, x, dim, lambda a, b: _core.apply(op, a, b))
-        places = _scan(call, select(equal(x, best) | _core.not_equal(x, x), call.positions(x, dim), 0), dim, _core.maximum)
+        places = _scan(
+            call, select(equal(x, best) | _core.not_equal(x, x), call.positions(x, dim), 0), dim, _core.maximum
+        )
         return [_core.gather_elements(x, places, dim), places]
 
     RULES.update({f"a{name}": extreme, f"arg{name}": place, name: both, f"cum{name}": running})
@@ -120,7 +122,9 @@ def _scan(call: Call, x: Value, dim: int, combine: Callable[[Value, Value], Valu
     """In steps of doubling reach."""
     count, reach = x.shape[dim], 1
     while reach < count:
-        x = _core.concat([part(x, dim, 0, reach), combine(part(x, dim, 0, count - reach), part(x, dim, reach, count))], dim)
+        x = _core.concat(
+            [part(x, dim, 0, reach), combine(part(x, dim, 0, count - reach), part(x, dim, reach, count))], dim
+        )
         reach *= 2
     return x
 

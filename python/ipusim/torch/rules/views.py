@@ -28,7 +28,9 @@ def _bounds(x: Value, dim: int, start: int | None, end: int | None, step: int) -
 
 
 @rule("slice slice_copy")
-def _slice(call: Call, x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Value:
+def _slice(
+    call: Call, x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Value:
     return part(x, dim, *_bounds(x, dim, start, end, step))
 
 
@@ -96,7 +98,9 @@ def _as_strided(call: Call, x: Value, size: Sequence[int], stride: Sequence[int]
 
 
 @rule("as_strided as_strided_copy")
-def _strided(call: Call, x: Value, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Value:
+def _strided(
+    call: Call, x: Value, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Value:
     return _as_strided(call, x, size, stride, storage_offset)
 
 

@@ -39,7 +39,9 @@ def _convolution(
 
 
 @rule("convolution_backward")
-def _convolution_backward(call: Call, g: Value, x: Value, weight: Value, sizes: object, *args: Any) -> list[Value | None]:
+def _convolution_backward(
+    call: Call, g: Value, x: Value, weight: Value, sizes: object, *args: Any
+) -> list[Value | None]:
     *geometry, wanted = args
     return [
         gradient_through(lambda x: _convolution(call, x, weight, None, *geometry), x, g) if wanted[0] else None,
@@ -101,7 +103,13 @@ def _backward_of(forward: Callable[..., Value]) -> Callable[..., Value]:
 
 def _add_pools(axes: int) -> None:
     def greatest(
-        call: Call, x: Value, kernel: Ints, stride: Ints = (), padding: Ints = (0,), dilation: Ints = (1,), ceil: bool = False
+        call: Call,
+        x: Value,
+        kernel: Ints,
+        stride: Ints = (),
+        padding: Ints = (0,),
+        dilation: Ints = (1,),
+        ceil: bool = False,
     ) -> list[Value]:
         pool = _pool(x, axes, kernel, stride, padding, dilation, ceil)
         most = pool.fold(floats(x), ScalarOp.max, -math.inf, -math.inf)
