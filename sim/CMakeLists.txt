@@ -5,11 +5,17 @@ add_library(ipusim_core
   chip/exchange_schedule.cpp
   core/code_cache.cpp
   core/control_registers.cpp
+  core/execution.cpp
   core/floating_point.cpp
   core/instruction.cpp
   core/interpreter.cpp
   core/outside_view.cpp
   core/tile_core.cpp
+  core/translator/emitter.cpp
+  core/translator/float_code.cpp
+  core/translator/integer_code.cpp
+  core/translator/listing.cpp
+  core/translator/translation.cpp
   debug/disassembler.cpp
   debug/instruction_log.cpp
   links/packet_router.cpp
@@ -18,7 +24,7 @@ add_library(ipusim_core
   units/matrix_unit.cpp
   units/vector_kernels.cpp
   units/vector_unit.cpp)
-target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy)
+target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy PRIVATE asmjit::asmjit)
 # Without fused multiply-add in hardware, these sets would be no quicker than the portable one.
 target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 

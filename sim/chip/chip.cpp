@@ -12,9 +12,11 @@
 namespace ipusim::sim {
 namespace {
 
-/// Issue slots that all of a chip's tiles get in one call, which bounds how long the device ignores its host.
+/// The issue slots of one call bound how long the device ignores its host. After a sync all tiles share `chip_budget`.
+/// Those that need more then take long turns, a few at a time, so that a tile's data is used while it is in the cache.
 constexpr int64_t chip_budget = 32 << 20;
-constexpr int64_t max_tile_budget = 4 << 20;
+constexpr int64_t long_turn = 2 << 20;
+constexpr size_t tiles_in_long_turn = 32;
 
 /// Fewer tiles than this, fresh from a sync, are not worth waking another thread for.
 constexpr size_t min_parallel_tiles = 8;
@@ -71,7 +73,8 @@ void Chip::start(uint32_t tiles, TileAddress entry) {
     runners_.push_back({.tile = TileId{index}, .needs_resume = false});
   }
   phase_ = Phase::computing;
-  now_ = last_release_ = {};
+  now_ = {};
+  fresh_ = true;
   sets_.assign(tiles, 0);
 }
 
@@ -132,10 +135,10 @@ void Chip::resume(Runner& runner) {
   core(runner.tile).resume(runner.began);
 }
 
-void Chip::execute(Runner& runner, Cycles deadline) {
+void Chip::execute(Runner& runner, int64_t budget, Cycles deadline) {
   TileCore& tile = core(runner.tile);
   const int64_t before = tile.retired();
-  runner.stop = tile.run(std::min(chip_budget / active_, max_tile_budget), deadline);
+  runner.stop = tile.run(budget, deadline);
   if (runner.stop == Stop::access) [[unlikely]]
     serve_peripheral(runner);
   runner.retired += tile.retired() - before;
@@ -157,34 +160,50 @@ void Chip::collect(Runner& runner) {
   if (runner.stop == Stop::sync) runner.list_hash = fabric.collect(runner.tile, runner.request, runner.clock);
 }
 
+void Chip::choose_turn(bool fresh) {
+  turn_.clear();
+  for (Runner& runner : runners_) {
+    if (!runner.running()) continue;
+    runner.stop = Stop::budget;
+    turn_.push_back(&runner);
+  }
+  if (fresh || turn_.size() <= tiles_in_long_turn) return;
+  std::ranges::nth_element(turn_, turn_.begin() + tiles_in_long_turn, {},
+                           [](const Runner* runner) { return std::pair(runner->clock, runner->tile); });
+  turn_.resize(tiles_in_long_turn);
+}
+
 void Chip::compute(Cycles deadline) {
   scrub();
   if (health.has_hung_tiles()) check_for_hung_tiles();
+  const bool fresh = std::exchange(fresh_, false);
+  const int64_t budget = fresh ? std::min(chip_budget / active_, long_turn) : long_turn;
+  choose_turn(fresh);
+
   // A tile without DMI is reached by transactions, which only this thread may make.
   std::vector<Runner*> indirect;
-  for (Runner& runner : runners_) {
+  for (Runner* runner : turn_) {
     if (fabric.all_direct()) break;
-    if (runner.running() && !fabric.direct(runner.tile)) indirect.push_back(&runner);
+    if (!fabric.direct(runner->tile)) indirect.push_back(runner);
   }
   for (Runner* runner : indirect) guarded(*runner, [&] { resume(*runner); });
   const auto advance = [&](size_t index, size_t end) {
-    Runner& runner = runners_[index];
-    if (!runner.running()) return;
+    Runner& runner = *turn_[index];
     if (index + 1 < end) {
-      prefetch(&core(runners_[index + 1].tile), sizeof(TileCore));
-      fabric.warm(runners_[index + 1].tile);
+      prefetch(&core(turn_[index + 1]->tile), sizeof(TileCore));
+      fabric.warm(turn_[index + 1]->tile);
     }
     guarded(runner, [&] {
       resume(runner);
-      execute(runner, deadline);
+      execute(runner, budget, deadline);
       if (fabric.direct(runner.tile)) collect(runner);
     });
   };
   const auto advance_all = [&](const tbb::blocked_range<size_t>& range) {
     for (size_t index = range.begin(); index < range.end(); ++index) advance(index, range.end());
   };
-  const tbb::blocked_range<size_t> all(0, runners_.size());
-  if (runners_.size() < min_parallel_tiles && now_ == last_release_) {
+  const tbb::blocked_range<size_t> all(0, turn_.size());
+  if (turn_.size() < (fresh ? min_parallel_tiles : 2)) {
     advance_all(all);
   } else {
     tbb::parallel_for(all, advance_all);
@@ -301,7 +320,7 @@ bool Chip::release(uint64_t group) {
   timelines_.note_exchange(outcome.used_host);
   record_release(outcome.used_host);
   counters_.exchange_bytes += outcome.received_bytes;
-  last_release_ = now_;
+  fresh_ = true;
   runners_.clear();
   auto participant = participants_.begin();
   for (const TileId tile : released_) {

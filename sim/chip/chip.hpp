@@ -44,7 +44,7 @@ class Chip : public sc_core::sc_module {
   /// Checks the parity of the active tiles' memory. Throws Trap.
   void scrub();
 
-  /// Runs each tile that has not reached the sync for a bounded time. Throws Trap.
+  /// Runs tiles that have not reached the sync, for a bounded time. Throws Trap.
   void compute(Cycles deadline);
 
   /// At a sync: runs its exchange and lets the tiles go on. False if a stream must wait for the host. Throws Trap.
@@ -97,7 +97,9 @@ class Chip : public sc_core::sc_module {
   template <typename Action>
   auto located(Action action);
   void resume(Runner& runner);
-  void execute(Runner& runner, Cycles deadline);
+  /// All the running tiles if they are fresh, and otherwise those furthest behind.
+  void choose_turn(bool fresh);
+  void execute(Runner& runner, int64_t budget, Cycles deadline);
   void collect(Runner& runner);
   void serve_peripheral(Runner& runner);
   void take_stock();
@@ -120,13 +122,15 @@ class Chip : public sc_core::sc_module {
   uint64_t group_ = 0;
   TileId witness_;
   Cycles now_;
-  Cycles last_release_;
+  /// No tile has run since the start or the last release.
+  bool fresh_ = false;
   Timelines timelines_;
   /// The counts; the cycles are in the timelines.
   RunCounters counters_;
   /// By tile.
   std::vector<uint8_t> sets_;
   std::vector<Runner> runners_;
+  std::vector<Runner*> turn_;
   std::vector<TileId> released_;
   std::vector<Participant> participants_;
   std::vector<TraceRecord> trace_;

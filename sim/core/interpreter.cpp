@@ -28,11 +28,10 @@ class Interpreter {
     while (step()) ++retired_;
   }
 
-  /// With a budget of 0, at which a jump stops by itself.
   void run_one() {
     if (!begin() || !step()) return;
     ++retired_;
-    stop(Reason::budget, pc() + 4);
+    stop(Reason::stepped, pc() + 4);
   }
 
  private:
@@ -146,9 +145,11 @@ class Interpreter {
     const bool same_page = (offset & ~(CodePage::bytes - 4)) == 0;
     if (!same_page && !fetchable(target)) return trap(FaultCause::bad_fetch, target);
     if (retired_ >= budget_) [[unlikely]] {
-      ++retired_;
-      const bool stuck = target == pc() && next_[-1].op != Op::jalr && next_[-1].op != Op::end_of_page;
-      return stop(stuck ? Reason::stuck : Reason::budget, target);
+      const Op op = next_[-1].op;
+      if (op == Op::jalr || (target <= pc() && op != Op::end_of_page)) {
+        ++retired_;
+        return stop(target == pc() && op != Op::jalr ? Reason::stuck : Reason::budget, target);
+      }
     }
     if (same_page) {
       next_ = page_ + offset / 4;
@@ -187,7 +188,7 @@ class Interpreter {
     const uint32_t following = pc() + 4;
     memory_.forget_code(offset, sizeof(Value));
     ++retired_;
-    return stop(Reason::budget, following);
+    return stop(Reason::code_changed, following);
   }
 
   bool write_single(const Instruction& instruction, double exact) {
@@ -242,9 +243,9 @@ class Interpreter {
   return outcome;
 }
 
-[[gnu::flatten]] Interpreted interpret_one(Context& context, TileMemory& memory) {
+[[gnu::flatten]] Interpreted interpret_one(Context& context, TileMemory& memory, int64_t budget) {
   Interpreted outcome{};
-  Interpreter(context, memory, 0, outcome).run_one();
+  Interpreter(context, memory, budget, outcome).run_one();
   return outcome;
 }
 

@@ -8,7 +8,13 @@ namespace ipusim::sim {
 /// Why `interpret` returned, and what it did until then.
 struct Interpreted {
   enum class Reason : uint8_t {
+    /// A jump backwards or through a register has found the budget spent.
     budget,
+    /// `interpret_one` has done its instruction, and `interpret` would have gone on.
+    stepped,
+    /// A store may have changed the code.
+    code_changed,
+
     /// `instruction` needs the tile. It has not been executed or counted.
     tile_instruction,
     /// A jump to itself that changes nothing, so the context will never do anything else.
@@ -29,6 +35,6 @@ struct Interpreted {
 /// Runs a context for about `budget` instructions. Its pc is left at the first instruction that did not complete.
 Interpreted interpret(Context& context, TileMemory& memory, int64_t budget);
 /// The same, for exactly one.
-Interpreted interpret_one(Context& context, TileMemory& memory);
+Interpreted interpret_one(Context& context, TileMemory& memory, int64_t budget = 0);
 
 }  // namespace ipusim::sim

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "sim/core/execution.hpp"
 #include "sim/units/float_traps.hpp"
 #include "sim/units/matrix_unit.hpp"
 #include "sim/units/vector_unit.hpp"
@@ -81,7 +82,7 @@ Fault TileCore::locate(Fault fault) const {
 
 Stop TileCore::run_until_stopped(Cycles deadline) {
   Stop stop = Stop::budget;
-  while (budget_ > 0 && stop == Stop::budget) stop = complete(interpret(context(), memory_, budget_), deadline);
+  while (budget_ > 0 && stop == Stop::budget) stop = complete(run_context(context(), memory_, budget_), deadline);
   return stop;
 }
 

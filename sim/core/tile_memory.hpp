@@ -3,6 +3,7 @@
 #include <boost/container/small_vector.hpp>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "sim/core/code_cache.hpp"
@@ -17,7 +18,7 @@ struct MemoryAccess {
   bool write;
 };
 
-/// One tile's SRAM, and the decoded form of the pages that it has executed.
+/// One tile's SRAM, and the decoded and translated forms of the pages that it has executed.
 ///
 /// The tile's own stores reach its instruction fetch at once. As RISC-V allows, writes from outside (exchange, DMA)
 /// are only sure to after `fence.i` or a start.
@@ -25,6 +26,8 @@ class TileMemory {
  public:
   /// SIMD kernels read whole vectors, so this many bytes after the memory must be readable.
   static constexpr size_t slack_bytes = 64;
+  /// How often a tile without a translation asks for one.
+  static constexpr int64_t instructions_between_offers = 1024;
 
   TileMemory(std::span<std::byte> bytes, CodeCache& cache) : bytes_(bytes), cache_(cache) {}
 
@@ -61,9 +64,26 @@ class TileMemory {
 
   void forget_code(uint32_t offset, uint32_t length) {
     const size_t end = std::min<size_t>(ceil_div(offset + length, CodePage::bytes), pages_.size());
-    for (size_t index = offset / CodePage::bytes; index < end; ++index) pages_[index].reset();
+    for (size_t index = offset / CodePage::bytes; index < end; ++index) {
+      if (std::exchange(pages_[index], nullptr)) translation_.reset();
+    }
   }
-  void forget_code() { pages_.clear(); }
+  void forget_code() {
+    pages_.clear();
+    translation_.reset();
+  }
+
+  [[nodiscard]] Translate translation_policy() const { return cache_.policy(); }
+  /// Of exactly the pages that are decoded now, or null.
+  [[nodiscard]] const Translation* translation() const { return translation_.get(); }
+  /// Enough of these bring a translation.
+  void note_interpreted(int64_t instructions) {
+    interpreted_ += instructions;
+    if (translation_ || (interpreted_ < instructions_between_offers && translation_policy() != Translate::always))
+      return;
+    translation_ = cache_.translated({pages_.data(), pages_.size()}, static_cast<uint32_t>(bytes_.size()),
+                                     std::exchange(interpreted_, 0));
+  }
 
   /// Until it is given null, `readable` and `writable` add to `accesses`.
   void record_into(std::vector<MemoryAccess>* accesses) { accesses_ = accesses; }
@@ -80,6 +100,7 @@ class TileMemory {
   }
 
   [[gnu::noinline]] const CodePage& decode_page(uint32_t index) {
+    translation_.reset();
     if (index >= pages_.size()) pages_.resize(index + 1);
     const auto rest = bytes_.subspan(size_t{index} * CodePage::bytes);
     pages_[index] = cache_.decoded(rest.first(std::min<size_t>(rest.size(), CodePage::bytes)));
@@ -89,6 +110,8 @@ class TileMemory {
   std::span<std::byte> bytes_;
   /// The firmware's few pages lie inline, which spares each tile a cache miss at every step.
   boost::container::small_vector<std::shared_ptr<const CodePage>, 4> pages_;
+  std::shared_ptr<const Translation> translation_;
+  int64_t interpreted_ = 0;
   CodeCache& cache_;
   std::vector<MemoryAccess>* accesses_ = nullptr;
 };

@@ -1,4 +1,5 @@
 // Arbitrary bytes as a program, with arbitrary DMA lists, stream rings and remote buffers.
+// The program also runs on two bare tiles, of which one translates it, and those must agree.
 
 #include "cosim/tlm_bus.hpp"
 #include "driver/driver.hpp"
@@ -6,6 +7,8 @@
 #include "spec/isa/exchange.hpp"
 #include "spec/isa/matrix.hpp"
 #include "tests/fuzz/small_device.hpp"
+#include "tests/support/random_code.hpp"
+#include "tests/support/twin_tiles.hpp"
 
 namespace ipusim::fuzz {
 namespace {
@@ -134,7 +137,15 @@ class Bench {
 void run(const std::string& input) {
   // SystemC elaborates once in a process.
   static auto* bench = new Bench;
-  if (input.size() >= sizeof(Plan)) bench->run(value_at<Plan>(input), std::string_view(input).substr(sizeof(Plan)));
+  static const Machine machine = small_machine();
+  static test::TwinTiles twins(machine, tile_bytes, sim::Translate::always);
+  if (input.size() < sizeof(Plan)) return;
+  const std::string_view image = std::string_view(input).substr(sizeof(Plan));
+  bench->run(value_at<Plan>(input), image);
+  std::array<int64_t, 48> budgets{};
+  for (size_t i = 0; i < budgets.size(); ++i) budgets[i] = 1 + i % 2 * i * 5;
+  const std::string difference = twins.difference(image, budgets);
+  require(difference.empty(), difference);
 }
 
 // Seeds keep their operands against the end of the memory, so that small changes step over it.
@@ -242,6 +253,8 @@ std::vector<std::string> seeds() {
   std::vector<std::string> seeds;
   add_unit_seeds(seeds);
   add_exchange_seeds(seeds);
+  for (uint32_t seed = 0; seed < 100; ++seed)
+    seeds.push_back(raw(usual_plan) + test::RandomCode(seed, 40 + seed, tile_bytes).image());
   const Code worker = Code().word(0x13).issue(isa::control_opcode, Control::exit);
   const Code launch = Code().operands(data_address, 0, 6).issue(isa::control_opcode, Control::start);
   for (const isa::Zone zone : {isa::Zone::chip, isa::Zone::system, isa::Zone::host})
@@ -277,7 +290,8 @@ void mutate(std::string& input, Random& random) {
   }
   // The low registers hold the seeds' addresses.
   const uint32_t operands = (random() << 7 ^ random() << 20) & (random() % 2 == 0 ? ~0U : 0xfe73f380);
-  input.replace(sizeof(Plan) + random() % (code_bytes / 4) * 4, 4, raw(operands | opcodes[random() % opcodes.size()]));
+  const size_t reach = std::min<size_t>(input.size() - sizeof(Plan), random() % 2 == 0 ? code_bytes : 512);
+  input.replace(sizeof(Plan) + random() % (reach / 4) * 4, 4, raw(operands | opcodes[random() % opcodes.size()]));
 }
 
 }  // namespace
