@@ -49,7 +49,7 @@ void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) c
   }
 }
 
-uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
+[[gnu::flatten]] uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
   MessageBuffer& sends = sends_[bank];
   sends.clear();
   outbound.clear();
@@ -91,7 +91,8 @@ uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
   return XXH3_64bits(list_.data(), bytes);
 }
 
-void ExchangePort::send_through_rtl(size_t number, const isa::Descriptor& descriptor, std::span<std::byte> message) {
+[[gnu::noinline]] void ExchangePort::send_through_rtl(size_t number, const isa::Descriptor& descriptor,
+                                                      std::span<std::byte> message) {
   rtl->send(number, descriptor, message, [this](uint32_t address, std::span<std::byte> data) {
     if (address < isa::memory_base || address + std::ssize(data) > isa::memory_base + memory_bytes_) return false;
     copy<false>({address, static_cast<uint32_t>(data.size())}, data.data());
@@ -113,7 +114,7 @@ std::vector<Cycles> ExchangePort::time_in_rtl(std::span<ExchangePort> ports, siz
   return durations;
 }
 
-void ExchangePort::deliver_from_rtl() {
+[[gnu::noinline]] void ExchangePort::deliver_from_rtl() {
   size_t number = 0;
   for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
     for (const uint32_t write : isa::writes_tile(descriptor.kind) ? rtl->writes(number) : std::span<const uint32_t>()) {
@@ -125,7 +126,7 @@ void ExchangePort::deliver_from_rtl() {
   list_.clear();
 }
 
-void ExchangePort::deliver(std::span<ExchangePort> ports, size_t bank) {
+[[gnu::flatten]] void ExchangePort::deliver(std::span<ExchangePort> ports, size_t bank) {
   if (rtl != nullptr) [[unlikely]]
     return deliver_from_rtl();
   // Nearly every access here misses the host's caches. Finding all the messages first lets the misses overlap.

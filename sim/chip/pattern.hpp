@@ -42,6 +42,11 @@ void for_each_run(const isa::Pattern& pattern, Visit visit) {
 template <bool into_memory>
 void copy_pattern(const isa::Pattern& pattern, std::byte* memory, std::byte* packed) {
   const size_t run = pattern.run;
+  if (pattern.depth == 0) {
+    std::byte* place = memory + (pattern.address - isa::memory_base);
+    std::memcpy(into_memory ? place : packed, into_memory ? packed : place, run);
+    return;
+  }
   const auto copy_runs = [&](auto copy) {
     for_each_run(pattern, [&](int64_t address) {
       std::byte* place = memory + (address - isa::memory_base);
@@ -52,6 +57,11 @@ void copy_pattern(const isa::Pattern& pattern, std::byte* memory, std::byte* pac
   constexpr size_t piece = 16;
   if (run == 4) {
     copy_runs([](std::byte* to, const std::byte* from) { std::memcpy(to, from, 4); });
+  } else if (run >= piece / 2 && run < piece) {
+    copy_runs([run](std::byte* to, const std::byte* from) {
+      std::memcpy(to, from, piece / 2);
+      std::memcpy(to + run - piece / 2, from + run - piece / 2, piece / 2);
+    });
   } else if (run >= piece && run <= 8 * piece) {
     copy_runs([run](std::byte* to, const std::byte* from) {
       for (size_t done = 0; done + piece < run; done += piece) std::memcpy(to + done, from + done, piece);

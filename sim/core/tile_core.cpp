@@ -80,7 +80,7 @@ Fault TileCore::locate(Fault fault) const {
   return stop;
 }
 
-Stop TileCore::run_until_stopped(Cycles deadline) {
+[[gnu::flatten]] Stop TileCore::run_until_stopped(Cycles deadline) {
   Stop stop = Stop::budget;
   while (budget_ > 0 && stop == Stop::budget) stop = complete(run_context(context(), memory_, budget_), deadline);
   return stop;

@@ -51,6 +51,17 @@ template <size_t rows>
 void multiply_rows(const MatrixProduct& product, size_t row) {
   const size_t lanes = hn::Lanes(FloatTag());
   size_t column = 0;
+  // Few rows need more vectors to hide the multiplier's latency.
+  if constexpr (rows <= 2) {
+    for (; column + 3 * lanes < product.columns; column += 4 * lanes) multiply_block<rows, 4>(product, row, column);
+  }
+  if constexpr (rows <= 4) {
+    const size_t vectors = (product.columns - std::min(column, product.columns) + lanes - 1) / lanes;
+    if (vectors % 2 == 1 && vectors > 1) {
+      multiply_block<rows, 3>(product, row, column);
+      column += 3 * lanes;
+    }
+  }
   for (; column + lanes < product.columns; column += 2 * lanes) multiply_block<rows, 2>(product, row, column);
   if (column < product.columns) multiply_block<rows, 1>(product, row, column);
 }

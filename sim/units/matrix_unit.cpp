@@ -24,12 +24,13 @@ bool well_formed(const MatrixOperation& op) {
   const auto size = static_cast<uint32_t>(isa::operand_size(op.precision));
   return op.precision <= MatrixPrecision::f16 && op.slice_axis <= isa::SliceAxis::columns && op.line_rows > 0 &&
          std::max({op.rows, op.columns, op.row_stride, op.line_stride, op.segment_stride}) <= most && op.segments > 0 &&
-         op.segment_depth > 0 && uint64_t{op.segments} * op.segment_depth <= most && op.a % size == 0 &&
-         op.b % size == 0 && op.c % isa::sum_size(op.precision) == 0;
+         op.segment_depth > 0 && uint64_t{op.segments} * op.segment_depth <= most &&
+         ((op.a | op.b) & (size - 1)) == 0 && (op.c & (isa::sum_size(op.precision) - 1)) == 0;
 }
 
 /// In elements.
 int64_t row_offset(const MatrixOperation& op, int64_t row) {
+  if (row < op.line_rows) return row * op.row_stride;
   return row / op.line_rows * op.line_stride + row % op.line_rows * op.row_stride;
 }
 
@@ -37,7 +38,7 @@ Extent a_extent(const MatrixOperation& op) {
   const int64_t size = isa::operand_size(op.precision);
 
   // The farthest row ends the last line, or else the last full one.
-  const int64_t last_full = std::max<int64_t>(op.rows - op.rows % op.line_rows, 1) - 1;
+  const int64_t last_full = op.rows <= op.line_rows ? 0 : op.rows - op.rows % op.line_rows - 1;
   Extent extent{op.a,
                 op.a + (std::max(row_offset(op, op.rows - 1), row_offset(op, last_full)) + op.segment_depth) * size};
   extent.repeat(op.segments, op.segment_stride * size);
@@ -64,7 +65,7 @@ void list_rows(const MatrixOperation& op, const Window& window, const float* a, 
 }
 
 /// An infinity or NaN among the operands of a slice excuses all its results.
-FloatWatch watch_operands(const MatrixProduct& product, uint32_t traps, bool half_sums) {
+[[gnu::noinline]] FloatWatch watch_operands(const MatrixProduct& product, uint32_t traps, bool half_sums) {
   FloatWatch watch(traps, half_sums);
   const size_t depth = product.segments * product.segment_depth;
   for (size_t row = 0; row < product.rows; ++row) {
@@ -80,7 +81,7 @@ FloatWatch watch_operands(const MatrixProduct& product, uint32_t traps, bool hal
   return watch;
 }
 
-void multiply_watched(const MatrixProduct& product, uint32_t traps, bool half_sums) {
+[[gnu::noinline]] void multiply_watched(const MatrixProduct& product, uint32_t traps, bool half_sums) {
   const FloatWatch watch = watch_operands(product, traps, half_sums);
   multiply(product);
   for (size_t row = 0; row < product.rows; ++row) {
@@ -89,8 +90,8 @@ void multiply_watched(const MatrixProduct& product, uint32_t traps, bool half_su
 }
 
 /// Packs a slice's operands, which start at these bytes.
-rtl::AmpRequest request_for(const MatrixOperation& op, const Window& window, const std::byte* a, const std::byte* b,
-                            const std::byte* c) {
+[[gnu::noinline]] rtl::AmpRequest request_for(const MatrixOperation& op, const Window& window, const std::byte* a,
+                                              const std::byte* b, const std::byte* c) {
   const auto element = [](const std::byte* matrix, int64_t index, int32_t size) {
     uint32_t bits = 0;
     std::memcpy(&bits, matrix + index * size, size);
@@ -118,8 +119,8 @@ rtl::AmpRequest request_for(const MatrixOperation& op, const Window& window, con
   return request;
 }
 
-void store_results(const MatrixOperation& op, const Window& window, std::span<const uint32_t> results,
-                   const FloatWatch& watch, std::byte* c) {
+[[gnu::noinline]] void store_results(const MatrixOperation& op, const Window& window, std::span<const uint32_t> results,
+                                     const FloatWatch& watch, std::byte* c) {
   const int32_t size = isa::sum_size(op.precision);
   for (int64_t i = 0; i < std::ssize(results); ++i) {
     watch.wrote(size == 2 ? half_to_float(results[i]) : std::bit_cast<float>(results[i]));
@@ -129,8 +130,8 @@ void store_results(const MatrixOperation& op, const Window& window, std::span<co
 
 }  // namespace
 
-int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
-                       uint32_t float_traps, rtl::Block<rtl::AmpRequest>* datapath, Cycles cycle) {
+[[gnu::flatten]] int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
+                                        uint32_t float_traps, rtl::Block<rtl::AmpRequest>* datapath, Cycles cycle) {
   const auto op = fetch_operation<MatrixOperation>(memory, address);
   if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
   const Window window(op.rows, op.columns, op.slice_axis, slice);

@@ -139,7 +139,7 @@ class Execution {
   }
 
   /// Looks at what the result at this place was made from.
-  void check_exceptions(float result, int64_t row, int64_t column) const {
+  [[gnu::noinline]] void check_exceptions(float result, int64_t row, int64_t column) const {
     FloatWatch watch(traps_, result_.type == ElementType::f16);
     const int64_t folded = op_.form == VectorForm::map ? 1 : op_.form == VectorForm::reduce_rows ? columns_ : rows_;
     std::array<uint32_t, 1 + TileMemory::slack_bytes / 4> lane{};
@@ -239,8 +239,8 @@ class Execution {
 
 }  // namespace
 
-int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random, TileAddress address,
-                       Slice slice, uint32_t float_traps) {
+[[gnu::flatten]] int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random,
+                                        TileAddress address, Slice slice, uint32_t float_traps) {
   auto op = fetch_operation<isa::VectorOperation>(memory, address);
   if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
   const Window window(op.rows, op.columns, op.slice_axis, slice);

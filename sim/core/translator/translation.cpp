@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include <cstring>
 #include <stdexcept>
 
@@ -134,6 +135,12 @@ class Translator {
       case Op::jal: return jump(i);
       case Op::jalr: return jump_by_register(i);
       default:
+        if (i.op >= Op::fence_i) {
+          out_.mov(rax, qword_ptr(rsp, Emitter::progress_slot));
+          out_.mov(rcx, std::bit_cast<uint64_t>(i));
+          out_.mov(qword_ptr(rax, offsetof(Translation::Progress, tile_instruction)), rcx);
+          return stop();
+        }
         if (listing_.starts_call(line) && call(i, *listing_.lines[line + 1].instruction)) return false;
         return emit_integer(out_, i) || emit_float(out_, i) || stop();
     }

@@ -20,6 +20,8 @@ class Translation {
     /// Of the budget. It may be negative.
     int64_t left = 0;
     int64_t divisions = 0;
+    /// Set if the run stops at one that needs the tile.
+    Instruction tile_instruction{};
     /// The host's floating-point control and flags.
     uint32_t mxcsr = 0;
   };
