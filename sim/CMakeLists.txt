@@ -28,6 +28,10 @@ target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy PRI
 # Without fused multiply-add in hardware, these sets would be no quicker than the portable one.
 target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
+# Virtual machines often predict no indirect jump at all, and these files' switches have only a few common cases.
+set_source_files_properties(core/tile_core.cpp units/conversion.cpp units/matrix_kernels.cpp units/vector_unit.cpp
+                            PROPERTIES COMPILE_FLAGS -fno-jump-tables)
+
 add_subdirectory(rtl)
 
 add_library(ipusim_model

@@ -26,6 +26,7 @@ inline bool is_well_formed(const isa::Descriptor& descriptor, int64_t memory_byt
 /// Calls `visit(address)` for each run, in order.
 template <typename Visit>
 void for_each_run(const isa::Pattern& pattern, Visit visit) {
+  if (pattern.depth == 0) return visit(pattern.address);
   const auto loop = [&](uint32_t i) { return i < pattern.depth ? pattern.loops[i] : isa::Pattern::Loop{1, 0}; };
   const auto inner = loop(0);
   const auto middle = loop(1);
@@ -42,11 +43,7 @@ void for_each_run(const isa::Pattern& pattern, Visit visit) {
 template <bool into_memory>
 void copy_pattern(const isa::Pattern& pattern, std::byte* memory, std::byte* packed) {
   const size_t run = pattern.run;
-  if (pattern.depth == 0) {
-    std::byte* place = memory + (pattern.address - isa::memory_base);
-    std::memcpy(into_memory ? place : packed, into_memory ? packed : place, run);
-    return;
-  }
+
   const auto copy_runs = [&](auto copy) {
     for_each_run(pattern, [&](int64_t address) {
       std::byte* place = memory + (address - isa::memory_base);
@@ -62,7 +59,12 @@ void copy_pattern(const isa::Pattern& pattern, std::byte* memory, std::byte* pac
       std::memcpy(to, from, piece / 2);
       std::memcpy(to + run - piece / 2, from + run - piece / 2, piece / 2);
     });
-  } else if (run >= piece && run <= 8 * piece) {
+  } else if (run >= 4 * piece && run <= 64 * piece) {
+    copy_runs([run](std::byte* to, const std::byte* from) {
+      for (size_t done = 0; done + 4 * piece < run; done += 4 * piece) std::memcpy(to + done, from + done, 4 * piece);
+      std::memcpy(to + run - 4 * piece, from + run - 4 * piece, 4 * piece);
+    });
+  } else if (run >= piece && run < 4 * piece) {
     copy_runs([run](std::byte* to, const std::byte* from) {
       for (size_t done = 0; done + piece < run; done += piece) std::memcpy(to + done, from + done, piece);
       std::memcpy(to + run - piece, from + run - piece, piece);

@@ -116,6 +116,8 @@ void TileCore::issue(int64_t slots) {
     worker_clock_ += Cycles{slots * rotation};
   } else if (workers_end_ <= clock_) {
     clock_ += Cycles{slots};
+  } else if (Cycles{slots * rotation} <= workers_end_ - clock_) {
+    clock_ += Cycles{slots * rotation};
   } else {
     const int64_t among_workers = std::min(slots, ceil_div((workers_end_ - clock_).value, rotation));
     clock_ += Cycles{among_workers * rotation + slots - among_workers};

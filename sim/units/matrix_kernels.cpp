@@ -67,13 +67,19 @@ void multiply_rows(const MatrixProduct& product, size_t row) {
 }
 
 void target_multiply(const MatrixProduct& product) {
-  static constexpr std::array by_rows = {multiply_rows<1>, multiply_rows<2>, multiply_rows<3>,
-                                         multiply_rows<4>, multiply_rows<5>, multiply_rows<6>};
+  constexpr size_t most = 6;
   for (size_t row = 0; row < product.rows;) {
     // The last two blocks are evened out, since a thin one cannot hide the multiplier's latency.
     const size_t left = product.rows - row;
-    const size_t rows = left <= by_rows.size() ? left : std::min(by_rows.size(), (left + 1) / 2);
-    by_rows[rows - 1](product, row);
+    const size_t rows = left <= most ? left : std::min(most, (left + 1) / 2);
+    switch (rows) {
+      case 1: multiply_rows<1>(product, row); break;
+      case 2: multiply_rows<2>(product, row); break;
+      case 3: multiply_rows<3>(product, row); break;
+      case 4: multiply_rows<4>(product, row); break;
+      case 5: multiply_rows<5>(product, row); break;
+      default: multiply_rows<most>(product, row);
+    }
     row += rows;
   }
 }
