@@ -38,6 +38,7 @@ foreach(layer spec firmware sim driver runtime compiler cosim tools examples ben
 endforeach()
 
 include(cmake/install.cmake)
+include(cmake/debian.cmake)
 
 if(IPUSIM_PYTHON)
   add_subdirectory(python)

@@ -71,7 +71,7 @@ def compare(folder: Path) -> bool:
     right = True
     for kind in ("integer", "float"):
         rows = []
-        for source in sorted(HERE.glob(f"kernels/{kind}_*.c")):
+        for source in sorted(HERE.glob(f"tile/{kind}_*.c")):
             row, agree = measure(source, folder)
             show(source.stem + ("" if agree else " WRONG"), row)
             rows.append(row)

@@ -1,9 +1,5 @@
-"""Fetches MiniLM and ResNet-50, runs them on the simulator and on onnxruntime, and prints the comparison.
+"""Runs MiniLM and ResNet-50 on the simulator and on onnxruntime, and prints the comparison."""
 
-Run it through benchmarks/models, which installs what it needs. It exits with 1 if an output is wrong.
-"""
-
-import argparse
 import json
 import os
 import re
@@ -12,43 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-ROOT = Path(__file__).resolve().parents[1]
+from networks import ROOT, Model, minilm, resnet
+
 IPUSIM = str(ROOT / "build/bin/ipusim")
 TOLERANCE = 1e-3
-
-
-@dataclass
-class Model:
-    name: str
-    path: Path
-    inputs: dict[str, NDArray[Any]]
-
-
-def minilm() -> Model:
-    tokens = np.random.default_rng(0).integers(1000, 30000, (1, 128))
-    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
-    return Model("MiniLM-L6", Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), inputs)
-
-
-def resnet() -> Model:
-    image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), dtype=np.float32)
-    path = ROOT / "build/resnet-50.onnx"
-    if not path.exists():
-        import torch
-        from transformers import AutoModelForImageClassification
-
-        network = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50", return_dict=False).eval()
-        torch.onnx.export(network, (torch.from_numpy(image),), str(path), input_names=["image"], dynamo=False)
-    return Model("ResNet-50", path, {"image": image})
 
 
 def reference(model: Model, threads: int) -> tuple[NDArray[Any], float]:
@@ -93,10 +63,7 @@ def ipusim(*arguments: str) -> tuple[dict[str, Any], int]:
 
 def measure(model: Model, config: str, folder: Path) -> tuple[dict[str, str], bool]:
     threads = len(os.sched_getaffinity(0))
-    common = [str(model.path), f"--config={config}"]
-    for name, value in model.inputs.items():
-        np.save(folder / f"{name}.npy", value)
-        common.append(f"--input={name}={folder / name}.npy")
+    common = [*model.arguments(folder), f"--config={config}"]
     expected, reference_seconds = reference(model, threads)
     compiled, _ = ipusim("compile", *common, "--print=lower", f"--output={folder / 'model.ipux'}")
     alone, _ = ipusim("run", *common, "--iterations=11", "--threads=1", f"--outputs={folder / 'alone'}")
@@ -135,19 +102,27 @@ def idle_device(config: str, folder: Path) -> str:
     return f"An idle {config} starts in {seconds:.2f} s and {memory / 1e6:.0f} MB."
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config", default="mk2", help="the machine (default: mk2)")
-    config = parser.parse_args().config
+def compare(folder: Path, config: str) -> bool:
+    """Whether every output is right."""
     models = [minilm(), resnet()]
-    with tempfile.TemporaryDirectory() as folder:
-        columns, right = zip(*(measure(model, config, Path(folder)) for model in models), strict=True)
-        print(f"{'':36}" + "".join(f"{model.name:>18}" for model in models))
-        for row in columns[0]:
-            print(f"{row:36}" + "".join(f"{column[row]:>18}" for column in columns))
-        print(idle_device(config, Path(folder)))
-    return 0 if all(right) else 1
+    columns, right = zip(*(measure(model, config, folder) for model in models), strict=True)
+    print(f"{'':36}" + "".join(f"{model.name:>18}" for model in models))
+    for row in columns[0]:
+        print(f"{row:36}" + "".join(f"{column[row]:>18}" for column in columns))
+    print(idle_device(config, folder))
+    return all(right)
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def compare_replicas(folder: Path) -> bool:
+    """MiniLM on pod16 against one chip; and whether each replica gives that chip's output."""
+    model, runs = minilm(), []
+    for config, replicas in [("mk2", 1), ("pod16", 16)]:
+        arguments = [*model.arguments(folder, replicas), f"--config={config}", f"--outputs={folder}"]
+        run, memory = ipusim("run", *arguments, "--iterations=5")
+        runs.append((run["wall_seconds"]["run"], memory, np.load(folder / "output_0.npy")))
+    (one_time, one_memory, one), (time_of_all, memory_of_all, outputs) = runs
+    print(
+        f"16 replicas of {model.name} take {time_of_all:.1f} s and {memory_of_all / 1e6:,.0f} MB: "
+        f"{time_of_all / 16 / one_time:.2f} and {memory_of_all / 16 / one_memory:.2f} times 16 single chips."
+    )
+    return bool((outputs == one).all())

@@ -32,6 +32,13 @@ set(commands ipusim ipusim-conformance ipusim-device ipusim-replay)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(${commands} PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
 install(TARGETS ${commands})
+if(TARGET ipusim_mpi)
+  install(TARGETS ipusim_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/ipusim)
+endif()
+install(FILES tools/cli/ipusim.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ipusim)
+install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/ipusim)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 install(DIRECTORY compiler cosim driver firmware runtime sim spec DESTINATION ${header_folder}
         FILES_MATCHING PATTERN *.hpp PATTERN *.h PATTERN hooks.cpp PATTERN *.sv)

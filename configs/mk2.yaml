@@ -49,6 +49,9 @@ link:
   packet_cycles: 0              # assumed
   max_retries: 8                # assumed
   training_time: 20 us          # assumed
+  group_chips: 64               # assumed: one group
+  gateway_rate: 12.5 GB/s       # assumed: 100 Gb/s
+  gateway_latency: 1 us         # assumed
 streaming_memory:
   size: 64 GiB                  # published as up to 256 GB for four chips
   rate: 20 GB/s                 # assumed

@@ -16,7 +16,6 @@ if(SKBUILD)
   set(package ${CMAKE_CURRENT_BINARY_DIR}/ipusim)
   install(TARGETS _core LIBRARY DESTINATION .)
   install(DIRECTORY ${package}/_core DESTINATION .)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs DESTINATION share)
 endif()
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 add_custom_command(

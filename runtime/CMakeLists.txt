@@ -22,6 +22,8 @@ add_library(ipusim_runtime
   executable_writer.cpp
   fault_report.cpp
   infeed_queue.cpp
+  job.cpp
+  link_relay.cpp
   loader.cpp
   management_client.cpp
   model_session.cpp
@@ -34,10 +36,21 @@ add_library(ipusim_runtime
 target_include_directories(ipusim_runtime SYSTEM PRIVATE ${IPUSIM_GENERATED})
 target_link_libraries(ipusim_runtime
   PUBLIC ipusim_spec ipusim_driver Boost::headers Threads::Threads
-  PRIVATE ipusim_vfio_user_bus nlohmann_json::nlohmann_json PkgConfig::xxhash)
+  PRIVATE ipusim_vfio_user_bus nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
 set_source_files_properties(device_process.cpp PROPERTIES
   COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
 add_dependencies(ipusim_runtime ipusim-device)
 
-add_library(ipusim_profile profile/profile.cpp profile/profiler.cpp)
+add_library(ipusim_profile profile/profile.cpp profile/profiler.cpp profile/trace_collector.cpp)
 target_link_libraries(ipusim_profile PUBLIC ipusim_runtime PRIVATE nlohmann_json::nlohmann_json)
+
+# Loaded only under mpirun, from this place relative to the device's program.
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+  add_library(ipusim_mpi MODULE mpi/messenger.cpp)
+  target_link_libraries(ipusim_mpi PRIVATE ipusim_contract MPI::MPI_C)
+  target_compile_definitions(ipusim_mpi PRIVATE OMPI_SKIP_MPICXX)
+  set_target_properties(ipusim_mpi PROPERTIES PREFIX "" OUTPUT_NAME mpi
+                                              LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/../lib/ipusim)
+  add_dependencies(ipusim_runtime ipusim_mpi)
+endif()

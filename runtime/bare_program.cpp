@@ -39,7 +39,9 @@ BareResult run_bare_program(Device& device, const ElfFile& program, const BareRu
     device.check(driver.wait(events));
     device.check(driver.state(state));
     result.wall_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-    drain_consoles(device, dma, run.tiles, [&](ChipId, TileId tile, int file, std::string_view text) {
+    // Every access waits for a turn of the tiles, so while they run only the first console is read, unless one is full.
+    const bool all = state != DeviceState::running || (events & reg::interrupts_console) != 0;
+    drain_consoles(device, dma, all ? run.tiles : 1, [&](ChipId, TileId tile, int file, std::string_view text) {
       if (run.output) run.output(tile, file, text);
     });
     if (state == DeviceState::faulted) throw_fault(device, {program.symbols});

@@ -37,7 +37,9 @@ Board::LinkTest Board::test_link(uint32_t index, uint32_t packets) {
   const int64_t bytes = packets * (machine.link.packet_bytes + machine.link.header_bytes);
   const Results found =
       test({MailboxCommand::test_link, index, packets},
-           machine.cycles_for(bytes, std::min(machine.link.board_rate, machine.link.rail_rate)) + Cycles{bytes});
+           machine.cycles_for(bytes,
+                              std::min({machine.link.board_rate, machine.link.rail_rate, machine.link.gateway_rate})) +
+               Cycles{bytes});
   return {Cycles{found[0]}, found[2]};
 }
 

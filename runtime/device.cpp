@@ -5,8 +5,10 @@
 #include "driver/vfio_user_bus.hpp"
 #include "runtime/device_pool.hpp"
 #include "runtime/fault_report.hpp"
+#include "runtime/link_relay.hpp"
 #include "runtime/management_client.hpp"
 #include "spec/error.hpp"
+#include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/management.hpp"
 #include "spec/suggestion.hpp"
@@ -16,14 +18,34 @@ namespace ipusim {
 using driver::Status;
 
 std::shared_ptr<Device> Device::open(const Machine& machine, int threads) {
-  auto process = std::make_unique<DeviceProcess>(machine, threads);
+  return attach(std::make_unique<DeviceProcess>(machine, threads), machine.name);
+}
+
+std::shared_ptr<Device> Device::open_share(const Machine& machine, uint32_t chips, Job& job, int threads) {
+  Machine::Setup plain;
+  plain.tile_firmware = machine.setup.tile_firmware;
+  plain.board_firmware = machine.setup.board_firmware;
+  if (to_yaml(machine.setup) != to_yaml(plain))
+    throw InputError("faults, RTL and logs need all the chips in one process, and there are {} ranks", job.ranks());
+  const Share share{job.rank(), job.ranks(), chips};
+  auto relay = std::make_shared<LinkRelay>(job);
+  auto process = std::make_unique<DeviceProcess>(machine, threads, share, relay->take_device_end());
+  auto device = attach(std::move(process), machine.name);
+  device->share_ = share;
+  device->relay_ = std::move(relay);
+  return device;
+}
+
+Job* Device::job() const { return relay_ ? &relay_->job() : nullptr; }
+
+std::shared_ptr<Device> Device::attach(std::unique_ptr<DeviceProcess> process, const std::string& name) {
   auto bus = std::make_shared<driver::VfioUserBus>(process->take_socket());
   if (bus->open() != Status::ok) {
     const std::string ending = process->finish();
     if (const std::string complaint = process->complaint(); !complaint.empty()) throw InputError("{}", complaint);
     throw UnrecoverableError("the device process {} while starting", ending);
   }
-  auto device = std::make_shared<Device>(std::move(bus), machine.name, std::move(process));
+  auto device = std::make_shared<Device>(std::move(bus), name, std::move(process));
   device->management_name_ = management::name_for_process(device->process_id());
   return device;
 }
@@ -94,6 +116,7 @@ void Device::recover(RecoveryAction action) {
 
 void Device::inject(const InjectedFault& fault) {
   fault.check(machine_);
+  if (relay_) throw InputError("faults need all the chips in one process");
   if (management_name_.empty())
     throw InputError("'{}' has no management socket; in one process, use sim::Ipu::faults", name_);
   ManagementClient(management_name_, name_).inject(to_yaml(fault));

@@ -12,6 +12,9 @@
 
 namespace ipusim {
 
+class Job;
+class LinkRelay;
+
 /// The inverse of `name_of`. Throws InputError.
 RecoveryAction recovery_action_named(std::string_view name);
 
@@ -20,6 +23,10 @@ class Device {
  public:
   /// Starts a private device, which ends with this object. `threads` of 0 means all cores.
   static std::shared_ptr<Device> open(const Machine& machine, int threads = 0);
+  /// The same on every rank of a job, which divide the first `chips` between them. All must then make the same runs, of
+  /// an executable for that many. Chips keep their numbers, and the streams of another rank's stand still here.
+  /// Throws InputError if the machine has faults, RTL or logs.
+  static std::shared_ptr<Device> open_share(const Machine& machine, uint32_t chips, Job& job, int threads = 0);
   /// Takes a device that `ipusim serve` runs: the one at a socket, a free one among the sockets of a folder, or with
   /// "any" a free one of all this user's. It waits for one only if IPUSIM_WAIT_FOR_DEVICE is 1.
   static std::shared_ptr<Device> connect(const std::string& socket_path);
@@ -30,6 +37,10 @@ class Device {
 
   /// As the device describes itself.
   [[nodiscard]] const Machine& machine() const { return machine_; }
+  [[nodiscard]] const Share& share() const { return share_; }
+  /// These are null unless the chips are divided.
+  [[nodiscard]] const LinkRelay* relay() const { return relay_.get(); }
+  [[nodiscard]] Job* job() const;
   /// Of a private device, else 0.
   [[nodiscard]] pid_t process_id() const { return process_ ? process_->pid() : 0; }
 
@@ -93,7 +104,11 @@ class Device {
   void claim_queue_name(const std::shared_ptr<const std::string>& name);
 
  private:
+  static std::shared_ptr<Device> attach(std::unique_ptr<DeviceProcess> process, const std::string& name);
+
   std::unique_ptr<DeviceProcess> process_;
+  Share share_;
+  std::shared_ptr<LinkRelay> relay_;
   std::shared_ptr<driver::Bus> bus_;
   std::string name_;
   std::string management_name_;

@@ -32,6 +32,7 @@ namespace {
 /// Where the device finds its socket.
 constexpr int inherited_socket = 3;
 constexpr int inherited_complaint = 4;
+constexpr int inherited_relay = 5;
 
 struct Children {
   std::mutex mutex;
@@ -46,11 +47,8 @@ Children& children() {
 
 std::vector<std::string> command_for(const Machine& machine, int threads, const std::string& socket_path) {
   DeviceProcess::check(machine);
-  std::string program = beside_this_program("ipusim-device");
-  if (std::error_code ignored; !std::filesystem::exists(program, ignored))
-    program = ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
-  if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) program = named;
-  return {program, machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads), socket_path};
+  return {DeviceProcess::program(), machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads),
+          socket_path};
 }
 
 std::vector<char*> argv_of(std::vector<std::string>& words) {
@@ -69,7 +67,14 @@ int kill_and_reap(pid_t pid) {
 
 }  // namespace
 
-DeviceProcess::DeviceProcess(const Machine& machine, int threads)
+std::string DeviceProcess::program() {
+  if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) return named;
+  std::string beside = beside_this_program("ipusim-device");
+  if (std::error_code ignored; std::filesystem::exists(beside, ignored)) return beside;
+  return ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
+}
+
+DeviceProcess::DeviceProcess(const Machine& machine, int threads, const Share& share, const FileDescriptor& relay)
     : complaint_(::memfd_create("ipusim-complaint", MFD_CLOEXEC)),
       parent_(::getpid()),
       // Waves and recordings take time to complete.
@@ -84,12 +89,17 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads)
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  // Either descriptor may have the number that the other is to get.
-  const FileDescriptor complaint(::fcntl(complaint_.get(), F_DUPFD_CLOEXEC, inherited_complaint));
+  // Any descriptor may have the number that another is to get.
+  const FileDescriptor complaint(::fcntl(complaint_.get(), F_DUPFD_CLOEXEC, inherited_relay + 1));
+  const FileDescriptor links(::fcntl(relay.get(), F_DUPFD_CLOEXEC, inherited_relay + 1));
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), inherited_socket);
   posix_spawn_file_actions_adddup2(&actions, complaint.get(), inherited_complaint);
+  if (links) {
+    posix_spawn_file_actions_adddup2(&actions, links.get(), inherited_relay);
+    for (const uint32_t number : {share.rank, share.ranks, share.chips}) command.push_back(std::to_string(number));
+  }
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, inherited_complaint + 1);
+  posix_spawn_file_actions_addclosefrom_np(&actions, (links ? inherited_relay : inherited_complaint) + 1);
   // In a group of its own, the device does not see the terminal's Ctrl-C, which is for its owner to handle.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

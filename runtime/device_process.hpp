@@ -7,6 +7,7 @@
 
 #include "spec/files.hpp"
 #include "spec/machine/machine.hpp"
+#include "spec/share.hpp"
 
 namespace ipusim {
 
@@ -22,7 +23,8 @@ std::string beside_this_program(const std::string& name);
 class DeviceProcess {
  public:
   /// `threads` of 0 means all cores. Throws UnrecoverableError.
-  DeviceProcess(const Machine& machine, int threads);
+  /// For a share of a system, `relay` is the device's end of a LinkRelay.
+  DeviceProcess(const Machine& machine, int threads, const Share& share = {}, const FileDescriptor& relay = {});
   DeviceProcess(const DeviceProcess&) = delete;
   DeviceProcess& operator=(const DeviceProcess&) = delete;
   ~DeviceProcess();
@@ -35,6 +37,8 @@ class DeviceProcess {
 
   /// After `finish`: what it found wrong with its machine or its files, if it ended for that.
   [[nodiscard]] std::string complaint() const;
+
+  static std::string program();
 
   /// Kills every private device of this process and waits for them, on the way out after a signal.
   static void kill_all();

@@ -27,6 +27,7 @@ std::span<std::byte> DmaQueue::write(const Target& target, size_t bytes) {
 }
 
 void DmaQueue::append(const Target& target, uint64_t bytes) {
+  if (!device_.share().holds(target.chip)) return;
   const DmaDescriptor descriptor{memory_.address() + list_bytes + used_,
                                  target.address,
                                  bytes,
@@ -47,6 +48,8 @@ void DmaQueue::write(const Target& target, std::span<const std::byte> bytes) {
 }
 
 void DmaQueue::read(const Target& target, size_t bytes, std::function<void(std::span<const std::byte>)> consume) {
+  if (!device_.share().holds(target.chip))
+    throw InputError("chip {} is rank {}'s", target.chip.value, device_.share().owner_of(target.chip));
   const std::span<const std::byte> place = write(target, bytes);
   reads_.push_back({place, std::move(consume)});
 }

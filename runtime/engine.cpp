@@ -27,6 +27,10 @@ std::string describe_wait(const StreamPump& pump, const Executable& executable, 
 Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
     : executable_(std::move(executable)), device_(std::move(device)) {
   executable_->check_runs_on(device_->machine());
+  if (const Share& share = device_->share(); share.ranks > 1 && share.chips != executable_->total_chips()) {
+    throw InputError("the executable needs {} chips, and the ranks have divided {}", executable_->total_chips(),
+                     share.chips);
+  }
   for (const StoredTensor& tensor : executable_->tensors) values_.emplace_back(executable_->replicas, tensor.initial);
   const Device::Lease lease(*device_);
   auto dma = std::make_unique<DmaQueue>(*device_);
@@ -48,6 +52,13 @@ Engine::~Engine() {
   dma_.reset();
 }
 
+bool Engine::is_here(uint32_t replica) const {
+  for (uint32_t chip = 0; chip < executable_->chips; ++chip) {
+    if (device_->share().holds(executable_->chip_of(replica, chip))) return true;
+  }
+  return false;
+}
+
 void Engine::load() {
   Device::Lease lease(*device_);
   make_resident(lease);
@@ -58,6 +69,7 @@ void Engine::make_resident(Device::Lease& lease) {
   if (!resident_) {
     device_->check(device_->driver().stop());
     for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
+      if (!is_here(replica)) continue;
       const Loader loader(*dma_, *executable_, replica);
       loader.load_images();
       for (size_t tensor = 0; tensor < values_.size(); ++tensor) {
@@ -127,7 +139,7 @@ void Engine::evict() {
   for (size_t tensor = 0; resident_ && tensor < values_.size(); ++tensor) {
     if (!executable_->tensors[tensor].variable) continue;
     for (uint32_t replica = 0; replica < executable_->replicas; ++replica)
-      values_[tensor][replica] = read_resident(tensor, replica);
+      if (is_here(replica)) values_[tensor][replica] = read_resident(tensor, replica);
   }
   resident_ = booted_ = false;
 }
@@ -340,7 +352,7 @@ void Engine::write_tensor(std::string_view name, const HostTensor& value, std::o
     for (uint32_t target = 0; target < executable_->replicas; ++target) {
       if (replica.value_or(target) != target) continue;
       values_[copy][target] = narrow;
-      if (resident_) Loader(*dma_, *executable_, target).write(other, narrow);
+      if (resident_ && is_here(target)) Loader(*dma_, *executable_, target).write(other, narrow);
     }
   }
   dma_->flush();

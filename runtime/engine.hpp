@@ -57,6 +57,9 @@ class Engine : Device::Tenant {
   [[nodiscard]] const Executable& executable() const { return *executable_; }
   [[nodiscard]] Device& device() const { return *device_; }
 
+  /// False if all its chips are other ranks'.
+  [[nodiscard]] bool is_here(uint32_t replica) const;
+
   /// Puts the executable on the tiles now, and not at the first run.
   void load();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/job.hpp"
 #include "runtime/named.hpp"
 
 namespace ipusim {
@@ -24,6 +25,14 @@ std::vector<StreamInfo> joined_streams(const Executable& executable, bool to_hos
 void check_fixed(const std::string& name, const HostTensor& fixed, const HostTensor& given) {
   if (given.shape() == fixed.shape() && given.reals() == fixed.reals()) return;
   throw InputError("input '{}' decides a shape, and differs from the value that the model was compiled for", name);
+}
+
+/// Each byte has been written by the rank of one chip, and is zero on the others.
+void merge_on_rank_zero(Job& job, std::span<std::byte> output) {
+  for (const std::string& part : job.gather({reinterpret_cast<const char*>(output.data()), output.size()})) {
+    if (part.size() != output.size()) throw InputError("the ranks are not running the same program");
+    for (size_t i = 0; i < output.size(); ++i) output[i] |= static_cast<std::byte>(part[i]);
+  }
 }
 
 }  // namespace
@@ -76,6 +85,7 @@ ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOpti
 
   Result result{{}, engine_.run({}, options)};
   for (size_t i = 0; i < sinks.size(); ++i) {
+    if (Job* job = engine_.device().job()) merge_on_rank_zero(*job, buffers[i]);
     const HostTensor output(sinks[i].device_type(), Blob::owning(std::move(buffers[i])));
     result.outputs.push_back(output.converted(sinks[i].type.type));
   }

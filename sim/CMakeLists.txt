@@ -55,7 +55,9 @@ add_library(ipusim_model
   host_link/traffic_log.cpp
   ipu.cpp
   links/link_network.cpp
-  sequencer.cpp)
+  links/peers.cpp
+  sequencer.cpp
+  sequencer_rounds.cpp)
 target_link_libraries(ipusim_model PUBLIC ipusim_rtl PkgConfig::systemc Boost::headers PRIVATE ipusim_board_firmware TBB::tbb PkgConfig::xxhash)
 
 add_library(ipusim_server

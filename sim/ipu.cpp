@@ -13,23 +13,25 @@ Machine with_chips(Machine machine) {
   return machine;
 }
 
-std::vector<std::unique_ptr<Chip>> make_chips(const Machine& machine, CodeCache& code, const TileBinder& binder) {
+std::vector<std::unique_ptr<Chip>> make_chips(const Machine& machine, CodeCache& code, const TileBinder& binder,
+                                              const Share& share) {
   std::vector<std::unique_ptr<Chip>> chips;
   for (int64_t index = 0; index < machine.chips; ++index) {
-    chips.push_back(std::make_unique<Chip>(fmt::format("chip{}", index).c_str(), machine, code, ChipId{index}, binder));
+    chips.push_back(std::make_unique<Chip>(fmt::format("chip{}", index).c_str(), machine, code, ChipId{index}, binder,
+                                           share.holds(ChipId{index})));
   }
   return chips;
 }
 
 }  // namespace
 
-Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder)
+Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder, Peers* peers)
     : sc_module(name),
       machine_(with_chips(std::move(machine))),
       rtl_(machine_),
-      chips_(make_chips(machine_, code_, binder)),
+      chips_(make_chips(machine_, code_, binder, peers != nullptr ? peers->share() : Share{})),
       links_("links", machine_),
-      sequencer_("sequencer", machine_, chips_, links_),
+      sequencer_("sequencer", machine_, chips_, links_, peers),
       board_("board", machine_, code_, chips_, links_),
       host_link_("host_link", machine_, sequencer_, chips_, board_),
       faults_(machine_, {chips_, links_, sequencer_, board_, host_link_}) {

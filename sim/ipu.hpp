@@ -20,7 +20,8 @@ class Ipu : public sc_core::sc_module {
   std::function<void(const std::string&)> on_board_notice;
 
   /// A machine that leaves `chips` open gets one. Throws InputError if its setup names what it lacks or cannot open.
-  Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder = {});
+  /// With `peers`, which must outlive it, it simulates only its share of the chips.
+  Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder = {}, Peers* peers = nullptr);
 
   /// A function-level reset.
   void reset();

@@ -8,8 +8,8 @@
 namespace ipusim::sim {
 
 Sequencer::Sequencer(const sc_core::sc_module_name& name, const Machine& machine,
-                     std::span<const std::unique_ptr<Chip>> chips, LinkNetwork& links)
-    : sc_module(name), machine_(machine), chips_(chips), links_(links) {
+                     std::span<const std::unique_ptr<Chip>> chips, LinkNetwork& links, Peers* peers)
+    : sc_module(name), machine_(machine), chips_(chips), links_(links), peers_(peers) {
   // A method and not a thread: TBB misjudges the depth of a coroutine's stack.
   SC_METHOD(step);
   sensitive << wake_;
@@ -23,6 +23,7 @@ void Sequencer::start(uint32_t chips, uint32_t tiles, TileAddress entry, const R
   joined_ = unposted_ = host_releases_ = 0;
   last_fault_ = {};
   started_chips_ = chips;
+  started_tiles_ = tiles;
   booting_ = true;
   begin_run({}, settings);
 }
@@ -36,6 +37,8 @@ void Sequencer::release_host(uint64_t syncs, const RunSettings& settings) {
 void Sequencer::begin_run(Cycles time, const RunSettings& settings) {
   for (const auto& chip : active_) chip->begin_run(settings.host_word, settings.tracing);
   now_ = run_start_ = time;
+  round_ = to_step_ = 0;
+  turns_.fill(time);
   limit_ = settings.limit;
   deadline_ = limit_ > Cycles{} && limit_ < no_deadline - time ? time + limit_ : no_deadline;
   state_ = DeviceState::running;
@@ -44,6 +47,7 @@ void Sequencer::begin_run(Cycles time, const RunSettings& settings) {
 }
 
 void Sequencer::stop() {
+  if (peers_ != nullptr && state_ == DeviceState::running) peers_->report(peers_->absence());
   wake_.cancel();
   state_ = DeviceState::idle;
   fault_ = {};
@@ -53,6 +57,11 @@ void Sequencer::stop() {
 }
 
 void Sequencer::fail(const Fault& fault) {
+  if (peers_ != nullptr && state_ == DeviceState::running) peers_->report(fault);
+  stop_with(fault);
+}
+
+void Sequencer::stop_with(const Fault& fault) {
   if (state_ == DeviceState::faulted) return;
   fault_ = fault;
   if (fault.cause == FaultCause::cycle_limit) fault_.value = limit_.value;
@@ -80,12 +89,10 @@ void Sequencer::step() {
   if (state_ != DeviceState::running) return;
   if (hang_) return fail(*hang_);
   try {
-    if (Chip* chip = earliest_ready(); chip == nullptr) {
-      join_host();
-    } else if (!advance(*chip)) {
-      waiting_for_host_ = true;
-      return;
-    }
+    waiting_for_host_ = !(peers_ != nullptr ? play_round() : step_earliest());
+    if (waiting_for_host_) return;
+  } catch (const Peers::Failed& failed) {
+    return stop_with(failed.fault);
   } catch (const Trap& trap) {
     if (trap.fault.cause != FaultCause::tile_hung) return fail(trap.fault);
     hang_ = trap.fault;
@@ -97,20 +104,32 @@ void Sequencer::step() {
   wake_.notify(duration_of(machine_, time - std::exchange(now_, time)));
 }
 
-bool Sequencer::advance(Chip& chip) {
-  if (chip.phase() == Chip::Phase::at_sync) {
-    if (chip.now() > deadline_) throw Trap(chip.witness().locate({FaultCause::cycle_limit}));
-    on_sync(chip.now() - run_start_);
-    if ((unposted_ & bit_of(chip)) != 0) carry_link_traffic(chip.now());
-    if (!chip.release(chip.zone() == isa::Zone::system ? group_of(chip) : 0))
-      return (hooks.resting() & bit_of(chip)) != 0;
-    joined_ &= ~bit_of(chip);
+bool Sequencer::step_earliest() {
+  Chip* chip = earliest_ready();
+  if (chip == nullptr) {
+    join_host();
+    return true;
   }
-  chip.compute(deadline_);
-  if (held(chip) && chip.zone() == isa::Zone::system) join_group(chip);
-  if (chip.phase() != Chip::Phase::console_full && chip.unread_trace().size() < trace_capacity) return true;
+  if (!leave_sync(*chip)) return (hooks.resting() & bit_of(*chip)) != 0;
+  chip->compute(deadline_);
+  if (held(*chip) && chip->zone() == isa::Zone::system) join_group(*chip);
+  return !must_be_read(*chip);
+}
+
+bool Sequencer::leave_sync(Chip& chip) {
+  if (chip.phase() != Chip::Phase::at_sync) return true;
+  if (chip.now() > deadline_) throw Trap(chip.locate({FaultCause::cycle_limit}));
+  on_sync(chip.now() - run_start_);
+  if ((unposted_ & bit_of(chip)) != 0) carry_link_traffic(chip.now());
+  if (!chip.release(chip.zone() == isa::Zone::system ? group_of(chip) : 0)) return false;
+  joined_ &= ~bit_of(chip);
+  return true;
+}
+
+bool Sequencer::must_be_read(Chip& chip) {
+  if (chip.phase() != Chip::Phase::console_full && chip.unread_trace().size() < trace_capacity) return false;
   hooks.interrupt(reg::interrupts_console);
-  return false;
+  return true;
 }
 
 bool Sequencer::held(const Chip& chip) const {
@@ -120,8 +139,7 @@ bool Sequencer::held(const Chip& chip) const {
 uint64_t Sequencer::group_of(const Chip& chip) const {
   const uint64_t all = ~uint64_t{0} >> (max_chips - active_.size());
   const uint64_t group = chip.zone() == isa::Zone::system && chip.group() != 0 ? chip.group() : all;
-  if ((group & bit_of(chip)) == 0 || (group & ~all) != 0)
-    throw Trap(chip.witness().locate({FaultCause::bad_sync_group, group}));
+  if ((group & bit_of(chip)) == 0 || (group & ~all) != 0) throw Trap(chip.locate({FaultCause::bad_sync_group, group}));
   return group;
 }
 
@@ -137,7 +155,7 @@ Chip* Sequencer::earliest_ready() const {
   const uint64_t resting = hooks.resting();
   Chip* earliest = nullptr;
   for (const auto& chip : active_) {
-    if (held(*chip) || chip->phase() == Chip::Phase::halted || (resting & bit_of(*chip)) != 0) continue;
+    if (!is_ready(*chip) || (resting & bit_of(*chip)) != 0) continue;
     if (earliest == nullptr || chip->now() < earliest->now()) earliest = chip.get();
   }
   return earliest;
@@ -151,9 +169,15 @@ const Chip& Sequencer::latest(uint64_t group) const {
 void Sequencer::join(uint64_t group, Cycles time, Cycles RunCounters::*cause) {
   RunCounters path = latest(group).counters();
   path.*cause += time - latest(group).now();
-  if (time > deadline_) throw Trap(latest(group).witness().locate({FaultCause::cycle_limit}));
+  if (time > deadline_) throw Trap(latest(group).locate({FaultCause::cycle_limit}));
+  Cycles turn = time;
   for (const auto& chip : active_) {
-    if ((group & bit_of(*chip)) != 0) chip->delay_release(time, path);
+    if ((group & bit_of(*chip)) != 0) turn = std::max(turn, turns_[chip->id().value]);
+  }
+  for (const auto& chip : active_) {
+    if ((group & bit_of(*chip)) == 0) continue;
+    chip->delay_release(time, path);
+    turns_[chip->id().value] = turn;
   }
   joined_ |= group;
 }
@@ -170,9 +194,10 @@ void Sequencer::join_group(const Chip& chip) {
 void Sequencer::carry_link_traffic(Cycles release) {
   for (const auto& chip : active_) {
     if ((unposted_ & bit_of(*chip)) == 0 || chip->now() != release) continue;
-    chip->post_link_messages(group_of(*chip));
+    if (chip->is_here()) chip->post_link_messages(group_of(*chip));
     unposted_ &= ~bit_of(*chip);
   }
+  if (peers_ != nullptr) links_.share_posted(*peers_, ~static_cast<uint64_t>(release.value));
   links_.carry();
 }
 
@@ -187,8 +212,8 @@ void Sequencer::join_host() {
 
   const uint64_t waiting = waiting_with(*waiter);
   if (const uint64_t absent = group_of(*waiter) & ~waiting; absent != 0) {
-    const uint64_t tiles = uint64_t{waiter->active_tiles()} * std::popcount(waiting);
-    throw Trap(active_[std::countr_zero(absent)]->witness().locate({FaultCause::sync_deadlock, tiles, waiting}));
+    const uint64_t tiles = uint64_t{started_tiles_} * std::popcount(waiting);
+    throw Trap(active_[std::countr_zero(absent)]->locate({FaultCause::sync_deadlock, tiles, waiting}));
   }
   join(waiting, std::max(latest().now(), hooks.output_delivered()), &RunCounters::host);
   if (host_releases_ == 0) return end_run(DeviceState::at_host_sync);

@@ -13,6 +13,11 @@ namespace ipusim::sim {
 /// wall time and never cycles.
 class Sequencer : public sc_core::sc_module {
  public:
+  /// When a gateway's parts are next free, and when the last output reaches the host.
+  struct GatewayTimes {
+    Cycles link_in, link_out, memory, delivered;
+  };
+
   /// What the host link supplies.
   struct Hooks {
     /// Raises bits of INTERRUPTS.
@@ -23,6 +28,9 @@ class Sequencer : public sc_core::sc_module {
     std::function<Cycles()> output_delivered;
     /// The chips, as bits, that a drain has brought to rest.
     std::function<uint64_t()> resting;
+    /// Those of a chip's gateway here, and taking in another device's.
+    std::function<GatewayTimes(ChipId)> gateway_times;
+    std::function<void(ChipId, const GatewayTimes&)> book_gateway;
   } hooks;
 
   /// A chip is about to leave a sync, or the run to end, so many cycles into the run.
@@ -35,8 +43,9 @@ class Sequencer : public sc_core::sc_module {
     bool tracing = false;
   };
 
+  /// `peers` simulate the chips that are not here.
   Sequencer(const sc_core::sc_module_name& name, const Machine& machine, std::span<const std::unique_ptr<Chip>> chips,
-            LinkNetwork& links);
+            LinkNetwork& links, Peers* peers = nullptr);
 
   /// When idle.
   void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings);
@@ -61,8 +70,15 @@ class Sequencer : public sc_core::sc_module {
 
   void begin_run(Cycles time, const RunSettings& settings);
   void step();
-  /// False if the chip waits for the host.
-  bool advance(Chip& chip);
+  // These three are false if the device waits for its host.
+  bool step_earliest();
+  bool play_round();
+  /// If the chip is at one.
+  bool leave_sync(Chip& chip);
+  /// Tells the host if a console or the trace is full.
+  bool must_be_read(Chip& chip);
+  void stop_with(const Fault& fault);
+  [[nodiscard]] bool is_ready(const Chip& chip) const { return !held(chip) && chip.phase() != Chip::Phase::halted; }
   [[nodiscard]] Chip* earliest_ready() const;
   // Sets of chips are bits.
   static uint64_t bit_of(const Chip& chip) { return uint64_t{1} << chip.id().value; }
@@ -81,6 +97,15 @@ class Sequencer : public sc_core::sc_module {
   void carry_link_traffic(Cycles release);
   void enter(DeviceState state);
 
+  /// Chooses the chips of the next round. False if none is ready.
+  bool plan_round();
+  /// Chips would be stepped in this order by a device that had them all.
+  [[nodiscard]] std::pair<Cycles, ChipId> turn_of(const Chip& chip) const {
+    return {turns_[chip.id().value], chip.id()};
+  }
+  [[nodiscard]] bool leads_its_gateway(const Chip& chip) const;
+  void share_news();
+
   const Machine& machine_;
   std::span<const std::unique_ptr<Chip>> chips_;
   std::span<const std::unique_ptr<Chip>> active_;
@@ -92,6 +117,7 @@ class Sequencer : public sc_core::sc_module {
   /// What the watchdog will report when it runs out.
   std::optional<Fault> hang_;
   size_t started_chips_ = 0;
+  uint32_t started_tiles_ = 0;
   /// The present run began with a start, and not with a release.
   bool booting_ = false;
   Cycles run_start_;
@@ -103,6 +129,13 @@ class Sequencer : public sc_core::sc_module {
   Cycles limit_;
   Cycles deadline_;
   bool waiting_for_host_ = false;
+
+  Peers* peers_;
+  /// The chips of the present round, and those of them that this device has yet to step.
+  uint64_t round_ = 0;
+  uint64_t to_step_ = 0;
+  /// By chip, the latest time that it has been at. One with I/O tiles can go back.
+  std::array<Cycles, max_chips> turns_{};
 };
 
 }  // namespace ipusim::sim

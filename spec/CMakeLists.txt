@@ -7,6 +7,7 @@ add_library(ipusim_spec
   error.cpp
   files.cpp
   management.cpp
+  share.cpp
   suggestion.cpp
   yaml_document.cpp
   machine/injected_fault.cpp

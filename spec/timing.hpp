@@ -3,6 +3,7 @@
 // What one instruction or message costs. The model charges these as it executes, and the compiler plans with them.
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "spec/isa/exchange.hpp"
@@ -11,11 +12,18 @@
 
 namespace ipusim {
 
+/// As ceil_div and round_up. Steps are nearly always powers of two, and the model asks at every unit instruction.
+inline int64_t steps_for(int64_t amount, int64_t step) {
+  if ((step & (step - 1)) != 0) return ceil_div(amount, step);
+  return (amount + step - 1) >> std::countr_zero(static_cast<uint64_t>(step));
+}
+inline int64_t padded(int64_t amount, int64_t step) { return steps_for(amount, step) * step; }
+
 /// Issue slots for `rows` x `columns` elements of a vector operation. `lane_bytes` is the widest operand's element
 /// size, or all of `vector.bytes_per_issue` if an operand is strided, since each load then brings one element.
 inline int64_t vector_issues(const Machine& machine, isa::VectorOp op, int64_t rows, int64_t columns,
                              int64_t lane_bytes) {
-  const int64_t groups = rows * ceil_div(columns * lane_bytes, machine.vector.bytes_per_issue);
+  const int64_t groups = rows * steps_for(columns * lane_bytes, machine.vector.bytes_per_issue);
   return machine.vector.start_issues + groups * (isa::traits_of(op).slow ? machine.vector.function_issues : 1);
 }
 
@@ -33,10 +41,10 @@ inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
   const int64_t rate = block.precision == isa::MatrixPrecision::f32   ? unit.macs_f32
                        : block.precision == isa::MatrixPrecision::f16 ? unit.macs_f16
                                                                       : unit.macs_mixed;
-  const int64_t depth = round_up(block.depth, unit.depth_bytes / size);
-  const int64_t weight_bytes = depth * round_up(block.weight_columns, unit.columns) * size;
+  const int64_t depth = padded(block.depth, unit.depth_bytes >> std::countr_zero(static_cast<uint64_t>(size)));
+  const int64_t weight_bytes = depth * padded(block.weight_columns, unit.columns) * size;
   return unit.start_issues + ceil_div(weight_bytes, unit.weight_bytes_per_cycle * machine.tile.workers) +
-         ceil_div(block.rows * depth * round_up(block.columns, unit.columns), rate);
+         steps_for(block.rows * depth * padded(block.columns, unit.columns), rate);
 }
 
 /// How long a descriptor holds its port. Runs do not share a cycle, and the next descriptor is read meanwhile.

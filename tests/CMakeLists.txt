@@ -76,3 +76,7 @@ if(IPUSIM_PYTHON)
     set_tests_properties(python.${name} PROPERTIES LABELS long TIMEOUT 900)
   endforeach()
 endif()
+
+add_test(NAME examples.packages
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/packages ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+set_tests_properties(examples.packages PROPERTIES LABELS examples TIMEOUT 900)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/profile/profiler.hpp"
+#include "runtime/profile/trace_collector.hpp"
 
 namespace ipusim::python {
 namespace {
@@ -55,9 +56,12 @@ class Connections {
         connect_input(engine, stream, request);
         continue;
       }
-      auto& sinks = outputs_.emplace_back(&stream, engine.executable().replicas).second;
-      for (uint32_t replica = 0; replica < sinks.size(); ++replica)
-        engine.connect(stream.name, replica, sinks[replica] = std::make_shared<Collected>());
+      auto& sinks = outputs_.emplace_back(&stream, 0).second;
+      for (uint32_t replica = 0; replica < engine.executable().replicas; ++replica) {
+        const auto sink = std::make_shared<Collected>();
+        engine.connect(stream.name, replica, sink);
+        if (engine.is_here(replica)) sinks.push_back(sink);
+      }
     }
   }
 
@@ -82,9 +86,12 @@ class Connections {
     const HostTensor all = given == request.inputs.end()
                                ? HostTensor(type, {})
                                : given->second.narrowed_to(type, fmt::format("the input '{}'", stream.name));
-    for (uint32_t replica = 0; replica < request.sources.size(); ++replica)
-      engine.connect(stream.name, replica,
-                     inputs_.emplace_back(&stream, std::make_shared<Items>(all, request.sources[replica])).second);
+    for (uint32_t replica = 0, next = 0; replica < engine.executable().replicas; ++replica) {
+      const bool here = engine.is_here(replica);
+      const auto items = std::make_shared<Items>(all, here ? request.sources.at(next++) : 0);
+      engine.connect(stream.name, replica, items);
+      if (here) inputs_.emplace_back(&stream, items);
+    }
   }
 
   static HostTensor joined(const StreamInfo& stream, const Sinks& sinks) {
@@ -128,13 +135,14 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
   const Connections connections(engine, request);
   RunOptions options{.output = [&](ChipId, TileId, std::string_view text) { print(std::string(text)); }};
   std::optional<Profiler> profiler;
+  std::optional<TraceCollector> traces;
   if (!request.profile.empty()) {
     make_folder(request.profile);
-    profiler.emplace(engine.executable(), engine.device().machine());
-    options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler->add(chip, records); };
+    traces.emplace(profiler.emplace(engine.executable(), engine.device().machine()), engine.device());
+    options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { traces->add(chip, records); };
   }
   const RunCounters counters = await(engine, engine.run_async({}, options));
-  if (profiler) save_profile(profiler->finish(counters), "Python", request.profile);
+  if (traces && traces->finish()) save_profile(profiler->finish(counters), "Python", request.profile);
   return {connections.finish(), counters};
 }
 

@@ -11,7 +11,7 @@ using Arrays = std::map<std::string, HostTensor>;
 struct RunRequest {
   /// By stream: [items, sources, shape...].
   Arrays inputs;
-  /// For each replica, its place among the sources.
+  /// For each replica that is here, its place among the sources.
   std::vector<uint32_t> sources;
   /// A folder, or nothing.
   std::string profile;

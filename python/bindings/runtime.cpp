@@ -7,6 +7,7 @@
 #include "python/bindings/casters.hpp"
 #include "python/bindings/runs.hpp"
 #include "runtime/infeed_queue.hpp"
+#include "runtime/job.hpp"
 #include "runtime/outfeed_queue.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
@@ -92,14 +93,27 @@ void bind_compiling(nb::module_& module) {
 }
 
 void bind_engines(nb::module_& module) {
+  nb::class_<Job>(module, "Job")
+      .def_static("launched", &Job::launched, nb::rv_policy::reference, WithoutGil())
+      .def_prop_ro("rank", &Job::rank)
+      .def_prop_ro("ranks", &Job::ranks)
+      .def("broadcast", [](Job& job, const nb::bytes& ours) {
+        std::string bytes(ours.c_str(), ours.size());
+        {
+          const nb::gil_scoped_release others_go_on;
+          bytes = job.broadcast(std::move(bytes));
+        }
+        return nb::bytes(bytes.data(), bytes.size());
+      });
+
   nb::class_<Device>(module, "Device")
       .def_static(
           "open",
-          [](Machine machine, int64_t chips) {
+          [](Machine machine, uint32_t chips, Job* job) {
             if (machine.chips == 0) machine.chips = chips;
-            return Device::open(machine);
+            return job != nullptr ? Device::open_share(machine, chips, *job) : Device::open(machine);
           },
-          WithoutGil())
+          "machine"_a, "chips"_a, "job"_a = nb::none(), WithoutGil())
       .def_static("connect", &Device::connect, WithoutGil())
       .def_prop_ro("machine", [](const Device& device) { return device.machine(); })
       .def(

@@ -19,6 +19,8 @@ class Target:
     config: PathLike | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
     socket: PathLike | None = None
+    #: Its ranks divide a private device's chips between them.
+    job: _core.Job | None = None
 
     @cached_property
     def machine(self) -> _core.Machine:
@@ -30,7 +32,7 @@ class Target:
     def device(self, chips: int) -> _core.Device:
         if self.socket is not None:
             return _core.Device.connect(os.fspath(self.socket))
-        return _core.Device.open(self.machine, chips)
+        return _core.Device.open(self.machine, chips, self.job)
 
     def compile(self, graph: _core.Graph, options: _core.CompileOptions, quiet: bool = False) -> _core.Executable:
         """After a second, it shows its progress on a terminal."""

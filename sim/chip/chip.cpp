@@ -28,19 +28,20 @@ size_t tile_stride(const Machine& machine) {
 }  // namespace
 
 Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
-           const TileBinder& binder)
+           const TileBinder& binder, bool here)
     : sc_module(name),
       fabric("fabric", machine, id),
       health(id),
       sync_("sync", machine),
       environment_{machine, code, id},
-      memory_(tile_stride(machine) * machine.chip.tiles, PROT_READ | PROT_WRITE,
+      here_(here),
+      memory_(tile_stride(machine) * (here ? machine.chip.tiles : 1), PROT_READ | PROT_WRITE,
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) {
   if (!memory_) throw UnrecoverableError("cannot reserve address space for chip {}: {}", id.value, errno_text());
   // Where huge pages are the host's default, touching one tile would cost the memory of several.
   ::madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_NOHUGEPAGE);
   sync_socket_.bind(sync_.socket);
-  for (uint32_t index = 0; index < machine.chip.tiles; ++index) {
+  for (uint32_t index = 0; index < (here ? machine.chip.tiles : 1); ++index) {
     const auto memory = memory_.bytes().subspan(index * tile_stride(machine), machine.tile.memory);
     tiles_.push_back(std::make_unique<Tile>(fmt::format("tile{}", index).c_str(), environment_, TileId{index}, memory));
     if (binder) {
@@ -64,6 +65,10 @@ void Chip::attach(rtl::Instances& instances) {
 }
 
 void Chip::start(uint32_t tiles, TileAddress entry) {
+  followed_ = {};
+  phase_ = Phase::computing;
+  now_ = {};
+  if (!here_) return;
   active_ = tiles;
   fabric.connect(tiles);
   tlm_write(sync_socket_[0], SyncController::configure_port, storage_of(tiles));
@@ -72,8 +77,6 @@ void Chip::start(uint32_t tiles, TileAddress entry) {
     tiles_[index]->core.start(entry);
     runners_.push_back({.tile = TileId{index}, .needs_resume = false});
   }
-  phase_ = Phase::computing;
-  now_ = {};
   fresh_ = true;
   sets_.assign(tiles, 0);
 }
@@ -111,6 +114,31 @@ void Chip::begin_run(uint32_t host_word, bool tracing) {
   environment_.host_word = host_word;
   counters_ = {};
   timelines_.restart(now_);
+}
+
+Chip::Status Chip::status() const {
+  const bool at_gateway = phase_ == Phase::at_sync && std::ranges::any_of(participants_, [&](const Participant& one) {
+                            return fabric.uses_gateway(one.tile);
+                          });
+  return {phase_, zone_, at_gateway, group_, now_, counters(), locate({})};
+}
+
+void Chip::follow(const Status& status) {
+  followed_ = status;
+  if (here_) return;
+  phase_ = status.phase;
+  zone_ = status.zone;
+  group_ = status.group;
+  delay_release(status.now, status.counters);
+  counters_ = {.instructions = status.counters.instructions,
+               .syncs = status.counters.syncs,
+               .exchange_bytes = status.counters.exchange_bytes};
+}
+
+Fault Chip::locate(Fault fault) const {
+  if (here_) return witness().locate(fault);
+  const Fault& place = followed_.place;
+  return {fault.cause, fault.value, fault.detail, id(), place.tile, place.context, place.pc};
 }
 
 RunCounters Chip::counters() const {

@@ -29,8 +29,27 @@ class Chip : public sc_core::sc_module {
   ExchangeFabric fabric;
   ChipHealth health;
 
+  /// All that the sequencer needs to know of a chip that another device simulates.
+  struct Status {
+    Phase phase;
+    isa::Zone zone;
+    bool at_gateway;
+    uint64_t group;
+    Cycles now;
+    RunCounters counters;
+    /// Of its witness.
+    Fault place;
+  };
+
+  /// A chip that is not `here` has one tile, which stands for all and never runs. It only follows a Status.
   Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
-       const TileBinder& binder);
+       const TileBinder& binder, bool here = true);
+
+  [[nodiscard]] bool is_here() const { return here_; }
+  [[nodiscard]] Status status() const;
+  void follow(const Status& status);
+  /// By the last Status: it is at a sync whose exchange uses streams or streaming memory.
+  [[nodiscard]] bool is_at_gateway() const { return followed_.at_gateway; }
 
   /// Puts in the RTL that the machine asks for. Throws InputError.
   void attach(rtl::Instances& instances);
@@ -71,7 +90,9 @@ class Chip : public sc_core::sc_module {
   [[nodiscard]] uint32_t active_tiles() const { return active_; }
   /// A tile that shows why the chip is in its phase, to name in a fault.
   [[nodiscard]] const TileCore& witness() const { return tiles_[witness_.value]->core; }
-  [[nodiscard]] TileCore& core(TileId tile) { return tiles_[tile.value]->core; }
+  /// A fault at the witness.
+  [[nodiscard]] Fault locate(Fault fault) const;
+  [[nodiscard]] TileCore& core(TileId tile) { return tiles_[here_ ? tile.value : 0]->core; }
 
  private:
   /// A tile's progress since the last sync, packed together so that the serial passes do not visit the tiles.
@@ -112,6 +133,8 @@ class Chip : public sc_core::sc_module {
   tlm_utils::simple_initiator_socket<Chip> sync_socket_{"sync_socket"};
   SyncController sync_;
   TileEnvironment environment_;
+  bool here_;
+  Status followed_{};
   Mapping memory_;
   std::vector<std::unique_ptr<Tile>> tiles_;
   std::map<TileId, rtl::AxiInstance*> peripherals_;

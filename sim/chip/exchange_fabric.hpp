@@ -44,6 +44,7 @@ class ExchangeFabric : public sc_core::sc_module {
   void connect(uint32_t count);
   [[nodiscard]] bool direct(TileId tile) const { return ports_[tile.value].direct(); }
   [[nodiscard]] bool all_direct() const { return all_direct_; }
+  [[nodiscard]] bool uses_gateway(TileId tile) const { return ports_[tile.value].uses_gateway(); }
 
   uint64_t collect(TileId tile, const SyncRequest& request, Cycles arrival = {}) {
     ExchangePort& port = ports_[tile.value];

@@ -54,6 +54,7 @@ void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) c
   sends.clear();
   outbound.clear();
   list_.clear();
+  uses_gateway_ = false;
   if (rtl != nullptr) rtl->begin_list();
   if (bytes == 0) return 0;
   if (bytes % 4 != 0) throw Trap(FaultCause::bad_descriptor, list.value);
@@ -71,6 +72,7 @@ void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) c
     if (next > list_.size()) throw Trap(FaultCause::bad_descriptor, place.value);
     isa::decode(&list_[word], descriptor);
     check(descriptor, place);
+    uses_gateway_ |= !isa::stays_on_chip(descriptor.kind) && !isa::is_link(descriptor.kind);
     traffic += descriptor.pattern.bytes();
     if (traffic > max_list_traffic * memory_bytes_) throw Trap(FaultCause::bad_descriptor, place.value);
     if (isa::is_remote(descriptor.kind)) {

@@ -60,6 +60,8 @@ class ExchangePort {
   void warm() const { prefetch(list_.data(), std::min<size_t>(list_.size() * 4, 512)); }
 
   [[nodiscard]] std::span<const uint32_t> list() const { return list_; }
+  /// Whether that has a transfer of a stream or of streaming memory.
+  [[nodiscard]] bool uses_gateway() const { return uses_gateway_; }
 
   /// Data for beyond the chip, and from there: a message for each such descriptor, in list order. A remote transfer's
   /// row numbers come first, as an outbound message of their own.
@@ -79,6 +81,7 @@ class ExchangePort {
   std::vector<uint32_t> list_;
   /// As an offset into the tile's memory.
   uint32_t list_end_ = 0;
+  bool uses_gateway_ = false;
   std::byte* memory_ = nullptr;
   tlm::tlm_fw_transport_if<>* tile_ = nullptr;
   int64_t memory_bytes_ = 0;

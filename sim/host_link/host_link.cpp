@@ -34,7 +34,20 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
                            on_event(InjectedFault::Event::run);
                          },
                      .output_delivered = [this] { return streams.delivered(); },
-                     .resting = [this] { return streams.resting(); }};
+                     .resting = [this] { return streams.resting(); },
+                     .gateway_times =
+                         [this](ChipId chip) {
+                           return Sequencer::GatewayTimes{streams.link_free(chip, false), streams.link_free(chip, true),
+                                                          streaming_memory.free_at(chip), streams.delivered()};
+                         },
+                     .book_gateway =
+                         [this](ChipId chip, const Sequencer::GatewayTimes& times) {
+                           const auto book = [](Cycles& free, Cycles until) { free = std::max(free, until); };
+                           book(streams.link_free(chip, false), times.link_in);
+                           book(streams.link_free(chip, true), times.link_out);
+                           book(streaming_memory.free_at(chip), times.memory);
+                           streams.note_delivery(times.delivered);
+                         }};
   dma.on_done = [this] {
     alarm_.cancel();
     raise(reg::interrupts_dma);

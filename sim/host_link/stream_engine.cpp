@@ -81,7 +81,7 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
 }
 
 Cycles StreamEngine::cross_link(const StreamItem& item, int64_t bytes, Cycles earliest) {
-  Cycles& free = link_free_[{item.chip.value / machine_.host.chips_per_link, item.to_host}];
+  Cycles& free = link_free(item.chip, item.to_host);
   free = std::max(free, earliest) +
          machine_.cycles_for(bytes, item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
   const Cycles arrival = free + machine_.cycles_in(machine_.host.latency);

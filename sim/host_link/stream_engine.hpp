@@ -35,6 +35,11 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   void begin_run(uint64_t table, uint64_t streams_per_chip, Cycles time);
   /// When the last output so far reaches the host.
   [[nodiscard]] Cycles delivered() const { return delivered_; }
+  /// These two are for what another device's chips have booked.
+  void note_delivery(Cycles time) { delivered_ = std::max(delivered_, time); }
+  Cycles& link_free(ChipId chip, bool to_host) {
+    return link_free_[{chip.value / machine_.host.chips_per_link, to_host}];
+  }
 
   /// From now on, no chip passes more rest points than the furthest has so far.
   void drain();

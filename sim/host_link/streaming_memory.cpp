@@ -40,7 +40,7 @@ uint64_t StreamingMemory::locate(ChipId chip, uint32_t buffer, int32_t row, uint
 }
 
 Cycles StreamingMemory::book(ChipId chip, int64_t bytes, Cycles time) {
-  Cycles& free = free_[chip.value / machine_.host.chips_per_link];
+  Cycles& free = free_at(chip);
   free = std::max(free, time) + (banks_.empty() ? machine_.cycles_for(bytes, machine_.streaming_memory.rate)
                                                 : std::exchange(banks_[chip.value].unbooked, {}));
   return free + machine_.cycles_in(machine_.streaming_memory.latency);
@@ -61,8 +61,7 @@ void StreamingMemory::transport(int /*port*/, tlm::tlm_generic_payload& payload,
 void StreamingMemory::access_rtl(ChipId chip, uint64_t offset, std::span<std::byte> bytes, bool write) {
   Bank& bank = banks_[chip.value];
   try {
-    bank.unbooked +=
-        bank.design->access(offset, bytes, write, free_[chip.value / machine_.host.chips_per_link] + bank.unbooked);
+    bank.unbooked += bank.design->access(offset, bytes, write, free_at(chip) + bank.unbooked);
   } catch (const Trap&) {
     // The design is made anew, without its contents.
     discard(chip, 0, uint64_t{1} << chip_shift);

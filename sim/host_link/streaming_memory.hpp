@@ -27,6 +27,8 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
   [[nodiscard]] bool contains(uint64_t offset, uint64_t bytes) const;
   void discard(ChipId chip, uint64_t offset, uint64_t bytes) { memory_.discard(address_of(chip, offset), bytes); }
   void clear() { memory_ = {}; }
+  /// When the memory at a chip's gateway is next free.
+  Cycles& free_at(ChipId chip) { return free_[chip.value / machine_.host.chips_per_link]; }
 
   uint64_t locate(ChipId chip, uint32_t buffer, int32_t row, uint32_t offset, uint32_t bytes) override;
   Cycles book(ChipId chip, int64_t bytes, Cycles time) override;

@@ -4,7 +4,9 @@
 
 #include "sim/core/trap.hpp"
 #include "sim/transaction.hpp"
+#include "spec/bytes.hpp"
 #include "spec/isa/exchange.hpp"
+#include "spec/packing.hpp"
 #include "spec/topology.hpp"
 
 namespace ipusim::sim {
@@ -24,12 +26,49 @@ LinkNetwork::LinkNetwork(const sc_core::sc_module_name& name, const Machine& mac
 void LinkNetwork::reset() {
   router_.reset();
   posted_.clear();
+  routes_.clear();
   inboxes_ = std::vector<Inbox>(machine_.chips);
 }
 
 void LinkNetwork::carry() {
   router_.carry(posted_);
   posted_.clear();
+  routes_.clear();
+}
+
+std::span<std::byte> LinkNetwork::data_of(const LinkRoute& route) {
+  Inbox& inbox = inboxes_[route.to_chip.value];
+  const Inbox::Entry& entry = inbox.entries.at(route);
+  return std::span(inbox.bytes).subspan(entry.address % (uint64_t{1} << chip_shift), entry.bytes);
+}
+
+void LinkNetwork::share_posted(Peers& peers, uint64_t topic) {
+  const Share& share = peers.share();
+  Parts parts(share.ranks);
+  for (size_t i = 0; i < posted_.size(); ++i) {
+    for (std::string& part : parts) pack(part, posted_[i]);
+    if (share.holds(routes_[i].to_chip)) continue;
+    std::string& part = parts[share.owner_of(routes_[i].to_chip)];
+    pack(part, routes_[i]);
+    pack_bytes(part, data_of(routes_[i]));
+  }
+  for (ChipId chip; chip.value < machine_.chips; ++chip.value) {
+    if (!share.holds(chip)) inboxes_[chip.value] = {};
+  }
+  parts = peers.exchange(topic, std::move(parts));
+
+  // Ranks are in the order of their chips, so these are in the order that one device would have posted them.
+  std::vector<PacketRouter::Message> all;
+  for (uint32_t rank = 0; rank < share.ranks; ++rank) {
+    for (std::string_view rest = parts[rank]; !rest.empty();) {
+      const auto& message = all.emplace_back(unpack<PacketRouter::Message>(rest));
+      if (rank == share.rank || !share.holds(ChipId{message.to / machine_.chip.tiles})) continue;
+      const auto route = unpack<LinkRoute>(rest);
+      post(route, message.bytes, message.ready);
+      copy_bytes(unpack_bytes(rest, message.bytes), data_of(route));
+    }
+  }
+  posted_ = std::move(all);
 }
 
 Cycles LinkNetwork::probe(const ChipLink& link, uint32_t packets) {
@@ -58,8 +97,13 @@ Cycles LinkNetwork::sync_latency(uint64_t group) {
   for (ChipId from; fresh && from.value < machine_.chips; ++from.value) {
     for (ChipId to; to.value < machine_.chips; ++to.value) {
       if ((group >> from.value & group >> to.value & 1) == 0) continue;
-      entry->second =
-          std::max(entry->second, machine_.cycles_in(hops_between(machine_, from, to) * machine_.sync.hop_latency));
+      int64_t time = 0;
+      for (ChipId at = from; at != to;) {
+        const ChipId next = next_hop(machine_, at, to);
+        time += share_a_group(machine_, std::exchange(at, next), next) ? machine_.sync.hop_latency
+                                                                       : machine_.link.gateway_latency;
+      }
+      entry->second = std::max(entry->second, machine_.cycles_in(time));
     }
   }
   return entry->second;
@@ -71,6 +115,7 @@ std::optional<uint64_t> LinkNetwork::post(const LinkRoute& route, uint32_t bytes
   if (!inbox.entries.emplace(route, Inbox::Entry{address, bytes}).second) return std::nullopt;
   inbox.used += bytes;
   inbox.bytes.resize(std::max(inbox.bytes.size(), inbox.used));
+  routes_.push_back(route);
   const bool to_all = route.to_tile.value == isa::every_tile;
   posted_.push_back({number_of(route.from_chip, route.from_tile),
                      number_of(route.to_chip, to_all ? TileId{} : route.to_tile), bytes, ready, to_all});

@@ -6,6 +6,7 @@
 
 #include "sim/chip/beyond_chip.hpp"
 #include "sim/links/packet_router.hpp"
+#include "sim/links/peers.hpp"
 #include "spec/isa/exchange.hpp"
 
 namespace ipusim::sim {
@@ -21,6 +22,8 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   void reset();
   /// Times the messages posted since the last call.
   void carry();
+  /// Before that, in a divided system: every device learns of all the messages, and gets the data for its own chips.
+  void share_posted(Peers& peers, uint64_t topic);
   /// What a sync of these chips, as bits, takes beyond the last one's own.
   Cycles sync_latency(uint64_t group);
 
@@ -53,11 +56,14 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   [[nodiscard]] uint32_t number_of(ChipId chip, TileId tile) const {
     return chip.value * machine_.chip.tiles + tile.value;
   }
+  std::span<std::byte> data_of(const LinkRoute& route);
   void transport(int chip, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
   const Machine& machine_;
   PacketRouter router_;
   std::vector<PacketRouter::Message> posted_;
+  /// Of the same messages.
+  std::vector<LinkRoute> routes_;
   std::vector<Inbox> inboxes_;
   std::unordered_map<uint64_t, Cycles> sync_latencies_;
 };

@@ -25,9 +25,13 @@ PacketRouter::PacketRouter(const Machine& machine) : machine_(machine) {
   for (ChipId from; from.value < machine.chips; ++from.value) {
     for (ChipId to; to.value < machine.chips; ++to.value) {
       const bool board = share_a_board(from, to);
-      const auto rate = static_cast<double>(board ? machine.link.board_rate : machine.link.rail_rate);
-      links_.push_back({ticks_in(board ? machine.link.board_latency : machine.link.rail_latency),
-                        static_cast<double>(machine.chip.clock * ticks_per_cycle) / rate});
+      const Machine::Link& kinds = machine.link;
+      const auto [rate, latency] = board ? std::pair(kinds.board_rate, kinds.board_latency)
+                                   : share_a_group(machine, from, to)
+                                       ? std::pair(kinds.rail_rate, kinds.rail_latency)
+                                       : std::pair(kinds.gateway_rate, kinds.gateway_latency);
+      links_.push_back(
+          {ticks_in(latency), static_cast<double>(machine.chip.clock * ticks_per_cycle) / static_cast<double>(rate)});
       next_hops_.push_back(next_hop(machine, from, to).value);
     }
   }

@@ -23,6 +23,12 @@ using namespace ipusim;
 constexpr int inherited_client = 3;
 /// And the one on which it says why it cannot start.
 constexpr int inherited_complaint = 4;
+/// And, for a share of a system, the relay to the other ranks.
+constexpr int inherited_relay = 5;
+
+void complain(const char* text, bool to_owner) {
+  if (!to_owner || ::dprintf(inherited_complaint, "%s", text) < 0) fmt::print(stderr, "error: {}\n", text);
+}
 
 [[noreturn]] void serve_privately(sim::Server& server) {
   const bool reachable = server.management().listen(management::name_for_process(::getpid()), "");
@@ -36,8 +42,10 @@ constexpr int inherited_complaint = 4;
   std::_Exit(0);
 }
 
-[[noreturn]] void serve(const Machine& machine, const std::string& socket_path) {
-  sim::Server server("device", machine);
+[[noreturn]] void serve(const Machine& machine, const std::string& socket_path, const Share& share) {
+  std::optional<sim::Peers> peers;
+  if (share.ranks > 1) peers.emplace(share, FileDescriptor(inherited_relay));
+  sim::Server server("device", machine, peers ? &*peers : nullptr);
   const auto warn = [](const std::string& text) { std::fputs(fmt::format("warning: {}\n", text).c_str(), stderr); };
   server.ipu().on_board_notice = warn;
   sc_core::sc_start(sc_core::SC_ZERO_TIME);
@@ -55,8 +63,9 @@ constexpr int inherited_complaint = 4;
 }  // namespace
 
 int sc_main(int argc, char** argv) {
-  if (argc != 5) {
-    fmt::print(stderr, "usage: ipusim-device NAME YAML THREADS SOCKET; use 'ipusim serve' instead\n");
+  if (argc != 5 && argc != 8) {
+    fmt::print(stderr,
+               "usage: ipusim-device NAME YAML THREADS SOCKET [RANK RANKS CHIPS]; use 'ipusim serve' instead\n");
     return 2;
   }
   try {
@@ -65,14 +74,17 @@ int sc_main(int argc, char** argv) {
     const int requested = std::stoi(argv[3]);
     const int threads = requested > 0 ? requested : tbb::info::default_concurrency();
     const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
-    tbb::task_arena(threads).execute([&] { serve(parse_machine(argv[2], argv[1]), argv[4]); });
+    const auto number = [&](int index) { return static_cast<uint32_t>(std::stoi(argv[index])); };
+    const Share share = argc == 8 ? Share{number(5), number(6), number(7)} : Share{};
+    tbb::task_arena(threads).execute([&] { serve(parse_machine(argv[2], argv[1]), argv[4], share); });
   } catch (const InputError& error) {
-    const bool is_private = *argv[4] == '\0';
-    if (!is_private || ::dprintf(inherited_complaint, "%s", error.what()) < 0)
-      fmt::print(stderr, "error: {}\n", error.what());
+    complain(error.what(), *argv[4] == '\0');
     return 2;
+  } catch (const sc_core::sc_report& report) {
+    // The kernel wraps what a process throws, and adds lines about itself.
+    complain(report.get_msg(), argc == 8);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
+    complain(error.what(), argc == 8);
   }
   return 3;
 }

@@ -8,9 +8,9 @@
 
 namespace ipusim::sim {
 
-Server::Server(const sc_core::sc_module_name& name, const Machine& machine)
+Server::Server(const sc_core::sc_module_name& name, const Machine& machine, Peers* peers)
     : sc_module(name),
-      ipu_("ipu", machine),
+      ipu_("ipu", machine, {}, peers),
       management_(ipu_,
                   {[this] { return session_ ? std::optional(owner_) : std::nullopt; }, [this] { end_session(); }}) {
   host_.bind(ipu_.target);

@@ -11,7 +11,7 @@ namespace ipusim::sim {
 /// thread, and sleeps when neither has anything to do. Simulated time stands still meanwhile.
 class Server : public sc_core::sc_module {
  public:
-  Server(const sc_core::sc_module_name& name, const Machine& machine);
+  Server(const sc_core::sc_module_name& name, const Machine& machine, Peers* peers = nullptr);
 
   Ipu& ipu() { return ipu_; }
   Management& management() { return management_; }

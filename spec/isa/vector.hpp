@@ -9,8 +9,8 @@ enum class ElementType : uint8_t { f32, f16, i32, u16, u8, i8 };
 constexpr uint8_t element_type_count = 6;
 
 constexpr int32_t size_of(ElementType type) {
-  constexpr int32_t sizes[] = {4, 2, 4, 2, 1, 1};
-  return sizes[static_cast<uint8_t>(type)];
+  // A digit for each, from the right. A table would be copied to the stack at every call.
+  return 0x112424 >> 4 * static_cast<uint8_t>(type) & 0xf;
 }
 constexpr bool is_float(ElementType type) { return type == ElementType::f32 || type == ElementType::f16; }
 

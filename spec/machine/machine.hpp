@@ -45,7 +45,7 @@ struct Machine {
   } host{};
   struct Link {
     int64_t board_rate, rail_rate, entry_latency, board_latency, rail_latency, packet_bytes, header_bytes,
-        packet_cycles, max_retries, training_time;
+        packet_cycles, max_retries, training_time, group_chips, gateway_rate, gateway_latency;
   } link{};
   struct StreamingMemory {
     int64_t size, rate, latency, burst_bytes;

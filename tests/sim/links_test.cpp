@@ -51,6 +51,28 @@ TEST(Topology, RoutesUseOnlyLinksThatExistAndAreShortest) {
   }
 }
 
+TEST(Topology, GroupsMeetOnlyAtTheirGateways) {
+  for (int chips = 1; chips <= 64; ++chips) {
+    for (const int64_t group : {4, 12, 16}) {
+      Machine machine = machine_with(chips, chips % 3 == 0 ? "torus" : "ladder");
+      machine.link.group_chips = group;
+      for (int pair = 0; pair < chips * chips; ++pair) {
+        const ChipId to{pair % chips};
+        int hops = 0;
+        for (ChipId at{pair / chips}; at != to; ++hops) {
+          const ChipId next = next_hop(machine, at, to);
+          ASSERT_TRUE(std::cmp_less(next.value, chips) && hops < 30);
+          ASSERT_TRUE(share_a_group(machine, at, next) ||
+                      (at.value % 4 == 0 && at.value % group == next.value % group));
+          at = next;
+        }
+      }
+    }
+  }
+  // Four ladders of 22 links, and four rings of four.
+  EXPECT_EQ(links_of(load_machine("pod64")).size(), 4 * 22 + 4 * 4);
+}
+
 TEST(Links, EachHopAddsItsLatency) {
   const Machine ladder = machine_with(16);
   const auto word_to = [](const Machine& machine, uint32_t chip) { return nanoseconds(machine, {{0, chip}}, 4, 1); };

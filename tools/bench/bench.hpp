@@ -34,6 +34,8 @@ struct Workload {
   /// Whether what the runs left is right.
   std::function<bool(Engine&)> check;
   std::function<void(Engine&)> connect;
+  /// Its `check` and `connect` allow for chips that are other ranks'.
+  bool divisible = false;
 };
 
 /// Each throws InputError if the machine has no room for the request.

@@ -90,14 +90,15 @@ Workload all_reduce(const Machine& machine, const Request& request) {
                 const std::vector<double> expected = scaled(replicas * (replicas + 1.0) / 2).reals();
                 bool right = true;
                 for (uint32_t replica = 0; replica < replicas; ++replica)
-                  right &= engine.read_tensor("result", replica).reals() == expected;
+                  right &= !engine.is_here(replica) || engine.read_tensor("result", replica).reals() == expected;
                 return right;
               },
           .connect =
               [=](Engine& engine) {
                 for (uint32_t replica = 1; replica < replicas; ++replica)
                   engine.write_tensor("data", scaled(replica + 1), replica);
-              }};
+              },
+          .divisible = true};
 }
 
 }  // namespace ipusim::bench

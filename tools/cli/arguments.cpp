@@ -7,6 +7,7 @@
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/count_option.hpp"
+#include "tools/cli/help.hpp"
 #include "tools/cli/replay_command.hpp"
 #include "tools/cli/report_command.hpp"
 #include "tools/cli/sweep_command.hpp"
@@ -148,6 +149,8 @@ int dispatch(int argc, char** argv) {
   serve_app.add_option("--socket", socket, "Where to listen")->required()->type_name("PATH");
   add_machine_options(serve_app, device);
   serve_app.callback([&] { DeviceProcess::become_server(Target(device).machine_with(1), device.threads, socket); });
+
+  complete_help(app);
 
   try {
     app.parse(argc, argv);

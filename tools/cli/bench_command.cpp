@@ -32,11 +32,13 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& first
       ->check(CLI::IsMember({first, second}));
 }
 
-std::pair<bench::Workload, std::shared_ptr<Device>> prepare(const BenchCommand& command, const DeviceOptions& options) {
+std::pair<bench::Workload, std::shared_ptr<Device>> prepare(const BenchCommand& command, const DeviceOptions& options,
+                                                            bool may_divide) {
   if (command.kind == nullptr) throw InputError("a kind of bench is needed (see --help)");
   const Target target(options);
   bench::Workload workload = command.kind(target.machine(), command.request);
-  auto device = target.device(workload.executable.total_chips());
+  const uint32_t chips = workload.executable.total_chips();
+  auto device = may_divide && workload.divisible ? target.divided_device(chips) : target.device(chips);
   return {std::move(workload), std::move(device)};
 }
 
@@ -108,15 +110,16 @@ BenchCommand parse_bench(const std::string& arguments) {
 }
 
 bench::Measurement measure(const BenchCommand& command, const DeviceOptions& options) {
-  auto [workload, device] = prepare(command, options);
+  auto [workload, device] = prepare(command, options, false);
   return bench::measure(std::move(workload), device);
 }
 
 int execute(const BenchCommand& command, const DeviceOptions& options, bool json) {
-  auto prepared = prepare(command, options);
+  auto prepared = prepare(command, options, true);
   const std::shared_ptr<Device>& device = prepared.second;
   const bench::Measurement found =
       RtlReport::around(*device, json, [&] { return bench::measure(std::move(prepared.first), device); });
+  if (device->share().rank != 0) return 0;
   if (json) {
     print_json(RtlReport(*device).added_to(
         {{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}}));

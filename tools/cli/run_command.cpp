@@ -1,9 +1,12 @@
 #include <random>
 
 #include "runtime/comparison.hpp"
+#include "runtime/link_relay.hpp"
 #include "runtime/npy_file.hpp"
 #include "runtime/profile/profiler.hpp"
+#include "runtime/profile/trace_collector.hpp"
 #include "runtime/run_summary.hpp"
+#include "spec/packing.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/model_source.hpp"
 #include "tools/cli/progress.hpp"
@@ -34,7 +37,21 @@ struct Outcome {
   std::map<size_t, Comparison> checks;
   /// Of the last iteration.
   std::optional<Profiler> profiler;
+  /// Between ranks, in one iteration.
+  std::optional<LinkRelay::Traffic> traffic;
 };
+
+/// On rank 0, what all ranks have sent since `before`.
+LinkRelay::Traffic traffic_since(const LinkRelay& relay, const LinkRelay::Traffic& before, int iterations) {
+  std::string ours;
+  pack(ours, relay.traffic().bytes - before.bytes);
+  int64_t bytes = 0;
+  for (const std::string& part : relay.job().gather(ours)) {
+    std::string_view rest = part;
+    bytes += unpack<int64_t>(rest);
+  }
+  return {(relay.traffic().exchanges - before.exchanges) / iterations, bytes / iterations};
+}
 
 void run_iterations(ModelSession& session, const NamedTensors& inputs, const RunCommand& command, Outcome& outcome) {
   Progress progress;
@@ -45,11 +62,14 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
     };
     const Stopwatch stopwatch;
     RunOptions options{.limit = Cycles{command.max_cycles}, .progress = show};
+    std::optional<TraceCollector> traces;
     if (!command.profile_folder.empty()) {
       Profiler& profiler = outcome.profiler.emplace(session.engine().executable(), session.engine().device().machine());
-      options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler.add(chip, records); };
+      traces.emplace(profiler, session.engine().device());
+      options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { traces->add(chip, records); };
     }
     outcome.result = session.run(inputs, options);
+    if (traces) traces->finish();
     seconds.push_back(stopwatch.seconds());
     show(outcome.result.counters);
   }
@@ -66,22 +86,25 @@ Json as_json(const Outcome& outcome, const Executable& executable, const Machine
   for (const auto& [index, check] : outcome.checks) {
     outputs[index].update({{"matches", check.mismatch.empty()}, {"largest_error", check.largest_error}});
   }
-  return {{"cycles",
-           {{"total", counters.total().value},
-            {"compute", counters.compute.value},
-            {"exchange", counters.exchange.value},
-            {"sync", counters.sync.value},
-            {"host", counters.host.value}}},
-          {"simulated_seconds", machine.seconds(counters.total())},
-          {"instructions", counters.instructions},
-          {"syncs", counters.syncs},
-          {"exchange_bytes", counters.exchange_bytes},
-          {"tiles_used", executable.tiles_used * executable.replicas},
-          {"max_tile_bytes", executable.max_tile_bytes},
-          {"chips", executable.total_chips()},
-          {"wall_seconds",
-           {{"compile", outcome.compile_seconds}, {"load", outcome.load_seconds}, {"run", outcome.run_seconds}}},
-          {"outputs", outputs}};
+  Json result = {{"cycles",
+                  {{"total", counters.total().value},
+                   {"compute", counters.compute.value},
+                   {"exchange", counters.exchange.value},
+                   {"sync", counters.sync.value},
+                   {"host", counters.host.value}}},
+                 {"simulated_seconds", machine.seconds(counters.total())},
+                 {"instructions", counters.instructions},
+                 {"syncs", counters.syncs},
+                 {"exchange_bytes", counters.exchange_bytes},
+                 {"tiles_used", executable.tiles_used * executable.replicas},
+                 {"max_tile_bytes", executable.max_tile_bytes},
+                 {"chips", executable.total_chips()},
+                 {"wall_seconds",
+                  {{"compile", outcome.compile_seconds}, {"load", outcome.load_seconds}, {"run", outcome.run_seconds}}},
+                 {"outputs", outputs}};
+  if (outcome.traffic)
+    result["between_ranks"] = {{"exchanges", outcome.traffic->exchanges}, {"bytes", outcome.traffic->bytes}};
+  return result;
 }
 
 void print_text(const Outcome& outcome, const Executable& executable, const Machine& machine) {
@@ -134,14 +157,18 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   }
 
   stopwatch = {};
-  const auto device = target.device(executable->total_chips());
+  const auto device = target.divided_device(executable->total_chips());
   ModelSession session(executable, device);
   session.engine().set_random_seed(command.seed);
   RtlReport::around(*device, json, [&] {
     session.engine().load();
     outcome.load_seconds = stopwatch.seconds();
+    const LinkRelay* relay = device->relay();
+    const LinkRelay::Traffic before = relay != nullptr ? relay->traffic() : LinkRelay::Traffic{};
     run_iterations(session, inputs, command, outcome);
+    if (relay != nullptr) outcome.traffic = traffic_since(*relay, before, command.iterations);
   });
+  if (device->share().rank != 0) return 0;
 
   if (outcome.profiler) {
     save_profile(outcome.profiler->finish(outcome.result.counters),

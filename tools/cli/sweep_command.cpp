@@ -47,8 +47,12 @@ void execute(const SweepCommand& command) {
     ++ran;
     print_progress(so_far, point);
   };
-  const sweep::Results results =
-      run_locally(read_sweep(command.path, command.overrides), {folder, command.jobs, command.threads, finished});
+  const sweep::Sweep grid = read_sweep(command.path, command.overrides);
+  const sweep::LocalOptions options{folder, command.jobs, command.threads, finished, Job::launched()};
+  // A point's process must not take itself for a rank.
+  ::setenv("IPUSIM_MPI", "0", 1);
+  if (options.job != nullptr && options.job->rank() != 0) return help_rank_zero(grid, options);
+  const sweep::Results results = run_locally(grid, options);
 
   const size_t points = results.rows.size();
   const size_t ok = results.count(Status::ok);

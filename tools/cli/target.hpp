@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/device.hpp"
+#include "runtime/job.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
 #include "tools/cli/commands.hpp"
@@ -27,6 +28,12 @@ class Target {
 
   [[nodiscard]] std::shared_ptr<Device> device(int64_t chips) const {
     return running_ ? running_ : Device::open(machine_with(chips), threads_);
+  }
+
+  /// Under mpirun, a private device has only this rank's share of the chips.
+  [[nodiscard]] std::shared_ptr<Device> divided_device(uint32_t chips) const {
+    Job* job = running_ ? nullptr : Job::launched();
+    return job != nullptr ? Device::open_share(machine_with(chips), chips, *job, threads_) : device(chips);
   }
 
  private:

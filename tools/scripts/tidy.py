@@ -61,6 +61,13 @@ def firmware_units() -> list[Unit]:
     return [Unit(source, words, [source, *headers]) for source in sources]
 
 
+def kernel_units() -> list[Unit]:
+    """The benchmark builds these as it runs."""
+    flags = ["--target=riscv32", "-march=rv32imf_zfh", "-ffreestanding", "-DROUNDS=1"]
+    folder = ROOT / "benchmarks/tile"
+    return [Unit(source, flags, [source, folder / "kernel.h"]) for source in sorted(folder.glob("*.c"))]
+
+
 def check(unit: Unit, program: str, cache: Path, version: str) -> bool:
     inputs = [version, digest(ROOT / ".clang-tidy"), str(unit.source), *unit.flags, *map(digest, unit.dependencies)]
     stamp = cache / hashlib.sha256("\n".join(inputs).replace(str(ROOT), "").encode()).hexdigest()
@@ -84,7 +91,11 @@ def main() -> int:
     cache.mkdir(parents=True, exist_ok=True)
     version = output_of(program, "--version").split("Host CPU")[0]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda unit: check(unit, program, cache, version), host_units() + firmware_units()))
+        passed = list(
+            pool.map(
+                lambda unit: check(unit, program, cache, version), host_units() + firmware_units() + kernel_units()
+            )
+        )
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")
     return 0 if all(passed) else 1
 

@@ -11,6 +11,7 @@
 #include "spec/files.hpp"
 #include "tools/sweep/point_keys.hpp"
 #include "tools/sweep/point_runner.hpp"
+#include "tools/sweep/remote_workers.hpp"
 #include "tools/sweep/row_store.hpp"
 
 namespace ipusim::sweep {
@@ -21,6 +22,17 @@ using Clock = std::chrono::steady_clock;
 int usable_cores() {
   cpu_set_t cores;
   return ::sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+int threads_of_each(const LocalOptions& options, int jobs) {
+  return options.threads > 0 ? options.threads : std::max(1, usable_cores() / jobs);
+}
+
+/// A channel for each of a rank's workers.
+std::vector<int> channels_for(const LocalOptions& options) {
+  std::vector<int> channels(std::max(options.jobs, 1));
+  for (int& channel : channels) channel = options.job->new_channel();
+  return channels;
 }
 
 class LocalRun {
@@ -37,12 +49,17 @@ class LocalRun {
   Results run() {
     // At once, so that an earlier sweep's results never pass for this one's.
     write_results();
-    const int jobs = std::min<int>(options_.jobs > 0 ? options_.jobs : usable_cores(), pending_.size());
-    std::vector<std::future<void>> workers(jobs);
-    for (auto& worker : workers) {
-      const int threads = options_.threads > 0 ? options_.threads : std::max(1, usable_cores() / jobs);
-      worker = std::async(std::launch::async, &LocalRun::work, this, threads);
+    const int jobs = std::min<int>(options_.jobs > 0         ? options_.jobs
+                                   : options_.job != nullptr ? 1
+                                                             : usable_cores(),
+                                   pending_.size());
+    std::vector<std::future<void>> workers;
+    for (int i = 0; i < jobs; ++i) {
+      workers.push_back(std::async(std::launch::async, [this, threads = threads_of_each(options_, jobs)] {
+        work([&](size_t point) { return run_point(results_.points[point], program_, threads); });
+      }));
     }
+    if (options_.job != nullptr) add_remote_workers(workers);
     for (auto& worker : workers) {
       while (worker.wait_for(pause_) == std::future_status::timeout) stop_on_error([&] { write_results(); });
     }
@@ -62,10 +79,21 @@ class LocalRun {
     }
   }
 
-  void work(int threads) {
+  void add_remote_workers(std::vector<std::future<void>>& workers) {
+    for (const int channel : channels_for(options_)) {
+      for (uint32_t rank = 1; rank < options_.job->ranks(); ++rank) {
+        workers.push_back(std::async(std::launch::async, [this, rank, channel] {
+          RemoteWorker remote(*options_.job, rank, channel);
+          work([&](size_t point) { return remote.run(point, keys_[point]); });
+        }));
+      }
+    }
+  }
+
+  void work(const std::function<Row(size_t)>& run_one) {
     for (size_t turn = next_++; turn < pending_.size(); turn = next_++) {
       const size_t point = pending_[turn];
-      stop_on_error([&] { record(point, run_point(results_.points[point], program_, threads)); });
+      stop_on_error([&] { record(point, run_one(point)); });
     }
   }
 
@@ -110,5 +138,18 @@ class LocalRun {
 }  // namespace
 
 Results run_locally(const Sweep& sweep, const LocalOptions& options) { return LocalRun(sweep, options).run(); }
+
+void help_rank_zero(const Sweep& sweep, const LocalOptions& options) {
+  const std::vector<Point> points = list_points(sweep);
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  const std::vector<int> channels = channels_for(options);
+  const int threads = threads_of_each(options, static_cast<int>(channels.size()));
+  std::vector<std::future<void>> workers;
+  for (const int channel : channels) {
+    workers.push_back(std::async(
+        std::launch::async, [&, channel] { work_for_rank_zero(*options.job, channel, points, program, threads); }));
+  }
+  for (auto& worker : workers) worker.get();
+}
 
 }  // namespace ipusim::sweep

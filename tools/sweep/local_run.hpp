@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "runtime/job.hpp"
 #include "tools/sweep/results.hpp"
 
 namespace ipusim::sweep {
@@ -18,10 +19,15 @@ struct LocalOptions {
   int threads = 0;
   /// Called for each point that has been run, once its row is stored. One thread calls it at a time.
   std::function<void(const Results& so_far, size_t point)> finished;
+  /// If set, its other ranks run points too, by default one at a time each.
+  Job* job = nullptr;
 };
 
 /// Runs on this host those points for which the folder has no row, and keeps its CSV and page up to date.
 /// Throws InputError if the folder cannot be written, or if a file that a point uses changes under it.
 Results run_locally(const Sweep& sweep, const LocalOptions& options);
+
+/// What those other ranks call meanwhile, with the same sweep and options.
+void help_rank_zero(const Sweep& sweep, const LocalOptions& options);
 
 }  // namespace ipusim::sweep

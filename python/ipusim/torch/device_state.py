@@ -13,10 +13,16 @@ from ipusim.ir.arrays import Array
 
 
 class DeviceState:
-    """Reads and writes variables and one-row remote buffers by name, whether or not a device is attached."""
+    """Reads and writes variables and one-row remote buffers by name, whether or not a device is attached.
+
+    Its callers count replicas from this process's first.
+    """
 
     def __init__(self, executable: _core.Executable, target: Target) -> None:
         self.executable, self.target = executable, target
+        rank, ranks = (target.job.rank, target.job.ranks) if target.job else (0, 1)
+        #: This process's, among the executable's.
+        self.replicas = range(rank * executable.replicas // ranks, (rank + 1) * executable.replicas // ranks)
         self.remote = set(executable.remote_buffers)
         self.names = [*dict.fromkeys(executable.variables), *executable.remote_buffers]
         self.device: _core.Device | None = None
@@ -40,23 +46,23 @@ class DeviceState:
 
     def read(self, name: str, replica: int = 0) -> Array:
         if self.engine is not None:
-            is_remote = name in self.remote
-            return self.engine.read_remote(name, 0, replica) if is_remote else self.engine.read_tensor(name, replica)
+            is_remote, number = name in self.remote, self.replicas[replica]
+            return self.engine.read_remote(name, 0, number) if is_remote else self.engine.read_tensor(name, number)
         return self._parked[name][replica] if name in self._parked else self.executable.initial(name)
 
     def read_all(self, name: str) -> list[Array]:
-        values = [self.read(name, replica) for replica in range(self.executable.replicas)]
+        values = [self.read(name, replica) for replica in range(len(self.replicas))]
         # Equal replicas share their memory.
         return [values[0] if np.array_equal(value, values[0]) else value for value in values]
 
     def write(self, name: str, values: Sequence[Array]) -> None:
         """One value for all replicas, or one for each."""
-        if name not in self.names or len(values) not in (1, self.executable.replicas):
+        if name not in self.names or len(values) not in (1, len(self.replicas)):
             raise InputError(f"the executable has no tensor '{name}' for {len(values)} replicas")
         if self.engine is None:
-            self._parked[name] = [value.copy() for value in values] * (self.executable.replicas // len(values))
+            self._parked[name] = [value.copy() for value in values] * (len(self.replicas) // len(values))
             return
-        for replica, value in enumerate(values):
+        for replica, value in zip(self.replicas, values, strict=False):
             if name in self.remote:
                 self.engine.write_remote(name, 0, value, replica if len(values) > 1 else None)
             else:

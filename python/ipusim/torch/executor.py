@@ -19,7 +19,7 @@ from ipusim import _core
 from ipusim._target import PathLike, print_for_tile
 from ipusim.errors import InputError, RecoverableError
 from ipusim.ir.arrays import Array
-from ipusim.torch import archive, hooks, tracing
+from ipusim.torch import archive, hooks, processes, tracing
 from ipusim.torch.device_state import DeviceState
 from ipusim.torch.enums import ConnectionType
 from ipusim.torch.interface import Interface
@@ -133,6 +133,8 @@ class PoplarExecutor:
             return self._model(*[named.pop(name) for name in by_position], **named)
 
         state = state_of(self._model)
+        if job := self._job():
+            processes.take_first_process_state(job, state)
         updates = self._updates(self._optimizer) if self._optimizer else None
         trainable = (
             [name for group in updates.groups for name in group.weights if state[name].requires_grad] if updates else []
@@ -140,7 +142,8 @@ class PoplarExecutor:
         recording = Recording(updates is not None, self._options.execution_strategy["chips"])
         trace = tracing.trace(self._model, call, state, trainable, inputs, recording)
         interface = Interface(positional, arguments, trace.result, updates=updates)
-        self._install(Program(Plan(trace), state, self._options, interface).compile(), interface)
+        program = Program(Plan(trace), state, self._options, interface, job.ranks if job else 1)
+        self._install(program.compile(), interface, job)
         self.random_seed = self._seed
         if self._optimizer is not None:
             self.setOptimizer(self._optimizer)
@@ -148,9 +151,12 @@ class PoplarExecutor:
             self._ready().device.attach()
         hooks.after_compiling(self._user_model)
 
-    def _install(self, executable: _core.Executable, interface: Interface) -> None:
-        device = DeviceState(executable, self._options._target())
-        sharded = self._options.TensorLocations.optimizer.sharded
+    def _job(self) -> _core.Job | None:
+        return None if self._optimizer is None else processes.job_for_training(self._options)
+
+    def _install(self, executable: _core.Executable, interface: Interface, job: _core.Job | None) -> None:
+        device = DeviceState(executable, self._options._target(job))
+        sharded = self._options.TensorLocations.optimizer.sharded and job is None
         optimizer = OptimizerState(interface, device, sharded) if interface.updates else None
         flags = [module.training for module in self._model.modules()]
         self._compiled = _Compiled(interface, device, Weights(self._model, device), optimizer, flags, interface.updates)
@@ -262,8 +268,9 @@ class PoplarExecutor:
         self._seed = seed
         if self._compiled is not None:
             device = self._compiled.device
-            words = np.random.SeedSequence(seed).generate_state(len(device.random_names()) * len(self._groups))
-            self.rng_state = words.view(np.int32).tolist()
+            shape = len(device.random_names()), device.executable.replicas
+            words = np.random.SeedSequence(seed).generate_state(shape[0] * shape[1]).reshape(shape)
+            self.rng_state = words.view(np.int32)[:, list(device.replicas)].ravel().tolist()
 
     @property
     def rng_state(self) -> list[int]:
@@ -347,7 +354,10 @@ class PoplarExecutor:
         stored = {name: loaded.state[name][0].shape for name, _, _ in loaded.tensors.values()}
         if differing := shapes.items() ^ stored.items():
             raise InputError(f"'{min(differing)[0]}' is not in both the model and the file with one shape")
-        self._install(loaded.executable, loaded.interface)
+        job, compiled_for = self._job(), loaded.executable.replicas // self._options.replication_factor
+        if compiled_for != (ranks := job.ranks if job else 1):
+            raise InputError(f"the file was compiled to train in {compiled_for} processes, and there are {ranks}")
+        self._install(loaded.executable, loaded.interface, job)
         device = self._ready().device
         if not (self._options.machine or self._options.device):
             device.target.machine = loaded.executable.machine

@@ -316,10 +316,10 @@ class Options(_Section):
         options_file.apply(filepath, self, _Section, TensorLocationSettings)
         return self
 
-    def _target(self) -> Target:
+    def _target(self, job: _core.Job | None = None) -> Target:
         if _is_set("POPTORCH_WAIT_FOR_IPU"):
             os.environ.setdefault("IPUSIM_WAIT_FOR_DEVICE", "1")
-        return Target(self.machine, self.machine_settings, self.device or None)
+        return Target(self.machine, self.machine_settings, self.device or None, job)
 
     def _of_the_program(self) -> list[tuple[str, Any]]:
         """Those that an executable depends on."""

@@ -59,9 +59,12 @@ class _Sender:
 class Program:
     """It fills in the rest of the interface."""
 
-    def __init__(self, plan: Plan, state: Mapping[str, Tensor], options: Options, interface: Interface) -> None:
+    def __init__(
+        self, plan: Plan, state: Mapping[str, Tensor], options: Options, interface: Interface, processes: int
+    ) -> None:
         self.plan, self.trace, self.state, self.options, self.interface = plan, plan.trace, state, options, interface
-        self.graph = _core.Graph(options.replication_factor)
+        self.processes, self.replicas = processes, options.replication_factor * processes
+        self.graph = _core.Graph(self.replicas)
         self.homes = {name: plan.home_of(node) for name, node in zip(state, plan.placeholders, strict=False)}
         self.input_nodes = plan.placeholders[len(state) :]
         self.training = interface.updates is not None
@@ -102,8 +105,8 @@ class Program:
                 f"training a pipeline of {stages} stages needs gradientAccumulation of at least {2 * stages - 1}, "
                 "or ShardedExecution"
             )
-        if self.training and self.options.Distributed.num_processes > 1:
-            warn("each process trains on its own: gradients are not reduced between processes")
+        if self.processes > 1 and locations.optimizer.sharded:
+            warn("the optimizer's state is not sharded between processes, so that each can save all of it")
         if locations.weights.sharded or (self.training and not locations.weights.on_chip):
             warn(
                 "the weights' location has no effect here: they are not sharded, and for training they stay on the chip"
@@ -234,7 +237,7 @@ class Program:
 
     def _end_iteration(self) -> None:
         for name in self.trace.changed_state if self.options.broadcast_buffers else ():
-            if self.options.replication_factor > 1:
+            if self.replicas > 1:
                 value = _core.replicated_broadcast(self._read(name), 0, _core.CommGroup())
                 self.graph.assign(self.variables[name], value)
         for name in self.state:
@@ -250,7 +253,8 @@ class Program:
         settings.average = self.options.Training.accumulation_and_replication_reduction_type == ReductionType.Mean
         has_checkpoints = any(mark.kind == "checkpoint" for _, mark in self.plan.marks)
         settings.recompute = has_checkpoints or self.pipelined or not locations.activations.on_chip
-        settings.remote_state, settings.sharded_state = not locations.optimizer.on_chip, locations.optimizer.sharded
+        settings.remote_state = not locations.optimizer.on_chip
+        settings.sharded_state = locations.optimizer.sharded and self.processes == 1
         settings.on_gradient = lambda index, gradient: self._anchor(GRADIENT + names[index], lambda: gradient)
         with _core.on_chip(self.graph, self.plan.stages[-1]):
             rules = self.interface.updates.bind(self.graph, settings)

@@ -1,0 +1,17 @@
+# The Debian package: cpack --config build/CPackConfig.cmake
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CPACK_PACKAGE_CONTACT "The ipusim project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "simulator of a 1,472-tile IPU, with real results and cycle counts")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The ipusim command, the device, and the libraries and headers for find_package(ipusim).")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# For codelets, and for running on several hosts.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "clang, lld, openmpi-bin")
+# For building against the libraries.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "cmake, g++, libasmjit-dev, libboost-dev, libelf-dev, libfmt-dev, libhwy-dev, libonnx-dev, libprotobuf-dev, libsystemc-dev, \
+libtbb-dev, libxxhash-dev, libyaml-cpp-dev, nlohmann-json3-dev, pkg-config, verilator")
+include(CPack)

@@ -1,0 +1,1 @@
+source <(ipusim completion bash)
