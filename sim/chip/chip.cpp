@@ -184,8 +184,8 @@ void Chip::serve_peripheral(Runner& runner) {
   runner.stop = Stop::budget;
 }
 
-void Chip::collect(Runner& runner) {
-  if (runner.stop == Stop::sync) runner.list_hash = fabric.collect(runner.tile, runner.request, runner.clock);
+void Chip::collect(Runner& runner, MessageArena::Cursor& cursor) {
+  if (runner.stop == Stop::sync) runner.list_hash = fabric.collect(runner.tile, runner.request, runner.clock, cursor);
 }
 
 void Chip::choose_turn(bool fresh) {
@@ -215,7 +215,7 @@ void Chip::compute(Cycles deadline) {
     if (!fabric.direct(runner->tile)) indirect.push_back(runner);
   }
   for (Runner* runner : indirect) guarded(*runner, [&] { resume(*runner); });
-  const auto advance = [&](size_t index, size_t end) {
+  const auto advance = [&](size_t index, size_t end, MessageArena::Cursor& cursor) {
     Runner& runner = *turn_[index];
     if (index + 1 < end) {
       prefetch(&core(turn_[index + 1]->tile), sizeof(TileCore));
@@ -224,11 +224,12 @@ void Chip::compute(Cycles deadline) {
     guarded(runner, [&] {
       resume(runner);
       execute(runner, budget, deadline);
-      if (fabric.direct(runner.tile)) collect(runner);
+      if (fabric.direct(runner.tile)) collect(runner, cursor);
     });
   };
   const auto advance_all = [&](const tbb::blocked_range<size_t>& range) {
-    for (size_t index = range.begin(); index < range.end(); ++index) advance(index, range.end());
+    MessageArena::Cursor cursor;
+    for (size_t index = range.begin(); index < range.end(); ++index) advance(index, range.end(), cursor);
   };
   const tbb::blocked_range<size_t> all(0, turn_.size());
   if (turn_.size() < (fresh ? min_parallel_tiles : 2)) {
@@ -236,7 +237,8 @@ void Chip::compute(Cycles deadline) {
   } else {
     tbb::parallel_for(all, advance_all);
   }
-  for (Runner* runner : indirect) guarded(*runner, [&] { collect(*runner); });
+  MessageArena::Cursor cursor;
+  for (Runner* runner : indirect) guarded(*runner, [&] { collect(*runner, cursor); });
   take_stock();
 }
 

@@ -121,7 +121,7 @@ class Chip : public sc_core::sc_module {
   /// All the running tiles if they are fresh, and otherwise those furthest behind.
   void choose_turn(bool fresh);
   void execute(Runner& runner, int64_t budget, Cycles deadline);
-  void collect(Runner& runner);
+  void collect(Runner& runner, MessageArena::Cursor& cursor);
   void serve_peripheral(Runner& runner);
   void take_stock();
   void check_for_hung_tiles();

@@ -18,6 +18,7 @@ ExchangeFabric::ExchangeFabric(const sc_core::sc_module_name& name, const Machin
 
 void ExchangeFabric::connect(uint32_t count) {
   ports_.assign(count, {});
+  arenas_[bank_].reset();
   for (uint32_t tile = 0; tile < count; ++tile)
     ports_[tile].connect(*tiles[static_cast<int>(tile)], machine_.tile.memory);
   for (auto& [tile, port] : rtl_ports_) {
@@ -49,6 +50,7 @@ ExchangeFabric::Outcome ExchangeFabric::exchange(std::span<Participant> particip
   if (outcome.blocked) return outcome;
   if (group != 0) external.links->forget(chip_);
   bank_ = 1 - bank_;
+  arenas_[bank_].reset();
   outcome.received_bytes += schedule.received_bytes;
   return outcome;
 }

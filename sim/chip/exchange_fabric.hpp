@@ -46,10 +46,10 @@ class ExchangeFabric : public sc_core::sc_module {
   [[nodiscard]] bool all_direct() const { return all_direct_; }
   [[nodiscard]] bool uses_gateway(TileId tile) const { return ports_[tile.value].uses_gateway(); }
 
-  uint64_t collect(TileId tile, const SyncRequest& request, Cycles arrival = {}) {
+  uint64_t collect(TileId tile, const SyncRequest& request, Cycles arrival, MessageArena::Cursor& cursor) {
     ExchangePort& port = ports_[tile.value];
     if (port.rtl != nullptr) port.rtl->set_cycle(arrival);
-    return port.collect(request.list, request.list_bytes, bank_);
+    return port.collect(request.list, request.list_bytes, bank_, arenas_[bank_], cursor);
   }
 
   using Outcome = ExternalTransfers::Outcome;
@@ -79,6 +79,7 @@ class ExchangeFabric : public sc_core::sc_module {
   std::map<TileId, RtlPort> rtl_ports_;
   bool all_direct_ = true;
   size_t bank_ = 0;
+  std::array<MessageArena, 2> arenas_;
   /// By a hash of all the lists, so an overwritten list is timed afresh.
   std::unordered_map<uint64_t, ExchangeSchedule> schedules_;
   size_t scheduled_lists_ = 0;

@@ -13,6 +13,11 @@ constexpr int64_t max_list_traffic = 16;
 /// What follows a list is usually what the tile reads next.
 constexpr size_t command_bytes = 512;
 
+/// The row numbers of a remote transfer.
+isa::Pattern rows_of(const isa::Descriptor& descriptor) {
+  return {descriptor.index, static_cast<uint32_t>(4 * descriptor.pattern.runs())};
+}
+
 }  // namespace
 
 void ExchangePort::connect(tlm::tlm_fw_transport_if<>& tile, int64_t memory_bytes) {
@@ -49,23 +54,27 @@ void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) c
   }
 }
 
-[[gnu::flatten]] uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank) {
-  MessageBuffer& sends = sends_[bank];
-  sends.clear();
+[[gnu::flatten]] uint64_t ExchangePort::collect(TileAddress list, uint32_t bytes, size_t bank, MessageArena& arena,
+                                                MessageArena::Cursor& cursor) {
   outbound.clear();
-  list_.clear();
+  list_ = {};
   uses_gateway_ = false;
   if (rtl != nullptr) rtl->begin_list();
   if (bytes == 0) return 0;
   if (bytes % 4 != 0) throw Trap(FaultCause::bad_descriptor, list.value);
   const isa::Descriptor whole_list{.kind = isa::DescriptorKind::send, .pattern = {list.value, bytes}};
   check(whole_list, list);
-  list_.resize(bytes / 4);
+  list_ = cursor.take(arena, bytes / 4);
   list_end_ = list.value - isa::memory_base + bytes;
   copy<false>(whole_list.pattern, reinterpret_cast<std::byte*>(list_.data()));
 
   isa::Descriptor descriptor;
   int64_t traffic = 0;
+  size_t sends = 0, sent_bytes = 0;
+  // Each with its number.
+  thread_local std::vector<std::pair<size_t, const uint32_t*>> reused;
+  auto& readers = reused;
+  readers.clear();
   for (size_t word = 0, number = 0; word < list_.size(); ++number) {
     const TileAddress place = list + static_cast<int64_t>(word * 4);
     const size_t next = word + isa::descriptor_words(list_[word]);
@@ -75,20 +84,35 @@ void ExchangePort::check(const isa::Descriptor& descriptor, TileAddress place) c
     uses_gateway_ |= !isa::stays_on_chip(descriptor.kind) && !isa::is_link(descriptor.kind);
     traffic += descriptor.pattern.bytes();
     if (traffic > max_list_traffic * memory_bytes_) throw Trap(FaultCause::bad_descriptor, place.value);
-    if (isa::is_remote(descriptor.kind)) {
-      const isa::Descriptor rows{.kind = isa::DescriptorKind::send,
-                                 .pattern = {descriptor.index, static_cast<uint32_t>(4 * descriptor.pattern.runs())}};
-      check(rows, place);
-      copy<false>(rows.pattern, outbound.append(rows.pattern.run).data());
-    }
-    if (!isa::writes_tile(descriptor.kind)) {
-      MessageBuffer& buffer = isa::stays_on_chip(descriptor.kind) ? sends : outbound;
-      const std::span<std::byte> message = buffer.append(descriptor.pattern.bytes());
-      copy<false>(descriptor.pattern, message.data());
-      if (rtl != nullptr) [[unlikely]]
-        send_through_rtl(number, descriptor, message);
+    if (isa::is_remote(descriptor.kind))
+      check({.kind = isa::DescriptorKind::send, .pattern = rows_of(descriptor)}, place);
+    if (isa::is_remote(descriptor.kind) || !isa::writes_tile(descriptor.kind))
+      readers.emplace_back(number, &list_[word]);
+    if (descriptor.kind == isa::DescriptorKind::send) {
+      ++sends;
+      sent_bytes += descriptor.pattern.bytes();
     }
     word = next;
+  }
+
+  uint32_t* starts = sends_[bank] = cursor.take(arena, sends + ceil_div(sent_bytes, 4)).data();
+  size_t used = 4 * sends;
+  for (const auto& [number, words] : readers) {
+    isa::decode(words, descriptor);
+    if (isa::is_remote(descriptor.kind))
+      copy<false>(rows_of(descriptor), outbound.append(rows_of(descriptor).run).data());
+    if (isa::writes_tile(descriptor.kind)) continue;
+    const size_t size = descriptor.pattern.bytes();
+    std::span<std::byte> message;
+    if (descriptor.kind == isa::DescriptorKind::send) {
+      *starts++ = static_cast<uint32_t>(used);
+      message = {reinterpret_cast<std::byte*>(sends_[bank]) + std::exchange(used, used + size), size};
+    } else {
+      message = outbound.append(size);
+    }
+    copy<false>(descriptor.pattern, message.data());
+    if (rtl != nullptr) [[unlikely]]
+      send_through_rtl(number, descriptor, message);
   }
   return XXH3_64bits(list_.data(), bytes);
 }
@@ -109,7 +133,7 @@ std::vector<Cycles> ExchangePort::time_in_rtl(std::span<ExchangePort> ports, siz
     if (descriptor.kind == isa::DescriptorKind::receive) {
       rtl->receive(
           number, descriptor,
-          {ports[descriptor.peer].sends_[bank][descriptor.index], static_cast<size_t>(descriptor.pattern.bytes())});
+          {ports[descriptor.peer].sent(bank, descriptor.index), static_cast<size_t>(descriptor.pattern.bytes())});
     }
     durations.push_back(isa::stays_on_chip(descriptor.kind) ? rtl->duration(number) : Cycles{});
   });
@@ -125,7 +149,7 @@ std::vector<Cycles> ExchangePort::time_in_rtl(std::span<ExchangePort> ports, siz
     }
     ++number;
   });
-  list_.clear();
+  list_ = {};
 }
 
 [[gnu::flatten]] void ExchangePort::deliver(std::span<ExchangePort> ports, size_t bank) {
@@ -139,16 +163,16 @@ std::vector<Cycles> ExchangePort::time_in_rtl(std::span<ExchangePort> ports, siz
   for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
     if (!isa::writes_tile(descriptor.kind)) return;
     const bool on_chip = isa::stays_on_chip(descriptor.kind);
-    prefetch(messages.emplace_back(on_chip ? ports[descriptor.peer].sends_[bank][descriptor.index]
-                                           : inbound[next_inbound++]),
-             128);
+    prefetch(
+        messages.emplace_back(on_chip ? ports[descriptor.peer].sent(bank, descriptor.index) : inbound[next_inbound++]),
+        128);
     if (direct()) prefetch(memory_ + (descriptor.pattern.address - isa::memory_base), 128);
   });
   auto message = messages.begin();
   for_each_descriptor(list_, [&](const isa::Descriptor& descriptor) {
     if (isa::writes_tile(descriptor.kind)) copy<true>(descriptor.pattern, *message++);
   });
-  list_.clear();
+  list_ = {};
 }
 
 }  // namespace ipusim::sim

@@ -7,6 +7,7 @@
 #include <tlm>
 #include <vector>
 
+#include "sim/chip/message_arena.hpp"
 #include "sim/chip/rtl_port.hpp"
 #include "sim/core/prefetch.hpp"
 #include "spec/isa/exchange.hpp"
@@ -46,8 +47,8 @@ class ExchangePort {
   [[nodiscard]] bool direct() const { return memory_ != nullptr; }
 
   /// Reads and checks the list and packs what it sends, and returns the list's hash. Throws Trap.
-  /// Other tiles may still be reading the last exchange's messages, so `bank` must alternate.
-  uint64_t collect(TileAddress list, uint32_t bytes, size_t bank);
+  /// Other tiles may still be reading the last exchange's messages, so `bank` must alternate, and the arena with it.
+  uint64_t collect(TileAddress list, uint32_t bytes, size_t bank, MessageArena& arena, MessageArena::Cursor& cursor);
 
   /// Writes what the list receives: from the `sends` of `ports`, and from `inbound`.
   void deliver(std::span<ExchangePort> ports, size_t bank);
@@ -77,8 +78,13 @@ class ExchangePort {
   template <bool into_memory>
   void copy(const isa::Pattern& pattern, std::byte* packed);
 
-  std::array<MessageBuffer, 2> sends_;
-  std::vector<uint32_t> list_;
+  [[nodiscard]] std::byte* sent(size_t bank, size_t index) const {
+    return reinterpret_cast<std::byte*>(sends_[bank]) + sends_[bank][index];
+  }
+
+  /// By bank, the byte offset from here of each message, and then the messages.
+  std::array<uint32_t*, 2> sends_{};
+  std::span<uint32_t> list_;
   /// As an offset into the tile's memory.
   uint32_t list_end_ = 0;
   bool uses_gateway_ = false;
