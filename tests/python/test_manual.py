@@ -70,6 +70,7 @@ def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, che
     environment = os.environ | {
         "PATH": f"{BIN}:{os.environ['PATH']}",
         "HOME": str(checkout),
+        "IPUSIM_CONFIG": "mk2",
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",

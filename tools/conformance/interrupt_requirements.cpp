@@ -113,11 +113,14 @@ void add_device_side(const Group& add) {
   add("clock_outlasts_long_alarms", [](Rig& rig) {
     constexpr uint64_t cycles = uint64_t{1} << 56;
     rig.enable();
-    for (uint64_t alarms = 1; alarms <= 4; ++alarms) {
+    for (int alarm = 0; alarm < 4; ++alarm) {
+      const uint64_t before = rig.read(reg::clock);
       rig.write(reg::alarm, cycles);
       rig.await_interrupt(reg::interrupts_alarm);
       rig.write(reg::interrupts, reg::interrupts_alarm);
-      expect(rig.read(reg::clock) >= alarms * (cycles - 1), "the clock has counted them");
+      const uint64_t passed = (rig.read(reg::clock) - before) % (uint64_t{1} << 63);
+      // A cycle is no whole number of the device's ticks, so a reading may be one short.
+      expect(passed >= cycles - 1 && passed < 2 * cycles, "the clock has counted the alarm's cycles");
     }
   });
   add("clearing_unread_bits_is_noticed", [](Rig& rig) {
