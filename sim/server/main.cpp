@@ -21,7 +21,7 @@ using namespace ipusim;
 
 /// The descriptor on which a private device finds its client.
 constexpr int inherited_client = 3;
-/// And the one on which it says why it cannot start.
+/// And the one on which it says why it cannot start, or why a share cannot go on.
 constexpr int inherited_complaint = 4;
 /// And, for a share of a system, the relay to the other ranks.
 constexpr int inherited_relay = 5;
@@ -37,7 +37,8 @@ void complain(const char* text, bool to_owner) {
     fmt::print(stderr, "waiting for 'ipusim debug --pid {}'\n", ::getpid());
     server.management().await_debugger();
   }
-  server.serve(FileDescriptor(inherited_client));
+  // The original stays open until the process ends, so that the owner finds the reason for a failure already written.
+  server.serve(FileDescriptor(::dup(inherited_client)));
   // Taking thousands of modules apart would only keep the parent waiting.
   std::_Exit(0);
 }

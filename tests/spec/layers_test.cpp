@@ -35,7 +35,7 @@ TEST(Layers, IncludeOnlyWhatIsBelowThem) {
       {"tools/report", {"spec", "tools"}},
       {"tools/conformance", {"spec", "firmware", "driver", "runtime", "cosim", "tools"}},
       {"tools/replay", {"spec", "sim", "tools"}},
-      {"tools/sweep", {"spec", "compiler", "tools"}},
+      {"tools/sweep", {"spec", "runtime", "compiler", "tools"}},
   };
   for (const auto& layer : below) {
     each_include(layer.first, [&](const std::string& file, const std::string& header) {
