@@ -27,6 +27,7 @@ std::shared_ptr<Device> Device::open_share(const Machine& machine, uint32_t chip
   plain.board_firmware = machine.setup.board_firmware;
   if (to_yaml(machine.setup) != to_yaml(plain))
     throw InputError("faults, RTL and logs need all the chips in one process, and there are {} ranks", job.ranks());
+  job.check_same("machine or number of chips", fmt::format("{} {}", chips, to_yaml(machine)));
   const Share share{job.rank(), job.ranks(), chips};
   auto relay = std::make_shared<LinkRelay>(job);
   auto process = std::make_unique<DeviceProcess>(machine, threads, share, relay->take_device_end());

@@ -16,6 +16,7 @@
 #include <set>
 #include <vector>
 
+#include "spec/device_descriptors.hpp"
 #include "spec/elf_file.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/keys.hpp"
@@ -28,11 +29,6 @@ extern "C" [[gnu::weak]] const char* ipusim_installed_device();
 
 namespace ipusim {
 namespace {
-
-/// Where the device finds its socket.
-constexpr int inherited_socket = 3;
-constexpr int inherited_complaint = 4;
-constexpr int inherited_relay = 5;
 
 struct Children {
   std::mutex mutex;
@@ -68,7 +64,11 @@ int kill_and_reap(pid_t pid) {
 }  // namespace
 
 std::string DeviceProcess::program() {
-  if (const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM")) return named;
+  const char* named = std::getenv("IPUSIM_DEVICE_PROGRAM");
+  return named != nullptr ? named : shipped_program();
+}
+
+std::string DeviceProcess::shipped_program() {
   std::string beside = beside_this_program("ipusim-device");
   if (std::error_code ignored; std::filesystem::exists(beside, ignored)) return beside;
   return ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
@@ -90,16 +90,16 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads, const Share& s
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   // Any descriptor may have the number that another is to get.
-  const FileDescriptor complaint(::fcntl(complaint_.get(), F_DUPFD_CLOEXEC, inherited_relay + 1));
-  const FileDescriptor links(::fcntl(relay.get(), F_DUPFD_CLOEXEC, inherited_relay + 1));
-  posix_spawn_file_actions_adddup2(&actions, theirs.get(), inherited_socket);
-  posix_spawn_file_actions_adddup2(&actions, complaint.get(), inherited_complaint);
+  const FileDescriptor complaint(::fcntl(complaint_.get(), F_DUPFD_CLOEXEC, inherited::relay + 1));
+  const FileDescriptor links(::fcntl(relay.get(), F_DUPFD_CLOEXEC, inherited::relay + 1));
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), inherited::client);
+  posix_spawn_file_actions_adddup2(&actions, complaint.get(), inherited::complaint);
   if (links) {
-    posix_spawn_file_actions_adddup2(&actions, links.get(), inherited_relay);
+    posix_spawn_file_actions_adddup2(&actions, links.get(), inherited::relay);
     for (const uint32_t number : {share.rank, share.ranks, share.chips}) command.push_back(std::to_string(number));
   }
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, (links ? inherited_relay : inherited_complaint) + 1);
+  posix_spawn_file_actions_addclosefrom_np(&actions, (links ? inherited::relay : inherited::complaint) + 1);
   // In a group of its own, the device does not see the terminal's Ctrl-C, which is for its owner to handle.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

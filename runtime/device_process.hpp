@@ -39,6 +39,8 @@ class DeviceProcess {
   [[nodiscard]] std::string complaint() const;
 
   static std::string program();
+  /// The same, whatever IPUSIM_DEVICE_PROGRAM says.
+  static std::string shipped_program();
 
   /// Kills every private device of this process and waits for them, on the way out after a signal.
   static void kill_all();

@@ -4,7 +4,9 @@
 #include <cstdio>
 
 #include "runtime/console.hpp"
+#include "runtime/executable_format.hpp"
 #include "runtime/fault_report.hpp"
+#include "runtime/job.hpp"
 #include "runtime/loader.hpp"
 #include "runtime/named.hpp"
 #include "runtime/remote_buffers.hpp"
@@ -22,10 +24,27 @@ std::string describe_wait(const StreamPump& pump, const Executable& executable, 
                      pump.describe(ring));
 }
 
+std::vector<uint32_t> replicas_here(const Engine& engine) {
+  std::vector<uint32_t> here;
+  for (uint32_t replica = 0; replica < engine.executable().replicas; ++replica) {
+    if (engine.is_here(replica)) here.push_back(replica);
+  }
+  return here;
+}
+
+/// Of what the tiles are loaded with.
+std::string checksums_of(const Executable& executable) {
+  std::vector<uint64_t> sums = {format::checksum(executable.code.bytes())};
+  for (const Blob& image : executable.tile_images) sums.push_back(format::checksum(image.bytes()));
+  for (const StoredTensor& tensor : executable.tensors) sums.push_back(format::checksum(tensor.initial.bytes()));
+  return std::to_string(format::checksum(std::as_bytes(std::span(sums))));
+}
+
 }  // namespace
 
 Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
     : executable_(std::move(executable)), device_(std::move(device)) {
+  if (Job* job = device_->job()) job->check_same("program or weights", checksums_of(*executable_));
   executable_->check_runs_on(device_->machine());
   if (const Share& share = device_->share(); share.ranks > 1 && share.chips != executable_->total_chips()) {
     throw InputError("the executable needs {} chips, and the ranks have divided {}", executable_->total_chips(),
@@ -68,8 +87,7 @@ void Engine::make_resident(Device::Lease& lease) {
   lease.move_in(this);
   if (!resident_) {
     device_->check(device_->driver().stop());
-    for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
-      if (!is_here(replica)) continue;
+    for (const uint32_t replica : replicas_here(*this)) {
       const Loader loader(*dma_, *executable_, replica);
       loader.load_images();
       for (size_t tensor = 0; tensor < values_.size(); ++tensor) {
@@ -137,9 +155,13 @@ DeviceState Engine::poll(uint64_t& events, const RunOptions& options) {
 
 void Engine::evict() {
   for (size_t tensor = 0; resident_ && tensor < values_.size(); ++tensor) {
-    if (!executable_->tensors[tensor].variable) continue;
-    for (uint32_t replica = 0; replica < executable_->replicas; ++replica)
-      if (is_here(replica)) values_[tensor][replica] = read_resident(tensor, replica);
+    const StoredTensor& stored = executable_->tensors[tensor];
+    if (!stored.variable || stored.placement.pieces.empty()) continue;
+    const uint32_t chip = stored.placement.pieces.front().tile.value / executable_->active_tiles();
+    for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
+      if (device_->share().holds(executable_->chip_of(replica, chip)))
+        values_[tensor][replica] = read_resident(tensor, replica);
+    }
   }
   resident_ = booted_ = false;
 }
@@ -172,8 +194,10 @@ void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<
   const uint32_t index = find_stream(stream, replica, false);
   const Device::Lease lease(*device_);
   if (!executable_->streams[index].broadcast || !source) return pump_->connect(index, replica, std::move(source));
-  for (auto& reader : fan_out(std::move(source), executable_->replicas))
-    pump_->connect(index, replica++, std::move(reader));
+  // An item is kept until all its readers have it, so replicas of other ranks get none.
+  const std::vector<uint32_t> here = replicas_here(*this);
+  auto readers = fan_out(std::move(source), here.size());
+  for (size_t i = 0; i < here.size(); ++i) pump_->connect(index, here[i], std::move(readers[i]));
 }
 
 void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink) {
@@ -233,7 +257,7 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
   throw_if_stopped(watch, options);
   claim_queue_names(executable_->programs[mine.program]);
   make_resident(lease);
-  pump_->begin_run(executable_->programs[mine.program], watch.token(),
+  pump_->begin_run(executable_->programs[mine.program], replicas_here(*this), watch.token(),
                    [&watch](int64_t ring) { watch.waiting_for(ring); });
   const std::jthread guard =
       options.stall_timeout.count() > 0 ? watch.guard_against_stalls(options.stall_timeout) : std::jthread();

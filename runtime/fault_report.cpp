@@ -141,6 +141,7 @@ void throw_if_hardware(Device& device, const Fault& fault, const FaultNames& nam
       throw needing_a_chip_reset({text.begin(), std::ranges::find(text, '\0')});
     }
     case FaultCause::link_down:
+      if (device.share().ranks > 1) throw ApplicationError("rank {} has stopped its run", fault.value);
       throw RecoverableError(RecoveryAction::link_reset,
                              fmt::format("the link from chip {} to chip {} is down", fault.chip.value, fault.value));
     case FaultCause::bad_cell:

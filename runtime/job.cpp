@@ -20,7 +20,7 @@ std::string_view variable(const char* name, const char* otherwise) {
 }
 
 Messenger* load_messenger() {
-  const auto path = std::filesystem::path(DeviceProcess::program()).parent_path() / "../lib/ipusim/mpi.so";
+  const auto path = std::filesystem::path(DeviceProcess::shipped_program()).parent_path() / "../lib/ipusim/mpi.so";
   // MPI's own plug-ins look for its symbols.
   void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* entry = library != nullptr ? ::dlsym(library, "ipusim_messenger") : nullptr;
@@ -30,7 +30,11 @@ Messenger* load_messenger() {
         "alone",
         ::dlerror());
   }
-  return reinterpret_cast<decltype(&ipusim_messenger)>(entry)();
+  // This process's children must not take themselves for ranks.
+  ::setenv("IPUSIM_MPI", "0", 1);
+  Messenger* messenger = reinterpret_cast<decltype(&ipusim_messenger)>(entry)();
+  if (messenger == nullptr) throw InputError("MPI must be started with MPI_THREAD_MULTIPLE");
+  return messenger;
 }
 
 /// MPI's own waiting would keep a core from the device.
@@ -112,6 +116,12 @@ Parts Job::gather(std::string bytes) {
   parts[0] = std::move(bytes);
   parts = exchange(own_channel, std::move(parts));
   return rank() == 0 ? parts : Parts();
+}
+
+void Job::check_same(std::string_view what, const std::string& bytes) {
+  const Parts all = exchange(own_channel, Parts(ranks(), bytes));
+  const auto other = std::ranges::find_if(all, [&](const std::string& part) { return part != all[0]; });
+  if (other != all.end()) throw InputError("rank {} has another {} than rank 0", other - all.begin(), what);
 }
 
 std::string Job::broadcast(std::string bytes) {

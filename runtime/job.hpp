@@ -14,7 +14,7 @@ class Messenger;
 class Job {
  public:
   /// Null for a process on its own, or with IPUSIM_MPI=0. The first call starts MPI, and waits for the other ranks to
-  /// make theirs. Throws InputError if ipusim was built without MPI.
+  /// make theirs. It then sets IPUSIM_MPI=0 for child processes. Throws InputError if ipusim was built without MPI.
   static Job* launched();
 
   [[nodiscard]] uint32_t rank() const;
@@ -37,6 +37,8 @@ class Job {
   Parts gather(std::string bytes);
   /// The same the other way: rank 0's bytes, everywhere.
   std::string broadcast(std::string bytes);
+  /// Throws InputError on every rank, naming `what`, unless all give the same bytes.
+  void check_same(std::string_view what, const std::string& bytes);
 
  private:
   static constexpr int own_channel = 1;

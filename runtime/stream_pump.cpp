@@ -93,11 +93,12 @@ auto StreamPump::guarded(Channel& channel, Call call) {
   }
 }
 
-void StreamPump::begin_run(const ProgramInfo& program, std::stop_token stop, WaitObserver observer) {
+void StreamPump::begin_run(const ProgramInfo& program, std::span<const uint32_t> replicas, std::stop_token stop,
+                           WaitObserver observer) {
   stop_ = std::move(stop);
   observer_ = std::move(observer);
   active_.clear();
-  for (uint32_t replica = 0; replica < executable_.replicas; ++replica) {
+  for (const uint32_t replica : replicas) {
     for (const uint32_t stream : program.streams) {
       Channel& channel = channel_of(stream, replica);
       if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));

@@ -23,8 +23,9 @@ class StreamPump {
 
   void disconnect_all();
 
-  /// Throws InputError if one of the program's streams is not connected.
-  void begin_run(const ProgramInfo& program, std::stop_token stop, WaitObserver observer);
+  /// Throws InputError if one of the program's streams is not connected for one of these replicas.
+  void begin_run(const ProgramInfo& program, std::span<const uint32_t> replicas, std::stop_token stop,
+                 WaitObserver observer);
 
   /// Completes what the device has read, delivers what it has written, and prefetches. True if any ring moved.
   bool service();

@@ -11,21 +11,27 @@
 namespace ipusim {
 namespace {
 
+/// False if it had been started for fewer threads.
+bool start_mpi() {
+  int started = 0;
+  int level = 0;
+  MPI_Initialized(&started);
+  if (started == 0) {
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
+    static const pid_t owner = ::getpid();
+    std::atexit([] {
+      int ended = 0;
+      MPI_Finalized(&ended);
+      if (ended == 0 && ::getpid() == owner) MPI_Finalize();
+    });
+  }
+  MPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE;
+}
+
 class MpiMessenger : public Messenger {
  public:
   MpiMessenger() {
-    int started = 0;
-    MPI_Initialized(&started);
-    if (started == 0) {
-      int provided = 0;
-      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
-      static const pid_t owner = ::getpid();
-      std::atexit([] {
-        int ended = 0;
-        MPI_Finalized(&ended);
-        if (ended == 0 && ::getpid() == owner) MPI_Finalize();
-      });
-    }
     MPI_Comm_dup(MPI_COMM_WORLD, &world_);
     MPI_Comm_rank(world_, &rank_);
     MPI_Comm_size(world_, &ranks_);
@@ -106,4 +112,4 @@ class MpiMessenger : public Messenger {
 }  // namespace
 }  // namespace ipusim
 
-ipusim::Messenger* ipusim_messenger() { return new ipusim::MpiMessenger; }
+ipusim::Messenger* ipusim_messenger() { return ipusim::start_mpi() ? new ipusim::MpiMessenger : nullptr; }

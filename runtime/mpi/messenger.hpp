@@ -24,5 +24,6 @@ class Messenger {
 
 }  // namespace ipusim
 
-/// Starts MPI, unless the program has done so. Call it once; the result lasts as long as the process.
+/// Starts MPI, unless the program has done so. Call it once; the result lasts as long as the process. It is null
+/// if several threads may not call MPI.
 extern "C" ipusim::Messenger* ipusim_messenger();

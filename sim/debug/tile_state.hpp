@@ -8,6 +8,7 @@ namespace ipusim::sim {
 inline std::string_view state_of(Ipu& ipu, TilePlace place) {
   Chip& chip = ipu.chip(place.chip);
   const Fault& fault = ipu.sequencer().last_fault();
+  if (!chip.is_here()) return "elsewhere";
   if (!chip.health.ready) return "in_reset";
   if (chip.health.is_hung(place.tile)) return "hung";
   if (place.chip.value >= ipu.sequencer().started_chips() || place.tile.value >= chip.active_tiles()) return "idle";

@@ -39,11 +39,6 @@ Parts Peers::exchange(uint64_t topic, Parts parts) {
 
 void Peers::report(const Fault& fault) { send({0, fault}, Parts(share_.ranks)); }
 
-Fault Peers::absence() const {
-  const ChipId first{std::min<int64_t>(ceil_div(share_.rank * share_.chips, share_.ranks), share_.chips - 1)};
-  return {.cause = FaultCause::link_down,
-          .value = first.value,
-          .chip = ChipId{first.value == 0 ? share_.chips - 1 : first.value - 1}};
-}
+Fault Peers::absence() const { return {.cause = FaultCause::link_down, .value = share_.rank}; }
 
 }  // namespace ipusim::sim

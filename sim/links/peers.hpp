@@ -23,7 +23,7 @@ class Peers {
   Parts exchange(uint64_t topic, Parts parts);
   /// In place of this device's next exchange. It does not wait.
   void report(const Fault& fault);
-  /// What the others take for a run that this rank has given up: its links are down.
+  /// What the others take for a run that this rank has given up: its links are down. The value is the rank.
   [[nodiscard]] Fault absence() const;
 
  private:

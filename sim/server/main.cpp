@@ -11,6 +11,7 @@
 
 #include "sim/server/listener.hpp"
 #include "sim/server/server.hpp"
+#include "spec/device_descriptors.hpp"
 #include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/management.hpp"
@@ -19,15 +20,8 @@ namespace {
 
 using namespace ipusim;
 
-/// The descriptor on which a private device finds its client.
-constexpr int inherited_client = 3;
-/// And the one on which it says why it cannot start, or why a share cannot go on.
-constexpr int inherited_complaint = 4;
-/// And, for a share of a system, the relay to the other ranks.
-constexpr int inherited_relay = 5;
-
 void complain(const char* text, bool to_owner) {
-  if (!to_owner || ::dprintf(inherited_complaint, "%s", text) < 0) fmt::print(stderr, "error: {}\n", text);
+  if (!to_owner || ::dprintf(inherited::complaint, "%s", text) < 0) fmt::print(stderr, "error: {}\n", text);
 }
 
 [[noreturn]] void serve_privately(sim::Server& server) {
@@ -38,14 +32,14 @@ void complain(const char* text, bool to_owner) {
     server.management().await_debugger();
   }
   // The original stays open until the process ends, so that the owner finds the reason for a failure already written.
-  server.serve(FileDescriptor(::dup(inherited_client)));
+  server.serve(FileDescriptor(::dup(inherited::client)));
   // Taking thousands of modules apart would only keep the parent waiting.
   std::_Exit(0);
 }
 
 [[noreturn]] void serve(const Machine& machine, const std::string& socket_path, const Share& share) {
   std::optional<sim::Peers> peers;
-  if (share.ranks > 1) peers.emplace(share, FileDescriptor(inherited_relay));
+  if (share.ranks > 1) peers.emplace(share, FileDescriptor(inherited::relay));
   sim::Server server("device", machine, peers ? &*peers : nullptr);
   const auto warn = [](const std::string& text) { std::fputs(fmt::format("warning: {}\n", text).c_str(), stderr); };
   server.ipu().on_board_notice = warn;

@@ -98,6 +98,9 @@ json Management::answer(const json& request) {
     return blocks;
   }
   if (action == "inject") {
+    for (ChipId chip; chip.value < ipu_.machine().chips; ++chip.value) {
+      if (!ipu_.chip(chip).is_here()) throw InputError("faults need all the chips in one process");
+    }
     const std::vector<InjectedFault> faults = parse_faults(request.at("faults").get<std::string>(), "the fault");
     for (const InjectedFault& fault : faults) fault.check(ipu_.machine());
     for (const InjectedFault& fault : faults) ipu_.faults().arm(fault);
@@ -120,6 +123,7 @@ void Management::start_debugger(const json& request, Client& client) {
     throw InputError("there is no tile {}:{}: the last is {}:{}", place.chip.value, place.tile.value, machine.chips - 1,
                      machine.chip.tiles - 1);
   }
+  if (!ipu_.chip(place.chip).is_here()) throw InputError("chip {} is another rank's", place.chip.value);
   if (std::ranges::find(debuggers_, place, &GdbServer::place) != debuggers_.end())
     throw InputError("tile {}:{} has a debugger already", place.chip.value, place.tile.value);
   reply(client.socket.get(), json::object());

@@ -99,6 +99,30 @@ def test_errors_end_every_rank():
     assert refused.returncode == 2 and "one process" in refused.stderr
 
 
+def test_ranks_with_other_machines_or_weights_are_refused(tmp_path):
+    for seed in (0, 1):
+        json_of(
+            1,
+            "generate",
+            "transformer",
+            "--width=8",
+            "--batch=2",
+            "--sequence=4",
+            f"--seed={seed}",
+            "-o",
+            tmp_path / f"{seed}.onnx",
+        )
+
+    def run(seed, clock):
+        model = [tmp_path / f"{seed}.onnx", "--random-inputs", "--replicas=2"]
+        return [IPUSIM, "run", *model, "--config=small", f"--set=chip.clock={clock}GHz"]
+
+    for second, what in [(run(0, 2), "machine"), (run(1, 1), "program or weights")]:
+        words = [*MPIRUN, 1, *run(0, 1), ":", "-n", 1, *second]
+        done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
+        assert done.returncode == 2 and f"rank 1 has another {what}" in done.stderr
+
+
 def test_a_sweep_is_spread_and_resumed(tmp_path):
     def sweep(ranks, folder):
         return json_of(ranks, "sweep", HERE.parents[1] / "examples/sweeps/broadcast.yaml", "-o", tmp_path / folder)
@@ -119,6 +143,14 @@ def test_two_processes_of_two_replicas_train_as_one_of_four(tmp_path):
     for rank in range(2):
         expected = [weights, losses[..., 2 * rank : 2 * rank + 2], cycles]
         torch.testing.assert_close(torch.load(tmp_path / f"{rank} of 2"), expected, rtol=0, atol=0)
+
+
+def test_processes_that_load_one_file_share_weights_and_not_generators(tmp_path):
+    done = launch(2, *training(2, tmp_path, "reload"))
+    assert done.returncode == 0, done.stderr
+    (saved, first, weights), (_, second, others) = (torch.load(tmp_path / f"{rank} reloaded") for rank in range(2))
+    assert first == saved and len({*first, *second}) == 4
+    torch.testing.assert_close(weights, others, rtol=0, atol=0)
 
 
 def test_a_process_that_stops_early_is_an_error_in_the_other(tmp_path):

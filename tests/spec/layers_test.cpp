@@ -32,6 +32,7 @@ TEST(Layers, IncludeOnlyWhatIsBelowThem) {
       {"compiler", {"spec", "runtime"}},
       {"tools/cli", {"spec", "runtime", "compiler", "tools"}},
       {"cosim", {"spec", "sim", "driver"}},
+      {"tools/bench", {"spec", "runtime", "compiler", "tools"}},
       {"tools/report", {"spec", "tools"}},
       {"tools/conformance", {"spec", "firmware", "driver", "runtime", "cosim", "tools"}},
       {"tools/replay", {"spec", "sim", "tools"}},

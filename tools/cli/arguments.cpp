@@ -96,13 +96,18 @@ void add_run_options(CLI::App& app, RunCommand& command) {
 
 }  // namespace
 
+std::string default_config() {
+  const char* config = std::getenv("IPUSIM_CONFIG");
+  return config != nullptr && *config != '\0' ? config : "mk2";
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("A simulated IPU that gives real results and cycle counts.", "ipusim");
   app.set_version_flag("--version", IPUSIM_VERSION);
   app.require_subcommand(0, 1);
 
   DeviceOptions device;
-  if (const char* config = std::getenv("IPUSIM_CONFIG"); config != nullptr && *config != '\0') device.config = config;
+  device.config = default_config();
   bool json = false;
   int status = 0;
   const AddCommand add = [&](const std::string& name, const std::string& help,

@@ -62,7 +62,7 @@ std::vector<std::string> words_of(const CLI::App& app) {
 /// Where it offers nothing, the shell offers files.
 constexpr std::string_view script = R"(_ipusim() {{
   local at=ipusim word words typed=${{COMP_WORDS[COMP_CWORD]}}
-  for word in "${{COMP_WORDS[@]:1:COMP_CWORD-1}}"; do
+  for word in "${{COMP_WORDS[@]:1:$((COMP_CWORD - 1))}}"; do
     case "$at $word" in {}) at="$at $word" ;; esac
   done
   case $at in
@@ -82,7 +82,8 @@ void print_completion(CLI::App& app, const std::string& shell) {
     paths.push_back(fmt::format("'{}'", path));
     cases += fmt::format("    '{}') words='{}' ;;\n", path, fmt::join(words_of(level), " "));
   });
-  if (shell == "zsh") fmt::print("autoload -U bashcompinit && bashcompinit\n");
+  if (shell == "zsh")
+    fmt::print("autoload -U compinit bashcompinit\n(( $+functions[compdef] )) || compinit\nbashcompinit\n");
   fmt::print(script, fmt::join(paths, "|"), cases);
 }
 

@@ -4,9 +4,11 @@
 
 #include "spec/error.hpp"
 #include "spec/files.hpp"
+#include "tools/cli/arguments.hpp"
+#include "tools/cli/count_option.hpp"
 #include "tools/cli/json.hpp"
-#include "tools/sweep/local_run.hpp"
 #include "tools/sweep/sweep_file.hpp"
+#include "tools/sweep/sweep_run.hpp"
 #include "tools/sweep/transformer.hpp"
 
 namespace ipusim::cli {
@@ -48,11 +50,10 @@ void execute(const SweepCommand& command) {
     print_progress(so_far, point);
   };
   const sweep::Sweep grid = read_sweep(command.path, command.overrides);
-  const sweep::LocalOptions options{folder, command.jobs, command.threads, finished, Job::launched()};
-  // A point's process must not take itself for a rank.
-  ::setenv("IPUSIM_MPI", "0", 1);
+  const sweep::SweepOptions options{folder, command.jobs, command.threads, finished, Job::launched()};
+
   if (options.job != nullptr && options.job->rank() != 0) return help_rank_zero(grid, options);
-  const sweep::Results results = run_locally(grid, options);
+  const sweep::Results results = run_sweep(grid, options);
 
   const size_t points = results.rows.size();
   const size_t ok = results.count(Status::ok);
@@ -86,25 +87,18 @@ void execute(const GenerateCommand& command) {
   }
 }
 
-void add_count(CLI::App& app, const char* name, int& count, const std::string& help) {
-  const auto store = [name, &count](const std::string& text) {
-    sweep::Parameter{.name = name, .least = 1, .most = 1024}.check(text);
-    count = std::stoi(text);
-  };
-  app.add_option_function<std::string>(name, store, help)->type_name("N");
-}
-
 void add_sweep(CLI::App& parent) {
   const auto command = std::make_shared<SweepCommand>();
   sweep::Overrides& overrides = command->overrides;
-  if (const char* config = std::getenv("IPUSIM_CONFIG"); config != nullptr && *config != '\0') {
-    overrides.default_config = config;
-  }
+  overrides.default_config = default_config();
+  constexpr int most = 1024;
   CLI::App& app = *parent.add_subcommand("sweep", "Run a grid of machines and workloads, for a CSV file and plots");
   app.add_option("sweep", command->path, "FILE.yaml")->required()->type_name("FILE");
   app.add_option("-o,--output", command->folder, "Where results go (default: FILE-results)")->type_name("DIR");
-  add_count(app, "--jobs", command->jobs, "Points at a time (default: one a core)");
-  add_count(app, "--threads", command->threads, "Host threads of each point (default: its share of the cores)");
+  add_count(app, "--jobs", command->jobs, 1, most,
+            "Points at a time (default: one a core, or one a rank under mpirun)");
+  add_count(app, "--threads", command->threads, 1, most,
+            "Host threads of each point (default: its share of the cores)");
   app.add_option("--model", overrides.model, "In place of the file's model")->type_name("FILE");
   app.add_option("--config", overrides.config, "In place of the file's machine")->type_name("NAME|FILE");
   app.add_option("--set", overrides.settings, "Fix one key of the machine (repeatable)")

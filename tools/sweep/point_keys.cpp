@@ -8,6 +8,7 @@
 #include <set>
 
 #include "compiler/cache.hpp"
+#include "runtime/device_process.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 
@@ -85,18 +86,19 @@ std::string PointKeys::hash_of(const fs::path& path, bool is_model) {
 
 std::string PointKeys::of(const Point& point) {
   const std::lock_guard lock(mutex_);
-  const char* device = std::getenv("IPUSIM_DEVICE_PROGRAM");
+
   const Machine machine = load_machine(point.config, point.settings);
   std::vector<std::string> parts = {
       hash_of(program_),
-      hash_of(device != nullptr ? fs::path(device) : program_.parent_path() / "ipusim-device"),
+      hash_of(DeviceProcess::program()),
       to_yaml(machine) + to_yaml(machine.setup),
       std::to_string(static_cast<int>(point.workload)),
       point.workload == Workload::model ? hash_of(point.subject, true) : point.subject,
   };
   const RtlSetup& rtl = machine.setup.rtl;
-  for (const std::string& file : {machine.setup.tile_firmware, rtl.sync.plugin, rtl.exchange.plugin, rtl.amp.plugin,
-                                  rtl.peripheral.plugin, rtl.streaming_memory.plugin}) {
+  for (const std::string& file :
+       {machine.setup.tile_firmware, machine.setup.board_firmware, rtl.sync.plugin, rtl.exchange.plugin, rtl.amp.plugin,
+        rtl.peripheral.plugin, rtl.streaming_memory.plugin}) {
     if (!file.empty()) parts.push_back(hash_of(file));
   }
   for (const auto& [name, value] : point.parameters) parts.push_back(fmt::format("{}={}", name, value));

@@ -26,6 +26,7 @@ from ipusim.torch.device_state import DeviceState
 from ipusim.torch.interface import Interface
 from ipusim.torch.log import logger
 from ipusim.torch.options import Options
+from ipusim.torch.weights import state_of
 
 VERSION = 1
 _DAMAGE = (
@@ -53,6 +54,21 @@ class Archive:
     optimizer: dict[str, Any] | None
     export_model: bool
     pickled: bytes | None
+    #: The rank that saved it.
+    process: int
+
+    def check_fits(self, model: nn.Module, options: Options, training: bool, processes: int) -> None:
+        if (self.interface.updates is not None) != training:
+            raise InputError(f"the file's model is for {'inference' if training else 'training'}")
+        for ours, theirs in zip(options._of_the_program(), self.options._of_the_program(), strict=True):
+            if ours != theirs:
+                raise InputError(f"the file was compiled with {theirs[0]} = {theirs[1]}, and the options say {ours[1]}")
+        shapes = {name: tuple(tensor.shape) for name, tensor in state_of(model).items()}
+        stored = {name: self.state[name][0].shape for name, _, _ in self.tensors.values()}
+        if differing := shapes.items() ^ stored.items():
+            raise InputError(f"'{min(differing)[0]}' is not in both the model and the file with one shape")
+        if (compiled_for := self.executable.replicas // options.replication_factor) != processes:
+            raise InputError(f"the file was compiled to train in {compiled_for} processes, and there are {processes}")
 
 
 def _describe_tensors(model: nn.Module) -> dict[str, list[Any]]:
@@ -140,6 +156,7 @@ def read(path: PathLike) -> Archive:
                 manifest["optimizer"],
                 manifest["export_model"],
                 file.read("model.pickle") if "model.pickle" in file.namelist() else None,
+                manifest["options"]["Distributed"]["process_id"],
             )
     except _DAMAGE as error:
         raise InputError(f"cannot load {os.fspath(path)} as an exported model: {error}") from error

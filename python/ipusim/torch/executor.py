@@ -267,10 +267,13 @@ class PoplarExecutor:
     def random_seed(self, seed: int) -> None:
         self._seed = seed
         if self._compiled is not None:
-            device = self._compiled.device
-            shape = len(device.random_names()), device.executable.replicas
-            words = np.random.SeedSequence(seed).generate_state(shape[0] * shape[1]).reshape(shape)
-            self.rng_state = words.view(np.int32)[:, list(device.replicas)].ravel().tolist()
+            self._seed_replicas(seed)
+
+    def _seed_replicas(self, entropy: int | list[int]) -> None:
+        device = self._ready().device
+        shape = len(device.random_names()), device.executable.replicas
+        words = np.random.SeedSequence(entropy).generate_state(shape[0] * shape[1]).reshape(shape)
+        self.rng_state = words.view(np.int32)[:, list(device.replicas)].ravel().tolist()
 
     @property
     def rng_state(self) -> list[int]:
@@ -337,32 +340,27 @@ class PoplarExecutor:
 
     def loadExecutable(self, filename: PathLike) -> None:
         """In place of compiling. The model keeps its own weights, and the optimizer its settings."""
-        self._take(archive.read(filename))
+        self._take(archive.read(filename), own_weights=True)
         self.copyWeightsToDevice()
         if self._optimizer is not None:
             self.setOptimizer(self._optimizer)
 
-    def _take(self, loaded: archive.Archive) -> None:
+    def _take(self, loaded: archive.Archive, own_weights: bool = False) -> None:
         if self._compiled is not None:
             raise InputError("the model has been compiled already")
-        if (loaded.interface.updates is None) != (self._optimizer is None):
-            raise InputError(f"the file's model is for {'training' if self._optimizer is None else 'inference'}")
-        for ours, theirs in zip(self._options._of_the_program(), loaded.options._of_the_program(), strict=True):
-            if ours != theirs:
-                raise InputError(f"the file was compiled with {theirs[0]} = {theirs[1]}, and the options say {ours[1]}")
-        shapes = {name: tuple(tensor.shape) for name, tensor in state_of(self._model).items()}
-        stored = {name: loaded.state[name][0].shape for name, _, _ in loaded.tensors.values()}
-        if differing := shapes.items() ^ stored.items():
-            raise InputError(f"'{min(differing)[0]}' is not in both the model and the file with one shape")
-        job, compiled_for = self._job(), loaded.executable.replicas // self._options.replication_factor
-        if compiled_for != (ranks := job.ranks if job else 1):
-            raise InputError(f"the file was compiled to train in {compiled_for} processes, and there are {ranks}")
+        job = self._job()
+        loaded.check_fits(self._model, self._options, self._optimizer is not None, job.ranks if job else 1)
+        if job and own_weights:
+            processes.take_first_process_state(job, state_of(self._model))
         self._install(loaded.executable, loaded.interface, job)
         device = self._ready().device
         if not (self._options.machine or self._options.device):
             device.target.machine = loaded.executable.machine
         for name, values in loaded.state.items():
             device.write(name, values)
+        if job and job.rank != loaded.process:
+            # The file has only its own process's generators, and replicas must not share one.
+            self._seed_replicas([word % 2**32 for word in self.rng_state])
 
     # Measurements, of the last call and in simulated time.
 

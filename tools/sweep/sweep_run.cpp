@@ -1,4 +1,4 @@
-#include "tools/sweep/local_run.hpp"
+#include "tools/sweep/sweep_run.hpp"
 
 #include <sched.h>
 
@@ -24,20 +24,20 @@ int usable_cores() {
   return ::sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-int threads_of_each(const LocalOptions& options, int jobs) {
+int threads_of_each(const SweepOptions& options, int jobs) {
   return options.threads > 0 ? options.threads : std::max(1, usable_cores() / jobs);
 }
 
 /// A channel for each of a rank's workers.
-std::vector<int> channels_for(const LocalOptions& options) {
+std::vector<int> channels_for(const SweepOptions& options) {
   std::vector<int> channels(std::max(options.jobs, 1));
   for (int& channel : channels) channel = options.job->new_channel();
   return channels;
 }
 
-class LocalRun {
+class SweepRun {
  public:
-  LocalRun(const Sweep& sweep, const LocalOptions& options)
+  SweepRun(const Sweep& sweep, const SweepOptions& options)
       : options_(options), store_(options.folder / "points"), results_{sweep, list_points(sweep)} {
     for (const Point& point : results_.points) {
       keys_.push_back(point_keys_.of(point));
@@ -121,7 +121,7 @@ class LocalRun {
     pause_ = std::max<Clock::duration>(std::chrono::milliseconds(100), 10 * (Clock::now() - start));
   }
 
-  const LocalOptions& options_;
+  const SweepOptions& options_;
   const std::filesystem::path program_ = std::filesystem::read_symlink("/proc/self/exe");
   PointKeys point_keys_{program_};
   RowStore store_;
@@ -137,9 +137,9 @@ class LocalRun {
 
 }  // namespace
 
-Results run_locally(const Sweep& sweep, const LocalOptions& options) { return LocalRun(sweep, options).run(); }
+Results run_sweep(const Sweep& sweep, const SweepOptions& options) { return SweepRun(sweep, options).run(); }
 
-void help_rank_zero(const Sweep& sweep, const LocalOptions& options) {
+void help_rank_zero(const Sweep& sweep, const SweepOptions& options) {
   const std::vector<Point> points = list_points(sweep);
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const std::vector<int> channels = channels_for(options);
