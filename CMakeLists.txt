@@ -38,7 +38,9 @@ foreach(layer spec firmware sim driver runtime compiler cosim tools examples ben
 endforeach()
 
 include(cmake/install.cmake)
-include(cmake/debian.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/debian.cmake)
+endif()
 
 if(IPUSIM_PYTHON)
   add_subdirectory(python)

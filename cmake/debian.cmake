@@ -13,5 +13,5 @@ set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "clang, lld, openmpi-bin")
 # For building against the libraries.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "cmake, g++, libasmjit-dev, libboost-dev, libelf-dev, libfmt-dev, libhwy-dev, libonnx-dev, libprotobuf-dev, libsystemc-dev, \
-libtbb-dev, libxxhash-dev, libyaml-cpp-dev, nlohmann-json3-dev, pkg-config, verilator")
+libtbb-dev, libxxhash-dev, libyaml-cpp-dev, nlohmann-json3-dev, pkg-config, verilator, zlib1g-dev")
 include(CPack)
