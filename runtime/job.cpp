@@ -86,7 +86,7 @@ std::string Job::receive(int channel, uint32_t from, const std::stop_token& stop
           [&] { return (piece = messenger_.try_receive(static_cast<int>(from), channel)).has_value(); });
     if (piece->empty()) throw UnrecoverableError("rank {} has left the job", from);
     more = piece->back() == '+';
-    whole = whole.empty() ? std::move(*piece) : whole + *piece;
+    whole = whole.empty() ? std::move(*piece) : std::move(whole) + *piece;
   }
   return whole;
 }
@@ -124,8 +124,8 @@ void Job::check_same(std::string_view what, const std::string& bytes) {
   if (other != all.end()) throw InputError("rank {} has another {} than rank 0", other - all.begin(), what);
 }
 
-std::string Job::broadcast(std::string bytes) {
-  return std::move(exchange(own_channel, Parts(ranks(), rank() == 0 ? std::move(bytes) : ""))[0]);
+std::string Job::broadcast(const std::string& bytes) {
+  return std::move(exchange(own_channel, Parts(ranks(), rank() == 0 ? bytes : ""))[0]);
 }
 
 }  // namespace ipusim

@@ -36,7 +36,7 @@ class Job {
   /// On the program's own channel: every rank's bytes on rank 0, and nothing on the others.
   Parts gather(std::string bytes);
   /// The same the other way: rank 0's bytes, everywhere.
-  std::string broadcast(std::string bytes);
+  std::string broadcast(const std::string& bytes);
   /// Throws InputError on every rank, naming `what`, unless all give the same bytes.
   void check_same(std::string_view what, const std::string& bytes);
 

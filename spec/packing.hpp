@@ -21,7 +21,7 @@ inline void pack_bytes(std::string& to, std::span<const std::byte> bytes) {
 /// These take from the front of `from`. They throw UnrecoverableError if it is too short.
 inline std::span<const std::byte> unpack_bytes(std::string_view& from, size_t count) {
   if (count > from.size()) throw UnrecoverableError("another rank's message is cut short; do all run the same job?");
-  const auto bytes = std::as_bytes(std::span(from.data(), count));
+  const auto bytes = std::as_bytes(std::span(from).first(count));
   from.remove_prefix(count);
   return bytes;
 }

@@ -101,7 +101,7 @@ void bind_engines(nb::module_& module) {
         std::string bytes(ours.c_str(), ours.size());
         {
           const nb::gil_scoped_release others_go_on;
-          bytes = job.broadcast(std::move(bytes));
+          bytes = job.broadcast(bytes);
         }
         return nb::bytes(bytes.data(), bytes.size());
       });

@@ -62,7 +62,8 @@ ipusim_status ipusim_device_open_for(const ipusim_executable* executable, int th
 /* Attaches to `ipusim serve`. */
 ipusim_status ipusim_device_connect(const char* socket_path, ipusim_device** device);
 void ipusim_device_free(ipusim_device* device);
-/* `action` is as `ipusim_recovery_action` gave it. All but "LINK_RESET" put variables back as the host last wrote them. */
+/* `action` is as `ipusim_recovery_action` gave it. All but "LINK_RESET" put variables back as the host last wrote
+ * them. */
 ipusim_status ipusim_device_recover(ipusim_device* device, const char* action);
 /* One fault or a list of them, in YAML. */
 ipusim_status ipusim_device_inject(ipusim_device* device, const char* faults);
