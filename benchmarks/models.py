@@ -1,12 +1,9 @@
 """Runs MiniLM and ResNet-50 on the simulator and on onnxruntime, and prints the comparison."""
 
-import json
 import os
 import re
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -15,9 +12,9 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from networks import ROOT, Model, minilm, resnet
+from command import IPUSIM, ipusim, peak_bytes
+from networks import Model, minilm, resnet
 
-IPUSIM = str(ROOT / "build/bin/ipusim")
 TOLERANCE = 1e-3
 
 
@@ -32,33 +29,6 @@ def reference(model: Model, threads: int) -> tuple[NDArray[Any], float]:
         output = session.run(None, model.inputs)[0]
         seconds.append(time.perf_counter() - start)
     return output, statistics.median(seconds)
-
-
-def peak_bytes(pid: int) -> dict[int, int]:
-    """The peak resident memory so far of a process and of each of its children."""
-    try:
-        peaks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return {}
-    found = {pid: 1024 * int(peaks[0])} if peaks else {}
-    for child in children:
-        found |= peak_bytes(int(child))
-    return found
-
-
-def ipusim(*arguments: str) -> tuple[dict[str, Any], int]:
-    """A command's JSON, and the sum of its processes' peak memory."""
-    peaks: dict[int, int] = {}
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen([IPUSIM, *arguments, "--json"], stdout=output)
-        while process.poll() is None:
-            peaks |= peak_bytes(process.pid)
-            time.sleep(0.1)
-        if process.returncode != 0:
-            sys.exit(process.returncode)
-        output.seek(0)
-        return json.load(output), sum(peaks.values())
 
 
 def measure(model: Model, config: str, folder: Path) -> tuple[dict[str, str], bool]:
@@ -126,3 +96,25 @@ def compare_replicas(folder: Path) -> bool:
         f"{time_of_all / 16 / one_time:.2f} and {memory_of_all / 16 / one_memory:.2f} times 16 single chips."
     )
     return bool((outputs == one).all())
+
+
+def compare_rtl(folder: Path) -> bool:
+    """MiniLM on mk2 with the first tile's blocks in RTL; and whether the output and cycles stay the same."""
+    model, blocks = minilm(), ["sync", "exchange", "amp"]
+    arguments = [*model.arguments(folder), "--config=mk2", "--iterations=3", f"--outputs={folder}"]
+    seconds, results = [], set()
+    print(f"{'In RTL':32}{'Seconds':>10}{'Times none':>12}{'RTL clocks':>12}")
+    for mode, chosen in [
+        ("none", []),
+        *(("replace", [one]) for one in blocks),
+        ("replace", blocks),
+        ("lockstep", blocks),
+    ]:
+        run, _ = ipusim("run", *arguments, *(f"--set=rtl.{block}={mode}" for block in chosen))
+        seconds.append(run["wall_seconds"]["run"])
+        results.add((run["cycles"]["total"], (folder / "output_0.npy").read_bytes()))
+        clocks = sum(run["rtl"][block]["clock_cycles"] for block in chosen)
+        print(
+            f"{' '.join([mode, *chosen]):32}{seconds[-1]:10.2f}{seconds[-1] / seconds[0]:12.1f}{clocks:12,}", flush=True
+        )
+    return len(results) == 1

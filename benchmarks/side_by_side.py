@@ -8,19 +8,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-import kernels
 import models
+import ranks
+import tile_code
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benchmarks/speed", description=__doc__)
-    parser.add_argument("--only", choices=["kernels", "models", "replicas"], help="one part of the three")
+    parser.add_argument("--only", choices=["kernels", "models", "replicas", "rtl", "ranks"], help="one part")
     parser.add_argument("--config", default="mk2", help="the machine for the models (default: mk2)")
     arguments = parser.parse_args()
     parts = {
-        "kernels": kernels.compare,
+        "kernels": tile_code.compare,
         "models": lambda folder: models.compare(folder, arguments.config),
         "replicas": models.compare_replicas,
+        "rtl": models.compare_rtl,
+        "ranks": ranks.compare,
     }
     right = True
     for name in [arguments.only] if arguments.only else parts:

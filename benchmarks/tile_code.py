@@ -8,8 +8,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from command import IPUSIM
+
 HERE = Path(__file__).resolve().parent
-IPUSIM = str(HERE.parent / "build/bin/ipusim")
 FLAGS = "--target=riscv32 -march=rv32imf_zfh -mabi=ilp32f -mno-relax -O2 -fno-math-errno -ffreestanding -nostdlib"
 #: About how many instructions one tile runs alone, and each tile of a chip.
 ALONE, AMONG_ALL = 1_000_000_000, 4_000_000
