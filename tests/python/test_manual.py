@@ -63,7 +63,7 @@ def checkout(tmp_path):
         device.terminate()
 
 
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, checkout):
     commands = commands_of(page).replace("/tmp/ipu", "ipu").replace("chromium ", "chromium --no-sandbox ")
     script = re.sub(r"(?m)^(.*?) +#.*status (\d).*$", r"status=0; \1 || status=$?; ((status == \2))", commands)
