@@ -15,7 +15,7 @@ set(flags ${sanitizers} -fsanitize-ignorelist=${lists}/sanitize_ignored.txt -fsa
 
 # A precompiled header saves two fifths of the time. CMake's own would hold the checkout's path, which defeats ccache.
 function(ipusim_precompile name)
-  list(TRANSFORM ARGN PREPEND "--include=")
+  list(TRANSFORM ARGN PREPEND "--include=" REGEX "^[^-]")
   add_custom_command(
     OUTPUT ${name}.pch
     COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 ${flags} -ffp-contract=off -DFMT_SHARED ${ARGN} -fpch-instantiate-templates
@@ -31,7 +31,7 @@ set(headers algorithm array bit chrono cmath cstring deque filesystem fstream fu
             random set span string thread unordered_map variant vector boost/container/small_vector.hpp fmt/format.h
             fmt/ranges.h)
 ipusim_precompile(library ${headers})
-ipusim_precompile(tests ${headers} gmock/gmock.h)
+ipusim_precompile(tests ${headers} gmock/gmock.h -DGTEST_HAS_PTHREAD=1)
 
 function(ipusim_sanitize_source target folder source)
   cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})

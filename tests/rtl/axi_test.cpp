@@ -65,7 +65,7 @@ TEST(Peripheral, ThatMisbehavesGivesADeviceErrorAndWorksAfterTheRecovery) {
       {"li a1, 0x80200000\nlw a0, (a1)", "beyond the 21 bits"},
   };
   for (const auto& [code, complaint] : cases) {
-    EXPECT_THAT(error_of<RecoverableError>([&, code = code] { run(code); }),
+    EXPECT_THAT(error_of<RecoverableError>([&, text = code] { run(text); }),
                 Says("rtl.peripheral on tile 0:0", complaint));
     device->recover(RecoveryAction::ipu_reset);
     EXPECT_EQ(run("li t0, 9\nsw t0, (a1)\nlw a0, (a1)"), 9);

@@ -146,11 +146,11 @@ TEST_P(PlantedBugsLong, AreReportedAtTheirFirstTransaction) {
 
 TEST_P(PlantedBugsLong, ChangeTheRunWhenTheyReplaceTheModel) {
   const auto& [block, fault, shows] = GetParam();
-  const auto run = [&, block = block](const std::string& design, int status) {
+  const auto run = [&, name = block](const std::string& design, int status) {
     Words command = digits();
     command.insert(command.end(), {"--outputs", scratch("out")});
     const json result = json_of(
-        with(command, {"rtl." + block + "=replace", "rtl.tiles=16", "rtl.plugins." + block + "=" + design}), status);
+        with(command, {"rtl." + name + "=replace", "rtl.tiles=16", "rtl.plugins." + name + "=" + design}), status);
     return std::pair(result.value("cycles", json()), content_of(scratch("out/output_0.npy")));
   };
   const auto good = run("", 0);
