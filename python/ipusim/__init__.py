@@ -1,7 +1,7 @@
 """A simulated IPU: `ipusim.torch` runs PyTorch models on it, and `ipusim.ir` and `ipusim.feeds` graphs made by hand."""
 
 from ipusim import _core
-from ipusim.errors import ApplicationError, Error, InputError, RecoverableError, UnrecoverableError
+from ipusim.errors import ApplicationError, Error, InputError, InternalError, RecoverableError, UnrecoverableError
 
 __version__: str = _core.version
-__all__ = ["ApplicationError", "Error", "InputError", "RecoverableError", "UnrecoverableError", "__version__"]
+__all__ = ["ApplicationError", "Error", "InputError", "InternalError", "RecoverableError", "UnrecoverableError", "__version__"]

@@ -1,5 +1,8 @@
 """The classes of error. Each message names the cause and the place."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(RuntimeError):
     """The base of all that ipusim raises."""
@@ -23,3 +26,18 @@ class RecoverableError(Error):
 
 class UnrecoverableError(Error):
     """The device is gone."""
+
+
+class InternalError(Error):
+    """A library under ipusim failed in a way that nothing foresaw. The message names the step; `__cause__` is the failure."""
+
+
+@contextmanager
+def during(step: str) -> Iterator[None]:
+    """Turns any exception that is not ipusim's own into an `InternalError` that names `step`, such as "lowering 'fc1'"."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as cause:
+        raise InternalError(f"internal error while {step}: {type(cause).__name__}: {cause}") from cause
