@@ -168,7 +168,13 @@ class Lowering:
         if origin.mark:
             return self._marked(origin.mark.kind, origin.mark.detail, args[0])
         differentiable = self.differentiates and origin.has_gradient
-        call = Call(self.graph, node, self.partials, differentiable)
+        call = Call(
+            self.graph,
+            self.partials,
+            fx.node.map_arg(node.args, lambda one: one.meta["val"]),
+            tree_leaves(node.meta["val"]),
+            differentiable,
+        )
         result = RULES[_rule_name(node)](call, *args, **kwargs)
         metas = node.meta["val"]
         if isinstance(metas, Tensor):

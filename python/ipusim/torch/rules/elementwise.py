@@ -247,7 +247,7 @@ def _softplus(call: Call, x: Value, beta: float = 1, threshold: float = 20) -> V
 
 @rule("log_sigmoid_forward")
 def _log_sigmoid(call: Call, x: Value) -> list[Value | None]:
-    return [-_core.softplus(-floats(x)), call.filled(list(call.node.meta["val"][1].shape), 0)]
+    return [-_core.softplus(-floats(x)), call.filled(list(call.results[1].shape), 0)]
 
 
 def _bitwise(name: str, op: ScalarOp) -> None:

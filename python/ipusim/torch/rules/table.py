@@ -1,7 +1,8 @@
 """What rules are written with.
 
 A rule takes a Call and ATen's own arguments. Its result may have any type, and any shape that reshapes or broadcasts to
-the right one.
+the right one. A decomposition takes ATen's arguments as PyTorch's tensors, and calls other operations while the model
+is traced.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,8 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import fx
-from torch.utils._pytree import tree_leaves
 
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, TensorType, Value
@@ -21,30 +20,41 @@ from ipusim.torch.tensors import data_type
 Operand = Value | float
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-#: By the name that all of an operation's overloads share.
+#: By "name.overload", or by the name that all of an operation's overloads share.
 RULES: dict[str, Callable[..., Any]] = {}
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
 
 
-def rule(names: str) -> Callable[[Rule], Rule]:
+def _adding_to(table: dict[str, Callable[..., Any]], names: str) -> Callable[[Rule], Rule]:
     def add(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names.split(), function))
+        table.update(dict.fromkeys(names.split(), function))
         return function
 
     return add
 
 
+def rule(names: str) -> Callable[[Rule], Rule]:
+    return _adding_to(RULES, names)
+
+
+def decomposition(names: str) -> Callable[[Rule], Rule]:
+    """It is tried before the rule and before PyTorch's own decomposition, and may return NotImplemented."""
+    return _adding_to(DECOMPOSITIONS, names)
+
+
 @dataclass
 class Call:
     graph: _core.Graph
-    node: fx.Node
     partials: DataType
-    #: The compiler may take its gradient.
-    differentiable: bool
+    #: The positional arguments and the results as PyTorch has them, with tensors that have no data.
+    arguments: Sequence[Any]
+    results: Sequence[Any]
+    differentiable: bool = False
 
     @property
     def result(self) -> torch.Tensor:
         """The first, without data."""
-        tensor: torch.Tensor = next(leaf for leaf in tree_leaves(self.node.meta["val"]) if leaf is not None)
+        tensor: torch.Tensor = next(one for one in self.results if one is not None)
         return tensor
 
     @property
@@ -62,7 +72,7 @@ class Call:
 
     def argument(self, index: int) -> Any:
         """As PyTorch has it: a tensor without data, or a number."""
-        return fx.node.map_arg(self.node.args[index], lambda node: node.meta["val"])
+        return self.arguments[index]
 
     def value(self, x: Operand, dtype: DataType | None = None) -> Value:
         dtype = self.dtype if dtype is None else dtype

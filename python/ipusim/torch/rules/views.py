@@ -53,7 +53,7 @@ def _select_scatter(call: Call, x: Value, source: Value, dim: int, index: int) -
 
 @rule("split_with_sizes split_with_sizes_copy split split_copy unsafe_split unsafe_split_with_sizes")
 def _split(call: Call, x: Value, sizes: object, dim: int = 0) -> list[Value]:
-    ends = itertools.accumulate((piece.shape[dim] for piece in call.node.meta["val"]), initial=0)
+    ends = itertools.accumulate((piece.shape[dim] for piece in call.results), initial=0)
     return [part(x, dim, start, stop) for start, stop in itertools.pairwise(ends)]
 
 
