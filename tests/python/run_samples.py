@@ -1,0 +1,10 @@
+"""Compares the device with the host on all of PyTorch's own samples, and prints the counts. See --help."""
+
+import sys
+
+from samples import operators, suite
+
+SUITES = {"operators": operators.suite}
+
+if __name__ == "__main__":
+    sys.exit(suite.main(SUITES))
