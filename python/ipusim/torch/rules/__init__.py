@@ -1,17 +1,46 @@
 """ATen's operations in terms of the graph's. PyTorch's decompositions reduce the others to these."""
 
-from ipusim.torch.rules import elementwise, embeddings, indexing, layers, making, reductions, views, windows
+from ipusim.torch.rules import (
+    convolutions,
+    ctc,
+    distances,
+    elementwise,
+    embeddings,
+    factorisations,
+    grids,
+    indexing,
+    interpolation,
+    losses,
+    making,
+    norms,
+    padding,
+    pools,
+    products,
+    reductions,
+    solvers,
+    views,
+)
 from ipusim.torch.rules.table import RULES, Call
 
 __all__ = [
     "RULES",
     "Call",
+    "convolutions",
+    "ctc",
+    "distances",
     "elementwise",
     "embeddings",
+    "factorisations",
+    "grids",
     "indexing",
-    "layers",
+    "interpolation",
+    "losses",
     "making",
+    "norms",
+    "padding",
+    "pools",
+    "products",
     "reductions",
+    "solvers",
     "views",
-    "windows",
 ]

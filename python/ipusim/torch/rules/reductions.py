@@ -67,18 +67,6 @@ def _vector_norm(call: Call, x: Value, ord: float = 2, dim: Axes = None, *args: 
     return norm(call, x, ord, axes_of(x, dim))
 
 
-@rule("_cdist_forward")
-def _cdist(call: Call, a: Value, b: Value, p: float, mode: int | None) -> Value:
-    return norm(call, _core.unsqueeze(a, [-2]) - _core.unsqueeze(b, [-3]), p, [-1])
-
-
-@rule("_pdist_forward")
-def _pdist(call: Call, x: Value, p: float = 2) -> Value:
-    count = x.shape[0]
-    pairs = call.constant([i * count + j for i in range(count) for j in range(i + 1, count)])
-    return _core.gather(_core.reshape(_cdist(call, x, x, p, None), [count * count]), pairs, 0, True)
-
-
 def _add_extremes(name: str, op: ScalarOp) -> None:
     def extreme(call: Call, x: Value, dim: Axes = None, keepdim: bool = False) -> Value:
         return _core.reduce(_ordered(x), op, axes_of(x, dim))
