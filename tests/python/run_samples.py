@@ -2,9 +2,9 @@
 
 import sys
 
-from samples import operators, suite
+from samples import layers, operators, suite
 
-SUITES = {"operators": operators.suite}
+SUITES = {"operators": operators.suite, "layers": layers.suite}
 
 if __name__ == "__main__":
     sys.exit(suite.main(SUITES))
