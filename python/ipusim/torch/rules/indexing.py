@@ -9,9 +9,14 @@ import numpy as np
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, select
 from ipusim.errors import InputError
-from ipusim.torch.rules.table import Call, Operand, floats, is_float, part, rule, with_an_axis
+from ipusim.torch.rules.table import Call, Operand, flat, is_float, ordered, part, rule, with_an_axis
 
-_FOLDS = {"sum": "add", "add": "add", "mean": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
+_FOLDS = {
+    **dict.fromkeys(("sum", "add", "mean"), ScalarOp.add),
+    **dict.fromkeys(("prod", "multiply"), ScalarOp.mul),
+    **dict.fromkeys(("amax", "max"), ScalarOp.max),
+    **dict.fromkeys(("amin", "min"), ScalarOp.min),
+}
 
 
 @rule("index_select")
@@ -38,13 +43,16 @@ def _gather(call: Call, x: Value, dim: int, index: Value, **kwargs: Any) -> Valu
 
 @rule("scatter")
 def _scatter(call: Call, x: Value, dim: int, index: Value, source: Operand, reduce: str | None = None) -> Value:
-    index, updates = with_an_axis(index), with_an_axis(call.value(source, x.dtype))
-    is_number = updates.elements == 1
-    updates = (
-        _core.broadcast_to(_core.reshape(updates, []), index.shape) if is_number else _within(updates, index.shape)
-    )
-    op = ScalarOp.cast if reduce is None else ScalarOp[_FOLDS[reduce]]
-    return _core.scatter_elements(with_an_axis(x), _not_negative(index), updates, dim, op)
+    if index.elements == 0:
+        return x
+    x, index = with_an_axis(x), with_an_axis(index)
+    if isinstance(source, Value):
+        updates = _within(with_an_axis(source), index.shape)
+    else:
+        updates = _core.broadcast_to(call.chosen(source), index.shape)
+    if reduce is None:
+        return _core.scatter_elements(x, _not_negative(index), updates, dim, ScalarOp.cast)
+    return _core.scatter_elements(ordered(x), _not_negative(index), ordered(updates), dim, _FOLDS[reduce])
 
 
 rule("scatter_add")(lambda call, x, dim, index, source: _scatter(call, x, dim, index, source, "add"))
@@ -54,20 +62,64 @@ rule("scatter_add")(lambda call, x, dim, index, source: _scatter(call, x, dim, i
 def _scatter_reduce(
     call: Call, x: Value, dim: int, index: Value, source: Value, reduce: str, include_self: bool = True
 ) -> Value:
-    counts = _scatter(call, call.filled(x.shape, 0, DataType.int32), dim, index, 1, "add")
-    most = math.inf if is_float(x) else 2**31 - 1
-    neutral = {"add": 0, "mul": 1, "max": -most, "min": most}[_FOLDS[reduce]]
-    result = _scatter(call, x if include_self else select(counts > 0, neutral, x), dim, index, source, reduce)
+    if index.elements == 0:
+        return x
+    ones = call.filled(index.shape, 1, DataType.int32)
+    counts = _scatter(call, call.filled(x.shape, 0, DataType.int32), dim, index, ones, "add")
+    x, source = with_an_axis(call.value(x, call.wide)), call.value(source, call.wide)
+    if not include_self:
+        # A fold over nothing is the element that changes nothing.
+        x = select(counts > 0, _core.reduce(call.filled([0], 0, call.wide), _FOLDS[reduce], [0]), x)
+    result = _scatter(call, x, dim, index, source, reduce)
     if reduce != "mean":
         return result
-    divisor = call.value(_core.maximum(counts + int(include_self), 1))
-    return result / divisor if is_float(x) else _core.apply(ScalarOp.floor, floats(result) / floats(divisor))
+    divisor = call.value(_core.maximum(counts + int(include_self), 1), call.wide)
+    return (
+        result / divisor if is_float(x) else _core.floored_quotient(call.value(call.value(result), call.wide), divisor)
+    )
 
 
 @rule("index_reduce")
 def _index_reduce(call: Call, x: Value, dim: int, index: Value, source: Value, reduce: str, **kwargs: bool) -> Value:
-    lined_up = _core.reshape(index, [extent if axis == dim % x.rank else 1 for axis, extent in enumerate(source.shape)])
-    return _scatter_reduce(call, x, dim, _core.broadcast_to(lined_up, source.shape), source, reduce, **kwargs)
+    source = with_an_axis(source)
+    shape = [extent if axis == dim % source.rank else 1 for axis, extent in enumerate(source.shape)]
+    lined_up = _core.broadcast_to(_core.reshape(index, shape), source.shape)
+    return _scatter_reduce(call, x, dim, lined_up, source, reduce, **kwargs)
+
+
+def _replaced_or_added(x: Value, axis: int, index: Value, source: Value, adds: bool) -> Value:
+    """`source` has a slice along the axis for each of the indices, or is one element for all."""
+    x = with_an_axis(x)
+    shape = [index.elements if i == axis % x.rank else extent for i, extent in enumerate(x.shape)]
+    updates = _core.reshape(source, shape) if source.rank else _core.broadcast_to(source, shape)
+    if adds:
+        return _core.scatter(ordered(x), flat(index), ordered(updates), axis, ScalarOp.add)
+    return _core.scatter(x, flat(index), updates, axis, ScalarOp.cast)
+
+
+@rule("index_add")
+def _index_add(call: Call, x: Value, dim: int, index: Value, source: Value, alpha: float = 1) -> Value:
+    if alpha != 1:
+        x, source = call.value(x, call.wide), call.value(source, call.wide) * call.value(alpha, call.wide)
+    return _replaced_or_added(x, dim, _not_negative(index), source, adds=True)
+
+
+@rule("index_copy")
+def _index_copy(call: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
+    return _replaced_or_added(x, dim, _not_negative(index), source, adds=False)
+
+
+@rule("index_fill")
+def _index_fill(call: Call, x: Value, dim: int, index: Value, value: Operand) -> Value:
+    return _replaced_or_added(x, dim, index, call.chosen(value), adds=False)
+
+
+@rule("put")
+def _put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
+    return _replaced_or_added(flat(x), 0, index, source, accumulate)
+
+
+rule("take")(lambda call, x, index: _core.gather(flat(x), index, 0, True))
 
 
 class _Points:
@@ -104,6 +156,8 @@ def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
 @rule("index_put _unsafe_index_put")
 def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False) -> Value:
     values = call.value(values)
+    if accumulate:
+        x, values = ordered(x), ordered(values)
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1 and given[0][1].dtype == DataType.bool:
         axis, mask = given[0]
@@ -121,9 +175,43 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
     return _core.transpose(result, _inverse(at.order))
 
 
+def _ranks(mask: Value) -> Value:
+    """For each true element of a flat mask, how many come before it. For a false one, 0."""
+    return select(mask, _core.cumulative_sum(ordered(mask), 0) - 1, 0)
+
+
 @rule("masked_scatter")
 def _masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
-    mask = _core.reshape(_core.broadcast_to(mask, call.shape), [math.prod(call.shape)])
-    places = _core.maximum(_core.cumulative_sum(_core.cast(mask, DataType.int32), 0) - 1, 0)
-    taken = _core.gather(_core.reshape(source, [source.elements]), places, 0, False)
-    return select(mask, taken, _core.reshape(_core.broadcast_to(x, call.shape), mask.shape))
+    if source.elements == 0:
+        return x
+    mask = flat(_core.broadcast_to(mask, call.shape))
+    return select(mask, _core.gather(flat(source), _ranks(mask), 0, False), flat(_core.broadcast_to(x, call.shape)))
+
+
+def _compacted(call: Call, x: Value, mask: Value, count: int, filler: float) -> Value:
+    """The first `count` rows of `x` that a flat mask picks, and then rows of `filler`."""
+    # The others go to one more row, which is dropped.
+    places = select(mask, _core.minimum(_ranks(mask), count), count)
+    rows = _core.scatter(call.filled([count + 1, *x.shape[1:]], filler), places, x, 0, ScalarOp.cast)
+    return part(rows, 0, 0, count)
+
+
+@rule("masked_scatter_backward")
+def _masked_scatter_backward(call: Call, gradient: Value, mask: Value, sizes: Sequence[int]) -> Value:
+    return _compacted(call, flat(gradient), flat(_core.broadcast_to(mask, gradient.shape)), math.prod(sizes), 0)
+
+
+@rule("nonzero_static")
+def _nonzero_static(call: Call, x: Value, size: int, fill_value: int = -1) -> Value:
+    columns = [flat(_core.broadcast_to(call.positions(x, axis), x.shape)) for axis in range(x.rank)]
+    points = _core.concat([_core.unsqueeze(column, [1]) for column in columns], 1)
+    return _compacted(call, points, flat(_core.cast(x, DataType.bool)), size, fill_value)
+
+
+@rule("repeat_interleave.Tensor")
+def _repeated_positions(call: Call, repeats: Value, output_size: int | None = None) -> Value:
+    """Its size is known only if the caller gives it. Each position is a count of the runs that have ended."""
+    size, ends = call.shape[0], _core.cumulative_sum(repeats, 0)
+    ones = call.filled(ends.shape, 1)
+    ended = _core.scatter(call.filled([size + 1], 0), _not_negative(ends), ones, 0, ScalarOp.add)
+    return _core.cumulative_sum(part(ended, 0, 0, size), 0)

@@ -24,6 +24,25 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
 
+_EXACT_IN_A_DOUBLE = 2**53
+_INTEGERS = {DataType.int8: np.int8, DataType.uint8: np.uint8, DataType.int32: np.int32}
+_LONG, _INT = torch.iinfo(torch.int64), torch.iinfo(torch.int32)
+_DOUBLE, _FLOAT = torch.finfo(torch.float64), torch.finfo(torch.float32)
+_LIMITS: dict[torch.dtype, dict[float, float]] = {
+    torch.int64: {_LONG.min: _INT.min, -_LONG.max: -_INT.max, _LONG.max: _INT.max},
+    torch.float64: {_DOUBLE.min: _FLOAT.min, _DOUBLE.tiny: _FLOAT.tiny, _DOUBLE.max: _FLOAT.max},
+}
+
+
+def narrowed_limit(number: float, dtype: torch.dtype) -> float:
+    """The device's limit in place of one of `dtype`. Any other number stays as it is."""
+    return _LIMITS.get(dtype, {}).get(number, number)
+
+
+def _wrapped(number: int, dtype: type[np.integer[Any]]) -> int:
+    limits = np.iinfo(dtype)
+    return int((number - limits.min) % 2**limits.bits + limits.min)
+
 
 def _adding_to(table: dict[str, Callable[..., Any]], names: str) -> Callable[[Rule], Rule]:
     def add(function: Rule) -> Rule:
@@ -40,6 +59,21 @@ def rule(names: str) -> Callable[[Rule], Rule]:
 def decomposition(names: str) -> Callable[[Rule], Rule]:
     """It is tried before the rule and before PyTorch's own decomposition, and may return NotImplemented."""
     return _adding_to(DECOMPOSITIONS, names)
+
+
+def formula(names: str) -> Callable[[Rule], Rule]:
+    """A rule of several steps that needs no Call. It gets its tensors as float32, and raises no floating-point trap,
+    since the branches that it does not take may overflow or divide by zero."""
+
+    def add(function: Rule) -> Rule:
+        def build(call: Call, *args: Any, **kwargs: Any) -> Any:
+            with _core.quietly(call.graph):
+                return function(*(floats(x) if isinstance(x, Value) else x for x in args), **kwargs)
+
+        rule(names)(build)
+        return function
+
+    return add
 
 
 @dataclass
@@ -79,7 +113,19 @@ class Call:
         return _core.cast(x, dtype) if isinstance(x, Value) else self.filled([], x, dtype)
 
     def filled(self, shape: Sequence[int], number: float, dtype: DataType | None = None) -> Value:
-        return self.graph.filled(TensorType(self.dtype if dtype is None else dtype, shape), float(number))
+        """A whole number wraps round a narrower integer type, as it does on the host."""
+        dtype = self.dtype if dtype is None else dtype
+        if dtype == DataType.int64 or (dtype == DataType.int32 and self.result.dtype == torch.int64):
+            if isinstance(number, int) and abs(number) > _EXACT_IN_A_DOUBLE:
+                return _core.broadcast_to(self.constant(np.int64(_wrapped(number, np.int64))), shape)
+        elif dtype in _INTEGERS and isinstance(number, int):
+            number = _wrapped(number, _INTEGERS[dtype])
+        return self.graph.filled(TensorType(dtype, shape), float(number))
+
+    def chosen(self, x: Operand) -> Value:
+        """As `value`, for what is stored or compared and not computed with: there the limits of int64 and float64 stand
+        for those of the device's types."""
+        return self.value(x if isinstance(x, Value) else narrowed_limit(x, self.result.dtype))
 
     def constant(self, data: ArrayLike) -> Value:
         return self.graph.constant(np.asarray(data, order="C"))
@@ -96,6 +142,15 @@ def floats(x: Value) -> Value:
 
 def is_float(x: Value) -> bool:
     return x.dtype in (DataType.float32, DataType.float16)
+
+
+def ordered(x: Value) -> Value:
+    """Truth values as the integers 0 and 1, which can be added and sorted."""
+    return _core.cast(x, DataType.int32) if x.dtype == DataType.bool else x
+
+
+def flat(x: Value) -> Value:
+    return _core.reshape(x, [x.elements])
 
 
 def with_an_axis(x: Value) -> Value:
