@@ -64,13 +64,17 @@ std::string describe_row(const Fault& fault, const Executable* executable) {
                      named ? fmt::format(": it has {} rows", executable->remote_buffers[fault.detail].repeats) : "");
 }
 
+/// Names the operation whose label is the fault's detail, if there is one.
+std::string in_operation(const Fault& fault, const Executable* executable) {
+  const bool named = executable != nullptr && fault.detail > 0 && fault.detail < executable->labels.size();
+  return named ? fmt::format(" in '{}'", executable->labels[fault.detail]) : "";
+}
+
 std::string describe_float_exception(const Fault& fault, const Executable* executable) {
   const char* kind = (fault.value & isa::float_invalid) != 0            ? "invalid operation"
                      : (fault.value & isa::float_division_by_zero) != 0 ? "division by zero"
                                                                         : "overflow";
-  const bool named = executable != nullptr && fault.detail > 0 && fault.detail < executable->labels.size();
-  return fmt::format("floating-point {}{}", kind,
-                     named ? fmt::format(" in '{}'", executable->labels[fault.detail]) : "");
+  return fmt::format("floating-point {}{}", kind, in_operation(fault, executable));
 }
 
 std::string describe_cause(const Fault& fault, const Machine& machine, const Executable* executable) {
@@ -106,6 +110,10 @@ std::string describe_cause(const Fault& fault, const Machine& machine, const Exe
     case FaultCause::bad_row:
     case FaultCause::unwritten_row: return describe_row(fault, executable);
     case FaultCause::float_exception: return describe_float_exception(fault, executable);
+    case FaultCause::integer_overflow:
+      return fmt::format("int64 arithmetic overflowed 32 bits{}; the device's integers have 32",
+                         in_operation(fault, executable));
+    case FaultCause::zero_divisor: return "integer division by zero" + in_operation(fault, executable);
     case FaultCause::bad_stream: return fmt::format("stream {} does not exist, or has no byte {}", value, fault.detail);
     default: return fmt::format("unknown fault {}", static_cast<int>(fault.cause));
   }

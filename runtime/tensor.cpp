@@ -183,7 +183,11 @@ HostTensor HostTensor::converted(DataType type) const {
     return InputError("element {} is {}, which does not fit in {}", index, value, name_of(type));
   };
   if (is_float(type) || is_float(type_.type)) {
-    const std::vector<double> values = reals();
+    std::vector<double> values = reals();
+    for (double& value : values) {
+      if (type == DataType::float32 && std::abs(value) == std::numeric_limits<double>::max())
+        value = std::copysign(std::numeric_limits<float>::max(), value);
+    }
     HostTensor result = from_reals({type, shape()}, values);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       if (std::isinf(result.real(i)) && !std::isinf(values[i])) throw does_not_fit(i, values[i]);

@@ -54,7 +54,8 @@ class HostTensor {
   [[nodiscard]] std::vector<double> reals() const;
   [[nodiscard]] std::vector<int64_t> integers() const;
 
-  /// Widens or narrows. Throws InputError if a value is beyond the type's range.
+  /// Widens or narrows. Throws InputError if a value is beyond the type's range, other than the limits of
+  /// float64, which become those of float32.
   [[nodiscard]] HostTensor converted(DataType type) const;
 
   /// The tensor as the device takes it for `expected`, where an integer or float of 32 and of 64 bits count as the

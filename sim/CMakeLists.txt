@@ -20,6 +20,7 @@ add_library(ipusim_core
   debug/instruction_log.cpp
   links/packet_router.cpp
   units/conversion.cpp
+  units/integer_checks.cpp
   units/matrix_kernels.cpp
   units/matrix_unit.cpp
   units/vector_kernels.cpp

@@ -39,6 +39,7 @@ Tensor result_of(Tensor call, uint32_t index) {
   const Module& callee = caller.functions().at(std::get<FunctionCall>(call.node().op).function)->module();
   const Node& result = callee.nodes[callee.results.at(index)];
   const Directed there(caller, &Directives::chip, result.chip());
+  const Directed alike(caller, &Directives::integers, result.directives.integers);
   return caller.add(CallResult{index}, {call}, result.type);
 }
 

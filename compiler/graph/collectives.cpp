@@ -61,8 +61,8 @@ Tensor with_operator(Tensor x, Operator op, ReplicaGroup group,
   switch (op) {
     case Operator::mean: {
       // The sum may not fit in a narrow type, though the mean does.
-      const Tensor wide = cast(x, is_float(x.dtype()) ? DataType::float32 : DataType::int32);
-      return cast(combine(wide, ScalarOp::add) / group.size, x.dtype());
+      const Tensor wide = widened(x);
+      return cast(combine(wide, ScalarOp::add) / group.size, x.meant_dtype());
     }
     case Operator::square_add: return combine(x * x, ScalarOp::add);
     case Operator::mul: return combine(x, ScalarOp::mul);

@@ -43,8 +43,10 @@ Variable Graph::variable(std::string name, const HostTensor& initial) {
   }
   const HostTensor value = initial.narrowed_to(initial.type(), fmt::format("variable '{}'", name));
   root_->module_.variables.push_back({std::move(name), value.type(), value});
-  place({Resource::Kind::variable, static_cast<uint32_t>(root_->module_.variables.size() - 1)});
-  return {root_, static_cast<uint32_t>(root_->module_.variables.size() - 1)};
+  const auto index = static_cast<uint32_t>(root_->module_.variables.size() - 1);
+  place({Resource::Kind::variable, index});
+  declare_type({Resource::Kind::variable, index}, initial.type().type);
+  return {root_, index};
 }
 
 Variable Graph::temporary(const TensorType& type) {
@@ -74,15 +76,16 @@ Stream Graph::stream(StreamInfo info) {
     throw InputError("stream '{}' is beyond the limits of depth {}, items under 4 GiB and {} streams", info.name,
                      StreamInfo::max_depth, max_streams);
   }
+  const auto index = static_cast<uint32_t>(root_->module_.streams.size());
+  declare_type({Resource::Kind::stream, index}, info.type.type);
   root_->module_.streams.push_back(std::move(info));
-  return {root_, static_cast<uint32_t>(root_->module_.streams.size() - 1)};
+  return {root_, index};
 }
 
 Tensor Graph::host_load(Stream stream) {
   const StreamInfo& info = root_->module_.streams[own(stream)];
   if (info.to_host) throw InputError("stream '{}' goes to the host, and cannot be loaded from", info.name);
-  return info.type.elements() == 0 ? filled(info.device_type(), 0)
-                                   : add(HostLoad{{}, stream.index}, {}, info.device_type());
+  return info.type.elements() == 0 ? filled(info.type, 0) : add(HostLoad{{}, stream.index}, {}, info.device_type());
 }
 
 void Graph::host_store(Stream stream, Tensor value) {
@@ -101,14 +104,16 @@ RemoteBuffer Graph::remote_buffer(std::string name, const std::optional<TensorTy
                      RemoteBufferInfo::max_repeats);
   }
   root_->module_.remote_buffers.push_back({name, row ? std::optional(checked_row(name, *row)) : std::nullopt, repeats});
-  return {root_, static_cast<uint32_t>(root_->module_.remote_buffers.size() - 1)};
+  const auto index = static_cast<uint32_t>(root_->module_.remote_buffers.size() - 1);
+  if (row) declare_type({Resource::Kind::remote_buffer, index}, row->type);
+  return {root_, index};
 }
 
 RemoteBuffer Graph::remote_buffer_holding(std::string name, const HostTensor& rows) {
   if (rows.shape().empty()) throw InputError("remote buffer '{}' needs an axis of rows", name);
   const HostTensor narrow = rows.narrowed_to(rows.type(), fmt::format("remote buffer '{}'", name));
   const RemoteBuffer buffer =
-      remote_buffer(std::move(name), TensorType{narrow.type().type, part_of(rows.shape(), 1)}, rows.shape()[0]);
+      remote_buffer(std::move(name), TensorType{rows.type().type, part_of(rows.shape(), 1)}, rows.shape()[0]);
   root_->module_.remote_buffers.back().initial = narrow;
   return buffer;
 }

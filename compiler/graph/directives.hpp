@@ -6,7 +6,14 @@ namespace ipusim::compiler {
 
 constexpr int32_t any_chip = -1;
 
-/// How and where an operation is to be done. None of this changes its value.
+/// What the int32 result of an operation stands for. The device has no wider integers.
+enum class Integers : uint8_t {
+  as_operands,  ///< int64 if any operand does, or if it comes from a constant, stream or variable of int64.
+  int32,        ///< Arithmetic wraps.
+  int64,        ///< Arithmetic that leaves 32 bits stops the run. On constants it is done in 64 bits.
+};
+
+/// How and where an operation is to be done. Only `integers` bears on its value.
 struct Directives {
   /// Among the replica's chips. Left open, it follows the operands. Constants are on every chip that needs them.
   int32_t chip = any_chip;
@@ -17,12 +24,14 @@ struct Directives {
   /// It keeps its place among the others that have this. Those of one nonzero `unordered_block` do so as a whole.
   bool in_sequence = false;
   uint32_t unordered_block = 0;
-  /// It raises no floating-point trap.
+  /// It raises no floating-point trap, and may divide an integer by zero.
   bool quiet = false;
   /// It repeats an earlier operation to save memory, and so is not merged with that.
   bool recomputed = false;
   /// Its value is worked out here, and not within the formula that uses it.
   bool sealed = false;
+  /// In a node it is settled: int32 or int64.
+  Integers integers = Integers::as_operands;
 };
 
 }  // namespace ipusim::compiler

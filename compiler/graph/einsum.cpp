@@ -44,6 +44,9 @@ Labels parse(std::string_view term, int64_t hidden_axes) {
   return labels;
 }
 
+/// What is made from float16 operands stays in float32 until the end.
+Tensor unrounded(Tensor x) { return is_float(x.dtype()) ? widened(x) : x; }
+
 /// A tensor whose axes have distinct labels, and none the extent 1.
 struct Term {
   Tensor value;
@@ -58,7 +61,8 @@ struct Term {
 
   [[nodiscard]] Term summed_to(const Labels& kept) const {
     const Shape gone = axes(filtered(labels, kept, false));
-    return {squeeze(reduce(value, ScalarOp::add, gone), gone), filtered(labels, kept, true)};
+    if (gone.empty()) return *this;
+    return {squeeze(reduce(unrounded(value), ScalarOp::add, gone), gone), filtered(labels, kept, true)};
   }
   [[nodiscard]] Tensor as_matrices(const Labels& batch, const Labels& rows, const Labels& columns) const {
     return reshape(transpose(value, axes(joined({batch, rows, columns}))),
@@ -98,9 +102,13 @@ Term product(const Term& left, const Term& right, const Labels& kept) {
   const Labels summed = filtered(shared, kept, false);
   const Labels rows = filtered(a.labels, shared, false);
   const Labels columns = filtered(b.labels, shared, false);
-  const Tensor first = a.as_matrices(batch, rows, summed);
-  const Tensor second = b.as_matrices(batch, summed, columns);
-  return {reshape(summed.empty() ? first * second : matmul(first, second),
+  Tensor first = a.as_matrices(batch, rows, summed);
+  Tensor second = b.as_matrices(batch, summed, columns);
+  if (summed.empty() || first.dtype() != second.dtype()) {
+    first = unrounded(first);
+    second = unrounded(second);
+  }
+  return {reshape(summed.empty() ? first * second : matmul_sums(first, second),
                   joined({a.extents(batch), a.extents(rows), b.extents(columns)})),
           joined({batch, rows, columns})};
 }
@@ -121,6 +129,8 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
   std::vector<Term> terms;
   size_t start = 0;
   for (const Tensor& operand : operands) {
+    if (operand.dtype() != operands[0].dtype())
+      throw InputError("the operands are {} and {}", name_of(operands[0].dtype()), name_of(operand.dtype()));
     const std::string term = sources.substr(start, sources.find(',', start) - start);
     start += term.size() + 1;
     const Labels labels = parse(term, std::ssize(operand.shape()) - std::ssize(parse(term, 0)));
@@ -151,6 +161,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
     result = product(result, terms[next], kept);
   }
   result = result.summed_to(output);
+  if (operands[0].dtype() == DataType::float16) result.value = cast(result.value, DataType::float16);
   return reshape(transpose(result.value, result.axes(filtered(output, result.labels, true))), shape);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/graph/evaluate.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "compiler/graph/strides.hpp"
@@ -56,11 +57,34 @@ HostTensor concatenate(const Node& node, size_t axis, const Inputs& inputs) {
   return {type, Blob::owning(std::move(bytes))};
 }
 
+/// Only int64 keeps more than the device's 32 bits.
+int64_t wrapped(int64_t value, bool int64) { return int64 ? value : static_cast<int32_t>(value); }
+
+/// As the device converts a float, but with 64 bits for an int64.
+int64_t truncated(double value, bool int64) {
+  if (!int64) return std::isnan(value) ? 0 : static_cast<int64_t>(std::clamp(value, -0x1p31, 0x1p31 - 1));
+  if (!(value >= -0x1p63 && value < 0x1p63)) throw InputError("{} does not fit in int64", value);
+  return static_cast<int64_t>(value);
+}
+
 template <typename Number>
-HostTensor apply_step(const TensorType& type, const ScalarOpInfo::Form<Number>& form, const Inputs& operands) {
+Number step_at(const ScalarOpInfo::Form<Number>& form, const Inputs& operands, int64_t index) {
+  const auto operand = [&](size_t k) { return k < operands.size() ? number_at<Number>(operands[k], index) : Number{}; };
+  return form.evaluate(operand(0), operand(1), operand(2));
+}
+
+HostTensor apply_step(const Elementwise::Step& step, const Shape& shape, const Inputs& operands) {
+  const TensorType type = wide(step.type, shape);
+  const ScalarOpInfo& info = info_of(step.op);
+  if (step.floats && step.op == ScalarOp::cast && !is_float(step.type))
+    return generate(type, [&](int64_t i) { return truncated(operands[0].real(i), step.int64); });
+  if (step.floats) return generate(type, [&](int64_t i) { return step_at(info.on_floats.value(), operands, i); });
+
+  const bool needs_divisor = !step.quiet && (step.op == ScalarOp::div || step.op == ScalarOp::rem);
+  const bool wraps = step.type == DataType::int32 && (may_overflow(step.op, false) || step.op == ScalarOp::cast);
   return generate(type, [&](int64_t i) {
-    const auto operand = [&](size_t k) { return k < operands.size() ? number_at<Number>(operands[k], i) : Number{}; };
-    return form.evaluate(operand(0), operand(1), operand(2));
+    if (needs_divisor && operands[1].integer(i) == 0) throw InputError("integer division by zero");
+    return wrapped(step_at(info.on_integers.value(), operands, i), step.int64 || !wraps);
   });
 }
 
@@ -70,10 +94,7 @@ HostTensor apply_formula(const Node& node, const Elementwise& formula, const Inp
     Inputs operands;
     for (const Elementwise::Operand& operand : step.operands)
       operands.push_back((operand.is_step ? results : inputs)[operand.index]);
-    const TensorType type = wide(step.type, node.type.shape);
-    const ScalarOpInfo& info = info_of(step.op);
-    results.push_back(step.floats ? apply_step(type, info.on_floats.value(), operands)
-                                  : apply_step(type, info.on_integers.value(), operands));
+    results.push_back(apply_step(step, node.type.shape, operands));
   }
   return results.back();
 }
@@ -88,7 +109,13 @@ HostTensor fold(const Node& node, const ScalarOpInfo::Form<Number>& form, const 
     auto& total = totals[offset_of(index, strides)];
     total = total ? form.evaluate(*total, number_at<Number>(input, i), 0) : number_at<Number>(input, i);
   }
-  return generate(wide(node.type.type, node.type.shape), [&](int64_t i) { return totals[i].value(); });
+  return generate(wide(node.type.type, node.type.shape), [&](int64_t i) {
+    if constexpr (std::is_integral_v<Number>) {
+      return wrapped(totals[i].value(), node.is_int64() || !may_overflow(std::get<Reduce>(node.op).op, false));
+    } else {
+      return totals[i].value();
+    }
+  });
 }
 
 HostTensor look_up(const Node& node, const HostTensor& table, const HostTensor& indices) {

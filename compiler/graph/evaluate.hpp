@@ -18,7 +18,8 @@ class NotKnown : public InputError {
   NodeId source;
 };
 
-/// Works out `known` nodes on the host, while compiling. Integers of 32 bits are computed, and returned, in 64.
+/// Works out `known` nodes on the host, while compiling, as the device would, except that arithmetic which stands for
+/// int64 has all 64 bits. The values of int32 nodes are returned as int64.
 class Evaluator {
  public:
   /// Larger results are refused.

@@ -38,7 +38,9 @@ class Fields {
 
  private:
   void put(const Elementwise::Operand& operand) { add(operand.is_step, operand.index); }
-  void put(const Elementwise::Step& step) { add(step.op, step.type, step.floats, step.operands, step.quiet); }
+  void put(const Elementwise::Step& step) {
+    add(step.op, step.type, step.floats, step.operands, step.quiet, step.int64);
+  }
 
   template <typename Value>
   void put(const Value& value) {
@@ -59,7 +61,8 @@ std::string fingerprint(const Node& node) {
   std::visit([&](const auto& op) { fields.of(op); }, node.op);
   if (is_literal(node)) fields.add(node.as<Constant>()->value.type().type, node.as<Constant>()->value.bytes());
   if (const Directives& how = node.directives; !node.is_free()) {
-    fields.add(how.chip, how.io_tiles, how.merge, how.in_sequence, how.unordered_block, how.recomputed, how.sealed);
+    fields.add(how.chip, how.io_tiles, how.merge, how.in_sequence, how.unordered_block, how.recomputed, how.sealed,
+               how.integers);
   }
   return std::move(fields.bytes);
 }

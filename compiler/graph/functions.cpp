@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/graph/evaluate.hpp"
+#include "compiler/graph/placement.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
@@ -17,60 +17,64 @@ Tensor polynomial(Tensor x, std::initializer_list<double> coefficients) {
   return sum.tensor;
 }
 
-Tensor floor_of(Tensor x) { return apply(ScalarOp::floor, {x}); }
+Tensor is_odd(Tensor whole) { return not_equal(apply(ScalarOp::floor, {whole * 0.5}) * 2, whole); }
 
-Tensor is_odd(Tensor whole) { return not_equal(floor_of(whole * 0.5) * 2, whole); }
+/// From this size on, a float32 cannot count an angle's turns well enough. It is then a multiple of 2^-4.
+constexpr double large_angle = 0x1p19;
 
-/// sin(x + phase * pi).
+/// A large angle without its whole turns, within 4e-7. It is written with five digits of 27 bits, and each digit is
+/// multiplied by the fraction of a turn that its unit makes. A turn counts as 2^32, so whole turns wrap away.
+Tensor without_turns(Tensor angle) {
+  struct Digit {
+    double unit;
+    /// The fraction of unit / 2 pi, times 2^32: the nearest int32, and what is left over.
+    double whole, rest;
+  };
+  constexpr Digit digits[] = {{0x1p104, 1295478839, -0.15372620172},
+                              {0x1p77, 985567146, -0.34793049957},
+                              {0x1p50, 355073063, 0.34304745236},
+                              {0x1p23, 1841940611, -0.35449952377},
+                              {0x1p-4, 42722830, -0.27647302564}};
+  const Directed wrapping = with_integers(angle.graph(), DataType::int32);
+  Tensor whole;
+  Tensor rest;
+  for (const Digit& digit : digits) {
+    Tensor count = angle * (1 / digit.unit);
+    if (digit.unit > 1) {
+      count = apply(ScalarOp::round, {count});
+      angle = multiply_add(count, -digit.unit, angle);
+    }
+    const Tensor part = cast(count, DataType::int32) * digit.whole;
+    whole = whole ? whole + part : part;
+    rest = rest ? multiply_add(count, digit.rest, rest) : count * digit.rest;
+  }
+  return (cast(whole, DataType::float32) + rest) * (0x1p-31 * std::numbers::pi);
+}
+
+/// sin(x + phase * pi), for an x below `large_angle`.
 Tensor shifted_sine(Tensor x, double phase) {
   constexpr double pi = std::numbers::pi;
   constexpr double pi_high = static_cast<float>(pi);
   constexpr double pi_middle = static_cast<float>(pi - pi_high);
-  const auto without = [&](Tensor angle, Tensor half_turns) {
-    for (const double part : {pi_high, pi_middle, pi - pi_high - pi_middle})
-      angle = multiply_add(half_turns, -part, angle);
-    return angle;
-  };
-  // A float cannot count the turns of a large angle exactly, so most of them are taken off first.
-  const Tensor size = absolute(x);
-  const Tensor coarse = without(x, apply(ScalarOp::round, {x * (0.5 / pi)}) * 2);
-  x = select(less(size, 1e6), x, select(less(size, 0x1p36), coarse, std::nan("")));
   const Tensor turns = apply(ScalarOp::round, {multiply_add(x, 1 / pi, phase)});
-  const Tensor r = without(x, turns - phase);
+  const Tensor half_turns = turns - phase;
+  for (const double part : {pi_high, pi_middle, pi - pi_high - pi_middle}) x = multiply_add(half_turns, -part, x);
   const Tensor value =
-      r * polynomial(r * r, {1., -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800, 1. / 6227020800});
+      x * polynomial(x * x, {1., -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800, 1. / 6227020800});
   return select(is_odd(turns), -value, value);
 }
 
-Tensor whole_power(Tensor base, int64_t exponent) {
-  if (exponent == 1) return base;
-  const Tensor root = whole_power(base, exponent / 2);
-  return exponent % 2 == 0 ? root * root : root * root * base;
-}
-
-Tensor integer_power(Tensor base, Tensor exponent) {
-  constexpr int exponent_bits = 5;
-  Tensor result = base.graph().filled({base.dtype(), {}}, 1);
-  Tensor square = base;
-  for (int bit = 0; bit < exponent_bits; ++bit, square = square * square) {
-    result =
-        select(cast(apply(ScalarOp::bit_and, {exponent, std::exp2(bit)}), DataType::boolean), result * square, result);
-  }
-  // With a greater or negative exponent only the bases -1, 0 and 1 give a result that is whole and fits.
-  const Tensor small = logical_and(less_equal(0, exponent), less(exponent, 1 << exponent_bits));
-  return select(small, result, select(equal(absolute(base), 1), result, 0));
-}
-
-Tensor real_power_value(Tensor base, Tensor exponent) {
-  const Tensor magnitude = select(equal(absolute(base), 1), 1, exponential(exponent * logarithm(absolute(base))));
-  const Tensor of_negative =
-      select(equal(floor_of(exponent), exponent), select(is_odd(exponent), -magnitude, magnitude), std::nan(""));
-  return select(equal(exponent, 0), 1, select(less(base, 0), of_negative, magnitude));
-}
-
-Tensor real_power(Tensor base, Tensor exponent) {
-  return with_slopes(base, exponent, real_power_value, [](Tensor a, Tensor b, Tensor y) {
-    return Tensors{select(equal(b, 0), 0, b * real_power_value(a, b - 1)), select(equal(a, 0), 0, y * logarithm(a))};
+/// sin(x + phase * pi), where no angle is above `bound`.
+Tensor sinusoid(Tensor x, double phase, double bound) {
+  if (!is_float(x.dtype())) throw InputError("the input must hold floats, not {}", name_of(x.dtype()));
+  const bool may_be_large = bound >= large_angle && x.dtype() != DataType::float16;
+  return in_single_precision(x, [&](Tensor wide) {
+    Tensor angle;
+    const auto value = [&](Tensor t) {
+      angle = may_be_large ? select(less(absolute(t), large_angle), t, without_turns(t)) : t;
+      return shifted_sine(angle, phase);
+    };
+    return with_slope(wide, value, [&](Tensor, Tensor) { return shifted_sine(angle, phase + 0.5); });
   });
 }
 
@@ -96,16 +100,22 @@ Tensor softplus_value(Tensor x) {
   return maximum(x, 0) + select(equal(sum, 1), e, logarithm(sum) * e / (sum - 1));
 }
 
-Tensor remainder_value(Tensor a, Tensor b) {
-  const Tensor size = absolute(a);
-  const Tensor divisor = absolute(b);
-  // The rounded quotient may be one too many, which leaves a negative rest. Each step is exact.
-  const auto reduce_once = [&](Tensor value) {
-    const Tensor rest = multiply_add(-floor_of(value / divisor), divisor, value);
-    return select(less(rest, 0), rest + divisor, rest);
-  };
-  const Tensor rest = select(less(size, divisor), size, reduce_once(reduce_once(size)));
-  return select(less(a, 0), -rest, rest);
+/// The product of tanh(x / 2) and exp(x) + 1 has no cancellation near 0.
+Tensor exp_minus_one_value(Tensor x) { return apply(ScalarOp::tanh, {x * 0.5}) * (exponential(x) + 1); }
+
+// The next two go through exp(|x| / 2), since exp(|x|) overflows before they do.
+
+Tensor hyperbolic_sine_value(Tensor x) {
+  const Tensor half = x * 0.5;
+  const Tensor growth = exponential(absolute(half));
+  const Tensor twice_cosine = growth + 1 / growth;
+  return apply(ScalarOp::tanh, {half}) * twice_cosine * (twice_cosine * 0.5);
+}
+
+Tensor hyperbolic_cosine_value(Tensor x) {
+  const Tensor growth = exponential(absolute(x) * 0.5);
+  const Tensor larger = growth * 0.5 * growth;
+  return larger + 0.25 / larger;
 }
 
 }  // namespace
@@ -132,41 +142,22 @@ Tensor sign(Tensor x) {
   return select(less(0, x), 1, select(less(x, 0), x.graph().filled({x.dtype(), {}}, -1), detach(x)));
 }
 
-Tensor sine(Tensor x) {
-  return smooth(
-      x, [](Tensor t) { return shifted_sine(t, 0); }, [](Tensor t, Tensor) { return shifted_sine(t, 0.5); });
+Tensor sine(Tensor x) { return sinusoid(x, 0, HUGE_VAL); }
+
+Tensor cosine(Tensor x) { return sinusoid(x, 0.5, HUGE_VAL); }
+
+Tensor cosine_within(Tensor x, double bound) { return sinusoid(x, 0.5, bound); }
+
+Tensor exp_minus_one(Tensor x) {
+  return smooth(x, exp_minus_one_value, [](Tensor t, Tensor) { return exponential(t); });
 }
 
-Tensor cosine(Tensor x) {
-  return smooth(
-      x, [](Tensor t) { return shifted_sine(t, 0.5); }, [](Tensor t, Tensor) { return -shifted_sine(t, 0); });
+Tensor hyperbolic_sine(Tensor x) {
+  return smooth(x, hyperbolic_sine_value, [](Tensor t, Tensor) { return hyperbolic_cosine_value(t); });
 }
 
-Tensor power(Tensor base, Tensor exponent) {
-  base = broadcast_to(base, broadcast_shapes(base.shape(), exponent.shape()));
-  if (exponent.node().known && exponent.elements() == 1) {
-    const double value = evaluate(exponent).real(0);
-    if (value >= 1 && value <= 64 && value == std::floor(value)) {
-      return in_single_precision(base, [&](Tensor wide) { return whole_power(wide, static_cast<int64_t>(value)); });
-    }
-    if (value == 0.5 && is_float(base.dtype())) return square_root(base);
-  }
-  if (!is_float(base.dtype()) && !is_float(exponent.dtype()))
-    return integer_power(base, cast(exponent, DataType::int32));
-  const Tensor result = real_power(cast(base, DataType::float32), cast(exponent, DataType::float32));
-  if (is_float(base.dtype())) return cast(result, base.dtype());
-  // A whole power must not come out just below the integer that it is.
-  const Tensor whole = equal(floor_of(exponent), exponent);
-  return select(whole, integer_power(base, cast(exponent, DataType::int32)), cast(result, base.dtype()));
-}
-
-Tensor truncated_remainder(Tensor a, Tensor b) {
-  if (!is_float(a.dtype())) return apply(ScalarOp::rem, {a, b});
-  return in_single_precision(a, [&](Tensor wide) {
-    return with_slopes(wide, cast(b, wide.dtype()), remainder_value, [](Tensor dividend, Tensor divisor, Tensor rest) {
-      return Tensors{rest.graph().filled({rest.dtype(), {}}, 1), apply(ScalarOp::round, {(rest - dividend) / divisor})};
-    });
-  });
+Tensor hyperbolic_cosine(Tensor x) {
+  return smooth(x, hyperbolic_cosine_value, [](Tensor t, Tensor) { return hyperbolic_sine_value(t); });
 }
 
 Tensor softmax(Tensor x, const Shape& axes) {

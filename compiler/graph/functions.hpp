@@ -2,7 +2,9 @@
 
 // Functions that the vector unit lacks, as formulas over what it has. Fusion makes each one vertex.
 
+#include "compiler/graph/division.hpp"
 #include "compiler/graph/math.hpp"
+#include "compiler/graph/powers.hpp"
 
 namespace ipusim::compiler {
 
@@ -11,14 +13,16 @@ Tensor sigmoid(Tensor x);
 Tensor softplus(Tensor x);
 Tensor gelu(Tensor x);
 Tensor sign(Tensor x);
-/// Accurate to a few units in the last place up to about 10^5, and to 10^-3 up to 2^36. Beyond that they give NaN.
+/// Accurate to a few units in the last place up to about 10^5, and within 10^-6 for any angle.
 Tensor sine(Tensor x);
 Tensor cosine(Tensor x);
+/// For angles that are known to be no larger than `bound`. Below 2^19 that halves the cycles.
+Tensor cosine_within(Tensor x, double bound);
 
-/// The result has the base's type; the exponent may have any.
-Tensor power(Tensor base, Tensor exponent);
-/// With the dividend's sign, as C's `%` and `fmod`.
-Tensor truncated_remainder(Tensor a, Tensor b);
+/// exp(x) - 1, without losing a small x to rounding.
+Tensor exp_minus_one(Tensor x);
+Tensor hyperbolic_sine(Tensor x);
+Tensor hyperbolic_cosine(Tensor x);
 
 Tensor softmax(Tensor x, const Shape& axes);
 Tensor log_softmax(Tensor x, const Shape& axes);

@@ -1,7 +1,10 @@
 #include "compiler/graph/graph.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
+#include "compiler/graph/placement.hpp"
 #include "compiler/graph/views.hpp"
 #include "spec/error.hpp"
 
@@ -49,6 +52,7 @@ Graph& Graph::function(std::string name) {
 
 Tensor Graph::parameter(const TensorType& type) {
   if (root_ == this || open_scopes() > 1) throw InputError("only a function has parameters, outside its loops");
+  const Directed declared = with_integers(*this, type.type);
   const Tensor value =
       add(Parameter{static_cast<uint32_t>(module_.parameters.size())}, {}, {narrowed(type.type), type.shape});
   module_.parameters.push_back(value.id());
@@ -111,6 +115,30 @@ void Graph::settle_chip(Node& node) {
   if (const auto access = access_of(node)) chip = module_.homes.emplace(access->resource, chip).first->second;
 }
 
+bool Graph::follows_int64(const Node& node) const {
+  if (const auto* constant = node.as<Constant>()) return constant->value.type().type == DataType::int64;
+  if (const auto access = access_of(node)) return holds_int64(access->resource);
+  const auto is_int64 = [&](NodeId input) { return module_.nodes[input].is_int64(); };
+  // The type of the indices does not pass to the elements that they pick.
+  if (node.as<Gather>() != nullptr) return is_int64(node.inputs[0]);
+  if (node.as<Scatter>() != nullptr) return is_int64(node.inputs[0]) || is_int64(node.inputs[2]);
+  return std::ranges::any_of(node.inputs, is_int64);
+}
+
+void Graph::settle_integers(Node& node) {
+  Integers& integers = node.directives.integers;
+  const bool int64 = node.type.type == DataType::int32 &&
+                     (integers == Integers::as_operands ? follows_int64(node) : integers == Integers::int64);
+  integers = int64 ? Integers::int64 : Integers::int32;
+  if (auto* formula = std::get_if<Elementwise>(&node.op)) formula->steps.back().int64 = int64;
+  if (const auto access = access_of(node); access && !node.inputs.empty() && node.type == no_value())
+    declare_type(access->resource, Tensor(*this, node.inputs.back()).meant_dtype());
+}
+
+void Graph::declare_type(Resource resource, DataType type) {
+  if (type == DataType::int64) root_->int64_resources_.insert(resource);
+}
+
 Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type) {
   check_shape(type.shape);
   if (module_.nodes.size() >= max_nodes) throw InputError("the graph has more than {} operations", max_nodes);
@@ -125,14 +153,15 @@ Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type)
     node.scope = std::max(node.scope, input.node().scope);
     node.known &= input.node().known;
   }
+  node.directives = directives_;
+  settle_integers(node);
   if (node.type.elements() == 0 && !node.has_effect()) {
-    node = {Constant{HostTensor(node.type, {})}, {}, node.type, label_, 0, true};
+    node = {Constant{HostTensor(node.type, {})}, {}, node.type, label_, 0, true, node.directives};
   } else if (!node.is_view() && node.as<Constant>() == nullptr) {
     node.scope = open_scopes_.back();
     const bool begins_program = node.as<Begin>() != nullptr && node.as<Begin>()->kind == Begin::Kind::program;
     if (node.scope == 0 && !begins_program) throw InputError("an operation was added outside any program");
   }
-  node.directives = directives_;
   settle_chip(node);
   module_.nodes.push_back(std::move(node));
   return {*this, static_cast<NodeId>(module_.nodes.size() - 1)};
@@ -148,9 +177,15 @@ Tensor Graph::constant(HostTensor value, std::string name) {
 }
 
 Tensor Graph::filled(const TensorType& type, double value) {
+  const DataType narrow = narrowed(type.type);
+  if (narrow == DataType::float32 && std::abs(value) == std::numeric_limits<double>::max())
+    value = std::copysign(std::numeric_limits<float>::max(), value);
+  if (narrow == DataType::int32 && std::isfinite(value) && std::abs(value) > 0x1p63)
+    throw InputError("{} does not fit in {}", value, name_of(type.type));
+  // A number beyond int32 is kept whole, so that it is an error, and does not wrap, if it reaches the device.
+  const Directed declared = with_integers(*this, type.type);
   return broadcast_to(
-      constant(HostTensor::filled({type.type == DataType::int32 ? DataType::int64 : type.type, {}}, value)),
-      type.shape);
+      constant(HostTensor::filled({narrow == DataType::int32 ? DataType::int64 : type.type, {}}, value)), type.shape);
 }
 
 }  // namespace ipusim::compiler

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 
 #include "compiler/graph/primitives.hpp"
@@ -26,6 +27,8 @@ class Tensor {
   [[nodiscard]] const Node& node() const;
   [[nodiscard]] const TensorType& type() const { return node().type; }
   [[nodiscard]] DataType dtype() const { return type().type; }
+  /// As `dtype`, but int64 for an int32 tensor that stands for one.
+  [[nodiscard]] DataType meant_dtype() const { return node().is_int64() ? DataType::int64 : dtype(); }
   [[nodiscard]] const Shape& shape() const { return type().shape; }
   [[nodiscard]] size_t rank() const { return shape().size(); }
   [[nodiscard]] int64_t elements() const { return type().elements(); }
@@ -129,7 +132,7 @@ class Graph {
   /// A named constant of several elements, or of floats with an axis, is a weight, which the host can replace without
   /// compiling again, unless other constants are folded from it.
   Tensor constant(HostTensor value, std::string name = {});
-  /// All elements equal. It takes no memory.
+  /// All elements equal. It takes no memory. The limits of float64 stand for those of float32.
   Tensor filled(const TensorType& type, double value);
 
   /// Keeps its value between runs, and the host can read and write it.
@@ -173,6 +176,8 @@ class Graph {
   [[nodiscard]] size_t open_scopes() const { return open_scopes_.size() - 1; }
   /// Leaves the graph unusable.
   Module take() { return std::move(module_); }
+  /// Whether what is loaded from a variable, stream or buffer stands for int64.
+  [[nodiscard]] bool holds_int64(Resource resource) const { return root_->int64_resources_.contains(resource); }
   /// Sets a buffer's type if that is open, and otherwise checks it.
   void settle(RemoteBuffer buffer, const TensorType& row);
   RemoteBuffer default_remote_buffer(const TensorType& row);
@@ -186,6 +191,11 @@ class Graph {
   uint32_t own(Declared<Tag> handle) const;
 
   void settle_chip(Node& node);
+  /// What the result of a new node stands for, when the directives leave that to its operands.
+  [[nodiscard]] bool follows_int64(const Node& node) const;
+  void settle_integers(Node& node);
+  /// Notes that what is loaded from a resource stands for int64, if it was declared with that type.
+  void declare_type(Resource resource, DataType type);
   /// Gives a new resource the present chip, if one is set.
   void place(Resource resource);
 
@@ -201,6 +211,8 @@ class Graph {
   std::vector<uint32_t> open_scopes_ = {0};
   uint32_t scopes_ = 1;
   std::vector<std::string> programs_;
+  /// Those that were declared as int64, or have been given such a value.
+  std::set<Resource> int64_resources_;
 };
 
 inline const Node& Tensor::node() const { return graph().module().nodes.at(id_); }

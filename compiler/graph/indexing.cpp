@@ -9,6 +9,9 @@
 namespace ipusim::compiler {
 namespace {
 
+/// More indices than this are not worked out on the host just to see whether they make a view.
+constexpr int64_t most_inspected = 1 << 22;
+
 /// Known indices that step evenly are a view. Others that are known are at least checked here.
 std::optional<Tensor> as_slice(Tensor x, Tensor indices, size_t axis, bool wraps) {
   const int64_t extent = x.shape()[axis];
@@ -94,10 +97,11 @@ Tensor scatter_along(Tensor x, Tensor indices, Tensor updates, int64_t axis, con
   const Tensor turned = move_axis(x, axis, 0);
   const int64_t columns = x.elements() / x.shape()[index];
   const Tensor rows =
-      move_axis(reshape(updates, {element_count(outer), indices.elements(), element_count(inner)}), 1, 0);
+      reshape(move_axis(reshape(updates, {element_count(outer), indices.elements(), element_count(inner)}), 1, 0),
+              {indices.elements(), columns});
   const auto primitive = [&](Tensor table) {
     return x.graph().add(
-        op, {table, flatten(indices), cast(reshape(rows, {indices.elements(), columns}), table.dtype())}, table.type());
+        op, {table, flatten(indices), table.dtype() == rows.dtype() ? rows : cast(rows, table.dtype())}, table.type());
   };
   const Tensor table = reshape(turned, {x.shape()[index], columns});
   return move_axis(reshape(accumulates ? in_single_precision(table, primitive) : primitive(table), turned.shape()), 0,
@@ -137,9 +141,10 @@ Tensor gather(Tensor x, Tensor indices, int64_t axis, const Gather& options) {
   const Shape inner = part_of(x.shape(), index + 1);
   const Shape shape = joined({outer, indices.shape(), inner});
   check_shape(shape);
-  if (element_count(shape) == 0) return x.graph().filled({x.dtype(), shape}, 0);
+  if (element_count(shape) == 0) return x.graph().filled({x.meant_dtype(), shape}, 0);
   check_indexable(extent);
-  if (const auto view = indices.node().known ? as_slice(x, indices, index, options.wraps) : std::nullopt)
+  const bool inspected = indices.node().known && indices.elements() <= most_inspected;
+  if (const auto view = inspected ? as_slice(x, indices, index, options.wraps) : std::nullopt)
     return reshape(*view, shape);
 
   const Tensor table = reshape(move_axis(x, axis, 0), {extent, x.elements() / extent});

@@ -42,12 +42,15 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands) {
 }
 
 Tensor cast(Tensor x, DataType type) {
-  type = narrowed(type);
-  if (type == x.dtype()) return x;
+  Graph& graph = x.graph();
+  if (type == DataType::int32 && graph.directives().integers == Integers::int64) type = DataType::int64;
+  if (type == DataType::float64) type = DataType::float32;
+  if (type == x.meant_dtype()) return x;
   if (type == DataType::boolean) return not_equal(x, 0);
-  return x.graph().add(
-      Elementwise{{{ScalarOp::cast, type, is_float(x.dtype()), {{false, 0}}, x.graph().directives().quiet}}}, {x},
-      {type, x.shape()});
+  const Directed declared = with_integers(graph, type);
+  return graph.add(
+      Elementwise{{{ScalarOp::cast, narrowed(type), is_float(x.dtype()), {{false, 0}}, graph.directives().quiet}}}, {x},
+      {narrowed(type), x.shape()});
 }
 
 Tensor operator-(Tensor x) { return is_float(x.dtype()) ? apply(ScalarOp::neg, {x}) : 0 - x; }
@@ -92,15 +95,16 @@ Tensor reduce(Tensor x, ScalarOp op, const Shape& axes) {
   if (shape == x.shape()) return x;
   if (x.elements() == 0) {
     const double extreme = op == ScalarOp::min ? highest_value(x.dtype()) : lowest_value(x.dtype());
-    return x.graph().filled({x.dtype(), shape}, accumulates ? static_cast<double>(op == ScalarOp::mul) : extreme);
+    return x.graph().filled({x.meant_dtype(), shape}, accumulates ? static_cast<double>(op == ScalarOp::mul) : extreme);
   }
   const auto primitive = [&](Tensor input) { return input.graph().add(Reduce{op}, {input}, {input.dtype(), shape}); };
   return accumulates ? in_single_precision(x, primitive) : primitive(x);
 }
 
 Tensor mean(Tensor x, const Shape& axes) {
+  if (x.dtype() == DataType::boolean) throw InputError("cannot take the mean of bool");
   const auto count = static_cast<double>(element_count(pick(x.shape(), checked_axes(axes, x.rank()))));
-  return in_single_precision(x, [&](Tensor wide) { return reduce(wide, ScalarOp::add, axes) / count; });
+  return cast(reduce(widened(x), ScalarOp::add, axes) / count, x.meant_dtype());
 }
 
 double lowest_value(DataType type) {
@@ -122,10 +126,18 @@ Tensor positions(Graph& graph, const Shape& shape, size_t axis) {
   constexpr int64_t most = 1 << 28;
   if (shape[axis] > most)
     throw InputError("an axis of {} is beyond the limit of {} for counting along", shape[axis], most);
-  std::vector<int32_t> values(shape[axis]);
-  std::iota(values.begin(), values.end(), 0);
   Shape line(shape.size(), 1);
   line[axis] = shape[axis];
+  // A long axis is counted from two short ones, so that a small model cannot make the host hold a large constant.
+  if (constexpr int64_t longest_stored = 1 << 20; shape[axis] > longest_stored && graph.open_scopes() > 0) {
+    constexpr int64_t row = 1 << 14;
+    const Directed plain = with_integers(graph, DataType::int32);
+    const Shape grid = {ceil_div(shape[axis], row), row};
+    return reshape(slice(flatten(positions(graph, grid, 0) * row + positions(graph, grid, 1)), 0, 0, shape[axis]),
+                   line);
+  }
+  std::vector<int32_t> values(shape[axis]);
+  std::iota(values.begin(), values.end(), 0);
   return graph.constant(HostTensor({DataType::int32, line}, Blob::owning(std::move(values))));
 }
 

@@ -19,8 +19,14 @@ struct Operand {
 /// The Elementwise primitive with one step, where `cast` is a plain copy.
 Tensor apply(ScalarOp op, std::initializer_list<Operand> operands);
 
-/// Floats truncate and saturate at 32 bits, narrower integers wrap, and anything but zero is true.
+/// Floats truncate and saturate at 32 bits, narrower integers wrap, and anything but zero is true. A cast to int64
+/// gives an int32 tensor that stands for one: a float that does not fit in 32 bits is then an error.
 Tensor cast(Tensor x, DataType type);
+
+/// With 32 bits for each element: float16 becomes float32, and bytes and bools become int32.
+inline Tensor widened(Tensor x) {
+  return size_of(x.dtype()) == 4 ? x : cast(x, is_float(x.dtype()) ? DataType::float32 : DataType::int32);
+}
 
 inline Tensor operator+(Operand a, Operand b) { return apply(ScalarOp::add, {a, b}); }
 inline Tensor operator-(Operand a, Operand b) { return apply(ScalarOp::sub, {a, b}); }
@@ -58,6 +64,7 @@ Tensor with_slopes(Tensor a, Tensor b, const std::function<Tensor(Tensor a, Tens
 
 /// With add, mul, min or max. The axes stay, with extent 1. Over nothing it gives the operation's identity.
 Tensor reduce(Tensor x, ScalarOp op, const Shape& axes);
+/// The mean of integers is truncated.
 Tensor mean(Tensor x, const Shape& axes);
 
 /// The least and the greatest value of a type.

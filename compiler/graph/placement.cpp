@@ -24,6 +24,10 @@ Directed in_sequence(Graph& graph, bool ordered) {
   return {graph, directives};
 }
 
+Directed with_integers(Graph& graph, DataType type) {
+  return {graph, &Directives::integers, type == DataType::int64 ? Integers::int64 : Integers::int32};
+}
+
 Tensor copy_to_chip(Tensor x, int64_t chip) {
   const Directed there = on_chip(x.graph(), chip);
   return apply(ScalarOp::cast, {x});

@@ -35,6 +35,9 @@ Directed merge_exchange(Graph& graph);
 /// Keeps the order of creation. An unordered block within an ordered one keeps its place as a whole.
 Directed in_sequence(Graph& graph, bool ordered = true);
 
+/// The int32 results of operations stand for int64 if `type` is that, and otherwise wrap, whatever their operands are.
+Directed with_integers(Graph& graph, DataType type);
+
 /// A copy on a chip of the same replica.
 Tensor copy_to_chip(Tensor x, int64_t chip);
 /// A copy on the I/O tiles or, outside `on_io_tiles`, on the compute tiles.

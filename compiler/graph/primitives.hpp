@@ -56,6 +56,10 @@ struct Elementwise {
     bool floats;
     boost::container::small_vector<Operand, 3> operands;
     bool quiet = false;
+    /// Its result stands for an int64. The graph sets this from the directives.
+    bool int64 = false;
+    /// In a fused formula: the label of the node that it came from, for errors at run time.
+    std::string label;
   };
   std::vector<Step> steps;
 };
@@ -266,6 +270,8 @@ struct Node {
   bool shares_sync = false;
 
   [[nodiscard]] int32_t chip() const { return directives.chip; }
+  /// Its int32 value stands for an int64.
+  [[nodiscard]] bool is_int64() const { return directives.integers == Integers::int64; }
 
   template <typename Op>
   [[nodiscard]] const Op* as() const {

@@ -12,6 +12,9 @@ Tensor matmul(Tensor a, Tensor b);
 /// share of a sum.
 Tensor matmul(Tensor a, Tensor b, DataType partials);
 
+/// The product of floats as float32, so that a scale or a bias can be applied before it is rounded to float16.
+Tensor matmul_sums(Tensor a, Tensor b, DataType partials = DataType::float32);
+
 /// The Contraction primitive.
 Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations, DataType sums = DataType::float32);
 
@@ -31,5 +34,9 @@ Tensor convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int
 
 /// The transpose of that: weights are [channels, features / groups, kernel...], and the padding is cut from the result.
 Tensor transposed_convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups);
+
+/// The results of those two as float32, before they are rounded to the operands' type.
+Tensor convolution_sums(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups);
+Tensor transposed_convolution_sums(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups);
 
 }  // namespace ipusim::compiler

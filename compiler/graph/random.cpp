@@ -35,6 +35,7 @@ Tensor next_seed(Graph& graph) {
   const Variable state = random_state(graph);
   const Tensor seed = graph.read(state);
   // A linear congruence that visits every int32. The generators scramble what they are seeded with.
+  const Directed wrapping = with_integers(graph, DataType::int32);
   graph.assign(state, seed * 747796405 + 1442695041);
   return seed;
 }
@@ -49,9 +50,10 @@ Tensor random_uniform(Graph& graph, const TensorType& type, double low, double h
 
 Tensor random_normal(Graph& graph, const TensorType& type, double mean, double deviation) {
   // Box and Muller's transform.
+  constexpr double turn = 2 * std::numbers::pi;
   const TensorType wide{type.type == DataType::float16 ? DataType::float32 : type.type, type.shape};
   const Tensor radius = square_root(logarithm(1 - fraction(graph, wide)) * -2);
-  const Tensor normal = radius * cosine(fraction(graph, wide) * (2 * std::numbers::pi));
+  const Tensor normal = radius * cosine_within(fraction(graph, wide) * turn, turn);
   return cast(multiply_add(normal, deviation, mean), type.type);
 }
 

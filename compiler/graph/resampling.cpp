@@ -1,6 +1,7 @@
 #include "compiler/graph/resampling.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "compiler/graph/axes.hpp"
@@ -42,9 +43,32 @@ Tensor take(Tensor x, int64_t axis, const std::vector<int64_t>& indices) {
   return gather(x, x.graph().constant(HostTensor::from_integers({DataType::int32, {count}}, indices)), axis);
 }
 
+/// Zero times an infinity is NaN, so the taps of output `i` that have no weight read the element of the heaviest one,
+/// and share its weight. Both tables are by tap, then by output.
+void share_weight(std::vector<std::vector<int64_t>>& indices, std::vector<double>& weights, int64_t i) {
+  const auto weight_of = [&](size_t tap) -> double& { return weights[tap * indices[0].size() + i]; };
+  size_t heaviest = 0;
+  int idle = 0;
+  for (size_t tap = 0; tap < indices.size(); ++tap) {
+    if (weight_of(tap) > weight_of(heaviest)) heaviest = tap;
+    if (weight_of(tap) == 0) ++idle;
+  }
+  if (idle == 0) return;
+  // Dividing by a power of two rounds nothing.
+  const double share = weight_of(heaviest) / std::bit_ceil(idle + 1U);
+  for (size_t tap = 0; tap < indices.size(); ++tap) {
+    if (weight_of(tap) != 0) continue;
+    indices[tap][i] = indices[heaviest][i];
+    weight_of(tap) = share;
+    weight_of(heaviest) -= share;
+  }
+}
+
 /// One axis of a run-time sample, as [taps, points...].
 struct Taps {
   Tensor indices, weights;
+  /// With a border of zeros: which taps lie within the axis.
+  Tensor inside;
 };
 
 Taps taps_at(Tensor coordinate, int64_t extent, const Filter& filter) {
@@ -61,15 +85,17 @@ Taps taps_at(Tensor coordinate, int64_t extent, const Filter& filter) {
                   ? 1 - d
                   : select(less_equal(d, 1), near_cubic(d, filter.cubic), far_cubic(d, filter.cubic));
   }
+  Tensor inside;
   if (filter.border == Border::zeros) {
-    weights = select(logical_and(less_equal(0, places), less_equal(places, last)), weights, 0);
+    inside = logical_and(less_equal(0, places), less_equal(places, last));
+    weights = select(inside, weights, 0);
   } else if (filter.border != Border::edge && extent > 1) {
     const double turn = filter.border == Border::reflected ? 2 * last : 2 * last + 1;
     const double period = filter.border == Border::reflected ? turn : turn + 1;
     const Tensor phase = places - apply(ScalarOp::floor, {places / period}) * period;
     places = minimum(phase, turn - phase);
   }
-  return {clamp(cast(places, DataType::int32), 0, last), weights};
+  return {clamp(cast(places, DataType::int32), 0, last), weights, inside};
 }
 
 }  // namespace
@@ -109,6 +135,7 @@ Tensor resample(Tensor x, int64_t axis, const std::vector<double>& coordinates, 
       total += is_outside && filter.border == Border::excluded ? 0 : weight;
     }
     for (int64_t tap = 0; tap < taps && total != 0; ++tap) weights[tap * count + i] /= total;
+    share_weight(indices, weights, i);
   }
   const Tensor table = x.graph().constant(HostTensor::from_reals({DataType::float32, {taps, count}}, weights));
   return in_single_precision(x, [&](Tensor wide) {
@@ -133,6 +160,7 @@ Tensor sample_terms(Tensor x, Tensor images, const Tensors& coordinates, const F
   // Looking the images up reports one that is out of range.
   Tensor rows = unsqueeze(aligned(gather(positions(x.graph(), {x.shape()[0]}, 0), images)), {0});
   Tensor weights = x.graph().filled(TensorType{DataType::float32, rows.shape()}, 1);
+  Tensor inside;
   const auto merged = [](Tensor pairs) {
     return reshape(pairs, joined({{pairs.shape()[0] * pairs.shape()[1]}, part_of(pairs.shape(), 2)}));
   };
@@ -141,9 +169,12 @@ Tensor sample_terms(Tensor x, Tensor images, const Tensors& coordinates, const F
     const Taps taps = taps_at(aligned(coordinates[i]), extent, filter);
     rows = merged(unsqueeze(rows, {1}) * static_cast<double>(extent) + taps.indices);
     weights = merged(unsqueeze(weights, {1}) * taps.weights);
+    if (taps.inside) inside = inside ? merged(logical_and(unsqueeze(inside, {1}), taps.inside)) : taps.inside;
   }
   const int64_t pixels = x.shape()[0] * element_count(part_of(x.shape(), 2));
-  return gather(reshape(move_axis(x, 1, -1), {pixels, x.shape()[1]}), rows) * unsqueeze(weights, {-1});
+  const Tensor values = gather(reshape(move_axis(x, 1, -1), {pixels, x.shape()[1]}), rows);
+  // A tap beyond the border has read the nearest pixel, which may be infinite, so a weight of zero is not enough.
+  return (inside ? select(unsqueeze(inside, {-1}), values, 0) : values) * unsqueeze(weights, {-1});
 }
 
 }  // namespace ipusim::compiler

@@ -4,8 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "spec/error.hpp"
-
 namespace ipusim::compiler {
 namespace {
 
@@ -24,11 +22,6 @@ constexpr ScalarOpInfo::Form<Number> form(isa::VectorOp instruction, Number (*ev
 /// Unsigned arithmetic wraps.
 constexpr uint64_t u(int64_t value) { return static_cast<uint64_t>(value); }
 
-int64_t divisor(int64_t value) {
-  if (value == 0) throw InputError("a constant is divided by zero");
-  return value;
-}
-
 // In the order of ScalarOp.
 constexpr auto operations = std::to_array<ScalarOpInfo>({
     {"cast", REAL(fmove, a), WHOLE(imove, a)},
@@ -44,8 +37,15 @@ constexpr auto operations = std::to_array<ScalarOpInfo>({
     {"add", REAL(fadd, a + b), WHOLE(iadd, u(a) + u(b))},
     {"sub", REAL(fsub, a - b), WHOLE(isub, u(a) - u(b))},
     {"mul", REAL(fmul, (a * b)), WHOLE(imul, u(a) * u(b))},
-    {"div", REAL(fdiv, a / b), WHOLE(idiv, b == -1 ? 0 - u(a) : u(a / divisor(b)))},
-    {"rem", {}, WHOLE(irem, b == -1 ? 0 : a % divisor(b))},
+    {"div", REAL(fdiv, a / b),
+     WHOLE(idiv, b == 0    ? u(-1)
+                 : b == -1 ? 0 - u(a)
+                           : u(a / b))},
+    {"rem",
+     {},
+     WHOLE(irem, b == 0    ? a
+                 : b == -1 ? 0
+                           : a % b)},
     {"min", REAL(fmin, a < b || std::isnan(a) ? a : b), WHOLE(imin, std::min(a, b))},
     {"max", REAL(fmax, a > b || std::isnan(a) ? a : b), WHOLE(imax, std::max(a, b))},
     {"fma", REAL(fmadd, std::fma(a, b, c))},
@@ -57,8 +57,8 @@ constexpr auto operations = std::to_array<ScalarOpInfo>({
     {"and", {}, WHOLE(iand, (a & b))},
     {"or", {}, WHOLE(ior, a | b)},
     {"xor", {}, WHOLE(ixor, a ^ b)},
-    {"shift_left", {}, WHOLE(ishl, u(a) << (b & 63))},
-    {"shift_right", {}, WHOLE(ishr, a >> (b & 63))},
+    {"shift_left", {}, WHOLE(ishl, u(a) << (b & 31))},
+    {"shift_right", {}, WHOLE(ishr, a >> (b & 31))},
 });
 
 #undef WHOLE

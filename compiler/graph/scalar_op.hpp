@@ -8,7 +8,8 @@
 
 namespace ipusim::compiler {
 
-/// What can be done to single elements. Integer division truncates. `select` is condition, if true, if false.
+/// What can be done to single elements. Integer division truncates. Shifts take their amount modulo 32.
+/// `select` is condition, if true, if false.
 enum class ScalarOp : uint8_t {
   // clang-format off
   cast, neg, abs, floor, ceil, round, sqrt, exp, log, tanh, add, sub, mul, div, rem, min, max, fma, select,
@@ -37,5 +38,10 @@ struct ScalarOpInfo {
 };
 
 const ScalarOpInfo& info_of(ScalarOp op);
+
+/// Whether the operation's exact integer result may need more bits than its operands. `floats` describes those.
+inline bool may_overflow(ScalarOp op, bool floats) {
+  return floats ? op == ScalarOp::cast : (op >= ScalarOp::add && op <= ScalarOp::div) || op == ScalarOp::shift_left;
+}
 
 }  // namespace ipusim::compiler

@@ -49,14 +49,12 @@ Value increment_mod(Value x, double increment, double modulus) {
   const DataType wide = is_float(x.dtype()) ? DataType::float32 : DataType::int32;
   for (const double number : {increment, modulus}) check_number(number, wide);
   if (!(modulus > 0) || x.dtype() == DataType::boolean) throw InputError("it takes numbers, and a modulus above 0");
-  const auto wrapped = [&](Value value) {
-    const Value rest = truncated_remainder(value, x.graph().filled({wide, {}}, modulus));
-    return select(compiler::less(rest, 0), rest + modulus, rest);
-  };
+  const auto wrapped = [&](Value value) { return floored_remainder(value, x.graph().filled({wide, {}}, modulus)); };
   // Stepping down by the rest of the way round cannot overflow.
   const double step = increment - modulus * std::floor(increment / modulus);
-  const Value value = compiler::cast(x, wide);
-  return compiler::cast(wrapped(is_float(wide) ? value + increment : wrapped(value) - (modulus - step)), x.dtype());
+  const Value value = compiler::widened(x);
+  return compiler::cast(wrapped(is_float(wide) ? value + increment : wrapped(value) - (modulus - step)),
+                        x.meant_dtype());
 }
 
 }  // namespace
@@ -69,7 +67,7 @@ Tensor apply(const std::string& name, const Tensors& inputs, const Formula& form
 Tensor init(Graph& graph, const Shape& shape, DataType type, const std::string& name, const Where& where) {
   return graph.add_op("init", {}, where, [&] {
     return Tensors{
-        {graph, name.empty() ? graph.fresh_name() : name, distinct(graph.values().filled({narrowed(type), shape}, 0))}};
+        {graph, name.empty() ? graph.fresh_name() : name, distinct(graph.values().filled({type, shape}, 0))}};
   })[0];
 }
 
@@ -167,7 +165,7 @@ Tensor accumulate_mean_(const Tensor& t, const Tensor& x, const Operand& step, c
     const auto real = [](Value value) { return compiler::cast(value, DataType::float32); };
     const Value count =
         step.tensor ? real(compiler::reshape(all[2], {})) : all[0].graph().filled({DataType::float32, {}}, step.number);
-    return compiler::cast(multiply_add(count, real(all[0]), real(all[1])) / (count + 1), t.dtype());
+    return compiler::cast(multiply_add(count, real(all[0]), real(all[1])) / (count + 1), t.meant_dtype());
   };
   return apply_in_place("accumulate_mean_", step.tensor ? Tensors{t, x, step.tensor} : Tensors{t, x}, formula, where);
 }

@@ -25,6 +25,13 @@ Tensor::State& Tensor::state() const {
   return *state_;
 }
 
+DataType Tensor::meant_dtype() const {
+  const State& own = state();
+  if (!own.variable) return own.value.meant_dtype();
+  const compiler::Resource variable{compiler::Resource::Kind::variable, own.variable->index};
+  return own.graph->values().holds_int64(variable) ? DataType::int64 : dtype();
+}
+
 compiler::Tensor Tensor::current(State& state) {
   if (state.whole) {
     const compiler::Tensor whole = current(*state.whole);

@@ -41,6 +41,8 @@ class Tensor {
   [[nodiscard]] const std::string& name() const { return state().name; }
   [[nodiscard]] const TensorType& type() const { return state().type; }
   [[nodiscard]] DataType dtype() const { return type().type; }
+  /// As `dtype`, but int64 for an int32 tensor that stands for one.
+  [[nodiscard]] DataType meant_dtype() const;
   [[nodiscard]] const Shape& shape() const { return type().shape; }
 
   /// What it holds at this point of the program, for the functions of compiler/graph/.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/lower/checks.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/vector_chain.hpp"
 
@@ -25,7 +26,7 @@ int64_t columns_of_a_tile(const Machine& machine, const TensorType& type) {
 class CollectiveLowering {
  public:
   CollectiveLowering(const Lowering& lowering, const Node& node, const Collective& op)
-      : lowering_(lowering), op_(op), size_(op.group.size) {
+      : lowering_(lowering), op_(op), size_(op.group.size), checks_(checks_of(lowering, node, op.op)) {
     const View input = lowering.input(node, 0);
     const int64_t columns = columns_of_a_tile(lowering.machine(), node.type);
     const auto layout = [&](const Shape& shape) { return Layout::blocked(shape, {shape[0], columns}, {0, 1}); };
@@ -151,7 +152,7 @@ class CollectiveLowering {
         auto part = VectorArgument::dense(inputs_[cell], type, columns(cell));
         part.replica_word = row_offset(cell, ahead(cell, -step - 2));
         VectorChain chain(lowering_.machine(), cells_.tiles[cell], 1, columns(cell));
-        chain.add(info_of(op_.op).instruction(is_float(result_.type.type)), sum, std::array{sum, part});
+        chain.add(info_of(op_.op).instruction(is_float(result_.type.type)), sum, std::array{sum, part}, checks_);
         vertices.push_back(chain.finish());
       }
       exchange();
@@ -162,6 +163,7 @@ class CollectiveLowering {
   const Lowering& lowering_;
   const Collective& op_;
   uint32_t size_;
+  Checks checks_;
   std::vector<uint32_t> ring_;
   Layout cells_;
   std::vector<Place> inputs_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/lower/checks.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/vector_chain.hpp"
 
@@ -121,6 +122,9 @@ Storage lower(const Lowering& lowering, const Node& node, const Elementwise& for
   inputs.reserve(views.size());
   for (const View& view : views) inputs.emplace_back(lowering, view, layout, folding);
 
+  std::vector<Checks> checks;
+  checks.reserve(formula.steps.size());
+  for (const Elementwise::Step& step : formula.steps) checks.push_back(checks_of(lowering, node, step));
   const Slots slots(formula);
   Storage result = lowering.storage.allocate(node.type.type, layout);
   std::vector<Vertex> vertices;
@@ -145,7 +149,7 @@ Storage lower(const Lowering& lowering, const Node& node, const Elementwise& for
                                           : inputs[operand.index].argument(cell, columns, step.floats));
       }
       chain.add(info_of(step.op).instruction(step.floats), value_of(index), {sources.data(), sources.size()},
-                step.quiet);
+                checks[index]);
     }
     vertices.push_back(chain.finish());
   }

@@ -3,6 +3,7 @@
 // The lowering of each computing primitive. Each appends its steps, and returns where its result is.
 
 #include "compiler/lower/fetch.hpp"
+#include "compiler/lower/vector_chain.hpp"
 
 namespace ipusim::compiler {
 
@@ -27,6 +28,7 @@ Storage lower(const Lowering& lowering, const Node& node, const LinkTransfer& tr
 struct Fold {
   isa::VectorOp op;
   isa::ElementType type;
+  Checks checks;
 };
 
 /// Folds away axis 0 of `partials`, whose cells have extent 1 along it. The tiles that hold the partial results for a

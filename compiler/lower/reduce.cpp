@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compiler/lower/checks.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/vector_chain.hpp"
 #include "spec/timing.hpp"
@@ -66,7 +67,7 @@ Storage fold_cells(const Lowering& lowering, DataType type, const Layout& work, 
     VectorChain chain(lowering.machine(), work.tiles[cell], by_rows ? kept : folded, columns,
                       by_rows ? isa::VectorForm::reduce_rows : isa::VectorForm::reduce_columns);
     chain.add(fold.op, {result.places[cell], fold.type, 1, 1},
-              std::array{VectorArgument::dense(places[cell], fold.type, columns)});
+              std::array{VectorArgument::dense(places[cell], fold.type, columns)}, fold.checks);
     vertices.push_back(chain.finish());
   }
   result.ready = lowering.builder.compute(std::move(vertices));
@@ -83,7 +84,8 @@ int64_t sharers_for(int64_t parts, int64_t elements) {
 }  // namespace
 
 Storage lower(const Lowering& lowering, const Node& node, const Reduce& reduce) {
-  const Fold fold{info_of(reduce.op).instruction(is_float(node.type.type)), element_type(node.type.type)};
+  const Fold fold{info_of(reduce.op).instruction(is_float(node.type.type)), element_type(node.type.type),
+                  checks_of(lowering, node, reduce.op)};
   View view = lowering.input(node, 0);
   for (bool first = true;; first = false) {
     const Axes axes = arrange(lowering, view, node.type.shape);

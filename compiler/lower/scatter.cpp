@@ -1,6 +1,7 @@
 // Exchanges have fixed patterns, so each tile gets all the updates for its columns, and applies those to its own rows.
 
 #include "compiler/lower/block_search.hpp"
+#include "compiler/lower/checks.hpp"
 #include "compiler/lower/footprint.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/row_indices.hpp"
@@ -51,6 +52,7 @@ Storage lower(const Lowering& lowering, const Node& node, const Scatter& scatter
   const isa::ElementType type = replaces ? bits_type(size) : element_type(node.type.type);
   const isa::VectorOp fold =
       replaces ? isa::VectorOp::imove : info_of(scatter.op).instruction(is_float(node.type.type));
+  const Checks checks = checks_of(lowering, node, scatter.op);
   std::vector<Vertex> vertices;
   for (size_t cell = 0; cell < work.cells(); ++cell) {
     const Shape extents = work.extents(cell);
@@ -67,6 +69,7 @@ Storage lower(const Lowering& lowering, const Node& node, const Scatter& scatter
     append_operation(vertex, operation, VectorArgument::dense(result.places[cell], bits_type(size), extents[1]),
                      std::array{VectorArgument::dense(tables[cell], bits_type(size), extents[1])});
     operation.op = fold;
+    checks.apply_to(operation);
     const auto total = VectorArgument::dense(result.places[cell], type, extents[1]);
     append_operation(vertex, operation, total, std::array{VectorArgument::dense(rows[cell], type, 0), total});
   }

@@ -61,9 +61,9 @@ VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int6
 }
 
 void VectorChain::add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources,
-                      bool quiet) {
+                      Checks checks) {
   block_.op = op;
-  block_.flags = (block_.flags & isa::stochastic) | (quiet ? isa::quiet : 0);
+  checks.apply_to(block_);
   append_operation(vertex_, block_, result, sources);
   ++vertex_.state[offsetof(abi::VectorChain, count) / 4];
 }

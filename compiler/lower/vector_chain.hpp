@@ -35,6 +35,18 @@ struct VectorArgument {
   static VectorArgument immediate(uint32_t bits) { return {.bits = bits}; }
 };
 
+/// What stops a vector operation, and how the error names it.
+struct Checks {
+  /// isa::VectorFlags, other than `stochastic`.
+  uint8_t flags = 0;
+  LabelId label = 0;
+
+  void apply_to(isa::VectorOperation& operation) const {
+    operation.flags = (operation.flags & isa::stochastic) | flags;
+    operation.sources[isa::label_source].address = label;
+  }
+};
+
 /// Appends an isa::VectorOperation to a vertex's state. `operation` has all but its operands. Returns its position.
 size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const VectorArgument& result,
                         std::span<const VectorArgument> sources);
@@ -45,7 +57,7 @@ class VectorChain {
   VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns,
               isa::VectorForm form = isa::VectorForm::map);
 
-  void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources, bool quiet = false);
+  void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources, Checks checks = {});
   /// Applies to the float16 results of the operations added from now on.
   void round_stochastically() { block_.flags |= isa::stochastic; }
   Vertex finish() { return std::move(vertex_); }

@@ -81,9 +81,10 @@ Tensors attention(const Call& call) {
   const int64_t heads = query.shape()[1];
   const double scale = call.real("scale", 1 / std::sqrt(static_cast<double>(query.shape()[3])));
   const double cap = call.real("softcap", 0);
-  // Scaling the queries first keeps a float16 product in range.
-  const Tensor scaled = in_single_precision(query, [&](Tensor wide) { return wide * scale; });
-  const Tensor raw = cast(matmul(scaled, move_axis(shared_by(keys, heads), 2, 3)), DataType::float32);
+  // There are fewer queries than scores to scale, but scaling float16 ones would round them.
+  const Tensor turned = move_axis(shared_by(keys, heads), 2, 3);
+  const Tensor raw = query.dtype() == DataType::float16 ? matmul_sums(query, turned) * scale
+                                                        : cast(matmul(query * scale, turned), DataType::float32);
   const Tensor capped = cap > 0 ? cap * apply(ScalarOp::tanh, {raw / cap}) : raw;
   const Tensor scores = masked(call, capped);
   const Tensor sees_nothing = equal(reduce(scores, ScalarOp::max, {3}), -HUGE_VAL);
@@ -168,10 +169,11 @@ Tensors causal_convolution(const Call& call) {
   const Shape past = {shape[0], shape[1], (kernel - 1) * dilation};
   const Tensor all =
       concat({call.has(3) ? reshape(call[3], past) : call.graph().filled({call[0].dtype(), past}, 0), call[0]}, 2);
-  Tensor result = shape[2] == 0 ? call[0] : convolution(all, call[1], {{1}, {dilation}, {0}, {0}}, shape[1]);
-  if (call.has(2)) result = result + reshape(call[2], {shape[1], 1});
+  Tensor result =
+      shape[2] == 0 ? call.floats(0) : convolution_sums(all, call[1], {{1}, {dilation}, {0}, {0}}, shape[1]);
+  if (call.has(2)) result = result + reshape(call.floats(2), {shape[1], 1});
   if (call.choice("activation", {"none", "silu", "swish"}) != "none") result = result * sigmoid(result);
-  return {result, slice(all, 2, shape[2], max_elements)};
+  return {cast(result, call[0].dtype()), slice(all, 2, shape[2], max_elements)};
 }
 
 }  // namespace

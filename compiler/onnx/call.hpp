@@ -63,7 +63,7 @@ class Call {
   std::vector<double> reals(std::string_view name) const;
   std::string_view text(std::string_view name) const;
   std::vector<std::string_view> texts(std::string_view name) const;
-  /// An element type. 0 counts as not given.
+  /// An element type, with float32 for float64. 0 counts as not given.
   DataType type(std::string_view name, DataType fallback) const;
   Subgraph subgraph(std::string_view name) const;
   /// The text must be one of `choices`, of which the first is the default.

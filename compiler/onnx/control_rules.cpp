@@ -101,7 +101,7 @@ class Loop {
   }
 
   [[nodiscard]] Pass pass(Tensor step, const Values& state) const {
-    Values inputs = {step, yes_};
+    Values inputs = {cast(step, DataType::int64), yes_};
     inputs.insert(inputs.end(), state.begin(), state.end());
     const Values results = body_.run(inputs);
     const auto outputs = results.begin() + 1 + std::ssize(state);

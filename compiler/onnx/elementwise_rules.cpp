@@ -49,7 +49,8 @@ Build reversed(ScalarOp op) {
 Tensor fold_inputs(const Call& call, ScalarOp op, size_t divisor = 1) {
   return in_single_precision(call[0], [&](Tensor result) {
     for (size_t i = 1; i < call.input_count(); ++i) {
-      result = apply(op, {result, call[i].dtype() == call[0].dtype() ? cast(call[i], result.dtype()) : call[i]});
+      const bool halves = call[i].dtype() == DataType::float16 && call[0].dtype() == DataType::float16;
+      result = apply(op, {result, halves ? widened(call[i]) : call[i]});
     }
     return divisor == 1 ? result : result / static_cast<double>(divisor);
   });
@@ -60,9 +61,6 @@ Build variadic(ScalarOp op) {
 }
 
 Tensor hyperbolic_tangent(Tensor x) { return apply(ScalarOp::tanh, {x}); }
-
-/// exp(x) - 1, without the cancellation near 0.
-Tensor exp_minus_one(Tensor x) { return hyperbolic_tangent(x * 0.5) * (exponential(x) + 1); }
 
 Tensor exponential_linear(Tensor x, double alpha) {
   return select(less(x, 0), alpha * exp_minus_one(minimum(x, 0)), x);
@@ -84,11 +82,7 @@ Tensor clip(const Call& call) {
 }
 
 Tensor modulo(const Call& call) {
-  const Tensor divisor = call[1];
-  const Tensor rest = truncated_remainder(call[0], divisor);
-  if (call.flag("fmod")) return rest;
-  const Tensor signs_differ = not_equal(less(rest, 0), less(divisor, 0));
-  return select(logical_and(signs_differ, not_equal(rest, 0)), rest + divisor, rest);
+  return (call.flag("fmod") ? truncated_remainder : floored_remainder)(call[0], call[1]);
 }
 
 Tensor is_infinite(const Call& call) {
@@ -105,7 +99,8 @@ Tensor parametric_relu(const Call& call) {
   // Before opset 7 there is a slope for each channel.
   if (call.opset() < 7 && slope.rank() == 1 && x.rank() > 2)
     slope = reshape(slope, joined({slope.shape(), Shape(x.rank() - 2, 1)}));
-  return select(less(x, 0), slope * x, x);
+  // An integer product that is not used must not overflow.
+  return select(less(x, 0), slope * (is_float(x.dtype()) ? x : minimum(x, 0)), x);
 }
 
 Tensor convert(const Call& call, DataType type) {
@@ -114,17 +109,9 @@ Tensor convert(const Call& call, DataType type) {
   return cast(call[0], type);
 }
 
-/// Shifting by the type's width or more, or by a negative amount, leaves only the sign's extension.
 Tensor shift_bits(const Call& call) {
-  const DataType type = call[0].dtype();
-  if (is_float(type) || type == DataType::boolean) throw InputError("{} cannot be shifted", name_of(type));
-  const Tensor x = cast(call[0], DataType::int32);
-  const Tensor amount = cast(call[1], DataType::int32);
-  const Tensor fits = logical_and(less_equal(0, amount), less(amount, 32));
   call.text("direction");
-  if (call.choice("direction", {"LEFT", "RIGHT"}) == "RIGHT")
-    return cast(apply(ScalarOp::shift_right, {x, select(fits, amount, 31)}), type);
-  return cast(select(fits, apply(ScalarOp::shift_left, {x, amount}), 0), type);
+  return (call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? shifted_left : shifted_right)(call[0], call[1]);
 }
 
 Tensor swish(Tensor x, const Call& call) { return x * sigmoid(x * call.real("alpha", 1)); }
@@ -154,20 +141,20 @@ std::vector<Rule> elementwise_rules() {
       {"BitwiseOr", binary(ScalarOp::bit_or)},
       {"BitwiseXor", binary(ScalarOp::bit_xor)},
       {"Cast", [](C c) { return convert(c, onnx_data_type(c.integer("to"))); }},
-      {"CastLike", [](C c) { return convert(c, c[1].dtype()); }},
+      {"CastLike", [](C c) { return convert(c, c[1].meant_dtype()); }},
       {"Ceil", unary(ScalarOp::ceil)},
       {"Celu", formula([](Tensor x, C c) {
          return c.real("alpha", 1) * exp_minus_one(minimum(x, 0) / c.real("alpha", 1)) + maximum(x, 0);
        })},
       {"Clip", clip},
       {"Cos", unary(cosine)},
-      {"Cosh", formula([](Tensor x, C) { return (exponential(x) + exponential(-x)) * 0.5; })},
+      {"Cosh", unary(hyperbolic_cosine)},
       {"Div", binary(ScalarOp::div)},
       {"Elu", formula([](Tensor x, C c) { return exponential_linear(x, c.real("alpha", 1)); })},
       {"Equal", binary(ScalarOp::equal)},
       {"Erf", unary(error_function)},
       {"Exp", unary(exponential)},
-      {"Expm1", formula([](Tensor x, C) { return exp_minus_one(x); })},
+      {"Expm1", unary(exp_minus_one)},
       {"Floor", unary(ScalarOp::floor)},
       {"GeGLU", formula([](Tensor x, C c) { return gated_by(gelu_rule(x, c), c); })},
       {"Gelu", formula(gelu_rule)},
@@ -207,7 +194,7 @@ std::vector<Rule> elementwise_rules() {
       {"Sigmoid", unary(sigmoid)},
       {"Sign", unary(sign)},
       {"Sin", unary(sine)},
-      {"Sinh", formula([](Tensor x, C) { return (exp_minus_one(x) - exp_minus_one(-x)) * 0.5; })},
+      {"Sinh", unary(hyperbolic_sine)},
       {"Softplus", unary(softplus)},
       {"Softsign", formula([](Tensor x, C) { return x / (1 + absolute(x)); })},
       {"Sqrt", unary(square_root)},

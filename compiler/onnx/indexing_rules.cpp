@@ -1,6 +1,7 @@
 // Operators that pick or place elements by their positions.
 
 #include "compiler/graph/axes.hpp"
+#include "compiler/graph/division.hpp"
 #include "compiler/graph/indexing.hpp"
 #include "compiler/graph/math.hpp"
 #include "compiler/graph/sorting.hpp"
@@ -19,12 +20,10 @@ Tensor with_reduction(const Call& call, const Scatter& place) {
                                                            {"min", ScalarOp::min}};
   const std::string_view reduction = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (reduction != "mean") return place(call[0], call[2], ops.at(reduction));
-  const DataType wide = is_float(call[0].dtype()) ? DataType::float32 : DataType::int32;
-  const auto ones = [&](Tensor like) { return call.graph().filled({wide, like.shape()}, 1); };
-  const Tensor sums = place(cast(call[0], wide), cast(call[2], wide), ScalarOp::add);
+  const Tensor sums = place(widened(call[0]), widened(call[2]), ScalarOp::add);
+  const auto ones = [&](Tensor like) { return call.graph().filled({sums.dtype(), like.shape()}, 1); };
   const Tensor counts = place(ones(call[0]), ones(call[2]), ScalarOp::add);
-  // Integers round down.
-  return cast((is_float(wide) ? sums : select(less(sums, 0), sums - counts + 1, sums)) / counts, call[0].dtype());
+  return cast(is_float(sums.dtype()) ? sums / counts : floored_quotient(sums, counts), call[0].meant_dtype());
 }
 
 Tensor place_elements(const Call& call) {
@@ -79,7 +78,7 @@ Tensors best_elements(const Call& call) {
   call.ignore({"sorted"});
   const int64_t k = call.has(1) ? call.known_scalar(1).integer(0) : call.integer("k");
   const Ranked best = top_k(call[0], k, call.integer("axis", -1), call.flag("largest", true));
-  return {best.values, best.indices};
+  return {best.values, cast(best.indices, DataType::int64)};
 }
 
 }  // namespace

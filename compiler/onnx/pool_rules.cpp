@@ -33,7 +33,7 @@ Tensors max_pool(const Call& call) {
     places = gather(flatten(transpose(by_column, Shape(axes.rbegin(), axes.rend()))), places);
   }
   const Tensor planes = numbered(call.graph(), joined({part_of(x.shape(), 0, 2), Shape(space.size(), 1)}));
-  return {greatest, places + planes * static_cast<double>(element_count(space))};
+  return {greatest, cast(places, DataType::int64) + planes * static_cast<double>(element_count(space))};
 }
 
 Tensor average_pool(const Call& call) {
@@ -64,19 +64,16 @@ Tensor global_lp_pool(const Call& call) {
   return norm(call, [](Tensor x) { return reduce(x, ScalarOp::add, part_of(all_axes(x.rank()), 2)); });
 }
 
-/// The indices are into the shape that the window implies. A larger output_shape only adds zeros after that.
+/// The indices are into output_shape or, without that, into the shape that the window implies.
 Tensor max_unpool(const Call& call) {
   const Window window(call, std::nullopt);
   Shape shape = call[0].shape();
   for (size_t i = 0; i < window.space.size(); ++i)
     shape[2 + i] = (window.space[i] - 1) * window.strides[i] + window.span(i) - window.before[i] - window.after[i];
-  const Tensor zeros = flatten(call.graph().filled({call[0].dtype(), shape}, 0));
-  Tensor result = reshape(scatter(zeros, call[1], call[0]), shape);
-  const Shape wanted = call.has(2) ? call.known_list(2) : shape;
-  check_shape(wanted);
-  if (wanted.size() != shape.size()) throw InputError("output_shape must have {} extents", shape.size());
-  for (const int64_t axis : all_axes(shape.size())) result = zero_padded(result, axis, 0, wanted[axis] - shape[axis]);
-  return result;
+  if (call.has(2)) shape = call.known_list(2);
+  if (shape.size() != call[0].rank()) throw InputError("output_shape must have {} extents", call[0].rank());
+  check_shape(shape);
+  return reshape(scatter(flatten(call.graph().filled({call[0].dtype(), shape}, 0)), call[1], call[0]), shape);
 }
 
 Tensor columns_to_image(const Call& call) {

@@ -14,7 +14,7 @@ DataType drawn_type(const Call& call, DataType fallback) {
 }
 
 TensorType given_type(const Call& call) { return {drawn_type(call, DataType::float32), call.list("shape")}; }
-TensorType like_input(const Call& call) { return {drawn_type(call, call[0].dtype()), call[0].shape()}; }
+TensorType like_input(const Call& call) { return {drawn_type(call, call[0].meant_dtype()), call[0].shape()}; }
 
 Tensor uniform(const Call& call, const TensorType& type) {
   return random_uniform(call.graph(), type, call.real("low", 0), call.real("high", 1));

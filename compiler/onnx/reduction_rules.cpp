@@ -37,13 +37,13 @@ Build reduction(OverAxes function) {
 /// Integers go through float32, and the result is truncated.
 template <OverAxes Function>
 Tensor in_floats(Tensor x, const Shape& axes) {
-  return cast(Function(cast(x, DataType::float32), axes), x.dtype());
+  return cast(Function(cast(x, DataType::float32), axes), x.meant_dtype());
 }
 
 Build position_of(ScalarOp extreme) {
   return [extreme](const Call& call) {
     const int64_t axis = call.integer("axis", 0);
-    const Tensor result = arg_extreme(call[0], extreme, axis, call.flag("select_last_index"));
+    const Tensor result = cast(arg_extreme(call[0], extreme, axis, call.flag("select_last_index")), DataType::int64);
     return call.flag("keepdims", true) ? result : squeeze(result, {axis});
   };
 }
@@ -91,9 +91,9 @@ Build running(Tensor (*cumulative)(Tensor, int64_t), double identity) {
   return [cumulative, identity](const Call& call) {
     const int64_t axis = call.known_scalar(1).integer(0);
     const auto turn = [&](Tensor x) { return call.flag("reverse") ? flipped(x, axis) : x; };
-    const Tensor totals = cumulative(turn(call[0]), axis);
-    const Tensor first = call.graph().filled({totals.dtype(), {}}, identity);
-    return turn(call.flag("exclusive") ? pad(totals, axis, 1, -1, first) : totals);
+    const Tensor terms = turn(call[0]);
+    const Tensor first = call.graph().filled({terms.dtype(), {}}, identity);
+    return turn(cumulative(call.flag("exclusive") ? pad(terms, axis, 1, -1, first) : terms, axis));
   };
 }
 

@@ -114,8 +114,8 @@ struct Resizing {
       masks.push_back(lined_up(graph.constant(mask), axis.axis, x.rank()));
     }
     for (const Tensor& mask : masks) x = select(mask, x, extrapolation);
-    const DataType type = input.dtype();
-    if (is_float(type) || x.dtype() == type) return cast(x, type);
+    const DataType type = input.meant_dtype();
+    if (is_float(type) || !is_float(x.dtype())) return cast(x, type);
     return cast(clamp(apply(ScalarOp::round, {x}), lowest_value(type), highest_value(type)), type);
   }
 };

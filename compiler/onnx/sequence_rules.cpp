@@ -102,7 +102,7 @@ std::vector<Rule> sequence_rules() {
        }},
       {"SequenceErase", erase},
       {"SequenceInsert", insert},
-      {"SequenceLength", [](C c) { return scalar(c, DataType::int32, c.value(0).sequence().size()); }},
+      {"SequenceLength", [](C c) { return scalar(c, DataType::int64, c.value(0).sequence().size()); }},
       {"SequenceMap", map_over},
       {"SplitToSequence", split},
   };

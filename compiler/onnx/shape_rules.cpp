@@ -31,16 +31,25 @@ Tensor shape_of(const Call& call) {
                call.integer("end", rank));
 }
 
+int64_t range_length(const HostTensor& start, const HostTensor& limit, const HostTensor& step) {
+  // A long double holds any int64 exactly.
+  const auto number = [](const HostTensor& x) {
+    return is_float(x.type().type) ? x.real(0) : static_cast<long double>(x.integer(0));
+  };
+  const auto distance = static_cast<double>(number(limit) - number(start));
+  const double count = std::max(std::ceil(distance / step.real(0)), 0.0);
+  if (step.real(0) == 0 || !(count <= Evaluator::max_elements))
+    throw InputError("a range may have up to {} steps", Evaluator::max_elements);
+  return static_cast<int64_t>(count);
+}
+
 Tensor range(const Call& call) {
   const HostTensor& start = call.known_scalar(0);
-  const double step = call.known_scalar(2).real(0);
-  const double count = std::max(std::ceil((call.known_scalar(1).real(0) - start.real(0)) / step), 0.0);
-  if (step == 0 || !(count <= Evaluator::max_elements))
-    throw InputError("a range may have up to {} steps", Evaluator::max_elements);
+  const int64_t count = range_length(start, call.known_scalar(1), call.known_scalar(2));
   call.ignore({"stash_type"});
   return in_single_precision(reshape(call[0], {}), [&](Tensor first) {
-    const Tensor steps = cast(positions(call.graph(), {static_cast<int64_t>(count)}, 0), first.dtype());
-    return first + steps * reshape(cast(call[2], first.dtype()), {});
+    const DataType type = first.meant_dtype();
+    return first + cast(positions(call.graph(), {count}, 0), type) * reshape(cast(call[2], type), {});
   });
 }
 
@@ -193,7 +202,7 @@ Tensor triangle(const Call& call) {
 }
 
 Tensor eye_like(const Call& call) {
-  const DataType type = call.has("dtype") ? onnx_data_type(call.integer("dtype")) : call[0].dtype();
+  const DataType type = call.has("dtype") ? onnx_data_type(call.integer("dtype")) : call[0].meant_dtype();
   return cast(equal(diagonals(call[0]), static_cast<double>(call.integer("k", 0))), type);
 }
 
@@ -201,10 +210,11 @@ Tensor one_hot(const Call& call) {
   const int64_t depth = call.known_scalar(1).integer(0);
   check_shape({depth});
   const auto axis = static_cast<int64_t>(checked_axis(call.integer("axis", -1), call[0].rank() + 1));
-  const Tensor indices = unsqueeze(cast(call[0], DataType::int32), {axis});
+  const Tensor indices =
+      unsqueeze(call[0].dtype() == DataType::int32 ? call[0] : cast(call[0], DataType::int32), {axis});
   Shape shape = indices.shape();
   shape[axis] = depth;
-  const Tensor wrapped = select(less(indices, 0), indices + static_cast<double>(depth), indices);
+  const Tensor wrapped = select(less(indices, 0), minimum(indices, 0) + static_cast<double>(depth), indices);
   const Tensor values = reshape(call[2], {2});
   return select(equal(wrapped, positions(call.graph(), shape, axis)), slice(values, 0, 1, 2), slice(values, 0, 0, 1));
 }

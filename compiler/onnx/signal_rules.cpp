@@ -94,8 +94,9 @@ Tensor cosine_window(const Call& call, double a, double b, double c = 0) {
   const int64_t size = known_count(call, 0);
   const auto period = static_cast<double>(call.flag("periodic", true) ? size : size - 1);
   const Tensor angles = cast(positions(call.graph(), {size}, 0), DataType::float32) * (2 * pi / period);
-  const Tensor first = a - b * cosine(angles);
-  return cast(c == 0 ? first : first + c * cosine(angles * 2), call.type("output_datatype", DataType::float32));
+  const Tensor first = a - b * cosine_within(angles, 2 * pi);
+  return cast(c == 0 ? first : first + c * cosine_within(angles * 2, 4 * pi),
+              call.type("output_datatype", DataType::float32));
 }
 
 Tensor hamming_window(const Call& call) {

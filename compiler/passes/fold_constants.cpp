@@ -1,31 +1,101 @@
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/graph/evaluate.hpp"
 #include "compiler/passes/passes.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
+namespace {
 
-void fold_constants(Module& module) {
+constexpr double greatest_int32 = 0x1p31 - 1;
+
+/// A bound on the magnitude of an int64 operation's result, from the bounds on its first two operands.
+double bound_of(ScalarOp op, double a, double b) {
+  switch (op) {
+    case ScalarOp::add:
+    case ScalarOp::sub: return a + b;
+    case ScalarOp::mul: return a == 0 || b == 0 ? 0 : a * b;
+    case ScalarOp::shift_left: return a * std::exp2(std::min(b, 31.0));
+    case ScalarOp::bit_and:
+    case ScalarOp::bit_or:
+    case ScalarOp::bit_xor: return 2 * std::max(a, b);
+    case ScalarOp::rem: return std::min(a, b);
+    case ScalarOp::div:
+    case ScalarOp::shift_right: return a;
+    default: return std::max(a, b);
+  }
+}
+
+/// For each known node of integers, a bound on the magnitude of its elements, found without working them out.
+std::vector<double> integer_bounds(const Module& module) {
+  std::vector<double> bounds(module.nodes.size());
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    const Node& node = module.nodes[id];
+    if (!node.known || is_float(node.type.type)) continue;
+    double& bound = bounds[id];
+    if (node.type.type != DataType::int32) {
+      bound = UINT8_MAX;
+      continue;
+    }
+    for (const NodeId input : node.inputs) bound = std::max(bound, bounds[input]);
+    if (const auto* constant = node.as<Constant>()) {
+      for (int64_t i = 0; i < node.type.elements(); ++i) bound = std::max(bound, std::abs(constant->value.real(i)));
+    } else if (const auto* reduce = node.as<Reduce>(); reduce != nullptr && may_overflow(reduce->op, false)) {
+      const int64_t terms = module.nodes[node.inputs[0]].type.elements() / node.type.elements();
+      bound = reduce->op == ScalarOp::add ? bound * static_cast<double>(terms) : std::pow(bound, terms);
+      if (!node.is_int64()) bound = std::min(bound, greatest_int32);
+    } else if (const auto* formula = node.as<Elementwise>()) {
+      const Elementwise::Step& step = formula->steps.back();
+      if (step.floats) bound = HUGE_VAL;
+      if (node.inputs.size() == 2) bound = bound_of(step.op, bounds[node.inputs[0]], bounds[node.inputs[1]]);
+      if (!step.int64) bound = std::min(bound, greatest_int32);
+    }
+  }
+  return bounds;
+}
+
+/// Leaves `known` set only in the nodes that the host is to work out.
+void choose_folded(Module& module) {
   constexpr int64_t always_small = 1 << 16;
+  const std::vector<double> bounds = integer_bounds(module);
+  // The host keeps every value on the way, so its work may be only so many elements, and a multiple of the constants.
+  int64_t budget = int64_t{1} << 24;
+  for (const Node& node : module.nodes) budget += node.as<Constant>() != nullptr ? 8 * node.type.elements() : 0;
   // The most elements of any constant behind a node, or of any value on the way.
   std::vector<int64_t> stored(module.nodes.size());
   std::vector<int64_t> widest(module.nodes.size());
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    Node& node = module.nodes[id];
+    const int64_t elements = node.type.elements();
+    widest[id] = elements;
+    stored[id] = node.as<Constant>() != nullptr ? elements : 0;
+    bool inputs_folded = true;
+    bool needs_64_bits = bounds[id] > greatest_int32;
+    for (const NodeId input : node.inputs) {
+      stored[id] = std::max(stored[id], stored[input]);
+      widest[id] = std::max(widest[id], widest[input]);
+      inputs_folded &= module.nodes[input].known;
+      needs_64_bits |= bounds[input] > greatest_int32;
+    }
+    if (!node.known || (needs_64_bits && widest[id] <= Evaluator::max_elements)) continue;
+    node.known = inputs_folded;
+    if (!node.known || node.is_free()) continue;
+    node.known = widest[id] <= std::clamp(stored[id], always_small, Evaluator::max_elements) && elements <= budget;
+    if (node.known) budget -= elements;
+  }
+}
+
+}  // namespace
+
+void fold_constants(Module& module) {
+  choose_folded(module);
   std::vector<bool> used_on_device(module.nodes.size());
   std::vector<bool> weights(module.nodes.size());
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
-    Node& node = module.nodes[id];
-    widest[id] = node.type.elements();
-    stored[id] = node.as<Constant>() != nullptr ? widest[id] : 0;
-    weights[id] = node.as<Constant>() != nullptr && node.as<Constant>()->weight;
-    for (const NodeId input : node.inputs) {
-      weights[id] = weights[id] || weights[input];
-      stored[id] = std::max(stored[id], stored[input]);
-      widest[id] = std::max(widest[id], widest[input]);
-      node.known &= module.nodes[input].known;
-    }
-    const bool computes = !node.is_view() && node.as<Constant>() == nullptr;
-    if (computes && widest[id] > std::clamp(stored[id], always_small, Evaluator::max_elements)) node.known = false;
+    const Node& node = module.nodes[id];
+    weights[id] = (node.as<Constant>() != nullptr && node.as<Constant>()->weight) ||
+                  std::ranges::any_of(node.inputs, [&](NodeId input) -> bool { return weights[input]; });
   }
 
   Evaluator evaluator(module);
@@ -34,7 +104,7 @@ void fold_constants(Module& module) {
     Node& node = module.nodes[id];
     const bool replaced = node.known && used_on_device[id] && !node.is_view();
     for (const NodeId input : node.inputs) folded[input] = folded[input] || folded[id] || replaced;
-    if (!node.known || (node.is_view() && used_on_device[id])) {
+    if (used_on_device[id] ? !node.known || node.is_view() : node.has_effect()) {
       for (const NodeId input : node.inputs) used_on_device[input] = true;
     } else if (used_on_device[id]) {
       try {

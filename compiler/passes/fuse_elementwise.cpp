@@ -28,6 +28,7 @@ void merge(Module& module, const std::vector<NodeId>& members) {
         if (fresh) inputs.push_back(source);
         operand = value->second;
       }
+      if (step.label.empty()) step.label = node.label;
       formula.steps.push_back(std::move(step));
     }
     values[member] = {true, static_cast<uint32_t>(formula.steps.size() - 1)};

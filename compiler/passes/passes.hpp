@@ -18,7 +18,12 @@ void remove_dead_nodes(Module& module);
 void simplify(Module& module);
 
 /// Replaces computations on constants by their values, unless that would take more memory than their inputs do.
+/// Integer arithmetic that may pass beyond 32 bits is folded even then, since the device could not do it.
 void fold_constants(Module& module);
+
+/// Gives int64 constants the device's 32 bits. The limits of int64 become those of int32, unless arithmetic is done on
+/// them. Throws InputError for any other value that does not fit.
+void narrow_constants(Module& module);
 
 /// Starts each program by seeding the generators, for stochastic rounding.
 void seed_tiles(Module& module);
@@ -51,6 +56,10 @@ void fuse_elementwise(Module& module);
 
 /// Brings together the independent transfers of each `merge_exchange` block, and has them share a sync.
 void merge_exchanges(Module& module);
+
+/// Throws OutOfMemory if a value is larger than a chip, or those that are live together are larger than all the chips
+/// in use. It is quick, and lets some modules through that do not fit either.
+void check_values_fit(const Module& module, const Machine& machine);
 
 /// A module for each chip of a replica, in which ChipCopies are LinkTransfers.
 std::vector<Module> partition(Module module);

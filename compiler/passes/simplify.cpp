@@ -34,7 +34,9 @@ Tensor unchanged_by(const Elementwise::Step& step, const Tensors& x) {
     case ScalarOp::select: return is(0, 0) ? x[2] : is(0, 1) || x[1].id() == x[2].id() ? x[1] : Tensor();
     case ScalarOp::neg: return before != nullptr && before->op == ScalarOp::neg ? input_of(x[0], 0) : Tensor();
     case ScalarOp::cast: {
-      if (step.type == x[0].dtype()) return x[0];
+      // Only a constant can hold more than 32 bits, which a cast to int32 then drops.
+      if (step.type == x[0].dtype())
+        return x[0].node().known && x[0].node().is_int64() && !step.int64 ? Tensor() : x[0];
       const bool widened = before != nullptr && before->op == ScalarOp::cast && size_of(step.type) < 4 &&
                            size_of(x[0].dtype()) == 4 && (is_float(x[0].dtype()) || !is_float(step.type));
       return widened && input_of(x[0], 0).dtype() == step.type ? input_of(x[0], 0) : Tensor();

@@ -20,6 +20,7 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("type", [](Tensor x) { return x.type(); })
       .def_prop_ro("rank", &Tensor::rank)
       .def_prop_ro("elements", &Tensor::elements)
+      .def_prop_ro("is_constant", [](Tensor x) { return x.node().known; })
       .def("__neg__", [](Tensor x) { return -x; })
       .def("__add__", [](Tensor a, Operand b) { return a + b; })
       .def("__radd__", [](Tensor a, Operand b) { return b + a; })
@@ -61,6 +62,11 @@ void bind_blocks(nb::module_& module) {
   module.def("on_io_tiles", [](Graph& graph) { return Block::of(graph, on_io_tiles(graph)); });
   module.def("merge_exchange", [](Graph& graph) { return Block::of(graph, merge_exchange(graph)); });
   module.def("in_sequence", [](Graph& graph, bool ordered) { return Block::of(graph, in_sequence(graph, ordered)); });
+  module.def("checking_overflow", [](Graph& graph, bool on) {
+    return Block::of(graph, with_integers(graph, on ? DataType::int64 : DataType::int32));
+  });
+  module.def("sealed", [](Graph& graph) { return Block::of(graph, Directed(graph, &Directives::sealed, true)); });
+  module.def("quietly", [](Graph& graph) { return Block::of(graph, Directed(graph, &Directives::quiet, true)); });
 }
 
 void bind_collectives(nb::module_& module) {

@@ -36,9 +36,10 @@ void bind_classes(nb::module_& module) {
       .def(nb::init<std::string, int>())
       .def_ro("file", &Where::file)
       .def_ro("line", &Where::line);
-  nb::class_<Tensor>(module, "IrTensor").def_prop_ro("name", &Tensor::name).def_prop_ro("type", [](const Tensor& t) {
-    return t.type();
-  });
+  nb::class_<Tensor>(module, "IrTensor")
+      .def_prop_ro("name", &Tensor::name)
+      .def_prop_ro("meant_dtype", &Tensor::meant_dtype)
+      .def_prop_ro("type", [](const Tensor& t) { return t.type(); });
   nb::class_<Op>(module, "IrOp")
       .def_ro("name", &Op::name)
       .def_ro("where", &Op::where)

@@ -5,6 +5,7 @@
 #include "compiler/graph/determinant.hpp"
 #include "compiler/graph/functions.hpp"
 #include "compiler/graph/indexing.hpp"
+#include "compiler/graph/placement.hpp"
 #include "compiler/graph/pooling.hpp"
 #include "compiler/graph/random.hpp"
 #include "compiler/graph/sorting.hpp"
@@ -27,8 +28,13 @@ void bind_arithmetic(nb::module_& module) {
   }
   module.def("apply", [](ScalarOp op, Operand x) { return apply(op, {x}); });
   module.def("apply", [](ScalarOp op, Operand a, Operand b) { return apply(op, {a, b}); });
-  module.def("cast", &cast)
-      .def("select", &compiler::select)
+  // The PyTorch front end's types are narrowed, so int32 may stand for either. Only `wrap_to_int32` tells them apart.
+  module.def("cast", [](Tensor x, DataType type) { return type == x.dtype() ? x : cast(x, type); });
+  module.def("wrap_to_int32", [](Tensor x) {
+    const Directed wrapping = with_integers(x.graph(), DataType::int32);
+    return cast(x, DataType::int32);
+  });
+  module.def("select", &compiler::select)
       .def("minimum", &minimum)
       .def("maximum", &maximum)
       .def("equal", &equal)
@@ -53,6 +59,13 @@ void bind_arithmetic(nb::module_& module) {
       .def("cosine", &cosine)
       .def("power", &power)
       .def("truncated_remainder", &truncated_remainder)
+      .def("floored_remainder", &floored_remainder)
+      .def("floored_quotient", &floored_quotient)
+      .def("shifted_left", &shifted_left)
+      .def("shifted_right", &shifted_right)
+      .def("exp_minus_one", &exp_minus_one)
+      .def("hyperbolic_sine", &hyperbolic_sine)
+      .def("hyperbolic_cosine", &hyperbolic_cosine)
       .def("softmax", &softmax)
       .def("log_softmax", &log_softmax)
       .def("arg_extreme", &arg_extreme)
@@ -107,7 +120,10 @@ void bind_products(nb::module_& module) {
   nb::class_<WindowGeometry>(module, "WindowGeometry")
       .def(nb::init<Shape, Shape, Shape, Shape>(), "strides"_a, "dilations"_a, "before"_a, "after"_a);
   module.def("matmul", nb::overload_cast<Tensor, Tensor, DataType>(&matmul))
+      .def("matmul_sums", &matmul_sums)
       .def("convolution", &convolution)
+      .def("convolution_sums", &convolution_sums)
+      .def("transposed_convolution_sums", &transposed_convolution_sums)
       .def("transposed_convolution", &transposed_convolution);
   nb::class_<Pool>(module, "Pool")
       .def(nb::init<Shape, Shape, const WindowGeometry&, bool>())

@@ -94,6 +94,8 @@ Signal signal_for(FaultCause cause) {
     case FaultCause::bad_load:
     case FaultCause::bad_store: return bad_address;
     case FaultCause::breakpoint: return trap;
+    case FaultCause::integer_overflow:
+    case FaultCause::zero_divisor:
     case FaultCause::float_exception: return float_error;
     case FaultCause::parity_error:
     case FaultCause::bad_cell: return bus_error;

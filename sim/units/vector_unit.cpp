@@ -4,6 +4,7 @@
 
 #include "sim/units/conversion.hpp"
 #include "sim/units/float_traps.hpp"
+#include "sim/units/integer_checks.hpp"
 #include "sim/units/kernels.hpp"
 #include "spec/timing.hpp"
 
@@ -80,6 +81,7 @@ class Execution {
   }
 
   void run() {
+    if ((op_.flags & (isa::checks_overflow | isa::checks_divisor)) != 0) check_integers();
     switch (op_.form) {
       case VectorForm::map:
         return !FloatWatch::enabled(traps_) && in_place_possible() ? map_in_place() : map_in_bursts();
@@ -112,6 +114,24 @@ class Execution {
     extent.repeat(columns_, operand.column_stride * size);
     std::byte* data = memory.contains(start, size) ? memory.bytes().data() + (start - isa::memory_base) : nullptr;
     return {data, operand.row_stride, operand.column_stride, operand.type, extent};
+  }
+
+  [[gnu::noinline]] void check_integers() const {
+    const IntegerChecks checks(op_);
+    if (!checks.needed()) return;
+    const Operand& first = sources_[0];
+    if (op_.form == VectorForm::reduce_columns) {
+      for (int64_t column = 0; column < columns_; ++column)
+        checks.check_total({first.at(0, column).data, first.row_stride, first.type}, rows_);
+      return;
+    }
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (op_.form == VectorForm::reduce_rows) {
+        checks.check_total(first.at(row, 0), columns_);
+      } else {
+        checks.check_pairs(first.at(row, 0), sources_[count_ - 1].at(row, 0), columns_);
+      }
+    }
   }
 
   [[nodiscard]] bool in_place_possible() const {

@@ -108,7 +108,15 @@ struct VectorOperand {
 enum VectorFlag : uint8_t {
   stochastic = 1,  ///< Rounds fp16 results up or down at random, in proportion to their distance.
   quiet = 2,       ///< Raises no floating-point trap.
+  /// Faults if an exact sum, difference, product, quotient, left shift or conversion from a float does not fit in
+  /// int32.
+  checks_overflow = 4,
+  /// Faults if the divisor of `idiv` or `irem` is zero.
+  checks_divisor = 8,
 };
+
+/// No operation that can fail those checks has three sources, so the address of this one holds a label for the fault.
+constexpr int32_t label_source = 2;
 
 /// What the vector instruction reads from tile memory.
 struct VectorOperation {

@@ -59,6 +59,8 @@ enum class FaultCause : uint8_t {
   link_down = 26,
   host_link_error = 27,
   rtl_error = 28,
+  integer_overflow = 29,
+  zero_divisor = 30,
 };
 
 inline constexpr Enumerator fault_cause_values[] = {
@@ -91,11 +93,13 @@ inline constexpr Enumerator fault_cause_values[] = {
     {"link_down", "Traffic needs the link from this chip to chip VALUE, which is down. Needs link training."},
     {"host_link_error", "An access to host memory at address VALUE failed on the way. Needs a chip reset."},
     {"rtl_error", "A block of RTL differs from its model, broke its protocol, or stopped itself. The fault's text says how. Needs a chip reset."},
+    {"integer_overflow", "The result of a checked vector operation does not fit in int32. VALUE is its VectorOp, and DETAIL its label."},
+    {"zero_divisor", "A checked vector operation divided an integer by zero. VALUE is its VectorOp, and DETAIL its label."},
 };
 
 constexpr Enumerator describe(FaultCause value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 29 ? fault_cause_values[index] : Enumerator{"unknown", ""};
+  return index < 31 ? fault_cause_values[index] : Enumerator{"unknown", ""};
 }
 
 enum class MailboxStatus : uint8_t {

@@ -192,7 +192,9 @@ class Graph:
         if self.captured is None:
             raise InputError("{}:{}: '{}' belongs to another graph".format(*user_line(), tensor.name))
         if tensor not in self.captured:
-            self.captured[tensor] = self.add_input(tensor.spec, tensor.name, by_ref=True)
+            self.captured[tensor] = self.add_input(
+                TensorSpec(tensor.shape, tensor.handle.meant_dtype), tensor.name, by_ref=True
+            )
         return self.captured[tensor]
 
 
@@ -249,7 +251,8 @@ class Ir:
         def stand_in(name: str, value: Any) -> Any:
             if isinstance(value, Tensor | TensorSpec):
                 by_ref = "TensorByRef" in str(signature.parameters[name].annotation)
-                return graph.add_input(TensorSpec(value.shape, value.dtype), name, by_ref)
+                dtype = value.handle.meant_dtype if isinstance(value, Tensor) else value.dtype
+                return graph.add_input(TensorSpec(value.shape, dtype), name, by_ref)
             if isinstance(value, dict):
                 return {key: stand_in(name, member) for key, member in value.items()}
             return type(value)(stand_in(name, member) for member in value) if type(value) in (list, tuple) else value
