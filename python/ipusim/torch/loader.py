@@ -61,8 +61,31 @@ class _Share(data.Sampler[int]):
         return int(self.length)
 
 
+#: An attribute of the samplers that a loader has made for itself. A batch sampler has the size of a micro-batch
+#: there, and a sampler whether it shuffles.
+_MADE = "_made_by_ipusim"
+
+
+def _as_first_given(
+    batch_size: int | None, shuffle: bool | None, sampler: Any, batch_sampler: Any
+) -> tuple[int | None, bool | None, Any, Any]:
+    """Takes samplers that another loader has made back to the arguments that it made them from."""
+    if isinstance(batch_sampler, _Joined):
+        return batch_size or 1, shuffle, None if hasattr(sampler, _MADE) else sampler, batch_sampler.batches
+    if hasattr(batch_sampler, _MADE):
+        if sampler is None and (shuffle is None or not hasattr(batch_sampler.sampler, _MADE)):
+            sampler = batch_sampler.sampler
+        batch_size, batch_sampler = getattr(batch_sampler, _MADE) if batch_size == 1 else batch_size, None
+    if hasattr(sampler, _MADE):
+        shuffle, sampler = True if getattr(sampler, _MADE) else shuffle, None
+    return batch_size, shuffle, sampler, batch_sampler
+
+
 class DataLoader(data.DataLoader[Any]):
-    """Each batch has `batch_size` samples for every micro-batch of a call. Other arguments are PyTorch's."""
+    """Each batch has `batch_size` samples for every micro-batch of a call. Other arguments are PyTorch's.
+
+    It has an attribute for each argument, and a loader that is made from those gives the same batches.
+    """
 
     def __init__(
         self,
@@ -81,7 +104,13 @@ class DataLoader(data.DataLoader[Any]):
         **kwargs: Any,
     ) -> None:
         options._freeze()
-        self.options = options
+        batch_size, shuffle, kwargs["sampler"], batch_sampler = _as_first_given(
+            batch_size, shuffle, kwargs.get("sampler"), batch_sampler
+        )
+        self.options, self.shuffle, self.mode, self.async_options = options, shuffle, mode, async_options
+        self.auto_distributed_partitioning = auto_distributed_partitioning
+        self.rebatched_worker_size = rebatched_worker_size
+        has_own_sampler = kwargs["sampler"] is None
         count, is_iterable = options._micro_batches(), isinstance(dataset, data.IterableDataset)
         if batch_sampler is not None and (batch_size != 1 or shuffle):
             raise InputError("a batch_sampler excludes batch_size and shuffle")
@@ -107,6 +136,12 @@ class DataLoader(data.DataLoader[Any]):
         else:
             kwargs.update(batch_sampler=_Joined(batch_sampler, count, drop_last))
         super().__init__(dataset, **kwargs)
+        # PyTorch has made its samplers from these two, and forbids assigning to them.
+        vars(self).update(batch_size=batch_size, drop_last=drop_last)
+        if has_own_sampler:
+            setattr(self.sampler, _MADE, bool(self.shuffle))
+        if batch_sampler is None and self.batch_sampler is not None:
+            setattr(self.batch_sampler, _MADE, batch_size)
         if not is_iterable and batch_sampler is None and self._combined:
             self._check_size(len(cast(Sized, self.sampler)), self._combined, drop_last)
 
@@ -131,6 +166,13 @@ class DataLoader(data.DataLoader[Any]):
     @property
     def combinedBatchSize(self) -> int | None:
         return self._combined
+
+    def __len__(self) -> int:
+        length = super().__len__()
+        if not isinstance(self.dataset, data.IterableDataset) or self.batch_size is None:
+            return length
+        # For an iterable data set PyTorch goes by `batch_size`, and so has counted micro-batches.
+        return int((math.floor if self.drop_last else math.ceil)(length / self.options._micro_batches()))
 
     def terminate(self) -> None:
         """Ends the worker of an asynchronous mode."""

@@ -1,11 +1,14 @@
-"""PopTorch's optimizers. Their own `step` works on the host, with PyTorch's formulas where those apply."""
+"""PopTorch's optimizers. Their own `step` does on the host what the device would do."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
@@ -18,6 +21,10 @@ _STATE_TYPES = (
     "first_order_momentum_accum_type",
     "second_order_momentum_accum_type",
 )
+
+
+#: A group of parameters with its settings, or a parameter's state.
+Entries = dict[str, Any]
 
 
 class VariableAttributes:
@@ -54,11 +61,87 @@ class _Extended(Optimizer):
         for group in self.param_groups:
             group.update(for_groups | group)
 
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """`loss_scaling` changes nothing here: the device scales the loss, and then takes that out of the gradients."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        groups = self.param_groups
+        with torch.no_grad(), self._clipped_gradients():
+            for group in filter(self._has_own_formula, groups):
+                for weight in group["params"]:
+                    if weight.grad is not None:
+                        weight -= self._change(weight, weight.grad, group, self.state[weight])
+            self.param_groups = [group for group in groups if not self._has_own_formula(group)]
+            try:
+                if self.param_groups:
+                    # Its wrapper would call the optimizer's hooks a second time.
+                    inspect.unwrap(super().step.__func__)(self)  # type: ignore[attr-defined]
+            finally:
+                self.param_groups = groups
+        return loss
+
+    def _has_own_formula(self, group: Entries) -> bool:
+        """Whether the group has a setting that PyTorch's optimizer lacks."""
+        return False
+
+    def _change(self, weight: Tensor, gradient: Tensor, group: Entries, state: Entries) -> Tensor:
+        """For such a group: what to subtract from the weight. It updates the state, which has PyTorch's names."""
+        raise NotImplementedError
+
+    @contextmanager
+    def _clipped_gradients(self) -> Iterator[None]:
+        if self.max_grad_norm is None:
+            yield
+            return
+        given = {one: one.grad for group in self.param_groups for one in group["params"] if one.grad is not None}
+        try:
+            for weight, gradient in given.items():
+                weight.grad = gradient.clone()
+            torch.nn.utils.clip_grad_norm_(list(given), self.max_grad_norm)
+            yield
+        finally:
+            for weight, gradient in given.items():
+                weight.grad = gradient
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"loss_scaling": self.loss_scaling, "max_grad_norm": self.max_grad_norm}
 
 
-class SGD(torch.optim.SGD, _Extended):
+def _average(state: Entries, name: str, value: Tensor, keep: float, first: float = 0) -> Tensor:
+    """Moves a running average towards `value`."""
+    if name not in state:
+        state[name] = torch.full_like(value, first)
+    average: Tensor = state[name]
+    return average.lerp_(value, 1 - keep)
+
+
+def _count_step(state: Entries) -> int:
+    state["step"] = state.get("step", torch.tensor(0.0)) + 1
+    return int(state["step"])
+
+
+def _adam_direction(weight: Tensor, gradient: Tensor, group: Entries, state: Entries, decoupled: bool) -> Tensor:
+    """Adam's step for a learning rate of 1, with the weight decay."""
+    step, (beta1, beta2), decay = _count_step(state), group["betas"], group["weight_decay"] * weight
+    gradient = gradient if decoupled else gradient + decay
+    mean, square = _average(state, "exp_avg", gradient, beta1), _average(state, "exp_avg_sq", gradient**2, beta2)
+    if group.get("amsgrad"):
+        square = state["max_exp_avg_sq"] = torch.maximum(state.get("max_exp_avg_sq", square), square)
+    if group["bias_correction"]:
+        mean, square = mean / (1 - beta1**step), square / (1 - beta2**step)
+    direction: Tensor = mean / (square.sqrt() + group["eps"])
+    return direction + decay if decoupled else direction
+
+
+class _ExtendedAdam(_Extended):
+    def _has_own_formula(self, group: Entries) -> bool:
+        return not group.get("bias_correction", True)
+
+    def _change(self, weight: Tensor, gradient: Tensor, group: Entries, state: Entries) -> Tensor:
+        return _adam_direction(weight, gradient, group, state, group["decoupled_weight_decay"]).mul(group["lr"])
+
+
+class SGD(_Extended, torch.optim.SGD):
     def __init__(
         self,
         params: ParamsT,
@@ -76,7 +159,7 @@ class SGD(torch.optim.SGD, _Extended):
         self._extend(settings)
 
 
-class Adam(torch.optim.Adam, _Extended):
+class Adam(_ExtendedAdam, torch.optim.Adam):
     def __init__(
         self,
         params: ParamsT,
@@ -92,7 +175,7 @@ class Adam(torch.optim.Adam, _Extended):
         self._extend(settings, bias_correction=bias_correction)
 
 
-class AdamW(torch.optim.AdamW, _Extended):
+class AdamW(_ExtendedAdam, torch.optim.AdamW):
     def __init__(
         self,
         params: ParamsT,
@@ -108,7 +191,7 @@ class AdamW(torch.optim.AdamW, _Extended):
         self._extend(settings, bias_correction=bias_correction)
 
 
-class RMSprop(torch.optim.RMSprop, _Extended):
+class RMSprop(_Extended, torch.optim.RMSprop):
     def __init__(
         self,
         params: ParamsT,
@@ -124,9 +207,24 @@ class RMSprop(torch.optim.RMSprop, _Extended):
         super().__init__(params, lr, alpha, eps, weight_decay, momentum, centered)
         self._extend(settings, use_tf_variant=use_tf_variant)
 
+    def _has_own_formula(self, group: Entries) -> bool:
+        return bool(group.get("use_tf_variant"))
+
+    def _change(self, weight: Tensor, gradient: Tensor, group: Entries, state: Entries) -> Tensor:
+        """In TensorFlow's, the mean square starts at 1, epsilon is under the root, and the velocity has the rate."""
+        _count_step(state)
+        gradient = gradient + group["weight_decay"] * weight
+        square = _average(state, "square_avg", gradient**2, group["alpha"], first=1)
+        if group["centered"]:
+            square = square - _average(state, "grad_avg", gradient, group["alpha"]) ** 2
+        change: Tensor = group["lr"] * gradient / (square + group["eps"]).sqrt()
+        if group["momentum"]:
+            change = state["momentum_buffer"] = group["momentum"] * state.get("momentum_buffer", 0) + change
+        return change
+
 
 class LAMB(_Extended):
-    """AdamW's step x, scaled for each tensor by min(|w|, max_weight_norm) / |x|. It runs on the device only."""
+    """AdamW's step x, scaled for each tensor by min(|w|, max_weight_norm) / |x|."""
 
     def __init__(
         self,
@@ -143,5 +241,11 @@ class LAMB(_Extended):
         norm = 65500.0 if max_weight_norm is None else max_weight_norm
         self._extend(settings, bias_correction=bias_correction, max_weight_norm=norm)
 
-    def step(self, closure: Callable[[], float] | None = None) -> NoReturn:
-        raise InputError("LAMB updates weights on the device only; give it to trainingModel")
+    def _has_own_formula(self, group: Entries) -> bool:
+        return True
+
+    def _change(self, weight: Tensor, gradient: Tensor, group: Entries, state: Entries) -> Tensor:
+        direction = _adam_direction(weight, gradient, group, state, decoupled=True)
+        size, length = float(weight.norm()), float(direction.norm())
+        trust = min(size, group["max_weight_norm"]) / length if size and length else 1
+        return direction.mul(group["lr"] * trust)

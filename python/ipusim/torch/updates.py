@@ -39,7 +39,8 @@ STATE_NAMES = {
 def _kind_of(optimizer: Optimizer) -> str:
     for base, kind in _CLASSES.items():
         # A subclass with a step of its own has another formula.
-        if isinstance(optimizer, base) and inspect.unwrap(type(optimizer).step) is inspect.unwrap(base.step):
+        known = [inspect.unwrap(owner.step) for owner in (base, optim._Extended)]
+        if isinstance(optimizer, base) and inspect.unwrap(type(optimizer).step) in known:
             return kind
     raise InputError(f"the device has SGD, Adam, AdamW, RMSprop and LAMB, and not {type(optimizer).__name__}")
 
