@@ -2,9 +2,9 @@
 
 import sys
 
-from samples import layers, operators, suite
+from samples import extremes, layers, operators, suite
 
-SUITES = {"operators": operators.suite, "layers": layers.suite}
+SUITES = {"operators": operators.suite, "extremes": extremes.suite, "layers": layers.suite}
 
 if __name__ == "__main__":
     sys.exit(suite.main(SUITES))

@@ -22,8 +22,11 @@ class Result:
 
 def check_values(case, found):
     """The usual check. Any other also takes the Case and the device's Result, and raises Wrong."""
-    require_close(found.outputs, case.expected.outputs, lambda: case.precise and case.precise.outputs)
-    require_close(found.gradients, case.expected.gradients, lambda: case.precise and case.precise.gradients, "gradient")
+    expected = case.expected
+    require_close(
+        found.outputs, expected.outputs, lambda: case.precise and case.precise.outputs, "result", case.pointwise
+    )
+    require_close(found.gradients, expected.gradients, lambda: case.precise and case.precise.gradients, "gradient")
 
 
 class Call(nn.Module):
@@ -50,6 +53,10 @@ class Case:
     #: Whether to compare gradients too: those of the tensors that require one, and of the function's own parameters.
     with_gradients: bool = False
     check: Callable = check_values
+    #: Whether each element of a result comes from one element of each operand.
+    pointwise: bool = False
+    #: Whether a floating-point exception stops the device.
+    with_traps: bool = False
 
     #: What `run_on_host` finds. The cotangents are random, and are kept by the position of their output.
     expected: Result | None = None

@@ -12,6 +12,11 @@ ERROR_RATIO = 4
 class Wrong(AssertionError):
     """The device's result is not the host's."""
 
+    def __init__(self, problem, place=()):
+        super().__init__(problem)
+        #: The index of the first element that differs, if that is the problem.
+        self.place = place
+
 
 def require(condition, problem):
     if not condition:
@@ -44,15 +49,18 @@ def _near(found, expected, slack=0.0):
     # The device holds a float64 in 32 bits, so one beyond their range is infinite.
     rounded = expected.to(torch.float32 if found.dtype == torch.float64 else found.dtype).double()
     expected = torch.where(rounded.isinf(), rounded, expected.double())
-    return torch.isclose(found.double(), expected, relative, absolute + slack, equal_nan=True)
+    return torch.isclose(found.double(), expected, relative, absolute, equal_nan=True) | (
+        (found - expected).abs() <= slack
+    )
 
 
-def require_close(found, expected, precise=lambda: None, what="result"):
+def require_close(found, expected, precise=lambda: None, what="result", pointwise=False):
     """Compares two lists of results.
 
     A long computation can be further from the truth than the tolerance on the host too. So where a tensor misses the
     host's, `precise()` may give the same list computed in float64. The tensor is then compared with that, and the
-    tolerance grows by ERROR_RATIO times the host's own greatest error.
+    error may also be ERROR_RATIO times the host's own. That is the host's greatest, since it is chance which sums
+    round well; but if the function is `pointwise`, it is that of the same element.
     """
     require_same_form(found, expected, what)
     for index, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
@@ -62,11 +70,12 @@ def require_close(found, expected, precise=lambda: None, what="result"):
         if not near.all() and theirs.is_floating_point() and (truths := precise()) is not None:
             truth = truths[index]
             if truth is not None and truth.shape == theirs.shape:
-                host_error = (theirs.double() - truth).abs().nan_to_num(0, 0).max().item()
-                near |= _near(ours, truth, ERROR_RATIO * host_error)
+                host_error = (theirs.double() - truth).abs().nan_to_num(0, 0)
+                near |= _near(ours, truth, ERROR_RATIO * (host_error if pointwise else host_error.max()))
         if not near.all():
             place = tuple((~near).nonzero()[0].tolist())
             raise Wrong(
                 f"{what} {index} is {ours[place].item()} at {list(place)}, not {theirs[place].item()}; "
-                f"{int((~near).sum())} of its {near.numel()} elements differ"
+                f"{int((~near).sum())} of its {near.numel()} elements differ",
+                place,
             )

@@ -36,10 +36,11 @@ class _Batch(nn.Module):
         return outputs, poptorch.identity_loss(torch.stack(terms), "sum") if terms else None
 
 
-def results_on_device(cases, options=None):
-    """A Result for each case. All have run on the host, and either all or none have gradients."""
+def results_on_device(cases):
+    """A Result for each case. All have run on the host, and they agree on gradients and traps."""
     calls, inputs = zip(*(case.instance() for case in cases), strict=True)
-    model, options = _Batch(calls), (options or poptorch.Options()).useMachine("small")
+    model, options = _Batch(calls), poptorch.Options().useMachine("small")
+    options.Precision.enableFloatingPointExceptions(cases[0].with_traps)
     anchors = [[f"Gradient___calls.{i}.{name}" for name in case.differentiated] for i, case in enumerate(cases)]
     for name in (name for names in anchors for name in names):
         options.anchorTensor(name, name)

@@ -46,7 +46,7 @@ def _picking(names, axis_position):
 
     @checks(names)
     def check(case, found):
-        if len(found.outputs) == 1:
+        if len(found.outputs) == 1 or arguments_of(case)[1].get("stable"):
             return check_values(case, found)
         require_same_form(found.outputs, case.expected.outputs)
         x, axis = torch.atleast_1d(_argument(case, 0, "input", None)), _argument(case, axis_position, "dim", -1)
@@ -67,10 +67,21 @@ def _picking(names, axis_position):
 
 _picking("topk", 2)
 _picking("kthvalue", 2)
-_picking("median nanmedian mode", 1)
+_picking("median nanmedian mode sort", 1)
 
 
-def _require_same_distribution(found, expected):
+@checks("argsort")
+def _sorting_indices(case, found):
+    if arguments_of(case)[1].get("stable"):
+        return check_values(case, found)
+    require_same_form(found.outputs, case.expected.outputs)
+    x, axis = _argument(case, 0, "input", None), _argument(case, 1, "dim", -1)
+    ours, theirs = found.outputs[0], case.expected.outputs[0]
+    require_close([ours.sort(axis).values], [theirs.sort(axis).values], what="sorted index")
+    return require_close([x.gather(axis, ours)], [x.gather(axis, theirs)], what="indexed element")
+
+
+def require_same_distribution(found, expected):
     """Kolmogorov and Smirnov's test of two samples, which two right ones fail less than once in a million times."""
     ours, theirs = found.double().flatten().sort().values, expected.double().flatten().sort().values
     if count := len(ours):
@@ -90,7 +101,7 @@ def _drawing(names, possible):
         require_same_form(found.outputs, case.expected.outputs)
         args, kwargs = arguments_of(case)
         require(possible(found.outputs[0], *args, **kwargs).all(), "a draw is impossible")
-        _require_same_distribution(found.outputs[0], case.expected.outputs[0])
+        require_same_distribution(found.outputs[0], case.expected.outputs[0])
         require_close(found.gradients, case.expected.gradients, what="gradient")
 
 

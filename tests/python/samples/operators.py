@@ -4,6 +4,7 @@ import random
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from samples import open_results
@@ -15,6 +16,10 @@ from samples.suite import Suite
 OPERATORS = {operator.full_name: operator for operator in op_db}
 TYPES = {name: getattr(torch, name) for name in "float32 float16 int32 int64 uint8 bool".split()}
 KINDS = [*TYPES, "noncontiguous", "gradient"]
+
+
+def is_pointwise(operator):
+    return isinstance(operator, UnaryUfuncInfo | BinaryUfuncInfo)
 
 
 class Invocation:
@@ -68,7 +73,7 @@ def cases(name, kind):
                 continue
             tensors, function.views = zip(*map(_scattered, tensors), strict=True)
         title = f"sample {index}, {describe((sample.input, *sample.args))} {describe(sample.kwargs)}".strip()
-        yield Case(title, function, list(tensors), with_gradients, open_results.check_for(name))
+        yield Case(title, function, list(tensors), with_gradients, open_results.check_for(name), is_pointwise(operator))
 
 
 def suite():

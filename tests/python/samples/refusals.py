@@ -34,6 +34,9 @@ class Refusals:
         entries = self.entries.get(name, [])
         return any(kind in (entry.kinds or [kind]) and re.search(entry.pattern, message) for entry in entries)
 
+    def refuses_float32(self, name):
+        return any("float32" in (entry.kinds or ["float32"]) for entry in self.entries.get(name, []))
+
     def unused(self, name, kind, messages):
         """The patterns that should have matched one of the messages, which are those of all samples of the kind."""
         due = [entry.pattern for entry in self.entries.get(name, []) if kind in (entry.kinds or ["float32"])]
