@@ -1,7 +1,6 @@
 #include "compiler/compile.hpp"
 
 #include <fmt/core.h>
-#include <tbb/task_arena.h>
 
 #include <algorithm>
 
@@ -9,9 +8,11 @@
 #include "compiler/graph/feeds.hpp"
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/lower/lower.hpp"
+#include "compiler/parallel.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/emit.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -64,6 +65,7 @@ constexpr auto early_passes = std::to_array<Pass>({
     {"remove_dead_nodes", always, plain<remove_dead_nodes>},
     {"simplify", chosen<&Optimisations::simplify>, plain<simplify>},
     {"fold_constants", chosen<&Optimisations::fold_constants>, plain<fold_constants>},
+    {"narrow_constants", always, plain<narrow_constants>},
     {"cut_weights", [](const Attempt& a) { return a.moves_weights(); },
      [](Module& module, const Attempt& a) {
        const int64_t bytes = std::min(a.chip_bytes() / 16, int64_t{64} << 20);
@@ -97,8 +99,10 @@ constexpr auto late_passes = std::to_array<Pass>({
 void run_passes(std::span<const Pass> passes, Module& module, const Attempt& attempt) {
   for (const Pass& pass : passes) {
     if (!pass.wanted(attempt)) continue;
-    pass.run(module, attempt);
-    remove_dead_nodes(module);
+    during(fmt::format("running the compiler pass '{}'", pass.name), [&] {
+      pass.run(module, attempt);
+      remove_dead_nodes(module);
+    });
     if (attempt.options.observer) attempt.options.observer(pass.name, to_string(module));
   }
 }
@@ -131,7 +135,8 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
   constexpr double lowering_share = 0.7;
   const CompileOptions& options = attempt.options;
   run_passes(late_passes, module, attempt);
-  const std::vector<Module> parts = partition(std::move(module));
+  const std::vector<Module> parts =
+      during("dividing the graph between chips", [&] { return partition(std::move(module)); });
   if (const uint32_t replicas = parts[0].replicas; parts.size() > chips_available(machine, replicas)) {
     throw InputError("{} replicas of {} chips need {}, and the machine '{}' has {}", replicas, parts.size(),
                      replicas * parts.size(), machine.name, machine.chips != 0 ? machine.chips : max_chips);
@@ -153,7 +158,9 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
       listing += (parts.size() > 1 ? fmt::format("chip {}:\n", part.chip) : "") + to_string(programs.back());
   }
   if (options.observer) options.observer("lower", listing);
-  return emit(std::move(programs), machine, options.code ? *options.code : TileCode::of(machine));
+  return during("placing buffers and writing the tiles' commands", [&] {
+    return emit(std::move(programs), machine, options.code ? *options.code : TileCode::of(machine));
+  });
 }
 
 Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {
@@ -193,6 +200,7 @@ std::optional<Executable> compile_module(Module module, const Machine& machine, 
                                          bool cached_only = false) {
   run_passes(early_passes, module, attempt);
   if (module.nodes.empty()) throw InputError("the graph has no program");
+  if (!cached_only) check_values_fit(module, machine);
   const std::vector<HostTensor> weights = number_weights(module);
   std::optional<CacheEntry> entry;
   if (attempt.caches()) entry.emplace(module, machine, attempt.options);
@@ -247,16 +255,19 @@ void check(const Graph& graph, const Machine& machine, const CompileOptions& opt
 
 Executable compile(const Graph& graph, const Machine& machine, const CompileOptions& options) {
   check(graph, machine, options);
-  Module module = link_calls(graph, options.optimisations.outline_calls);
+  Module module = during("running the compiler pass 'link_calls'",
+                         [&] { return link_calls(graph, options.optimisations.outline_calls); });
   if (options.observer) options.observer("link_calls", to_string(module));
   if (!options.allow_independent_replicas) check_replicas_communicate(module);
   Attempt attempt{machine, options, options.shard_over.value_or(0)};
   attempt.machine.chip.tiles -= options.io_tiles;
-  return tbb::task_arena(options.threads > 0 ? options.threads : tbb::task_arena::automatic).execute([&] {
-    return options.shard_over == CompileOptions::fewest_chips
-               ? compile_on_fewest_chips(module, machine, attempt)
-               : compile_module(std::move(module), machine, attempt).value();
+  Executable executable;
+  with_threads(options.threads, [&] {
+    executable = options.shard_over == CompileOptions::fewest_chips
+                     ? compile_on_fewest_chips(module, machine, attempt)
+                     : compile_module(std::move(module), machine, attempt).value();
   });
+  return executable;
 }
 
 std::vector<std::string> stage_names() {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "sim/clock.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim::sim {
 
@@ -97,6 +98,8 @@ void Sequencer::step() {
     if (trap.fault.cause != FaultCause::tile_hung) return fail(trap.fault);
     hang_ = trap.fault;
     return wake_.notify(duration_of(machine_, machine_.cycles_in(machine_.board.watchdog)));
+  } catch (const std::exception&) {
+    during("simulating the tiles", [] { throw; });
   }
   if (state_ != DeviceState::running) return;
   const Chip* next = earliest_ready();

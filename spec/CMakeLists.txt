@@ -6,6 +6,7 @@ add_library(ipusim_spec
   elf_file.cpp
   error.cpp
   files.cpp
+  internal_error.cpp
   management.cpp
   share.cpp
   suggestion.cpp

@@ -1,9 +1,8 @@
 #include "compiler/lower/fetch.hpp"
 
-#include <tbb/parallel_for.h>
-
 #include <algorithm>
 
+#include "compiler/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
 
 namespace ipusim::compiler {
@@ -163,7 +162,7 @@ std::vector<Place> fetch(const Lowering& lowering, const View& view, const Layou
   const int64_t size = size_of(view.type);
   std::vector<Delivery> deliveries(boxes);
   std::vector<int64_t> bytes(boxes);
-  tbb::parallel_for(size_t{0}, boxes, [&](size_t box) {
+  parallel_for(boxes, [&](size_t box) {
     Shape origin = unravel(static_cast<int64_t>(box), choices);
     Shape extents(needs.size());
     for (size_t axis = 0; axis < needs.size(); ++axis) {

@@ -4,7 +4,7 @@
 
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/snapshots.hpp"
-#include "spec/error.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -36,7 +36,8 @@ class ModuleLowering {
       if (node.is_view()) continue;
       builder_.set_label(node.label);
       builder_.hold_transfers(node.shares_sync);
-      std::visit([&](const auto& op) { visit(id, node, op); }, node.op);
+      during(fmt::format("lowering '{}'", node.label),
+             [&] { std::visit([&](const auto& op) { visit(id, node, op); }, node.op); });
       if (!node.is_free()) note_held(id);
       if (progress) progress(id + 1, module_.nodes.size());
     }

@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "spec/error.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim::compiler {
 
@@ -18,11 +18,11 @@ class InputNeeded : public InputError {
   std::string input_;
 };
 
-/// Runs `action`, and puts `place` before the message of an InputError.
+/// Runs `action`, and puts `place` before the message of an InputError. An InternalError names it as its step.
 template <typename Action>
 auto at_place(std::string_view place, const Action& action) {
   try {
-    return action();
+    return during(fmt::format("importing {}", place), action);
   } catch (const InputNeeded& error) {
     throw InputNeeded(error.input(), fmt::format("{}: {}", place, error.what()));
   } catch (const InputError& error) {

@@ -1,11 +1,12 @@
 #include "compiler/tile/allocation.hpp"
 
 #include <fmt/format.h>
-#include <tbb/parallel_for.h>
 
 #include <algorithm>
 #include <map>
 #include <queue>
+
+#include "compiler/parallel.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -78,7 +79,7 @@ Allocation::Allocation(const TileProgram& program)
   for (BufferId buffer = 0; buffer < program.buffers.size(); ++buffer) {
     if (lives_.buffers[buffer].used()) buffers_of_tile_[program.tile_of(buffer).value].push_back(buffer);
   }
-  tbb::parallel_for(uint32_t{0}, program.tiles, [this](uint32_t tile) { place(tile); });
+  parallel_for(program.tiles, [this](uint32_t tile) { place(tile); });
 }
 
 void Allocation::place(uint32_t tile) {
@@ -124,11 +125,23 @@ OutOfMemory Allocation::failure(TileId tile, int64_t other_bytes, int64_t capaci
   constexpr size_t shown = 5;
   const uint32_t step = fullest_steps_[tile.value];
   std::map<std::string, int64_t> by_name = {{"code, descriptors and stacks", other_bytes}};
+  // A function's buffers share its block, whose size is that of those that are live at its fullest step.
+  std::vector<int64_t> depths(depths_.size());
+  std::map<uint32_t, std::vector<Item>> frames;
+  for (const BufferId id : buffers_of_tile_[tile.value]) {
+    const Life& own = lives_.buffers[id];
+    if (own.function != Life::outside)
+      frames[own.function].push_back({own, round_up(program_.buffers[id].bytes, alignment), &depths[id]});
+  }
+  std::map<uint32_t, uint32_t> fullest_in_function;
+  for (auto& [function, members] : frames) fullest_in_function[function] = pack(members).second;
+  const auto spans = [](const Life& life, uint32_t at) { return life.first <= at && at <= life.last; };
   for (const BufferId id : buffers_of_tile_[tile.value]) {
     const Buffer& buffer = program_.buffers[id];
     const Life& own = lives_.buffers[id];
     const Life& life = own.function == Life::outside ? own : lives_.frames.at(own.function);
-    if (life.first > step || life.last < step) continue;
+    if (!spans(life, step) || (own.function != Life::outside && !spans(own, fullest_in_function[own.function])))
+      continue;
     by_name[fmt::format("{} '{}'", buffer.persistent ? "tensor" : "data for", program_.labels[buffer.label])] +=
         buffer.bytes;
   }

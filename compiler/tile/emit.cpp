@@ -1,11 +1,10 @@
 #include "compiler/tile/emit.hpp"
 
-#include <tbb/parallel_for.h>
-
 #include <algorithm>
 #include <array>
 #include <set>
 
+#include "compiler/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/command_writer.hpp"
 #include "compiler/tile/control_writer.hpp"
@@ -49,12 +48,18 @@ class Emitter {
 
   void run() {
     check_fit();
+    // Lowering stops at such a buffer, so the program is not whole even if no step uses it.
+    for (const Buffer& buffer : program_.buffers) {
+      if (buffer.bytes <= machine_.tile.memory) continue;
+      throw OutOfMemory("tile {}:{} needs {} bytes of its {} for '{}'", chip_, buffer.tile.value, buffer.bytes,
+                        machine_.tile.memory, program_.labels[buffer.label]);
+    }
     // Lists are made in parallel, a batch of steps at a time so that they are not all held twice.
     constexpr size_t batch = 32;
     const std::vector<bool> rests = rest_points(program_);
     for (size_t first = 0; first < program_.steps.size(); first += batch) {
       std::vector<Lists> lists(std::min(batch, program_.steps.size() - first));
-      tbb::parallel_for(size_t{0}, lists.size(), [&](size_t i) {
+      parallel_for(lists.size(), [&](size_t i) {
         if (const auto* exchange = std::get_if<Exchange>(&program_.steps[first + i].action))
           lists[i] = lists_for(*exchange, rests[first + i]);
       });

@@ -51,6 +51,13 @@ class LifeFinder {
         invoke(control->number, step, loops);
       if (!loops.empty() && ends_[loops.back()] == step) loops.pop_back();
     }
+    // Lowering stops at a buffer that is too large, perhaps before a function's first call. Counting it as called where
+    // it stands lets the allocation find and describe what does not fit.
+    for (uint32_t step = 0; step < steps; ++step) {
+      const Control* control = control_at(step);
+      if (control != nullptr && control->kind == Control::Kind::function && !lives_.frames.contains(control->number))
+        invoke(control->number, ends_[step] - 1, {});
+    }
     for (BufferId buffer = 0; buffer < program_.buffers.size(); ++buffer) {
       if (program_.buffers[buffer].persistent) lives_.buffers[buffer] = {0, steps};
     }

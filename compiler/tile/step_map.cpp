@@ -1,8 +1,8 @@
 #include "compiler/tile/step_map.hpp"
 
-#include <tbb/parallel_for.h>
-
 #include <utility>
+
+#include "compiler/parallel.hpp"
 
 namespace ipusim::compiler {
 
@@ -47,8 +47,8 @@ void StepMapWriter::finish(const Allocation& allocation, StepMap& map) {
 
   const size_t first = map.memory.size();
   map.memory.resize(first + program_.tiles);
-  tbb::parallel_for(uint32_t{0}, program_.tiles,
-                    [&](uint32_t tile) { map.memory[first + tile] = Blob::owning(allocation.levels(TileId{tile})); });
+  parallel_for(program_.tiles,
+               [&](uint32_t tile) { map.memory[first + tile] = Blob::owning(allocation.levels(TileId{tile})); });
   for (std::vector<CommandMark>& marks : marks_) map.marks.push_back(Blob::owning(std::move(marks)));
 }
 

@@ -37,7 +37,9 @@ void write_text(const fs::path& path, std::string_view text) {
 class Workshop {
  public:
   Workshop() {
-    std::string name = fs::temp_directory_path() / "ipusim-codelets-XXXXXX";
+    std::error_code error;
+    std::string name = fs::temp_directory_path(error) / "ipusim-codelets-XXXXXX";
+    if (error) throw InputError("cannot use the temporary folder that TMPDIR names: {}", error.message());
     if (::mkdtemp(name.data()) == nullptr) throw InputError("cannot make {}: {}", name, errno_text());
     folder_ = name;
   }

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "python/bindings/casters.hpp"
-#include "spec/error.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim::python {
 namespace {
@@ -25,9 +25,18 @@ void raise(const char* name, const auto&... arguments) {
 /// A message may hold a path or a name that is not UTF-8.
 nb::object text_of(const Error& error) { return nb::bytes(error.what()).attr("decode")("utf-8", "replace"); }
 
+/// For an exception that no step has claimed: the Python function that called this module.
+std::string step_of_caller() {
+  const nb::handle frame(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  if (!frame) return "calling ipusim";
+  return fmt::format("calling ipusim from '{}'", nb::cast<std::string>(frame.attr("f_code").attr("co_qualname")));
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
-    std::rethrow_exception(thrown);
+    during(step_of_caller(), [&] { std::rethrow_exception(thrown); });
+  } catch (const InternalError& error) {
+    raise("InternalError", text_of(error));
   } catch (const InputError& error) {
     raise("InputError", text_of(error));
   } catch (const ApplicationError& error) {

@@ -4,4 +4,12 @@ from ipusim import _core
 from ipusim.errors import ApplicationError, Error, InputError, InternalError, RecoverableError, UnrecoverableError
 
 __version__: str = _core.version
-__all__ = ["ApplicationError", "Error", "InputError", "InternalError", "RecoverableError", "UnrecoverableError", "__version__"]
+__all__ = [
+    "ApplicationError",
+    "Error",
+    "InputError",
+    "InternalError",
+    "RecoverableError",
+    "UnrecoverableError",
+    "__version__",
+]

@@ -29,12 +29,12 @@ class UnrecoverableError(Error):
 
 
 class InternalError(Error):
-    """A library under ipusim failed in a way that nothing foresaw. The message names the step; `__cause__` is the failure."""
+    """A failure that no check foresaw. The message names the step, and `__cause__` is any Python exception."""
 
 
 @contextmanager
 def during(step: str) -> Iterator[None]:
-    """Turns any exception that is not ipusim's own into an `InternalError` that names `step`, such as "lowering 'fc1'"."""
+    """Turns any exception that is not ipusim's into an `InternalError` that names `step`, such as "compiling"."""
     try:
         yield
     except Error:

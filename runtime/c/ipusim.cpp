@@ -3,6 +3,7 @@
 #include "runtime/engine.hpp"
 #include "runtime/named.hpp"
 #include "spec/bytes.hpp"
+#include "spec/internal_error.hpp"
 #include "spec/machine/reader.hpp"
 
 using namespace ipusim;
@@ -30,10 +31,11 @@ ipusim_status failure(ipusim_status status, const std::exception& error, std::st
   return status;
 }
 
+/// `function` is that of the API.
 template <typename Action>
-ipusim_status guarded(Action action) {
+ipusim_status guarded(const char* function, Action action) {
   try {
-    action();
+    during(fmt::format("calling {}", function), action);
     return IPUSIM_OK;
   } catch (const Cancelled& error) {
     return failure(IPUSIM_CANCELLED, error);
@@ -56,8 +58,8 @@ Pointer given(Pointer pointer) {
 
 /// Sets `*handle` to what `make` returns.
 template <typename Handle, typename Make>
-ipusim_status create(Handle** handle, Make make) {
-  return guarded([&] {
+ipusim_status create(const char* function, Handle** handle, Make make) {
+  return guarded(function, [&] {
     Handle*& result = *given(handle);
     result = make();
   });
@@ -92,7 +94,7 @@ const char* ipusim_last_error() { return last_error.c_str(); }
 const char* ipusim_recovery_action() { return last_action.empty() ? "" : last_action.data(); }
 
 ipusim_status ipusim_executable_load(const char* path, ipusim_executable** executable) {
-  return create(executable,
+  return create(__func__, executable,
                 [&] { return new ipusim_executable{std::make_shared<Executable>(load_executable(given(path)))}; });
 }
 
@@ -105,7 +107,7 @@ size_t ipusim_executable_streams(const ipusim_executable* executable) {
 }
 
 ipusim_status ipusim_executable_stream(const ipusim_executable* executable, size_t index, ipusim_stream_info* info) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     if (index >= ipusim_executable_streams(given(executable))) throw InputError("there is no stream {}", index);
     const StreamInfo& stream = executable->shared->streams[index];
     const TensorType type = stream.device_type();
@@ -116,26 +118,26 @@ ipusim_status ipusim_executable_stream(const ipusim_executable* executable, size
 }
 
 ipusim_status ipusim_device_open(const char* machine, uint32_t chips, int threads, ipusim_device** device) {
-  return create(device, [&] { return open_device(load_machine(given(machine)), chips, threads); });
+  return create(__func__, device, [&] { return open_device(load_machine(given(machine)), chips, threads); });
 }
 
 ipusim_status ipusim_device_open_for(const ipusim_executable* executable, int threads, ipusim_device** device) {
-  return create(device, [&] {
+  return create(__func__, device, [&] {
     const Executable& compiled = *given(executable)->shared;
     return open_device(compiled.machine, compiled.total_chips(), threads);
   });
 }
 
 ipusim_status ipusim_device_connect(const char* socket_path, ipusim_device** device) {
-  return create(device, [&] { return new ipusim_device{Device::connect(given(socket_path))}; });
+  return create(__func__, device, [&] { return new ipusim_device{Device::connect(given(socket_path))}; });
 }
 
 ipusim_status ipusim_device_recover(ipusim_device* device, const char* action) {
-  return guarded([&] { given(device)->shared->recover(recovery_action_named(given(action))); });
+  return guarded(__func__, [&] { given(device)->shared->recover(recovery_action_named(given(action))); });
 }
 
 ipusim_status ipusim_device_inject(ipusim_device* device, const char* faults) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     for (const InjectedFault& fault : parse_faults(given(faults), "the fault")) given(device)->shared->inject(fault);
   });
 }
@@ -143,24 +145,25 @@ ipusim_status ipusim_device_inject(ipusim_device* device, const char* faults) {
 void ipusim_device_free(ipusim_device* device) { delete device; }
 
 ipusim_status ipusim_engine_create(const ipusim_executable* executable, ipusim_device* device, ipusim_engine** engine) {
-  return create(engine, [&] { return new ipusim_engine(given(executable)->shared, given(device)->shared); });
+  return create(__func__, engine, [&] { return new ipusim_engine(given(executable)->shared, given(device)->shared); });
 }
 
 void ipusim_engine_free(ipusim_engine* engine) { delete engine; }
 
 ipusim_status ipusim_connect_input(ipusim_engine* engine, const char* stream, uint32_t replica, const void* buffer,
                                    size_t bytes) {
-  return guarded([&] { given(engine)->connect(given(stream), replica, ring_source(bytes_at(buffer, bytes))); });
+  return guarded(__func__,
+                 [&] { given(engine)->connect(given(stream), replica, ring_source(bytes_at(buffer, bytes))); });
 }
 
 ipusim_status ipusim_connect_output(ipusim_engine* engine, const char* stream, uint32_t replica, void* buffer,
                                     size_t bytes) {
-  return guarded([&] { given(engine)->connect(given(stream), replica, ring_sink(bytes_at(buffer, bytes))); });
+  return guarded(__func__, [&] { given(engine)->connect(given(stream), replica, ring_sink(bytes_at(buffer, bytes))); });
 }
 
 ipusim_status ipusim_connect_producer(ipusim_engine* engine, const char* stream, uint32_t replica,
                                       ipusim_producer producer, void* context, int prefetch) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     const auto produce = [call = given(producer), context](std::span<std::byte> item) {
       const int result = call(context, item.data(), item.size());
       if (result != 0 && result != 1) throw Error("its producer returned {}", result);
@@ -172,7 +175,7 @@ ipusim_status ipusim_connect_producer(ipusim_engine* engine, const char* stream,
 
 ipusim_status ipusim_connect_consumer(ipusim_engine* engine, const char* stream, uint32_t replica,
                                       ipusim_consumer consumer, void* context) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     const auto consume = [call = given(consumer), context](std::span<const std::byte> item) {
       if (const int result = call(context, item.data(), item.size()); result != 0)
         throw Error("its consumer returned {}", result);
@@ -182,7 +185,7 @@ ipusim_status ipusim_connect_consumer(ipusim_engine* engine, const char* stream,
 }
 
 ipusim_status ipusim_run(ipusim_engine* engine, const char* program, ipusim_cycles* cycles) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     const RunCounters run = given(engine)->run(program != nullptr ? program : "");
     if (cycles != nullptr)
       *cycles = {run.total().value, run.compute.value, run.exchange.value, run.sync.value, run.host.value};
@@ -190,16 +193,16 @@ ipusim_status ipusim_run(ipusim_engine* engine, const char* program, ipusim_cycl
 }
 
 ipusim_status ipusim_cancel(ipusim_engine* engine) {
-  return guarded([&] { given(engine)->cancel(); });
+  return guarded(__func__, [&] { given(engine)->cancel(); });
 }
 
 ipusim_status ipusim_read_tensor(ipusim_engine* engine, const char* name, uint32_t replica, void* data, size_t bytes) {
-  return guarded([&] { copy_out(given(engine)->read_tensor(given(name), replica), bytes_at(data, bytes)); });
+  return guarded(__func__, [&] { copy_out(given(engine)->read_tensor(given(name), replica), bytes_at(data, bytes)); });
 }
 
 ipusim_status ipusim_write_tensor(ipusim_engine* engine, const char* name, uint32_t replica, const void* data,
                                   size_t bytes) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     const auto& tensors = given(engine)->executable().tensors;
     engine->write_tensor(
         given(name),
@@ -209,12 +212,13 @@ ipusim_status ipusim_write_tensor(ipusim_engine* engine, const char* name, uint3
 
 ipusim_status ipusim_read_remote(ipusim_engine* engine, const char* name, uint32_t replica, int64_t row, void* data,
                                  size_t bytes) {
-  return guarded([&] { copy_out(given(engine)->read_remote(given(name), row, replica), bytes_at(data, bytes)); });
+  return guarded(__func__,
+                 [&] { copy_out(given(engine)->read_remote(given(name), row, replica), bytes_at(data, bytes)); });
 }
 
 ipusim_status ipusim_write_remote(ipusim_engine* engine, const char* name, uint32_t replica, int64_t row,
                                   const void* data, size_t bytes) {
-  return guarded([&] {
+  return guarded(__func__, [&] {
     const auto& buffers = given(engine)->executable().remote_buffers;
     engine->write_remote(
         given(name), row,

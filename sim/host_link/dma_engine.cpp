@@ -5,6 +5,7 @@
 #include "sim/chip/exchange_fabric.hpp"
 #include "sim/chip/tile.hpp"
 #include "sim/clock.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim::sim {
 
@@ -48,6 +49,8 @@ void DmaEngine::step() {
   } catch (const Trap& trap) {
     busy_ = false;
     on_fault(trap.fault);
+  } catch (const std::exception&) {
+    during("simulating a DMA transfer", [] { throw; });
   }
 }
 

@@ -12,7 +12,7 @@
 #include "sim/server/listener.hpp"
 #include "sim/server/server.hpp"
 #include "spec/device_descriptors.hpp"
-#include "spec/error.hpp"
+#include "spec/internal_error.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/management.hpp"
 
@@ -55,6 +55,15 @@ void complain(const char* text, bool to_owner) {
   server.share(listener);
 }
 
+void simulate(const Machine& machine, const std::string& socket_path, const Share& share) {
+  try {
+    serve(machine, socket_path, share);
+  } catch (const sc_core::sc_report& report) {
+    // The kernel wraps what a process throws, and adds lines about itself.
+    throw Error("{}", report.get_msg());
+  }
+}
+
 }  // namespace
 
 int sc_main(int argc, char** argv) {
@@ -71,15 +80,14 @@ int sc_main(int argc, char** argv) {
     const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
     const auto number = [&](int index) { return static_cast<uint32_t>(std::stoi(argv[index])); };
     const Share share = argc == 8 ? Share{number(5), number(6), number(7)} : Share{};
-    tbb::task_arena(threads).execute([&] { serve(parse_machine(argv[2], argv[1]), argv[4], share); });
+    tbb::task_arena(threads).execute(
+        [&] { during("simulating the device", [&] { simulate(parse_machine(argv[2], argv[1]), argv[4], share); }); });
   } catch (const InputError& error) {
     complain(error.what(), *argv[4] == '\0');
     return 2;
-  } catch (const sc_core::sc_report& report) {
-    // The kernel wraps what a process throws, and adds lines about itself.
-    complain(report.get_msg(), argc == 8);
   } catch (const std::exception& error) {
-    complain(error.what(), argc == 8);
+    const bool internal = std::string_view(error.what()).starts_with(InternalError::phrase);
+    complain(error.what(), argc == 8 || (internal && *argv[4] == '\0'));
   }
   return 3;
 }

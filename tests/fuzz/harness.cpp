@@ -7,8 +7,8 @@
 #include <array>
 #include <cstdarg>
 
-#include "spec/error.hpp"
 #include "spec/files.hpp"
+#include "spec/internal_error.hpp"
 #include "spec/units.hpp"
 
 extern "C" {
@@ -149,6 +149,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     target.run({data, data + size});
   } catch (const Error& error) {
     note(error.what());
+  }
+  if (InternalError::count() > 0) {
+    std::fputs("an InternalError was made; IPUSIM_SHOW_ERRORS=1 shows it\n", stderr);
+    std::abort();
   }
   running_input = false;
   return 0;

@@ -3,6 +3,8 @@ import os
 import pytest
 import torch
 
+import ipusim
+
 os.environ["IPUSIM_CONFIG"] = "small"
 
 
@@ -10,3 +12,22 @@ os.environ["IPUSIM_CONFIG"] = "small"
 def seeded():
     torch.manual_seed(0)
     torch.set_num_threads(1)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "provokes_internal_error: the test makes an InternalError on purpose")
+
+
+@pytest.fixture(autouse=True)
+def no_internal_error(request, monkeypatch):
+    """An InternalError fails the test, even if the test or the package has caught it as some wider class."""
+    made = []
+
+    def note(error, *arguments):
+        made.append(arguments)
+        ipusim.Error.__init__(error, *arguments)
+
+    monkeypatch.setattr(ipusim.InternalError, "__init__", note)
+    yield
+    if made and not request.node.get_closest_marker("provokes_internal_error"):
+        pytest.fail(f"there were internal errors: {made}", pytrace=False)

@@ -8,7 +8,7 @@
 #include <iterator>
 #include <thread>
 
-#include "spec/error.hpp"
+#include "tests/support/errors.hpp"
 #include "tests/support/places.hpp"
 
 namespace ipusim::test {
@@ -54,10 +54,13 @@ std::string Process::out() const { return content_of(files_ + ".out"); }
 
 std::string Process::err() const { return content_of(files_ + ".err"); }
 
-Finished Process::wait() {
+Finished Process::wait(bool may_fail_internally) {
   int status = 0;
   ::waitpid(std::exchange(pid_, 0), &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), err()};
+  Finished finished{WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), err()};
+  if (!may_fail_internally && (finished.out + finished.err).find(InternalError::phrase) != std::string::npos)
+    ADD_FAILURE() << finished.out << finished.err;
+  return finished;
 }
 
 Finished ipusim(Words arguments) {

@@ -28,7 +28,8 @@ class Process {
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] std::string out() const;
   [[nodiscard]] std::string err() const;
-  Finished wait();
+  /// Fails the test if the process has reported an InternalError, unless that is allowed.
+  Finished wait(bool may_fail_internally = false);
 
  private:
   std::string files_;
