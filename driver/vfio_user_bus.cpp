@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,10 @@
 namespace ipusim::driver {
 
 using namespace vfio_user;
+
+VfioUserBus::~VfioUserBus() {
+  if (owner_.is_this_one()) ::shutdown(channel_.socket(), SHUT_RDWR);
+}
 
 Status VfioUserBus::open() {
   Message reply;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "driver/bus.hpp"
+#include "spec/owning_process.hpp"
 #include "spec/vfio_user/channel.hpp"
 
 namespace ipusim::driver {
@@ -11,6 +12,10 @@ namespace ipusim::driver {
 class VfioUserBus : public Bus {
  public:
   explicit VfioUserBus(FileDescriptor socket) : channel_(std::move(socket)) {}
+  VfioUserBus(const VfioUserBus&) = delete;
+  VfioUserBus& operator=(const VfioUserBus&) = delete;
+  /// Ends the connection, even if forked processes still have the socket. Their copies of the bus leave it open.
+  ~VfioUserBus() override;
 
   /// Negotiates the version and sets up the interrupt. Call this first.
   Status open();
@@ -25,6 +30,7 @@ class VfioUserBus : public Bus {
   Status call(vfio_user::Command command, std::span<const std::byte> body, vfio_user::Message& reply,
               int descriptor = -1);
 
+  OwningProcess owner_;
   vfio_user::Channel channel_;
   FileDescriptor interrupt_;
   uint16_t next_id_ = 0;

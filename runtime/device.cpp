@@ -7,7 +7,7 @@
 #include "runtime/fault_report.hpp"
 #include "runtime/link_relay.hpp"
 #include "runtime/management_client.hpp"
-#include "spec/error.hpp"
+#include "spec/internal_error.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/management.hpp"
@@ -43,7 +43,10 @@ std::shared_ptr<Device> Device::attach(std::unique_ptr<DeviceProcess> process, c
   auto bus = std::make_shared<driver::VfioUserBus>(process->take_socket());
   if (bus->open() != Status::ok) {
     const std::string ending = process->finish();
-    if (const std::string complaint = process->complaint(); !complaint.empty()) throw InputError("{}", complaint);
+    const std::string complaint = process->complaint();
+    if (complaint.starts_with(InternalError::phrase))
+      throw UnrecoverableError("the device process {}: {}", ending, complaint);
+    if (!complaint.empty()) throw InputError("{}", complaint);
     throw UnrecoverableError("the device process {} while starting", ending);
   }
   auto device = std::make_shared<Device>(std::move(bus), name, std::move(process));
@@ -116,6 +119,7 @@ void Device::recover(RecoveryAction action) {
 }
 
 void Device::inject(const InjectedFault& fault) {
+  owner_.check("the device");
   fault.check(machine_);
   if (relay_) throw InputError("faults need all the chips in one process");
   if (management_name_.empty())
@@ -130,6 +134,7 @@ void Device::claim_queue_name(const std::shared_ptr<const std::string>& name) {
 }
 
 void Device::refuse_reentry() const {
+  owner_.check("the device");
   if (holder_ == std::this_thread::get_id()) {
     throw InputError("the device is in the middle of a run, and cannot be used from that run's own callbacks");
   }

@@ -9,6 +9,7 @@
 #include "driver/driver.hpp"
 #include "runtime/device_process.hpp"
 #include "spec/error.hpp"
+#include "spec/owning_process.hpp"
 
 namespace ipusim {
 
@@ -19,6 +20,7 @@ class LinkRelay;
 RecoveryAction recovery_action_named(std::string_view name);
 
 /// An attached IPU. It starts out reset. Engines share it, and take turns through a Lease.
+/// It belongs to the process that opened it: a forked child may destroy its copy, and gets an InputError for any use.
 class Device {
  public:
   /// Starts a private device, which ends with this object. `threads` of 0 means all cores.
@@ -44,6 +46,8 @@ class Device {
   /// Of a private device, else 0.
   [[nodiscard]] pid_t process_id() const { return process_ ? process_->pid() : 0; }
 
+  [[nodiscard]] const OwningProcess& owner() const { return owner_; }
+
   /// Does what a RecoverableError asks for, and throws as that did if it fails. All but a link reset lose the tiles'
   /// memory: variables are then as the host last wrote or saved them. Remote buffers and streams keep their state.
   void recover(RecoveryAction action);
@@ -67,7 +71,7 @@ class Device {
   /// Sole use of the device, for one thread. Waits for the present holder.
   class Lease {
    public:
-    /// Throws InputError if this thread holds the device already, as a stream callback's does.
+    /// Throws InputError if this thread holds the device already, as a stream callback's does, or after a fork.
     /// If `stop` is requested while it waits, it holds nothing, and the device must not be used.
     explicit Lease(Device& device, const std::stop_token& stop = {});
     /// For a destructor, which cannot refuse: within a callback, it borrows the thread's lease.
@@ -106,6 +110,7 @@ class Device {
  private:
   static std::shared_ptr<Device> attach(std::unique_ptr<DeviceProcess> process, const std::string& name);
 
+  OwningProcess owner_;
   std::unique_ptr<DeviceProcess> process_;
   Share share_;
   std::shared_ptr<LinkRelay> relay_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -37,7 +38,11 @@ struct Children {
 
 Children& children() {
   // Never destroyed, as a device may outlive other statics.
-  static auto* const instance = new Children;
+  static auto* const instance = [] {
+    // A forked process has no devices yet, and the thread that may have held the mutex is not in it.
+    ::pthread_atfork(nullptr, nullptr, [] { new (&children()) Children; });
+    return new Children;
+  }();
   return *instance;
 }
 
@@ -76,7 +81,6 @@ std::string DeviceProcess::shipped_program() {
 
 DeviceProcess::DeviceProcess(const Machine& machine, int threads, const Share& share, const FileDescriptor& relay)
     : complaint_(::memfd_create("ipusim-complaint", MFD_CLOEXEC)),
-      parent_(::getpid()),
       // Waves and recordings take time to complete.
       grace_ms_(machine.setup.rtl.waves.empty() && machine.setup.rtl.record.empty() ? 50 : 60'000) {
   std::array<int, 2> ends{};
@@ -120,9 +124,8 @@ DeviceProcess::DeviceProcess(const Machine& machine, int threads, const Share& s
 
 DeviceProcess::~DeviceProcess() {
   // A forked copy of the owner leaves the device to the original.
-  if (::getpid() != parent_) return;
+  if (!owner_.is_this_one()) return;
   // Its socket is closed by now. Left a moment, it ends by itself, and first tells any debugger.
-
   if (const FileDescriptor process = management::watch_process(pid_); process && ending_.empty()) {
     pollfd end{process.get(), POLLIN};
     ::poll(&end, 1, grace_ms_);

@@ -7,6 +7,7 @@
 
 #include "spec/files.hpp"
 #include "spec/machine/machine.hpp"
+#include "spec/owning_process.hpp"
 #include "spec/share.hpp"
 
 namespace ipusim {
@@ -55,7 +56,7 @@ class DeviceProcess {
   FileDescriptor socket_;
   FileDescriptor complaint_;
   pid_t pid_ = 0;
-  pid_t parent_;
+  OwningProcess owner_;
   int grace_ms_;
   std::string ending_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <tuple>
 
 #include "runtime/console.hpp"
 #include "runtime/executable_format.hpp"
@@ -13,9 +14,12 @@
 #include "runtime/run_watch.hpp"
 #include "runtime/stream_pump.hpp"
 #include "spec/bytes.hpp"
+#include "spec/internal_error.hpp"
 
 namespace ipusim {
 namespace {
+
+constexpr std::string_view loading = "loading the executable";
 
 std::string describe_wait(const StreamPump& pump, const Executable& executable, int64_t ring) {
   if (ring == RunWatch::device) return "the run waits for the device, which another run or call is using";
@@ -44,6 +48,7 @@ std::string checksums_of(const Executable& executable) {
 
 Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
     : executable_(std::move(executable)), device_(std::move(device)) {
+  device_->owner().check("the device");
   if (Job* job = device_->job()) job->check_same("program or weights", checksums_of(*executable_));
   executable_->check_runs_on(device_->machine());
   if (const Share& share = device_->share(); share.ranks > 1 && share.chips != executable_->total_chips()) {
@@ -52,16 +57,23 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
   }
   for (const StoredTensor& tensor : executable_->tensors) values_.emplace_back(executable_->replicas, tensor.initial);
   const Device::Lease lease(*device_);
-  auto dma = std::make_unique<DmaQueue>(*device_);
-  auto pump = std::make_unique<StreamPump>(*device_, *executable_);
-  auto remote = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_);
-  remote->write_initial_rows();
-  remote_ = std::move(remote);
-  pump_ = std::move(pump);
-  dma_ = std::move(dma);
+  during(loading, [&] {
+    auto dma = std::make_unique<DmaQueue>(*device_);
+    auto pump = std::make_unique<StreamPump>(*device_, *executable_);
+    auto remote = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_);
+    remote->write_initial_rows();
+    remote_ = std::move(remote);
+    pump_ = std::move(pump);
+    dma_ = std::move(dma);
+  });
 }
 
 Engine::~Engine() {
+  if (!device_->owner().is_this_one()) {
+    // Their destructors would tell the parent's device to unmap memory that the parent still uses.
+    [[maybe_unused]] const std::tuple abandoned(remote_.release(), pump_.release(), dma_.release());
+    return;
+  }
   cancel();
   if (last_turn_.valid()) last_turn_.wait();
   Device::Lease lease(*device_, Device::Lease::ForTeardown{});
@@ -80,7 +92,7 @@ bool Engine::is_here(uint32_t replica) const {
 
 void Engine::load() {
   Device::Lease lease(*device_);
-  make_resident(lease);
+  during(loading, [&] { make_resident(lease); });
 }
 
 void Engine::make_resident(Device::Lease& lease) {
@@ -118,7 +130,7 @@ void Engine::boot() {
 void Engine::read_consoles(const RunOptions& options) {
   const auto print = [&](ChipId chip, TileId tile, int /*file*/, std::string_view record) {
     const std::string text = format_print(record);
-    if (options.output) return options.output(chip, tile, text);
+    if (options.output) return call_back(options.output, chip, tile, text);
     std::fwrite(text.data(), 1, text.size(), stdout);
   };
   drain_consoles(*device_, *dma_, executable_->active_tiles() * executable_->total_chips(), print);
@@ -134,9 +146,19 @@ void Engine::read_traces(const RunOptions& options) {
       dma_->read({DmaKind::from_trace, chip}, bytes.size(),
                  [&](std::span<const std::byte> read) { copy_bytes(read, bytes); });
       dma_->flush();
-      options.trace(chip, records);
+      call_back(options.trace, chip, records);
       left -= bytes.size();
     }
+  }
+}
+
+void Engine::read_last_traces(const RunOptions& options) {
+  try {
+    throw;
+  } catch (const ApplicationError&) {
+    if (options.trace) read_traces(options);
+  } catch (...) {
+    // The device, or the taker of the trace, is not sound.
   }
 }
 
@@ -193,17 +215,23 @@ void Engine::check_replica(uint32_t replica) const {
 void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSource> source) {
   const uint32_t index = find_stream(stream, replica, false);
   const Device::Lease lease(*device_);
-  if (!executable_->streams[index].broadcast || !source) return pump_->connect(index, replica, std::move(source));
-  // An item is kept until all its readers have it, so replicas of other ranks get none.
-  const std::vector<uint32_t> here = replicas_here(*this);
-  auto readers = fan_out(std::move(source), here.size());
-  for (size_t i = 0; i < here.size(); ++i) pump_->connect(index, here[i], std::move(readers[i]));
+  plug_in(index, {.replica = replica, .source = std::move(source)});
 }
 
 void Engine::connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink) {
   const uint32_t index = find_stream(stream, replica, true);
   const Device::Lease lease(*device_);
-  pump_->connect(index, replica, std::move(sink));
+  plug_in(index, {.replica = replica, .sink = std::move(sink)});
+}
+
+void Engine::plug_in(uint32_t stream, const StreamConnection& connection) {
+  const StreamInfo& info = executable_->streams[stream];
+  if (info.to_host) return pump_->connect(stream, connection.replica, connection.sink);
+  if (!info.broadcast || !connection.source) return pump_->connect(stream, connection.replica, connection.source);
+  // An item is kept until all its readers have it, so replicas of other ranks get none.
+  const std::vector<uint32_t> here = replicas_here(*this);
+  auto readers = fan_out(connection.source, here.size());
+  for (size_t i = 0; i < here.size(); ++i) pump_->connect(stream, here[i], std::move(readers[i]));
 }
 
 void Engine::disconnect_all() {
@@ -249,20 +277,32 @@ std::future<RunCounters> Engine::run_async(std::string_view program, RunOptions 
 /// Destroying the turn's promise is what lets the next one begin.
 RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
   const Turn mine = std::move(turn);
-  if (mine.previous.valid()) mine.previous.wait();
   RunWatch& watch = *mine.watch;
+  const std::stop_callback on_stop(options.stop, [&watch] { watch.request_stop(); });
+  if (mine.previous.valid()) mine.previous.wait();
   watch.waiting_for(RunWatch::device);
   Device::Lease lease(*device_, watch.token());
   watch.waiting_for(RunWatch::nothing);
   throw_if_stopped(watch, options);
-  claim_queue_names(executable_->programs[mine.program]);
-  make_resident(lease);
-  pump_->begin_run(executable_->programs[mine.program], replicas_here(*this), watch.token(),
-                   [&watch](int64_t ring) { watch.waiting_for(ring); });
+  const ProgramInfo& program = executable_->programs[mine.program];
+  claim_queue_names(program);
+  during(loading, [&] { make_resident(lease); });
+
+  const StreamPump::KeptConnections kept(*pump_);
+  for (const StreamConnection& connection : options.connections)
+    plug_in(find_stream(connection.stream, connection.replica, connection.sink != nullptr), connection);
+  return during(fmt::format("running the program '{}'", program.name),
+                [&] { return run_resident(mine.program, options, watch); });
+}
+
+RunCounters Engine::run_resident(size_t program, const RunOptions& options, RunWatch& watch) {
+  pump_->begin_run(
+      executable_->programs[program], replicas_here(*this), watch.token(),
+      [&watch](int64_t ring) { watch.waiting_for(ring); }, options.item_times);
   const std::jthread guard =
       options.stall_timeout.count() > 0 ? watch.guard_against_stalls(options.stall_timeout) : std::jthread();
   try {
-    const RunCounters counters = drive(mine.program, options, watch);
+    const RunCounters counters = drive(program, options, watch);
     pump_->end_run();
     throw_if_stopped(watch, options);
     return counters;
@@ -279,6 +319,7 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
       pump_->end_run();
     } catch (const ApplicationError&) {
     }
+    read_last_traces(options);
     throw;
   }
 }
@@ -299,7 +340,7 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
       if (ring < 0 || pump_->unblock(ring)) device_->check(driver.ring_doorbell());
     } else if (options.progress) {
       device_->check(driver.counters(counters));
-      options.progress(counters);
+      call_back(options.progress, counters);
     }
     throw_if_stopped(watch, options);
   }
@@ -331,6 +372,7 @@ void Engine::drain(std::chrono::milliseconds grace) {
 }
 
 void Engine::cancel() {
+  device_->owner().check("the device");
   const std::lock_guard lock(turns_mutex_);
   for (const auto& weak : watches_) {
     if (const auto watch = weak.lock()) watch->request_stop();
@@ -338,6 +380,7 @@ void Engine::cancel() {
 }
 
 std::optional<std::string> Engine::stall() const {
+  device_->owner().check("the device");
   const std::lock_guard lock(turns_mutex_);
   for (const auto& weak : watches_) {
     const auto watch = weak.lock();

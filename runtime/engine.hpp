@@ -8,6 +8,7 @@
 #include "runtime/executable.hpp"
 #include "runtime/stream.hpp"
 #include "spec/error.hpp"
+#include "spec/host_memory.hpp"
 #include "spec/trace.hpp"
 
 namespace ipusim {
@@ -31,6 +32,13 @@ struct RunOptions {
   std::function<void(ChipId, TileId, std::string_view)> output;
   /// If set, it is given each chip's trace, in order and in parts. A Profiler makes sense of that.
   std::function<void(ChipId, std::span<const TraceRecord>)> trace;
+  /// If set, it is told when each stream item moved, in each stream's order. That changes no cycle count.
+  std::function<void(const StreamInfo&, uint32_t replica, const StreamItemTimes&)> item_times;
+  /// For this run alone, these take the place of what `Engine::connect` has connected. Threads that share an engine
+  /// use them to keep their data apart.
+  std::vector<StreamConnection> connections;
+  /// A request here cancels this run and no other.
+  std::stop_token stop;
 };
 
 /// What a run throws after `Engine::cancel`.
@@ -45,6 +53,7 @@ class Cancelled : public ApplicationError {
 /// Engines may share a device. One that loses its place has its variables saved, and restored when it next runs.
 /// After an ApplicationError the engine can run again, with its variables as the failed run left them. After a
 /// RecoverableError, call Device::recover first.
+/// A forked child may destroy its copy, which leaves the parent's device alone. Any other use there is an InputError.
 class Engine : Device::Tenant {
  public:
   /// Throws InputError if the executable was compiled for another machine.
@@ -107,17 +116,22 @@ class Engine : Device::Tenant {
 
   Turn take_turn(std::string_view program);
   RunCounters run_turn(Turn turn, const RunOptions& options);
+  RunCounters run_resident(size_t program, const RunOptions& options, RunWatch& watch);
   RunCounters drive(size_t program, const RunOptions& options, RunWatch& watch);
   void throw_if_stopped(const RunWatch& watch, const RunOptions& options) const;
   /// Lets a run that is ending early finish the items that it has begun.
   void drain(std::chrono::milliseconds grace);
   void make_resident(Device::Lease& lease);
+  /// The caller holds a lease.
+  void plug_in(uint32_t stream, const StreamConnection& connection);
   void boot();
   void claim_queue_names(const ProgramInfo& program);
   /// Waits briefly for the device to change state.
   DeviceState poll(uint64_t& events, const RunOptions& options = {});
   void read_consoles(const RunOptions& options);
   void read_traces(const RunOptions& options);
+  /// For the handler of a run's exception: what the trace holds up to the failure.
+  void read_last_traces(const RunOptions& options);
   void evict() override;
   void forget() override { resident_ = booted_ = false; }
   HostTensor read_resident(size_t tensor, uint32_t replica);

@@ -16,7 +16,7 @@ struct InfeedQueue::State {
     size_t handed_out = 0;
   };
 
-  std::mutex mutex;
+  QueueMutex mutex;
   Feed<StreamInfo> streams;
   Iterator iterator;
   /// By replica, then member.
@@ -104,6 +104,7 @@ InfeedQueue::InfeedQueue(Dataset dataset, std::string name, Options options)
 }
 
 void InfeedQueue::connect(Engine& engine) {
+  state_->mutex.tie_to_this_process();
   const std::vector<StreamInfo> compiled =
       queue_streams(engine.executable(), *name_, false, options_.replication_factor);
   const auto same = [](const StreamInfo& a, const StreamInfo& b) {

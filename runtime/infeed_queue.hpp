@@ -7,6 +7,7 @@ namespace ipusim {
 
 /// Feeds a data set to a loop on the device. With R replicas, replica r gets element i * R + r at its i-th dequeue.
 /// The position carries over between runs and engines, of which one at a time may run with the queue.
+/// Once it is connected, using it in a forked child is an InputError.
 class InfeedQueue {
  public:
   /// Gives the next element, or nothing at the end. All elements have the members and types of the first.

@@ -10,6 +10,7 @@
 #include "runtime/device_process.hpp"
 #include "runtime/mpi/messenger.hpp"
 #include "spec/error.hpp"
+#include "spec/owning_process.hpp"
 
 namespace ipusim {
 namespace {
@@ -59,6 +60,8 @@ void await(Messenger& messenger, uint32_t rank, const std::stop_token& stop, Don
 }  // namespace
 
 Job* Job::launched() {
+  static const OwningProcess rank;
+  if (!rank.is_this_one()) return nullptr;
   static Job* const job = variable("OMPI_COMM_WORLD_SIZE", "1") == "1" || variable("IPUSIM_MPI", "1") == "0"
                               ? nullptr
                               : new Job(*load_messenger());

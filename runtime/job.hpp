@@ -13,8 +13,9 @@ class Messenger;
 /// A call that waits throws UnrecoverableError if the rank that it waits for exits, or if `stop` is requested.
 class Job {
  public:
-  /// Null for a process on its own, or with IPUSIM_MPI=0. The first call starts MPI, and waits for the other ranks to
-  /// make theirs. It then sets IPUSIM_MPI=0 for child processes. Throws InputError if ipusim was built without MPI.
+  /// Null for a process on its own, or with IPUSIM_MPI=0, or forked from a rank. The first call starts MPI, and waits
+  /// for the other ranks to make theirs. It then sets IPUSIM_MPI=0 for child processes. Throws InputError if ipusim was
+  /// built without MPI.
   static Job* launched();
 
   [[nodiscard]] uint32_t rank() const;

@@ -1,7 +1,6 @@
 #include "runtime/link_relay.hpp"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <array>
 
@@ -9,7 +8,7 @@
 
 namespace ipusim {
 
-LinkRelay::LinkRelay(Job& job) : job_(job), channel_(job.new_channel()), owner_(::getpid()) {
+LinkRelay::LinkRelay(Job& job) : job_(job), channel_(job.new_channel()) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw UnrecoverableError("cannot make a socket for the device's links: {}", errno_text());
@@ -20,7 +19,7 @@ LinkRelay::LinkRelay(Job& job) : job_(job), channel_(job.new_channel()), owner_(
 }
 
 LinkRelay::~LinkRelay() {
-  if (::getpid() == owner_) {
+  if (owner_.is_this_one()) {
     ::shutdown(socket_.get(), SHUT_RDWR);
   } else {
     // A forked copy has no such thread, and shares the original's socket.

@@ -4,6 +4,7 @@
 
 #include "runtime/job.hpp"
 #include "spec/files.hpp"
+#include "spec/owning_process.hpp"
 
 namespace ipusim {
 
@@ -34,7 +35,7 @@ class LinkRelay {
   int channel_;
   FileDescriptor socket_, device_end_;
   std::atomic<int64_t> exchanges_ = 0, bytes_ = 0;
-  pid_t owner_;
+  OwningProcess owner_;
   std::unique_ptr<std::jthread> thread_;
 };
 

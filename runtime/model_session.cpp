@@ -60,17 +60,15 @@ std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedT
 ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOptions& options) {
   const Executable& executable = engine_.executable();
   const std::vector<HostTensor> narrow = narrow_inputs(executable, inputs);
-  // The streams must not stay connected to this call's buffers.
-  const auto disconnect = [](Engine* engine) { engine->disconnect_all(); };
-  engine_.device().refuse_reentry();
-  const std::unique_ptr<Engine, decltype(disconnect)> connected(&engine_, disconnect);
+  RunOptions connected = options;
   const std::vector<StreamInfo> sources = model_inputs(executable);
   for (size_t i = 0; i < sources.size(); ++i) {
     if (sources[i].fixed) continue;
     const uint32_t parts = sources[i].broadcast ? 1 : executable.replicas;
     const size_t bytes = narrow[i].bytes().size() / parts;
     for (uint32_t replica = 0; replica < parts; ++replica) {
-      engine_.connect(sources[i].name, replica, ring_source(narrow[i].bytes().subspan(replica * bytes, bytes)));
+      connected.connections.push_back(
+          {sources[i].name, replica, ring_source(narrow[i].bytes().subspan(replica * bytes, bytes))});
     }
   }
   const std::vector<StreamInfo> sinks = model_outputs(executable);
@@ -79,11 +77,11 @@ ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOpti
     const std::span buffer = buffers.emplace_back(sink.device_type().bytes());
     const size_t bytes = buffer.size() / executable.replicas;
     for (uint32_t replica = 0; replica < executable.replicas; ++replica) {
-      engine_.connect(sink.name, replica, ring_sink(buffer.subspan(replica * bytes, bytes)));
+      connected.connections.push_back({sink.name, replica, nullptr, ring_sink(buffer.subspan(replica * bytes, bytes))});
     }
   }
 
-  Result result{{}, engine_.run({}, options)};
+  Result result{{}, engine_.run({}, connected)};
   for (size_t i = 0; i < sinks.size(); ++i) {
     if (Job* job = engine_.device().job()) merge_on_rank_zero(*job, buffers[i]);
     const HostTensor output(sinks[i].device_type(), Blob::owning(std::move(buffers[i])));

@@ -10,6 +10,7 @@ using NamedTensors = std::map<std::string, HostTensor, std::less<>>;
 
 /// Runs a compiled model: a program that reads each input stream once and writes each output stream once.
 /// With several replicas, axis 0 of each input is split between them, and their outputs are joined along it.
+/// Threads may share a session; their runs take turns.
 class ModelSession {
  public:
   ModelSession(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)

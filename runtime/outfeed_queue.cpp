@@ -12,7 +12,7 @@ struct OutfeedQueue::State {
   using Lane = std::deque<std::vector<std::byte>>;
 
   Options options;
-  std::mutex mutex;
+  QueueMutex mutex;
   std::condition_variable_any dequeued;
   std::vector<StreamInfo> streams;
   /// By member, then replica.
@@ -71,6 +71,7 @@ OutfeedQueue::OutfeedQueue(std::string name, Options options)
 }
 
 void OutfeedQueue::connect(Engine& engine) {
+  state_->mutex.tie_to_this_process();
   const std::vector<StreamInfo> streams = queue_streams(engine.executable(), *name_, true, options_.replication_factor);
   {
     const std::lock_guard lock(state_->mutex);

@@ -12,6 +12,7 @@ enum class OutfeedMode {
 
 /// Collects what a loop on the device enqueues. A row is one enqueue of every replica. Any thread may dequeue, also
 /// during a run.
+/// Once it is connected, using it in a forked child is an InputError.
 class OutfeedQueue {
  public:
   struct Options {

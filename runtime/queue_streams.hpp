@@ -2,8 +2,11 @@
 
 // The checks that infeed and outfeed queues share. Each throws InputError.
 
+#include <atomic>
+#include <mutex>
+
 #include "runtime/executable.hpp"
-#include "spec/error.hpp"
+#include "spec/owning_process.hpp"
 
 namespace ipusim {
 
@@ -15,6 +18,29 @@ inline std::shared_ptr<const std::string> queue_name(std::string name, uint32_t 
   }
   return std::make_shared<const std::string>(std::move(name));
 }
+
+/// Guards a queue's state. Once an engine has the queue, a run's thread may hold the lock at the moment of a fork, and
+/// the child would wait for it for ever. So the queue then belongs to that engine's process.
+class QueueMutex {
+ public:
+  /// For when the queue is connected.
+  void tie_to_this_process() {
+    const std::lock_guard lock(*this);
+    if (!tied_) owner_ = {};
+    tied_ = true;
+  }
+
+  void lock() {
+    if (tied_) owner_.check("the queue");
+    mutex_.lock();
+  }
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+  std::atomic<bool> tied_ = false;
+  OwningProcess owner_;
+};
 
 inline void check_replication_factor(const std::string& queue, uint32_t factor, uint32_t replicas) {
   if (factor != replicas)

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 namespace ipusim {
@@ -42,6 +43,14 @@ class StreamSink {
 
   /// The run is over, and every sink has had all its items.
   virtual void end_run() {}
+};
+
+/// A source, or else a sink, for one replica's stream.
+struct StreamConnection {
+  std::string stream;
+  uint32_t replica = 0;
+  std::shared_ptr<StreamSource> source;
+  std::shared_ptr<StreamSink> sink;
 };
 
 /// Reads or writes the items of the caller's buffer in turn, wrapping at its end; the position lasts between runs.

@@ -1,7 +1,9 @@
 #include "runtime/stream_pump.hpp"
 
 #include <algorithm>
+#include <tuple>
 
+#include "spec/bytes.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim {
@@ -18,10 +20,14 @@ uint32_t slots_of(const StreamInfo& stream) {
 
 size_t ring_bytes(const StreamInfo& stream) { return round_up(slots_of(stream) * stream.device_type().bytes(), 64); }
 
+size_t times_bytes(const StreamInfo& stream) {
+  return round_up(slots_of(stream) * int64_t{sizeof(StreamItemTimes)}, 64);
+}
+
 size_t memory_bytes(const Executable& executable) {
   size_t bytes = 0;
   for (const StreamInfo& stream : executable.streams)
-    bytes += sizeof(StreamRing) * executable.chips + ring_bytes(stream);
+    bytes += sizeof(StreamRing) * executable.chips + ring_bytes(stream) + times_bytes(stream);
   return bytes * executable.replicas;
 }
 
@@ -50,9 +56,19 @@ StreamPump::StreamPump(Device& device, const Executable& executable)
     auto* ring = new (&memory_.bytes()[index * sizeof(StreamRing)])
         StreamRing{memory_.address() + offset, static_cast<uint64_t>(stream.device_type().bytes()),
                    used ? slots_of(stream) : 0, stream.depth};
-    channels_.push_back({static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, bytes)});
-    offset += bytes;
+    ring->times_address = ring->address + bytes;
+    const auto times = memory_.bytes().subspan(offset + bytes, used ? times_bytes(stream) : 0);
+    channels_.push_back({static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, bytes), times});
+    offset += bytes + times.size();
   }
+}
+
+StreamPump::KeptConnections::KeptConnections(StreamPump& pump) : pump_(pump) {
+  for (const Channel& channel : pump.channels_) kept_.emplace_back(channel.source, channel.sink);
+}
+
+StreamPump::KeptConnections::~KeptConnections() {
+  for (Channel& channel : pump_.channels_) std::tie(channel.source, channel.sink) = std::move(kept_[channel.index]);
 }
 
 void StreamPump::connect(uint32_t stream, uint32_t replica, std::shared_ptr<StreamSource> source) {
@@ -76,8 +92,11 @@ void StreamPump::disconnect_all() {
 }
 
 std::string StreamPump::describe(int64_t ring) const {
-  return fmt::format("stream '{}' of replica {}", channels_.at(ring).info->name,
-                     ring / std::ssize(executable_.streams) / executable_.chips);
+  return fmt::format("stream '{}' of replica {}", channels_.at(ring).info->name, replica_of(ring));
+}
+
+uint32_t StreamPump::replica_of(int64_t ring) const {
+  return static_cast<uint32_t>(ring / std::ssize(executable_.streams) / executable_.chips);
 }
 
 template <typename Call>
@@ -94,15 +113,17 @@ auto StreamPump::guarded(Channel& channel, Call call) {
 }
 
 void StreamPump::begin_run(const ProgramInfo& program, std::span<const uint32_t> replicas, std::stop_token stop,
-                           WaitObserver observer) {
+                           WaitObserver observer, TimesObserver times_observer) {
   stop_ = std::move(stop);
   observer_ = std::move(observer);
+  times_observer_ = std::move(times_observer);
   active_.clear();
   for (const uint32_t replica : replicas) {
     for (const uint32_t stream : program.streams) {
       Channel& channel = channel_of(stream, replica);
       if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));
       channel.failed = false;
+      channel.ring->times_key = times_observer_ ? stream_times_key : 0;
       active_.push_back(&channel);
     }
   }
@@ -115,6 +136,7 @@ bool StreamPump::collect(Channel& channel) {
     ++channel.completed;
     if (!channel.info->to_host) {
       guarded(channel, [&] { channel.source->complete(); });
+      report_times(channel);
       continue;
     }
     // The slot is given back even if the sink throws: an item is offered once.
@@ -125,8 +147,17 @@ bool StreamPump::collect(Channel& channel) {
     const std::unique_ptr<const Channel, decltype(give_back)> offered(&channel, give_back);
     observer_(channel.index);
     guarded(channel, [&] { channel.sink->put(channel.next_slot(), stop_); });
+    report_times(channel);
   }
   return moved;
+}
+
+void StreamPump::report_times(Channel& channel) {
+  if (!times_observer_) return;
+  StreamItemTimes times{};
+  const size_t slot = (channel.completed - 1) % channel.ring->slots;
+  copy_bytes(channel.times.subspan(slot * sizeof(times), sizeof(times)), std::as_writable_bytes(std::span(&times, 1)));
+  guarded(channel, [&] { times_observer_(*channel.info, replica_of(channel.index), times); });
 }
 
 bool StreamPump::prefetch(Channel& channel) {

@@ -14,6 +14,21 @@ class StreamPump {
   /// Told the ring whose source or sink is being waited for, then -1.
   using WaitObserver = std::function<void(int64_t ring)>;
 
+  using TimesObserver = std::function<void(const StreamInfo&, uint32_t replica, const StreamItemTimes&)>;
+
+  /// When it ends, the pump has the connections again that it had when this was made.
+  class KeptConnections {
+   public:
+    explicit KeptConnections(StreamPump& pump);
+    KeptConnections(const KeptConnections&) = delete;
+    KeptConnections& operator=(const KeptConnections&) = delete;
+    ~KeptConnections();
+
+   private:
+    StreamPump& pump_;
+    std::vector<std::pair<std::shared_ptr<StreamSource>, std::shared_ptr<StreamSink>>> kept_;
+  };
+
   StreamPump(Device& device, const Executable& executable);
 
   [[nodiscard]] uint64_t table_address() const { return memory_.address(); }
@@ -25,7 +40,7 @@ class StreamPump {
 
   /// Throws InputError if one of the program's streams is not connected for one of these replicas.
   void begin_run(const ProgramInfo& program, std::span<const uint32_t> replicas, std::stop_token stop,
-                 WaitObserver observer);
+                 WaitObserver observer, TimesObserver times_observer);
 
   /// Completes what the device has read, delivers what it has written, and prefetches. True if any ring moved.
   bool service();
@@ -49,6 +64,8 @@ class StreamPump {
     const StreamInfo* info;
     StreamRing* ring;
     std::span<std::byte> slots;
+    /// A StreamItemTimes for each slot.
+    std::span<std::byte> times;
     std::shared_ptr<StreamSource> source;
     std::shared_ptr<StreamSink> sink;
     uint64_t completed = 0;
@@ -60,6 +77,7 @@ class StreamPump {
     void advance() const;
   };
 
+  [[nodiscard]] uint32_t replica_of(int64_t ring) const;
   Channel& channel_of(uint32_t stream, uint32_t replica);
   /// Runs a user's code, and gives its exceptions a place.
   template <typename Call>
@@ -68,6 +86,8 @@ class StreamPump {
   void collect_all();
   void attempt(const std::function<void()>& action);
   bool collect(Channel& channel);
+  /// Tells the observer of the item that has just been completed.
+  void report_times(Channel& channel);
   bool prefetch(Channel& channel);
 
   const Executable& executable_;
@@ -76,6 +96,7 @@ class StreamPump {
   std::vector<Channel*> active_;
   std::stop_token stop_;
   WaitObserver observer_;
+  TimesObserver times_observer_;
   std::exception_ptr first_error_;
 };
 

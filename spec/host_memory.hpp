@@ -38,6 +38,19 @@ struct ConsoleRecord {
   uint32_t bytes;
 };
 
+/// When one item of a stream moved, in cycles from the start of the run.
+struct StreamItemTimes {
+  /// Its first byte entered the host link.
+  int64_t begin;
+  /// Its last byte left the host link.
+  int64_t end;
+  /// The tiles took it, or handed it over. With buffering, an input can arrive long before that.
+  int64_t at_tiles;
+};
+
+/// "IPUTIMES". The value of StreamRing::times_key that asks for times.
+constexpr uint64_t stream_times_key = 0x53454d4954555049;
+
 /// One entry of the table that STREAM_TABLE points to: a ring of `slots` items. Item n is in slot n % slots.
 /// Each side advances its own count when it is done with an item.
 struct alignas(64) StreamRing {
@@ -48,6 +61,10 @@ struct alignas(64) StreamRing {
   uint32_t buffering;
   uint64_t host_count;
   uint64_t device_count;
+  /// The address of a StreamItemTimes for each slot, which the device writes before it advances its count.
+  uint64_t times_address;
+  /// Unless this is `stream_times_key` there are no times, so a driver that wants none may leave anything in both.
+  uint64_t times_key;
 };
 
 /// One entry of the table that REMOTE_TABLE points to: where a remote buffer is in each chip's streaming memory.

@@ -3,6 +3,8 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <functional>
+#include <limits>
 
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/trace_collector.hpp"
@@ -49,7 +51,7 @@ struct Collected : StreamSink {
 /// The streams of one run.
 class Connections {
  public:
-  Connections(Engine& engine, const RunRequest& request) {
+  Connections(const Engine& engine, const RunRequest& request) {
     for (const StreamInfo& stream : engine.executable().streams) {
       if (!stream.queue.empty()) continue;
       if (!stream.to_host) {
@@ -59,11 +61,13 @@ class Connections {
       auto& sinks = outputs_.emplace_back(&stream, 0).second;
       for (uint32_t replica = 0; replica < engine.executable().replicas; ++replica) {
         const auto sink = std::make_shared<Collected>();
-        engine.connect(stream.name, replica, sink);
+        all_.push_back({stream.name, replica, nullptr, sink});
         if (engine.is_here(replica)) sinks.push_back(sink);
       }
     }
   }
+
+  [[nodiscard]] const std::vector<StreamConnection>& all() const { return all_; }
 
   [[nodiscard]] Arrays finish() const {
     for (const auto& [stream, source] : inputs_) {
@@ -78,7 +82,7 @@ class Connections {
  private:
   using Sinks = std::vector<std::shared_ptr<Collected>>;
 
-  void connect_input(Engine& engine, const StreamInfo& stream, const RunRequest& request) {
+  void connect_input(const Engine& engine, const StreamInfo& stream, const RunRequest& request) {
     const auto given = request.inputs.find(stream.name);
     TensorType type = stream.type;
     type.shape.insert(type.shape.begin(), {given == request.inputs.end() ? 0 : given->second.shape().at(0),
@@ -89,7 +93,7 @@ class Connections {
     for (uint32_t replica = 0, next = 0; replica < engine.executable().replicas; ++replica) {
       const bool here = engine.is_here(replica);
       const auto items = std::make_shared<Items>(all, here ? request.sources.at(next++) : 0);
-      engine.connect(stream.name, replica, items);
+      all_.push_back({stream.name, replica, items});
       if (here) inputs_.emplace_back(&stream, items);
     }
   }
@@ -110,12 +114,43 @@ class Connections {
     return HostTensor(type, Blob::owning(std::move(bytes))).converted(stream.type.type);
   }
 
+  std::vector<StreamConnection> all_;
   std::vector<std::pair<const StreamInfo*, std::shared_ptr<Items>>> inputs_;
   std::vector<std::pair<const StreamInfo*, Sinks>> outputs_;
 };
 
+/// When the items of one run moved.
+class ItemTimes {
+ public:
+  void add(const StreamInfo& stream, uint32_t replica, const StreamItemTimes& times) {
+    streams_[stream.name][replica].push_back(times);
+  }
+
+  /// It has the items that every replica has moved.
+  [[nodiscard]] Arrays finish() const {
+    Arrays arrays;
+    for (const auto& [name, replicas] : streams_) {
+      size_t items = std::numeric_limits<size_t>::max();
+      for (const auto& [replica, times] : replicas) items = std::min(items, times.size());
+      std::vector<StreamItemTimes> all;
+      for (size_t item = 0; item < items; ++item) {
+        for (const auto& [replica, times] : replicas) all.push_back(times[item]);
+      }
+      const TensorType type{DataType::int64, {static_cast<int64_t>(items), std::ssize(replicas), 3}};
+      arrays[name] = HostTensor(type, Blob::owning(std::move(all)));
+    }
+    return arrays;
+  }
+
+ private:
+  std::map<std::string, std::map<uint32_t, std::vector<StreamItemTimes>>> streams_;
+};
+
 /// Without the GIL.
-RunCounters await(Engine& engine, std::future<RunCounters> running) {
+RunCounters run_until_signalled(Engine& engine, RunOptions options) {
+  std::stop_source stop;
+  options.stop = stop.get_token();
+  std::future<RunCounters> running = engine.run_async({}, std::move(options));
   constexpr std::chrono::milliseconds between_looks{50};
   std::exception_ptr raised;
   while (!raised && running.wait_for(between_looks) == std::future_status::timeout) {
@@ -123,7 +158,7 @@ RunCounters await(Engine& engine, std::future<RunCounters> running) {
     if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nb::python_error());
   }
   if (!raised) return running.get();
-  engine.cancel();
+  stop.request_stop();
   running.wait();
   std::rethrow_exception(raised);
 }
@@ -131,9 +166,13 @@ RunCounters await(Engine& engine, std::future<RunCounters> running) {
 }  // namespace
 
 RunResult run(Engine& engine, const RunRequest& request, const std::function<void(std::string)>& print) {
+  engine.device().owner().check("the device");
   const nb::gil_scoped_release others_go_on;
   const Connections connections(engine, request);
   RunOptions options{.output = [&](ChipId, TileId, std::string_view text) { print(std::string(text)); }};
+  options.connections = connections.all();
+  ItemTimes times;
+  if (request.wants_times) options.item_times = std::bind_front(&ItemTimes::add, &times);
   std::optional<Profiler> profiler;
   std::optional<TraceCollector> traces;
   if (!request.profile.empty()) {
@@ -141,9 +180,17 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
     traces.emplace(profiler.emplace(engine.executable(), engine.device().machine()), engine.device());
     options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { traces->add(chip, records); };
   }
-  const RunCounters counters = await(engine, engine.run_async({}, options));
+  RunCounters counters;
+  try {
+    counters = run_until_signalled(engine, options);
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception&) {
+    if (profiler && engine.device().job() == nullptr) save_profile(profiler->finish_early(), "Python", request.profile);
+    throw;
+  }
   if (traces && traces->finish()) save_profile(profiler->finish(counters), "Python", request.profile);
-  return {connections.finish(), counters};
+  return {connections.finish(), counters, times.finish()};
 }
 
 }  // namespace ipusim::python

@@ -1,5 +1,7 @@
 // Compiling, devices, engines and queues.
 
+#include <nanobind/stl/tuple.h>
+
 #include <algorithm>
 
 #include "compiler/compile.hpp"
@@ -19,6 +21,30 @@ using compiler::CompileOptions;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 /// The suffixes and the members of a Feed.
 using Element = std::pair<std::vector<std::string>, std::vector<HostTensor>>;
+
+struct GilRelease {
+  std::optional<nb::gil_scoped_release> others_go_on;
+};
+
+/// Destroying an engine waits for the device, which another thread's run may hold while it waits for the GIL. Bases are
+/// destroyed from the last, so the GIL is taken again only when the engine has gone.
+class PythonEngine : GilRelease, public Engine {
+ public:
+  PythonEngine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
+      : Engine(std::move(executable), std::move(device)) {}
+  ~PythonEngine() override { others_go_on.emplace(); }
+};
+
+std::map<std::string, int64_t> by_name(const RunCounters& counters) {
+  return {{"total", counters.total().value},
+          {"compute", counters.compute.value},
+          {"exchange", counters.exchange.value},
+          {"sync", counters.sync.value},
+          {"host", counters.host.value},
+          {"instructions", counters.instructions},
+          {"syncs", counters.syncs},
+          {"exchange_bytes", counters.exchange_bytes}};
+}
 
 void bind_compiling(nb::module_& module) {
   nb::class_<Machine>(module, "Machine")
@@ -116,27 +142,31 @@ void bind_engines(nb::module_& module) {
           "machine"_a, "chips"_a, "job"_a = nb::none(), WithoutGil())
       .def_static("connect", &Device::connect, WithoutGil())
       .def_prop_ro("machine", [](const Device& device) { return device.machine(); })
+      .def_prop_ro("inherited", [](const Device& device) { return !device.owner().is_this_one(); })
       .def(
           "recover", [](Device& device, std::string_view action) { device.recover(recovery_action_named(action)); },
           WithoutGil());
 
-  nb::class_<Engine>(module, "Engine")
-      .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>>())
+  using Print = std::function<void(std::string)>;
+  nb::class_<PythonEngine>(module, "Engine")
+      .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>>(), WithoutGil())
+      .def_prop_ro("inherited", [](const PythonEngine& engine) { return !engine.device().owner().is_this_one(); })
       .def("load", &Engine::load, WithoutGil())
       .def(
           "run",
-          [](Engine& engine, Arrays inputs, std::vector<uint32_t> sources,
-             const std::function<void(std::string)>& print, std::string profile) {
-            const auto [outputs, counters] =
-                run(engine, {std::move(inputs), std::move(sources), std::move(profile)}, print);
-            return std::pair(outputs, std::map<std::string, int64_t>{{"total", counters.total().value},
-                                                                     {"compute", counters.compute.value},
-                                                                     {"exchange", counters.exchange.value},
-                                                                     {"sync", counters.sync.value},
-                                                                     {"host", counters.host.value},
-                                                                     {"instructions", counters.instructions},
-                                                                     {"syncs", counters.syncs},
-                                                                     {"exchange_bytes", counters.exchange_bytes}});
+          [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
+             std::string profile) {
+            const RunResult result = run(engine, {std::move(inputs), std::move(sources), std::move(profile)}, print);
+            return std::pair(result.outputs, by_name(result.counters));
+          },
+          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "")
+      .def(
+          "run_timed",
+          [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
+             std::string profile) {
+            const RunResult result =
+                run(engine, {std::move(inputs), std::move(sources), std::move(profile), true}, print);
+            return std::tuple(result.outputs, by_name(result.counters), result.times);
           },
           "inputs"_a, "sources"_a, "print"_a, "profile"_a = "")
       .def("read_tensor", &Engine::read_tensor, "name"_a, "replica"_a = 0, WithoutGil())
@@ -164,14 +194,16 @@ void bind_queues(nb::module_& module) {
              };
              new (self) InfeedQueue(dataset, name, {replicas, depth});
            })
-      .def("connect", &InfeedQueue::connect, WithoutGil())
+      .def(
+          "connect", [](InfeedQueue& queue, PythonEngine& engine) { queue.connect(engine); }, WithoutGil())
       .def("initialize", &InfeedQueue::initialize, WithoutGil());
   nb::class_<OutfeedQueue>(module, "OutfeedQueue")
       .def("__init__",
            [](OutfeedQueue* self, const std::string& name, uint32_t replicas, bool last, size_t bound) {
              new (self) OutfeedQueue(name, {replicas, last ? OutfeedMode::last : OutfeedMode::all, bound});
            })
-      .def("connect", &OutfeedQueue::connect, WithoutGil())
+      .def(
+          "connect", [](OutfeedQueue& queue, PythonEngine& engine) { queue.connect(engine); }, WithoutGil())
       .def(
           "dequeue",
           [](OutfeedQueue& queue) {

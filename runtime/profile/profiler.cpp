@@ -53,6 +53,7 @@ void Profiler::add(ChipId chip, std::span<const TraceRecord> records) {
 
 void Profiler::add(uint32_t chip, const TraceRecord& record) {
   ChipState& state = states_.at(chip);
+  end_ = std::max(end_, record.end);
   switch (record.kind) {
     case TraceRecord::Kind::vertex:
     case TraceRecord::Kind::exchange: return add_command(chip, record);
@@ -91,6 +92,7 @@ void Profiler::add_command(uint32_t chip, const TraceRecord& record) {
   spent.compute += (record.end - record.begin).value;
   if (!tile.stretches.empty() && tile.stretches.back().end <= state.now.value_or(start_)) tile.stretches.clear();
   tile.stretches.push_back({record.end, mark.step});
+  if (record.end > state.last_vertex.end) state.last_vertex = tile.stretches.back();
 }
 
 /// The supervisor's own instructions count for the vertex that they lead to, or else for the step before.
@@ -131,6 +133,21 @@ Profile Profiler::finish(const RunCounters& counters) {
     spend(chip, start_ + counters.total(), Phase::host, states_[chip].exchange);
   }
   profile_.counters = counters;
+  return std::move(profile_);
+}
+
+Profile Profiler::finish_early() {
+  for (uint32_t chip = 0; chip < states_.size(); ++chip) {
+    const ChipState& state = states_[chip];
+    spend(chip, state.last_vertex.end, Phase::compute, state.last_vertex.step);
+    spend(chip, end_, Phase::sync, state.latest_exchange);
+  }
+  const auto sum = [&](Phase phase) {
+    Cycles cycles;
+    for (const Profile::Step& step : profile_.chips[0].steps) cycles += Cycles{step.cycles[static_cast<size_t>(phase)]};
+    return cycles;
+  };
+  profile_.counters = {sum(Phase::compute), sum(Phase::exchange), sum(Phase::sync), sum(Phase::host)};
   return std::move(profile_);
 }
 

@@ -16,6 +16,9 @@ class Profiler {
   void add(ChipId chip, std::span<const TraceRecord> records);
   /// Once, with what the run returned.
   Profile finish(const RunCounters& counters);
+  /// In its place, for a run that was cancelled or failed: the profile as far as the trace goes. Its counters have only
+  /// the cycles.
+  Profile finish_early();
 
  private:
   /// A vertex of a tile, since that tile's last exchange.
@@ -34,6 +37,8 @@ class Profiler {
     /// How far the timeline has got. It starts at the run's first release.
     std::optional<Cycles> now;
     Cycles sync_end;
+    /// The vertex that ends last, of those so far.
+    Stretch last_vertex{};
     /// The latest exchange, and the one that the compute tiles were last released into.
     uint32_t latest_exchange = 0;
     uint32_t exchange = 0;
@@ -51,6 +56,8 @@ class Profiler {
   std::vector<std::vector<CommandMark>> marks_;
   std::vector<ChipState> states_;
   Cycles start_;
+  /// The end of the latest record.
+  Cycles end_;
   Profile profile_;
 };
 

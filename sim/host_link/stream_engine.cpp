@@ -56,6 +56,12 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
   Stream& stream = streams_.at(index);
   StreamRing& ring = stream.ring;
   if (item.rest_point) ++passed_[item.chip.value];
+  const auto [crossing, done] = schedule(item, stream, time);
+  if (ring.times_key == stream_times_key) {
+    StreamItemTimes times{(crossing.begin - run_start_).value, (crossing.end - run_start_).value,
+                          ((item.to_host ? time : done) - run_start_).value};
+    host_.access(ring.times_address + ring.device_count % ring.slots * sizeof(times), storage_of(times), true);
+  }
   ++ring.device_count;
   std::atomic_thread_fence(std::memory_order_release);
   host_.access(table_ + index * sizeof(StreamRing) + offsetof(StreamRing, device_count), storage_of(ring.device_count),
@@ -65,28 +71,38 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
   host_.monitor.log.note("stream", "{} ring={} item={} bytes={}", item.to_host ? "out" : "in", index,
                          ring.device_count - 1, bytes);
   on_item(bytes);
-  if (ring.buffering == 0) return cross_link(item, bytes, time);
+  return done;
+}
+
+std::pair<StreamEngine::Crossing, Cycles> StreamEngine::schedule(const StreamItem& item, Stream& stream, Cycles time) {
+  const auto bytes = static_cast<int64_t>(stream.ring.item_bytes);
+  if (stream.ring.buffering == 0) {
+    const Crossing crossing = cross_link(item, bytes, time);
+    return {crossing, crossing.end};
+  }
   Cycles room = run_start_;
-  if (stream.departures.size() >= ring.buffering) {
+  if (stream.departures.size() >= stream.ring.buffering) {
     room = stream.departures.front();
     stream.departures.pop_front();
   }
   if (item.to_host) {
     const Cycles accepted = std::max(time, room);
-    stream.departures.push_back(cross_link(item, bytes, accepted));
-    return accepted;
+    const Crossing crossing = cross_link(item, bytes, accepted);
+    stream.departures.push_back(crossing.end);
+    return {crossing, accepted};
   }
-  stream.departures.push_back(std::max(time, cross_link(item, bytes, room)));
-  return stream.departures.back();
+  const Crossing crossing = cross_link(item, bytes, room);
+  stream.departures.push_back(std::max(time, crossing.end));
+  return {crossing, stream.departures.back()};
 }
 
-Cycles StreamEngine::cross_link(const StreamItem& item, int64_t bytes, Cycles earliest) {
+StreamEngine::Crossing StreamEngine::cross_link(const StreamItem& item, int64_t bytes, Cycles earliest) {
   Cycles& free = link_free(item.chip, item.to_host);
-  free = std::max(free, earliest) +
-         machine_.cycles_for(bytes, item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
+  const Cycles begin = std::max(free, earliest);
+  free = begin + machine_.cycles_for(bytes, item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
   const Cycles arrival = free + machine_.cycles_in(machine_.host.latency);
   if (item.to_host) delivered_ = std::max(delivered_, arrival);
-  return arrival;
+  return {begin, arrival};
 }
 
 void StreamEngine::transport(int /*chip*/, tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {

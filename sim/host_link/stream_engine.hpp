@@ -61,11 +61,19 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
     std::deque<Cycles> departures;
   };
 
+  /// When an item's first byte enters the link, and when its last arrives.
+  struct Crossing {
+    Cycles begin;
+    Cycles end;
+  };
+
   [[nodiscard]] uint64_t index_of(ChipId chip, uint64_t stream) const {
     return chip.value * streams_per_chip_ + stream;
   }
-  /// Books the link, and returns when the last byte arrives.
-  Cycles cross_link(const StreamItem& item, int64_t bytes, Cycles earliest);
+  /// For an item that the tiles ask for or offer at `time`: when it crosses the link, and when the tiles can go on.
+  std::pair<Crossing, Cycles> schedule(const StreamItem& item, Stream& stream, Cycles time);
+  /// Books the link.
+  Crossing cross_link(const StreamItem& item, int64_t bytes, Cycles earliest);
   void transport(int chip, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
   const Machine& machine_;

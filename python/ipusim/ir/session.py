@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
@@ -17,7 +18,8 @@ from ipusim.ir.graphs import Ir, RemoteBufferHandle, Stream, Tensor
 class Session:
     """Compiles an Ir, and holds its device until it is closed.
 
-    `device` is the socket of a served device, or another Session, whose device is then shared.
+    `device` is the socket of a served device, or another Session, whose device is then shared. Threads may share a
+    session, and their runs take turns. In a forked child, using it raises InputError.
     """
 
     def __init__(
@@ -39,8 +41,20 @@ class Session:
         self.executable = self.target.compile(ir.main_graph.handle.values, options)
         self.device: _core.Device | None = shared.device if shared else self.target.device(self.executable.chips)
         self._engine = _core.Engine(self.executable, self.device) if self.device else None
-        #: The last run's cycles: total, compute, exchange, sync and host; and its other counts.
-        self.counters: dict[str, int] = {}
+        self._latest_counters: dict[str, int] = {}
+        self._of_thread = threading.local()
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """The cycles (total, compute, exchange, sync and host) and other counts of this thread's last run.
+
+        A thread that has made no run gets those of the session's last.
+        """
+        return getattr(self._of_thread, "counters", self._latest_counters)
+
+    @counters.setter
+    def counters(self, counters: dict[str, int]) -> None:
+        self._of_thread.counters = self._latest_counters = counters
 
     def __enter__(self) -> Session:
         return self
@@ -53,9 +67,9 @@ class Session:
 
     @property
     def engine(self) -> _core.Engine:
-        if self._engine is None:
+        if (engine := self._engine) is None:
             raise InputError("the session is closed")
-        return self._engine
+        return engine
 
     def run(self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "") -> dict[Stream, Array]:
         """An array has leading axes of transfers and of replicas, each only if there are several."""
