@@ -42,6 +42,18 @@ std::vector<Symbol> read_symbols(Elf* elf) {
   return symbols;
 }
 
+/// Without address translation, a segment's content goes to its p_paddr, and the program's own start-up code copies it
+/// to p_vaddr and adds the zeros. Some linkers leave every p_paddr zero, which means that it is not used.
+void move_to_load_addresses(std::vector<ElfFile::Segment>& segments, const std::vector<TileAddress>& physical) {
+  if (std::ranges::count(physical, TileAddress{0}) == std::ssize(physical)) return;
+  for (size_t i = 0; i < segments.size(); ++i) {
+    ElfFile::Segment& segment = segments[i];
+    if (segment.address == physical[i] || segment.content.size() == 0) continue;
+    segment.address = physical[i];
+    segment.bytes = static_cast<uint32_t>(segment.content.size());
+  }
+}
+
 }  // namespace
 
 ElfFile ElfFile::parse(std::string bytes, const std::string& name) {
@@ -53,6 +65,7 @@ ElfFile ElfFile::parse(std::string bytes, const std::string& name) {
   check_header(header, name);
 
   ElfFile result{name, TileAddress{header.e_entry}, {}, read_symbols(elf.get()), file};
+  std::vector<TileAddress> physical_addresses;
   for (int i = 0; i < header.e_phnum; ++i) {
     GElf_Phdr segment;
     if (gelf_getphdr(elf.get(), i, &segment) == nullptr)
@@ -63,10 +76,12 @@ ElfFile ElfFile::parse(std::string bytes, const std::string& name) {
         (segment.p_filesz > 0 && segment.p_offset + segment.p_filesz > file.size())) {
       throw InputError("{} is cut short or damaged in segment {}", name, i);
     }
+    physical_addresses.push_back(TileAddress{segment.p_paddr});
     result.segments.push_back({TileAddress{segment.p_vaddr},
                                segment.p_filesz == 0 ? Blob() : file.part(segment.p_offset, segment.p_filesz),
                                static_cast<uint32_t>(segment.p_memsz)});
   }
+  move_to_load_addresses(result.segments, physical_addresses);
   if (result.segments.empty()) throw InputError("{} has nothing to load", name);
   return result;
 }

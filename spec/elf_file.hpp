@@ -17,6 +17,7 @@ struct Symbol {
 /// A statically linked RV32 program.
 struct ElfFile {
   struct Segment {
+    /// Where it is loaded, which is its physical address.
     TileAddress address;
     Blob content;
     /// At least the content's size. The rest is zeros.

@@ -1,16 +1,38 @@
 #include "spec/files.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
+#include <optional>
 
 #include "spec/error.hpp"
 
 namespace ipusim {
+namespace {
+
+/// The name that symbolic links lead to, which need not exist. There is none for a loop of links, or for a link to an
+/// open file, as /dev/stdout is: replacing that file's name would take it from under the process that has it open.
+std::optional<std::filesystem::path> end_of_links(std::filesystem::path path) {
+  constexpr int max_links = 40;
+  for (int links = 0; links <= max_links; ++links) {
+    std::error_code not_a_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
+    struct statfs folder {};
+    if (::statfs((path.parent_path() / ".").c_str(), &folder) == 0 && folder.f_type == PROC_SUPER_MAGIC) break;
+    path = path.parent_path() / target;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 FileDescriptor::~FileDescriptor() {
   if (fd_ >= 0) ::close(fd_);
@@ -45,16 +67,19 @@ std::string read_file(const std::filesystem::path& path, size_t limit) {
 }
 
 void write_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts) {
+  static std::atomic<uint64_t> drafts = 0;
   // A device or pipe must be written to, not replaced.
   std::error_code ignored;
-  const bool in_place = std::filesystem::is_other(path, ignored);
-  const std::string draft = in_place ? path.string() : fmt::format("{}.{}.part", path.string(), ::getpid());
+  const auto named = std::filesystem::is_other(path, ignored) ? std::nullopt : end_of_links(path);
+  const bool in_place = !named;
+  const std::string draft =
+      in_place ? path.string() : fmt::format("{}.{}-{}.part", named->string(), ::getpid(), drafts++);
   std::ofstream file(draft, std::ios::binary);
   for (const auto part : parts) {
     file.write(reinterpret_cast<const char*>(part.data()), static_cast<std::streamsize>(part.size()));
   }
   if (file) file.close();
-  if (file && (in_place || ::rename(draft.c_str(), path.c_str()) == 0)) return;
+  if (file && (in_place || ::rename(draft.c_str(), named->c_str()) == 0)) return;
   const std::string cause = errno_text();
   if (!in_place) ::unlink(draft.c_str());
   throw InputError("cannot write {}: {}", path.string(), cause);

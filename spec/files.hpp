@@ -54,6 +54,7 @@ std::string read_file(const std::filesystem::path& path, size_t limit);
 void make_folder(const std::filesystem::path& path);
 
 /// Replaces the file with `parts`, joined. If that fails (InputError), the old file is untouched.
+/// If the path is a symbolic link, the link stays and its target is written.
 void write_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
 
 }  // namespace ipusim

@@ -68,12 +68,21 @@ Shape own_shape(const onnx::ValueInfoProto& input, const Extents& named) {
 
 }  // namespace
 
-std::vector<const onnx::ValueInfoProto*> fed_inputs(const onnx::GraphProto& graph) {
-  std::set<std::string_view> weights;
-  for (const onnx::TensorProto& tensor : graph.initializer()) weights.insert(tensor.name());
+NamedShapes input_defaults(const onnx::GraphProto& graph) {
+  std::set<std::string_view> inputs;
+  for (const onnx::ValueInfoProto& input : graph.input()) inputs.insert(input.name());
+  NamedShapes defaults;
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    if (inputs.contains(tensor.name())) defaults[tensor.name()] = Shape(tensor.dims().begin(), tensor.dims().end());
+  }
+  return defaults;
+}
+
+std::vector<const onnx::ValueInfoProto*> fed_inputs(const onnx::GraphProto& graph, const NamedShapes& given) {
+  const NamedShapes defaults = input_defaults(graph);
   std::vector<const onnx::ValueInfoProto*> inputs;
   for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (!weights.contains(input.name())) inputs.push_back(&input);
+    if (!defaults.contains(input.name()) || given.contains(input.name())) inputs.push_back(&input);
   }
   return inputs;
 }
@@ -91,7 +100,12 @@ void check_inputs_and_outputs(const onnx::GraphProto& graph) {
 
 std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const NamedShapes& shapes,
                                       const NamedTensors& fixed, uint32_t replicas) {
-  const auto inputs = fed_inputs(graph);
+  const auto inputs = fed_inputs(graph, shapes);
+  const NamedShapes defaults = input_defaults(graph);
+  const auto is_whole = [&](const std::string& name) {
+    const auto weight = defaults.find(name);
+    return fixed.contains(name) || (weight != defaults.end() && weight->second == shapes.at(name));
+  };
   std::vector<StreamInfo> streams;
   for (const auto* input : inputs) {
     try {
@@ -104,11 +118,11 @@ std::vector<StreamInfo> input_streams(const onnx::GraphProto& graph, const Named
   Extents named;
   for (const auto& [name, shape] : shapes) {
     const size_t index = index_named(streams, name, "input");
-    streams[index].type.shape = share_of(*inputs[index], shape, fixed.contains(name) ? 1 : replicas, named);
+    streams[index].type.shape = share_of(*inputs[index], shape, is_whole(name) ? 1 : replicas, named);
   }
   for (size_t i = 0; i < streams.size(); ++i) {
     if (!shapes.contains(streams[i].name)) streams[i].type.shape = own_shape(*inputs[i], named);
-    streams[i].broadcast = streams[i].type.shape.empty() || fixed.contains(streams[i].name);
+    streams[i].broadcast = streams[i].type.shape.empty() || is_whole(streams[i].name);
   }
   for (const auto& [name, value] : fixed) {
     StreamInfo& stream = streams[index_named(streams, name, "input")];

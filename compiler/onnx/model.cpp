@@ -90,10 +90,28 @@ std::vector<std::string> OnnxModel::input_names() const {
   return names;
 }
 
+std::vector<std::string> OnnxModel::optional_input_names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, shape] : input_defaults(file_->proto().graph())) names.push_back(name);
+  return names;
+}
+
+std::vector<std::string> OnnxModel::warnings() const {
+  std::vector<std::string> warnings;
+  for (const int64_t opset : file_->standard_opsets()) {
+    if (opset >= ModelFile::oldest_opset && opset <= ModelFile::newest_opset) continue;
+    warnings.push_back(
+        fmt::format("{} uses opset {}, and ipusim knows opsets {} to {}; an operator that is defined "
+                    "differently there may give a wrong result",
+                    path_.string(), opset, ModelFile::oldest_opset, ModelFile::newest_opset));
+  }
+  return warnings;
+}
+
 void OnnxModel::import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data) const {
   NamedShapes all_shapes = shapes;
   for (const auto& [name, tensor] : data) all_shapes.emplace(name, tensor.shape());
-  TensorReader reader(file_, path_.parent_path());
+  TensorReader reader = TensorReader::for_file(file_, path_);
   at_place(path_.string(),
            [&] { add_main(*file_, reader, graph, all_shapes, needed_inputs(*file_, reader, all_shapes, data)); });
 }
@@ -103,7 +121,7 @@ HostTensor load_onnx_tensor(const std::filesystem::path& path) {
   if (!tensor->ParseFromString(read_file(path, max_onnx_file_bytes)) || !tensor->has_data_type()) {
     throw InputError("{} is not an ONNX tensor, or is truncated", path.string());
   }
-  return at_place(path.string(), [&] { return TensorReader(tensor, path.parent_path()).read(*tensor); });
+  return at_place(path.string(), [&] { return TensorReader::for_file(tensor, path).read(*tensor); });
 }
 
 }  // namespace ipusim::compiler

@@ -20,6 +20,12 @@ class OnnxModel {
 
   /// In the model's order. Those that have an initializer are weights, and are left out.
   [[nodiscard]] std::vector<std::string> input_names() const;
+  /// The inputs that have an initializer. That is only their default: one that `import_into` is given a shape or data
+  /// for becomes an input like any other.
+  [[nodiscard]] std::vector<std::string> optional_input_names() const;
+
+  /// What a user should be told of a model that is accepted: each version of the operators that the rules do not cover.
+  [[nodiscard]] std::vector<std::string> warnings() const;
 
   /// Adds the program "main", with a stream for each input and output. `shapes` settles the extents that the model
   /// leaves open, and is for all of the graph's replicas together: they share axis 0.

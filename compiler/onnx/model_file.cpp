@@ -120,12 +120,22 @@ ModelFile::ModelFile(const std::filesystem::path& path) {
   if (!parsed || !proto_.has_graph() || proto_.opset_import_size() == 0) {
     throw InputError("{} is not a whole ONNX model: it is truncated or damaged", path.string());
   }
+  if (const std::set<int64_t> opsets = standard_opsets(); !opsets.empty() && *opsets.begin() < 0)
+    throw InputError("{} uses opset {}, which is no version of the standard operators", path.string(), *opsets.begin());
   const Survey survey = at_place(path.string(), [&] { return Survey(*this); });
   std::vector<std::string> names;
   names.reserve(survey.unsupported.size());
   for (const auto& [name, count] : survey.unsupported)
     names.push_back(count == 1 ? name : fmt::format("{} ({} nodes)", name, count));
   if (!names.empty()) throw InputError("{} has unsupported operators: {}", path.string(), fmt::join(names, ", "));
+}
+
+std::set<int64_t> ModelFile::standard_opsets() const {
+  std::set<int64_t> versions = {standard_opset(proto_.opset_import(), 0)};
+  for (const onnx::FunctionProto& function : proto_.functions())
+    versions.insert(standard_opset(function.opset_import(), 0));
+  versions.erase(0);
+  return versions;
 }
 
 const ModelFile::Function* ModelFile::function_of(const onnx::NodeProto& node) const {

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ class ModelFile {
   static constexpr int max_nesting = 32;
   /// With functions expanded and loops unrolled.
   static constexpr int64_t max_nodes = 1 << 20;
+  /// The versions of the standard operators that the rules were written for.
+  static constexpr int64_t oldest_opset = 6;
+  static constexpr int64_t newest_opset = 29;
 
   struct Function {
     const onnx::FunctionProto* proto;
@@ -31,6 +35,8 @@ class ModelFile {
   ModelFile& operator=(const ModelFile&) = delete;
 
   [[nodiscard]] const onnx::ModelProto& proto() const { return proto_; }
+  /// The versions of the standard operators that the model and its functions import.
+  [[nodiscard]] std::set<int64_t> standard_opsets() const;
   /// The function that a node calls, or null.
   [[nodiscard]] const Function* function_of(const onnx::NodeProto& node) const;
 

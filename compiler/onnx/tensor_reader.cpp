@@ -2,6 +2,8 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
+
 #include "spec/error.hpp"
 #include "spec/files.hpp"
 #include "spec/parse_number.hpp"
@@ -39,6 +41,13 @@ size_t byte_count(const onnx::StringStringEntryProto& entry) {
   return count;
 }
 
+/// `file` has no links in it.
+bool lies_in(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(folder / ".", error);
+  return !error && std::ranges::mismatch(real, file).in1 == real.end();
+}
+
 }  // namespace
 
 DataType onnx_data_type(int64_t code) {
@@ -57,12 +66,33 @@ DataType onnx_data_type(int64_t code) {
   }
 }
 
+TensorReader TensorReader::for_file(std::shared_ptr<const void> owner, const std::filesystem::path& path) {
+  TensorReader reader(std::move(owner), path.parent_path());
+  std::error_code error;
+  if (const auto real = std::filesystem::canonical(path, error); !error) reader.real_folder_ = real.parent_path();
+  return reader;
+}
+
 HostTensor TensorReader::read(const TensorProto& tensor) {
   const TensorType type{onnx_data_type(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
   check_shape(type.shape);
   if (tensor.data_location() == TensorProto::EXTERNAL) return {type, external_data(tensor, type.bytes())};
   if (tensor.has_raw_data()) return {type, Blob(owner_, std::as_bytes(std::span(tensor.raw_data())))};
   return {type, typed_data(tensor, type.type)};
+}
+
+Blob TensorReader::read_external_file(const std::filesystem::path& location) const {
+  const std::filesystem::path path = folder_ / location;
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  if (error) throw InputError("cannot open {}: {}", path.string(), error.message());
+  if (!lies_in(real, folder_) && !lies_in(real, real_folder_)) {
+    throw InputError("its external data is at '{}', which leads through a link to {}, outside the model's folder",
+                     location.string(), real.string());
+  }
+  if (!std::filesystem::is_regular_file(real, error))
+    throw InputError("its external data is at '{}', which is not a regular file", location.string());
+  return Blob::owning(read_file(real, max_external_bytes));
 }
 
 Blob TensorReader::external_data(const TensorProto& tensor, size_t bytes) {
@@ -77,7 +107,7 @@ Blob TensorReader::external_data(const TensorProto& tensor, size_t bytes) {
     throw InputError("its external data is at '{}', which is not inside the model's folder", location.string());
   }
   const std::filesystem::path path = folder_ / location;
-  if (!files_.contains(path)) files_[path] = Blob::owning(read_file(path, max_external_bytes));
+  if (!files_.contains(path)) files_[path] = read_external_file(location);
   const Blob& file = files_[path];
   if (offset > file.size() || bytes > file.size() - offset) {
     throw InputError("{} is truncated: it has {} bytes, and {} are needed from offset {}", path.string(), file.size(),

@@ -20,17 +20,25 @@ DataType onnx_data_type(int64_t code);
 /// Reads the tensors of one ONNX file, without copying their data where it can.
 class TensorReader {
  public:
-  /// `owner` keeps the file's messages alive. External data is looked for in `folder`.
+  /// `owner` keeps the file's messages alive. External data is looked for in `folder`, and links may not lead out of
+  /// it.
   TensorReader(std::shared_ptr<const void> owner, std::filesystem::path folder)
-      : owner_(std::move(owner)), folder_(std::move(folder)) {}
+      : owner_(std::move(owner)), folder_(std::move(folder)), real_folder_(folder_) {}
+
+  /// For the file at `path`. If that is a link, its external data may also be a link into the folder of its target,
+  /// which is how Hugging Face's cache keeps a model.
+  static TensorReader for_file(std::shared_ptr<const void> owner, const std::filesystem::path& path);
 
   HostTensor read(const onnx::TensorProto& tensor);
 
  private:
+  [[nodiscard]] Blob read_external_file(const std::filesystem::path& location) const;
   Blob external_data(const onnx::TensorProto& tensor, size_t bytes);
 
   std::shared_ptr<const void> owner_;
   std::filesystem::path folder_;
+  /// Where the ONNX file is once links are followed.
+  std::filesystem::path real_folder_;
   std::map<std::filesystem::path, Blob> files_;
 };
 

@@ -2,7 +2,7 @@
 
 #include "spec/suggestion.hpp"
 #include "tools/cli/count_option.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
 
@@ -121,7 +121,7 @@ int execute(const BenchCommand& command, const DeviceOptions& options, bool json
       RtlReport::around(*device, json, [&] { return bench::measure(std::move(prepared.first), device); });
   if (device->share().rank != 0) return 0;
   if (json) {
-    print_json(RtlReport(*device).added_to(
+    set_json_result(RtlReport(*device).added_to(
         {{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}}));
   } else {
     const bool flops = found.rate_name[0] == 'f';

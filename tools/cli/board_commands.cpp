@@ -17,11 +17,11 @@ int execute(const ResetCommand& command, const DeviceOptions& options, bool json
   const Board::Identity board = Board(*device).identity();
   const size_t links = links_of(machine).size();
   if (json) {
-    print_json({{"chips", machine.chips},
-                {"links", links},
-                {"firmware_version", board.firmware_version},
-                {"chip_clock", board.chip_clock},
-                {"board_clock", board.board_clock}});
+    set_json_result({{"chips", machine.chips},
+                     {"links", links},
+                     {"firmware_version", board.firmware_version},
+                     {"chip_clock", board.chip_clock},
+                     {"board_clock", board.board_clock}});
   } else {
     fmt::print("chips reset     {}, at {}\nlinks trained   {}\ncontroller      firmware version {}, at {}\n",
                machine.chips, format_quantity(board.chip_clock, Dimension::frequency), links, board.firmware_version,
@@ -49,7 +49,7 @@ int execute(const MemtestCommand& /*command*/, const DeviceOptions& options, boo
   }
   const int64_t tiles = machine.chips * machine.chip.tiles;
   if (json)
-    print_json(
+    set_json_result(
         {{"tiles", tiles}, {"bytes", tiles * machine.tile.memory}, {"failed", cells.size()}, {"bad_cells", cells}});
   if (!cells.empty()) throw ApplicationError("{} of {} tiles failed the memory test", cells.size(), tiles);
   return 0;
@@ -76,7 +76,7 @@ int execute(const LinktestCommand& command, const DeviceOptions& options, bool j
       fmt::print("link {}-{}: {}, {:.1f} GB/s each way, {} retries\n", link.chips.low.value, link.chips.high.value,
                  describe(link.state).name, rate / 1e9, retries);
   }
-  if (json) print_json({{"failed", failed}, {"links", links}});
+  if (json) set_json_result({{"failed", failed}, {"links", links}});
   if (!json && links.empty()) fmt::print("a machine of one chip has no link\n");
   if (failed > 0) throw ApplicationError("{} of {} links had errors", failed, links.size());
   return 0;

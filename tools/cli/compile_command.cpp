@@ -1,5 +1,5 @@
-#include "tools/cli/json.hpp"
 #include "tools/cli/model_source.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 
 namespace ipusim::cli {
@@ -26,7 +26,7 @@ int execute(const CompileCommand& command, const DeviceOptions& options, bool js
                    {"max_tile_bytes", executable->max_tile_bytes},
                    {"wall_seconds", {{"compile", stopwatch.seconds()}}}};
     if (!command.print.empty()) report["listing"] = listing;
-    print_json(report);
+    set_json_result(report);
   } else {
     fmt::print("{}{}: {} tiles, at most {} KiB on one, compiled in {:.2f} s\n", listing, command.output,
                executable->tiles_used, ceil_div(executable->max_tile_bytes, 1024), stopwatch.seconds());

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "runtime/bare_program.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
@@ -28,15 +28,22 @@ int execute(const ExecCommand& command, const DeviceOptions& options, bool json)
     std::fflush(stream);
   };
   const auto device = target.device(1);
-  const BareResult result = RtlReport::around(*device, json, [&] { return run_bare_program(*device, program, run); });
+  const BareResult result = RtlReport::around(*device, json, [&] {
+    try {
+      return run_bare_program(*device, program, run);
+    } catch (const ApplicationError&) {
+      if (json) set_json_result({{"output", output}});
+      throw;
+    }
+  });
   progress.clear();
 
   if (json) {
-    print_json(RtlReport(*device).added_to({{"exit_codes", result.exit_codes},
-                                            {"output", output},
-                                            {"instructions", result.counters.instructions},
-                                            {"cycles", result.counters.total().value},
-                                            {"wall_seconds", {{"run", result.wall_seconds}}}}));
+    set_json_result(RtlReport(*device).added_to({{"exit_codes", result.exit_codes},
+                                                 {"output", output},
+                                                 {"instructions", result.counters.instructions},
+                                                 {"cycles", result.counters.total().value},
+                                                 {"wall_seconds", {{"run", result.wall_seconds}}}}));
   }
   const auto failed = std::ranges::find_if(result.exit_codes, [](int code) { return code != 0; });
   if (failed == result.exit_codes.end()) return 0;

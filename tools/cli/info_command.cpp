@@ -79,7 +79,7 @@ int execute(const InfoCommand& command, const DeviceOptions& options, bool json)
        running_devices(options, started ? started->process_id() : command.pid, command.each_tile))
     devices.push_back(std::move(device.status));
   if (json) {
-    print_json({{"devices", devices}});
+    set_json_result({{"devices", devices}});
     return 0;
   }
   if (devices.empty()) fmt::print("no device is running\n");
@@ -96,7 +96,7 @@ int execute(const InjectCommand& command, const DeviceOptions& options, bool jso
   if (!command.faults.empty()) device.inject(command.faults);
   const Json status = Json::parse(device.status());
   if (json) {
-    print_json({{"faults_injected", status["faults_injected"]}, {"faults_to_come", status["faults_to_come"]}});
+    set_json_result({{"faults_injected", status["faults_injected"]}, {"faults_to_come", status["faults_to_come"]}});
   } else {
     fmt::print("faults: {} so far, {} to come\n", text_of(status["faults_injected"]),
                text_of(status["faults_to_come"]));

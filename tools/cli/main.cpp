@@ -1,49 +1,32 @@
-#include <unistd.h>
+#include <algorithm>
+#include <vector>
 
-#include <csignal>
-#include <thread>
-
-#include "runtime/device_process.hpp"
-#include "spec/error.hpp"
 #include "tools/cli/arguments.hpp"
+#include "tools/cli/outcome.hpp"
+#include "tools/cli/signals.hpp"
 
 namespace {
 
-/// A thread of its own takes the signals, so they stop the command whatever the others are doing.
-void stop_on_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread([signals] {
-    int number = 0;
-    sigwait(&signals, &number);
-    ipusim::DeviceProcess::kill_all();
-    std::fputs(::isatty(STDERR_FILENO) != 0 ? "\ninterrupted\n" : "interrupted\n", stderr);
-    ::_exit(128 + number);
-  }).detach();
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
-int report(const char* message, int status) {
-  std::fflush(stdout);
-  std::fprintf(stderr, "error: %s\n", message);
-  return status;
+/// The ranks of a job share one standard output, which is rank 0's to write.
+bool speaks_for_its_job() {
+  const std::string_view rank = variable("OMPI_COMM_WORLD_RANK");
+  return rank.empty() || rank == "0" || variable("IPUSIM_MPI") == "0";
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  stop_on_signals();
-  try {
-    const int status = ipusim::cli::dispatch(argc, argv);
-    return std::fflush(stdout) == 0 ? status : report("cannot write to standard output", 2);
-  } catch (const ipusim::ApplicationError& error) {
-    return report(error.what(), 1);
-  } catch (const ipusim::InputError& error) {
-    return report(error.what(), 2);
-  } catch (const std::bad_alloc&) {
-    return report("the host is out of memory", 3);
-  } catch (const std::exception& error) {
-    return report(error.what(), 3);
-  }
+  using namespace ipusim::cli;
+  // Arguments that cannot be parsed are a failure too, so this does not ask the parser.
+  const std::vector<std::string_view> words(argv, argv + argc);
+  const bool json = std::ranges::count(words, "--json") > 0 && speaks_for_its_job();
+  return run_to_the_end(fmt::format("running 'ipusim {}'", argc > 1 ? words[1] : ""), json, [&] {
+    stop_on_signals();
+    return dispatch(argc, argv);
+  });
 }

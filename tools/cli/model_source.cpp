@@ -58,7 +58,9 @@ std::map<size_t, HostTensor> numbered_tensors(const std::string& folder, const s
 
 ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
   if (fs::path(options.path).extension() != ".ipux" && !looks_like_executable(options.path)) {
-    read_inputs(model_.emplace(options.path).input_names());
+    model_.emplace(options.path);
+    for (const std::string& warning : model_->warnings()) fmt::print(stderr, "warning: {}\n", warning);
+    read_inputs(model_->input_names(), model_->optional_input_names());
     return;
   }
   compiled_ = std::make_shared<Executable>(load_executable(options.path));
@@ -72,10 +74,19 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
   }
   std::vector<std::string> names;
   for (const StreamInfo& input : model_inputs(*compiled_)) names.push_back(input.name);
-  read_inputs(names);
+  for (const StoredTensor& weight : compiled_->tensors) {
+    const auto gives_it = [&](const std::string& text) { return text.starts_with(weight.name + "="); };
+    if (std::ranges::count(names, weight.name) == 0 && std::ranges::any_of(options.inputs, gives_it)) {
+      throw InputError("'{}' is a weight of {}; to make it an input, give it a value or a shape when compiling",
+                       weight.name, options.path);
+    }
+  }
+  read_inputs(names, {});
 }
 
-void ModelSource::read_inputs(const std::vector<std::string>& names) {
+void ModelSource::read_inputs(const std::vector<std::string>& required, const std::vector<std::string>& optional) {
+  std::vector<std::string> names = required;
+  names.insert(names.end(), optional.begin(), optional.end());
   for (const std::string& text : options_.inputs) {
     const auto [name, path] = split_named(text, names, "NAME=FILE");
     if (!inputs_.emplace(name, load_tensor(path)).second) throw InputError("input '{}' is given twice", name);
@@ -85,9 +96,10 @@ void ModelSource::read_inputs(const std::vector<std::string>& names) {
     throw InputError("the folder {} has no input_N.pb or output_N.pb", options_.data_folder);
   }
   for (const auto& [number, tensor] : from_folder) {
-    if (number >= names.size())
-      throw InputError("{} has input_{}.pb, but the model takes {} inputs", options_.data_folder, number, names.size());
-    inputs_.emplace(names[number], tensor);
+    if (number >= required.size())
+      throw InputError("{} has input_{}.pb, but the model takes {} inputs", options_.data_folder, number,
+                       required.size());
+    inputs_.emplace(required[number], tensor);
   }
   for (const auto& [name, tensor] : inputs_) shapes_[name] = tensor.shape();
   for (const std::string& text : options_.shapes) {

@@ -21,7 +21,8 @@ class ModelSource {
                                                              compiler::CompileOptions options = {}) const;
 
  private:
-  void read_inputs(const std::vector<std::string>& names);
+  /// A data folder numbers only the required inputs.
+  void read_inputs(const std::vector<std::string>& required, const std::vector<std::string>& optional);
 
   ModelOptions options_;
   std::optional<compiler::OnnxModel> model_;

@@ -4,7 +4,7 @@
 
 #include "spec/error.hpp"
 #include "spec/files.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/report/page.hpp"
 
 namespace ipusim::cli {
@@ -31,7 +31,7 @@ void execute(const ReportCommand& command) {
   const std::string page = report::profile_page(profiles);
   write_file(output, std::array{std::as_bytes(std::span(page))});
   if (command.json) {
-    print_json({{"report", output}});
+    set_json_result({{"report", output}});
   } else {
     fmt::print("wrote {}\n", output);
   }

@@ -2,7 +2,7 @@
 
 #include "runtime/device.hpp"
 #include "runtime/management_client.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 
 namespace ipusim::cli {
 
@@ -36,9 +36,9 @@ class RtlReport {
   static auto around(const Device& device, bool json, Job job) {
     try {
       return job();
-    } catch (const RecoverableError& error) {
+    } catch (const RecoverableError&) {
       const RtlReport report(device);
-      if (json && !report.counts_.empty()) print_json(report.added_to({{"error", error.what()}}));
+      if (json && !report.counts_.empty()) set_json_result(report.added_to(Json::object()));
       throw;
     }
   }

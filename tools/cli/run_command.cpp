@@ -7,10 +7,12 @@
 #include "runtime/profile/trace_collector.hpp"
 #include "runtime/run_summary.hpp"
 #include "spec/packing.hpp"
-#include "tools/cli/json.hpp"
+#include "spec/parse_number.hpp"
 #include "tools/cli/model_source.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
+#include "tools/cli/signals.hpp"
 
 namespace ipusim::cli {
 namespace {
@@ -53,7 +55,30 @@ LinkRelay::Traffic traffic_since(const LinkRelay& relay, const LinkRelay::Traffi
   return {(relay.traffic().exchanges - before.exchanges) / iterations, bytes / iterations};
 }
 
+void write_profile(const Profile& profile, const RunCommand& command) {
+  save_profile(profile, std::filesystem::path(command.model.path).filename(), command.profile_folder);
+}
+
+/// Removes the files of this kind that an earlier model with more outputs has left.
+void write_outputs(const std::vector<HostTensor>& outputs, const std::filesystem::path& folder) {
+  const auto name_for = [](size_t index) { return fmt::format("output_{}.npy", index); };
+  for (size_t i = 0; i < outputs.size(); ++i) save_npy(outputs[i], folder / name_for(i));
+  std::error_code error;
+  for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, error)) {
+    const std::string stem = path.stem();
+    size_t index = 0;
+    if (!parse_number(stem.substr(stem.find('_') + 1), index) || path.filename() != name_for(index)) continue;
+    if (index >= outputs.size() && !std::filesystem::remove(path, error) && error)
+      throw InputError("cannot remove {}, an output of an earlier run: {}", path.string(), error.message());
+  }
+  if (error) throw InputError("cannot read the folder {}: {}", folder.string(), error.message());
+}
+
 void run_iterations(ModelSession& session, const NamedTensors& inputs, const RunCommand& command, Outcome& outcome) {
+  // Ranks cannot bring their traces together once one of them has stopped.
+  const bool saves_part = !command.profile_folder.empty() && session.engine().device().job() == nullptr;
+  std::optional<GracefulStop> interruption;
+  if (saves_part) interruption.emplace();
   Progress progress;
   std::vector<double> seconds;
   for (int iteration = 1; iteration <= command.iterations; ++iteration) {
@@ -68,7 +93,19 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
       traces.emplace(profiler, session.engine().device());
       options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { traces->add(chip, records); };
     }
-    outcome.result = session.run(inputs, options);
+    if (interruption) options.stop = interruption->token();
+    try {
+      outcome.result = session.run(inputs, options);
+    } catch (const ApplicationError&) {
+      if (!interruption) throw;
+      write_profile(outcome.profiler->finish_early(), command);
+      interruption->throw_if_signalled();
+      throw;
+    }
+    if (interruption && interruption->token().stop_requested()) {
+      write_profile(outcome.profiler->finish(outcome.result.counters), command);
+      interruption->throw_if_signalled();
+    }
     if (traces) traces->finish();
     seconds.push_back(stopwatch.seconds());
     show(outcome.result.counters);
@@ -151,7 +188,6 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
     throw InputError("{} has output_{}.pb, but the model gives {} outputs", command.model.data_folder,
                      expected.rbegin()->first, outputs.size());
   }
-  const std::filesystem::path folder = command.output_folder;
   for (const std::string& wanted : {command.output_folder, command.profile_folder}) {
     if (!wanted.empty()) make_folder(wanted);
   }
@@ -170,18 +206,14 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   });
   if (device->share().rank != 0) return 0;
 
-  if (outcome.profiler) {
-    save_profile(outcome.profiler->finish(outcome.result.counters),
-                 std::filesystem::path(command.model.path).filename(), command.profile_folder);
-  }
+  if (outcome.profiler) write_profile(outcome.profiler->finish(outcome.result.counters), command);
   const std::vector<HostTensor>& results = outcome.result.outputs;
-  for (size_t i = 0; !folder.empty() && i < results.size(); ++i)
-    save_npy(results[i], folder / fmt::format("output_{}.npy", i));
+  if (!command.output_folder.empty()) write_outputs(results, command.output_folder);
   for (const auto& [index, wanted] : expected) {
     outcome.checks[index] = compare(results[index], wanted, {command.relative_tolerance, command.absolute_tolerance});
   }
   if (json) {
-    print_json(RtlReport(*device).added_to(as_json(outcome, *executable, target.machine())));
+    set_json_result(RtlReport(*device).added_to(as_json(outcome, *executable, target.machine())));
   } else {
     print_text(outcome, *executable, target.machine());
     RtlReport(*device).print();

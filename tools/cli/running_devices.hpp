@@ -2,7 +2,7 @@
 
 #include "runtime/management_client.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 
 namespace ipusim::cli {
 

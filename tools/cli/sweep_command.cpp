@@ -6,7 +6,7 @@
 #include "spec/files.hpp"
 #include "tools/cli/arguments.hpp"
 #include "tools/cli/count_option.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/sweep/sweep_file.hpp"
 #include "tools/sweep/sweep_run.hpp"
 #include "tools/sweep/transformer.hpp"
@@ -60,12 +60,12 @@ void execute(const SweepCommand& command) {
   const std::string csv = folder / sweep::csv_name;
   const std::string page = folder / sweep::page_name;
   if (command.json) {
-    print_json({{"points", points},
-                {"ok", ok},
-                {"failed", points - ok},
-                {"reused", points - ran},
-                {"csv", csv},
-                {"plots", page}});
+    set_json_result({{"points", points},
+                     {"ok", ok},
+                     {"failed", points - ok},
+                     {"reused", points - ran},
+                     {"csv", csv},
+                     {"plots", page}});
   } else {
     fmt::print("{} ok, {} failed; {} kept from earlier runs\nwrote {} and {}\n", ok, points - ok, points - ran, csv,
                page);
@@ -81,7 +81,7 @@ void execute(const GenerateCommand& command) {
   const std::string content = model.onnx();
   write_file(command.output, std::array{std::as_bytes(std::span(content))});
   if (command.json) {
-    print_json({{"model", command.output}, {"weights", model.weight_count()}});
+    set_json_result({{"model", command.output}, {"weights", model.weight_count()}});
   } else {
     fmt::print("wrote {}, with {} weights\n", command.output, model.weight_count());
   }

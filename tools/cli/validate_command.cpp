@@ -6,7 +6,7 @@
 #include "spec/embedded_file.hpp"
 #include "spec/error.hpp"
 #include "tools/cli/bench_command.hpp"
-#include "tools/cli/json.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 
 namespace ipusim {
@@ -73,7 +73,7 @@ int execute(const ValidateCommand& /*command*/, const DeviceOptions& options, bo
   }
   progress.clear();
   if (json) {
-    print_json({{"points", rows}, {"mean_absolute_error", mean}, {"largest_absolute_error", largest}});
+    set_json_result({{"points", rows}, {"mean_absolute_error", mean}, {"largest_absolute_error", largest}});
   } else {
     fmt::print(
         "{}\nmean absolute error {:.1f}%, largest {:.1f}%\nThe mk1 points are from arXiv 1912.03413, read through "

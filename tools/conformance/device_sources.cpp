@@ -20,8 +20,10 @@ namespace {
 /// Serves a machine for as long as this object and its process last.
 class Server {
  public:
-  Server(const Machine& machine, int threads)
-      : socket_(std::filesystem::temp_directory_path() / fmt::format("ipusim-conformance-{}", ::getpid())) {
+  Server(const Machine& machine, int threads) {
+    std::error_code error;
+    socket_ = std::filesystem::temp_directory_path(error) / fmt::format("ipusim-conformance-{}", ::getpid());
+    if (error) throw InputError("cannot use the temporary folder that TMPDIR names: {}", error.message());
     DeviceProcess::check(machine);
     pid_ = ::fork();
     if (pid_ == 0) {

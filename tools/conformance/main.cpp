@@ -8,6 +8,7 @@
 
 #include "spec/files.hpp"
 #include "spec/machine/reader.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/conformance/device_sources.hpp"
 #include "tools/conformance/drivers.hpp"
 #include "tools/conformance/results.hpp"
@@ -27,7 +28,7 @@ void list(const Requirements& requirements, bool json) {
     rows.push_back({{"name", requirement.name}, {"section", requirement.section}});
     if (!json) fmt::print("{:<64}docs/{}\n", requirement.name, requirement.section);
   }
-  if (json) fmt::print("{}\n", nlohmann::ordered_json{{"requirements", rows}}.dump(2));
+  if (json) cli::set_json_result({{"requirements", rows}});
 }
 
 void write_junit(const std::string& path, std::span<const Result> results) {
@@ -58,24 +59,24 @@ int run(const std::vector<std::string>& arguments) {
     if (!json) fmt::print("{}", as_line(results.back()));
   }
   const size_t failures = count_of(results, failed);
-  fmt::print("{}", json ? as_json(results)
-                        : fmt::format("{} passed, {} failed, {} skipped\n", count_of(results, passed), failures,
-                                      count_of(results, skipped)));
+  if (json) {
+    cli::set_json_result(cli::Json::parse(as_json(results)));
+  } else {
+    fmt::print("{} passed, {} failed, {} skipped\n", count_of(results, passed), failures, count_of(results, skipped));
+  }
   write_junit(arguments[junit_file], results);
-  return failures == 0 ? 0 : 1;
+  if (failures > 0) throw ApplicationError("{} of {} requirements failed", failures, results.size());
+  return 0;
 }
 
 }  // namespace
 
 int sc_main(int argc, char** argv) {
-  try {
+  const bool json = argc == argument_count && std::string_view(argv[format]) == "json";
+  return cli::run_to_the_end("running 'ipusim conformance'", json, [&] {
     if (argc != argument_count) throw InputError("use 'ipusim conformance' instead");
     return run({argv, argv + argc});
-  } catch (const std::exception& error) {
-    std::fflush(stdout);
-    fmt::print(stderr, "error: {}\n", error.what());
-    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 3;
-  }
+  });
 }
 
 int main(int argc, char** argv) {

@@ -7,6 +7,7 @@
 #include "sim/rtl/kinds.hpp"
 #include "spec/files.hpp"
 #include "spec/machine/reader.hpp"
+#include "tools/cli/outcome.hpp"
 #include "tools/replay/random_requests.hpp"
 
 namespace {
@@ -110,15 +111,17 @@ int replay(const Arguments& arguments, Machine machine, Recording* recording) {
       fmt::format("{} transactions of {} agree in data{}, in {} clocks\n", counts.transactions, Request::block,
                   setup.compare == RtlSetup::data ? "" : " and time", counts.clock_cycles);
   if (!block.error().empty()) {
-    result["error"] = block.error();
     text.clear();
   } else if (!arguments[coverage_file].empty()) {
     const Json& coverage = result["coverage"] = write_coverage(block.design(), arguments[coverage_file]);
     text += fmt::format("{} of {} coverage points were reached\n", coverage["reached"].get<int64_t>(),
                         coverage["points"].get<int64_t>());
   }
-  fmt::print("{}",
-             arguments[format] == "json" ? result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n' : text);
+  if (arguments[format] == "json") {
+    cli::set_json_result(result);
+  } else {
+    fmt::print("{}", text);
+  }
   if (!block.error().empty()) throw ApplicationError("{}", block.error());
   return 0;
 }
@@ -138,12 +141,9 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
+  const bool json = argc == argument_count && std::string_view(argv[format]) == "json";
+  return cli::run_to_the_end("running 'ipusim replay'", json, [&] {
     if (argc != argument_count) throw InputError("use 'ipusim replay' instead");
     return run({argv, argv + argc});
-  } catch (const std::exception& error) {
-    std::fflush(stdout);
-    fmt::print(stderr, "error: {}\n", error.what());
-    return dynamic_cast<const ApplicationError*>(&error) != nullptr ? 1 : 2;
-  }
+  });
 }
