@@ -22,6 +22,19 @@ def check_for(name):
     return _CHECKS.get(name, check_values)
 
 
+def without_draws(name, sample):
+    """Where random numbers are only one step of a layer, it is given them or does without, and so has one result."""
+    if name.startswith("nn.functional.fractional_max_pool"):
+        axes, x = int(name[-2]), sample.input
+        images = x.shape[0] if x.dim() == axes + 2 else 1
+        sample.kwargs.setdefault("_random_samples", torch.rand(images, x.shape[-axes - 1], axes).to(x.dtype))
+    elif name == "nn.functional.scaled_dot_product_attention":
+        sample.kwargs["dropout_p"] = 0.0
+    elif name == "nn.functional.multi_head_attention_forward":
+        sample.kwargs["training"] = False
+    return sample
+
+
 def compares_values(case):
     has_values = any(isinstance(y, torch.Tensor) and y.numel() for y in case.expected.outputs)
     return has_values and case.check is not _uninitialised

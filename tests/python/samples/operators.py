@@ -66,7 +66,7 @@ def cases(name, kind):
     if dtype not in operator.supported_dtypes("cpu") or (with_gradients and not operator.supports_autograd):
         return
     for index, sample in enumerate(operator.sample_inputs_func(operator, "cpu", dtype, with_gradients)):
-        function = Invocation(operator.op, sample, with_gradients)
+        function = Invocation(operator.op, open_results.without_draws(name, sample), with_gradients)
         tensors = function.tensors
         if kind == "noncontiguous":
             if not tensors:
