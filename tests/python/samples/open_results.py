@@ -130,11 +130,12 @@ def _category(y, weights, num_samples, replacement=False):
 
 
 # A normal draw is more than 7 deviations from its mean once in 4e11 times.
-_drawing("randn randn_like", lambda y, *args, **kwargs: y.abs() < 7)
+# The entry for rand_like calls randn_like, and that for a number as the mean takes the deviation first.
+_drawing("randn randn_like rand_like", lambda y, *args, **kwargs: y.abs() < 7)
 _drawing("normal.in_place", lambda y, x, mean, std: (y - mean).abs() <= 7 * std)
-_drawing("normal normal.number_mean", lambda y, mean, std, *args, **kwargs: (y - mean).abs() <= 7 * std)
+_drawing("normal.number_mean", lambda y, std, mean, *args, **kwargs: (y - mean).abs() <= 7 * std)
+_drawing("normal", lambda y, mean, std, *args, **kwargs: (y - mean).abs() <= 7 * std)
 _drawing("log_normal", lambda y, x, mean, std: (y.double().log() - mean).abs() <= 7 * std)
-_drawing("rand_like", lambda y, *args, **kwargs: (y >= 0) & (y < 1))
 _drawing("uniform", lambda y, x, low, high: (y >= low) & (y <= high))
 _drawing("randint randint_like", _between)
 _drawing("cauchy", lambda y, *args: ~y.isnan())

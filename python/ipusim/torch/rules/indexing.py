@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, select
 from ipusim.errors import InputError
-from ipusim.torch.rules.table import Call, Operand, flat, is_float, ordered, part, rule, with_an_axis
+from ipusim.torch.rules.table import Call, Operand, decomposition, flat, is_float, ordered, part, rule, with_an_axis
 
 _FOLDS = {
     **dict.fromkeys(("sum", "add", "mean"), ScalarOp.add),
@@ -173,6 +174,22 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
     updates = _core.transpose(_core.broadcast_to(values, wanted), _inverse(at.result_order))
     result = _core.scatter_points(at.front, at.points, updates, ScalarOp.add if accumulate else ScalarOp.cast)
     return _core.transpose(result, _inverse(at.order))
+
+
+@decomposition("masked_select")
+def _masked_select(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Indexing takes a mask that is constant."""
+    x, mask = torch.broadcast_tensors(x, mask)
+    return x.flatten()[mask.flatten()]
+
+
+@rule("roll")
+def _roll(call: Call, x: Value, shifts: Sequence[int], dims: Sequence[int] = ()) -> Value:
+    x = x if dims and x.rank else flat(x)
+    for shift, dim in zip(shifts, dims or [0], strict=True):
+        cut = -shift % x.shape[dim]
+        x = _core.concat([part(x, dim, cut, x.shape[dim]), part(x, dim, 0, cut)], dim) if cut else x
+    return x
 
 
 def _ranks(mask: Value) -> Value:
