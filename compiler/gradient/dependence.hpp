@@ -26,7 +26,4 @@ class Dependence {
   std::vector<Kind> kinds_;
 };
 
-/// By node, from `first`: whether the backward pass works it out again. `in_function` makes all of it one segment.
-std::vector<bool> choose_recomputed(const Module& module, NodeId first, NodeId last, bool in_function);
-
 }  // namespace ipusim::compiler

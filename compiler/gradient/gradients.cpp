@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "compiler/gradient/dependence.hpp"
+#include "compiler/gradient/forward_values.hpp"
 #include "compiler/gradient/rules.hpp"
 #include "compiler/graph/calls.hpp"
 #include "compiler/graph/math.hpp"
@@ -43,14 +44,13 @@ class Backward {
         options_(options),
         functions_(functions),
         depth_(depth),
-        import_(std::move(import)) {}
+        values_(module_, out, std::move(import)) {}
 
   /// The gradient of each input.
   Tensors run(const std::vector<NodeId>& outputs, const Tensors& seeds) {
     const Directed restored(out_, Directives{});
     const std::string label = out_.label();
-    if (options_.recompute && !outputs.empty())
-      recomputed_ = choose_recomputed(module_, dependence_.first(), std::ranges::max(outputs), depth_ > 0);
+    if (options_.recompute && !outputs.empty()) values_.recompute(dependence_.first(), std::ranges::max(outputs));
     for (size_t i = 0; i < outputs.size(); ++i) accumulate(outputs[i], seeds[i]);
     // Only earlier nodes gain gradients on the way.
     for (auto next = gradients_.end(); next != gradients_.begin();) {
@@ -91,7 +91,7 @@ class Backward {
       gradients_[node.inputs[0]];
       return;
     }
-    const Forward forward{module_, id, [this](NodeId wanted) { return value(wanted); }};
+    const Forward forward{module_, id, [this](NodeId wanted) { return values_(wanted); }};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (dependence_.of(node.inputs[i]) != Dependence::Kind::none)
         accumulate(node.inputs[i], input_gradient(forward, i, gradient));
@@ -113,7 +113,7 @@ class Backward {
     const GradientFunction& function = function_for(node.as<FunctionCall>()->function, parameters, results);
     for (const GradientFunction::Kept& kept : function.kept) {
       arguments.push_back(
-          value(kept.is_argument ? node.inputs[kept.index] : result_of({forward_, id}, kept.index).id()));
+          values_(kept.is_argument ? node.inputs[kept.index] : result_of({forward_, id}, kept.index).id()));
     }
     const Tensors found = call(out_, *function.graph, arguments);
     for (size_t i = 0; i < parameters.size(); ++i) accumulate(node.inputs[parameters[i]], found[i]);
@@ -149,25 +149,6 @@ class Backward {
     return functions_[{number, parameters, results}] = std::move(function);
   }
 
-  [[nodiscard]] bool is_recomputed(NodeId id) const {
-    return id - dependence_.first() < recomputed_.size() && recomputed_[id - dependence_.first()];
-  }
-
-  /// A value of the forward pass, for the backward one.
-  Tensor value(NodeId wanted) {
-    const auto existing = [&](NodeId id) {
-      Tensor& known = values_[id];
-      const Node& node = module_.nodes[id];
-      const bool copied = is_recomputed(id) || (depth_ > 0 ? node.is_free() : node.is_view() && !recomputed_.empty());
-      return known || copied ? known : known = import_(id);
-    };
-    return copy_missing(module_, wanted, existing, [&](NodeId id, const Tensors& inputs) {
-      Node again = module_.nodes[id];
-      again.directives = {.chip = again.chip(), .quiet = again.directives.quiet, .recomputed = !again.is_free()};
-      values_[id] = copy_node(out_, again, inputs);
-    });
-  }
-
   Graph& forward_;
   const Module& module_;
   Graph& out_;
@@ -177,12 +158,10 @@ class Backward {
   GradientFunctions& functions_;
   /// Of calls.
   int depth_;
-  std::function<Tensor(NodeId)> import_;
-  std::vector<bool> recomputed_;
   std::map<NodeId, Tensor> gradients_;
   /// By call, then result.
   std::map<NodeId, std::map<uint32_t, Tensor>> result_gradients_;
-  std::map<NodeId, Tensor> values_;
+  ForwardValues values_;
 };
 
 std::vector<NodeId> float_nodes(const Tensors& tensors, const Graph& graph) {
@@ -217,9 +196,8 @@ Tensors gradients(const Tensors& outputs, const Tensors& output_gradients, const
       throw InputError("'{}' repeats its elements; take the gradient for `distinct` of it", inputs[i].node().label);
     }
   }
-  Tensors found = Backward(graph, graph, bases, options, functions, 0, [&](NodeId id) {
-                    return Tensor(graph, id);
-                  }).run(float_nodes(outputs, graph), output_gradients);
+  Tensors found =
+      Backward(graph, graph, bases, options, functions, 0, {}).run(float_nodes(outputs, graph), output_gradients);
   for (size_t i = 0; i < found.size(); ++i) {
     for (auto view = views[i].rbegin(); view != views[i].rend(); ++view)
       found[i] = copy_node(graph, graph.module().nodes[*view], {found[i]});

@@ -54,19 +54,18 @@ int32_t Trainer::chip_of(size_t weight) const {
   return home == homes.end() ? 0 : home->second;
 }
 
-Tensors Trainer::micro_batch(const Loss& loss) const {
+Tensors Trainer::micro_batch(const Gradients& gradients_of) const {
   Tensors values;
   for (const Variable& weight : weights_) values.push_back(graph_.read(weight));
-  const Tensor result = loss(values);
-  Tensors found =
-      gradients(is_one(options_.loss_scale) ? result : cast(result, DataType::float32) * options_.loss_scale, values,
-                {options_.recompute});
-  found.push_back(reshape(result, {}));
+  Tensors found = gradients_of(values);
+  if (found.size() != values.size() + 1 || found.back().elements() != 1)
+    throw InputError("a training step needs a gradient for each of its {} weights, and then one loss", values.size());
+  found.back() = reshape(found.back(), {});
   for (Tensor& tensor : found) tensor = cast(tensor, DataType::float32);
   return found;
 }
 
-Tensors Trainer::accumulate(const Loss& loss) const {
+Tensors Trainer::accumulate(const Gradients& gradients_of) const {
   std::vector<Variable> sums;
   for (size_t index = 0; index < weights_.size(); ++index) {
     const Directed there = on_chip(graph_, chip_of(index));
@@ -77,7 +76,7 @@ Tensors Trainer::accumulate(const Loss& loss) const {
   graph_.assign(sums.back(), graph_.filled({DataType::float32, {}}, 0));
 
   const auto body = [&] {
-    const Tensors found = micro_batch(loss);
+    const Tensors found = micro_batch(gradients_of);
     for (size_t i = 0; i < sums.size(); ++i) graph_.assign(sums[i], graph_.read(sums[i]) + found[i]);
   };
   if (options_.pipelined) {
@@ -128,7 +127,18 @@ void Trainer::update(size_t weight, Tensor gradient, Tensor step) const {
 }
 
 Tensor Trainer::step(const Loss& loss) const {
-  Tensors totals = options_.accumulation == 1 ? micro_batch(loss) : accumulate(loss);
+  return step_with_gradients([&](const Tensors& values) {
+    const Tensor result = loss(values);
+    Tensors found =
+        gradients(is_one(options_.loss_scale) ? result : cast(result, DataType::float32) * options_.loss_scale, values,
+                  {options_.recompute});
+    found.push_back(result);
+    return found;
+  });
+}
+
+Tensor Trainer::step_with_gradients(const Gradients& gradients_of) const {
+  Tensors totals = options_.accumulation == 1 ? micro_batch(gradients_of) : accumulate(gradients_of);
   const std::string label = graph_.label();
   graph_.set_label("training steps");
   const Tensor count = graph_.read(steps_) + 1;
@@ -146,6 +156,7 @@ Tensor Trainer::step(const Loss& loss) const {
     graph_.set_label("update of " + graph_.root().module().variables[weights_[weight].index].name);
     const Directed there = on_chip(graph_, chip_of(weight));
     update(weight, clipping ? totals[weight] * clipping : combined(weight, totals[weight]), number);
+    if (options_.on_update) options_.on_update(weight);
   }
   graph_.set_label(label);
   return totals.back() / static_cast<double>(options_.accumulation);

@@ -25,6 +25,8 @@ struct TrainingOptions {
   std::optional<Operand> max_gradient_norm;
   /// Given the gradient that each weight's update uses. It is whole, and on the weight's chip.
   std::function<void(size_t weight, Tensor gradient)> on_gradient;
+  /// Called after each weight has its new value, and before the next one's update reads anything.
+  std::function<void(size_t weight)> on_update;
 };
 
 /// Adds training steps to a graph. Whatever the options, they give the weights that one chip would, to rounding.
@@ -34,6 +36,9 @@ class Trainer {
  public:
   /// Takes the weights' values, loads one micro-batch, and gives its loss.
   using Loss = std::function<Tensor(const Tensors& weights)>;
+  /// The same for a caller that has a backward pass of its own. It gives each weight's gradient of the loss times
+  /// `loss_scale`, and then the loss.
+  using Gradients = std::function<Tensors(const Tensors& weights)>;
 
   /// A weight is updated on the chip that it was declared on.
   Trainer(Graph& graph, std::vector<Variable> weights, Optimizer optimizer, const TrainingOptions& options = {});
@@ -42,14 +47,15 @@ class Trainer {
 
   /// Adds one update. Returns this replica's mean loss, a float32 scalar.
   Tensor step(const Loss& loss) const;
+  Tensor step_with_gradients(const Gradients& gradients_of) const;
 
  private:
   using State = std::variant<Variable, RemoteBuffer>;
 
   [[nodiscard]] int32_t chip_of(size_t weight) const;
   /// The gradients as float32, and then the loss.
-  [[nodiscard]] Tensors micro_batch(const Loss& loss) const;
-  [[nodiscard]] Tensors accumulate(const Loss& loss) const;
+  [[nodiscard]] Tensors micro_batch(const Gradients& gradients_of) const;
+  [[nodiscard]] Tensors accumulate(const Gradients& gradients_of) const;
   /// Over the micro-batches and the replicas. With sharded state it is this replica's part.
   [[nodiscard]] Tensor combined(size_t weight, Tensor sum) const;
   [[nodiscard]] Tensor whole(size_t weight, Tensor part) const;

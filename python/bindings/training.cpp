@@ -1,3 +1,4 @@
+#include "compiler/gradient/forward_values.hpp"
 #include "compiler/training/trainer.hpp"
 #include "python/bindings/casters.hpp"
 
@@ -10,6 +11,15 @@ void bind_training(nb::module_& module) {
     return gradients(outputs, seeds, inputs);
   });
   module.def("distinct", &distinct).def("recomputation_checkpoint", &recomputation_checkpoint);
+  // For a forward pass that runs from the tensor `first` to the end of its graph so far.
+  nb::class_<ForwardValues>(module, "Recomputation")
+      .def("__init__",
+           [](ForwardValues* self, Tensor first) {
+             const Module& forward = first.graph().module();
+             (new (self) ForwardValues(forward, first.graph()))
+                 ->recompute(first.id(), static_cast<NodeId>(forward.nodes.size() - 1));
+           })
+      .def("__call__", [](ForwardValues& values, Tensor wanted) { return values(wanted.id()); });
 
   using Kind = UpdateRule::Kind;
   nb::enum_<Kind>(module, "RuleKind")
@@ -46,6 +56,7 @@ void bind_training(nb::module_& module) {
       .def_rw("sharded_state", &TrainingOptions::sharded_state)
       .def_rw("loss_scale", &TrainingOptions::loss_scale)
       .def_rw("on_gradient", &TrainingOptions::on_gradient)
+      .def_rw("on_update", &TrainingOptions::on_update)
       .def("clip_gradients", [](TrainingOptions& options, Operand norm) { options.max_gradient_norm = norm; });
 
   nb::class_<Trainer>(module, "Trainer")
@@ -56,7 +67,8 @@ void bind_training(nb::module_& module) {
              for (const UpdateRule& rule : rules) optimizers.push_back(optimizer_for(rule));
              new (self) Trainer(graph, weights, optimizers, options);
            })
-      .def("step", &Trainer::step);
+      .def("step", &Trainer::step)
+      .def("step_with_gradients", &Trainer::step_with_gradients);
 }
 
 }  // namespace ipusim::python

@@ -13,7 +13,10 @@ from ipusim._target import PathLike
 from ipusim.errors import InputError
 from ipusim.torch.enums import MatMulSerializationMode
 from ipusim.torch.log import warn
-from ipusim.torch.recording import Mark, current
+from ipusim.torch.recording import current
+from ipusim.torch.trace import control_flow, marks
+from ipusim.torch.trace.errors import refusal
+from ipusim.torch.trace.nodes import Vertex
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -21,14 +24,6 @@ Module = TypeVar("Module", bound=nn.Module)
 def isRunningOnIpu() -> bool:
     """True while a model is traced for the device."""
     return current.get() is not None
-
-
-def _marked(tensor: Tensor, kind: str, detail: object = None) -> Tensor:
-    recording = current.get()
-    if recording is None:
-        return tensor
-    with recording.marking(Mark(kind, detail)):
-        return tensor.clone()
 
 
 class Block:
@@ -48,9 +43,9 @@ class Block:
         Block(user_id, ipu_id).__enter__()
 
     def __enter__(self) -> None:
-        if (recording := current.get()) is None:
+        if (tracer := current.get()) is None:
             return
-        seen = recording.blocks_seen
+        recording, seen = tracer.recording, tracer.recording.blocks_seen
         name = str(len(seen)) if self.user_id is None else self.user_id
         following = seen.get(name, recording.chip + 1 if seen else 0)
         chip = recording.block_chips.get(name, following if self.ipu_id is None else self.ipu_id)
@@ -85,12 +80,12 @@ class NameScope:
         self.name = name
 
     def __enter__(self) -> None:
-        if recording := current.get():
-            recording.scopes.append(self.name)
+        if tracer := current.get():
+            tracer.recording.scopes.append(self.name)
 
     def __exit__(self, *_: object) -> None:
-        if recording := current.get():
-            recording.scopes.pop()
+        if tracer := current.get():
+            tracer.recording.scopes.pop()
 
 
 def identity_loss(x: Tensor, reduction: str) -> Tensor:
@@ -98,8 +93,8 @@ def identity_loss(x: Tensor, reduction: str) -> Tensor:
     if reduction not in ("sum", "mean", "none"):
         raise InputError(f"the reduction must be 'sum', 'mean' or 'none', not {reduction!r}")
     loss = x.sum() if reduction == "sum" else x.mean() if reduction == "mean" else x.clone()
-    if recording := current.get():
-        recording.losses.append(loss)
+    if tracer := current.get():
+        tracer.recording.losses.append(loss)
     return loss
 
 
@@ -117,13 +112,17 @@ def ipu_print_tensor(tensor: Tensor, title: str = "", print_gradient: bool = Fal
     """Prints each value that the tensor has had, after the call."""
     if print_gradient and isRunningOnIpu():
         warn("print_gradient has no effect in ipusim; anchor a gradient instead")
-    return _marked(tensor, "print", title)
+    if tracer := current.get():
+        marks.print_value(tracer.recorder, tensor, title)
+    return tensor
 
 
 def recomputationCheckpoint(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
     """The backward pass keeps these, and works out again what lies between them."""
-    kept = tuple(_marked(tensor, "checkpoint") for tensor in tensors)
-    return kept[0] if len(kept) == 1 else kept
+    if tracer := current.get():
+        for tensor in tensors:
+            marks.checkpoint(tracer.recorder, tracer.stand_ins(tensor))
+    return tensors[0] if len(tensors) == 1 else tensors
 
 
 def serializedMatMul(
@@ -158,24 +157,26 @@ def _listed(results: Tensor | Sequence[Tensor]) -> list[Tensor]:
     return [results] if isinstance(results, Tensor) else list(results)
 
 
-def _runs_on_device() -> bool:
-    """No gradient passes through the device's own loops and branches."""
-    recording = current.get()
-    return recording is not None and not (recording.training and torch.is_grad_enabled())
+def _are_alike(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:
+    return [(x.shape, x.dtype) for x in first] == [(x.shape, x.dtype) for x in second]
 
 
 def for_loop(count: int, body: Callable[..., Tensor | Sequence[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Runs `body` so many times, on its own last results. For training, the passes are written out."""
-    values = _listed(inputs)
-    on_device = _runs_on_device() and count > 0
-    if on_device:
-        values = [_marked(value, "loop", (count, len(values))) for value in values]
-    for _ in range(1 if on_device else count):
-        results = _listed(body(*values))
-        if [(x.shape, x.dtype) for x in results] != [(x.shape, x.dtype) for x in values]:
-            raise InputError("the body of a for_loop must return tensors like those that it takes")
-        values = results
-    return [_marked(value, "end", len(values)) for value in values] if on_device else values
+    """Runs `body` so many times, on its own last results. For training, the iterations are written out."""
+
+    def step(values: list[Tensor]) -> list[Tensor]:
+        if not _are_alike(results := _listed(body(*values)), values):
+            raise refusal("the body of a for_loop must return tensors like those that it takes")
+        return results
+
+    values, tracer = _listed(inputs), current.get()
+    # No gradient passes through the device's own loops.
+    on_device = tracer is not None and count > 0 and not torch.is_grad_enabled()
+    if tracer and on_device and (results := control_flow.loop(tracer, count, step, values)) is not None:
+        return results
+    for _ in range(count):
+        values = step(values)
+    return values
 
 
 def cond(
@@ -186,21 +187,15 @@ def cond(
     else_inps: Sequence[Tensor],
 ) -> list[Tensor]:
     """Runs one of two functions. For training, the device runs both and picks."""
-    if not isRunningOnIpu():
+    if (tracer := current.get()) is None:
         return _listed(then_body(*then_inps) if condition else else_body(*else_inps))
-    test = condition.reshape(()).bool()
-    on_device = _runs_on_device()
-    if on_device:
-        _marked(test, "then")
-    first = _listed(then_body(*then_inps))
-    if on_device:
-        first = [_marked(value, "end", len(first)) for value in first]
-    second = _listed(else_body(*else_inps))
-    if not first or [(x.shape, x.dtype) for x in first] != [(x.shape, x.dtype) for x in second]:
-        raise InputError("the two bodies of a cond must return tensors of the same shapes and types")
-    if on_device:
-        return [_marked(value, "end", len(second)) for value in second]
-    return [torch.where(test, a, b) for a, b in zip(first, second, strict=True)]
+
+    def check(first: list[Tensor], second: list[Tensor]) -> None:
+        if not first or not _are_alike(first, second):
+            raise refusal("the two bodies of a cond must return tensors of the same shapes and types")
+
+    sides = [lambda: _listed(then_body(*then_inps)), lambda: _listed(else_body(*else_inps))]
+    return control_flow.branch(tracer, condition.reshape(()).bool(), sides, check)
 
 
 def custom_op(
@@ -216,15 +211,9 @@ def custom_op(
 
     Its fields are a span of each input, a span of each output, and the attributes' values.
     """
-    if not isRunningOnIpu():
+    if (tracer := current.get()) is None:
         raise InputError("a custom_op runs on the device only")
-    scalars = list((attributes or {}).values())
+    scalars = tuple((attributes or {}).values())
     if not inputs or not example_outputs or not all(isinstance(value, int | float) for value in scalars):
         raise InputError("a custom_op needs inputs and example_outputs, and its attributes must be numbers")
-    for tensor in inputs:
-        _marked(tensor, "argument")
-    call = (os.fspath(domain), name, scalars, parts, [(x.dtype, list(x.shape)) for x in example_outputs])
-    # They depend on the inputs, so that autograd sees a way through.
-    link = sum(tensor.sum() for tensor in inputs if tensor.requires_grad)
-    blanks = [(x.detach() + link).to(x.dtype) for x in example_outputs]
-    return [_marked(blank, "vertex", (index, call)) for index, blank in enumerate(blanks)]
+    return marks.vertex(tracer.recorder, Vertex(os.fspath(domain), name, scalars, parts), inputs, example_outputs)

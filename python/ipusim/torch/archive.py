@@ -107,9 +107,10 @@ def write(
         "export_model": export_model,
         "state": {},
     }
+    target = Path(path).resolve()
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             device.executable.save(Path(folder, "program.ipux"))
             with zipfile.ZipFile(Path(folder, "draft"), "w") as file:
                 file.write(Path(folder, "program.ipux"), "program.ipux")
@@ -124,7 +125,7 @@ def write(
                     except (pickle.PicklingError, AttributeError, TypeError) as error:
                         logger.info("the exported model has no Python module, which cannot be pickled: %s", error)
                 file.writestr("manifest.json", json.dumps(manifest, indent=1))
-            Path(folder, "draft").replace(path)
+            Path(folder, "draft").replace(target)
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)}: {error}") from error
 

@@ -10,6 +10,7 @@ from ipusim import _core
 from ipusim._target import Target
 from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
+from ipusim.torch.locks import ProcessLock
 
 
 class DeviceState:
@@ -27,22 +28,31 @@ class DeviceState:
         self.names = [*dict.fromkeys(executable.variables), *executable.remote_buffers]
         self.device: _core.Device | None = None
         self.engine: _core.Engine | None = None
+        #: Held during a run, and while several values are read that must be of one moment.
+        self.lock = ProcessLock()
         #: While detached: what differs from the executable, for each replica.
         self._parked: dict[str, Sequence[Array]] = {}
 
     def attach(self) -> _core.Engine:
-        if self.engine is None:
-            self.device = self.target.device(self.executable.chips)
-            self.engine = _core.Engine(self.executable, self.device)
-            for name, values in self._parked.items():
-                self.write(name, values)
-            self._parked = {}
-        return self.engine
+        with self.lock:
+            if self.engine is None:
+                self.device = self.target.device(self.executable.chips)
+                self.engine = _core.Engine(self.executable, self.device)
+                for name, values in self._parked.items():
+                    self.write(name, values)
+                self._parked = {}
+            return self.engine
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether the device is that of a process from which this one was forked."""
+        return self.engine is not None and self.engine.inherited
 
     def detach(self) -> None:
-        if self.engine is not None:
-            self._parked = {name: self.read_all(name) for name in self.names}
-        self.engine = self.device = None
+        with self.lock:
+            if self.engine is not None:
+                self._parked = {name: self.read_all(name) for name in self.names}
+            self.engine = self.device = None
 
     def read(self, name: str, replica: int = 0) -> Array:
         if self.engine is not None:

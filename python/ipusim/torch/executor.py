@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import pickle
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -16,70 +16,77 @@ from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
 from ipusim import _core
-from ipusim._target import PathLike, print_for_tile
-from ipusim.errors import InputError, RecoverableError
-from ipusim.ir.arrays import Array
-from ipusim.torch import archive, hooks, processes, tracing
-from ipusim.torch.device_state import DeviceState
+from ipusim._target import PathLike
+from ipusim.errors import InputError
+from ipusim.torch import archive, hooks, locks, processes
+from ipusim.torch.arguments import Arguments
+from ipusim.torch.assumptions import Assumptions, names_in, shared_memory
+from ipusim.torch.compiled import Compiled
 from ipusim.torch.enums import ConnectionType
 from ipusim.torch.interface import Interface
-from ipusim.torch.log import logger, warn
-from ipusim.torch.lowering import Plan
-from ipusim.torch.optimizer_state import OptimizerState
+from ipusim.torch.latency import Latencies, latencies
+from ipusim.torch.log import warn
+from ipusim.torch.model_view import Views, viewed
 from ipusim.torch.options import Options
+from ipusim.torch.plan import Plan
 from ipusim.torch.program import Program
-from ipusim.torch.recording import Recording
-from ipusim.torch.structure import Form, flatten
-from ipusim.torch.tensors import as_numpy
+from ipusim.torch.trace import tracer
 from ipusim.torch.updates import SETTINGS, Updates
-from ipusim.torch.weights import Weights, state_of
+from ipusim.torch.weights import state_of
 
 Spread = tuple[float, float, float]
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _in_training: weakref.WeakSet[PoplarExecutor] = weakref.WeakSet()
 
 
-def _with_own_flags(module: nn.Module, copies: dict[int, nn.Module]) -> nn.Module:
-    """A copy that shares all but the `training` flags."""
-    if id(module) not in copies:
-        result = copies[id(module)] = object.__new__(type(module))
-        children = {name: child and _with_own_flags(child, copies) for name, child in module._modules.items()}
-        vars(result).update(vars(module), _modules=children)
-    return copies[id(module)]
+def _in_turn(
+    method: Callable[Concatenate[PoplarExecutor, Parameters], Result],
+) -> Callable[Concatenate[PoplarExecutor, Parameters], Result]:
+    """Threads that use one executor take turns."""
+
+    @functools.wraps(method)
+    def locked(executor: PoplarExecutor, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        with executor._lock:
+            return method(executor, *args, **kwargs)
+
+    return locked
 
 
 class PoplarExecutor:
     """The first call compiles. Attributes that it lacks are the model's."""
 
     def __init__(self, model: nn.Module, options: Options | None, optimizer: Optimizer | None) -> None:
-        self._user_model = model
-        self._model = _with_own_flags(model, {})
+        self._model, self._views = model, Views(model)
+        self._lock = locks.ProcessLock()
         self._options = options or Options()
         self._options._freeze()
         self._groups = self._options._input_groups()
         self._optimizer = optimizer
-        self._compiled: _Compiled | None = None
+        self._compiled: Compiled | None = None
         self._seed: int = self._options.random_seed or 0
         self._detached = False
         self._counters: dict[str, int] = {}
+        self._latencies: Callable[[], Latencies] | None = None
         self._anchored: dict[str, Tensor] = {}
         self._optimizer_hook: RemovableHandle | None = None
         if optimizer is not None:
-            if any(other._user_model is model for other in _in_training):
+            if any(other._model is model for other in _in_training):
                 raise RuntimeError("the model is wrapped for training already; call destroy() on that wrapper first")
             _in_training.add(self)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._model, name)
+        return self._views.attribute(name)
 
     def __repr__(self) -> str:
         return repr(self._model)
 
     @property
     def model(self) -> nn.Module:
-        return self._user_model
+        return self._model
 
     @property
     def options(self) -> Options:
@@ -90,156 +97,141 @@ class PoplarExecutor:
     def isCompiled(self) -> bool:
         return self._compiled is not None
 
-    def _ready(self) -> _Compiled:
+    def _ready(self) -> Compiled:
         if self._compiled is None:
             raise InputError("the model has not been compiled yet")
         return self._compiled
 
-    def _named(self, positional: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """By name, so that it does not matter which were given by position."""
-        names = [*positional, *(f"*args[{index}]" for index in range(len(args) - len(positional)))]
-        named = dict(zip(names, args, strict=False))
-        if repeated := named.keys() & kwargs.keys():
-            raise TypeError(f"the argument '{min(repeated)}' was given twice")
-        return dict(sorted({**named, **kwargs}.items()))
-
-    def _micro_shape(self, name: str, tensor: Tensor) -> list[int]:
-        options, count = self._options, self._options._micro_batches()
-        if count > 1 and (tensor.dim() == 0 or len(tensor) % count != 0):
-            raise InputError(
-                f"the argument '{name}' has the shape {list(tensor.shape)}, whose axis 0 must be a multiple of "
-                f"deviceIterations x gradientAccumulation x input groups = {options.device_iterations} x "
-                f"{options.Training.gradient_accumulation} x {len(set(self._groups))} = {count}"
-            )
-        return [len(tensor) // count, *tensor.shape[1:]] if count > 1 else list(tensor.shape)
-
     def _updates(self, optimizer: Optimizer) -> Updates:
         return Updates.of(optimizer, {id(tensor): name for name, tensor in self._model.named_parameters()})
 
+    def _trace(self, arguments: Arguments, paths: Sequence[str], updates: Updates | None) -> tracer.Trace:
+        """`paths` puts the arguments' tensors in order."""
+        state, inputs = state_of(self._model), arguments.first_micro_batch(self._options)
+        job = tracer.Job(
+            self._model,
+            lambda stand_ins: arguments.with_tensors(dict(zip(paths, stand_ins, strict=True))),
+            [inputs[path] for path in paths],
+            state,
+            [name for group in updates.groups for name in group.weights] if updates else None,
+            self._views.flags(),
+            self._options.execution_strategy["chips"],
+        )
+        return tracer.trace(job)
+
+    @_in_turn
     def compile(self, *args: Any, **kwargs: Any) -> None:
         if self._compiled is not None:
             return
-        hooks.before_compiling(self._user_model)
+        hooks.before_compiling(self._model)
         parameters = inspect.signature(self._model.forward).parameters.values()
         positional = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
-        tensors: list[Tensor] = []
-        arguments = flatten(self._named(positional, args, kwargs), tensors)
-        shapes = map(self._micro_shape, arguments.tensor_paths(), tensors)
-        inputs = [torch.empty(shape, dtype=x.dtype, device="meta") for shape, x in zip(shapes, tensors, strict=True)]
-
-        def call(stand_ins: list[Tensor]) -> Any:
-            named = arguments.build(iter(stand_ins))
-            by_position = [*positional, *(f"*args[{index}]" for index in range(len(args)))][: len(args)]
-            return self._model(*[named.pop(name) for name in by_position], **named)
-
-        state = state_of(self._model)
+        arguments, state = Arguments(positional, args, kwargs), state_of(self._model)
         if job := self._job():
             processes.take_first_process_state(job, state)
         updates = self._updates(self._optimizer) if self._optimizer else None
-        trainable = (
-            [name for group in updates.groups for name in group.weights if state[name].requires_grad] if updates else []
-        )
-        recording = Recording(updates is not None, self._options.execution_strategy["chips"])
-        trace = tracing.trace(self._model, call, state, trainable, inputs, recording)
-        interface = Interface(positional, arguments, trace.result, updates=updates)
+        trace = self._trace(arguments, list(arguments.tensors), updates)
+        for message in trace.warnings:
+            warn(message)
+        interface = Interface(positional, arguments.form, trace.result, updates=updates)
         program = Program(Plan(trace), state, self._options, interface, job.ranks if job else 1)
-        self._install(program.compile(), interface, job)
+        interface.shared_memory = shared_memory(interface, state, arguments)
+        self._check_micro_batches_apart(interface.shared_memory)
+        self._install(program.compile(), interface, job, Assumptions(self._model, trace, arguments))
         self.random_seed = self._seed
         if self._optimizer is not None:
             self.setOptimizer(self._optimizer)
         if self._options.connection_type == ConnectionType.Always:
             self._ready().device.attach()
-        hooks.after_compiling(self._user_model)
+        hooks.after_compiling(self._model)
+
+    def _check_micro_batches_apart(self, shared: Sequence[list[Any]]) -> None:
+        """A micro-batch sees what it writes to its own inputs, and not what another one does."""
+        for group in shared if self._options._micro_batches() > 1 else ():
+            inputs = [place for name, *place in group if name.startswith(" ")]
+            if inputs and inputs != inputs[:1] * len(group):
+                raise InputError(f"{names_in(group)} overlap, and with several micro-batches none of them may change")
 
     def _job(self) -> _core.Job | None:
         return None if self._optimizer is None else processes.job_for_training(self._options)
 
-    def _install(self, executable: _core.Executable, interface: Interface, job: _core.Job | None) -> None:
-        device = DeviceState(executable, self._options._target(job))
-        sharded = self._options.TensorLocations.optimizer.sharded and job is None
-        optimizer = OptimizerState(interface, device, sharded) if interface.updates else None
-        flags = [module.training for module in self._model.modules()]
-        self._compiled = _Compiled(interface, device, Weights(self._model, device), optimizer, flags, interface.updates)
+    def _install(
+        self, executable: _core.Executable, interface: Interface, job: _core.Job | None, assumptions: Assumptions
+    ) -> None:
+        self._compiled = Compiled(
+            self._model, executable, interface, self._options, job, assumptions, self._views.flags()
+        )
 
     # Running.
 
+    @_in_turn
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._options.connection_type == ConnectionType.Never:
             raise InputError("the options say ConnectionType.Never, so the model can be compiled and not run")
         self.compile(*args, **kwargs)
         compiled = self._ready()
         interface = compiled.interface
-        tensors: list[Tensor] = []
-        arguments = flatten(self._named(interface.positional, args, kwargs), tensors)
+        arguments = Arguments(interface.positional, args, kwargs)
         self._check_call(compiled, arguments)
-        inputs = dict(zip(interface.inputs, tensors, strict=True))
-        outputs = self._run(compiled, {name: self._items(tensor) for name, tensor in inputs.items()})
+        outputs, self._counters, times = compiled.run(arguments.tensors, self._optimizer)
+        streams, machine = [output.stream for output in interface.outputs], compiled.device.target.machine
+        self._latencies = lambda: latencies(times, interface.inputs, streams, machine.settings["chip.clock"])
 
-        iterations = self._options.device_iterations
         for name, stream in interface.changed_inputs.items():
             firsts = [self._groups.index(group) for group in range(len(set(self._groups)))]
             with torch.no_grad():
-                inputs[name].copy_(torch.from_numpy(outputs[stream][:, firsts]).reshape(inputs[name].shape))
+                tensor = arguments.tensors[name]
+                tensor.copy_(torch.from_numpy(outputs[stream][:, firsts]).reshape(tensor.shape))
         for stream, title in interface.prints.items():
-            for value in outputs[stream].reshape(-1, *outputs[stream].shape[2:]):
+            for value in (value for item in outputs[stream] for value in item):
                 print(f"{title}{': ' if title else ''}{value}")
-        self._anchored = {name: one.joined(outputs[one.stream], iterations) for name, one in interface.anchors.items()}
-        return interface.result.build(output.joined(outputs[output.stream], iterations) for output in interface.outputs)
+        counts = self._options.device_iterations, self._options.Training.gradient_accumulation
+        self._anchored = {name: one.joined(outputs[one.stream], counts[0]) for name, one in interface.anchors.items()}
+        return interface.result.build(output.joined(outputs[output.stream], *counts) for output in interface.outputs)
 
-    def _check_call(self, compiled: _Compiled, arguments: Form) -> None:
-        if arguments != compiled.interface.arguments:
-            raise InputError(arguments.difference(compiled.interface.arguments, ""))
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
+
+    def _check_call(self, compiled: Compiled, arguments: Arguments) -> None:
+        interface = compiled.interface
+        if arguments.form != interface.arguments:
+            raise InputError(arguments.form.difference(interface.arguments, ""))
         if self._detached:
             raise InputError("the model is detached from its device; call attachToDevice()")
-        if [module.training for module in self._model.modules()] != compiled.flags:
+        if any(flag != compiled.flags.get(module, flag) for module, flag in self._views.flags().items()):
             raise InputError("train() or eval() has changed the model since it was compiled; wrap it again")
+        compiled.assumptions.check(arguments, lambda: self._trace(arguments, interface.inputs, interface.updates))
         compiled.weights.before_a_call()
+        compiled.check_sharing(arguments)
         if self._optimizer is not None and (updates := self._updates(self._optimizer)) != compiled.seen_updates:
             compiled.seen_updates = updates
             warn("the optimizer's settings have changed, and the device has not got them; call setOptimizer()")
 
-    def _items(self, tensor: Tensor) -> Array:
-        array, count, groups = as_numpy(tensor), self._options._micro_batches(), len(set(self._groups))
-        shape = array.shape if count == 1 else (len(array) // count, *array.shape[1:])
-        return array.reshape(count // groups, groups, *shape)
-
-    def _run(self, compiled: _Compiled, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
-        engine = compiled.device.attach()
-        try:
-            outputs, self._counters = engine.run(inputs, self._groups, print_for_tile, self._options.profile_dir)
-        except RecoverableError as error:
-            # The device's weights are then as the host last wrote them.
-            assert compiled.device.device is not None
-            compiled.device.device.recover(error.recovery_action)
-            raise
-        finally:
-            compiled.weights.fall_behind(compiled.interface.changed_state)
-        sizes = (sum(array.nbytes for array in arrays.values()) for arrays in (inputs, outputs))
-        self._counters |= dict(zip(("bytes_in", "bytes_out"), sizes, strict=True))
-        if self._options.log_cycle_count:
-            logger.info("the call took %d cycles", self._counters["total"])
-        return outputs
-
     # State.
 
+    @_in_turn
     def copyWeightsToHost(self) -> None:
         """The optimizer's state too."""
         self._ready().weights.to_host()
         if self._optimizer is not None:
             self._ready().fetch_optimizer_state(self._optimizer)
 
+    @_in_turn
     def copyWeightsToDevice(self) -> None:
         self._ready().weights.to_device()
 
+    @_in_turn
     def copyNamedBuffersToDevice(self) -> None:
         self._ready().weights.to_device([name for name, _ in self._model.named_buffers()])
 
+    @_in_turn
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:
         result = self._model.load_state_dict(state_dict, strict)
         if self._compiled is not None:
             self.copyWeightsToDevice()
         return result
 
+    @_in_turn
     def setOptimizer(self, optimizer: Optimizer) -> None:
         """The device takes its settings, and any state of it that is new to the device."""
         if self._optimizer is None:
@@ -269,6 +261,7 @@ class PoplarExecutor:
         if self._compiled is not None:
             self._seed_replicas(seed)
 
+    @_in_turn
     def _seed_replicas(self, entropy: int | list[int]) -> None:
         device = self._ready().device
         shape = len(device.random_names()), device.executable.replicas
@@ -276,11 +269,13 @@ class PoplarExecutor:
         self.rng_state = words.view(np.int32)[:, list(device.replicas)].ravel().tolist()
 
     @property
+    @_in_turn
     def rng_state(self) -> list[int]:
         device = self._ready().device
         return [int(word) for name in device.random_names() for word in device.read_all(name)]
 
     @rng_state.setter
+    @_in_turn
     def rng_state(self, state: Sequence[int]) -> None:
         device, replicas = self._ready().device, len(self._groups)
         if len(state) != len(device.random_names()) * replicas:
@@ -293,6 +288,7 @@ class PoplarExecutor:
     def isAttachedToDevice(self) -> bool:
         return self._compiled is not None and self._compiled.device.engine is not None
 
+    @_in_turn
     def detachFromDevice(self) -> None:
         """Its state waits on the host."""
         if not self.isAttachedToDevice():
@@ -300,16 +296,22 @@ class PoplarExecutor:
         self._ready().device.detach()
         self._detached = True
 
+    @_in_turn
     def attachToDevice(self) -> None:
         if self.isAttachedToDevice():
             raise InputError("the model is attached to a device already")
         self._ready().device.attach()
         self._detached = False
 
+    @_in_turn
     def destroy(self) -> None:
         """Brings the weights to the host, and gives up the device and the executable."""
         _in_training.discard(self)
         if (compiled := self._compiled) is None:
+            return
+        if compiled.device.is_inherited:
+            # The weights that are behind the parent's device stay so, and using one is an error.
+            self._compiled = None
             return
         try:
             self.copyWeightsToHost()
@@ -321,12 +323,13 @@ class PoplarExecutor:
 
     # Files.
 
+    @_in_turn
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
         compiled = self._ready()
         compiled.weights.to_host()
         archive.write(
             filename,
-            self._user_model,
+            self._model,
             self._optimizer,
             self._options,
             compiled.interface,
@@ -338,6 +341,7 @@ class PoplarExecutor:
         self.compile(*args, **kwargs)
         self.save(filename, export_model)
 
+    @_in_turn
     def loadExecutable(self, filename: PathLike) -> None:
         """In place of compiling. The model keeps its own weights, and the optimizer its settings."""
         self._take(archive.read(filename), own_weights=True)
@@ -352,7 +356,8 @@ class PoplarExecutor:
         loaded.check_fits(self._model, self._options, self._optimizer is not None, job.ranks if job else 1)
         if job and own_weights:
             processes.take_first_process_state(job, state_of(self._model))
-        self._install(loaded.executable, loaded.interface, job)
+        self._install(loaded.executable, loaded.interface, job, Assumptions(self._model))
+        self._ready().has_own_tensors = own_weights
         device = self._ready().device
         if not (self._options.machine or self._options.device):
             device.target.machine = loaded.executable.machine
@@ -373,27 +378,23 @@ class PoplarExecutor:
     def cycleCount(self) -> int:
         return self.getPerfCounters()["total"]
 
-    def _latency(self, cycles: float) -> Spread:
-        """The least, greatest and mean seconds of an iteration, which are all the mean here."""
-        clock = self._ready().device.target.machine.settings["chip.clock"]
-        seconds = cycles / clock / self._options.device_iterations
-        return seconds, seconds, seconds
-
-    def _host_share(self, way: str) -> Spread:
-        counts = self.getPerfCounters()
-        return self._latency(counts["host"] * counts[way] / max(counts["bytes_in"] + counts["bytes_out"], 1))
+    def _last_latencies(self) -> Latencies:
+        if self._latencies is None:
+            raise InputError("the model has not run yet")
+        return self._latencies()
 
     def getLatency(self) -> Spread:
-        return self._latency(self.cycleCount())
+        """The least, the greatest and the mean seconds from a micro-batch's input to its output."""
+        return self._last_latencies().total
 
     def getComputeLatency(self) -> Spread:
-        return self._latency(self.cycleCount() - self._counters["host"])
+        return self._last_latencies().compute
 
     def getHostIpuLatency(self) -> Spread:
-        return self._host_share("bytes_in")
+        return self._last_latencies().host_to_ipu
 
     def getIpuHostLatency(self) -> Spread:
-        return self._host_share("bytes_out")
+        return self._last_latencies().ipu_to_host
 
     def getTensorNames(self) -> list[str]:
         return list(self._ready().interface.tensor_names)
@@ -404,24 +405,8 @@ class PoplarExecutor:
         return self._anchored[short_name]
 
 
-@dataclass
-class _Compiled:
-    interface: Interface
-    device: DeviceState
-    weights: Weights
-    optimizer: OptimizerState | None
-    #: Each module's `training`.
-    flags: list[bool]
-    seen_updates: Updates | None
-
-    def fetch_optimizer_state(self, optimizer: Optimizer) -> None:
-        assert self.optimizer is not None
-        self.weights.to_host()
-        self.optimizer.to_host(optimizer, self.weights.tensors)
-
-
 def _module_of(model: nn.Module | PoplarExecutor) -> nn.Module:
-    module = model.model if isinstance(model, PoplarExecutor) else model
+    module = model.model if isinstance(model, PoplarExecutor) else viewed(model)
     if not isinstance(module, nn.Module):
         raise InputError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     return module

@@ -21,8 +21,12 @@ class Output:
     mode: int
     period: int = 1
 
-    def joined(self, items: Array, iterations: int) -> torch.Tensor:
+    def joined(self, items: Array, iterations: int, per_iteration: int = 1) -> torch.Tensor:
         """`items` is [transfers, replicas, shape...]."""
+        if 0 in items.shape[2:]:
+            # A value without elements is never transferred.
+            transfers = iterations * per_iteration if self.mode in (OutputMode.All, OutputMode.EveryN) else 1
+            items = np.empty((transfers, *items.shape[1:]), items.dtype)
         if self.mode == OutputMode.EveryN:
             kept = items.reshape(iterations, len(items) // iterations, *items.shape[1:])[self.period - 1 :: self.period]
             items = kept.reshape(kept.shape[0] * kept.shape[1], *items.shape[1:])
@@ -50,10 +54,13 @@ class Interface:
     optimizer_state: dict[str, list[str]] = field(default_factory=dict)
     tensor_names: list[str] = field(default_factory=list)
     updates: Updates | None = None
+    #: The tensors that a call changes and that share memory with others. A file has this only if there are any.
+    shared_memory: list[list[Any]] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         plain = replace(self, arguments=Form(""), result=Form(""))
-        return asdict(plain) | {"arguments": self.arguments.as_json(), "result": self.result.as_json()}
+        values = {key: value for key, value in asdict(plain).items() if value or key != "shared_memory"}
+        return values | {"arguments": self.arguments.as_json(), "result": self.result.as_json()}
 
     @staticmethod
     def from_json(values: Mapping[str, Any]) -> Interface:

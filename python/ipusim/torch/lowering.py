@@ -2,70 +2,52 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, fx
-from torch.utils._pytree import tree_leaves
+import numpy as np
+import torch
 
 from ipusim import _core
 from ipusim._core import Value
-from ipusim.errors import InputError
-from ipusim.torch.rules import RULES, Call
-from ipusim.torch.rules.table import is_float
-from ipusim.torch.tensors import as_numpy, is_supported, tensor_type
-from ipusim.torch.tracing import Origin, Trace
+from ipusim.errors import InputError, during
+from ipusim.torch import strides
+from ipusim.torch.plan import Plan
+from ipusim.torch.rules import Call
+from ipusim.torch.tensors import as_numpy, tensor_type
+from ipusim.torch.trace.nodes import Body, Kind, Node, Origin, Traced, listed, map_arguments, needed_for
+from ipusim.torch.trace.operations import rule_for
+from ipusim.torch.trace.stand_ins import Key
+
+#: Starts the label of a step that stops the run, as PyTorch would raise an exception.
+FAILED_CHECK = "a failed check at "
 
 
-def _rule_name(node: fx.Node) -> str:
-    return str(node.target).split(".")[1]
+@functools.lru_cache(4096)
+def _without_data(dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.empty(shape, dtype=dtype, device="meta")
 
 
-class Plan:
-    """What of a trace is needed, and where."""
+def _described(value: Traced) -> torch.Tensor:
+    return _without_data(value.dtype, value.shape)
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        nodes = list(trace.module.graph.nodes)
-        self.placeholders = [node for node in nodes if node.op == "placeholder"]
-        self.results: list[fx.Node] = tree_leaves(nodes[-1].args)
-        marked = [node for node in nodes if self.origin(node).mark]
-        needed = {*self.results, *marked}
-        for node in reversed(nodes):
-            if node in needed:
-                needed.update(node.all_input_nodes)
-        self.nodes = [node for node in nodes if node in needed and node.op != "placeholder"]
-        self._check()
 
-        chips = [chip for node in self.nodes if (chip := self.origin(node).chip) is not None and node in trace.origins]
-        #: The chip of each stage of the forward pass.
-        self.stages = [chip for index, chip in enumerate(chips) if index == 0 or chip != chips[index - 1]] or [0]
-        self.marks = [(node, mark) for node in marked if (mark := self.origin(node).mark)]
+def _settled(value: Value, wanted: Traced) -> Value:
+    """Rules leave the last cast and broadcast to this."""
+    value = _core.cast(value, _core.narrowed(tensor_type(wanted.dtype).dtype))
+    if tuple(value.shape) == wanted.shape:
+        return value
+    return (_core.reshape if value.elements == math.prod(wanted.shape) else _core.broadcast_to)(value, wanted.shape)
 
-    def origin(self, node: fx.Node) -> Origin:
-        """What functionalisation adds after the model has returned has none of its own."""
-        return self.trace.origins.get(node) or Origin(str(node.target), "the model's result", 0, "", None, True, None)
 
-    def home_of(self, placeholder: fx.Node) -> int:
-        """The chip of its first user."""
-        chips = (self.origin(user).chip for user in placeholder.users)
-        return next((chip for chip in chips if chip is not None), self.stages[0])
-
-    def _check(self) -> None:
-        problems: dict[str, None] = {}
-        for node in self.nodes:
-            origin = self.origin(node)
-            place = f"{origin.file}:{origin.line}: {origin.operation}"
-            if node.op == "call_function" and node.target is not operator.getitem and _rule_name(node) not in RULES:
-                problems[place if origin.operation == str(node.target) else f"{place}, through {node.target}"] = None
-            for tensor in tree_leaves(node.meta.get("val")):
-                if isinstance(tensor, Tensor) and not is_supported(tensor.dtype):
-                    problems[f"{place}, for {tensor.dtype}"] = None
-        if problems:
-            raise InputError("the device lacks these operations:\n  " + "\n  ".join(problems))
+def _label(origin: Origin) -> str:
+    name = origin.operation.removeprefix("aten.").split(".")[0]
+    place = f"{origin.scope}{'/' if origin.scope else ''}{name} at {Path(origin.file).name}:{origin.line}"
+    return f"gradient of {place}" if origin.in_backward else place
 
 
 class Lowering:
@@ -77,136 +59,138 @@ class Lowering:
         graph: _core.Graph,
         partials: _core.DataType,
         code: _core.TileCode | None,
-        printed: Sequence[_core.Stream],
+        printed: Mapping[Node, _core.Stream],
+        load: Callable[[Key], Value],
     ) -> None:
+        """`load` gives a placeholder's value, and is called just before its first use."""
         self.plan, self.graph, self.partials, self.code = plan, graph, partials, code
-        self.printed = iter(printed)
-        self.values: dict[fx.Node, Any] = {}
-        self.arguments: list[Value] = []
-        self.vertex_results: list[Value] = []
-        self.loaders: dict[fx.Node, Any] = {}
-        trained = plan.trace.trained
-        self.differentiates = bool(trained) and None in trained.values()
+        self.printed, self.load = printed, load
+        self._results: dict[Node, Sequence[Value | None]] = {}
+        self._checks = 0
+        self._forward: set[Node] = set()
+        self._recomputed: _core.Recomputation | None = None
 
-    def run(self, loaders: Sequence[Any]) -> list[Value]:
-        """`loaders` has a function for each placeholder, which is called just before its first use."""
-        self.loaders = dict(zip(self.plan.placeholders, loaders, strict=True))
-        self._run_body(iter(self.plan.nodes))
-        return [self._value(node) for node in self.plan.results]
+    def run(self, recompute_from: Value | None) -> None:
+        """If it is given the first value of the forward pass, the backward pass works most of that out again."""
+        nodes = self.plan.trace.nodes
+        split = next((i for i, node in enumerate(nodes) if node.origin and node.origin.in_backward), len(nodes))
+        self._add_all(nodes[:split])
+        # The host sends every input, whether or not the model uses it.
+        for key, value in self.plan.trace.placeholders.items():
+            if isinstance(key, int):
+                self.value(value)
+        if recompute_from is not None:
+            self._forward, self._recomputed = set(self._results), _core.Recomputation(recompute_from)
+        self._add_all(nodes[split:])
+        self._forward = set()
 
-    def _value(self, node: fx.Node) -> Any:
-        if node not in self.values:
-            self.values[node] = self.loaders[node]()
-        return self.values[node]
+    def value(self, wanted: Traced) -> Value:
+        if wanted.node not in self._results:
+            for node in needed_for([wanted.node], known=self._results):
+                self._add(node)
+        if (value := self._results[wanted.node][wanted.index]) is None:
+            raise InputError(f"{wanted.node.origin}: the device does not give its result number {wanted.index}")
+        return self._recomputed(value) if self._recomputed and wanted.node in self._forward else value
 
-    def _run_body(self, nodes: Iterator[fx.Node]) -> list[fx.Node]:
-        """Up to the last of the marks that end a body. Returns those."""
-        ends: list[fx.Node] = []
-        starts: list[fx.Node] = []
+    def _add_all(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            mark = self.plan.origin(node).mark
-            self._add(node)
-            if mark and mark.kind == "loop" and len(starts := [*starts, node]) == mark.detail[1]:
-                self._add_loop(mark.detail[0], starts, nodes)
-                starts = []
-            elif mark and mark.kind == "then":
-                self._add_branch(node, nodes)
-            elif mark and mark.kind == "end" and len(ends := [*ends, node]) == mark.detail:
-                break
-        return ends
+            if node in self.plan.needed and node not in self._results:
+                self._add(node)
 
-    def _load_all(self) -> None:
-        """What a loop or a branch loaded could not be used after it."""
-        for placeholder in self.plan.placeholders:
-            if placeholder.users:
-                self._value(placeholder)
+    @contextmanager
+    def _directed(self, node: Node, origin: Origin) -> Iterator[None]:
+        self.graph.set_label(_label(origin))
+        with ExitStack() as stack:
+            if origin.chip is not None and self.plan.stages != [0]:
+                stack.enter_context(_core.on_chip(self.graph, origin.chip))
+            is_long = any(result and result.dtype == torch.int64 for result in node.results)
+            stack.enter_context(_core.checking_overflow(self.graph, is_long))
+            if origin.in_backward and origin.operation == "aten.add.Tensor":
+                # This sums a tensor's gradients. If it were fused, every term would be kept until the last is there.
+                stack.enter_context(_core.sealed(self.graph))
+            yield
 
-    def _add_loop(self, count: int, starts: Sequence[fx.Node], nodes: Iterator[fx.Node]) -> None:
-        self._load_all()
-        ends: list[fx.Node] = []
-
-        def body(carried: Sequence[Value]) -> list[Value]:
-            self.values.update(zip(starts, carried, strict=True))
-            ends.extend(self._run_body(nodes))
-            return [self.values[end] for end in ends]
-
-        results = self.graph.repeat(count, [self.values[start] for start in starts], body)
-        self.values.update(zip(ends, results, strict=True))
-
-    def _add_branch(self, test: fx.Node, nodes: Iterator[fx.Node]) -> None:
-        self._load_all()
-        ends: list[fx.Node] = []
-
-        def body() -> list[Value]:
-            ends[:] = self._run_body(nodes)
-            return [self.values[end] for end in ends]
-
-        results = _core.conditional(self.values[test], body, body)
-        self.values.update(zip(ends, results, strict=True))
-
-    def _on_chip(self, chip: int | None) -> AbstractContextManager[None]:
-        return nullcontext() if chip is None or self.plan.stages == [0] else _core.on_chip(self.graph, chip)
-
-    def _add(self, node: fx.Node) -> None:
-        origin = self.plan.origin(node)
-        args, kwargs = fx.node.map_arg((node.args, node.kwargs), self._value)
-        name = origin.operation.removeprefix("aten.").split(".")[0]
-        self.graph.set_label(
-            f"{origin.scope}{'/' if origin.scope else ''}{name} at {Path(origin.file).name}:{origin.line}"
-        )
+    def _add(self, node: Node) -> None:
+        args, kwargs = map_arguments(self.value, Traced, (node.args, node.kwargs))
+        if (origin := node.origin) is None:
+            self._results[node] = [self._floating(node, args)]
+            return
+        if node.bodies:
+            self._load_for(node)
+            with self._directed(node, origin):
+                self._results[node] = self._loop(node, args) if node.op is Kind.loop else self._branch(node, args[0])
+            return
         try:
-            with self._on_chip(origin.chip):
-                self.values[node] = self._result(node, origin, args, kwargs)
+            with during(f"lowering {origin}"), self._directed(node, origin):
+                results = zip(listed(self._compute(node, args, kwargs)), node.results, strict=True)
+                self._results[node] = [value and wanted and _settled(value, wanted) for value, wanted in results]
         except InputError as error:
-            raise InputError(f"{origin.file}:{origin.line}: {origin.operation}: {error}") from None
+            raise InputError(f"{origin}: {error}") from None
 
-    def _result(self, node: fx.Node, origin: Origin, args: Any, kwargs: Any) -> Any:
-        if node.op == "get_attr":
-            return self.graph.constant(as_numpy(getattr(self.plan.trace.module, str(node.target))))
-        if node.target is operator.getitem:
-            return args[0][args[1]]
-        if origin.mark:
-            return self._marked(origin.mark.kind, origin.mark.detail, args[0])
-        differentiable = self.differentiates and origin.has_gradient
-        call = Call(
-            self.graph,
-            self.partials,
-            fx.node.map_arg(node.args, lambda one: one.meta["val"]),
-            tree_leaves(node.meta["val"]),
-            differentiable,
-        )
-        result = RULES[_rule_name(node)](call, *args, **kwargs)
-        metas = node.meta["val"]
-        if isinstance(metas, Tensor):
-            result = self._settled(result, metas, origin)
-            keeps_gradient = self.differentiates and origin.in_place and not origin.has_gradient and is_float(result)
-            if keeps_gradient and args and isinstance(args[0], Value) and str(args[0].type) == str(result.type):
-                return _core.with_slope(args[0], lambda _: result, lambda x, y: call.value(1))
-            return result
-        return [value and self._settled(value, meta, origin) for value, meta in zip(result, metas, strict=True)]
+    def _floating(self, node: Node, args: Sequence[Value]) -> Value:
+        if node.op is Kind.view:
+            return strides.read(args[0], *node.detail)
+        if node.op is Kind.constant:
+            return self.graph.constant(as_numpy(node.detail))
+        if node.op is Kind.placeholder:
+            return self.load(node.detail)
+        assert node.op is Kind.zeros and node.results[0] is not None
+        return self.graph.filled(tensor_type(node.results[0].dtype, node.results[0].shape), 0)
 
-    def _settled(self, value: Value, meta: Tensor, origin: Origin) -> Value:
-        """Rules leave the last cast and broadcast to this."""
-        wanted = tensor_type(meta)
-        value = _core.cast(value, _core.narrowed(wanted.dtype))
-        if value.shape != wanted.shape:
-            same_size = value.elements == meta.numel()
-            value = (_core.reshape if same_size else _core.broadcast_to)(value, wanted.shape)
-        return _core.detach(value) if self.differentiates and not origin.has_gradient and is_float(value) else value
+    def _compute(self, node: Node, args: Any, kwargs: Any) -> Any:
+        if not isinstance(node.op, Kind):
+            rule = rule_for(node.op)
+            assert rule is not None
+            described = map_arguments(_described, Traced, (node.args, node.results))
+            return rule(Call(self.graph, self.partials, *described), *args, **kwargs)
+        if node.op is Kind.replace:
+            return strides.replace(self.graph, args[0], node.detail[0], args[1], node.detail[1])
+        if node.op is Kind.checkpoint:
+            return _core.recomputation_checkpoint(args[0])
+        if node.op is Kind.print:
+            self.graph.host_store(self.printed[node], args[0])
+            return []
+        if node.op is Kind.vertex:
+            assert self.code is not None
+            types = [tensor_type(result.dtype, result.shape) for result in node.results if result]
+            return _core.apply_vertex(self.code, node.detail.name, args, types, node.detail.scalars, node.detail.parts)
+        if node.op is Kind.check:
+            self._stop_if(args[0], f"{FAILED_CHECK}{node.origin}: {node.detail}")
+            return []
+        assert node.op is Kind.convert and node.results[0] is not None
+        narrows = (node.args[0].dtype, node.results[0].dtype) == (torch.int64, torch.int32)
+        return _core.wrap_to_int32(args[0]) if narrows else args[0]
 
-    def _marked(self, kind: str, detail: Any, value: Value) -> Value:
-        if kind == "checkpoint":
-            return _core.recomputation_checkpoint(value)
-        if kind == "print":
-            self.graph.host_store(next(self.printed), value)
-        elif kind == "argument":
-            self.arguments.append(value)
-        elif kind == "vertex":
-            index, (_, name, scalars, parts, outputs) = detail
-            if index == 0:
-                assert self.code is not None
-                types = [tensor_type(dtype, shape) for dtype, shape in outputs]
-                self.vertex_results = _core.apply_vertex(self.code, name, self.arguments, types, scalars, parts)
-                self.arguments = []
-            return self.vertex_results[int(index)]
-        return value
+    def _stop_if(self, wrong: Value, label: str) -> None:
+        """The tiles stop at an index that is out of range. The variable keeps the lookup from being left out."""
+        self.graph.set_label(label)
+        index = _core.reshape(_core.cast(wrong, _core.DataType.int32), [1])
+        self._checks += 1
+        found = self.graph.variable(f"check {self._checks}", np.zeros(1, np.int32))
+        self.graph.assign(found, _core.gather(self.graph.read(found), index, 0, False))
+
+    def _load_for(self, scope: Node) -> None:
+        """What a loop or a branch loaded could not be used after it."""
+        for node in needed_for([scope], known=self._results):
+            if node.op is Kind.placeholder:
+                self._add(node)
+
+    def _body(self, body: Body) -> list[Value]:
+        outer = dict(self._results)
+        self._add_all(body.nodes)
+        results = [self.value(result) for result in body.results]
+        self._results = outer
+        return results
+
+    def _loop(self, node: Node, first: Sequence[Value]) -> list[Value]:
+        (body,) = node.bodies
+
+        def iteration(carried: Sequence[Value]) -> list[Value]:
+            assert body.carried is not None
+            self._results[body.carried] = carried
+            return self._body(body)
+
+        return self.graph.repeat(node.detail, first, iteration)
+
+    def _branch(self, node: Node, test: Value) -> list[Value]:
+        return _core.conditional(test, lambda: self._body(node.bodies[0]), lambda: self._body(node.bodies[1]))

@@ -24,6 +24,8 @@ class OptimizerState:
         self.parts, self.device, self.sharded = interface.optimizer_state, device, sharded
         #: What the device has given the optimizer, or been given, by id.
         self.known: dict[int, Tensor] = {}
+        #: How many calls have changed the device's state since the optimizer had the same.
+        self.calls_ahead = 0
 
     def _each(self) -> Iterator[tuple[str, str, str]]:
         """The weight, PyTorch's name of the state, and the device's."""
@@ -32,7 +34,7 @@ class OptimizerState:
 
     def to_host(self, optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
         steps = int(self.device.read(STEPS))
-        self.known = {}
+        self.known, self.calls_ahead = {}, 0
         for weight, key, name in self._each() if steps else ():
             tensor = tensors[weight]
             flat = np.concatenate(self.device.read_all(name)) if self.sharded else self.device.read(name).ravel()
@@ -59,3 +61,10 @@ class OptimizerState:
             )
         if steps:
             self.device.write(STEPS, [np.array(steps.pop(), np.int32)])
+
+    def restore(self, optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
+        """After a reset, the device starts again from what the optimizer holds."""
+        for name in (STEPS, *(name for _, _, name in self._each())):
+            self.device.write(name, [self.device.executable.initial(name)])
+        self.known, self.calls_ahead = {}, 0
+        self.to_device(optimizer, tensors)

@@ -6,17 +6,21 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from torch import Tensor, fx
+from torch import Tensor
 
 from ipusim import _core
 from ipusim._core import DataType, TensorType, Value
 from ipusim.errors import InputError
+from ipusim.torch import sharing, strides
 from ipusim.torch.enums import OutputMode, ReductionType
 from ipusim.torch.interface import Interface, Output
 from ipusim.torch.log import logger, warn
-from ipusim.torch.lowering import Lowering, Plan
+from ipusim.torch.lowering import Lowering
 from ipusim.torch.options import Options
+from ipusim.torch.plan import Plan
 from ipusim.torch.tensors import as_numpy, tensor_type
+from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, Traced
+from ipusim.torch.trace.stand_ins import Key
 
 GRADIENT, UPDATED = "Gradient___", "UpdatedVar___"
 
@@ -65,16 +69,22 @@ class Program:
         self.plan, self.trace, self.state, self.options, self.interface = plan, plan.trace, state, options, interface
         self.processes, self.replicas = processes, options.replication_factor * processes
         self.graph = _core.Graph(self.replicas)
-        self.homes = {name: plan.home_of(node) for name, node in zip(state, plan.placeholders, strict=False)}
-        self.input_nodes = plan.placeholders[len(state) :]
+        self.homes = {name: plan.home_of(name) for name in state}
+        #: For each weight that is trained, the other tensors that may share its memory.
+        self.aliases = {
+            name: [other for other in group if other != name]
+            for group in sharing.overlapping(state)
+            for name in group
+            if name in self.trace.gradients
+        }
         self.training = interface.updates is not None
         self.accumulation: int = options.Training.gradient_accumulation
         self.pipelined = options.execution_strategy["pipelined"] and len(plan.stages) > 1
         self.variables: dict[str, _core.Variable] = {}
         self.remote: dict[str, _core.RemoteBuffer] = {}
-        self.senders: list[tuple[_Sender, int]] = []
+        self.senders: list[tuple[_Sender, Traced]] = []
         self.anchors: dict[str, list[_Sender]] = {}
-        files = sorted({mark.detail[1][0] for _, mark in plan.marks if mark.kind == "vertex"})
+        files = sorted({node.detail.file for node in plan.of_kind(Kind.vertex)})
         self.code = _core.TileCode(files) if files else None
         self._check_options()
         self.graph.program("main", self._build)
@@ -145,7 +155,9 @@ class Program:
                     self.remote[name] = self.graph.remote_buffer_holding(name, as_numpy(tensor[None]))
                 else:
                     self.variables[name] = self.graph.variable(name, as_numpy(tensor))
-        self.interface.changed_state = [*self.trace.changed_state, *self.trace.trained]
+        self.interface.changed_state = list(
+            dict.fromkeys([*self.trace.changed_state, *self.trace.gradients, *sum(self.aliases.values(), [])])  # noqa: RUF017
+        )
 
     def _output(self, stream: str, mode: int = OutputMode.Default, period: int = 1) -> Output:
         if mode == OutputMode.Default:
@@ -156,34 +168,30 @@ class Program:
         single = self.options.device_iterations * self.accumulation == 1 and mode != OutputMode.EveryN
         return Output(stream, int(OutputMode.All if single else mode), period)
 
-    def _send(self, output: Output, place: int) -> None:
-        node = self.plan.results[place]
-        chip = self.plan.origin(node).chip
-        sender = _Sender(
-            self.graph, output, tensor_type(node.meta["val"]), self.plan.stages[-1] if chip is None else chip
-        )
-        self.senders.append((sender, place))
+    def _send(self, output: Output, value: Traced) -> None:
+        sender = _Sender(self.graph, output, tensor_type(value.dtype, value.shape), self.plan.chip_of(value))
+        self.senders.append((sender, value))
 
     def _declare_streams(self) -> None:
         interface = self.interface
         interface.inputs = list(interface.arguments.tensor_paths())
+        given = [self.trace.placeholders[index] for index in range(len(interface.inputs))]
         self.inputs = [
-            self.graph.stream(name, tensor_type(node.meta["val"]), False, _DEPTH)
-            for name, node in zip(interface.inputs, self.input_nodes, strict=True)
+            self.graph.stream(name, tensor_type(value.dtype, value.shape), False, _DEPTH)
+            for name, value in zip(interface.inputs, given, strict=True)
         ]
-        for index, place in enumerate(self.trace.outputs):
+        for index, value in enumerate(self.trace.outputs):
             interface.outputs.append(self._output(f"output {index}"))
-            self._send(interface.outputs[-1], place)
-        for index, place in self.trace.changed_inputs.items():
+            self._send(interface.outputs[-1], value)
+        for index, value in self.trace.changed_inputs.items():
             name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
-            self._send(Output(name, OutputMode.All), place)
-        self.printed: list[_core.Stream] = []
-        for node, mark in self.plan.marks:
-            if mark.kind == "print":
-                interface.prints[name := f"print {len(self.printed)}"] = mark.detail
-                self.printed.append(self.graph.stream(name, tensor_type(node.meta["val"]), True))
+            self._send(Output(name, OutputMode.All), value)
+        self.printed = {}
+        for node in self.plan.of_kind(Kind.print):
+            interface.prints[name := f"print {len(self.printed)}"] = node.detail
+            self.printed[node] = self.graph.stream(name, tensor_type(node.args[0].dtype, node.args[0].shape), True)
 
-        trained = [f"{prefix}{name}" for prefix in (GRADIENT, UPDATED) for name in self.trace.trained]
+        trained = [f"{prefix}{name}" for prefix in (GRADIENT, UPDATED) for name in self.trace.gradients]
         interface.tensor_names = [*self.state, *trained]
         for short, (given, mode, period) in self.options.anchored_tensors.items():
             long = given if given in interface.tensor_names else given.replace("model.", "", 1)
@@ -212,28 +220,42 @@ class Program:
                 else self.graph.read(self.variables[name])
             )
 
-    def _load(self, name: str, stream: _core.Stream, node: fx.Node) -> Value:
-        with self._transferring(self.plan.home_of(node), name, self.options.TensorLocations.num_io_tiles > 0):
-            return self.graph.host_load(stream)
+    def _load(self, index: int) -> Value:
+        on_io_tiles = self.options.TensorLocations.num_io_tiles > 0
+        with self._transferring(self.plan.home_of(index), self.interface.inputs[index], on_io_tiles):
+            return self.graph.host_load(self.inputs[index])
 
-    def _micro_batch(self, weights: Mapping[str, Value]) -> list[Value]:
-        loaders: list[Callable[[], Value]] = [
-            functools.partial(weights.__getitem__ if name in weights else self._read, name) for name in self.state
-        ]
-        for name, stream, node in zip(self.interface.inputs, self.inputs, self.input_nodes, strict=True):
-            loaders.append(functools.partial(self._load, name, stream, node))
+    def _micro_batch(self, given: Mapping[Key, Value], recompute: bool = False) -> Lowering:
+        """`given` has the placeholders that the trainer has read already."""
+
+        def load(key: Key) -> Value:
+            if key in given or key is LOSS_SCALE:
+                return given[key]
+            return self._read(key) if isinstance(key, str) else self._load(key)
+
         partials = DataType[self.options.Precision.partials_type]
-        results = Lowering(self.plan, self.graph, partials, self.code, self.printed).run(loaders)
-        self.graph.set_label("outputs")
-        for sender, place in self.senders:
-            sender.take(results[place])
-        for name, place in self.trace.changed_state.items():
-            declared = tensor_type(self.state[name])
-            if results[place].shape != declared.shape:
-                raise InputError(f"the model gives '{name}' another shape")
+        lowering = Lowering(self.plan, self.graph, partials, self.code, self.printed, load)
+        lowering.run(next(iter(given.values())) if recompute else None)
+        # All new values are there before any variable changes.
+        changed = {name: lowering.value(value) for name, value in self.trace.changed_state.items()}
+        for sender, value in self.senders:
+            result = lowering.value(value)
+            self.graph.set_label("outputs")
+            sender.take(result)
+        for name, result in changed.items():
             self.graph.set_label(f"update of {name}")
-            self.graph.assign(self.variables[name], _core.cast(results[place], declared.dtype))
-        return results
+            self.graph.assign(self.variables[name], _core.cast(result, tensor_type(self.state[name]).dtype))
+        return lowering
+
+    def _follow_update(self, weight: str) -> None:
+        """Tensors that share memory each have a variable, and an update of one goes to the others too."""
+        for other in self.aliases.get(weight, ()):
+            if self.state[other].dtype != self.state[weight].dtype:
+                raise InputError(f"'{weight}' and '{other}' share memory, and have different types")
+            written, seen = sharing.places_in_common([self.state[weight], self.state[other]])
+            with _core.on_chip(self.graph, self.homes[other]):
+                new = strides.overlay(self.graph, self._read(other), seen, self._read(weight), written)
+                self.graph.assign(self.variables[other], new)
 
     def _end_iteration(self) -> None:
         for name in self.trace.changed_state if self.options.broadcast_buffers else ():
@@ -241,21 +263,19 @@ class Program:
                 value = _core.replicated_broadcast(self._read(name), 0, _core.CommGroup())
                 self.graph.assign(self.variables[name], value)
         for name in self.state:
-            self._anchor(UPDATED + name if name in self.trace.trained else name, functools.partial(self._read, name))
+            self._anchor(UPDATED + name if name in self.trace.gradients else name, functools.partial(self._read, name))
 
     def _training_step(self) -> Callable[[], object]:
         assert self.interface.updates is not None
-        names, locations = list(self.trace.trained), self.options.TensorLocations
-        if changed := [name for name in names if name in self.trace.changed_state]:
-            raise InputError(f"the model changes '{changed[0]}' in place, and the optimizer changes it too")
+        names, locations = list(self.trace.gradients), self.options.TensorLocations
         settings = _core.TrainingOptions()
         settings.accumulation, settings.pipelined = self.accumulation, self.pipelined
         settings.average = self.options.Training.accumulation_and_replication_reduction_type == ReductionType.Mean
-        has_checkpoints = any(mark.kind == "checkpoint" for _, mark in self.plan.marks)
-        settings.recompute = has_checkpoints or self.pipelined or not locations.activations.on_chip
+        recompute = bool(self.plan.of_kind(Kind.checkpoint)) or self.pipelined or not locations.activations.on_chip
         settings.remote_state = not locations.optimizer.on_chip
         settings.sharded_state = locations.optimizer.sharded and self.processes == 1
         settings.on_gradient = lambda index, gradient: self._anchor(GRADIENT + names[index], lambda: gradient)
+        settings.on_update = lambda index: self._follow_update(names[index])
         with _core.on_chip(self.graph, self.plan.stages[-1]):
             rules = self.interface.updates.bind(self.graph, settings)
         self.interface.optimizer_state = {name: rules[name].state for name in names}
@@ -263,25 +283,16 @@ class Program:
             self.graph, [self.variables[name] for name in names], [rules[name] for name in names], settings
         )
 
-        def loss(values: Sequence[Value]) -> Value:
-            results = self._micro_batch(dict(zip(names, values, strict=True)))
-            places = [place for place in self.trace.trained.values() if place is not None]
-            if not places:
-                return results[self.trace.loss or 0]
-            # PyTorch has traced the gradients. This sum has just those.
-            terms = [
-                _core.reshape(
-                    _core.cast(value, DataType.float32) * _core.cast(_core.detach(results[place]), DataType.float32),
-                    [value.elements],
-                )
-                for value, place in zip(values, places, strict=True)
-            ]
-            return functools.reduce(Value.__add__, (_core.reduce(term, _core.ScalarOp.add, [0]) for term in terms))
+        def gradients(values: Sequence[Value]) -> list[Value]:
+            assert self.trace.loss is not None and isinstance(settings.loss_scale, Value)
+            given: dict[Key, Value] = {**dict(zip(names, values, strict=True)), LOSS_SCALE: settings.loss_scale}
+            lowering = self._micro_batch(given, recompute)
+            return [lowering.value(value) for value in (*self.trace.gradients.values(), self.trace.loss)]
 
         def step() -> None:
             for name in names:
                 self._anchor(name, functools.partial(self._read, name))
-            trainer.step(loss)
+            trainer.step_with_gradients(gradients)
 
         return step
 

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
-
-@dataclass(frozen=True)
-class Mark:
-    """Something that the device does at a traced `clone`."""
-
-    #: "checkpoint"; "print"; "loop", "then" and "end", around bodies; "argument" and "vertex", of a custom_op.
-    kind: str
-    detail: Any = None
+if TYPE_CHECKING:
+    from ipusim.torch.trace.tracer import Tracer
 
 
 @dataclass
@@ -28,18 +21,11 @@ class Recording:
     chip: int = 0
     blocks_seen: dict[str, int] = field(default_factory=dict)
     scopes: list[str] = field(default_factory=list)
-    mark: Mark | None = None
     losses: list[torch.Tensor] = field(default_factory=list)
-    #: PyTorch's own backward pass is needed.
-    has_hooks: bool = False
 
-    @contextmanager
-    def marking(self, mark: Mark) -> Iterator[None]:
-        self.mark = mark
-        try:
-            yield
-        finally:
-            self.mark = None
+    def restart(self) -> None:
+        self.chip, self.blocks_seen, self.scopes, self.losses = 0, {}, [], []
 
 
-current: ContextVar[Recording | None] = ContextVar("recording", default=None)
+#: Set while this thread traces a model.
+current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)

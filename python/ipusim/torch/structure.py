@@ -69,7 +69,7 @@ class Form:
         return Form(kind, text, {key: Form.from_json(member) for key, member in members}, like)
 
     def difference(self, compiled: Form, path: str) -> str:
-        if (self.kind, self.text, list(self.members)) != (compiled.kind, compiled.text, list(compiled.members)):
+        if (self.kind, self.text, self.members.keys()) != (compiled.kind, compiled.text, compiled.members.keys()):
             return f"{path or 'the call'} is {self}, but the model was compiled for {compiled}"
         key = next(key for key, member in self.members.items() if member != compiled.members[key])
         return self.members[key].difference(
@@ -86,6 +86,11 @@ class Form:
             yield path
         for key, member in self.members.items():
             yield from member.tensor_paths(f"{path}[{key!r}]" if path else str(key))
+
+    def key_orders(self) -> list[list[Any]]:
+        """The order of each dict's keys, which equal forms need not have in common."""
+        own = [list(self.members)] if self.kind == "dict" else []
+        return own + [order for member in self.members.values() for order in member.key_orders()]
 
     def build(self, tensors: Iterator[torch.Tensor]) -> Any:
         if self.kind in ("tensor", "value"):

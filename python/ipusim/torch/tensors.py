@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ipusim import _core
 from ipusim._core import DataType, TensorType
 from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
@@ -33,3 +34,9 @@ def as_numpy(tensor: Tensor) -> Array:
     """Dense. It may share the tensor's memory."""
     data_type(tensor.dtype)
     return np.asarray(tensor.numpy(force=True), order="C")
+
+
+def fingerprint(tensor: Tensor) -> int:
+    """A hash of its values, whatever their type."""
+    flat = tensor.detach().resolve_conj().contiguous().view(-1)
+    return _core.fingerprint(flat.view(torch.uint8).numpy(force=True)) if len(flat) else 0

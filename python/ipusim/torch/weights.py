@@ -13,6 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ipusim import _core
 from ipusim.errors import InputError
+from ipusim.torch import locks
 from ipusim.torch.device_state import DeviceState
 from ipusim.torch.log import warn
 from ipusim.torch.tensors import as_numpy
@@ -38,33 +39,46 @@ class _Behind:
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         for tensor in tree_leaves((args, kwargs)):
-            if isinstance(tensor, _Behind):
-                tensor._owner.to_host()
+            bring_to_host(tensor)
         return func(*args, **(kwargs or {}))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        self._owner.to_host()
+        bring_to_host(self)
         return copy.deepcopy(self, memo)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        self._owner.to_host()
+        bring_to_host(self)
         return self.__reduce_ex__(protocol)
+
+
+def bring_to_host(tensor: object) -> None:
+    """Fetches its values, if it is a tensor that is behind a device."""
+    if isinstance(tensor, _Behind) and (owner := vars(tensor).get("_owner")):
+        owner.to_host()
 
 
 class Weights:
     def __init__(self, model: nn.Module, device: DeviceState) -> None:
         self.model, self.device = model, device
         self.tensors = state_of(model)
+        first = {id(tensor): name for name, tensor in self.tensors.items()}
+        every = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
+        self._tied = {name: first[id(tensor)] for name, tensor in every}
         self.layouts = {name: (tensor.shape, tensor.dtype) for name, tensor in self.tensors.items()}
         self.fingerprints = {name: _core.fingerprint(as_numpy(tensor)) for name, tensor in self.tensors.items()}
         #: Each one's own class, while it is behind.
         self.behind: dict[str, type] = {}
+        #: How many calls have changed the device's values since the host had the same.
+        self.calls_ahead = 0
 
     def fall_behind(self, names: Iterable[str]) -> None:
         """The device has changed these."""
-        for name in names:
-            if name not in self.behind:
+        with locks.weight_classes:
+            for name in (name for name in names if name not in self.behind):
                 tensor: Any = self.tensors[name]
+                if isinstance(tensor, _Behind):
+                    # Another thread's executor has changed it at the same time, and the later change counts.
+                    tensor._owner.give_up([key for key, held in tensor._owner.tensors.items() if held is tensor])
                 own = self.behind[name] = type(tensor)
                 if own not in _behind_classes:
                     _behind_classes[own] = type(own.__name__, (_Behind, own), {})
@@ -72,36 +86,44 @@ class Weights:
                 tensor.__class__ = _behind_classes[own]
 
     def to_host(self) -> None:
-        values = {name: torch.from_numpy(self.device.read(name)) for name in self.behind}
-        self.give_up()
-        for name, value in values.items():
-            tensor = self.tensors[name]
-            tensor.data.copy_(value)
-            _from_a_device[tensor] = self.fingerprints[name] = _core.fingerprint(as_numpy(tensor))
+        if not self.behind:
+            return
+        with self.device.lock:
+            values = {name: torch.from_numpy(self.device.read(name)) for name in list(self.behind)}
+            with locks.weight_classes, torch._C.DisableTorchFunction(), torch.inference_mode(False):
+                for name in self.behind:
+                    self.tensors[name].data.copy_(values[name])
+                for name in self.behind:
+                    tensor = self.tensors[name]
+                    _from_a_device[tensor] = self.fingerprints[name] = _core.fingerprint(as_numpy(tensor))
+                self.give_up()
+            self.calls_ahead = 0
 
-    def give_up(self) -> None:
+    def give_up(self, names: Iterable[str] | None = None) -> None:
         """Leaves the host's values as they are."""
-        for name, own in self.behind.items():
-            tensor: Any = self.tensors[name]
-            tensor.__class__ = own
-            del tensor._owner
-        self.behind = {}
+        with locks.weight_classes:
+            for name in list(self.behind) if names is None else self.behind.keys() & names:
+                tensor: Any = self.tensors[name]
+                tensor.__class__ = self.behind.pop(name)
+                del tensor._owner
 
     def to_device(self, names: Iterable[str] | None = None) -> None:
         self.to_host()
         self._follow_model()
-        for name in self.tensors if names is None else names:
+        for name in self.tensors if names is None else self.tensors.keys() & names:
             array = as_numpy(self.tensors[name])
             self.device.write(name, [array])
             self.fingerprints[name] = _core.fingerprint(array)
 
     def _follow_model(self) -> Mapping[str, Tensor]:
-        """A parameter may have been replaced by another object."""
-        tensors = state_of(self.model)
-        if tensors.keys() != self.tensors.keys():
-            raise InputError(
-                f"'{min(tensors.keys() ^ self.tensors.keys())}' has come or gone since the model was compiled"
-            )
+        """A parameter may have been replaced by another object. One that has been added is not the program's."""
+        found = state_of(self.model)
+        if gone := self.tensors.keys() - found.keys():
+            raise InputError(f"'{min(gone)}' has gone, or has been tied to another, since the model was compiled")
+        tensors = {name: found[name] for name in self.tensors}
+        for name in found.keys() - tensors.keys():
+            if self._tied.get(name) in tensors:
+                raise InputError(f"'{name}' was tied to '{self._tied[name]}' when the model was compiled")
         if any(tensor is not self.tensors[name] for name, tensor in tensors.items()):
             self.to_host()
             self.tensors = tensors

@@ -83,7 +83,6 @@ class Call:
     #: The positional arguments and the results as PyTorch has them, with tensors that have no data.
     arguments: Sequence[Any]
     results: Sequence[Any]
-    differentiable: bool = False
 
     @property
     def result(self) -> torch.Tensor:

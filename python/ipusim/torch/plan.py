@@ -1,0 +1,67 @@
+"""What of a trace is needed, and on which chips."""
+
+from __future__ import annotations
+
+from torch._ops import OpOverload
+
+from ipusim.errors import InputError
+from ipusim.torch.tensors import is_supported
+from ipusim.torch.trace.nodes import FLOATING, Kind, Node, Traced, walk
+from ipusim.torch.trace.operations import rule_for
+from ipusim.torch.trace.stand_ins import Key
+from ipusim.torch.trace.tracer import Trace
+
+
+def _base_of(value: Traced) -> Node:
+    while value.node.op is Kind.view:
+        value = value.node.operands[0]
+    return value.node
+
+
+class Plan:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.needed = dict.fromkeys(trace.needed)
+        self.nodes = [node for node in walk(trace.nodes) if node in self.needed]
+        self._check()
+        self._homes: dict[Node, int] = {}
+        chips: list[int] = []
+        for node in self.nodes:
+            if node.origin is not None and (chip := node.origin.chip) is not None:
+                chips += [] if node.origin.in_backward or node.sources == 0 else [chip]
+                for operand in node.operands:
+                    self._homes.setdefault(_base_of(operand), chip)
+        #: The chip of each stage of the forward pass.
+        self.stages = [chip for index, chip in enumerate(chips) if index == 0 or chip != chips[index - 1]] or [0]
+
+    def of_kind(self, kind: Kind) -> list[Node]:
+        return [node for node in self.nodes if node.op is kind]
+
+    def home_of(self, placeholder: Key) -> int:
+        """The chip of its first user."""
+        return self._homes.get(self.trace.placeholders[placeholder].node, self.stages[0])
+
+    def chip_of(self, result: Traced) -> int:
+        node = _base_of(result)
+        if node.op is Kind.placeholder:
+            return self.home_of(node.detail)
+        return (
+            self.stages[-1] if node.origin is None or node.origin.chip is None or not node.sources else node.origin.chip
+        )
+
+    def _check(self) -> None:
+        problems: dict[str, None] = {}
+        for node in (*self.nodes, *self.needed):
+            if node.origin is None or node.op in FLOATING:
+                continue
+            if isinstance(node.op, OpOverload) and rule_for(node.op) is None:
+                problems[
+                    str(node.origin) + ("" if node.origin.operation == str(node.op) else f", through {node.op}")
+                ] = None
+            elif node.op is Kind.missing:
+                problems[str(node.origin)] = None
+            for value in (*node.operands, *node.results):
+                if value is not None and not is_supported(value.dtype):
+                    problems[f"{node.origin}, for {value.dtype}"] = None
+        if problems:
+            raise InputError("the device lacks these operations:\n  " + "\n  ".join(problems))

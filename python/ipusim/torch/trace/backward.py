@@ -1,0 +1,71 @@
+"""Finding a model's loss, and running PyTorch's backward pass from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+
+from ipusim.errors import InputError
+from ipusim.torch.trace.stand_ins import StandIns
+
+
+def history(tensors: Iterable[Tensor], since: int = 0) -> set[Any]:
+    """The nodes of autograd that they depend on, back to this sequence number."""
+    seen, waiting = set(), [tensor.grad_fn for tensor in tensors]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen and node._sequence_nr() >= since:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return seen
+
+
+def _leaves(tensor: Tensor) -> list[Tensor]:
+    return [node.variable for node in history([tensor]) if hasattr(node, "variable")]
+
+
+def final_loss(losses: Sequence[Tensor]) -> Tensor:
+    candidates = {loss.grad_fn: loss for loss in losses if loss.grad_fn is not None}
+    histories = [history([loss]) - {node} for node, loss in candidates.items()]
+    final = [loss for node, loss in candidates.items() if not any(node in earlier for earlier in histories)]
+    if not final:
+        raise InputError("the model has no loss that depends on its weights; use one of PyTorch's, or identity_loss")
+    if len(final) > 1:
+        raise InputError(
+            f"the model has {len(final)} independent losses; combine them, and mark that with identity_loss"
+        )
+    return final[0]
+
+
+def prepare(stand_in: Tensor, weight: Tensor) -> None:
+    """Makes a stand-in take part in autograd as its parameter does."""
+    with torch._C.DisableTorchFunction():
+        stand_in.requires_grad_(weight.requires_grad)
+        for hook in (weight._backward_hooks or {}).values() if weight.requires_grad else ():
+            stand_in.register_hook(hook)
+        for hook in (weight._post_accumulate_grad_hooks or {}).values() if weight.requires_grad else ():
+            stand_in.register_post_accumulate_grad_hook(hook)
+
+
+def check_reaches_weights(loss: Tensor, stand_ins: StandIns, weights: Mapping[str, Tensor]) -> None:
+    """Refuses a loss whose gradient would go to the host's tensors."""
+    ids = {id(weight) for weight in weights.values()}
+    for leaf in _leaves(loss):
+        if type(leaf) is not FakeTensor:
+            raise InputError(
+                "an autograd.Function was given a tensor that needs a gradient, and that the model does not hold as "
+                "an attribute of a module; keep it in an nn.ParameterList"
+            )
+        if (found := stand_ins.with_history.get(id(leaf))) and ids & set(map(id, _leaves(found[0]))):
+            raise found[1]
+
+
+def run(loss: Tensor, scale: Tensor) -> None:
+    """As `(loss * scale).backward()`, which would leave the function mode out while hooks run."""
+    seed = scale.to(loss.dtype)
+    torch.autograd.graph._engine_run_backward(
+        (loss,), (seed,), False, False, (), allow_unreachable=True, accumulate_grad=True
+    )

@@ -1,0 +1,20 @@
+"""Refusals that name the user's line."""
+
+from pathlib import Path
+
+import torch
+
+from ipusim import _places
+from ipusim.errors import InputError
+
+_TORCH = f"{Path(torch.__file__).parent}/"
+KEEP_AS_TENSOR = "keep it as a tensor, or return it and call .item() on the result"
+USE_A_BUFFER = "only parameters and buffers last from call to call on the device, so use register_buffer"
+
+
+def user_line() -> tuple[str, int]:
+    return _places.user_line(_TORCH)
+
+
+def refusal(what: str) -> InputError:
+    return InputError("{}:{}: {}".format(*user_line(), what))

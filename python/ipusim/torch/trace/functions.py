@@ -1,0 +1,120 @@
+"""The function mode, which sees the model's own calls of PyTorch before they become ATen's operations."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from ipusim.errors import InputError
+from ipusim.torch.trace.constants import on_host
+from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal
+from ipusim.torch.trace.nodes import arguments_of, map_arguments
+from ipusim.torch.trace.recorder import Recorder
+
+_OTHER_LOSSES = ("cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div")
+_NEEDS_VALUES = {
+    **dict.fromkeys(("item", "__int__", "__float__", "tolist", "numpy", "__array__"), KEEP_AS_TENSOR),
+    "__bool__": "for a branch use torch.where or ipusim.torch.cond, and for a loop ipusim.torch.for_loop",
+    "__index__": "index with the tensor itself, or use ipusim.torch.dynamic_slice",
+}
+#: Whether these give a view or a copy depends on the strides.
+_VIEW_OR_COPY = frozenset({"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to"})
+_BY_STRIDES = frozenset({"as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter", "resize_", "set_"})
+#: These take nested lists of numbers, at this position.
+_FROM_DATA = {"tensor": 0, "as_tensor": 0, "asarray": 0, "new_tensor": 1}
+#: These can be asked for a sparse gradient, by keyword or, in the `torch` namespace, at this position.
+_SPARSE_SWITCHES = {"embedding": 4, "embedding_bag": 5, "gather": 4}
+
+
+def described(tensor: Tensor, **_: object) -> str:
+    return f"tensor(shape={tuple(tensor.shape)}, dtype={tensor.dtype})"
+
+
+def _stacked(data: Any) -> Tensor:
+    if isinstance(data, tuple | list):
+        return torch.stack([_stacked(member) for member in data])
+    return data.detach().reshape(()) if isinstance(data, Tensor) else torch.tensor(data)
+
+
+def _with_dense_gradient(func: Any, name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    place = _SPARSE_SWITCHES[name]
+    if func is getattr(torch, name) and len(args) > place:
+        args = (*args[:place], False, *args[place + 1 :])
+    return args, {key: False if key in ("sparse", "sparse_grad") else value for key, value in kwargs.items()}
+
+
+def _cumulative_batch_norm(count: Tensor, x: Tensor, mean: Tensor, variance: Tensor, **settings: Any) -> Tensor:
+    """Batch normalisation whose momentum is one over a count that only the device has."""
+    latest = torch.zeros_like(mean), torch.zeros_like(variance)
+    result = functional.batch_norm(x, *latest, **settings | {"momentum": 1.0})
+    for running, new in zip((mean, variance), latest, strict=True):
+        running.data.copy_(new / count + running * (1 - 1 / count))
+    return result
+
+
+class Functions(TorchFunctionMode):
+    def __init__(self, recorder: Recorder, stand_in: Callable[[Tensor], Tensor]) -> None:
+        self.recorder, self.stand_in = recorder, stand_in
+        #: A batch norm's count of batches that has been taken as a float, and the error if it is not used as one's.
+        self._count: tuple[Tensor, InputError] | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A model may hold its parameters in other places too, such as a list.
+        args, kwargs = map_arguments(self.stand_in, Tensor, (tuple(args), kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if self._count is not None and func is functional.batch_norm and math.isnan(kwargs["momentum"]):
+            count, self._count = self._count[0], None
+            return _cumulative_batch_norm(count, *args, **kwargs) if kwargs["training"] else func(*args, **kwargs)
+        if name == "__format__":
+            return described(args[0])
+        if name in _NEEDS_VALUES:
+            return self._python_value(func, name, args, kwargs)
+        if name in _FROM_DATA and isinstance(data := [*args, None][_FROM_DATA[name]], tuple | list):
+            if arguments_of(Tensor, data):
+                args = (*args[: _FROM_DATA[name]], _stacked(data), *args[_FROM_DATA[name] + 1 :])
+                func = torch.as_tensor if name == "tensor" and not kwargs.get("requires_grad") else func
+        if name in _SPARSE_SWITCHES:
+            args, kwargs = _with_dense_gradient(func, name, args, kwargs)
+        result = func(*args, **kwargs)
+        self.recorder.depends_on_strides |= name in _BY_STRIDES
+        if name in _VIEW_OR_COPY and args and (name != "to" or "memory_format" in kwargs):
+            for tensor in (args[0], result):
+                self.recorder.storages.of(tensor).shared_by_strides = True
+        if isinstance(result, Tensor) and (name.endswith("_loss") or name in _OTHER_LOSSES):
+            self.recorder.recording.losses.append(result)
+        return result
+
+    def _python_value(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if (value := self.recorder.read(args[0])).is_constant:
+            known = self.recorder.constants.value(value)
+            with on_host():
+                result = func(known.clone(), *args[1:], **kwargs)
+            # On the host an array would share the tensor's memory.
+            if name in ("numpy", "__array__") and not result.flags.owndata:
+                result.flags.writeable = False
+            return result
+        use = "a branch on a tensor" if name == "__bool__" else f"Tensor.{name}()"
+        error = refusal(f"{use} needs a value that only the device will have; {_NEEDS_VALUES[name]}")
+        if name == "__float__" and self._count is None and self._is_batch_count(args[0]):
+            self._count = args[0], error
+            return math.nan
+        raise error
+
+    def _is_batch_count(self, tensor: Tensor) -> bool:
+        """With `momentum=None`, a batch norm's forward function divides by its count in Python."""
+        frame = sys._getframe()
+        while frame.f_back is not None and frame.f_code.co_name != "forward":
+            frame = frame.f_back
+        module = frame.f_locals.get("self")
+        return isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and module.num_batches_tracked is tensor
+
+    def check_finished(self) -> None:
+        if self._count is not None:
+            raise self._count[1]

@@ -1,0 +1,127 @@
+"""Changes to a model and to PyTorch that last for one trace. Other threads may go on using the model meanwhile."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from ipusim.torch.trace.functions import described
+from ipusim.torch.trace.recorder import Recorder
+
+
+class _LentTable(MutableMapping[str, Any]):
+    """A module's table of parameters or buffers, of which the tracing thread has its own copy."""
+
+    def __init__(self, real: dict[str, Any], lent: dict[str, Any]) -> None:
+        self._real, self._lent, self._thread = real, lent, threading.get_ident()
+
+    @property
+    def _table(self) -> dict[str, Any]:
+        return self._lent if threading.get_ident() == self._thread else self._real
+
+    def __getitem__(self, name: str) -> Any:
+        return self._table[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._table[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        del self._table[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __reduce__(self) -> Any:
+        return dict, (self._table,)
+
+    def copy(self) -> dict[str, Any]:
+        return self._table.copy()
+
+
+@contextmanager
+def lending_tables(model: nn.Module) -> Iterator[None]:
+    """What this thread assigns to the model's parameters and buffers is undone afterwards."""
+    lent = [
+        (vars(module), name, vars(module).get(name))
+        for module in model.modules()
+        for name in ("_parameters", "_buffers")
+    ]
+    lent = [(attributes, name, table) for attributes, name, table in lent if isinstance(table, dict)]
+    try:
+        for attributes, name, table in lent:
+            attributes[name] = _LentTable(table, dict(table))  # type: ignore[arg-type]
+        yield
+    finally:
+        for attributes, name, table in lent:
+            attributes[name] = table
+
+
+@contextmanager
+def lending_flags(flags: Mapping[int, bool]) -> Iterator[None]:
+    """For this thread, the modules with these ids have these `training` flags."""
+    own, thread = dict(flags), threading.get_ident()
+
+    def is_lent(module: nn.Module) -> bool:
+        return threading.get_ident() == thread and id(module) in own
+
+    def get(module: nn.Module) -> bool:
+        if not is_lent(module) and "training" not in vars(module):
+            raise AttributeError("training")
+        return own[id(module)] if is_lent(module) else bool(vars(module)["training"])
+
+    def put(module: nn.Module, flag: bool) -> None:
+        if is_lent(module):
+            own[id(module)] = flag
+        else:
+            vars(module)["training"] = flag
+
+    with mock.patch.object(nn.Module, "training", property(get, put), create=True):
+        yield
+
+
+@contextmanager
+def following_generator(recorder: Recorder) -> Iterator[None]:
+    """Saving and restoring the generator's state, in this thread, does so for the recorder's draws too."""
+    thread, get_state, set_state = threading.get_ident(), torch.get_rng_state, torch.set_rng_state
+    saved: dict[int, tuple[Tensor, int]] = {}
+
+    def get() -> Tensor:
+        state = get_state()
+        if threading.get_ident() == thread:
+            saved[id(state)] = state, recorder.draws
+        return state
+
+    def put(state: Tensor) -> None:
+        if id(state) in saved:
+            recorder.draws = saved[id(state)][1]
+        else:
+            set_state(state)
+
+    replacements: dict[str, Callable[..., Any]] = {"get_rng_state": get, "set_rng_state": put}
+    with mock.patch.multiple(torch, **replacements), mock.patch.multiple(torch.random, **replacements):
+        yield
+
+
+@contextmanager
+def plain_operations() -> Iterator[None]:
+    """Keeps PyTorch and the libraries over it from choosing the host's own kernels and short cuts."""
+    with ExitStack() as stack:
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        # Libraries ask torch.compiler.is_compiling() before they take short cuts that depend on values.
+        stack.enter_context(mock.patch.object(torch.compiler, "_is_compiling_flag", True))
+        stack.enter_context(mock.patch.object(FakeTensor, "__repr__", described))
+        yield

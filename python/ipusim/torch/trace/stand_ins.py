@@ -1,0 +1,146 @@
+"""The stand-ins for the host's tensors: a model's parameters and buffers, its inputs, and any others that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+
+from ipusim.errors import InputError
+from ipusim.torch import sharing
+from ipusim.torch.trace.constants import constant, on_host
+from ipusim.torch.trace.errors import refusal
+from ipusim.torch.trace.geometry import Geometry
+from ipusim.torch.trace.nodes import Kind, Node, Traced, zeros
+from ipusim.torch.trace.recorder import Recorder
+from ipusim.torch.trace.storages import Contents, Storage
+from ipusim.torch.weights import bring_to_host
+
+#: The name of a parameter or buffer, the number of an input, or LOSS_SCALE.
+Key = str | int | None
+
+
+@dataclass
+class Binding:
+    """What a stand-in showed at some point."""
+
+    tensor: Tensor
+    storage: Storage
+    geometry: Geometry
+    dtype: torch.dtype
+
+    def shows_same(self, other: Binding) -> bool:
+        return (self.storage, self.geometry, self.dtype) == (other.storage, other.geometry, other.dtype)
+
+    def overlaps(self, other: Binding) -> bool:
+        return self.storage is other.storage and self.geometry.may_overlap(other.geometry)
+
+
+class StandIns:
+    """Those of one call. They are contiguous and separate, unless `exact` asks for the host's own layouts."""
+
+    def __init__(self, recorder: Recorder, given: Mapping[Key, Tensor], others: Sequence[Tensor], exact: bool) -> None:
+        """`others` are tensors that the model is known to use, and that may share memory with the given ones."""
+        self.recorder, self.exact = recorder, exact
+        self.placeholders: dict[Key, Traced] = {}
+        self.tensors: dict[Key, Tensor] = {}
+        #: The tensors of the host that have been taken as constants.
+        self.captured: list[Tensor] = []
+        #: For those of them that the host has computed with autograd: by the stand-in's id, the tensor and its use.
+        self.with_history: dict[int, tuple[Tensor, InputError]] = {}
+        self._by_id: dict[int, tuple[Tensor, Tensor]] = {}
+        members: dict[Hashable, Tensor] = {
+            **{key: x for key, x in given.items()},
+            **{(i,): x for i, x in enumerate(others)},
+        }
+        with on_host():
+            for key, tensor in given.items():
+                self.placeholder(key, tensor.dtype, tensor.shape)
+            groups = sharing.overlapping(members) if exact else []
+        made: dict[Hashable, Tensor] = {}
+        for group in groups:
+            if any(key in given for key in group):
+                made |= self._sharing({key: members[key] for key in group})
+        for key, tensor in given.items():
+            if key not in made:
+                made |= self._sharing({key: tensor}) if exact else {key: recorder.tensor_of(self.placeholders[key])}
+            self.tensors[key] = made.pop(key)
+            if isinstance(key, str):
+                self.stand_for(tensor, self.tensors[key])
+        for other, stand_in in made.items():
+            self.stand_for(members[other], stand_in)
+        self.initial = {key: self.binding(tensor) for key, tensor in self.tensors.items()}
+
+    def placeholder(self, key: Key, dtype: torch.dtype, shape: Sequence[int]) -> Traced:
+        node = Node(Kind.placeholder, detail=key, sources=2 << len(self.placeholders))
+        self.placeholders[key] = node.add_result(dtype, shape)
+        return self.placeholders[key]
+
+    def binding(self, tensor: Tensor) -> Binding:
+        with torch._C.DisableTorchFunction():
+            return Binding(tensor, self.recorder.storages.of(tensor), Geometry.of(tensor), tensor.dtype)
+
+    def stand_for(self, tensor: Tensor, stand_in: Tensor) -> None:
+        self._by_id[id(tensor)] = tensor, stand_in
+
+    def _sharing(self, group: Mapping[Hashable, Tensor]) -> dict[Hashable, Tensor]:
+        """Views of one new storage, which lie in it as the tensors lie in the host's memory."""
+        with on_host():
+            if len(dtypes := {tensor.dtype for tensor in group.values()}) > 1:
+                raise InputError(f"tensors of different types share memory: {', '.join(map(repr, group))}")
+            first = min(group.values(), key=sharing.span_of)
+            # as_strided counts from the start of the storage.
+            places = [
+                place._replace(offset=place.offset + int(first.storage_offset()))
+                for place in sharing.places_in_common(list(group.values()))
+            ]
+        dtype, elements = dtypes.pop(), max(max(place.end for place in places), 0)
+        given = {key: place for key, place in zip(group, places, strict=True) if key in self.placeholders}
+        flat = self.recorder.tensor_of(zeros(dtype, [elements]))
+        storage, values = self.recorder.storages.of(flat), {}
+        for key, place in zip(group, places, strict=True):
+            within = any(one.is_dense and one.offset <= place.offset and place.end <= one.end for one in given.values())
+            if key not in given and not within:
+                values[place] = self._constant(group[key])
+                storage.read_only = True
+        values |= {place: self.placeholders[key] for key, place in given.items()}  # type: ignore[index]
+        contents = storage.contents
+        for place, value in values.items():
+            contents = self.recorder.storages.replaced(contents, place, value) if place.elements else contents
+        storage.contents = Contents(contents.whole, contents.layout, values)
+        storage.parts = [] if any(place.fills(elements) for place in values) else list(values)
+        with self.recorder.blank():
+            return {key: place.shown_in(flat).data for key, place in zip(group, places, strict=True)}
+
+    def _constant(self, tensor: Tensor) -> Traced:
+        with on_host():
+            if tensor.layout != torch.strided or tensor.device.type != "cpu":
+                raise refusal(f"the model uses a tensor that is {tensor.layout} on '{tensor.device}', and not dense")
+            bring_to_host(tensor)
+        self.captured.append(tensor)
+        return constant(tensor)
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        """What takes a tensor's place in the trace."""
+        if known := self._by_id.get(id(tensor)):
+            return known[1]
+        if type(tensor) is FakeTensor:
+            return tensor
+        value = self._constant(tensor)
+        with self.recorder.blank():
+            geometry = Geometry.of(tensor)
+            strides = tensor.stride() if geometry.is_dense else Geometry.contiguous(tensor.shape).strides
+            stand_in = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device="cpu")
+            if tensor.grad_fn is not None and self.recorder.recording.training:
+                use = refusal(
+                    "the model uses a tensor that was computed from a weight before the call, and so would keep "
+                    "its old value and pass on no gradient; compute it in forward"
+                )
+                self.with_history[id(stand_in.requires_grad_())] = tensor, use
+            storage = self.recorder.storages.bind(stand_in, value)
+        storage.read_only, storage.number = True, 0
+        self.stand_for(tensor, stand_in)
+        return stand_in

@@ -1,0 +1,234 @@
+"""Tracing one call of a model, with its backward pass if it is trained."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from ipusim.errors import InputError
+from ipusim.torch import locks, sharing
+from ipusim.torch.recording import Recording, current
+from ipusim.torch.structure import Form, flatten
+from ipusim.torch.trace import backward, lending
+from ipusim.torch.trace.attributes import Attributes, Change
+from ipusim.torch.trace.errors import USE_A_BUFFER, refusal
+from ipusim.torch.trace.functions import Functions
+from ipusim.torch.trace.nodes import DEVICE_ONLY, LOSS_SCALE, Node, Traced, arguments_of, needed_for, walk
+from ipusim.torch.trace.recorder import Recorder
+from ipusim.torch.trace.stand_ins import Key, StandIns
+from ipusim.torch.trace.state import State
+
+
+@dataclass
+class Job:
+    """What to trace. No values are used but those of constants."""
+
+    model: nn.Module
+    #: Gives the model's arguments, by position and by name, around tensors like `inputs`.
+    arguments: Callable[[list[Tensor]], tuple[Sequence[Any], Mapping[str, Any]]]
+    inputs: Sequence[Tensor]
+    state: Mapping[str, Tensor]
+    #: The weights that the optimizer has, or None for inference.
+    trainable: Sequence[str] | None
+    #: The modules' `training` flags, by their ids.
+    flags: Mapping[int, bool]
+    block_chips: Mapping[str, int]
+
+
+@dataclass
+class Trace:
+    nodes: list[Node]
+    placeholders: Mapping[Key, Traced]
+    result: Form
+    outputs: list[Traced]
+    loss: Traced | None = None
+    #: Of the loss times LOSS_SCALE, for the weights that it reaches.
+    gradients: dict[str, Traced] = field(default_factory=dict)
+    changed_state: dict[str, Traced] = field(default_factory=dict)
+    changed_inputs: dict[int, Traced] = field(default_factory=dict)
+    #: The host's tensors whose values it holds as constants.
+    captured: list[Tensor] = field(default_factory=list)
+    #: Whether it holds only for tensors with the strides that it was made for.
+    depends_on_strides: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[Traced]:
+        changed = [*self.changed_state.values(), *self.changed_inputs.values()]
+        return [*self.outputs, *([self.loss] if self.loss else []), *self.gradients.values(), *changed]
+
+    @property
+    def needed(self) -> list[Node]:
+        return needed_for([*(value.node for value in self.results), *(node for node in self.nodes if node.has_effect)])
+
+    @property
+    def identity(self) -> tuple[Form, str]:
+        """Equal for two traces that give the same results."""
+        effects = [node.digest for node in self.nodes if node.has_effect]
+        named = [dict(zip(self.result.tensor_paths(), self.outputs, strict=True)), self.gradients, self.changed_state]
+        return self.result, repr(([sorted(one.items()) for one in named], self.loss, self.changed_inputs, effects))
+
+
+class Tracer:
+    """Functions that run within a model find it in `recording.current`."""
+
+    def __init__(self, job: Job, others: Sequence[Tensor], exact: bool) -> None:
+        self.job, self.others, self.exact = job, others, exact
+        self.recording = Recording(job.trainable is not None, job.block_chips)
+        self.recorder = Recorder(self.recording, self._stand_in)
+        self.stand_ins: StandIns
+        self.state: State
+
+    def _stand_in(self, tensor: Tensor) -> Tensor:
+        return self.stand_ins(tensor)
+
+    @contextmanager
+    def _tracing(self) -> Iterator[Attributes]:
+        with ExitStack() as stack:
+            stack.enter_context(locks.tracing)
+            attributes = Attributes(self.job.model)
+            stack.callback(attributes.restore)
+            stack.enter_context(lending.plain_operations())
+            stack.enter_context(lending.lending_tables(self.job.model))
+            stack.enter_context(lending.lending_flags(self.job.flags))
+            stack.enter_context(lending.following_generator(self.recorder))
+            stack.callback(current.reset, current.set(self))
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.set_grad_enabled(self.recording.training))
+            stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
+            stack.enter_context(self.recorder)
+            yield attributes
+
+    def run(self) -> Trace:
+        generators = _python_generators()
+        with self._tracing() as attributes:
+            trace = self._call()
+            if changes := attributes.changes() + self.state.other_changes():
+                self._check_repeats(trace, changes)
+        if generators != _python_generators():
+            trace.warnings.append(
+                "random numbers were drawn from Python or NumPy while the model was traced, and every call will "
+                "use those same ones; draw with torch instead"
+            )
+        return trace
+
+    def _call(self, earlier: State | None = None) -> Trace:
+        job, recorder = self.job, self.recorder
+        self.recording.restart()
+        recorder.draws = 0
+        with recorder.collecting() as nodes:
+            self.stand_ins = StandIns(recorder, {**job.state, **dict(enumerate(job.inputs))}, self.others, self.exact)
+            self.state = State(job.model, job.state, self.stand_ins, earlier)
+            inputs = [self.stand_ins.tensors[index] for index in range(len(job.inputs))]
+            for stand_in, tensor in zip(inputs, job.inputs, strict=True):
+                stand_in.requires_grad_(tensor.requires_grad and tensor.is_leaf)
+            trace = self._forward(nodes, inputs)
+            if job.trainable is not None:
+                self._add_gradients(trace, job.trainable)
+            trace.changed_state = self.state.changed(trace.gradients)
+            trace.changed_inputs = self.state.changed_inputs()
+        trace.captured = self.stand_ins.captured + recorder.borrowed
+        trace.depends_on_strides = recorder.depends_on_strides
+        return trace
+
+    def _forward(self, nodes: list[Node], inputs: list[Tensor]) -> Trace:
+        args, kwargs = self.job.arguments(inputs)
+        containers = Attributes({"args": tuple(args), **kwargs})
+        try:
+            with Functions(self.recorder, self.stand_ins) as functions:
+                result = self.job.model(*args, **kwargs)
+                functions.check_finished()
+            outputs: list[Tensor] = []
+            form = flatten(result, outputs)
+            trace = Trace(nodes, self.stand_ins.placeholders, form, [self.recorder.read(output) for output in outputs])
+            for change in containers.changes()[:1]:
+                trace.warnings.append(
+                    f"the model assigns to {change.path}, and its caller will not see that; return it"
+                )
+        finally:
+            containers.restore()
+        return trace
+
+    def _add_gradients(self, trace: Trace, trainable: Sequence[str]) -> None:
+        loss = backward.final_loss(self.recording.losses).sum()
+        backward.check_reaches_weights(loss, self.stand_ins, self.job.state)
+        trace.loss = self.recorder.read(loss)
+        scale = self.recorder.tensor_of(self.stand_ins.placeholder(LOSS_SCALE, torch.float32, []))
+        with Functions(self.recorder, self.stand_ins):
+            backward.run(loss, scale)
+        gradients = {name: self.stand_ins.tensors[name].grad for name in trainable}
+        trace.gradients = {name: self.recorder.read(found) for name, found in gradients.items() if found is not None}
+        if not trace.gradients:
+            raise InputError("the model has no loss that depends on the weights that the optimizer has")
+
+    def _check_repeats(self, first: Trace, changes: Sequence[Change]) -> None:
+        """The model has changed Python state of its own. That is harmless if its next call would do the same again."""
+        changing = {*first.changed_state, *first.gradients, *range(len(self.job.inputs))}
+        passing = sum(first.placeholders[key].node.sources for key in changing) | DEVICE_ONLY
+        names = ", ".join(f"'{change.path}'" for change in changes[:3])
+        inputs = sum(first.placeholders[index].node.sources for index in range(len(self.job.inputs)))
+        lost = [change.path for change in changes if any(one.node.sources & inputs for one in self._values(change.new))]
+
+        def check_lasts(value: Traced) -> None:
+            if value.node.sources & passing:
+                raise refusal(f"the model uses a tensor that its previous call left in {names}; {USE_A_BUFFER}")
+
+        between, held = Attributes(self.job.model), {change.path: repr(self._values(change.new)) for change in changes}
+        self.recorder.storages.earlier_call = self.recorder.storages.next_number, check_lasts
+        second = self._call(self.state)
+        self.recorder.storages.earlier_call = None
+        again = between.changes()
+        drifting = any(
+            repr(self._values(change.new)) != held[change.path] for change in (*changes, *again) if change.path in held
+        )
+        if second.identity != first.identity or drifting:
+            known = {node.digest for node in walk(first.nodes)}
+            place = next((f"{node.origin}: " for node in walk(second.nodes) if node.digest not in known), "")
+            raise InputError(f"{place}the model changes {names}, and its next call would differ; {USE_A_BUFFER}")
+        lost += [change.path for change in again if type(change.new) in (int, float)]
+        if lost:
+            first.warnings.append(f"calls on the device do not update '{lost[0]}'; {USE_A_BUFFER}")
+
+    def _values(self, attribute: Any) -> list[Traced]:
+        storages = self.recorder.storages
+        return [storages.read(x) for x in arguments_of(Tensor, attribute) if not x.is_sparse and storages.find(x)]
+
+
+def _python_generators() -> object:
+    return (
+        random.getstate(),
+        repr(np.random.get_state(legacy=False)["state"]["pos"]),
+        np.random.get_state()[1].tobytes(),
+    )  # type: ignore[index]
+
+
+def trace(job: Job) -> Trace:
+    """The trace is first made for tensors that are contiguous and separate, so that most serve any others too."""
+    given = {**job.state, **dict(enumerate(job.inputs))}
+    with torch._C.DisableTorchFunction():
+        has_odd_strides = any(not x.is_contiguous() or x.storage_offset() for x in given.values())
+    tracer = Tracer(job, [], exact=False)
+    try:
+        plain = tracer.run()
+    except RuntimeError:
+        # as_strided may have gone beyond a stand-in that is shorter than its tensor's storage.
+        if not (tracer.recorder.depends_on_strides and has_odd_strides):
+            raise
+        return Tracer(job, tracer.stand_ins.captured, exact=True).run()
+    changed = {*plain.changed_state, *plain.changed_inputs}
+    others = {(index,): tensor for index, tensor in enumerate(plain.captured)}
+    shares = any(
+        changed.intersection(group) or (others.keys() & group and job.state.keys() & group)
+        for group in sharing.overlapping({**given, **others})
+    )
+    if shares or (plain.depends_on_strides and has_odd_strides):
+        return Tracer(job, plain.captured, exact=True).run()
+    return plain
