@@ -30,7 +30,7 @@ def _distances(call: Call, a: Value, b: Value, p: float, compute_mode: int | Non
 @rule("_cdist_backward")
 def _distances_backward(call: Call, g: Value, a: Value, b: Value, p: float, distances: Value) -> Value:
     """With respect to `a`. Where two rows or two elements are equal, the slope is 0."""
-    if p == 0:
+    if p == 0 or g.elements == 0:
         return call.value(0)
     differences, distances = _differences(a, b), _core.unsqueeze(floats(distances), [-1])
     slopes = _core.sign(differences)

@@ -146,6 +146,17 @@ def _weighted(taps_for: Callable[[_Axis], Taps], call: Call, x: Value, *args: An
     return _forward(taps_for, call, floats(x), *args)
 
 
+def _antialiased_forward(taps_for: Callable[[_Axis], Taps], call: Call, x: Value, *args: Any) -> Value:
+    """The host leaves an axis that keeps its size alone, though its backward operation does not."""
+    return _weighted(lambda axis: (_nearest_by_sizes if axis.count == axis.extent else taps_for)(axis), call, x, *args)
+
+
+@rule("upsample_bicubic2d_backward")
+def _cubic_backward(call: Call, g: Value, *args: Any) -> Value:
+    """The host copies the gradient of an image that keeps its size, though not the image."""
+    return g if g.shape == call.shape else _backward(_cubic, call, g, *args)
+
+
 def _nearest_forward(call: Call, x: Value, *args: Any) -> Value:
     formats = {4: torch.channels_last, 5: torch.channels_last_3d}
     is_last = x.rank in formats and x.shape[1] > 3 and call.argument(0).is_contiguous(memory_format=formats[x.rank])
@@ -159,15 +170,16 @@ for _axis_count in (1, 2, 3):
     rule(f"_upsample_nearest_exact{_axis_count}d.default")(partial(_forward, _nearest_exact))
     rule(f"_upsample_nearest_exact{_axis_count}d_backward")(partial(_backward, _nearest_exact))
 
-_WEIGHTED_MODES: dict[str, Callable[[_Axis], Taps]] = {
-    "upsample_linear1d": _linear,
-    "upsample_bilinear2d": _linear,
-    "upsample_trilinear3d": _linear,
-    "upsample_bicubic2d": _cubic,
-    "_upsample_bilinear2d_aa": partial(_antialiased, 1, lambda distance: np.maximum(1 - distance, 0)),
-    "_upsample_bicubic2d_aa": partial(_antialiased, 2, partial(_keys, a=-0.5)),
-    "_upsample_lanczos2d_aa": partial(_antialiased, 3, lambda d: np.where(d < 3, np.sinc(d) * np.sinc(d / 3), 0)),
+for _name in ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"):
+    rule(f"{_name}.default")(partial(_weighted, _linear))
+    rule(f"{_name}_backward")(partial(_backward, _linear))
+rule("upsample_bicubic2d.default")(partial(_weighted, _cubic))
+
+_FILTERS: dict[str, Callable[[_Axis], Taps]] = {
+    "bilinear": partial(_antialiased, 1, lambda distance: np.maximum(1 - distance, 0)),
+    "bicubic": partial(_antialiased, 2, partial(_keys, a=-0.5)),
+    "lanczos": partial(_antialiased, 3, lambda d: np.where(d < 3, np.sinc(d) * np.sinc(d / 3), 0)),
 }
-for _name, _taps_for in _WEIGHTED_MODES.items():
-    rule(f"{_name}.default")(partial(_weighted, _taps_for))
-    rule(f"{_name}_backward")(partial(_backward, _taps_for))
+for _name, _taps_for in _FILTERS.items():
+    rule(f"_upsample_{_name}2d_aa.default")(partial(_antialiased_forward, _taps_for))
+    rule(f"_upsample_{_name}2d_aa_backward")(partial(_backward, _taps_for))

@@ -14,7 +14,7 @@ _LEAST_FOR_BLAS = 400
 def _sums(call: Call, a: Value, b: Value) -> Value:
     if not is_float(a):
         return _core.matmul(call.value(a, DataType.int32), call.value(b, DataType.int32), DataType.float32)
-    return _core.matmul(a, b, call.partials if a.dtype == DataType.float16 else DataType.float32)
+    return _core.matmul_sums(a, b, call.partials if a.dtype == DataType.float16 else DataType.float32)
 
 
 rule("mm bmm mv dot vdot _int_mm")(_sums)

@@ -19,6 +19,8 @@ def _lu(a: Tensor, pivot: bool = True) -> tuple[Tensor, ...]:
 
 @decomposition("linalg_lu_solve")
 def _lu_solve(lu: Tensor, pivots: Tensor, b: Tensor, left: bool = True, adjoint: bool = False) -> Tensor:
+    if lu.shape[-1] == 0:
+        return lu @ b if left else b @ lu
     if not left:
         return _lu_solve(lu, pivots, b.mT, True, not adjoint).mT
     permutation = torch.lu_unpack(lu, pivots, unpack_data=False)[0]
