@@ -31,7 +31,7 @@ KINDS = {
 
 
 class Application(nn.Module):
-    """A layer with a sample's arguments, as a function of the tensors among them."""
+    """A layer with a sample's arguments, as a function of the tensors among them. It returns its buffers too."""
 
     def __init__(self, layer, leaves, form):
         super().__init__()
@@ -42,7 +42,7 @@ class Application(nn.Module):
         given = iter(tensors)
         leaves = [self.others[i] if i in self.others else next(given) for i in range(self.form.num_leaves)]
         args, kwargs = tree_unflatten(leaves, self.form)
-        return self.layer(*args, **kwargs)
+        return self.layer(*args, **kwargs), [buffer.clone() for buffer in self.layer.buffers()]
 
 
 def _without_dropout(layer):

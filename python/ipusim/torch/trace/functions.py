@@ -14,7 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 from ipusim.errors import InputError
 from ipusim.torch.trace.constants import on_host
-from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal
+from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal, user_line
+from ipusim.torch.trace.losses import LOSS_ADAPTERS
 from ipusim.torch.trace.nodes import arguments_of, map_arguments
 from ipusim.torch.trace.recorder import Recorder
 
@@ -79,10 +80,15 @@ class Functions(TorchFunctionMode):
         if name in _FROM_DATA and isinstance(data := [*args, None][_FROM_DATA[name]], tuple | list):
             if arguments_of(Tensor, data):
                 args = (*args[: _FROM_DATA[name]], _stacked(data), *args[_FROM_DATA[name] + 1 :])
-                func = torch.as_tensor if name == "tensor" and not kwargs.get("requires_grad") else func
+                if name in ("tensor", "new_tensor") and not kwargs.get("requires_grad"):
+                    return args[_FROM_DATA[name]].to(kwargs.get("dtype") or args[0].dtype)
+        if name == "tensor_split" and len(args) > 1 and isinstance(args[1], Tensor):
+            args = (args[0], self._places_to_split(args[1]), *args[2:])
+        if name == "__set__" and func.__self__ is Tensor.data:
+            self.recorder.recording.assignments[id(args[0])] = user_line()
         if name in _SPARSE_SWITCHES:
             args, kwargs = _with_dense_gradient(func, name, args, kwargs)
-        result = func(*args, **kwargs)
+        result = LOSS_ADAPTERS[func](func, *args, **kwargs) if func in LOSS_ADAPTERS else func(*args, **kwargs)
         self.recorder.depends_on_strides |= name in _BY_STRIDES
         if name in _VIEW_OR_COPY and args and (name != "to" or "memory_format" in kwargs):
             for tensor in (args[0], result):
@@ -106,6 +112,11 @@ class Functions(TorchFunctionMode):
             self._count = args[0], error
             return math.nan
         raise error
+
+    def _places_to_split(self, places: Tensor) -> Any:
+        if not self.recorder.read(places).is_constant:
+            raise refusal("tensor_split has shapes that depend on its data; give it numbers")
+        return self._python_value(Tensor.tolist, "tolist", [places], {})
 
     def _is_batch_count(self, tensor: Tensor) -> bool:
         """With `momentum=None`, a batch norm's forward function divides by its count in Python."""
