@@ -19,7 +19,7 @@ from ipusim.torch.trace.losses import LOSS_ADAPTERS
 from ipusim.torch.trace.nodes import arguments_of, map_arguments
 from ipusim.torch.trace.recorder import Recorder
 
-_OTHER_LOSSES = ("cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div")
+_LOSS_ENDINGS = ("_loss", "cross_entropy", "cross_entropy_with_logits", "kl_div")
 _NEEDS_VALUES = {
     **dict.fromkeys(("item", "__int__", "__float__", "tolist", "numpy", "__array__"), KEEP_AS_TENSOR),
     "__bool__": "for a branch use torch.where or ipusim.torch.cond, and for a loop ipusim.torch.for_loop",
@@ -93,7 +93,7 @@ class Functions(TorchFunctionMode):
         if name in _VIEW_OR_COPY and args and (name != "to" or "memory_format" in kwargs):
             for tensor in (args[0], result):
                 self.recorder.storages.of(tensor).shared_by_strides = True
-        if isinstance(result, Tensor) and (name.endswith("_loss") or name in _OTHER_LOSSES):
+        if isinstance(result, Tensor) and name.endswith(_LOSS_ENDINGS):
             self.recorder.recording.losses.append(result)
         return result
 

@@ -16,7 +16,7 @@ class _CheckingOnDevice(TorchDispatchMode):
     """For a function that branches on a tensor only to raise an exception: the device makes the check as it runs."""
 
     def __init__(self, complaint: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.complaint = complaint
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -44,9 +44,15 @@ def _ctc_loss(
     return func(log_probs, targets, torch.as_tensor(input_lengths), torch.as_tensor(target_lengths), *rest, **named)
 
 
+def _linear_cross_entropy(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The options choose a host kernel that works through the batch in chunks. The loss is the same without them."""
+    return func(*args, **kwargs | {"options": None})
+
+
 #: Each takes PyTorch's function and then its arguments.
 LOSS_ADAPTERS: dict[Any, Callable[..., Any]] = {
     functional.gaussian_nll_loss: _gaussian_nll_loss,
     functional.ctc_loss: _ctc_loss,
     torch.ctc_loss: _ctc_loss,
+    functional.linear_cross_entropy: _linear_cross_entropy,
 }
