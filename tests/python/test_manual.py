@@ -1,16 +1,21 @@
 """The commands and the Python of the README and the manual, and the cycle counts that they quote."""
 
+import contextlib
 import csv
 import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from ipusim import _core
 
@@ -27,6 +32,36 @@ ELSEWHERE = {
     "pip ": "the same",
     "--hostfile": "test_ranks.py, on one host",
 }
+#: It runs as root, in a container whose /dev/shm may be small, and must not wait for a network.
+BROWSER_OPTIONS = "--no-sandbox --disable-gpu --disable-dev-shm-usage --no-proxy-server --disable-background-networking"
+#: Seconds for each page, and each other process. It only ends a hang, so it is far more than a loaded machine needs.
+LIMIT = 900
+
+
+def output_of(command, folder=None, environment=None):
+    """Runs a command that must succeed, and then ends whatever it has left in the background."""
+    # A pipe would stay open for as long as any of those.
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True
+        )
+        try:
+            process.wait(LIMIT)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        output.seek(0)
+        text = output.read()
+    print(text)
+    assert process.returncode == 0
+    return text
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("IPUSIM_") and name != "IPUSIM_CONFIG"]:
+        monkeypatch.delenv(name)
 
 
 def blocks_of(page, language):
@@ -37,8 +72,8 @@ def commands_of(page):
     return "".join(block for block in blocks_of(page, "sh") if not any(word in block for word in ELSEWHERE))
 
 
-def ipusim(*words, **options):
-    return json.loads(subprocess.check_output([BIN / "ipusim", *words, "--json"], **options))
+def ipusim(*words):
+    return json.loads(output_of([BIN / "ipusim", *words, "--json"]))
 
 
 @pytest.fixture
@@ -53,19 +88,24 @@ def checkout(tmp_path):
         (tmp_path / "tools" / name).symlink_to(shutil.which("true"))
     ipusim("generate", "transformer", "--layers=1", "--width=64", "--sequence=16", "-o", tmp_path / "model.onnx")
     (tmp_path / "program.s").write_text(".globl _start\n_start: li a0, 0\nli a7, 93\necall\n")
-    with subprocess.Popen(
-        [BIN / "ipusim", "serve", "--config=small", "--set=chips=2", "--socket", tmp_path / "ipu"]
-    ) as device:
-        while not (tmp_path / "ipu").exists():
-            assert device.poll() is None
-            time.sleep(0.01)
-        yield tmp_path
-        device.terminate()
+    # A socket's path may have only 107 bytes, so this one is relative.
+    serve = [BIN / "ipusim", "serve", "--config=small", "--set=chips=2", "--socket=ipu"]
+    with subprocess.Popen(serve, cwd=tmp_path) as device:
+        try:
+            deadline = time.monotonic() + LIMIT
+            while not (tmp_path / "ipu").exists():
+                assert device.poll() is None and time.monotonic() < deadline
+                time.sleep(0.01)
+            yield tmp_path
+        finally:
+            device.terminate()
 
 
 @pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, checkout):
-    commands = commands_of(page).replace("/tmp/ipu", "ipu").replace("chromium ", "chromium --no-sandbox ")
+    commands = commands_of(page).replace("/tmp/ipu", "ipu").replace("chromium ", f"chromium {BROWSER_OPTIONS} ")
+    # Without a device's name, these would reach the devices of other tests.
+    assert not re.search(r"(?m)^ipusim (info|inject|debug)(?!.*--(device|config))|--device any", commands)
     script = re.sub(r"(?m)^(.*?) +#.*status (\d).*$", r"status=0; \1 || status=$?; ((status == \2))", commands)
     environment = os.environ | {
         "PATH": f"{BIN}:{os.environ['PATH']}",
@@ -74,10 +114,12 @@ def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, che
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        # Jobs that share a session folder can remove it from under each other.
+        "OMPI_MCA_orte_tmpdir_base": str(checkout),
+        "PRTE_MCA_prte_tmpdir_base": str(checkout),
     }
-    ending = "trap 'for job in $(jobs -p); do kill $job; done; wait' EXIT\n"
-    script = ending + re.sub(r"(?m) && ", "\n", re.sub(r"(?m) +# .*$", "", script))
-    output = subprocess.check_output(["bash", "-exc", script], cwd=checkout, env=environment, text=True)
+    script = re.sub(r"(?m) && ", "\n", re.sub(r"(?m) +# .*$", "", script))
+    output = output_of(["bash", "-exc", script], checkout, environment)
     for quoted in re.findall(r"# .*?([\d,]+) cycles", commands):
         assert quoted.replace(",", "") in re.findall(r"\d+", output.replace(",", ""))
 
@@ -86,24 +128,66 @@ def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, che
 def test_a_pages_python_runs_with_its_assertions(page, tmp_path):
     blocks = blocks_of(page, "python")
     assert all("assert " in block for block in blocks)
-    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+    seeds = ["import numpy; numpy.random.seed(0)"]
+    if any("torch" in block for block in blocks):
+        seeds.append("import torch; torch.manual_seed(0)")
+    output_of([sys.executable, "-c", "\n".join(seeds + blocks)], tmp_path)
 
 
 def test_the_example_learns_digits(tmp_path):
-    output = subprocess.check_output([sys.executable, ROOT / "examples/python/digits.py", tmp_path], text=True)
+    output = output_of([sys.executable, ROOT / "examples/python/digits.py", tmp_path])
     assert int(re.search(r"test accuracy (\d+)%", output)[1]) >= 90
     assert {"trainer.poptorch", "profile.json"} <= {path.name for path in tmp_path.iterdir()}
 
 
-@pytest.fixture
-def models(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    import networks
+@pytest.fixture(scope="module")
+def networks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "benchmarks")
+        import networks
+    return networks
 
+
+@pytest.fixture(scope="module")
+def models(networks):
+    # The hub's client may wait for ever, so the download is a process that can be ended.
+    download = (
+        "import networks\n"
+        "try: networks.MINILM.fetch(), networks.RESNET.fetch()\n"
+        "except networks.Unavailable as error: print('unavailable:', error)"
+    )
     try:
-        return networks.minilm(), networks.resnet()
-    except OSError as error:
-        pytest.skip(f"Hugging Face cannot be reached: {error}")
+        said = output_of([sys.executable, "-c", download], ROOT / "benchmarks")
+    except subprocess.TimeoutExpired:
+        said = f"unavailable: the download took over {LIMIT} s"
+    if "unavailable:" in said:
+        pytest.skip(f"the models are {said}")
+    return networks.minilm(), networks.resnet()
+
+
+def test_a_download_that_fails_in_any_way_is_only_unavailable(networks, monkeypatch, tmp_path):
+    def fail(*_, **__):
+        raise RuntimeError("the connection closed")
+
+    monkeypatch.setattr(networks, "hf_hub_download", fail)
+    with pytest.raises(networks.Unavailable, match="the connection closed"):
+        networks.MINILM.fetch()
+    (tmp_path / "cut").write_bytes(b"half")
+    monkeypatch.setattr(networks, "hf_hub_download", lambda *_, **__: tmp_path / "cut")
+    with pytest.raises(networks.Unavailable, match="damaged"):
+        networks.MINILM.fetch()
+
+
+def test_an_export_that_was_cut_short_is_made_again(networks, monkeypatch, tmp_path):
+    loader = SimpleNamespace(from_pretrained=lambda *_, **__: torch.nn.ReLU())
+    monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(AutoModelForImageClassification=loader))
+    monkeypatch.setattr(networks.RESNET, "fetch", lambda: tmp_path)
+    monkeypatch.setattr(networks, "ROOT", tmp_path)
+    (tmp_path / "build").mkdir()
+    path = networks.resnet().path
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    assert networks.resnet().path.read_bytes() == whole
 
 
 def test_the_figures_of_the_models(models, tmp_path):
