@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -60,6 +61,12 @@ def _cumulative_batch_norm(count: Tensor, x: Tensor, mean: Tensor, variance: Ten
     return result
 
 
+def _is_looking_for_a_causal_mask() -> bool:
+    """PyTorch's transformers do that only to pick a faster kernel. Told that it is not one, they apply the mask."""
+    detector = torch.nn.modules.transformer._detect_is_causal_mask.__code__
+    return any(frame.f_code is detector for frame, _ in traceback.walk_stack(None))
+
+
 class Functions(TorchFunctionMode):
     def __init__(self, recorder: Recorder, stand_in: Callable[[Tensor], Tensor]) -> None:
         self.recorder, self.stand_in = recorder, stand_in
@@ -106,6 +113,8 @@ class Functions(TorchFunctionMode):
             if name in ("numpy", "__array__") and not result.flags.owndata:
                 result.flags.writeable = False
             return result
+        if name == "__bool__" and _is_looking_for_a_causal_mask():
+            return False
         use = "a branch on a tensor" if name == "__bool__" else f"Tensor.{name}()"
         error = refusal(f"{use} needs a value that only the device will have; {_NEEDS_VALUES[name]}")
         if name == "__float__" and self._count is None and self._is_batch_count(args[0]):

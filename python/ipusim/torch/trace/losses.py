@@ -1,4 +1,4 @@
-"""The loss functions whose own code in PyTorch reads or writes a tensor's data on the host."""
+"""The loss functions whose own code in PyTorch does not work on stand-ins as it does on the host's tensors."""
 
 from __future__ import annotations
 
@@ -49,10 +49,17 @@ def _linear_cross_entropy(func: Callable[..., Any], *args: Any, **kwargs: Any) -
     return func(*args, **kwargs | {"options": None})
 
 
+def _multilabel_margin_loss(func: Callable[..., Any], x: Any, *args: Any, **kwargs: Any) -> Any:
+    """The host gives a scalar for a sample without a batch axis, but the stand-ins' version of the operation a vector."""
+    loss = func(x, *args, **kwargs)
+    return loss.reshape(()) if x.dim() < 2 else loss
+
+
 #: Each takes PyTorch's function and then its arguments.
 LOSS_ADAPTERS: dict[Any, Callable[..., Any]] = {
     functional.gaussian_nll_loss: _gaussian_nll_loss,
     functional.ctc_loss: _ctc_loss,
     torch.ctc_loss: _ctc_loss,
+    functional.multilabel_margin_loss: _multilabel_margin_loss,
     functional.linear_cross_entropy: _linear_cross_entropy,
 }
