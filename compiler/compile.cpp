@@ -9,6 +9,7 @@
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/parallel.hpp"
+#include "compiler/passes/check_values_fit.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/emit.hpp"
@@ -135,6 +136,7 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
   constexpr double lowering_share = 0.7;
   const CompileOptions& options = attempt.options;
   run_passes(late_passes, module, attempt);
+  check_values_fit(module, machine);
   const std::vector<Module> parts =
       during("dividing the graph between chips", [&] { return partition(std::move(module)); });
   if (const uint32_t replicas = parts[0].replicas; parts.size() > chips_available(machine, replicas)) {
@@ -168,6 +170,9 @@ Executable build_to_fit(const Module& module, const Machine& machine, Attempt at
   for (; attempt.thrift <= max_thrift; ++attempt.thrift) {
     try {
       return build(module, machine, attempt);
+    } catch (const ValuesTooLarge&) {
+      if (!plainest) throw;
+      break;
     } catch (const OutOfMemory&) {
       // Later errors speak of parts, and of their descriptors, more than of the cause.
       if (attempt.thrift <= 1) plainest = std::current_exception();
@@ -200,7 +205,6 @@ std::optional<Executable> compile_module(Module module, const Machine& machine, 
                                          bool cached_only = false) {
   run_passes(early_passes, module, attempt);
   if (module.nodes.empty()) throw InputError("the graph has no program");
-  if (!cached_only) check_values_fit(module, machine);
   const std::vector<HostTensor> weights = number_weights(module);
   std::optional<CacheEntry> entry;
   if (attempt.caches()) entry.emplace(module, machine, attempt.options);

@@ -73,8 +73,8 @@ Stream Graph::stream(StreamInfo info) {
   if (info.to_host && info.broadcast) throw InputError("stream '{}': only an input can be a broadcast", info.name);
   if (info.depth > StreamInfo::max_depth || info.device_type().bytes() >= int64_t{1} << 32 ||
       root_->module_.streams.size() == max_streams) {
-    throw InputError("stream '{}' is beyond the limits of depth {}, items under 4 GiB and {} streams", info.name,
-                     StreamInfo::max_depth, max_streams);
+    throw InputError("stream '{}' is beyond the limits of depth {}, items under 4 GiB and {} streams: it carries {}",
+                     info.name, StreamInfo::max_depth, max_streams, to_string(info.type));
   }
   const auto index = static_cast<uint32_t>(root_->module_.streams.size());
   declare_type({Resource::Kind::stream, index}, info.type.type);

@@ -6,6 +6,23 @@
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
+namespace {
+
+/// The truncated mean of int32s, whose sum need not fit.
+Tensor integer_mean(Tensor x, const Shape& axes, double count) {
+  const Directed wrapping = with_integers(x.graph(), DataType::int32);
+  const auto sum = [&](Tensor terms) { return reduce(terms, ScalarOp::add, axes); };
+  const Tensor rests = cast(apply(ScalarOp::rem, {x, count}), DataType::float32);
+  const Tensor estimate = sum(x / count) + cast(sum(rests) / count, DataType::int32);
+  // This is small, so it comes out right even where both of its terms have wrapped.
+  const Tensor excess = sum(x) - estimate * count;
+  const Tensor whole = estimate + excess / count;
+  const Tensor rest = apply(ScalarOp::rem, {excess, count});
+  const auto one_if = [](Tensor a, Tensor b) { return cast(logical_and(a, b), DataType::int32); };
+  return whole - one_if(less(0, whole), less(rest, 0)) + one_if(less(whole, 0), less(0, rest));
+}
+
+}  // namespace
 
 Tensor apply(ScalarOp op, std::initializer_list<Operand> operands) {
   const ScalarOpInfo& info = info_of(op);
@@ -104,7 +121,10 @@ Tensor reduce(Tensor x, ScalarOp op, const Shape& axes) {
 Tensor mean(Tensor x, const Shape& axes) {
   if (x.dtype() == DataType::boolean) throw InputError("cannot take the mean of bool");
   const auto count = static_cast<double>(element_count(pick(x.shape(), checked_axes(axes, x.rank()))));
-  return cast(reduce(widened(x), ScalarOp::add, axes) / count, x.meant_dtype());
+  // The host adds constants of int64 in 64 bits.
+  const bool sum_fits = is_float(x.dtype()) || count == 0 || (x.node().known && x.node().is_int64());
+  return cast(sum_fits ? reduce(widened(x), ScalarOp::add, axes) / count : integer_mean(widened(x), axes, count),
+              x.meant_dtype());
 }
 
 double lowest_value(DataType type) {

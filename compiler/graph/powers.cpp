@@ -47,7 +47,8 @@ Tensor integer_power(Tensor base, Tensor exponent) {
 
 Tensor real_power_value(Tensor base, Tensor exponent) {
   const Tensor size = absolute(base);
-  const Tensor magnitude = select(equal(size, 1), 1, exponential(exponent * logarithm(size)));
+  const Tensor magnitude =
+      select(either(equal(size, 1), equal(exponent, 1)), size, exponential(exponent * logarithm(size)));
   // Only its reciprocal shows that -0 is negative.
   const Tensor has_sign = less(base + 1 / base, 0);
   const Tensor is_odd = equal(multiply_add(floor_of(exponent * 0.5), -2, exponent), 1);

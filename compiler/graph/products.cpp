@@ -122,6 +122,28 @@ Tensor spread_products(Tensor x, Tensor weights, const WindowGeometry& geometry,
   return sums;
 }
 
+/// How many terms `spread_products` adds up for one output, at most.
+double overlapping_terms(const Shape& kernel, const WindowGeometry& geometry) {
+  double terms = 1;
+  for (size_t i = 0; i < kernel.size(); ++i)
+    terms *= static_cast<double>(geometry.dilations[i] == 1 ? ceil_div(kernel[i], geometry.strides[i]) : kernel[i]);
+  return terms;
+}
+
+/// The same as `spread_products` for finite weights, in one step however large the kernel is: a plain convolution of
+/// the input, with zeros between and around its elements.
+Tensor convolved_with_zeros(Tensor x, Tensor weights, const WindowGeometry& geometry) {
+  const size_t axes = geometry.strides.size();
+  for (size_t i = 0; i < axes; ++i) {
+    const auto axis = static_cast<int64_t>(2 + i);
+    const int64_t reach = (weights.shape()[axis] - 1) * geometry.dilations[i];
+    x = zero_padded(spread_out(x, axis, geometry.strides[i], x.graph().filled({x.dtype(), {}}, 0)), axis,
+                    reach - geometry.before[i], reach - geometry.after[i] - (geometry.strides[i] - 1));
+    weights = flipped(weights, axis);
+  }
+  return contract(x, move_axis(weights, 1, -2), Shape(axes, 1), geometry.dilations);
+}
+
 /// [groups, batch, positions..., features] as [batch, groups * features, positions...].
 Tensor by_feature(Tensor sums) {
   const Tensor turned = move_axis(move_axis(sums, -1, 2), 0, 1);
@@ -202,7 +224,12 @@ Tensor transposed_convolution_sums(Tensor x, Tensor weights, const WindowGeometr
   }
   check_shape(joined({{x.shape()[0], groups, weights.shape()[1]}, outputs}));
   const Tensor filters = reshape(weights, joined({{groups, weights.shape()[0] / groups}, part_of(weights.shape(), 1)}));
-  return by_feature(spread_products(by_group(x, groups), move_axis(filters, 2, -1), geometry, outputs));
+  // Each term takes operations of its own.
+  constexpr double most_terms = 128;
+  const Tensor images = by_group(x, groups);
+  return by_feature(overlapping_terms(kernel, geometry) <= most_terms
+                        ? spread_products(images, move_axis(filters, 2, -1), geometry, outputs)
+                        : convolved_with_zeros(images, move_axis(filters, 2, -1), geometry));
 }
 
 Tensor convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups) {

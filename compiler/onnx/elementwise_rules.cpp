@@ -85,6 +85,16 @@ Tensor modulo(const Call& call) {
   return (call.flag("fmod") ? truncated_remainder : floored_remainder)(call[0], call[1]);
 }
 
+Tensor raised(const Call& call) {
+  const Tensor base = call[0];
+  const Tensor exponent = second_operand(call);
+  const Tensor result = power(base, exponent);
+  // That is a square root for an exponent of 0.5, which differs from C's `pow` at minus infinity.
+  const bool is_root = is_float(base.dtype()) && exponent.node().known && exponent.elements() == 1 &&
+                       call.known(exponent).real(0) == 0.5;
+  return is_root ? select(equal(base, -HUGE_VAL), HUGE_VAL, result) : result;
+}
+
 Tensor is_infinite(const Call& call) {
   // Nothing equals a NaN, which so stands for a sign that is not wanted.
   const auto is = [&](std::string_view flag, double infinity) {
@@ -181,7 +191,7 @@ std::vector<Rule> elementwise_rules() {
       {"Not", unary(logical_not)},
       {"Or", binary(ScalarOp::bit_or)},
       {"PRelu", parametric_relu},
-      {"Pow", [](C c) { return power(c[0], second_operand(c)); }},
+      {"Pow", raised},
       {"Reciprocal", formula([](Tensor x, C) { return 1 / x; })},
       {"Relu", [](C c) { return maximum(c[0], 0); }},
       {"Round", unary(ScalarOp::round)},

@@ -1,10 +1,9 @@
 // Lowering takes host time and memory for each piece of each tensor, and a model of a few bytes can describe tensors of
 // any size. This lower bound on the memory that they need takes time only for each node.
 
-#include <algorithm>
+#include "compiler/passes/check_values_fit.hpp"
 
-#include "compiler/passes/passes.hpp"
-#include "compiler/tile/allocation.hpp"
+#include <algorithm>
 
 namespace ipusim::compiler {
 namespace {
@@ -12,57 +11,80 @@ namespace {
 /// Below this, lowering is quick, and its error says more: which tile is the fullest, and with what.
 constexpr int64_t quickly_lowered_bytes = 64 << 20;
 
-/// The operands that are laid out whole on the tiles, even if they are views that repeat or pad a small tensor.
-int64_t whole_operand_bytes(const Module& module, const Node& node) {
-  const bool whole = node.as<Reduce>() != nullptr || node.as<HostStore>() != nullptr || node.as<Assign>() != nullptr ||
-                     node.as<RemoteStore>() != nullptr || node.as<Collective>() != nullptr;
-  return whole ? module.nodes[node.inputs.back()].type.bytes() : 0;
+/// A contraction can take its operands in parts, so they may be so many times as large as a chip.
+constexpr int64_t most_loads_of_a_chip = 64;
+
+bool repeats_elements(const Node& node) {
+  const auto* view = node.as<Strided>();
+  for (size_t axis = 0; view != nullptr && axis < view->strides.size(); ++axis) {
+    if (view->strides[axis] == 0 && node.type.shape[axis] > 1) return true;
+  }
+  return false;
 }
 
-struct Uses {
-  /// The last node that reads it, directly or through views.
-  NodeId last = 0;
-  /// Something other than an element-wise operation reads it, so no fused formula can hide it.
-  bool leaves_formula = false;
-};
+/// The larger operand of a contraction, without the part of its input that strides step over.
+int64_t contracted_bytes(const Module& module, const Node& node) {
+  TensorType input = module.nodes[node.inputs[0]].type;
+  const TensorType& weights = module.nodes[node.inputs[1]].type;
+  for (size_t axis = 2; axis + 1 < input.shape.size(); ++axis) {
+    const int64_t kernel = weights.shape[axis - 1];
+    if (node.type.shape[axis] < input.shape[axis] / kernel) input.shape[axis] = node.type.shape[axis] * kernel;
+  }
+  return std::max(input.bytes(), weights.bytes());
+}
 
-std::vector<Uses> uses_of(const Module& module) {
-  std::vector<Uses> uses(module.nodes.size());
+/// What a chip holds while it does one operation. That includes operands which are only views of a small tensor.
+int64_t working_bytes(const Module& module, const Node& node) {
+  int64_t bytes = node.type.bytes();
+  if (node.as<Elementwise>() != nullptr) {
+    for (const NodeId input : node.inputs)
+      bytes += repeats_elements(module.nodes[input]) ? 0 : module.nodes[input].type.bytes();
+  } else if (node.as<Contraction>() != nullptr) {
+    bytes = std::max(bytes, contracted_bytes(module, node) / most_loads_of_a_chip);
+  } else if (node.as<Reduce>() != nullptr || node.as<HostStore>() != nullptr || node.as<Assign>() != nullptr ||
+             node.as<RemoteStore>() != nullptr || node.as<Collective>() != nullptr) {
+    bytes = std::max(bytes, module.nodes[node.inputs.back()].type.bytes());
+  }
+  return bytes;
+}
+
+/// For each node, the last one that reads it, directly or through views.
+std::vector<NodeId> last_uses(const Module& module) {
+  std::vector<NodeId> last(module.nodes.size());
   for (auto id = static_cast<NodeId>(module.nodes.size()); id-- > 0;) {
     const Node& node = module.nodes[id];
-    for (const NodeId input : node.inputs) {
-      uses[input].last = std::max(uses[input].last, node.is_view() ? uses[id].last : id);
-      uses[input].leaves_formula |= node.as<Elementwise>() == nullptr;
-    }
+    for (const NodeId input : node.inputs) last[input] = std::max(last[input], node.is_view() ? last[id] : id);
   }
-  return uses;
+  return last;
+}
+
+void check(const Node& node, int64_t bytes, int64_t capacity) {
+  constexpr int64_t mebibyte = 1 << 20;
+  if (bytes <= std::max(capacity, quickly_lowered_bytes)) return;
+  throw ValuesTooLarge("the values at step '{}' need at least {} MiB, and all the tiles together have {} MiB of memory",
+                       node.label, ceil_div(bytes, mebibyte), capacity / mebibyte);
 }
 
 }  // namespace
 
 void check_values_fit(const Module& module, const Machine& machine) {
-  constexpr int64_t mebibyte = 1 << 20;
+  const int64_t chip_bytes = machine.chip.tiles * machine.tile.memory;
   int64_t chips = 1;
   for (const Node& node : module.nodes) chips = std::max<int64_t>(chips, node.chip() + 1);
-  const int64_t chip_bytes = machine.chip.tiles * machine.tile.memory;
-  const auto check = [&](const Node& node, int64_t bytes, int64_t capacity) {
-    if (bytes <= std::max(capacity, quickly_lowered_bytes)) return;
-    throw OutOfMemory("the values at step '{}' need at least {} MiB, and all the tiles together have {} MiB of memory",
-                      node.label, ceil_div(bytes, mebibyte), capacity / mebibyte);
-  };
-
-  const std::vector<Uses> uses = uses_of(module);
+  const std::vector<NodeId> last = last_uses(module);
   std::vector<int64_t> freed_at(module.nodes.size());
   int64_t live = 0;
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     const Node& node = module.nodes[id];
     if (node.is_free() || node.as<Read>() != nullptr) continue;
-    check(node, std::max(node.type.bytes(), whole_operand_bytes(module, node)), chip_bytes);
-    live -= freed_at[id];
-    if (uses[id].last <= id || (node.as<Elementwise>() != nullptr && !uses[id].leaves_formula)) continue;
-    live += node.type.bytes();
-    freed_at[uses[id].last] += node.type.bytes();
+    check(node, working_bytes(module, node), chip_bytes);
+    live += node.type.bytes() - freed_at[id];
     check(node, live, chips * chip_bytes);
+    if (last[id] > id) {
+      freed_at[last[id]] += node.type.bytes();
+    } else {
+      live -= node.type.bytes();
+    }
   }
 }
 

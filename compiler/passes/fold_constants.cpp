@@ -55,10 +55,30 @@ std::vector<double> integer_bounds(const Module& module) {
   return bounds;
 }
 
+/// The known nodes that take or give integers which may not fit in 32 bits. There are none if working them out would
+/// take too much of the host's memory: the device then stops at an overflow.
+std::vector<bool> needing_64_bits(const Module& module) {
+  const std::vector<double> bounds = integer_bounds(module);
+  const auto is_beyond = [&](NodeId id) { return bounds[id] > greatest_int32; };
+  std::vector<bool> needing(module.nodes.size());
+  std::vector<bool> on_the_way(module.nodes.size());
+  int64_t work = 0;
+  for (auto id = static_cast<NodeId>(module.nodes.size()); id-- > 0;) {
+    const Node& node = module.nodes[id];
+    needing[id] = node.known && (is_beyond(id) || std::ranges::any_of(node.inputs, is_beyond));
+    if (!on_the_way[id] && (!needing[id] || node.is_free())) continue;
+    work += node.type.elements();
+    if (node.type.elements() > Evaluator::max_elements || work > 2 * Evaluator::max_elements)
+      return std::vector<bool>(module.nodes.size());
+    for (const NodeId input : node.inputs) on_the_way[input] = true;
+  }
+  return needing;
+}
+
 /// Leaves `known` set only in the nodes that the host is to work out.
 void choose_folded(Module& module) {
   constexpr int64_t always_small = 1 << 16;
-  const std::vector<double> bounds = integer_bounds(module);
+  const std::vector<bool> needs_64_bits = needing_64_bits(module);
   // The host keeps every value on the way, so its work may be only so many elements, and a multiple of the constants.
   int64_t budget = int64_t{1} << 24;
   for (const Node& node : module.nodes) budget += node.as<Constant>() != nullptr ? 8 * node.type.elements() : 0;
@@ -71,14 +91,12 @@ void choose_folded(Module& module) {
     widest[id] = elements;
     stored[id] = node.as<Constant>() != nullptr ? elements : 0;
     bool inputs_folded = true;
-    bool needs_64_bits = bounds[id] > greatest_int32;
     for (const NodeId input : node.inputs) {
       stored[id] = std::max(stored[id], stored[input]);
       widest[id] = std::max(widest[id], widest[input]);
       inputs_folded &= module.nodes[input].known;
-      needs_64_bits |= bounds[input] > greatest_int32;
     }
-    if (!node.known || (needs_64_bits && widest[id] <= Evaluator::max_elements)) continue;
+    if (!node.known || needs_64_bits[id]) continue;
     node.known = inputs_folded;
     if (!node.known || node.is_free()) continue;
     node.known = widest[id] <= std::clamp(stored[id], always_small, Evaluator::max_elements) && elements <= budget;

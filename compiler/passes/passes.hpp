@@ -57,10 +57,6 @@ void fuse_elementwise(Module& module);
 /// Brings together the independent transfers of each `merge_exchange` block, and has them share a sync.
 void merge_exchanges(Module& module);
 
-/// Throws OutOfMemory if a value is larger than a chip, or those that are live together are larger than all the chips
-/// in use. It is quick, and lets some modules through that do not fit either.
-void check_values_fit(const Module& module, const Machine& machine);
-
 /// A module for each chip of a replica, in which ChipCopies are LinkTransfers.
 std::vector<Module> partition(Module module);
 
