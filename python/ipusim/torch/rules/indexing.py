@@ -164,8 +164,9 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
         axis, mask = given[0]
         after = x.rank - axis - mask.rank
         # Values that are the same for all that the mask picks need no count.
-        if math.prod(values.shape[: max(values.rank - after, 0)]) == 1:
-            values = _core.reshape(values, values.shape[max(values.rank - after, 0) :])
+        extents = ([1] * (axis + 1 + after) + values.shape)[-(axis + 1 + after) :]
+        if extents[axis] == 1:
+            values = _core.reshape(values, extents[:axis] + [1] * mask.rank + extents[axis + 1 :])
             return select(_core.reshape(mask, mask.shape + [1] * after), x + values if accumulate else values, x)
     at = _Points(x, indices)
     shape = at.shape + at.front.shape[len(at.axes) :]

@@ -17,6 +17,7 @@ from ipusim.errors import InputError
 from ipusim.torch.trace.constants import on_host
 from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal, user_line
 from ipusim.torch.trace.losses import LOSS_ADAPTERS
+from ipusim.torch.trace.masked_writes import MASKED_WRITES
 from ipusim.torch.trace.nodes import arguments_of, map_arguments
 from ipusim.torch.trace.recorder import Recorder
 
@@ -93,6 +94,8 @@ class Functions(TorchFunctionMode):
             args = (args[0], self._places_to_split(args[1]), *args[2:])
         if name == "__set__" and func.__self__ is Tensor.data:
             self.recorder.recording.assignments[id(args[0])] = user_line()
+        if func in MASKED_WRITES and (written := MASKED_WRITES[func](*args, **kwargs)) is not NotImplemented:
+            return written
         if name in _SPARSE_SWITCHES:
             args, kwargs = _with_dense_gradient(func, name, args, kwargs)
         result = LOSS_ADAPTERS[func](func, *args, **kwargs) if func in LOSS_ADAPTERS else func(*args, **kwargs)
