@@ -105,6 +105,43 @@ def test_an_int64_beyond_32_bits_is_an_error(function):
         run(function, t([5]))
 
 
+def test_an_int64_that_overflows_on_the_way_is_an_error():
+    assert run(lambda x: x * 1000003 % 1009, t([2000]))[0].item() == 2000 * 1000003 % 1009
+    with pytest.raises(ipusim.ApplicationError, match="overflowed 32 bits"):
+        run(lambda x: x * 1000003 % 1009, t([50000]))
+
+
+@pytest.mark.parametrize("count", [5, 70_000])
+def test_a_constant_int64_has_64_bits_at_any_size(count):
+    def function(x):
+        steps = torch.arange(50000, 50000 + count)
+        hashes = steps * 1000003 % 1009, (steps << 30) >> 29, steps**3 // 2**31, steps.cumsum(0) * 2**20 % 997
+        return [x + y[-5:] for y in hashes], x + (steps * steps).sum() % 1009, x + (steps * 2**20).max() // 2**21
+
+    assert_as_on_host(function, torch.zeros(5, dtype=torch.int64))
+
+
+def test_a_constant_wraps_when_it_is_converted_to_int32():
+    def function(x):
+        wide = t([2**32 + 5, -(2**40) - 7, 2**31])
+        copied = torch.empty(3, dtype=torch.int32).copy_(wide)
+        return x + wide.int().float(), x + wide.int().long(), x + copied, x + wide.to(torch.uint8)
+
+    assert_as_on_host(function, torch.zeros(3))
+
+
+def test_the_remainder_of_a_huge_float_is_exact():
+    x = t([1e20, -1e20, 3e38])
+    torch.testing.assert_close(run(lambda x: (x % 7, x.fmod(7)), x), [x % 7, x.fmod(7)], rtol=0, atol=0)
+
+
+def test_evenly_spaced_integers_reach_the_ends_of_the_type():
+    def function(low, high):
+        return [torch.linspace(a, b, n, dtype=torch.int32) for a, b in ((low, high), (high, -5)) for n in (1, 2, 12)]
+
+    assert_as_on_host(function, t(INT.min), t(INT.max))
+
+
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
 def test_large_integers_keep_their_last_digit(dtype):
     def function(x, index):
@@ -196,6 +233,41 @@ def test_an_infinity_or_a_nan_reaches_only_what_depends_on_it():
 )
 def test_gradients_at_ties_and_zeros(function, x):
     assert_as_on_host(function, t(x, requires_grad=True), with_gradients=True)
+
+
+def assigned(key, part=...):
+    def write(h, mask, token):
+        h[key(mask)] = token[part]
+        return h
+
+    return write
+
+
+MASKED_WRITES = {
+    "rows": assigned(lambda mask: mask),
+    "one number": assigned(lambda mask: mask, 0),
+    "a value with leading axes": assigned(lambda mask: mask, (None, None, None)),
+    "a column": assigned(lambda mask: (mask, 1), slice(1)),
+    "part of each row": assigned(lambda mask: (mask, slice(1, 3)), slice(2)),
+    "a middle axis": assigned(lambda mask: (slice(None), mask[0])),
+    "a value for each batch": assigned(lambda mask: (slice(None), mask[0]), (slice(2), None, None)),
+    "after an integer": assigned(lambda mask: (1, mask[0])),
+    "after an ellipsis": assigned(lambda mask: (..., mask[0], None, slice(None))),
+    "index_put": lambda h, mask, token: h.index_put((mask,), token),
+    "index_put_ that adds": lambda h, mask, token: h.index_put_((mask,), token, accumulate=True),
+    "index_fill": lambda h, mask, token: h.index_fill(1, mask[0] * 2, token[1]),
+    "index_fill_": lambda h, mask, token: h.index_fill_(-1, mask[1] * 3, value=token[1]),
+}
+
+
+@pytest.mark.parametrize("with_gradients", [False, True])
+@pytest.mark.parametrize("name", MASKED_WRITES)
+def test_a_weight_is_written_where_the_data_says(name, with_gradients):
+    def function(x, mask, token):
+        return MASKED_WRITES[name](x * 2, mask, token)
+
+    x, token = torch.randn(2, 3, 4, requires_grad=True), torch.randn(4, requires_grad=True)
+    assert_as_on_host(function, x, t([[1, 0, 1], [0, 0, 1]]).bool(), token, with_gradients=with_gradients)
 
 
 DRAWS = {

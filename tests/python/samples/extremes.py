@@ -8,7 +8,7 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, SampleInput
 
 from samples.cases import Case, check_values
 from samples.comparison import Wrong, describe
-from samples.operators import OPERATORS, Invocation, is_pointwise
+from samples.operators import OPERATORS, Invocation, is_pointwise, supports
 from samples.refusals import Refusals
 from samples.suite import Suite
 
@@ -40,9 +40,13 @@ def _samples(operator, kind):
     """Each is a list of operands, and a dictionary of other arguments."""
     values = _values(kind)
     if not isinstance(operator, BinaryUfuncInfo):
-        sample = next(iter(operator.sample_inputs_func(operator, "cpu", values.dtype, False)))
-        if not any(isinstance(x, torch.Tensor) for x in (*sample.args, *sample.kwargs.values())):
-            yield [values, *sample.args], sample.kwargs
+        if "polygamma" in operator.name:
+            # At the poles the host gives the rounding error of a sine, magnified.
+            values = values[(values > 0) | (values != values.floor())]
+        samples = operator.sample_inputs_func(operator, "cpu", values.dtype, False)
+        for sample in {describe([sample.args, sample.kwargs]): sample for sample in samples}.values():
+            if not any(isinstance(x, torch.Tensor) for x in (*sample.args, *sample.kwargs.values())):
+                yield [values, *sample.args], sample.kwargs
         return
     left, right = torch.cartesian_prod(values, values).unbind(1)
     if not values.is_floating_point() and operator.rhs_make_tensor_kwargs.get("exclude_zero"):
@@ -81,13 +85,13 @@ def _check(case, found):
 
 def cases(name, kind):
     operator = OPERATORS[name]
-    if TYPES.get(kind, torch.float32) not in operator.supported_dtypes("cpu"):
+    if not supports(name, kind):
         return
     for operands, options in _samples(operator, kind):
         function = Invocation(operator.op, SampleInput(operands[0], args=tuple(operands[1:]), kwargs=options), False)
         try:
             tensors = _within_reach(function, kind)
-        except (RuntimeError, TypeError):
+        except (AssertionError, RuntimeError, TypeError):  # The host rejects it.
             continue
         title = f"{describe(operands)} {describe(options)}".strip()
         yield Case(title, function, tensors, kind == "gradient", _check, pointwise=True, with_traps=kind == "traps")

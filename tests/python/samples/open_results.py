@@ -1,11 +1,12 @@
 """Checks for the operators whose results PyTorch leaves partly open. Each compares what is defined."""
 
+import dataclasses
 import math
 
 import torch
 
 from samples.cases import check_values
-from samples.comparison import require, require_close, require_same_form
+from samples.comparison import Wrong, require, require_close, require_same_form
 
 _CHECKS = {}
 
@@ -52,6 +53,47 @@ def _argument(case, position, name, default):
 @checks("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 def _uninitialised(case, found):
     require_same_form(found.outputs, case.expected.outputs)
+
+
+@checks("masked.amax masked.amin masked.logsumexp")
+def _masked_extremes(case, found):
+    """PyTorch leaves the result open where every element is masked. Each side gives the limit of its own int64."""
+    [expected], wide, narrow = case.expected.outputs, torch.iinfo(torch.int64), torch.iinfo(torch.int32)
+    if expected.dtype != torch.int64:
+        return check_values(case, found)
+    expected = expected.masked_fill(expected == wide.min, narrow.min).masked_fill(expected == wide.max, narrow.max)
+    return require_close(found.outputs, [expected])
+
+
+def _with_rounding_errors(x):
+    """Each element is moved by as much as rounding to its type might have moved it, and the result is a float64."""
+    if not x.is_floating_point():
+        return x
+    errors = (torch.rand(x.shape, dtype=torch.float64) - 0.5) * torch.finfo(x.dtype).eps
+    return (x.detach().double() * (1 + errors)).requires_grad_(x.requires_grad)
+
+
+@checks("nn.functional.multi_head_attention_forward")
+def _ill_conditioned(case, found):
+    """The samples' scores are in the thousands, so one rounding of an input can move a result beyond the tolerance.
+
+    The host may then be near the truth by luck. Its error is taken as at least that of an exact computation on inputs
+    with one rounding error each.
+    """
+    try:
+        return check_values(case, found)
+    except Wrong:
+        nearby = dataclasses.replace(case, tensors=list(map(_with_rounding_errors, case.tensors)))
+    for field in ("outputs", "gradients"):
+        ours, hosts, moved, truths = (
+            getattr(one, field) for one in (found, case.expected, nearby.precise, case.precise)
+        )
+        worse = [
+            host if host is None or (host - truth).abs().max() > (other - truth).abs().max() else other.to(host.dtype)
+            for host, other, truth in zip(hosts, moved, truths, strict=True)
+        ]
+        require_close(ours, worse, lambda truths=truths: truths, field[:-1])
+    return None
 
 
 def _picking(names, axis_position):

@@ -61,10 +61,17 @@ def _scattered(x):
     return (base, view) if random.random() < 0.5 else (view(base), lambda x: x)
 
 
+def supports(name, kind):
+    """Whether the host does. A kind that is not the name of a type is in float32."""
+    operator, dtype = OPERATORS[name], getattr(torch, kind, None)
+    dtype = dtype if isinstance(dtype, torch.dtype) else torch.float32
+    return dtype in operator.supported_dtypes("cpu") and (kind != "gradient" or operator.supports_autograd)
+
+
 def cases(name, kind):
-    operator, dtype, with_gradients = OPERATORS[name], TYPES.get(kind, torch.float32), kind == "gradient"
-    if dtype not in operator.supported_dtypes("cpu") or (with_gradients and not operator.supports_autograd):
+    if not supports(name, kind):
         return
+    operator, dtype, with_gradients = OPERATORS[name], TYPES.get(kind, torch.float32), kind == "gradient"
     for index, sample in enumerate(operator.sample_inputs_func(operator, "cpu", dtype, with_gradients)):
         function = Invocation(operator.op, open_results.without_draws(name, sample), with_gradients)
         tensors = function.tensors

@@ -9,6 +9,7 @@ import torch
 
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, absolute, apply, equal, not_equal, select
+from ipusim.torch.rules.exponents import power_of_two
 from ipusim.torch.rules.table import Call, Operand, floats, is_float, narrowed_limit, ordered, rule
 from ipusim.torch.tensors import data_type
 
@@ -57,10 +58,18 @@ def _div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -
 def _pow(call: Call, a: Operand, b: Operand) -> Value:
     if not call.result.is_floating_point():
         return _core.power(*(call.value(call.value(x), call.wide) for x in (a, b)))
-    base = call.value(a, call.wide)
-    if not isinstance(b, Value) and b in (-0.5, -1, -2):
-        return 1 / _core.power(base, call.value(-b, call.wide))
-    return _core.power(base, call.value(b, call.wide))
+    base, exponent = call.value(a, call.wide), call.value(b, call.wide)
+    if not isinstance(b, Value):
+        if abs(b) > 2**24 and b % 2 == 1:
+            # As a float32 this exponent is even, and the result would lose the sign of the base.
+            size = _core.power(base, exponent)
+            return select(base < 0, -size, size)
+        return 1 / _core.power(base, -exponent) if b in (-0.5, -1, -2) else _core.power(base, exponent)
+    if a == 2:
+        with _core.quietly(call.graph):
+            return power_of_two(exponent)
+    # By way of a logarithm, the greatest float would round up to infinity.
+    return select(equal(exponent, 1), base, _core.power(base, exponent))
 
 
 @rule("round")
@@ -103,8 +112,9 @@ rule("ceil")(lambda call, x: apply(ScalarOp.ceil, x) if is_float(x) else x)
 rule("trunc")(lambda call, x: truncated(x) if is_float(x) else x)
 _binary("mul", operator.mul)
 _binary("floor_divide", _core.floored_quotient)
-_binary("remainder", _core.floored_remainder)
-_binary("fmod", _core.truncated_remainder)
+# Unlike other arithmetic, these round a number to a half if the tensor is one.
+rule("remainder")(lambda call, a, b: _core.floored_remainder(call.value(a), call.value(b)))
+rule("fmod")(lambda call, a, b: _core.truncated_remainder(call.value(a), call.value(b)))
 
 
 # Comparisons.
@@ -173,12 +183,18 @@ def _nan_to_num(
     return _where(call, equal(x, -math.inf), -largest if neginf is None else neginf, result)
 
 
+def _converted(call: Call, x: Value, source: torch.Tensor) -> Value:
+    """The device has one type for int64 and int32, but a constant keeps its 64 bits until it is wrapped."""
+    return _core.wrap_to_int32(x) if (source.dtype, call.result.dtype) == (torch.int64, torch.int32) else x
+
+
 @rule("_to_copy to clone alias contiguous lift_fresh lift_fresh_copy alias_copy convert_element_type")
 def _same(call: Call, x: Value, *args: Any, **kwargs: Any) -> Value:
-    return x
+    return _converted(call, x, call.argument(0))
 
 
-rule("copy fill")(lambda call, x, source, non_blocking=False: call.chosen(source))
+rule("copy")(lambda call, x, source, non_blocking=False: _converted(call, source, call.argument(1)))
+rule("fill")(lambda call, x, source: call.chosen(source))
 rule("masked_fill")(lambda call, x, mask, value: _where(call, mask, value, x))
 rule("clamp_min")(_clamp)
 rule("clamp_max")(lambda call, x, max: _clamp(call, x, None, max))

@@ -73,7 +73,7 @@ def _log2(call: Call, x: Value) -> Value:
 @rule("ldexp")
 def _ldexp(call: Call, x: Value, exponent: Value) -> Value:
     with _core.quietly(call.graph):
-        if call.argument(1).is_floating_point():
+        if call.argument(1).is_floating_point() or not call.argument(0).is_floating_point():
             return floats(x) * power_of_two(floats(exponent))
         return times_power_of_two(floats(x), _core.cast(exponent, DataType.int32))
 

@@ -1,11 +1,14 @@
-"""Constant tensors."""
+"""Filled tensors and ranges."""
 
+import math
 from typing import Any
 
 import torch
 
-from ipusim._core import Value
-from ipusim.torch.rules.table import Call, rule
+from ipusim import _core
+from ipusim._core import DataType, Value, not_equal, select
+from ipusim.errors import InputError
+from ipusim.torch.rules.table import Call, Operand, ordered, rule
 
 
 @rule("zeros zeros_like new_zeros zero _efficientzerotensor")
@@ -35,3 +38,26 @@ def _folded(name: str) -> None:
 
 for _name in ("arange", "linspace.default", "logspace.default", "tril_indices", "triu_indices"):
     _folded(_name)
+
+
+def _spaced_integers(call: Call, start: Value, end: Value, index: Value, gaps: int) -> Value:
+    """The mean of the ends, weighted by the index and rounded towards zero. No step leaves 32 bits."""
+    if gaps > (most := math.isqrt(2**31)):
+        raise InputError(f"evenly spaced integers between tensors can have at most {most + 1} steps")
+    whole = start / gaps * (gaps - index) + end / gaps * index
+    rest = (start - start / gaps * gaps) * (gaps - index) + (end - end / gaps * gaps) * index
+    floor = whole + _core.floored_quotient(rest, call.value(gaps, DataType.int32))
+    return floor + ordered((floor < 0) & not_equal(rest / gaps * gaps, rest))
+
+
+@rule("linspace")
+def _linspace(call: Call, start: Operand, end: Operand, steps: int, **kwargs: Any) -> Value:
+    """For ends that are tensors. They take the result's type first, and each half is counted from its own end."""
+    start, end = call.value(start), call.value(end)
+    if steps == 1:
+        return start
+    index = _core.positions(call.graph, [steps], 0)
+    if not call.result.is_floating_point():
+        return _spaced_integers(call, call.value(start, call.wide), call.value(end, call.wide), index, steps - 1)
+    step = (end - start) / call.value(steps - 1)
+    return select(index < steps // 2, start + step * call.value(index), end - step * call.value(steps - 1 - index))

@@ -137,7 +137,9 @@ def _polygamma(order: int, x: Value) -> Value:
     sign, floor = (-1) ** (order + 1), apply(ScalarOp.floor, x)
     right = _inverse_powers(select(x < 0, x - floor, x), order)
     both = right + _inverse_powers(floor + 1 - x, order) * sign - _inverse_powers(1 - x, order) * sign
-    return select(x < 0, both, right) * sign
+    result = select(x < 0, both, right) * sign
+    # The limit at infinity is 0, but from the second order on PyTorch gives a NaN.
+    return result if order == 1 else select(equal(x, math.inf), math.nan, result)
 
 
 # Modified Bessel functions of the first kind. Up to this, the power series is the more exact.
