@@ -71,7 +71,7 @@ class Connections {
 
   [[nodiscard]] Arrays finish() const {
     for (const auto& [stream, source] : inputs_) {
-      if (source->unread() > 1)
+      if (source->unread() > 1 && stream->type.elements() > 0)
         throw InputError("the program left {} items of stream '{}' unread", source->unread(), stream->name);
     }
     Arrays arrays;

@@ -83,13 +83,19 @@ def next_line(draw, values):
     return f"with torch.no_grad(): {line}" if draw.random() < 0.2 else line
 
 
+def views_of(arguments):
+    """A device changes its caller's values, and not their shapes."""
+    views = {id(tensor): tensor.data for tensor in arguments}
+    return [views[id(tensor)] for tensor in arguments]
+
+
 def on_host(seed, lines, training):
     """What each call gives and leaves."""
     model, calls = Program(seed, lines), []
     optimizer = torch.optim.SGD(model.parameters(), 0.25)
     for _ in range(CALLS):
         with torch.set_grad_enabled(training):
-            results = model(*model.arguments)
+            results = model(*views_of(model.arguments))
         if training:
             optimizer.zero_grad()
             results[1].backward()
@@ -106,7 +112,12 @@ def on_device(seed, lines, training):
 
 
 def snapshot(model, results):
-    parts = {"outputs": results[0], "loss": [results[1]], "inputs": model.arguments, "state": model.state_dict().values()}
+    parts = {
+        "outputs": results[0],
+        "loss": [results[1]],
+        "inputs": model.arguments,
+        "state": model.state_dict().values(),
+    }
     return {name: [tensor.detach().clone() for tensor in tensors] for name, tensors in parts.items()}
 
 

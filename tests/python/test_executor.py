@@ -162,11 +162,11 @@ def test_another_argument_is_an_error_that_names_it():
 def test_what_cannot_be_traced_names_the_line_and_a_way_out():
     def unsupported(x):
         y = torch.linalg.eigvalsh(x)
-        return y + torch.special.i0(x)
+        return y + torch.special.airy_ai(x)
 
     line = unsupported.__code__.co_firstlineno
     for function, complaint in [
-        (unsupported, rf"(?s)test_executor.py:{line + 1}: .*eigh.*test_executor.py:{line + 2}: .*i0"),
+        (unsupported, rf"(?s)test_executor.py:{line + 1}: .*eigh.*test_executor.py:{line + 2}: .*airy_ai"),
         (lambda x: x * x.sum().item(), r"test_executor.py:\d+: Tensor.item\(\).*keep it as a tensor"),
         (lambda x: x if x.sum() > 0 else -x, r"test_executor.py:\d+: a branch.*torch.where"),
         (lambda x: x[x > 0], r"test_executor.py:\d+: .*depends on its data"),

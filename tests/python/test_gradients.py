@@ -111,7 +111,7 @@ def guarded_by_a_branch(m, x):
     ],
 )
 def test_what_a_model_tells_autograd_holds(function):
-    check_training(lambda: Model(function, w=weight(0.5, 10), seen=torch.zeros(2)), torch.tensor([1.0, 2]))
+    check_training(lambda: Model(function, w=weight(1.5, 10), seen=torch.zeros(2)), torch.tensor([1.0, 2]))
 
 
 def test_the_hooks_of_a_weight_and_of_a_module_run():
@@ -162,6 +162,6 @@ def test_recomputation_saves_memory_and_changes_no_weight(tmp_path):
     thrifty.recomputes = True
     for model in (plain, thrifty):
         poptorch.trainingModel(model, poptorch.Options().enableProfiling(tmp_path))(x)
-        memory.append(max(json.loads((tmp_path / "profile.json").read_text())["memory"]["tile_bytes"]))
+        memory.append(max(json.loads((tmp_path / "profile.json").read_text())["chips"][0]["tiles"]["peak_bytes"]))
     assert memory[1] < 0.75 * memory[0]
     assert_close(thrifty.state_dict(), plain.state_dict())

@@ -59,7 +59,7 @@ class Plan:
                     str(node.origin) + ("" if node.origin.operation == str(node.op) else f", through {node.op}")
                 ] = None
             elif node.op is Kind.missing:
-                problems[str(node.origin)] = None
+                problems[f"{node.origin}, through {node.detail}" if node.detail else str(node.origin)] = None
             for value in (*node.operands, *node.results):
                 if value is not None and not is_supported(value.dtype):
                     problems[f"{node.origin}, for {value.dtype}"] = None

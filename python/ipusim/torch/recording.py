@@ -22,6 +22,8 @@ class Recording:
     blocks_seen: dict[str, int] = field(default_factory=dict)
     scopes: list[str] = field(default_factory=list)
     losses: list[torch.Tensor] = field(default_factory=list)
+    #: By a tensor's id: the user's file and line that last assigned it to a module, or assigned to its `data`.
+    assignments: dict[int, tuple[str, int]] = field(default_factory=dict)
 
     def restart(self) -> None:
         self.chip, self.blocks_seen, self.scopes, self.losses = 0, {}, [], []

@@ -115,6 +115,8 @@ class Form:
 def flatten(value: Any, tensors: list[torch.Tensor], around: tuple[int, ...] = ()) -> Form:
     """Adds the value's tensors to the list."""
     if isinstance(value, torch.Tensor):
+        if value.layout != torch.strided or value.is_nested:
+            raise InputError("an argument or a result is a sparse or nested tensor, and the device has only dense ones")
         tensors.append(value)
         return Form("tensor", f"a {str(value.dtype)[6:]} tensor of the shape {list(value.shape)}")
     if len(around) == MAX_DEPTH:

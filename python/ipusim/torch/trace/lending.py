@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ipusim.torch.recording import Recording
+from ipusim.torch.trace.errors import user_line
 from ipusim.torch.trace.functions import described
 from ipusim.torch.trace.recorder import Recorder
 
@@ -20,8 +22,9 @@ from ipusim.torch.trace.recorder import Recorder
 class _LentTable(MutableMapping[str, Any]):
     """A module's table of parameters or buffers, of which the tracing thread has its own copy."""
 
-    def __init__(self, real: dict[str, Any], lent: dict[str, Any]) -> None:
-        self._real, self._lent, self._thread = real, lent, threading.get_ident()
+    def __init__(self, real: dict[str, Any], recording: Recording) -> None:
+        self._real, self._lent, self._thread = real, dict(real), threading.get_ident()
+        self._recording = recording
 
     @property
     def _table(self) -> dict[str, Any]:
@@ -32,6 +35,7 @@ class _LentTable(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._table[name] = value
+        self._recording.assignments[id(value)] = user_line()
 
     def __delitem__(self, name: str) -> None:
         del self._table[name]
@@ -50,7 +54,7 @@ class _LentTable(MutableMapping[str, Any]):
 
 
 @contextmanager
-def lending_tables(model: nn.Module) -> Iterator[None]:
+def lending_tables(model: nn.Module, recording: Recording) -> Iterator[None]:
     """What this thread assigns to the model's parameters and buffers is undone afterwards."""
     lent = [
         (vars(module), name, vars(module).get(name))
@@ -60,7 +64,7 @@ def lending_tables(model: nn.Module) -> Iterator[None]:
     lent = [(attributes, name, table) for attributes, name, table in lent if isinstance(table, dict)]
     try:
         for attributes, name, table in lent:
-            attributes[name] = _LentTable(table, dict(table))  # type: ignore[arg-type]
+            attributes[name] = _LentTable(table, recording)  # type: ignore[arg-type]
         yield
     finally:
         for attributes, name, table in lent:

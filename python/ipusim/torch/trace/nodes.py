@@ -46,7 +46,7 @@ class Kind(enum.Enum):
     loop = enum.auto()
     #: The condition; none. It has a body for true and a body for false.
     branch = enum.auto()
-    #: None; none. It is something that the device cannot do, and is an error only if its result is needed.
+    #: Any; what the device cannot do, if the origin does not say. It is an error only if its result is needed.
     missing = enum.auto()
 
 
@@ -160,7 +160,9 @@ class Node:
 
     @property
     def has_effect(self) -> bool:
-        return self.op in (Kind.print, Kind.check) or any(node.has_effect for body in self.bodies for node in body.nodes)
+        return self.op in (Kind.print, Kind.check) or any(
+            node.has_effect for body in self.bodies for node in body.nodes
+        )
 
 
 def zeros(dtype: torch.dtype, shape: Sequence[int]) -> Traced:

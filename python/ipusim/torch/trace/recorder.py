@@ -147,6 +147,8 @@ class Recorder(TorchDispatchMode):
         except _NO_SHAPES as error:
             return self._without_shapes(operation, args, kwargs, error)
         tensors = [result for result in listed(results) if isinstance(result, Tensor)]
+        if any(tensor.layout != torch.strided for tensor in tensors):
+            raise InputError(f"{self._origin} gives a sparse tensor, and the device has only dense ones")
         if not any(tensor.numel() for tensor in tensors):
             return self._bound(
                 results, [zeros(x.dtype, x.shape) if isinstance(x, Tensor) else None for x in listed(results)]
@@ -245,10 +247,15 @@ class Recorder(TorchDispatchMode):
         if found is not NotImplemented:
             return found
         assert operation.functional is not None
+        # The dispatcher leaves out arguments that have their defaults, and the variant's may be others.
+        given = (
+            *args,
+            *(one.default_value for one in operation.op._schema.arguments[len(args) :] if not one.kwarg_only),
+        )
         inputs = {name: value for name, value in kwargs.items() if name not in outs}
         if outs and not arguments_of(Tensor, args) and "dtype" not in inputs:
             inputs["dtype"] = targets[0].dtype
-        computed = listed(self._record(operation_of(operation.functional), args, inputs))
+        computed = listed(self._record(operation_of(operation.functional), given, inputs))
         values = [self.read(result) for result in computed]
         # This makes PyTorch's own checks, and resizes what is given as `out`.
         results = operation.op(*args, **kwargs)

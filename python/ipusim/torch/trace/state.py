@@ -61,15 +61,19 @@ class State:
             for table, entry in self.entries[name]:
                 table[entry] = stand_in
         self._before = [dict(table.items()) for _, table in self._tables]
+        stand_ins.recorder.recording.assignments.clear()
 
-    def _refusal(self, what: str) -> InputError:
+    def _refusal(self, what: str, assigned: Tensor | None = None) -> InputError:
+        """It names the line of the assignment if that is known, and otherwise the model's forward function."""
         code = getattr(inspect.unwrap(self.model.forward), "__code__", None)
-        return InputError((f"{code.co_filename}:{code.co_firstlineno}: " if code else "") + what)
+        place = self.stand_ins.recorder.recording.assignments.get(id(assigned)) if assigned is not None else None
+        place = place or (code and (code.co_filename, code.co_firstlineno))
+        return InputError(("{}:{}: ".format(*place) if place else "") + what)
 
     def _held(self, name: str) -> Tensor:
         held = [table.get(entry) for table, entry in self.entries[name]] or [self.stand_ins.tensors[name]]
         if not isinstance(held[0], Tensor) or any(one is not held[0] for one in held):
-            raise self._refusal(f"the model removes '{name}', or parts it from a tensor that it is tied to")
+            raise self._refusal(f"the model removes '{name}', or parts it from a tensor that it is tied to", held[0])
         return self.stand_ins(held[0])
 
     def bindings(self) -> dict[str, Binding]:
@@ -100,46 +104,52 @@ class State:
         moved = [name for name, binding in final.items() if not binding.shows_same(initial[name])]
         for name in final:
             if name in trained and final[name].tensor is not initial[name].tensor:
-                raise self._refusal(f"the model replaces '{name}', which the optimizer holds; assign to its data")
+                what = f"the model replaces '{name}', which the optimizer holds; assign to its data"
+                raise self._refusal(what, final[name].tensor)
         for name in moved:
-            self._check_move(name, final, trained)
+            if problem := self._problem_of_move(name, final, trained):
+                raise self._refusal(problem, final[name].tensor)
         written = [name for name, binding in final.items() if name in moved or binding.storage.contents.written]
         return {name: self.stand_ins.recorder.read(final[name].tensor) for name in written}
 
-    def _check_move(self, name: str, final: Mapping[str, Binding], trained: Collection[str]) -> None:
+    def _problem_of_move(self, name: str, final: Mapping[str, Binding], trained: Collection[str]) -> str | None:
         """Every call runs one program, so what the next call finds must be like what this one did."""
         initial, new = self.stand_ins.initial, final[name]
         old = initial[name]
         if new.geometry.shape != old.geometry.shape:
-            raise self._refusal(f"the model gives '{name}' another shape")
+            return f"the model gives '{name}' another shape"
         if not _keeps_values(new.dtype, old.dtype):
-            raise self._refusal(f"the model changes the type of '{name}' from {old.dtype} to {new.dtype}")
+            return f"the model changes the type of '{name}' from {old.dtype} to {new.dtype}"
         if self.stand_ins.recorder.depends_on_strides and new.geometry.strides != old.geometry.strides:
-            raise self._refusal(f"the model gives '{name}' other strides, which decide what it shares; use copy_")
+            return f"the model gives '{name}' other strides, which decide what it shares; use copy_"
 
         def is_written(one: str) -> bool:
             return one in trained or initial[one].storage.contents.written
 
         if parted := [other for other in final if other != name and initial[other].overlaps(old)]:
-            raise self._refusal(f"the model assigns to '{name}', which shares memory with '{parted[0]}'; use copy_")
+            return f"the model assigns to '{name}', which shares memory with '{parted[0]}'; use copy_"
         joined = [other for other in final if other != name and final[other].overlaps(new)]
         from_outside = new.storage.read_only or any(
             isinstance(key, int) and binding.overlaps(new) for key, binding in initial.items()
         )
         if any(map(is_written, joined)) or ((joined or from_outside) and is_written(name)):
             other = f"'{joined[0]}'" if joined else "a tensor of the host"
-            raise self._refusal(
+            return (
                 f"the model makes '{name}' share memory with {other}, and one of them is changed in place; "
                 "assign a clone"
             )
+        return None
 
-    def changed_inputs(self) -> dict[int, Traced]:
+    def changed_inputs(self, warnings: list[str]) -> dict[int, Traced]:
         changed = {}
         for index, old in self.stand_ins.initial.items():
             if not isinstance(index, int):
                 continue
-            if not self.stand_ins.binding(old.tensor).shows_same(old) and old.storage.contents.written:
-                raise self._refusal("the model changes an input's values, and its shape or data too; clone it first")
+            new = self.stand_ins.binding(old.tensor)
+            if new.storage is not old.storage:
+                raise self._refusal("the model assigns to the data of an argument; use copy_", old.tensor)
+            if not new.shows_same(old):
+                warnings.append("the model changes the shape of an argument in place, and its caller will not see that")
             if old.storage.contents.written:
-                changed[index] = self.stand_ins.recorder.read(old.tensor)
+                changed[index] = old.storage.contents.read(old.geometry)
         return changed

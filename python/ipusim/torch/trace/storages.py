@@ -12,7 +12,11 @@ from torch import Tensor
 from ipusim.torch.trace.constants import on_host
 from ipusim.torch.trace.errors import USE_A_BUFFER, refusal
 from ipusim.torch.trace.geometry import Geometry
-from ipusim.torch.trace.nodes import Kind, Node, Traced, view, zeros
+from ipusim.torch.trace.nodes import DEVICE_ONLY, Kind, Node, Traced, view, zeros
+
+
+def _bits_as(value: Traced, tensor: Tensor) -> str:
+    return f"aten.view of the bits of {value.dtype} as {tensor.dtype}"
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,7 @@ class Storages:
         storage = self.of(tensor)
         old = storage.contents
         if tensor.dtype != old.whole.dtype or tensor.is_neg():
-            raise refusal(f"aten.view: the device cannot take the bits of {old.whole.dtype} as {tensor.dtype}")
+            raise refusal(f"the device lacks {_bits_as(old.whole, tensor)}")
         if geometry not in old.views:
             storage.check_holds(geometry)
         if geometry.end > old.layout.elements:
@@ -124,6 +128,10 @@ class Storages:
         geometry = Geometry.of(tensor)
         if geometry.elements == 0:
             return zeros(tensor.dtype, geometry.shape)
+        if (whole := self.of(tensor).contents.whole).dtype != tensor.dtype:
+            # The plan will refuse it, together with any operations on complex numbers that have led to it.
+            node = Node(Kind.missing, [whole], detail=_bits_as(whole, tensor), sources=DEVICE_ONLY)
+            return self._add(node).add_result(tensor.dtype, geometry.shape)
         storage = self._checked(tensor, geometry)
         value = storage.contents.read(geometry)
         if self.earlier_call and storage.number < self.earlier_call[0]:

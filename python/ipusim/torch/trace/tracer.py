@@ -97,7 +97,7 @@ class Tracer:
             attributes = Attributes(self.job.model)
             stack.callback(attributes.restore)
             stack.enter_context(lending.plain_operations())
-            stack.enter_context(lending.lending_tables(self.job.model))
+            stack.enter_context(lending.lending_tables(self.job.model, self.recording))
             stack.enter_context(lending.lending_flags(self.job.flags))
             stack.enter_context(lending.following_generator(self.recorder))
             stack.callback(current.reset, current.set(self))
@@ -134,7 +134,7 @@ class Tracer:
             if job.trainable is not None:
                 self._add_gradients(trace, job.trainable)
             trace.changed_state = self.state.changed(trace.gradients)
-            trace.changed_inputs = self.state.changed_inputs()
+            trace.changed_inputs = self.state.changed_inputs(trace.warnings)
         trace.captured = self.stand_ins.captured + recorder.borrowed
         trace.depends_on_strides = recorder.depends_on_strides
         return trace
