@@ -13,6 +13,9 @@ target_link_libraries(test_support PUBLIC ipusim_onnx GTest::gmock)
 set_source_files_properties(support/places.cpp PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";TILE_CXX=\"${TILE_CXX}\";QEMU=\"${QEMU}\";ONNX_TEST_DATA=\"${ONNX_TEST_DATA}\"")
 
+# A test fails if this is in its output, where a private device or an example reports it, whatever its status.
+set(no_internal_error FAIL_REGULAR_EXPRESSION "internal error while")
+
 add_custom_target(test_programs)
 add_subdirectory(fuzz)
 
@@ -26,8 +29,10 @@ function(ipusim_tests folder)
   add_dependencies(test_programs ${folder}_tests)
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   set(common TEST_PREFIX ${folder}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
-  gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "-*Long.*" PROPERTIES LABELS short TIMEOUT 300)
-  gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "*Long.*" PROPERTIES LABELS long TIMEOUT 900)
+  gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "-*Long.*"
+                       PROPERTIES LABELS short TIMEOUT 300 ${no_internal_error})
+  gtest_discover_tests(${folder}_tests ${common} TEST_FILTER "*Long.*"
+                       PROPERTIES LABELS long TIMEOUT 900 ${no_internal_error})
 endfunction()
 
 ipusim_tests(spec GTest::gtest_main)
@@ -44,7 +49,8 @@ add_subdirectory(rtl)
 # ipusim_example_test(<target> <expected output> <argument>...)
 function(ipusim_example_test target expected)
   add_test(NAME examples.${target} COMMAND ${target} ${ARGN})
-  set_tests_properties(examples.${target} PROPERTIES LABELS examples PASS_REGULAR_EXPRESSION "${expected}" TIMEOUT 300)
+  set_tests_properties(examples.${target} PROPERTIES LABELS examples PASS_REGULAR_EXPRESSION "${expected}" TIMEOUT 300
+                       ${no_internal_error})
 endfunction()
 
 ipusim_example_test(digits "accuracy +(9[5-9]|100)%.*simulated time.*exchange" ${PROJECT_SOURCE_DIR}/examples/digits)
@@ -75,8 +81,10 @@ if(IPUSIM_PYTHON)
     add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -m pytest --quiet -p no:cacheprovider ${file})
     set_tests_properties(python.${name} PROPERTIES LABELS long TIMEOUT 900)
   endforeach()
+  # Each of its pages has a time limit of its own.
+  set_tests_properties(python.test_manual PROPERTIES TIMEOUT 14400)
 endif()
 
 add_test(NAME examples.packages
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/packages ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-set_tests_properties(examples.packages PROPERTIES LABELS examples TIMEOUT 900)
+set_tests_properties(examples.packages PROPERTIES LABELS examples TIMEOUT 900 ${no_internal_error})

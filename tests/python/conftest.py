@@ -31,3 +31,14 @@ def no_internal_error(request, monkeypatch):
     yield
     if made and not request.node.get_closest_marker("provokes_internal_error"):
         pytest.fail(f"there were internal errors: {made}", pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """So does one that a device or a command has printed. A test that captures a process's output must pass it on."""
+    report = yield
+    if call.when == "teardown" and report.passed and not item.get_closest_marker("provokes_internal_error"):
+        lines = f"{report.capstdout}\n{report.capstderr}".splitlines()
+        if found := [line for line in lines if "internal error while " in line]:
+            report.outcome, report.longrepr = "failed", f"another process had internal errors: {found}"
+    return report

@@ -27,7 +27,9 @@ def command(ranks, *words):
 
 
 def launch(ranks, *words):
-    return subprocess.run(command(ranks, *words), capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command(ranks, *words), capture_output=True, text=True, timeout=300)
+    print(done.stdout, done.stderr)
+    return done
 
 
 def json_of(ranks, *words):
@@ -118,8 +120,7 @@ def test_ranks_with_other_machines_or_weights_are_refused(tmp_path):
         return [IPUSIM, "run", *model, "--config=small", f"--set=chip.clock={clock}GHz"]
 
     for second, what in [(run(0, 2), "machine"), (run(1, 1), "program or weights")]:
-        words = [*MPIRUN, 1, *run(0, 1), ":", "-n", 1, *second]
-        done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
+        done = launch(1, *MPIRUN, 1, *run(0, 1), ":", "-n", 1, *second)
         assert done.returncode == 2 and f"rank 1 has another {what}" in done.stderr
 
 
@@ -159,7 +160,7 @@ def test_a_process_that_stops_early_is_an_error_in_the_other(tmp_path):
 
 
 def test_a_killed_rank_ends_the_job(tmp_path):
-    with subprocess.Popen(command(2, *training(2, tmp_path, "forever")), stderr=subprocess.DEVNULL) as job:
+    with subprocess.Popen(command(2, *training(2, tmp_path, "forever"))) as job:
         while not (tmp_path / "1.pid").exists() or not (pid := (tmp_path / "1.pid").read_text()):
             assert job.poll() is None
             time.sleep(0.05)

@@ -32,5 +32,5 @@ endif()
 foreach(example peripheral platform slow_port)
   add_test(NAME examples.cosim.${example}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/outside_example ${example} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties(examples.cosim.${example} PROPERTIES LABELS examples TIMEOUT 900)
+  set_tests_properties(examples.cosim.${example} PROPERTIES LABELS examples TIMEOUT 900 ${no_internal_error})
 endforeach()

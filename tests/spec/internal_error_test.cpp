@@ -6,6 +6,7 @@
 #include <map>
 
 #include "tests/support/errors.hpp"
+#include "tests/support/process.hpp"
 
 namespace ipusim::test {
 namespace {
@@ -37,6 +38,16 @@ TEST(InternalErrors, FailATestThatExpectsAnyError) {
   EXPECT_NONFATAL_FAILURE(error_of<Error>([] { during("reading", look_up_nothing); }), "internal error while reading");
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
   EXPECT_NONFATAL_FAILURE(InternalErrorWatch().OnTestEnd(test), "there was an InternalError");
+}
+
+TEST(InternalErrors, FailATestWhoseProcessReportsOneEvenInTheBackground) {
+  const Words reporting = {"sh", "-c", fmt::format("echo '{}serving' >&2", InternalError::phrase)};
+  EXPECT_NONFATAL_FAILURE(Process(reporting).wait(), "while serving");
+  const auto leave_it = [&] {
+    const Process process(reporting);
+    wait_until([&] { return !process.err().empty(); });
+  };
+  EXPECT_NONFATAL_FAILURE(leave_it(), "while serving");
 }
 
 }  // namespace

@@ -29,6 +29,10 @@ std::string build(const std::string& extension, const std::string& source) {
   return path + ".elf";
 }
 
+void expect_no_internal_error(const std::string& output) {
+  if (output.find(InternalError::phrase) != std::string::npos) ADD_FAILURE() << output;
+}
+
 }  // namespace
 
 Process::Process(Words command) : files_(scratch(fresh_name())) {
@@ -48,18 +52,18 @@ Process::~Process() {
   if (pid_ == 0) return;
   ::kill(pid_, SIGKILL);
   ::waitpid(pid_, nullptr, 0);
+  expect_no_internal_error(out() + err());
 }
 
 std::string Process::out() const { return content_of(files_ + ".out"); }
 
 std::string Process::err() const { return content_of(files_ + ".err"); }
 
-Finished Process::wait(bool may_fail_internally) {
+Finished Process::wait() {
   int status = 0;
   ::waitpid(std::exchange(pid_, 0), &status, 0);
   Finished finished{WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), err()};
-  if (!may_fail_internally && (finished.out + finished.err).find(InternalError::phrase) != std::string::npos)
-    ADD_FAILURE() << finished.out << finished.err;
+  expect_no_internal_error(finished.out + finished.err);
   return finished;
 }
 

@@ -17,7 +17,8 @@ struct Finished {
   std::string err;
 };
 
-/// A child process whose output is kept. It is killed if it outlives this object.
+/// A child process whose output is kept. It is killed if it outlives this object. However it ends, the test fails if
+/// it has reported an InternalError.
 class Process {
  public:
   explicit Process(Words command);
@@ -28,8 +29,7 @@ class Process {
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] std::string out() const;
   [[nodiscard]] std::string err() const;
-  /// Fails the test if the process has reported an InternalError, unless that is allowed.
-  Finished wait(bool may_fail_internally = false);
+  Finished wait();
 
  private:
   std::string files_;
