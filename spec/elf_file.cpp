@@ -43,12 +43,16 @@ std::vector<Symbol> read_symbols(Elf* elf) {
 }
 
 /// Without address translation, a segment's content goes to its p_paddr, and the program's own start-up code copies it
-/// to p_vaddr and adds the zeros. Some linkers leave every p_paddr zero, which means that it is not used.
-void move_to_load_addresses(std::vector<ElfFile::Segment>& segments, const std::vector<TileAddress>& physical) {
+/// to p_vaddr and adds the zeros. Nothing can have copied the start-up code itself, so the entry moves with its
+/// segment. Some linkers leave every p_paddr zero, which means that it is not used.
+void move_to_load_addresses(ElfFile& file, const std::vector<TileAddress>& physical) {
   if (std::ranges::count(physical, TileAddress{0}) == std::ssize(physical)) return;
-  for (size_t i = 0; i < segments.size(); ++i) {
-    ElfFile::Segment& segment = segments[i];
+  const uint32_t entry = file.entry.value;
+  for (size_t i = 0; i < file.segments.size(); ++i) {
+    ElfFile::Segment& segment = file.segments[i];
     if (segment.address == physical[i] || segment.content.size() == 0) continue;
+    if (entry >= segment.address.value && entry - segment.address.value < segment.content.size())
+      file.entry = TileAddress{physical[i].value + (entry - segment.address.value)};
     segment.address = physical[i];
     segment.bytes = static_cast<uint32_t>(segment.content.size());
   }
@@ -81,7 +85,7 @@ ElfFile ElfFile::parse(std::string bytes, const std::string& name) {
                                segment.p_filesz == 0 ? Blob() : file.part(segment.p_offset, segment.p_filesz),
                                static_cast<uint32_t>(segment.p_memsz)});
   }
-  move_to_load_addresses(result.segments, physical_addresses);
+  move_to_load_addresses(result, physical_addresses);
   if (result.segments.empty()) throw InputError("{} has nothing to load", name);
   return result;
 }

@@ -32,6 +32,14 @@ std::optional<std::filesystem::path> end_of_links(std::filesystem::path path) {
   return std::nullopt;
 }
 
+/// A name beside `path` that no other writer uses. It stays within the 255 bytes that a name may have.
+std::string draft_for(const std::filesystem::path& path) {
+  constexpr size_t kept_bytes = 200;
+  static std::atomic<uint64_t> drafts = 0;
+  return path.parent_path() /
+         fmt::format("{}.{}-{}.part", path.filename().string().substr(0, kept_bytes), ::getpid(), drafts++);
+}
+
 }  // namespace
 
 FileDescriptor::~FileDescriptor() {
@@ -67,14 +75,14 @@ std::string read_file(const std::filesystem::path& path, size_t limit) {
 }
 
 void write_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts) {
-  static std::atomic<uint64_t> drafts = 0;
   // A device or pipe must be written to, not replaced.
   std::error_code ignored;
   const auto named = std::filesystem::is_other(path, ignored) ? std::nullopt : end_of_links(path);
   const bool in_place = !named;
-  const std::string draft =
-      in_place ? path.string() : fmt::format("{}.{}-{}.part", named->string(), ::getpid(), drafts++);
+  const std::string draft = in_place ? path.string() : draft_for(*named);
   std::ofstream file(draft, std::ios::binary);
+  if (struct stat replaced{}; file && !in_place && ::stat(named->c_str(), &replaced) == 0 && S_ISREG(replaced.st_mode))
+    ::chmod(draft.c_str(), replaced.st_mode & ACCESSPERMS);
   for (const auto part : parts) {
     file.write(reinterpret_cast<const char*>(part.data()), static_cast<std::streamsize>(part.size()));
   }

@@ -78,6 +78,14 @@ NamedTensors needed_inputs(const ModelFile& file, TensorReader& reader, const Na
   return needed;
 }
 
+std::shared_ptr<onnx::TensorProto> parse_tensor(const std::filesystem::path& path) {
+  auto tensor = std::make_shared<onnx::TensorProto>();
+  if (!tensor->ParseFromString(read_file(path, max_onnx_file_bytes)) || !tensor->has_data_type()) {
+    throw InputError("{} is not an ONNX tensor, or is truncated", path.string());
+  }
+  return tensor;
+}
+
 }  // namespace
 
 OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path), file_(std::make_shared<ModelFile>(path)) {
@@ -117,11 +125,10 @@ void OnnxModel::import_into(Graph& graph, const NamedShapes& shapes, const Named
 }
 
 HostTensor load_onnx_tensor(const std::filesystem::path& path) {
-  const auto tensor = std::make_shared<onnx::TensorProto>();
-  if (!tensor->ParseFromString(read_file(path, max_onnx_file_bytes)) || !tensor->has_data_type()) {
-    throw InputError("{} is not an ONNX tensor, or is truncated", path.string());
-  }
+  const auto tensor = parse_tensor(path);
   return at_place(path.string(), [&] { return TensorReader::for_file(tensor, path).read(*tensor); });
 }
+
+std::string onnx_tensor_name(const std::filesystem::path& path) { return parse_tensor(path)->name(); }
 
 }  // namespace ipusim::compiler

@@ -41,6 +41,8 @@ class OnnxModel {
 
 /// Reads a serialised TensorProto, such as the input_0.pb of ONNX's test data.
 HostTensor load_onnx_tensor(const std::filesystem::path& path);
+/// The name that such a file gives its tensor, which may be empty.
+std::string onnx_tensor_name(const std::filesystem::path& path);
 
 /// In alphabetical order.
 std::vector<std::string_view> supported_onnx_operators();

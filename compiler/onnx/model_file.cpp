@@ -147,10 +147,12 @@ const ModelFile::Function* ModelFile::function_of(const onnx::NodeProto& node) c
 std::string operator_name(const onnx::NodeProto& node) { return qualified(node.domain(), node.op_type()); }
 
 int64_t standard_opset(const OnnxOpsets& opsets, int64_t fallback) {
+  // Of a domain that is imported twice, ONNX binds nodes to the highest version.
+  std::optional<int64_t> highest;
   for (const auto& opset : opsets) {
-    if (is_standard(opset.domain())) return opset.version();
+    if (is_standard(opset.domain())) highest = std::max(highest.value_or(opset.version()), opset.version());
   }
-  return fallback;
+  return highest.value_or(fallback);
 }
 
 std::vector<const onnx::NodeProto*> in_order_of_use(const OnnxNodes& nodes) {

@@ -103,6 +103,8 @@ Blob TensorReader::external_data(const TensorProto& tensor, size_t bytes) {
     if (entry.key() == "offset") offset = byte_count(entry);
     if (entry.key() == "length") bytes = byte_count(entry);
   }
+  if (location.string().find('\0') != std::string::npos)
+    throw InputError("the location of its external data has a NUL byte");
   if (location.empty() || location.is_absolute() || *location.begin() == "..") {
     throw InputError("its external data is at '{}', which is not inside the model's folder", location.string());
   }

@@ -65,6 +65,7 @@ TEST(ExternalData, LinksMayNotLeadOutOfTheModelsFolder) {
   EXPECT_THAT(failure(2, with("w.bin")), Says("'w.bin'", "link", "outside the model's folder"));
   EXPECT_THAT(failure(2, with("folder/w.bin")), Says("outside the model's folder"));
   EXPECT_THAT(failure(2, with("pipe")), Says("not a regular file"));
+  EXPECT_THAT(failure(2, with("real.bin\\000.txt")), Says("NUL"));
   EXPECT_THAT(with("inside.bin").out, Says(": 11 22\n"));
 }
 
@@ -88,6 +89,33 @@ TEST(Opsets, OneThatTheRulesDoNotCoverIsNamed) {
   EXPECT_THAT(failure(2, run(model_of(negate, -3))), Says("opset -3"));
 }
 
+TEST(Opsets, OfTwoImportsTheHigherCounts) {
+  onnx::ModelProto model;
+  ASSERT_TRUE(model.ParseFromString(content_of(model_of(negate, 17))));
+  onnx::OperatorSetIdProto& second = *model.add_opset_import();
+  second.set_domain("ai.onnx");
+  second.set_version(99);
+  EXPECT_THAT(run(scratch_file("twice.onnx", model.SerializeAsString())).err, Says("uses opset 99,"));
+}
+
+TEST(Initializers, AreOverriddenByTheFilesOfADataFolderThatNameThem) {
+  const std::string model = model_of(
+      fmt::format("input {{ name: 'w' {} }} initializer {{ name: 'w' data_type: 1 dims: 2 float_data: [10, 20] }} "
+                  "node {{ op_type: 'Sub' input: ['x', 'w'] output: 'y' }}",
+                  two_floats));
+  fs::create_directories(scratch("data"));
+  const auto write = [](int number, const std::string& fields) {
+    onnx::TensorProto tensor;
+    EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString("data_type: 1 dims: 2 " + fields, &tensor));
+    scratch_file(fmt::format("data/input_{}.pb", number), tensor.SerializeAsString());
+  };
+  for (const int place : {0, 1}) {
+    write(place, "name: 'w' float_data: [100, 200]");
+    write(1 - place, "float_data: [1, 2]");
+    EXPECT_THAT(ipusim({"run", model, "--config=small", "--data", scratch("data")}).out, Says(": -99 -198\n"));
+  }
+}
+
 TEST(Initializers, AreOnlyTheDefaultsOfInputs) {
   const std::string weight = "initializer { name: 'w' data_type: 1 dims: 2 float_data: [10, 20] } " + add_w;
   const std::string model = model_of(fmt::format("input {{ name: 'w' {} }} {}", two_floats, weight));
@@ -104,25 +132,28 @@ TEST(Initializers, AreOnlyTheDefaultsOfInputs) {
   EXPECT_THAT(failure(2, run(model_of(weight), {given})), Says("no input named 'w'"));
 }
 
-TEST(ElfFiles, DataIsLoadedAtItsPhysicalAddress) {
+TEST(ElfFiles, DataAndCodeAreLoadedAtTheirPhysicalAddresses) {
   // As start-up code does, this reads its data from where that was loaded.
   const std::string source = scratch_file("rom.s", R"(
     .globl _start
-    _start: la t0, stored; lw a0, 0(t0); li a7, 93; ecall
+    _start: lui t0, %hi(stored); lw a0, %lo(stored)(t0); li a7, 93; ecall
     .data
     .word 42
   )");
-  const std::string script = scratch_file("rom.ld", R"(
-    SECTIONS {
-      .text 0x10000 : { *(.text) }
-      .data 0x20000 : AT(0x11000) { *(.data) }
-      stored = LOADADDR(.data);
-    })");
-  const Finished built = Process({tile_compiler(), "--target=riscv32", "-march=rv32imf", "-mabi=ilp32f", "-mno-relax",
-                                  "-nostdlib", "-fuse-ld=lld", "-Wl,-T," + script, source, "-o", scratch("rom.elf")})
-                             .wait();
-  ASSERT_EQ(built.status, 0) << built.err;
-  EXPECT_EQ(json_of({"exec", scratch("rom.elf"), "--config=small"}, 1)["exit_codes"], json({42}));
+  for (const char* code_at : {"0x10000", "0x12000"}) {
+    const std::string script = scratch_file("rom.ld", fmt::format(R"(
+      SECTIONS {{
+        .text 0x10000 : AT({}) {{ *(.text) }}
+        .data 0x20000 : AT(0x11000) {{ *(.data) }}
+        stored = LOADADDR(.data);
+      }})",
+                                                                  code_at));
+    const Finished built = Process({tile_compiler(), "--target=riscv32", "-march=rv32imf", "-mabi=ilp32f", "-mno-relax",
+                                    "-nostdlib", "-fuse-ld=lld", "-Wl,-T," + script, source, "-o", scratch("rom.elf")})
+                               .wait();
+    ASSERT_EQ(built.status, 0) << built.err;
+    EXPECT_EQ(json_of({"exec", scratch("rom.elf"), "--config=small"}, 1)["exit_codes"], json({42}));
+  }
 }
 
 TEST(Outputs, ThoseOfAnEarlierModelAreRemovedAndOtherFilesStay) {
@@ -152,6 +183,15 @@ TEST(Outputs, ALinkStaysAndItsTargetIsWritten) {
   }
   EXPECT_THAT(failure(2, compile_to(scratch("links/loop"))), Says("cannot write", "symbolic links"));
   EXPECT_TRUE(fs::is_symlink(scratch("links/loop")));
+}
+
+TEST(Outputs, AFileThatIsReplacedKeepsItsPermissionsAndMayHaveTheLongestName) {
+  const std::string path = scratch_file(std::string(255, 'n'), "old");
+  const fs::perms owners = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(path, owners);
+  json_of({"compile", model_of(negate), "--config=small", "-o", path});
+  EXPECT_EQ(fs::status(path).permissions(), owners);
+  EXPECT_THAT(run(path).out, Says(": -1 -2\n"));
 }
 
 /// It loops for ever on the device.
@@ -192,6 +232,12 @@ TEST(PartialProfiles, AreWrittenAtAnInterrupt) {
 TEST(PartialProfiles, AreWrittenWhenTheProgramFails) {
   EXPECT_THAT(failure(1, run(endless_model(), {"--max-cycles=20000", "--profile", scratch("failed")})), Says("20000"));
   expect_a_profile_in(scratch("failed"));
+}
+
+TEST(PartialProfiles, AreWrittenWhenTheDeviceFails) {
+  const Words options = {"--set", "faults={kind: hung_tile, cycle: 20000, tile: 0}", "--profile", scratch("faulted")};
+  EXPECT_THAT(failure(3, run(endless_model(), options)), Says("IPU_RESET"));
+  expect_a_profile_in(scratch("faulted"));
 }
 
 TEST(JsonOption, EveryFailureGivesOneObjectWithItsError) {

@@ -39,19 +39,19 @@ HostTensor load_tensor(const fs::path& path) {
 }
 
 /// The folder's files PREFIX_N.pb, by N.
-std::map<size_t, HostTensor> numbered_tensors(const std::string& folder, const std::string& prefix) {
-  std::map<size_t, HostTensor> tensors;
-  if (folder.empty()) return tensors;
+std::map<size_t, fs::path> numbered_files(const std::string& folder, const std::string& prefix) {
+  std::map<size_t, fs::path> files;
+  if (folder.empty()) return files;
   std::error_code error;
   for (const fs::path& path : fs::directory_iterator(folder, error)) {
     const std::string stem = path.stem();
     size_t number = 0;
     if (path.extension() == ".pb" && stem.starts_with(prefix) && parse_number(stem.substr(prefix.size()), number)) {
-      tensors[number] = compiler::load_onnx_tensor(path);
+      files[number] = path;
     }
   }
   if (error) throw InputError("cannot read the folder {}: {}", folder, error.message());
-  return tensors;
+  return files;
 }
 
 }  // namespace
@@ -91,15 +91,24 @@ void ModelSource::read_inputs(const std::vector<std::string>& required, const st
     const auto [name, path] = split_named(text, names, "NAME=FILE");
     if (!inputs_.emplace(name, load_tensor(path)).second) throw InputError("input '{}' is given twice", name);
   }
-  const auto from_folder = numbered_tensors(options_.data_folder, "input_");
+  const auto from_folder = numbered_files(options_.data_folder, "input_");
   if (!options_.data_folder.empty() && from_folder.empty() && expected_outputs().empty()) {
     throw InputError("the folder {} has no input_N.pb or output_N.pb", options_.data_folder);
   }
-  for (const auto& [number, tensor] : from_folder) {
-    if (number >= required.size())
+  size_t overrides = 0;
+  for (const auto& [number, path] : from_folder) {
+    // The numbers leave out inputs that have initializers, so a file for one of those is known by its tensor's name.
+    const auto overridden =
+        optional.empty() ? optional.end() : std::ranges::find(optional, compiler::onnx_tensor_name(path));
+    if (overridden != optional.end()) {
+      inputs_.emplace(*overridden, compiler::load_onnx_tensor(path));
+      ++overrides;
+      continue;
+    }
+    if (number - overrides >= required.size())
       throw InputError("{} has input_{}.pb, but the model takes {} inputs", options_.data_folder, number,
                        required.size());
-    inputs_.emplace(required[number], tensor);
+    inputs_.emplace(required[number - overrides], compiler::load_onnx_tensor(path));
   }
   for (const auto& [name, tensor] : inputs_) shapes_[name] = tensor.shape();
   for (const std::string& text : options_.shapes) {
@@ -112,7 +121,10 @@ void ModelSource::read_inputs(const std::vector<std::string>& required, const st
 }
 
 std::map<size_t, HostTensor> ModelSource::expected_outputs() const {
-  return numbered_tensors(options_.data_folder, "output_");
+  std::map<size_t, HostTensor> tensors;
+  for (const auto& [number, path] : numbered_files(options_.data_folder, "output_"))
+    tensors[number] = compiler::load_onnx_tensor(path);
+  return tensors;
 }
 
 std::shared_ptr<const Executable> ModelSource::executable(const Target& target,

@@ -96,7 +96,7 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
     if (interruption) options.stop = interruption->token();
     try {
       outcome.result = session.run(inputs, options);
-    } catch (const ApplicationError&) {
+    } catch (const Error&) {
       if (!interruption) throw;
       write_profile(outcome.profiler->finish_early(), command);
       interruption->throw_if_signalled();
