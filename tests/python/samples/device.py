@@ -1,5 +1,6 @@
 """Runs cases on the device, many to a compiled model, through the public interface only."""
 
+import re
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,10 +37,10 @@ class _Batch(nn.Module):
         return outputs, poptorch.identity_loss(torch.stack(terms), "sum") if terms else None
 
 
-def results_on_device(cases):
+def results_on_device(cases, machine="small"):
     """A Result for each case. All have run on the host, and they agree on gradients and traps."""
     calls, inputs = zip(*(case.instance() for case in cases), strict=True)
-    model, options = _Batch(calls), poptorch.Options().useMachine("small")
+    model, options = _Batch(calls), poptorch.Options().useMachine(machine)
     options.Precision.enableFloatingPointExceptions(cases[0].with_traps)
     anchors = [[f"Gradient___calls.{i}.{name}" for name in case.differentiated] for i, case in enumerate(cases)]
     for name in (name for names in anchors for name in names):
@@ -54,6 +55,16 @@ def results_on_device(cases):
     finally:
         executor.destroy()
     return list(map(Result, outputs, gradients))
+
+
+def _results_where_they_fit(cases):
+    """A few samples are too large for the small machine, which is much the quicker to compile for."""
+    try:
+        return results_on_device(cases)
+    except ipusim.InputError as error:
+        if len(cases) > 1 or not re.search(r"tile \S+ needs|all the tiles together", str(error)):
+            raise
+    return results_on_device(cases, "mk2")
 
 
 def _judged(case, found):
@@ -84,7 +95,7 @@ def outcomes_of(cases, batch=BATCH):
     while waiting:
         taken = waiting[:size]
         try:
-            results = results_on_device(taken)
+            results = _results_where_they_fit(taken)
         except Exception as error:
             size = max(len(taken) // 4, 1)
             if len(taken) == 1:
