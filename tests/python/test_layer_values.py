@@ -26,12 +26,12 @@ def on_device(function, *tensors, options=None):
     return poptorch.inferenceModel(Function(function), (options or poptorch.Options()).useMachine("small"))(*tensors)
 
 
-def assert_as_on_host(function, *tensors, gradients=True):
+def assert_as_on_host(function, *tensors, gradients=True, traps=False):
     """The results, and the gradients of the float tensors, have the host's values, infinities and NaNs."""
     tensors = [x.detach().requires_grad_(x.is_floating_point()) for x in tensors]
     # oneDNN's transposed convolutions spread NaNs that PyTorch's own do not.
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        (outcome,) = outcomes_of([Case("", function, tensors, gradients)])
+        (outcome,) = outcomes_of([Case("", function, tensors, gradients, with_traps=traps)])
     assert outcome.verdict == "right", outcome.message
 
 
@@ -172,6 +172,8 @@ LOCAL_FUNCTIONS = {
     "conv2d": lambda x: F.conv2d(x, torch.arange(1.0, 9).view(1, 2, 2, 2), stride=2, dilation=2),
     "conv_transpose2d": lambda x: F.conv_transpose2d(x, torch.arange(1.0, 13).view(2, 1, 2, 3), stride=3),
     "conv_transpose2d's weights": lambda w: F.conv_transpose2d(torch.arange(1.0, 7).view(1, 1, 2, 3), w, stride=2),
+    "smooth_l1_loss": lambda x: F.smooth_l1_loss(x, torch.ones(x.shape), reduction="none"),
+    "multi_margin_loss": lambda x: F.multi_margin_loss(x.view(10, 7), torch.arange(10) % 7, reduction="none"),
     "nll_loss": lambda x: F.nll_loss(x.view(10, 7), torch.arange(10) % 7, ignore_index=0, reduction="none"),
 }
 
@@ -208,6 +210,47 @@ def test_masks_and_padding_raise_no_floating_point_exception():
     q, mask = torch.randn(1, 1, 2, 4), torch.tensor([[False, False], [True, False]])
     function = lambda q, mask: F.max_pool2d(attention(q, q, q, mask), 2, padding=1)  # noqa: E731
     torch.testing.assert_close(on_device(function, q, mask, options=options), function(q, mask))
+
+
+def test_probabilities_of_zero_and_one_raise_no_floating_point_exception():
+    def losses(p):
+        return F.binary_cross_entropy(p, torch.tensor([0.0, 1, 1, 0]), reduction="none")
+
+    assert_as_on_host(losses, torch.tensor([0.0, 1, 0, 1]), traps=True)
+
+
+# Layers whose code in PyTorch looks at a tensor's values.
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_a_transformer_takes_its_mask_as_an_input(is_causal):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True), 1)
+    mask = torch.ones(3, 3, dtype=torch.bool).triu(1)
+    assert_as_on_host(encoder, torch.randn(2, 3, 4), mask if is_causal else mask.T, gradients=False)
+
+
+def test_the_gaussian_loss_checks_its_variance_on_the_device():
+    x, target, variance = torch.rand(3, 4)
+    assert_as_on_host(F.gaussian_nll_loss, x, target, variance)
+    with pytest.raises(ipusim.Error, match="var has negative"):
+        on_device(F.gaussian_nll_loss, x, target, -variance)
+
+
+def test_ctc_takes_its_lengths_as_lists():
+    def loss(x, labels):
+        return F.ctc_loss(x.log_softmax(2), labels, [4, 3], [2, 1])
+
+    assert_as_on_host(loss, torch.randn(4, 2, 3), torch.tensor([1, 2, 2]))
+
+
+def test_linear_cross_entropy_is_a_loss_to_train_with():
+    model, x, target = nn.LinearCrossEntropyLoss(4, 3), torch.randn(2, 4), torch.tensor([0, 2])
+    (weight,) = model.parameters()
+    expected = weight.detach() - torch.autograd.grad(model(x, target), weight)[0]
+    trainer = poptorch.trainingModel(model, poptorch.Options(), torch.optim.SGD(model.parameters(), lr=1))
+    trainer(x, target)
+    trainer.copyWeightsToHost()
+    torch.testing.assert_close(weight.detach(), expected)
 
 
 # Coordinates.

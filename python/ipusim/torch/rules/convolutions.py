@@ -82,6 +82,7 @@ def _convolution_backward(
         elif max(layer.strides) > 1:
             for_x = layer.apply_transposed(g)
         else:
+            # This takes fewer cycles. It pads the gradient with zeros, as the forward pass does the image.
             for_x = gradient_through(layer.apply, x, g)
         found = [for_x, gradient_through(lambda w: layer.apply(larger, w), weight, smaller), for_bias]
     return [one if is_wanted else None for one, is_wanted in zip(found, wanted, strict=True)]

@@ -1,4 +1,4 @@
-"""Losses over classes. PyTorch's own decompositions serve for those that work element by element."""
+"""Losses. PyTorch's own decompositions serve for most of those that work element by element."""
 
 import enum
 
@@ -10,6 +10,9 @@ from ipusim._core import DataType, Value, equal, not_equal, select
 from ipusim.torch.rules.table import Call, decomposition, floats, rule, total
 
 _Reduction = enum.IntEnum("_Reduction", ["none", "mean", "sum"], start=0)
+
+#: Where binary cross entropy cuts its logarithms off.
+_LEAST_LOGARITHM = -100
 
 
 class _Targets:
@@ -59,22 +62,61 @@ def _likelihood_backward(
     return select(is_picked, call.value(-g * targets.weights), 0)
 
 
+def _reduced(losses: Tensor, reduction: int) -> Tensor:
+    return losses if reduction == _Reduction.none else losses.mean() if reduction == _Reduction.mean else losses.sum()
+
+
+@decomposition("binary_cross_entropy")
+def _binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1) -> Tensor:
+    """No logarithm is taken of 0, so a probability of 0 or 1 raises no floating-point exception."""
+    p, target = x.float(), target.float()
+    if_true = torch.where(p == 0, _LEAST_LOGARITHM, torch.where(p == 0, 1, p).log().clamp_min(_LEAST_LOGARITHM))
+    if_false = torch.where(p == 1, _LEAST_LOGARITHM, torch.where(p == 1, 0, -p).log1p())
+    losses = (target - 1) * if_false - target * if_true
+    return _reduced(losses if weight is None else losses * weight, reduction)
+
+
+@decomposition("smooth_l1_loss_backward")
+def _smooth_l1_backward(g: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+    """A difference that is NaN has a slope that is NaN."""
+    difference = x.float() - target.float()
+    slopes = torch.where(difference.abs() >= beta, difference.sign(), difference / (beta or 1))
+    return slopes * g / (x.numel() if reduction == _Reduction.mean else 1)
+
+
 def _per_sample(g: Tensor, x: Tensor, reduction: int) -> Tensor:
     """The gradient of each term of a margin loss, which is a mean over the classes of each row of `x`."""
     return g.reshape(-1, 1) / (x.numel() if reduction == _Reduction.mean else x.shape[1])
+
+
+def _margins(x: Tensor, target: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    """As [samples, classes]: what the target lacks of its margin over each other class, and which class it is."""
+    rows, target = torch.atleast_2d(x).float(), target.reshape(-1, 1)
+    is_target = torch.arange(rows.shape[1]) == target
+    excess = margin - rows.gather(1, target) + rows
+    return torch.where((excess > 0) & ~is_target, excess, 0), is_target
+
+
+def _weighted(rows: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    return rows if weight is None else rows * weight.reshape(-1)[target.reshape(-1, 1)]
+
+
+@decomposition("multi_margin_loss")
+def _margin(
+    x: Tensor, target: Tensor, p: int = 1, margin: float = 1, weight: Tensor | None = None, reduction: int = 1
+) -> Tensor:
+    excess, _ = _margins(x, target, margin)
+    return _reduced(_weighted(excess**p, target, weight).mean(1), reduction)
 
 
 @decomposition("multi_margin_loss_backward")
 def _margin_backward(
     g: Tensor, x: Tensor, target: Tensor, p: int, margin: float, weight: Tensor | None = None, reduction: int = 1
 ) -> Tensor:
-    rows, target = torch.atleast_2d(x).float(), target.reshape(-1, 1)
-    is_target = torch.arange(rows.shape[1]) == target
-    excess = margin - rows.gather(1, target) + rows
-    slopes = torch.where((excess > 0) & ~is_target, 1.0 if p == 1 else 2 * excess, 0)
-    slopes = slopes if weight is None else slopes * weight.reshape(-1)[target]
+    excess, is_target = _margins(x, target, margin)
+    slopes = _weighted(excess.sign() if p == 1 else 2 * excess, target, weight)
     slopes = torch.where(is_target, -slopes.sum(1, keepdim=True), slopes)
-    return (slopes * _per_sample(g, rows, reduction)).reshape(x.shape)
+    return (slopes * _per_sample(g, excess, reduction)).reshape(x.shape)
 
 
 def _label_margins(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -93,8 +135,7 @@ def _label_margins(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 @decomposition("multilabel_margin_loss_forward")
 def _multilabel_margin(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
     excess, _, is_target = _label_margins(x, target)
-    losses = excess.sum(1).mean(1).reshape(x.shape[:-1])
-    loss = losses if reduction == _Reduction.none else losses.mean() if reduction == _Reduction.mean else losses.sum()
+    loss = _reduced(excess.sum(1).mean(1).reshape(x.shape[:-1]), reduction)
     return loss.to(x.dtype), is_target.to(x.dtype).reshape(target.shape)
 
 
