@@ -12,6 +12,10 @@ from ipusim.torch.rules.table import decomposition
 Lengths = Tensor | Sequence[int]
 
 
+def _shifted(x: Tensor, distance: int, fill: float = -math.inf) -> Tensor:
+    return F.pad(x, (distance, -distance), value=fill) if abs(distance) <= x.shape[1] else torch.full_like(x, fill)
+
+
 class _Lattice:
     """Its states are each target's labels, with a blank before, between and after them. Tensors are [batch, states]."""
 
@@ -29,17 +33,15 @@ class _Lattice:
         states = torch.arange(2 * longest + 1)
         self.is_final = (states == 2 * lengths) | (states == 2 * lengths - 1)
         self.is_state = states <= 2 * lengths
+        #: By direction in time: whether the blank next to a state may be left out on the way to it.
+        self.may_skip = {way: self.labels != _shifted(self.labels, 2 * way, -1) for way in (1, -1)}
         #: [time, batch, states]
         self.emitted = log_probs.gather(2, self.labels.expand(len(log_probs), -1, -1))
 
     def entered(self, scores: Tensor, direction: int) -> Tensor:
         """The sum over the states from which each is entered, going forward (1) or backward (-1) in time."""
-
-        def shifted(x: Tensor, distance: int, fill: float) -> Tensor:
-            return F.pad(x, (2, 2), value=fill).narrow(1, 2 - distance * direction, x.shape[1])
-
-        skipped = torch.where(self.labels != shifted(self.labels, 2, -1), shifted(scores, 2, -math.inf), -math.inf)
-        return torch.stack([scores, shifted(scores, 1, -math.inf), skipped]).logsumexp(0)
+        skipped = torch.where(self.may_skip[direction], _shifted(scores, 2 * direction), -math.inf)
+        return scores.logaddexp(_shifted(scores, direction)).logaddexp(skipped)
 
 
 @decomposition("_ctc_loss")
