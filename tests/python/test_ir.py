@@ -175,3 +175,26 @@ def test_other_threads_run_and_an_interrupt_ends_an_endless_program():
     with pytest.raises(KeyboardInterrupt):
         session.run()
     assert session.get_tensor_data(t) == 1
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("transfers", [1, 3])
+def test_empty_items_have_their_shape_and_count(transfers, replicas):
+    ir = pir.Ir(replication=replicas)
+    with ir.main_graph:
+        source, sink = pir.h2d_stream((2, 0), np.int64), pir.d2h_stream((0, 2), np.int64)
+        for _ in range(transfers):
+            ops.host_store(sink, ops.transpose(ops.host_load(source)))
+        with pytest.raises(ipusim.InputError, match="but was given"):
+            ops.host_store(sink, ops.host_load(source))
+    leading = [count for count in (transfers, replicas) if count > 1]
+    with pir.Session(ir) as session:
+        result = session.run({source: np.empty((*leading, 2, 0), np.int64)})[sink]
+    assert_array_equal(result, np.empty((*leading, 0, 2), np.int64), strict=True)
+
+
+def test_int64_that_leaves_32_bits_is_an_error_and_int32_wraps():
+    assert run(lambda t: t * t, np.int32([100000])).item() == 10**10 % 2**32
+    assert run(lambda t: t * t, np.int64([46340])).item() == 46340**2
+    with pytest.raises(ipusim.ApplicationError, match="overflowed 32 bits"):
+        run(lambda t: t * t, np.int64([46341]))

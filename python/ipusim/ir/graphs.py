@@ -294,6 +294,10 @@ class Stream:
         ir, item = gcg().ir, tensor_type(dtype, shape)
         self.name = name or ir.fresh_name("output" if self.to_host else "input")
         self.shape, self.dtype = tuple(item.shape), item.dtype
+        self.is_empty = 0 in self.shape
+        if self.is_empty and self.to_host:
+            # An item without elements is never sent, so one byte goes in its place, and lets the host count them.
+            item = tensor_type(bool, ())
         self.handle = (ir.handle.d2h_stream if self.to_host else ir.handle.h2d_stream)(self.name, item)
         ir.streams.append(self)
 
@@ -307,6 +311,14 @@ class HostToDeviceStream(Stream):
 
 class DeviceToHostStream(Stream):
     to_host = True
+
+    def stand_in_for(self, empty: Tensor) -> Tensor:
+        """The byte that an empty stream carries in place of each item."""
+        given = tensor_type(empty.dtype, empty.shape)
+        if (tuple(given.shape), given.dtype) != (self.shape, _core.narrowed(self.dtype)):
+            wanted = tensor_type(self.dtype, self.shape)
+            raise InputError("{}:{}: {} holds {}, but was given {}".format(*user_line(), self, wanted, given))
+        return constant(False)
 
 
 h2d_stream = HostToDeviceStream

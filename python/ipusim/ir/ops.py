@@ -183,6 +183,8 @@ def host_load(h2d_stream: HostToDeviceStream) -> Tensor:
 
 
 def host_store(d2h_stream: DeviceToHostStream, t: Tensor) -> None:
+    if d2h_stream.is_empty:
+        t = d2h_stream.stand_in_for(t)
     add_ops(native.host_store, d2h_stream.handle, t)
 
 

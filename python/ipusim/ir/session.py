@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Mapping
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ipusim import _core
@@ -79,6 +80,8 @@ class Session:
         results = {}
         for stream in filter(lambda stream: stream.to_host, self.ir.streams):
             array = outputs[stream.name]
+            if stream.is_empty:
+                array = np.empty((*array.shape, *stream.shape), stream.dtype.name)
             results[stream] = array.squeeze(tuple(axis for axis in (0, 1) if array.shape[axis] == 1))
         return results
 
@@ -89,7 +92,9 @@ class Session:
         one = (replicas, *stream.shape) if replicas > 1 else stream.shape
         if one not in (array.shape, array.shape[1:]):
             raise InputError(f"{stream} takes the shape {one}, or several of those, and was given {array.shape}")
-        return array.reshape(1 if array.shape == one else len(array), replicas, *stream.shape)
+        items = array.reshape(1 if array.shape == one else len(array), replicas, *stream.shape)
+        # Items without elements are never read, and the engine would report them as left over.
+        return items[:1] if stream.is_empty else items
 
     def get_tensor_data(self, variable: Tensor, replica: int = 0) -> Array:
         return self.engine.read_tensor(variable.name, replica)
