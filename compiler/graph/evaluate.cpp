@@ -132,6 +132,25 @@ HostTensor look_up(const Node& node, const HostTensor& table, const HostTensor& 
   return {{table.type().type, node.type.shape}, Blob::owning(std::move(bytes))};
 }
 
+/// Every value on the way is kept, so their total is limited too, in proportion to the data that they come from.
+void check_work(const Module& module, const std::set<NodeId>& needed) {
+  constexpr int64_t steps_for_an_element = 256;
+  int64_t allowed = 2 * Evaluator::max_elements;
+  int64_t work = 0;
+  for (const NodeId id : needed) {
+    const Node& node = module.nodes[id];
+    if (node.as<Constant>() != nullptr) {
+      allowed += steps_for_an_element * node.type.elements();
+      continue;
+    }
+    if (node.type.elements() > Evaluator::max_elements)
+      throw InputError("a constant of {} is too large to work out while compiling", to_string(node.type));
+    work += node.type.elements();
+  }
+  if (work > allowed)
+    throw InputError("a constant is too large to work out while compiling: its steps have {} elements", work);
+}
+
 /// The first node, going back from `id`, that makes it unknown.
 NodeId run_time_source(const Module& module, NodeId id) {
   while (true) {
@@ -153,15 +172,13 @@ const HostTensor& Evaluator::value(NodeId id) {
     if (values_.contains(next) || !needed.insert(next).second) continue;
     pending.insert(pending.end(), module_.nodes[next].inputs.begin(), module_.nodes[next].inputs.end());
   }
+  check_work(module_, needed);
   for (const NodeId next : needed) values_.emplace(next, compute(module_.nodes[next]));
   return values_.at(id);
 }
 
 HostTensor Evaluator::compute(const Node& node) const {
   if (const auto* constant = node.as<Constant>()) return constant->value;
-  if (node.type.elements() > max_elements) {
-    throw InputError("a constant of {} is too large to work out while compiling", to_string(node.type));
-  }
   Inputs inputs;
   for (const NodeId input : node.inputs) inputs.push_back(values_.at(input));
   if (node.as<Surrogate>() != nullptr) return inputs[0];

@@ -12,15 +12,28 @@ namespace {
 /// Of a kernel, in elements.
 constexpr int64_t large = 16;
 
-/// Windows that overlap much are folded a part at a time, so that their copies stay near the size of the input.
+/// Folds the window that starts at each element of the last axis. Windows of 1, 2, 4 and so on are each made from two
+/// of the last size, and the kernel's binary digits say which of them make up the whole.
+Tensor fold_by_doubling(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, int64_t dilation) {
+  const int64_t starts = extent_of(x, -1) - (kernel - 1) * dilation;
+  Tensor result;
+  for (int64_t width = 1, covered = 0; covered < kernel; width *= 2) {
+    if (const int64_t half = width / 2 * dilation; half > 0)
+      x = apply(op, {slice(x, -1, 0, -half), slice(x, -1, half, max_elements)});
+    if ((kernel & width) == 0) continue;
+    const Tensor part = slice(x, -1, covered * dilation, covered * dilation + starts, stride);
+    result = result ? apply(op, {result, part}) : part;
+    covered += width;
+  }
+  return result;
+}
+
+/// Windows are copied out only if that takes little more memory than the input.
 Tensor fold_last_axis(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, int64_t dilation) {
-  constexpr int64_t most_parts = 256;
-  const Tensor all = windows(x, {kernel}, {stride}, {dilation});
-  const int64_t part = std::max({large, 4 * extent_of(x, -1) / extent_of(all, -2), kernel / most_parts});
-  Tensor result = reduce(slice(all, -1, 0, part), op, {-1});
-  for (int64_t start = part; start < kernel; start += part)
-    result = apply(op, {result, reduce(slice(all, -1, start, start + part), op, {-1})});
-  return squeeze(result, {-1});
+  const int64_t extent = extent_of(x, -1);
+  if (kernel <= std::max(large, 4 * extent / window_positions({extent}, {kernel}, {stride}, {dilation})[0]))
+    return squeeze(reduce(windows(x, {kernel}, {stride}, {dilation}), op, {-1}), {-1});
+  return in_single_precision(x, [&](Tensor wide) { return fold_by_doubling(wide, op, kernel, stride, dilation); });
 }
 
 }  // namespace

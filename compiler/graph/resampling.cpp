@@ -67,8 +67,6 @@ void share_weight(std::vector<std::vector<int64_t>>& indices, std::vector<double
 /// One axis of a run-time sample, as [taps, points...].
 struct Taps {
   Tensor indices, weights;
-  /// With a border of zeros: which taps lie within the axis.
-  Tensor inside;
 };
 
 Taps taps_at(Tensor coordinate, int64_t extent, const Filter& filter) {
@@ -85,24 +83,21 @@ Taps taps_at(Tensor coordinate, int64_t extent, const Filter& filter) {
                   ? 1 - d
                   : select(less_equal(d, 1), near_cubic(d, filter.cubic), far_cubic(d, filter.cubic));
   }
-  Tensor inside;
   if (filter.border == Border::zeros) {
-    inside = logical_and(less_equal(0, places), less_equal(places, last));
-    weights = select(inside, weights, 0);
+    weights = select(logical_and(less_equal(0, places), less_equal(places, last)), weights, 0);
   } else if (filter.border != Border::edge && extent > 1) {
     const double turn = filter.border == Border::reflected ? 2 * last : 2 * last + 1;
     const double period = filter.border == Border::reflected ? turn : turn + 1;
     const Tensor phase = places - apply(ScalarOp::floor, {places / period}) * period;
     places = minimum(phase, turn - phase);
   }
-  return {clamp(cast(places, DataType::int32), 0, last), weights, inside};
+  return {clamp(cast(places, DataType::int32), 0, last), weights};
 }
 
 }  // namespace
 
 Tensor resample(Tensor x, int64_t axis, const std::vector<double>& coordinates, const Filter& filter, double width) {
   constexpr double most_weights = 1 << 24;
-  // Each takes several operations.
   constexpr double most_taps = 1 << 14;
   const int64_t extent = extent_of(x, axis);
   const int64_t count = std::ssize(coordinates);
@@ -139,11 +134,25 @@ Tensor resample(Tensor x, int64_t axis, const std::vector<double>& coordinates, 
   }
   const Tensor table = x.graph().constant(HostTensor::from_reals({DataType::float32, {taps, count}}, weights));
   return in_single_precision(x, [&](Tensor wide) {
+    // Each term takes operations of its own, so the taps of a wide filter go several at a time.
+    constexpr int64_t most_terms = 128;
+    const int64_t together = ceil_div(taps, most_terms);
+    const auto along = static_cast<int64_t>(checked_axis(axis, x.rank()));
     Tensor sum;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const Tensor values = take(wide, axis, indices[tap]);
-      const Tensor weight = lined_up(item_of(table, 0, tap), axis, x.rank());
-      sum = sum ? multiply_add(values, weight, sum) : values * weight;
+    for (int64_t first = 0; first < taps; first += together) {
+      const int64_t last = std::min(first + together, taps);
+      std::vector<int64_t> places;
+      for (int64_t tap = first; tap < last; ++tap)
+        places.insert(places.end(), indices[tap].begin(), indices[tap].end());
+      const Tensor values = take(wide, axis, places);
+      const Tensor weight = lined_up(flatten(slice(table, 0, first, last)), axis, x.rank());
+      if (together == 1) {
+        sum = sum ? multiply_add(values, weight, sum) : values * weight;
+        continue;
+      }
+      const Shape by_tap = joined({part_of(x.shape(), 0, along), {last - first, count}, part_of(x.shape(), along + 1)});
+      const Tensor term = squeeze(reduce(reshape(values * weight, by_tap), ScalarOp::add, {along}), {along});
+      sum = sum ? sum + term : term;
     }
     return sum;
   });
@@ -160,7 +169,6 @@ Tensor sample_terms(Tensor x, Tensor images, const Tensors& coordinates, const F
   // Looking the images up reports one that is out of range.
   Tensor rows = unsqueeze(aligned(gather(positions(x.graph(), {x.shape()[0]}, 0), images)), {0});
   Tensor weights = x.graph().filled(TensorType{DataType::float32, rows.shape()}, 1);
-  Tensor inside;
   const auto merged = [](Tensor pairs) {
     return reshape(pairs, joined({{pairs.shape()[0] * pairs.shape()[1]}, part_of(pairs.shape(), 2)}));
   };
@@ -169,12 +177,13 @@ Tensor sample_terms(Tensor x, Tensor images, const Tensors& coordinates, const F
     const Taps taps = taps_at(aligned(coordinates[i]), extent, filter);
     rows = merged(unsqueeze(rows, {1}) * static_cast<double>(extent) + taps.indices);
     weights = merged(unsqueeze(weights, {1}) * taps.weights);
-    if (taps.inside) inside = inside ? merged(logical_and(unsqueeze(inside, {1}), taps.inside)) : taps.inside;
   }
   const int64_t pixels = x.shape()[0] * element_count(part_of(x.shape(), 2));
   const Tensor values = gather(reshape(move_axis(x, 1, -1), {pixels, x.shape()[1]}), rows);
-  // A tap beyond the border has read the nearest pixel, which may be infinite, so a weight of zero is not enough.
-  return (inside ? select(unsqueeze(inside, {-1}), values, 0) : values) * unsqueeze(weights, {-1});
+  weights = unsqueeze(weights, {-1});
+  // Zero times an infinity is NaN, so a tap without weight drops such a value. Gradients need the finite ones.
+  const Tensor counts = apply(ScalarOp::bit_or, {not_equal(weights, 0), less(absolute(values), HUGE_VAL)});
+  return select(counts, values, 0) * weights;
 }
 
 }  // namespace ipusim::compiler

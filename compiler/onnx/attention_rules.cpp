@@ -36,9 +36,11 @@ Tensor shared_by(Tensor x, int64_t heads) {
   return stretched(x, 1, heads / own);
 }
 
+/// The optional inputs of Attention.
+enum AttentionInput : size_t { mask = 3, past_key, past_value, lengths };
+
 /// Adds the mask to float32 [batch, heads, queries, keys], and puts minus infinity where a query must not look.
 Tensor masked(const Call& call, Tensor scores) {
-  enum Input : size_t { mask = 3, past_key, past_value, lengths };
   Graph& graph = call.graph();
   const Shape shape = scores.shape();
   const auto allow = [&](Tensor where) { scores = select(broadcast_to(where, shape), scores, -HUGE_VAL); };
@@ -76,8 +78,8 @@ Tensors attention(const Call& call) {
     const Tensor fresh = by_head(call, input, "kv_num_heads");
     return call.has(past) ? concat({call[past], fresh}, 2) : fresh;
   };
-  const Tensor keys = with_past(1, 4);
-  const Tensor values = with_past(2, 5);
+  const Tensor keys = with_past(1, past_key);
+  const Tensor values = with_past(2, past_value);
   const int64_t heads = query.shape()[1];
   const double scale = call.real("scale", 1 / std::sqrt(static_cast<double>(query.shape()[3])));
   const double cap = call.real("softcap", 0);
@@ -89,7 +91,11 @@ Tensors attention(const Call& call) {
   const Tensor scores = masked(call, capped);
   const Tensor sees_nothing = equal(reduce(scores, ScalarOp::max, {3}), -HUGE_VAL);
   const Tensor weights = select(sees_nothing, 0, softmax(scores, {3}));
-  const Tensor result = cast(matmul(cast(weights, values.dtype()), shared_by(values, heads)), query.dtype());
+  Tensor seen = shared_by(values, heads);
+  // Padding, and the unused part of a cache, may hold anything, and a weight of zero would not hide a NaN there.
+  if (call.has(mask) || call.has(lengths))
+    seen = select(move_axis(equal(reduce(scores, ScalarOp::max, {2}), -HUGE_VAL), 2, 3), 0, seen);
+  const Tensor result = cast(matmul(cast(weights, values.dtype()), seen), query.dtype());
   const Tensors stages = {raw, capped, scores, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) throw InputError("qk_matmul_output_mode must be from 0 to 3");

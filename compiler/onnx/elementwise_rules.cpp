@@ -6,6 +6,7 @@
 #include "compiler/graph/trigonometry.hpp"
 #include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/onnx/unrounded.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
@@ -41,19 +42,30 @@ Build binary(ScalarOp op) {
   return [op](const Call& call) { return apply(op, {call[0], second_operand(call)}); };
 }
 
+/// An operator that may be the scale or the bias of a product.
+Build arithmetic(ScalarOp op) {
+  return [op](const Call& call) {
+    const Tensor a = call[0];
+    const Tensor b = second_operand(call);
+    if (a.dtype() != b.dtype() || (!unrounded_product(a) && !unrounded_product(b))) return apply(op, {a, b});
+    return cast(apply(op, {widened_product(a), widened_product(b)}), a.dtype());
+  };
+}
+
 Build reversed(ScalarOp op) {
   return [op](const Call& call) { return apply(op, {second_operand(call), call[0]}); };
 }
 
 /// Folds all the inputs, and divides by `divisor`.
 Tensor fold_inputs(const Call& call, ScalarOp op, size_t divisor = 1) {
-  return in_single_precision(call[0], [&](Tensor result) {
-    for (size_t i = 1; i < call.input_count(); ++i) {
-      const bool halves = call[i].dtype() == DataType::float16 && call[0].dtype() == DataType::float16;
-      result = apply(op, {result, halves ? widened(call[i]) : call[i]});
-    }
-    return divisor == 1 ? result : result / static_cast<double>(divisor);
-  });
+  const bool halves = call[0].dtype() == DataType::float16;
+  const auto input = [&](size_t i) {
+    return halves && call[i].dtype() == DataType::float16 ? widened_product(call[i]) : call[i];
+  };
+  Tensor result = input(0);
+  for (size_t i = 1; i < call.input_count(); ++i) result = apply(op, {result, input(i)});
+  if (divisor != 1) result = result / static_cast<double>(divisor);
+  return halves ? cast(result, DataType::float16) : result;
 }
 
 Build variadic(ScalarOp op) {
@@ -136,7 +148,7 @@ std::vector<Rule> elementwise_rules() {
       {"Abs", unary(absolute)},
       {"Acos", unary(arc_cosine)},
       {"Acosh", unary(area_cosine)},
-      {"Add", binary(ScalarOp::add)},
+      {"Add", arithmetic(ScalarOp::add)},
       {"And", binary(ScalarOp::bit_and)},
       {"Asin", unary(arc_sine)},
       {"Asinh", unary(area_sine)},
@@ -159,7 +171,7 @@ std::vector<Rule> elementwise_rules() {
       {"Clip", clip},
       {"Cos", unary(cosine)},
       {"Cosh", unary(hyperbolic_cosine)},
-      {"Div", binary(ScalarOp::div)},
+      {"Div", arithmetic(ScalarOp::div)},
       {"Elu", formula([](Tensor x, C c) { return exponential_linear(x, c.real("alpha", 1)); })},
       {"Equal", binary(ScalarOp::equal)},
       {"Erf", unary(error_function)},
@@ -186,7 +198,7 @@ std::vector<Rule> elementwise_rules() {
       {"Min", variadic(ScalarOp::min)},
       {"Mish", formula([](Tensor x, C) { return x * hyperbolic_tangent(softplus(x)); })},
       {"Mod", modulo},
-      {"Mul", binary(ScalarOp::mul)},
+      {"Mul", arithmetic(ScalarOp::mul)},
       {"Neg", [](C c) { return -c[0]; }},
       {"Not", unary(logical_not)},
       {"Or", binary(ScalarOp::bit_or)},
@@ -208,7 +220,7 @@ std::vector<Rule> elementwise_rules() {
       {"Softplus", unary(softplus)},
       {"Softsign", formula([](Tensor x, C) { return x / (1 + absolute(x)); })},
       {"Sqrt", unary(square_root)},
-      {"Sub", binary(ScalarOp::sub)},
+      {"Sub", arithmetic(ScalarOp::sub)},
       {"Sum", variadic(ScalarOp::add)},
       {"SwiGLU", formula([](Tensor x, C c) { return gated_by(swish(x, c), c); })},
       {"Swish", formula(swish)},

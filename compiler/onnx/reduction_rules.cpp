@@ -6,6 +6,7 @@
 #include "compiler/graph/trigonometry.hpp"
 #include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/onnx/unrounded.hpp"
 #include "spec/error.hpp"
 
 namespace ipusim::compiler {
@@ -128,7 +129,8 @@ Tensors batch_normalization(const Call& call) {
   if (call.flag("training_mode") || (call.opset() < 14 && call.wants(1))) return training_batch_normalization(call);
   const Tensor scale = per_channel(call, 1) / square_root(per_channel(call, 4) + call.real("epsilon", 1e-5));
   const Tensor shift = per_channel(call, 2) - per_channel(call, 3) * scale;
-  return {in_single_precision(call[0], [&](Tensor x) { return multiply_add(x, scale, shift); })};
+  if (call[0].dtype() != DataType::float16) return {multiply_add(call[0], scale, shift)};
+  return {cast(multiply_add(widened_product(call[0]), scale, shift), DataType::float16)};
 }
 
 Tensor mean_variance_normalization(const Call& call) {

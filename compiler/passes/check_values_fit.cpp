@@ -41,6 +41,8 @@ int64_t working_bytes(const Module& module, const Node& node) {
       bytes += repeats_elements(module.nodes[input]) ? 0 : module.nodes[input].type.bytes();
   } else if (node.as<Contraction>() != nullptr) {
     bytes = std::max(bytes, contracted_bytes(module, node) / most_loads_of_a_chip);
+  } else if (node.as<Gather>() != nullptr) {
+    bytes = std::max(bytes, module.nodes[node.inputs[0]].type.bytes());
   } else if (node.as<Reduce>() != nullptr || node.as<HostStore>() != nullptr || node.as<Assign>() != nullptr ||
              node.as<RemoteStore>() != nullptr || node.as<Collective>() != nullptr) {
     bytes = std::max(bytes, module.nodes[node.inputs.back()].type.bytes());

@@ -231,11 +231,11 @@ TEST_P(Operations, FunctionsMadeOfFormulas) {
   check_function(softplus, [](double value) { return std::log1p(std::exp(value)); });
 }
 
-TEST_P(Operations, LargeAnglesAreRightOrNaN) {
+TEST_P(Operations, LargeAnglesAreRight) {
   const HostTensor x = floats({6}, {999'999, 1'000'001, -2.1e7, 1.37e8, 6e10, 1e12});
-  const HostTensor expected = tabulate(x.type(), [&](const Shape& i) { return i[0] < 5 ? std::cos(at(x, i)) : NAN; });
+  const HostTensor expected = tabulate(x.type(), [&](const Shape& i) { return std::cos(at(x, i)); });
   check(
-      {x}, expected, [](const Tensors& in) { return cosine(in[0]); }, 1e-3);
+      {x}, expected, [](const Tensors& in) { return cosine(in[0]); }, 1e-5);
 }
 
 TEST_P(Operations, ProductsWithVectors) {
