@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <map>
 
 #include "compiler/onnx/model.hpp"
 #include "runtime/comparison.hpp"
@@ -18,42 +19,65 @@ HostTensors run_model(const OnnxModel& model, const NamedTensors& inputs, const 
   return ModelSession(std::make_shared<Executable>(compile(graph, machine)), device_for(machine)).run(inputs).outputs;
 }
 
-/// Their expected outputs are one generator's draws.
-bool is_random(const std::string& name) {
-  return name.starts_with("test_bernoulli") ||
-         (name.starts_with("test_training_dropout") && name.find("zero_ratio") == std::string::npos);
+/// From onnx_refusals.txt: for each listed case of a group, the phrase that its error must have. That is empty for a
+/// case whose outputs cannot be compared.
+std::map<std::string, std::string> expected_refusals(const std::string& group) {
+  std::ifstream file(source_folder() / "tests/compiler/onnx_refusals.txt");
+  EXPECT_TRUE(file.is_open());
+  std::map<std::string, std::string> refusals;
+  std::string phrase;
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with('[') && line.ends_with(']')) phrase = line.substr(1, line.size() - 2);
+    if (line.starts_with(group + '/')) refusals.emplace(line.substr(group.size() + 1), phrase);
+  }
+  return refusals;
 }
 
-/// A case is either refused or right. Returns how many were right.
-int run_cases(const std::string& group, const Machine& machine) {
-  int passed = 0;
+HostTensor case_tensor(const std::filesystem::path& folder, std::string_view kind, size_t index) {
+  return load_onnx_tensor(folder / fmt::format("test_data_set_0/{}_{}.pb", kind, index));
+}
+
+HostTensors run_case(const std::filesystem::path& folder, const Machine& machine) {
+  const OnnxModel model(folder / "model.onnx");
+  NamedTensors inputs;
+  for (const std::string& name : model.input_names()) inputs.emplace(name, case_tensor(folder, "input", inputs.size()));
+  return run_model(model, inputs, machine);
+}
+
+/// Each case must be right, unless it is listed, and then it must be refused for the listed reason.
+void run_cases(const std::string& group, const Machine& machine) {
+  auto refusals = expected_refusals(group);
+  int right = 0;
   for (const auto& entry : std::filesystem::directory_iterator(onnx_test_data() / group)) {
-    if (is_random(entry.path().filename())) continue;
-    const auto tensor = [&](std::string_view kind, size_t index) {
-      return load_onnx_tensor(entry.path() / fmt::format("test_data_set_0/{}_{}.pb", kind, index));
-    };
-    HostTensors outputs;
-    try {
-      const OnnxModel model(entry.path() / "model.onnx");
-      NamedTensors inputs;
-      for (const std::string& name : model.input_names()) inputs.emplace(name, tensor("input", inputs.size()));
-      outputs = run_model(model, inputs, machine);
-    } catch (const InputError&) {
+    const std::string name = entry.path().filename();
+    const auto listed = refusals.extract(name);
+    SCOPED_TRACE(name);
+    if (listed && !listed.mapped().empty()) {
+      EXPECT_THAT(error_of([&] { run_case(entry.path(), machine); }), HasSubstr(listed.mapped()));
       continue;
     }
-    for (size_t i = 0; i < outputs.size(); ++i)
-      EXPECT_EQ(compare(outputs[i], tensor("output", i), {1e-3, 1e-6}).mismatch, "") << entry.path();
-    ++passed;
+    try {
+      const HostTensors outputs = run_case(entry.path(), machine);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const HostTensor expected = case_tensor(entry.path(), "output", i);
+        EXPECT_EQ(outputs[i].type(), expected.type());
+        EXPECT_EQ(listed ? "" : compare(outputs[i], expected, {1e-3, 1e-6}).mismatch, "");
+      }
+      ++right;
+    } catch (const InputError& error) {
+      ADD_FAILURE() << group << '/' << name << " is refused, and is not listed: " << error.what();
+    }
   }
-  return passed;
+  EXPECT_GT(right, 0);
+  EXPECT_THAT(refusals, testing::IsEmpty()) << "these are listed, but are no cases";
 }
 
-TEST(Onnx, NodeCasesOnSmall) { EXPECT_GE(run_cases("node", load_machine("small")), 836); }
-TEST(OnnxLong, NodeCasesOnMk2) { EXPECT_GE(run_cases("node", load_machine("mk2")), 836); }
+TEST(Onnx, NodeCasesOnSmall) { run_cases("node", load_machine("small")); }
+TEST(OnnxLong, NodeCasesOnMk2) { run_cases("node", load_machine("mk2")); }
 TEST(OnnxLong, CasesConvertedFromPyTorch) {
-  for (const char* machine : {"small", "mk2"}) EXPECT_EQ(run_cases("pytorch-converted", load_machine(machine)), 82);
+  for (const char* machine : {"small", "mk2"}) run_cases("pytorch-converted", load_machine(machine));
 }
-TEST(Onnx, PyTorchOperatorCases) { EXPECT_GE(run_cases("pytorch-operator", load_machine("small")), 30); }
+TEST(Onnx, PyTorchOperatorCases) { run_cases("pytorch-operator", load_machine("small")); }
 
 TEST(Onnx, TheDemoGivesPyTorchsScoresOnEveryShippedChip) {
   const auto folder = source_folder() / "examples/digits";
