@@ -4,6 +4,10 @@
 #include "compiler/passes/check_values_fit.hpp"
 
 #include <algorithm>
+#include <map>
+
+#include "spec/isa/vector.hpp"
+#include "spec/program_abi.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -67,9 +71,24 @@ void check(const Node& node, int64_t bytes, int64_t capacity) {
                        node.label, ceil_div(bytes, mebibyte), capacity / mebibyte);
 }
 
+/// A scatter with a long list of indices is done in thousands of parts, each of which is slow to lower, and puts a
+/// vertex on its chip's first tile.
+void check_scatters(const Module& module, const Machine& machine) {
+  constexpr int64_t vertex_bytes = sizeof(abi::ScatterRows) + 2 * sizeof(isa::VectorOperation);
+  std::map<int32_t, int64_t> bytes_by_chip;
+  for (const Node& node : module.nodes) {
+    if (node.as<Scatter>() == nullptr) continue;
+    int64_t& bytes = bytes_by_chip[node.chip()];
+    bytes += vertex_bytes;
+    if (bytes >= machine.tile.memory)
+      throw ValuesTooLarge("the code of the scatters up to step '{}' fills a tile's memory", node.label);
+  }
+}
+
 }  // namespace
 
 void check_values_fit(const Module& module, const Machine& machine) {
+  check_scatters(module, machine);
   const int64_t chip_bytes = machine.chip.tiles * machine.tile.memory;
   int64_t chips = 1;
   for (const Node& node : module.nodes) chips = std::max<int64_t>(chips, node.chip() + 1);

@@ -13,7 +13,8 @@ class ValuesTooLarge : public OutOfMemory {
 };
 
 /// Throws ValuesTooLarge if one operation needs more than a chip, or the values that are live together more than all
-/// the chips in use. It runs after the passes. It is quick, and lets some modules through that do not fit either.
+/// the chips in use, or the code of the scatters more than a tile. It runs after the passes. It is quick, and lets some
+/// modules through that do not fit either.
 void check_values_fit(const Module& module, const Machine& machine);
 
 }  // namespace ipusim::compiler

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 from onnx_models import Refused, compile_in_4_gb, node
 
 single, long = np.float32, np.int64
 E = 10**5
 ONES = np.ones((1, 1, 3, 3), single)
-#: The errors of the checks that come before lowering. One from lowering would name a tile.
-EARLY = "all the tiles together have|beyond the limit|too large to work out"
+#: The errors of the checks that come before lowering. One from lowering would give a tile's number.
+EARLY = "all the tiles together have|beyond the limit|too large to work out|fills a tile"
 
 
 def expanded(shape, *nodes, **constants):
@@ -35,6 +36,9 @@ HUGE = {
     "MatMul": expanded([E, E], node("MatMul", "e e", "z")),
     "Attention": expanded([1, 1, E, 8], node("Attention", "e e e", "z")),
     "Gather": expanded([E, E], node("Gather", "e i", "z"), i=long([5, 1, 2])),
+    "ScatterElements": expanded(
+        [10**8], node("Cast", "e", "i", to=TensorProto.INT64), node("ScatterElements", "x i e", "z")
+    ),
     "a shape": (
         [
             node("Range", "a b c", "r"),
