@@ -282,6 +282,11 @@ def test_scale_factors_place_the_samples_where_the_host_does(mode, shape, option
     assert_as_on_host(resizings, torch.randn(1, 2, *shape))
 
 
+def test_the_nearest_samples_of_a_channels_last_volume_are_the_hosts():
+    resize = resized("nearest", scale_factor=(1.3, 2.05, 1.7))
+    assert_as_on_host(lambda x: resize(x.contiguous(memory_format=torch.channels_last_3d)), torch.randn(1, 4, 2, 4, 3))
+
+
 # Indices that the host refuses.
 
 

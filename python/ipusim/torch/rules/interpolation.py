@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ipusim import _core
 from ipusim._core import Value
 from ipusim.errors import InputError
-from ipusim.torch.rules.table import Call, floats, is_float, rule
+from ipusim.torch.rules.table import Call, decomposition, floats, is_float, rule
 from ipusim.torch.rules.windows import Ints, Taps
 
 Reals = NDArray[np.floating]
@@ -157,16 +158,21 @@ def _cubic_backward(call: Call, g: Value, *args: Any) -> Value:
     return g if g.shape == call.shape else _backward(_cubic, call, g, *args)
 
 
-def _nearest_forward(call: Call, x: Value, *args: Any) -> Value:
+def _with_the_factors_that_count(op: Callable[..., Tensor], x: Tensor, size: Ints, *factors: float | None) -> Any:
+    """The host's kernel for channels-last images goes by the sizes. Only a decomposition can see the strides."""
     formats = {4: torch.channels_last, 5: torch.channels_last_3d}
-    is_last = x.rank in formats and x.shape[1] > 3 and call.argument(0).is_contiguous(memory_format=formats[x.rank])
-    is_small = x.rank == 4 and sum(call.shape[2:]) <= _SMALL_IMAGE
-    return _forward(_nearest_by_sizes if is_last or is_small else _nearest, call, x, *args)
+    is_last = x.dim() in formats and x.shape[1] > 3 and x.is_contiguous(memory_format=formats[x.dim()])
+    is_small = x.dim() == 4 and sum(size) <= _SMALL_IMAGE
+    axes = zip(x.shape[2:], size, factors, strict=False)
+    kept = tuple(None if count in (extent, 2 * extent) else factor for extent, count, factor in axes)
+    return op(x, size, *kept) if (is_last or is_small) and kept != factors else NotImplemented
 
 
 for _axis_count in (1, 2, 3):
-    rule(f"upsample_nearest{_axis_count}d.default")(_nearest_forward)
-    rule(f"upsample_nearest{_axis_count}d_backward")(partial(_backward, _nearest_by_sizes))
+    _name = f"upsample_nearest{_axis_count}d"
+    decomposition(f"{_name}.default")(partial(_with_the_factors_that_count, getattr(torch.ops.aten, _name).default))
+    rule(f"{_name}.default")(partial(_forward, _nearest))
+    rule(f"{_name}_backward")(partial(_backward, _nearest_by_sizes))
     rule(f"_upsample_nearest_exact{_axis_count}d.default")(partial(_forward, _nearest_exact))
     rule(f"_upsample_nearest_exact{_axis_count}d_backward")(partial(_backward, _nearest_exact))
 
