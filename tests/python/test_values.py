@@ -303,3 +303,20 @@ def test_draws_have_the_distribution_of_the_hosts(name):
     require_same_distribution(ours, theirs)
     if len(theirs.unique()) < 300 and "geometric" not in name:
         assert ours.unique().tolist() == theirs.unique().tolist()
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "message"),
+    [
+        (lambda x: x.multinomial(1), [1.0, NAN], "probabilities"),
+        (lambda x: x.multinomial(1), [1.0, -1.0], "probabilities"),
+        (lambda x: x.multinomial(1), [[1.0, 2.0], [0.0, 0.0]], "probabilities"),
+        (lambda x: x.clone().uniform_(3, -1), [0.0], "lower bound"),
+        (lambda x: torch.bucketize(x, x), [[1.0, 2.0]], "one axis"),
+    ],
+)
+def test_what_the_host_rejects_is_an_error(function, x, message):
+    with pytest.raises(RuntimeError):
+        function(t(x))
+    with pytest.raises(ipusim.Error, match=message):
+        run(function, t(x))

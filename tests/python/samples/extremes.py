@@ -42,17 +42,26 @@ def _samples(operator, kind):
     if not isinstance(operator, BinaryUfuncInfo):
         if "polygamma" in operator.name:
             # At the poles the host gives the rounding error of a sine, magnified.
-            values = values[(values > 0) | (values != values.floor())]
+            values = values[(values > 0) | (values != values.floor()) | values.isinf()]
         samples = operator.sample_inputs_func(operator, "cpu", values.dtype, False)
         for sample in {describe([sample.args, sample.kwargs]): sample for sample in samples}.values():
             if not any(isinstance(x, torch.Tensor) for x in (*sample.args, *sample.kwargs.values())):
                 yield [values, *sample.args], sample.kwargs
         return
+    if operator.name in ("gcd", "lcm") and kind in ("int8", "int32"):
+        # The least integer has no absolute value. With it the host gives negative divisors, or ends with a signal.
+        values = values[1:]
     left, right = torch.cartesian_prod(values, values).unbind(1)
     if not values.is_floating_point() and operator.rhs_make_tensor_kwargs.get("exclude_zero"):
         # The host raises an error for the first, and its processor a signal for the second.
         kept = (right != 0) & ((right != -1) | (left != values.min()))
         left, right = left[kept], right[kept]
+    if operator.name == "isclose" and kind == "traps":
+        # PyTorch defines it by the difference, which can overflow on the host too.
+        left, right = left[(left - right).isfinite()], right[(left - right).isfinite()]
+    if operator.name == "float_power" and not values.is_floating_point():
+        # It converts to float64, which the device holds in 32 bits, and there an odd exponent may become even.
+        left, right = left[right.abs() < 2**24], right[right.abs() < 2**24]
     options = operator.sample_kwargs("cpu", values.dtype, left)[0]
     yield [left.clone(), right.clone()], options
     for number in (2, -3, 0.5, -2.0, 300, 2**24 + 1, math.inf) if operator.supports_rhs_python_scalar else ():

@@ -8,10 +8,12 @@ import torch
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, TensorType, Value, apply, logarithm, select
 from ipusim.errors import InputError
-from ipusim.torch.rules.table import Call, Operand, floats, rule
+from ipusim.torch.rules.table import Call, Operand, decomposition, floats, rule
 
 
 def _uniform(call: Call, low: float = 0, high: float = 1) -> Value:
+    if low > high:
+        raise InputError(f"the lower bound, {low}, is above the upper one, {high}")
     return _core.random_uniform(call.graph, TensorType(call.dtype, call.shape), low, high)
 
 
@@ -115,6 +117,14 @@ def _random(call: Call, x: Value, *bounds: int | None, **kwargs: Any) -> Value:
 @rule("randperm")
 def _randperm(call: Call, n: int, **kwargs: Any) -> Value:
     return _core.top_k(_core.random_bits(call.graph, [n]), n, 0, True)[1]
+
+
+@decomposition("multinomial")
+def _check_weights(weights: torch.Tensor, count: int, *args: Any, **kwargs: Any) -> Any:
+    """It only adds the host's checks, without which NaNs would give draws that look ordinary."""
+    are_valid = ((weights >= 0) & (weights < math.inf)).all() & (weights > 0).any(-1).all()
+    torch._assert_async(are_valid, "the probabilities must be finite, not negative, and not all 0")
+    return NotImplemented
 
 
 @rule("multinomial")

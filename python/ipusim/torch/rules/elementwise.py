@@ -64,7 +64,12 @@ def _pow(call: Call, a: Operand, b: Operand) -> Value:
             # As a float32 this exponent is even, and the result would lose the sign of the base.
             size = _core.power(base, exponent)
             return select(base < 0, -size, size)
-        return 1 / _core.power(base, -exponent) if b in (-0.5, -1, -2) else _core.power(base, exponent)
+        if b == -2:
+            # Where the square overflows the result does not, so that must not trap.
+            with _core.quietly(call.graph):
+                square = base * base
+            return 1 / square
+        return 1 / _core.power(base, -exponent) if b in (-0.5, -1) else _core.power(base, exponent)
     if a == 2:
         with _core.quietly(call.graph):
             return power_of_two(exponent)

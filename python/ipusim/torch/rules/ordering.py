@@ -7,6 +7,7 @@ import torch
 
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, equal, not_equal, select
+from ipusim.errors import InputError
 from ipusim.torch.rules.elementwise import comparable
 from ipusim.torch.rules.reductions import running
 from ipusim.torch.rules.table import Call, Operand, flat, floats, ordered, part, rule, total, with_an_axis
@@ -73,7 +74,11 @@ def _searchsorted(
     return total(ordered(_core.logical_not(beyond)), [-1])
 
 
-rule("bucketize")(lambda call, x, bounds, **kwargs: _searchsorted(call, bounds, x, **kwargs))
+@rule("bucketize")
+def _bucketize(call: Call, x: Operand, bounds: Value, **kwargs: Any) -> Value:
+    if bounds.rank != 1:
+        raise InputError(f"the boundaries must have one axis, not {bounds.rank}")
+    return _searchsorted(call, bounds, x, **kwargs)
 
 
 @rule("isin")

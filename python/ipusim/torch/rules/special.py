@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ipusim import _core
 from ipusim._core import ScalarOp, Value, absolute, apply, equal, exponential, logarithm, select
-from ipusim.torch.rules.table import Operand, formula
+from ipusim.torch.rules.table import Operand, decomposition, formula
 
 
 def _polynomial(x: Value, *coefficients: float) -> Value:
@@ -138,8 +138,14 @@ def _polygamma(order: int, x: Value) -> Value:
     right = _inverse_powers(select(x < 0, x - floor, x), order)
     both = right + _inverse_powers(floor + 1 - x, order) * sign - _inverse_powers(1 - x, order) * sign
     result = select(x < 0, both, right) * sign
-    # The limit at infinity is 0, but from the second order on PyTorch gives a NaN.
-    return result if order == 1 else select(equal(x, math.inf), math.nan, result)
+    if order == 1:
+        return result
+    # From the second order on, PyTorch has no value at infinity, and takes minus infinity for a pole.
+    return select(equal(x, math.inf), math.nan, select(equal(x, -math.inf), sign * math.inf, result))
+
+
+# It takes its arguments in another order than `polygamma` does, so the tracer cannot pair them by itself.
+decomposition("polygamma_")(lambda x, order: x.copy_(x.polygamma(order)))
 
 
 # Modified Bessel functions of the first kind. Up to this, the power series is the more exact.
