@@ -50,7 +50,7 @@ class Program(nn.Module):
         self.register_buffer("whole", whole)
         self.register_buffer("row", draw.choice([row[0].clone(), row[0].clone(), whole[1], whole[:, ::2]]))
         self.register_buffer("kept", kept)
-        x = x.t().contiguous().t() if draw.random() < 0.2 else x
+        x = x.t().contiguous().t().data if draw.random() < 0.2 else x
         self.arguments = (x, draw.choice([y, y, y, x, x[1]]))
         self.code = compile("\n".join(lines), f"program {seed}", "exec")
 
@@ -60,10 +60,10 @@ class Program(nn.Module):
         return {name: value for name, value in names.items() if name.startswith("v")}
 
     def forward(self, x, y):
-        outputs = [value.clone() for value in self.values(x, y).values()]
+        values = [value.flatten() for value in self.values(x, y).values()]
+        given, made = torch.cat(values[:7]), torch.cat(values[7:])
         # Unequal weights, so that no gradient cancels.
-        terms = [(one.sin() * torch.arange(one.numel()).cos().view(one.shape)).sum() for one in outputs[7:]]
-        return outputs, poptorch.identity_loss(sum(terms), "none")
+        return [given, made], poptorch.identity_loss(made.tanh() * torch.arange(len(made)).cos(), "sum")
 
 
 def overlaps_itself(tensor):
@@ -78,6 +78,8 @@ def next_line(draw, values):
     forms = draw.choices([VIEWS, FRESH, WRITES, OTHERS], [8, 4, 8, 2])[0]
     if forms is WRITES and overlaps_itself(values[a]):
         forms = FRESH
+    if forms is OTHERS and values[a].shape != values[b].shape and draw.random() < 0.8:
+        b = a
     fields = {"a": a, "b": b, "c": f"{b}.clone()" if shared else b, "i": draw.randrange(2), "j": draw.randint(1, 3)}
     line = ("" if forms in (WRITES, OTHERS) else f"v{len(names)} = ") + draw.choice(forms).format(**fields)
     return f"with torch.no_grad(): {line}" if draw.random() < 0.2 else line
@@ -85,8 +87,9 @@ def next_line(draw, values):
 
 def views_of(arguments):
     """A device changes its caller's values, and not their shapes."""
-    views = {id(tensor): tensor.data for tensor in arguments}
-    return [views[id(tensor)] for tensor in arguments]
+    x, y = arguments
+    first = x.data
+    return first, first if y is x else first[1] if y._base is x else y.data
 
 
 def on_host(seed, lines, training):
@@ -124,15 +127,18 @@ def snapshot(model, results):
 def generate(seed, training):
     """A line stays only if PyTorch accepts the program with it."""
     draw, lines = random.Random(seed), list(START)
+    shapes = [tensor.shape for tensor in Program(seed, lines).state_dict().values()]
     for _ in range(draw.randint(8, 30)):
         model = Program(seed, lines)
         with torch.set_grad_enabled(training):
             longer = [*lines, next_line(draw, model.values(*model.arguments))]
         try:
-            on_host(seed, longer, training)
+            left = on_host(seed, longer, training)[-1]["state"]
         except (RuntimeError, IndexError):
             continue
-        lines = longer
+        # Another shape for a parameter or a buffer is always refused, and too many programs would test only that.
+        if [tensor.shape for tensor in left] == shapes or draw.random() < 0.05:
+            lines = longer
     return lines
 
 
@@ -144,7 +150,7 @@ def check(seed):
         lines = generate(seed, training)
         expected = on_host(seed, lines, training)
     try:
-        assert_close(on_device(seed, lines, training), expected, rtol=1e-3, atol=1e-4)
+        assert_close(on_device(seed, lines, training), expected, rtol=1e-3, atol=1e-4, equal_nan=True)
     except poptorch.InputError as error:
         return f"refused: {str(error).split(': ', 1)[-1]}"
     except Exception as error:

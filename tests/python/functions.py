@@ -49,7 +49,10 @@ def check_inference(make, *args, calls=3, options=None):
 def check_training(make, *args, calls=2, optimizer=lambda weights: torch.optim.SGD(weights, 0.1), options=None):
     """The same, for a model that returns its loss."""
     model, reference = make(), make()
-    executor, host = poptorch.trainingModel(model, options, optimizer(model.parameters())), optimizer(reference.parameters())
+    executor, host = (
+        poptorch.trainingModel(model, options, optimizer(model.parameters())),
+        optimizer(reference.parameters()),
+    )
     for _ in range(calls):
         host.zero_grad()
         expected = reference(*args)

@@ -104,6 +104,8 @@ def guarded_by_a_branch(m, x):
         lambda m, x: loss(Reverse.apply(x * m.w, m.w)),
         lambda m, x: loss(checkpoint(lambda y: (y * m.w).tanh(), x * m.w, use_reentrant=True)),
         lambda m, x: loss(checkpoint(lambda y: (y * m.w).tanh(), x * m.w, use_reentrant=False)),
+        lambda m, x: loss(torch.vmap(lambda row: F.linear(row, m.w[None]).flatten())(x * m.w[:, None])),
+        lambda m, x: loss(torch.func.jacrev(lambda y: (y * m.w).tanh())(x)),
         hooked,
         penalised,
         clipped_in_forward,
@@ -153,7 +155,7 @@ def test_a_gradient_that_cannot_reach_its_weight_is_refused():
 def test_recomputation_saves_memory_and_changes_no_weight(tmp_path):
     def function(m, x):
         for number, layer in enumerate(m.layers):
-            x = layer(x).sin().tanh()
+            x = layer(x).tanh()
             x = poptorch.recomputationCheckpoint(x) if m.recomputes and number % 4 == 3 else x
         return loss(x)
 
@@ -162,6 +164,52 @@ def test_recomputation_saves_memory_and_changes_no_weight(tmp_path):
     thrifty.recomputes = True
     for model in (plain, thrifty):
         poptorch.trainingModel(model, poptorch.Options().enableProfiling(tmp_path))(x)
-        memory.append(max(json.loads((tmp_path / "profile.json").read_text())["chips"][0]["tiles"]["peak_bytes"]))
+        live = json.loads((tmp_path / "profile.json").read_text())["chips"][0]["memory"]
+        memory.append(max(size for tile in live for _, size in tile))
     assert memory[1] < 0.75 * memory[0]
     assert_close(thrifty.state_dict(), plain.state_dict())
+
+
+def transposed_view(m, x):
+    h = (m.w * x).repeat(2, 2, 1)
+    part = h[0].t_()
+    h.mul_(3)
+    return loss(part * torch.tensor([[1.0, 2], [3, 4]]))
+
+
+def transposed_base(m, x):
+    h = (m.w * x).repeat(2, 1) * 1
+    row = h[0]
+    h.t_().unsqueeze_(0)
+    return loss(row * x) + loss(h[0, 1] ** 2)
+
+
+def through_buffers(m, x):
+    m.row.copy_(m.w * x)
+    total = (m.whole**2).sum() + (m.w**2).sum()
+    m.whole.data.zero_()
+    return loss(total)
+
+
+@pytest.mark.parametrize("function", [transposed_view, transposed_base, through_buffers])
+def test_a_gradient_follows_views_whose_base_has_changed(function):
+    def make():
+        whole = torch.ones(2, 2)
+        return Model(lambda m, x: loss(function(m, x)), w=weight(1, 2), whole=whole, row=whole[1])
+
+    check_training(make, torch.tensor([1.0, 3]), calls=1)
+
+
+def test_a_gradient_into_the_previous_call_is_refused_unless_pytorch_refuses_it():
+    def summed(m, x):
+        m.state = m.state + m.w
+        return loss(m.state * x)
+
+    def recurrent(m, x):
+        m.state = (m.state * m.w + x).tanh()
+        return loss(m.state)
+
+    with pytest.raises(poptorch.InputError, match="'state' keeps the gradient function"):
+        poptorch.trainingModel(Model(summed, w=weight(1), state=torch.ones(1)))(torch.ones(1))
+    with pytest.warns(UserWarning, match="'state' keeps the gradient function"):
+        poptorch.trainingModel(Model(recurrent, w=weight(1), state=torch.ones(1)))(torch.ones(1))

@@ -172,7 +172,15 @@ def in_nested_loops_and_branches(m, x):
 
 @pytest.mark.parametrize(
     "function",
-    [assign_data, swap, through_views, in_a_loop, assigned_in_a_loop, own_value_in_a_loop, in_nested_loops_and_branches],
+    [
+        assign_data,
+        swap,
+        through_views,
+        in_a_loop,
+        assigned_in_a_loop,
+        own_value_in_a_loop,
+        in_nested_loops_and_branches,
+    ],
 )
 def test_buffers_change_as_on_the_host(function):
     check_inference(lambda: Model(function, a=torch.zeros(3), b=values(1, 2, 3)), values(1, 2, 3))
@@ -281,7 +289,9 @@ def test_python_effects_that_happen_only_once_warn(function, warning):
 
 def test_weights_that_share_memory_train_as_one():
     def make():
-        model = Model(lambda m, x: loss((m.a * x) ** 2 + m.b.sin() + m.part + m.plain[0]), a=weight(1, 2), b=weight(0, 0))
+        model = Model(
+            lambda m, x: loss((m.a * x) ** 2 + m.b.sin() + m.part + m.plain[0]), a=weight(1, 2), b=weight(0, 0)
+        )
         model.b.data = model.a.data
         model.register_buffer("part", model.a.data[1:])
         model.plain = [model.a.data[:1]]
@@ -385,3 +395,58 @@ def test_a_check_that_fails_on_the_host_stops_the_run():
     with pytest.raises(poptorch.ApplicationError, match=f"{HERE}.*singular"):
         executor(torch.ones(2, 2))
     assert_close(executor(torch.eye(2) * 2), torch.eye(2) / 2)
+
+
+def test_an_argument_that_is_reshaped_in_place_warns_and_cannot_be_given_twice():
+    executor, x = on_device(lambda m, a, b: a.t_() - b), torch.arange(4.0).view(2, 2)
+    with pytest.warns(UserWarning, match="shape of an argument"):
+        assert executor(x, x.clone()).tolist() == [[0, 1], [-1, 0]]
+    with pytest.raises(poptorch.InputError, match="given twice"):
+        executor(x, x)
+    with pytest.raises(poptorch.InputError, match=f"{HERE}.*data of an argument"):
+        on_device(lambda m, a: setattr(a, "data", a * 2))(x)
+
+
+CALLS = []
+
+
+def counts_in_a_global(m, x):
+    CALLS.append(None)
+    return x * len(CALLS)
+
+
+def test_globals_closures_and_class_attributes_are_state_too():
+    total, scale = 0, 2
+
+    def accumulates(m, x):
+        nonlocal total
+        total = total + x
+        return total
+
+    class Counting(nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            Counting.calls += 1
+            return x * self.calls
+
+    for executor, name in [
+        (on_device(counts_in_a_global), "CALLS"),
+        (on_device(accumulates), "total"),
+        (poptorch.inferenceModel(Counting()), "calls"),
+    ]:
+        with pytest.raises(poptorch.InputError, match=f"{HERE}.*'{name}.*register_buffer"):
+            executor(values(1))
+    seen = []
+    executor = on_device(lambda m, x: (seen.append(poptorch.isRunningOnIpu()), x * scale)[1])
+    assert executor(values(1)) == executor(values(1)) == 2 and seen == [True]
+    scale = 3
+    with pytest.raises(poptorch.InputError, match="'scale' has changed"):
+        executor(values(1))
+
+
+def test_copies_and_addresses_of_tensors():
+    check_inference(lambda: Model(lambda m, x: copy.deepcopy(m.a).add_(x) + m.a, a=values(1, 2)), values(3, 4))
+    for function in (lambda m, x: x * x.data_ptr(), lambda m, x: torch.from_dlpack(x)):
+        with pytest.raises(poptorch.InputError, match=f"{HERE}.*needs an address"):
+            on_device(function)(values(1))

@@ -42,6 +42,7 @@ class Assumptions:
         self._model, self._identity = model, trace and trace.identity
         self._orders = {arguments.order} if arguments else set()
         self._strides = _strides(arguments) if arguments and trace and trace.depends_on_strides else None
+        self._reshapes_inputs = trace is not None and trace.reshapes_inputs
         self._take_model(trace)
 
     def _take_model(self, trace: Trace | None) -> None:
@@ -56,10 +57,12 @@ class Assumptions:
             raise InputError(
                 f"the module '{replaced[0]}' has been replaced since the model was compiled; wrap it again"
             )
+        if self._reshapes_inputs and len(set(map(id, arguments.tensors.values()))) < len(arguments.tensors):
+            raise InputError("one tensor is given twice, and the model changes an argument's shape in place")
         if self._identity is None:
             return
         if changes:
-            doubt = f"the model's '{changes[0].path}' has changed since it was compiled; wrap it again"
+            doubt = f"'{changes[0].path}' has changed since the model was compiled; wrap it again"
         elif edited := [tensor for tensor, known in self._captured if fingerprint(tensor) != known]:
             doubt = (
                 f"a tensor of the shape {list(edited[0].shape)} that the model uses has changed since it was compiled "

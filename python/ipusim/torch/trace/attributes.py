@@ -1,4 +1,4 @@
-"""A model's Python state: its modules' plain attributes, and what those hold. The device has none of it."""
+"""A model's Python state: its modules' plain attributes, the variables that it names, and what those hold."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+
+from ipusim.torch.trace.variables import scopes_of
 
 #: Containers are watched this deep within an attribute, and the members of longer ones are not looked into.
 _MAX_DEPTH, _MAX_MEMBERS = 4, 1000
@@ -27,11 +29,12 @@ class Change:
     path: str
     old: Any
     new: Any
+    is_variable: bool = False
 
     @property
     def is_of_a_module(self) -> bool:
         """Whether a submodule has been replaced or removed."""
-        return isinstance(self.old, nn.Module)
+        return isinstance(self.old, nn.Module) and not self.is_variable
 
 
 def _is_same(old: Any, new: Any) -> bool:
@@ -48,6 +51,8 @@ class _Watched:
     def __init__(self, container: Any, path: str, pattern: str) -> None:
         self.container, self.path, self.pattern = container, path, pattern
         self.is_mapping = isinstance(container, MutableMapping)
+        #: Whether it lies outside the model, among the variables that the model's code names.
+        self.is_variable = False
         self.copy = self.members()
 
     def members(self) -> dict[Any, Any]:
@@ -65,7 +70,7 @@ class _Watched:
         for key in {**self.copy, **now}:
             old, new = self.copy.get(key, _ABSENT), now.get(key, _ABSENT)
             if not _is_same(old, new) and not (self.pattern == ".{}" and key in _FOLLOWED):
-                yield Change(self.path_of(key), old, new)
+                yield Change(self.path_of(key), old, new, self.is_variable)
 
     def restore(self) -> None:
         if not self.is_mapping:
@@ -76,7 +81,10 @@ class _Watched:
         kept = _FOLLOWED if self.pattern == ".{}" else ()
         for key in self.container.keys() - self.copy.keys():
             del self.container[key]
-        self.container.update({key: value for key, value in self.copy.items() if key not in kept})
+        now = self.members()
+        for key, value in self.copy.items():
+            if key not in kept and now.get(key, _ABSENT) is not value:
+                self.container[key] = value
 
 
 class Attributes:
@@ -96,6 +104,12 @@ class Attributes:
                     self._watch(value, name, ".{!s}")
                 elif attribute not in _FOLLOWED:
                     self._look_into(value, f"{name}.{attribute}", 1, objects=True)
+        own = len(self._watched)
+        for scope in scopes_of(owner):
+            for name, value in self._watch(scope, "", "{}").items():
+                self._look_into(value, name, 1, objects=True)
+        for one in self._watched[own:]:
+            one.is_variable = True
 
     def _watch(self, container: Any, path: str, pattern: str) -> dict[Any, Any]:
         self._watched.append(_Watched(container, path, pattern))
@@ -120,7 +134,7 @@ class Attributes:
     def changes(self) -> list[Change]:
         return [change for one in self._watched if one.container or one.copy for change in one.changes()]
 
-    def restore(self) -> None:
+    def restore(self, variables_too: bool = True) -> None:
         for one in self._watched:
-            if any(one.changes()):
+            if (variables_too or not one.is_variable) and any(one.changes()):
                 one.restore()

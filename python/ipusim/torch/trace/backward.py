@@ -56,8 +56,8 @@ def check_reaches_weights(loss: Tensor, stand_ins: StandIns, weights: Mapping[st
     for leaf in _leaves(loss):
         if type(leaf) is not FakeTensor:
             raise InputError(
-                "an autograd.Function was given a tensor that needs a gradient, and that the model does not hold as "
-                "an attribute of a module; keep it in an nn.ParameterList"
+                "a weight of a TorchScript module cannot be trained, and nor can one that an autograd.Function is "
+                "given from a plain list; use Python modules, and nn.ParameterList"
             )
         if (found := stand_ins.with_history.get(id(leaf))) and ids & set(map(id, _leaves(found[0]))):
             raise found[1]

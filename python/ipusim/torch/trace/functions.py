@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from ipusim.errors import InputError
+from ipusim.torch.trace import reshaping
 from ipusim.torch.trace.constants import on_host
 from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal, user_line
 from ipusim.torch.trace.losses import LOSS_ADAPTERS
@@ -27,6 +28,7 @@ _NEEDS_VALUES = {
     "__bool__": "for a branch use torch.where or ipusim.torch.cond, and for a loop ipusim.torch.for_loop",
     "__index__": "index with the tensor itself, or use ipusim.torch.dynamic_slice",
 }
+_NEEDS_MEMORY = frozenset({"data_ptr", "__dlpack__"})
 #: Whether these give a view or a copy depends on the strides.
 _VIEW_OR_COPY = frozenset({"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to"})
 _BY_STRIDES = frozenset({"as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter", "resize_", "set_"})
@@ -75,14 +77,28 @@ class Functions(TorchFunctionMode):
         self._count: tuple[Tensor, InputError] | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # A model may hold its parameters in other places too, such as a list.
-        args, kwargs = map_arguments(self.stand_in, Tensor, (tuple(args), kwargs or {}))
+        try:
+            # A model may hold its parameters in other places too, such as a list.
+            return self._call(func, *map_arguments(self.stand_in, Tensor, (tuple(args), kwargs or {})))
+        except RuntimeError as error:
+            if reshaping.LOST_VIEW not in str(error):
+                raise
+            raise refusal(
+                "a view is used after a write to its base, which requires_grad_ or detach_ has parted from it; "
+                "clone the tensor before that call"
+            ) from None
+
+    def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
         name = getattr(func, "__name__", "")
         if self._count is not None and func is functional.batch_norm and math.isnan(kwargs["momentum"]):
             count, self._count = self._count[0], None
             return _cumulative_batch_norm(count, *args, **kwargs) if kwargs["training"] else func(*args, **kwargs)
         if name == "__format__":
             return described(args[0])
+        if name == "__deepcopy__":
+            return args[0].detach().clone().requires_grad_(args[0].requires_grad)
+        if name in _NEEDS_MEMORY:
+            raise refusal(f"Tensor.{name}() needs an address on the host, which the device's tensors do not have")
         if name in _NEEDS_VALUES:
             return self._python_value(func, name, args, kwargs)
         if name in _FROM_DATA and isinstance(data := [*args, None][_FROM_DATA[name]], tuple | list):
@@ -94,12 +110,19 @@ class Functions(TorchFunctionMode):
             args = (args[0], self._places_to_split(args[1]), *args[2:])
         if name == "__set__" and func.__self__ is Tensor.data:
             self.recorder.recording.assignments[id(args[0])] = user_line()
+            if self.recorder.recording.training:
+                reshaping.check_new_data(self.recorder.storages, *args)
+        if name in reshaping.IN_PLACE_VIEWS and self.recorder.recording.training:
+            self.recorder.depends_on_strides |= name in _BY_STRIDES
+            return reshaping.reshape_in_place(self.recorder.storages, name, *args, **kwargs)
         if func in MASKED_WRITES and (written := MASKED_WRITES[func](*args, **kwargs)) is not NotImplemented:
             return written
         if name in _SPARSE_SWITCHES:
             args, kwargs = _with_dense_gradient(func, name, args, kwargs)
         result = LOSS_ADAPTERS[func](func, *args, **kwargs) if func in LOSS_ADAPTERS else func(*args, **kwargs)
         self.recorder.depends_on_strides |= name in _BY_STRIDES
+        if name == "as_strided" and args and self.recorder.recording.training:
+            reshaping.check_strided_view(args[0], result)
         if name in _VIEW_OR_COPY and args and (name != "to" or "memory_format" in kwargs):
             for tensor in (args[0], result):
                 self.recorder.storages.of(tensor).shared_by_strides = True

@@ -35,6 +35,12 @@ def _chosen(x: Tensor, mask: Tensor, after: int, value: Tensor, accumulate: bool
 
 
 def _set_item(x: Tensor, key: Any, value: Any) -> Any:
+    if isinstance(key, Tensor) and (key.dtype, key.dim()) == (torch.bool, 0):
+        # PyTorch would branch on a mask of no axes.
+        written = x.clone()
+        written[...] = value
+        x.copy_(torch.where(key, written, x))
+        return None
     key = key if isinstance(key, tuple) else (key,)
     places = [i for i, one in enumerate(key) if not (one is None or one is ... or type(one) in (int, slice))]
     if not _needs_gradient(value) or len(places) != 1 or not _is_mask(mask := key[places[0]]):

@@ -12,6 +12,7 @@ from torch._decomp import core_aten_decompositions, decomposition_table
 from torch._ops import OpOverload
 
 from ipusim.torch.rules.table import DECOMPOSITIONS, RULES
+from ipusim.torch.trace.nodes import arguments_of
 
 aten = torch.ops.aten
 Function = Callable[..., Any]
@@ -91,6 +92,10 @@ class Operation:
     functional: OpOverload | None
     is_random: bool
     ignores_first: bool
+
+    def targets(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[torch.Tensor]:
+        """The tensors that a call writes to."""
+        return arguments_of(torch.Tensor, [args[i] if i < len(args) else kwargs.get(name) for i, name in self.written])
 
 
 @functools.cache

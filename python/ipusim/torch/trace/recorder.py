@@ -24,6 +24,7 @@ from ipusim.torch.trace.constants import Constants, constant, on_host
 from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal, user_line
 from ipusim.torch.trace.nodes import DEVICE_ONLY, Kind, Node, Origin, Traced, arguments_of, listed, map_arguments, zeros
 from ipusim.torch.trace.operations import CHECKS, Function, Operation, aten, operation_of
+from ipusim.torch.trace.reshaping import IN_PLACE_VIEWS, keeping_shapes
 from ipusim.torch.trace.storages import Storage, Storages
 
 _NEEDS_DATA = (DataDependentOutputException, DynamicOutputShapeException)
@@ -33,6 +34,8 @@ _INDEXING = (aten.index.Tensor, aten.index_put.default)
 
 class Recorder(TorchDispatchMode):
     """It lies below autograd, so it sees the backward pass as it sees the forward one."""
+
+    supports_higher_order_operators = True
 
     def __init__(self, recording: Recording, stand_in: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -114,6 +117,8 @@ class Recorder(TorchDispatchMode):
     # Operations.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            raise refusal(f"the device lacks PyTorch's {func.name()}; use ipusim.torch.cond or ipusim.torch.for_loop")
         if self._is_blank or func.namespace in ("prim", "profiler"):
             return func(*args, **(kwargs or {}))
         outer = self._origin
@@ -123,12 +128,22 @@ class Recorder(TorchDispatchMode):
                 if func in (aten.lift_fresh.default, aten.lift_fresh_copy.default) and type(args[0]) is not FakeTensor:
                     self.borrowed += [] if args[0].untyped_storage().resizable() else [args[0]]
                     return self.tensor_of(constant(args[0]))
-                return self._record(operation_of(func), *map_arguments(self._stand_in, Tensor, (args, kwargs or {})))
+                operation, (args, kwargs) = (
+                    operation_of(func),
+                    map_arguments(self._stand_in, Tensor, (args, kwargs or {})),
+                )
+                is_followed = func.overloadpacket.__name__ in IN_PLACE_VIEWS or outer is not None
+                if is_followed or not (operation.written and self.recording.training):
+                    return self._record(operation, args, kwargs)
+                with keeping_shapes(self.storages, operation.targets(args, kwargs)):
+                    return self._record(operation, args, kwargs)
         finally:
             self._origin = outer
 
     def _record(self, operation: Operation, args: Any, kwargs: Any) -> Any:
         if operation.view is not None:
+            if not operation.written and operation.op is not aten.detach.default:
+                self.storages.of(args[0]).has_views = True
             return operation.view(*args, **kwargs)
         if operation.composite is not None:
             with self:
@@ -230,9 +245,7 @@ class Recorder(TorchDispatchMode):
             return index.nonzero().unbind(1)
 
     def _in_place(self, operation: Operation, args: Any, kwargs: Any) -> Any:
-        targets = arguments_of(
-            Tensor, [args[i] if i < len(args) else kwargs.get(name) for i, name in operation.written]
-        )
+        targets = operation.targets(args, kwargs)
         if not self._decomposing:
             self._note_writes(targets, arguments_of(Tensor, (args, kwargs)))
         if operation.op is aten.copy_.default:

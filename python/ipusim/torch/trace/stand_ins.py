@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -112,8 +113,21 @@ class StandIns:
             contents = self.recorder.storages.replaced(contents, place, value) if place.elements else contents
         storage.contents = Contents(contents.whole, contents.layout, values)
         storage.parts = [] if any(place.fills(elements) for place in values) else list(values)
+        return self._related(group, places, flat)
+
+    def _related(
+        self, group: Mapping[Hashable, Tensor], places: Sequence[Geometry], flat: Tensor
+    ) -> dict[Hashable, Tensor]:
+        """Autograd takes them as views of one another where it takes the host's tensors so."""
         with self.recorder.blank():
-            return {key: place.shown_in(flat).data for key, place in zip(group, places, strict=True)}
+            members = {id(tensor): (tensor, place) for tensor, place in zip(group.values(), places, strict=True)}
+            bases = {own: id(tensor._base) if tensor._is_view() else own for own, (tensor, _) in members.items()}
+            counts = collections.Counter(bases.values())
+            alone = [own for own, base in bases.items() if own == base or counts[base] == 1]
+            made = {base: flat.data for base in counts} | {own: members[own][1].shown_in(flat).data for own in alone}
+            made |= {own: members[own][1].shown_in(made[base]) for own, base in bases.items() if own not in alone}
+            self.recorder.storages.of(flat).has_views = len(alone) < len(members)
+        return {key: made[id(tensor)] for key, tensor in group.items()}
 
     def _constant(self, tensor: Tensor) -> Traced:
         with on_host():
@@ -127,7 +141,8 @@ class StandIns:
         """What takes a tensor's place in the trace."""
         if known := self._by_id.get(id(tensor)):
             return known[1]
-        if type(tensor) is FakeTensor:
+        # The tensors of torch.func's transforms wrap stand-ins, which are all that the recorder sees of them.
+        if type(tensor) is FakeTensor or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             return tensor
         value = self._constant(tensor)
         with self.recorder.blank():

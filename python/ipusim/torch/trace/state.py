@@ -63,7 +63,7 @@ class State:
         self._before = [dict(table.items()) for _, table in self._tables]
         stand_ins.recorder.recording.assignments.clear()
 
-    def _refusal(self, what: str, assigned: Tensor | None = None) -> InputError:
+    def refusal(self, what: str, assigned: Tensor | None = None) -> InputError:
         """It names the line of the assignment if that is known, and otherwise the model's forward function."""
         code = getattr(inspect.unwrap(self.model.forward), "__code__", None)
         place = self.stand_ins.recorder.recording.assignments.get(id(assigned)) if assigned is not None else None
@@ -73,11 +73,17 @@ class State:
     def _held(self, name: str) -> Tensor:
         held = [table.get(entry) for table, entry in self.entries[name]] or [self.stand_ins.tensors[name]]
         if not isinstance(held[0], Tensor) or any(one is not held[0] for one in held):
-            raise self._refusal(f"the model removes '{name}', or parts it from a tensor that it is tied to", held[0])
+            raise self.refusal(f"the model removes '{name}', or parts it from a tensor that it is tied to", held[0])
         return self.stand_ins(held[0])
 
     def bindings(self) -> dict[str, Binding]:
         return {name: self.stand_ins.binding(self._held(name)) for name in self.entries}
+
+    def with_history(self) -> dict[str, Tensor]:
+        """Those that autograd has seen computed from a weight."""
+        with torch._C.DisableTorchFunction():
+            held = {name: self._held(name) for name in self.entries}
+            return {name: tensor for name, tensor in held.items() if tensor.requires_grad and not tensor.is_leaf}
 
     def rebind(self, bindings: Mapping[str, Binding]) -> None:
         """Undoes the assignments to parameters and buffers, and to their `data`, since `bindings` was taken."""
@@ -105,10 +111,10 @@ class State:
         for name in final:
             if name in trained and final[name].tensor is not initial[name].tensor:
                 what = f"the model replaces '{name}', which the optimizer holds; assign to its data"
-                raise self._refusal(what, final[name].tensor)
+                raise self.refusal(what, final[name].tensor)
         for name in moved:
             if problem := self._problem_of_move(name, final, trained):
-                raise self._refusal(problem, final[name].tensor)
+                raise self.refusal(problem, final[name].tensor)
         written = [name for name, binding in final.items() if name in moved or binding.storage.contents.written]
         return {name: self.stand_ins.recorder.read(final[name].tensor) for name in written}
 
@@ -140,16 +146,17 @@ class State:
             )
         return None
 
-    def changed_inputs(self, warnings: list[str]) -> dict[int, Traced]:
+    def _inputs(self) -> dict[int, Binding]:
+        return {index: old for index, old in self.stand_ins.initial.items() if isinstance(index, int)}
+
+    def reshapes_inputs(self) -> bool:
+        return not all(self.stand_ins.binding(old.tensor).shows_same(old) for old in self._inputs().values())
+
+    def changed_inputs(self) -> dict[int, Traced]:
         changed = {}
-        for index, old in self.stand_ins.initial.items():
-            if not isinstance(index, int):
-                continue
-            new = self.stand_ins.binding(old.tensor)
-            if new.storage is not old.storage:
-                raise self._refusal("the model assigns to the data of an argument; use copy_", old.tensor)
-            if not new.shows_same(old):
-                warnings.append("the model changes the shape of an argument in place, and its caller will not see that")
+        for index, old in self._inputs().items():
+            if self.stand_ins.binding(old.tensor).storage is not old.storage:
+                raise self.refusal("the model assigns to the data of an argument; use copy_", old.tensor)
             if old.storage.contents.written:
                 changed[index] = old.storage.contents.read(old.geometry)
         return changed

@@ -15,6 +15,16 @@ from ipusim.torch.trace.geometry import Geometry
 from ipusim.torch.trace.nodes import DEVICE_ONLY, Kind, Node, Traced, view, zeros
 
 
+def lies_within(geometry: Geometry, parts: Sequence[Geometry]) -> bool:
+    if geometry in parts or geometry.elements == 0:
+        return True
+    with on_host():
+        shown = torch.zeros(max(part.end for part in (*parts, geometry)), dtype=torch.bool)
+        for part in parts:
+            part.shown_in(shown).fill_(True)
+        return bool(geometry.shown_in(shown).all())
+
+
 def _bits_as(value: Traced, tensor: Tensor) -> str:
     return f"aten.view of the bits of {value.dtype} as {tensor.dtype}"
 
@@ -49,17 +59,12 @@ class Storage:
     parts: Sequence[Geometry] = ()
     #: Whether strides have decided if it is shared or copied, as they do in `reshape`.
     shared_by_strides: bool = False
+    #: Whether any view of it has been made that autograd could follow.
+    has_views: bool = False
 
     def check_holds(self, geometry: Geometry) -> None:
-        if not self.parts or geometry in self.parts:
-            return
-        with on_host():
-            given = torch.zeros(max(part.end for part in (*self.parts, geometry)), dtype=torch.bool)
-            for part in self.parts:
-                part.shown_in(given).fill_(True)
-            if geometry.shown_in(given).all():
-                return
-        raise refusal("as_strided reaches memory outside the tensors that the device is given; pass their whole base")
+        if self.parts and not lies_within(geometry, self.parts):
+            raise refusal("as_strided reaches memory outside the tensors that the device is given; pass their base")
 
 
 class Storages:
@@ -82,6 +87,8 @@ class Storages:
         return len(self._journals)
 
     def find(self, tensor: Tensor) -> Storage | None:
+        while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            tensor = torch._C._functorch.get_unwrapped(tensor)
         return self._all.get(tensor.untyped_storage()._cdata)
 
     def of(self, tensor: Tensor) -> Storage:

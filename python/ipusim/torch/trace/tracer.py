@@ -58,6 +58,8 @@ class Trace:
     captured: list[Tensor] = field(default_factory=list)
     #: Whether it holds only for tensors with the strides that it was made for.
     depends_on_strides: bool = False
+    #: Whether it changes an input's own shape, as `unsqueeze_` does.
+    reshapes_inputs: bool = False
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -95,7 +97,7 @@ class Tracer:
         with ExitStack() as stack:
             stack.enter_context(locks.tracing)
             attributes = Attributes(self.job.model)
-            stack.callback(attributes.restore)
+            stack.callback(attributes.restore, variables_too=False)
             stack.enter_context(lending.plain_operations())
             stack.enter_context(lending.lending_tables(self.job.model, self.recording))
             stack.enter_context(lending.lending_flags(self.job.flags))
@@ -107,12 +109,25 @@ class Tracer:
             stack.enter_context(self.recorder)
             yield attributes
 
+    @contextmanager
+    def _unnoticed(self) -> Iterator[Attributes]:
+        """For a further call that is only a trial. What it does to Python's state is undone."""
+        attributes = Attributes(self.job.model)
+        try:
+            yield attributes
+        finally:
+            attributes.restore()
+
     def run(self) -> Trace:
         generators = _python_generators()
         with self._tracing() as attributes:
             trace = self._call()
             if changes := attributes.changes() + self.state.other_changes():
-                self._check_repeats(trace, changes)
+                with self._unnoticed() as between:
+                    self._check_repeats(trace, changes, between)
+            if self.recording.training and (tracked := self.state.with_history()):
+                with self._unnoticed():
+                    self._check_history_ends(trace, tracked)
         if generators != _python_generators():
             trace.warnings.append(
                 "random numbers were drawn from Python or NumPy while the model was traced, and every call will "
@@ -120,7 +135,7 @@ class Tracer:
             )
         return trace
 
-    def _call(self, earlier: State | None = None) -> Trace:
+    def _call(self, earlier: State | None = None, prepare: Callable[[], None] = lambda: None) -> Trace:
         job, recorder = self.job, self.recorder
         self.recording.restart()
         recorder.draws = 0
@@ -130,11 +145,15 @@ class Tracer:
             inputs = [self.stand_ins.tensors[index] for index in range(len(job.inputs))]
             for stand_in, tensor in zip(inputs, job.inputs, strict=True):
                 stand_in.requires_grad_(tensor.requires_grad and tensor.is_leaf)
+            prepare()
             trace = self._forward(nodes, inputs)
             if job.trainable is not None:
                 self._add_gradients(trace, job.trainable)
             trace.changed_state = self.state.changed(trace.gradients)
-            trace.changed_inputs = self.state.changed_inputs(trace.warnings)
+            trace.changed_inputs = self.state.changed_inputs()
+            trace.reshapes_inputs = self.state.reshapes_inputs()
+        if trace.reshapes_inputs:
+            trace.warnings.append("the model changes the shape of an argument in place, which its caller will not see")
         trace.captured = self.stand_ins.captured + recorder.borrowed
         trace.depends_on_strides = recorder.depends_on_strides
         return trace
@@ -169,7 +188,7 @@ class Tracer:
         if not trace.gradients:
             raise InputError("the model has no loss that depends on the weights that the optimizer has")
 
-    def _check_repeats(self, first: Trace, changes: Sequence[Change]) -> None:
+    def _check_repeats(self, first: Trace, changes: Sequence[Change], between: Attributes) -> None:
         """The model has changed Python state of its own. That is harmless if its next call would do the same again."""
         changing = {*first.changed_state, *first.gradients, *range(len(self.job.inputs))}
         passing = sum(first.placeholders[key].node.sources for key in changing) | DEVICE_ONLY
@@ -181,7 +200,7 @@ class Tracer:
             if value.node.sources & passing:
                 raise refusal(f"the model uses a tensor that its previous call left in {names}; {USE_A_BUFFER}")
 
-        between, held = Attributes(self.job.model), {change.path: repr(self._values(change.new)) for change in changes}
+        held = {change.path: repr(self._values(change.new)) for change in changes}
         self.recorder.storages.earlier_call = self.recorder.storages.next_number, check_lasts
         second = self._call(self.state)
         self.recorder.storages.earlier_call = None
@@ -196,6 +215,27 @@ class Tracer:
         lost += [change.path for change in again if type(change.new) in (int, float)]
         if lost:
             first.warnings.append(f"calls on the device do not update '{lost[0]}'; {USE_A_BUFFER}")
+
+    def _check_history_ends(self, first: Trace, tracked: Mapping[str, Tensor]) -> None:
+        """These buffers have a gradient function after a call. On the host, the next backward pass may go on into it."""
+        reached: list[str] = []
+
+        def link() -> None:
+            for name, old in tracked.items():
+                bridge = old.sum() * 0
+                bridge.register_hook(lambda _, name=name: reached.append(name))
+                buffer = self.stand_ins.tensors[name]
+                buffer.copy_(buffer + bridge)
+
+        advice = "keeps the gradient function of the call that changed it, and the next call's loss uses it; detach it"
+        try:
+            self._call(self.state, link)
+        except RuntimeError:
+            # PyTorch refuses to go through a graph twice, so there is no gradient of the host's to differ from.
+            first.warnings += [f"'{name}' {advice}. The device does so." for name in reached[:1]]
+            return
+        if reached:
+            raise self.state.refusal(f"'{reached[0]}' {advice}")
 
     def _values(self, attribute: Any) -> list[Traced]:
         storages = self.recorder.storages
