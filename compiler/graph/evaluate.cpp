@@ -63,6 +63,8 @@ int64_t wrapped(int64_t value, bool int64) { return int64 ? value : static_cast<
 /// As the device converts a float, but with 64 bits for an int64.
 int64_t truncated(double value, bool int64) {
   if (!int64) return std::isnan(value) ? 0 : static_cast<int64_t>(std::clamp(value, -0x1p31, 0x1p31 - 1));
+  // This is undefined, and models rely on it being harmless: T5 converts log(0), and then selects something else.
+  if (!std::isfinite(value)) return truncated(value, false);
   if (!(value >= -0x1p63 && value < 0x1p63)) throw InputError("{} does not fit in int64", value);
   return static_cast<int64_t>(value);
 }

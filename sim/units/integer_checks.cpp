@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "sim/core/tile_memory.hpp"
@@ -27,8 +28,9 @@ std::span<const uint32_t> read(Elements from, bool floats, int64_t first, int64_
 bool fits(VectorOp op, uint32_t first, uint32_t second) {
   const int64_t a = static_cast<int32_t>(first);
   const int64_t b = static_cast<int32_t>(second);
+  const auto real = std::bit_cast<float>(first);
   switch (op) {
-    case VectorOp::fmove: return std::bit_cast<float>(first) >= -0x1p31F && std::bit_cast<float>(first) < 0x1p31F;
+    case VectorOp::fmove: return !std::isfinite(real) || (real >= -0x1p31F && real < 0x1p31F);
     case VectorOp::iadd: return std::in_range<int32_t>(a + b);
     case VectorOp::isub: return std::in_range<int32_t>(a - b);
     case VectorOp::imul: return std::in_range<int32_t>(a * b);

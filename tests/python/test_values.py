@@ -105,6 +105,14 @@ def test_an_int64_beyond_32_bits_is_an_error(function):
         run(function, t([5]))
 
 
+def test_an_infinity_may_be_converted_to_int64_and_then_dropped():
+    def buckets(distance):
+        """As T5 and MPNet do with relative positions."""
+        return torch.where(distance < 2, distance, 2 + distance.float().log().long())
+
+    assert_as_on_host(lambda x: (buckets(x), x + buckets(torch.arange(4))), t([0, 1, 8, 100]))
+
+
 def test_an_int64_that_overflows_on_the_way_is_an_error():
     assert run(lambda x: x * 1000003 % 1009, t([2000]))[0].item() == 2000 * 1000003 % 1009
     with pytest.raises(ipusim.ApplicationError, match="overflowed 32 bits"):
