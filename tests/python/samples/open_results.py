@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from samples.cases import check_values
 from samples.comparison import Wrong, require, require_close, require_same_form
@@ -63,6 +64,21 @@ def _masked_extremes(case, found):
         return check_values(case, found)
     expected = expected.masked_fill(expected == wide.min, narrow.min).masked_fill(expected == wide.max, narrow.max)
     return require_close(found.outputs, [expected])
+
+
+@checks("native_group_norm")
+def _without_gaps(case, found):
+    """The host's kernel reads a weight or a bias as if it were contiguous, so it is given tensors that are."""
+    if not case.with_gradients:
+        arguments = case.function.arguments
+
+        def dense(*tensors):
+            args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, arguments(tensors))
+            return torch.native_group_norm(*args, **kwargs)
+
+        case = dataclasses.replace(case, function=dense)
+        require(case.run_on_host(), "the host rejects the contiguous tensors")
+    check_values(case, found)
 
 
 def _with_rounding_errors(x):
