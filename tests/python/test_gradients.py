@@ -94,7 +94,7 @@ def clipped_in_forward(m, x):
 
 
 def guarded_by_a_branch(m, x):
-    first, second = (poptorch.cond(x[0] > i, lambda: (m.w - 2 * i).log(), [], lambda: m.w * 3, [])[0] for i in (0, 5))
+    first, second = (poptorch.cond(x[0] > i, torch.log, [m.w - 2 * i], lambda: m.w * 3, [])[0] for i in (0, 5))
     return loss(first + second)
 
 

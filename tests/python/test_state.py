@@ -26,7 +26,7 @@ def on_device(function, options=None, **members):
 
 def test_dicts_are_matched_by_key(tmp_path):
     a, b = values(5), values(3)
-    executor = on_device(lambda m, d: {key: d["a"] - d["b"] for key in d})
+    executor = on_device(lambda m, d: dict.fromkeys(d, d["a"] - d["b"]))
     assert executor({"a": a, "b": b}) == executor({"b": b, "a": a}) == {"a": 2, "b": 2}
     executor.save(tmp_path / "model")
     assert poptorch.load(tmp_path / "model")({"b": b, "a": a})["a"] == 2

@@ -1,9 +1,13 @@
 """The front end's log, which goes to standard error."""
 
+import itertools
 import logging
 import os
+import sys
+import traceback
 import warnings
 
+from ipusim._places import PACKAGE
 from ipusim.errors import InputError
 
 _LEVELS = {"TRACE": 5, "DEBUG": 10, "INFO": 20, "WARN": 30, "ERR": 40, "OFF": 60}
@@ -23,9 +27,11 @@ def setLogLevel(level: str | int) -> None:
 
 
 def warn(message: str) -> None:
-    """As a Python warning, which can be filtered or made an error."""
+    """As a Python warning at the user's line, which can be filtered or made an error."""
     if logger.isEnabledFor(logging.WARNING):
-        warnings.warn(message, stacklevel=3)
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        own = itertools.takewhile(lambda frame: frame.f_code.co_filename.startswith(PACKAGE), frames)
+        warnings.warn(message, stacklevel=len(list(own)) + 1)
 
 
 setLogLevel(os.environ.get("POPTORCH_LOG_LEVEL") or "WARN")

@@ -123,7 +123,9 @@ class Lowering:
         try:
             with during(f"lowering {origin}"), self._directed(node, origin):
                 results = zip(listed(self._compute(node, args, kwargs)), node.results, strict=True)
-                self._results[node] = [value and wanted and _settled(value, wanted) for value, wanted in results]
+                self._results[node] = [
+                    None if x is None or wanted is None else _settled(x, wanted) for x, wanted in results
+                ]
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
 

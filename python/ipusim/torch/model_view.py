@@ -37,7 +37,8 @@ class Views:
         if not isinstance(value, nn.Module) or isinstance(value, _View):
             return value
         if id(value) not in self._views:
-            view = object.__new__(_view_class(type(value)))
+            own: type = type(value)
+            view = object.__new__(_view_class(own))
             object.__setattr__(view, "__dict__", vars(value))
             object.__setattr__(view, "_viewed", (self, value))
             self._views[id(value)] = view

@@ -19,7 +19,7 @@ from ipusim.torch.lowering import Lowering
 from ipusim.torch.options import Options
 from ipusim.torch.plan import Plan
 from ipusim.torch.tensors import as_numpy, tensor_type
-from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, Traced
+from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, Node, Traced
 from ipusim.torch.trace.stand_ins import Key
 
 GRADIENT, UPDATED = "Gradient___", "UpdatedVar___"
@@ -186,7 +186,7 @@ class Program:
         for index, value in self.trace.changed_inputs.items():
             name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
             self._send(Output(name, OutputMode.All), value)
-        self.printed = {}
+        self.printed: dict[Node, _core.Stream] = {}
         for node in self.plan.of_kind(Kind.print):
             interface.prints[name := f"print {len(self.printed)}"] = node.detail
             self.printed[node] = self.graph.stream(name, tensor_type(node.args[0].dtype, node.args[0].shape), True)

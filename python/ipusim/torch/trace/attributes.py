@@ -63,9 +63,9 @@ class _Watched:
 
     def changes(self) -> Iterator[Change]:
         values = self.container.values() if self.is_mapping else self.container
-        if len(values) == len(self.copy) and all(map(operator.is_, values, self.copy.values())):
-            if not self.is_mapping or self.container.keys() == self.copy.keys():
-                return
+        same_values = len(values) == len(self.copy) and all(map(operator.is_, values, self.copy.values()))
+        if same_values and (not self.is_mapping or self.container.keys() == self.copy.keys()):
+            return
         now = self.members()
         for key in {**self.copy, **now}:
             old, new = self.copy.get(key, _ABSENT), now.get(key, _ABSENT)

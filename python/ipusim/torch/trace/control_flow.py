@@ -102,7 +102,8 @@ class _Loop:
 
     def body(self) -> Body | None:
         recorder, recording = self.recorder, self.tracer.recording
-        start, bodies = (recorder.draws, recording.chip, list(recording.losses)), []
+        start = recorder.draws, recording.chip, list(recording.losses)
+        bodies: list[Body] = []
         while len(bodies) < 2:
             recorder.draws, recording.chip, recording.losses[:] = start
             if (outcome := self._attempt()) is False:
@@ -152,7 +153,7 @@ def branch(
     test = test.clone()
     traced: list[tuple[_Effects, list[Tensor], list[Traced]]] = []
     for side, taken in zip(sides, (test, ~test), strict=True):
-        since, followed = torch.autograd._get_sequence_nr(), recorder.written_with_gradient
+        since, followed = torch._C._autograd._get_sequence_nr(), recorder.written_with_gradient
         recorder.written_with_gradient = set()
         with _trying(tracer) as effects:
             # A result may be a view of what is about to be undone.

@@ -42,6 +42,10 @@ def described(tensor: Tensor, **_: object) -> str:
     return f"tensor(shape={tuple(tensor.shape)}, dtype={tensor.dtype})"
 
 
+def _is_list_of_tensors(data: Any) -> bool:
+    return isinstance(data, tuple | list) and bool(arguments_of(Tensor, data))
+
+
 def _stacked(data: Any) -> Tensor:
     if isinstance(data, tuple | list):
         return torch.stack([_stacked(member) for member in data])
@@ -58,7 +62,8 @@ def _with_dense_gradient(func: Any, name: str, args: Any, kwargs: Any) -> tuple[
 def _cumulative_batch_norm(count: Tensor, x: Tensor, mean: Tensor, variance: Tensor, **settings: Any) -> Tensor:
     """Batch normalisation whose momentum is one over a count that only the device has."""
     latest = torch.zeros_like(mean), torch.zeros_like(variance)
-    result = functional.batch_norm(x, *latest, **settings | {"momentum": 1.0})
+    settings["momentum"] = 1.0
+    result = functional.batch_norm(x, *latest, **settings)
     for running, new in zip((mean, variance), latest, strict=True):
         running.data.copy_(new / count + running * (1 - 1 / count))
     return result
@@ -101,11 +106,10 @@ class Functions(TorchFunctionMode):
             raise refusal(f"Tensor.{name}() needs an address on the host, which the device's tensors do not have")
         if name in _NEEDS_VALUES:
             return self._python_value(func, name, args, kwargs)
-        if name in _FROM_DATA and isinstance(data := [*args, None][_FROM_DATA[name]], tuple | list):
-            if arguments_of(Tensor, data):
-                args = (*args[: _FROM_DATA[name]], _stacked(data), *args[_FROM_DATA[name] + 1 :])
-                if name in ("tensor", "new_tensor") and not kwargs.get("requires_grad"):
-                    return args[_FROM_DATA[name]].to(kwargs.get("dtype") or args[0].dtype)
+        if name in _FROM_DATA and _is_list_of_tensors(data := [*args, None][place := _FROM_DATA[name]]):
+            args = (*args[:place], _stacked(data), *args[place + 1 :])
+            if name in ("tensor", "new_tensor") and not kwargs.get("requires_grad"):
+                return args[place].to(kwargs.get("dtype") or args[0].dtype)
         if name == "tensor_split" and len(args) > 1 and isinstance(args[1], Tensor):
             args = (args[0], self._places_to_split(args[1]), *args[2:])
         if name == "__set__" and func.__self__ is Tensor.data:

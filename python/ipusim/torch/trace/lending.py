@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
@@ -112,7 +112,7 @@ def following_generator(recorder: Recorder) -> Iterator[None]:
         else:
             set_state(state)
 
-    replacements: dict[str, Callable[..., Any]] = {"get_rng_state": get, "set_rng_state": put}
+    replacements: dict[str, Any] = {"get_rng_state": get, "set_rng_state": put}
     with mock.patch.multiple(torch, **replacements), mock.patch.multiple(torch.random, **replacements):
         yield
 

@@ -37,4 +37,4 @@ def vertex(recorder: Recorder, call: Vertex, inputs: Sequence[Tensor], like: Seq
             node = recorder.add(Node(Kind.missing, sources=DEVICE_ONLY), f"custom_op '{call.name}'")
             return tuple(recorder.tensor_of(node.add_result(x.dtype, x.shape)) for x in inputs)
 
-    return list(Apply.apply(*inputs))
+    return list(Apply.apply(*inputs))  # type: ignore[no-untyped-call]

@@ -81,8 +81,11 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
 #: By the function of PyTorch that each stands for.
 MASKED_WRITES: dict[Any, Callable[..., Any]] = {
     Tensor.__setitem__: _set_item,
-    **dict.fromkeys((torch.index_put, Tensor.index_put), _index_put),
-    **dict.fromkeys((torch.index_put_, Tensor.index_put_), _in_place(_index_put)),
-    **dict.fromkeys((torch.index_fill, Tensor.index_fill), _index_fill),
+    torch.index_put: _index_put,
+    Tensor.index_put: _index_put,
+    torch.index_put_: _in_place(_index_put),
+    Tensor.index_put_: _in_place(_index_put),
+    torch.index_fill: _index_fill,
+    Tensor.index_fill: _index_fill,
     Tensor.index_fill_: _in_place(_index_fill),
 }

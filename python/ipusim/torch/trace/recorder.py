@@ -38,7 +38,7 @@ class Recorder(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, recording: Recording, stand_in: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.recording, self._stand_in = recording, stand_in
         self.nodes: list[Node] = []
         self.storages = Storages(self.add)
@@ -63,7 +63,7 @@ class Recorder(TorchDispatchMode):
     def origin(self, operation: str) -> Origin:
         if (function := torch._C._current_autograd_node()) is None:
             origin = Origin(operation, *user_line(), "/".join(self.recording.scopes), self.recording.chip)
-            number = torch.autograd._get_sequence_nr() - 1
+            number = torch._C._autograd._get_sequence_nr() - 1
             if not self._forward or self._forward[-1][0] < number:
                 self._forward.append((number, origin))
             return origin

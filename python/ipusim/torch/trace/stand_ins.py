@@ -24,6 +24,11 @@ from ipusim.torch.weights import bring_to_host
 Key = str | int | None
 
 
+def with_others(given: Mapping[Key, Tensor], others: Sequence[Tensor]) -> dict[Hashable, Tensor]:
+    """Each of the others has its number, in a tuple, as its key."""
+    return dict([*given.items(), *(((index,), tensor) for index, tensor in enumerate(others))])
+
+
 @dataclass
 class Binding:
     """What a stand-in showed at some point."""
@@ -53,10 +58,7 @@ class StandIns:
         #: For those of them that the host has computed with autograd: by the stand-in's id, the tensor and its use.
         self.with_history: dict[int, tuple[Tensor, InputError]] = {}
         self._by_id: dict[int, tuple[Tensor, Tensor]] = {}
-        members: dict[Hashable, Tensor] = {
-            **{key: x for key, x in given.items()},
-            **{(i,): x for i, x in enumerate(others)},
-        }
+        members = with_others(given, others)
         with on_host():
             for key, tensor in given.items():
                 self.placeholder(key, tensor.dtype, tensor.shape)
@@ -107,7 +109,7 @@ class StandIns:
             if key not in given and not within:
                 values[place] = self._constant(group[key])
                 storage.read_only = True
-        values |= {place: self.placeholders[key] for key, place in given.items()}  # type: ignore[index]
+        values |= {place: self.placeholders[key] for key, place in given.items()}
         contents = storage.contents
         for place, value in values.items():
             contents = self.recorder.storages.replaced(contents, place, value) if place.elements else contents
@@ -124,7 +126,8 @@ class StandIns:
             bases = {own: id(tensor._base) if tensor._is_view() else own for own, (tensor, _) in members.items()}
             counts = collections.Counter(bases.values())
             alone = [own for own, base in bases.items() if own == base or counts[base] == 1]
-            made = {base: flat.data for base in counts} | {own: members[own][1].shown_in(flat).data for own in alone}
+            made = {base: (members[base][1].shown_in(flat) if base in members else flat).data for base in counts}
+            made |= {own: members[own][1].shown_in(flat).data for own in alone if own not in made}
             made |= {own: members[own][1].shown_in(made[base]) for own, base in bases.items() if own not in alone}
             self.recorder.storages.of(flat).has_views = len(alone) < len(members)
         return {key: made[id(tensor)] for key, tensor in group.items()}

@@ -53,7 +53,7 @@ class State:
             stand_in = stand_ins.tensors[name]
             with torch._C.DisableTorchFunction():
                 vars(stand_in).update({key: value for key, value in vars(tensor).items() if key != "_owner"})
-                stand_in._is_param = isinstance(tensor, nn.Parameter)  # type: ignore[attr-defined]
+                stand_in._is_param = isinstance(tensor, nn.Parameter)
             backward.prepare(stand_in, tensor)
             if earlier is not None:
                 # The model may have kept the earlier call's stand-in, as it would keep the tensor itself.

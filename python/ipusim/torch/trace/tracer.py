@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,13 +18,12 @@ from ipusim.errors import InputError
 from ipusim.torch import locks, sharing
 from ipusim.torch.recording import Recording, current
 from ipusim.torch.structure import Form, flatten
-from ipusim.torch.trace import backward, lending
-from ipusim.torch.trace.attributes import Attributes, Change
-from ipusim.torch.trace.errors import USE_A_BUFFER, refusal
+from ipusim.torch.trace import backward, lending, next_call
+from ipusim.torch.trace.attributes import Attributes
 from ipusim.torch.trace.functions import Functions
-from ipusim.torch.trace.nodes import DEVICE_ONLY, LOSS_SCALE, Node, Traced, arguments_of, needed_for, walk
+from ipusim.torch.trace.nodes import LOSS_SCALE, Node, Traced, needed_for
 from ipusim.torch.trace.recorder import Recorder
-from ipusim.torch.trace.stand_ins import Key, StandIns
+from ipusim.torch.trace.stand_ins import Key, StandIns, with_others
 from ipusim.torch.trace.state import State
 
 
@@ -41,6 +41,10 @@ class Job:
     #: The modules' `training` flags, by their ids.
     flags: Mapping[int, bool]
     block_chips: Mapping[str, int]
+
+    @property
+    def tensors(self) -> dict[Key, Tensor]:
+        return dict([*self.state.items(), *enumerate(self.inputs)])
 
 
 @dataclass
@@ -109,25 +113,14 @@ class Tracer:
             stack.enter_context(self.recorder)
             yield attributes
 
-    @contextmanager
-    def _unnoticed(self) -> Iterator[Attributes]:
-        """For a further call that is only a trial. What it does to Python's state is undone."""
-        attributes = Attributes(self.job.model)
-        try:
-            yield attributes
-        finally:
-            attributes.restore()
-
     def run(self) -> Trace:
         generators = _python_generators()
         with self._tracing() as attributes:
-            trace = self._call()
+            trace = self.call()
             if changes := attributes.changes() + self.state.other_changes():
-                with self._unnoticed() as between:
-                    self._check_repeats(trace, changes, between)
+                next_call.check_repeats(self, trace, changes)
             if self.recording.training and (tracked := self.state.with_history()):
-                with self._unnoticed():
-                    self._check_history_ends(trace, tracked)
+                next_call.check_history_ends(self, trace, tracked)
         if generators != _python_generators():
             trace.warnings.append(
                 "random numbers were drawn from Python or NumPy while the model was traced, and every call will "
@@ -135,12 +128,13 @@ class Tracer:
             )
         return trace
 
-    def _call(self, earlier: State | None = None, prepare: Callable[[], None] = lambda: None) -> Trace:
+    def call(self, earlier: State | None = None, prepare: Callable[[], None] = lambda: None) -> Trace:
+        """`earlier` is the state that a call before it has left. `prepare` runs just before the model."""
         job, recorder = self.job, self.recorder
         self.recording.restart()
         recorder.draws = 0
         with recorder.collecting() as nodes:
-            self.stand_ins = StandIns(recorder, {**job.state, **dict(enumerate(job.inputs))}, self.others, self.exact)
+            self.stand_ins = StandIns(recorder, job.tensors, self.others, self.exact)
             self.state = State(job.model, job.state, self.stand_ins, earlier)
             inputs = [self.stand_ins.tensors[index] for index in range(len(job.inputs))]
             for stand_in, tensor in zip(inputs, job.inputs, strict=True):
@@ -188,71 +182,14 @@ class Tracer:
         if not trace.gradients:
             raise InputError("the model has no loss that depends on the weights that the optimizer has")
 
-    def _check_repeats(self, first: Trace, changes: Sequence[Change], between: Attributes) -> None:
-        """The model has changed Python state of its own. That is harmless if its next call would do the same again."""
-        changing = {*first.changed_state, *first.gradients, *range(len(self.job.inputs))}
-        passing = sum(first.placeholders[key].node.sources for key in changing) | DEVICE_ONLY
-        names = ", ".join(f"'{change.path}'" for change in changes[:3])
-        inputs = sum(first.placeholders[index].node.sources for index in range(len(self.job.inputs)))
-        lost = [change.path for change in changes if any(one.node.sources & inputs for one in self._values(change.new))]
-
-        def check_lasts(value: Traced) -> None:
-            if value.node.sources & passing:
-                raise refusal(f"the model uses a tensor that its previous call left in {names}; {USE_A_BUFFER}")
-
-        held = {change.path: repr(self._values(change.new)) for change in changes}
-        self.recorder.storages.earlier_call = self.recorder.storages.next_number, check_lasts
-        second = self._call(self.state)
-        self.recorder.storages.earlier_call = None
-        again = between.changes()
-        drifting = any(
-            repr(self._values(change.new)) != held[change.path] for change in (*changes, *again) if change.path in held
-        )
-        if second.identity != first.identity or drifting:
-            known = {node.digest for node in walk(first.nodes)}
-            place = next((f"{node.origin}: " for node in walk(second.nodes) if node.digest not in known), "")
-            raise InputError(f"{place}the model changes {names}, and its next call would differ; {USE_A_BUFFER}")
-        lost += [change.path for change in again if type(change.new) in (int, float)]
-        if lost:
-            first.warnings.append(f"calls on the device do not update '{lost[0]}'; {USE_A_BUFFER}")
-
-    def _check_history_ends(self, first: Trace, tracked: Mapping[str, Tensor]) -> None:
-        """These buffers have a gradient function after a call. On the host, the next backward pass may go on into it."""
-        reached: list[str] = []
-
-        def link() -> None:
-            for name, old in tracked.items():
-                bridge = old.sum() * 0
-                bridge.register_hook(lambda _, name=name: reached.append(name))
-                buffer = self.stand_ins.tensors[name]
-                buffer.copy_(buffer + bridge)
-
-        advice = "keeps the gradient function of the call that changed it, and the next call's loss uses it; detach it"
-        try:
-            self._call(self.state, link)
-        except RuntimeError:
-            # PyTorch refuses to go through a graph twice, so there is no gradient of the host's to differ from.
-            first.warnings += [f"'{name}' {advice}. The device does so." for name in reached[:1]]
-            return
-        if reached:
-            raise self.state.refusal(f"'{reached[0]}' {advice}")
-
-    def _values(self, attribute: Any) -> list[Traced]:
-        storages = self.recorder.storages
-        return [storages.read(x) for x in arguments_of(Tensor, attribute) if not x.is_sparse and storages.find(x)]
-
 
 def _python_generators() -> object:
-    return (
-        random.getstate(),
-        repr(np.random.get_state(legacy=False)["state"]["pos"]),
-        np.random.get_state()[1].tobytes(),
-    )  # type: ignore[index]
+    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 def trace(job: Job) -> Trace:
     """The trace is first made for tensors that are contiguous and separate, so that most serve any others too."""
-    given = {**job.state, **dict(enumerate(job.inputs))}
+    given = job.tensors
     with torch._C.DisableTorchFunction():
         has_odd_strides = any(not x.is_contiguous() or x.storage_offset() for x in given.values())
     tracer = Tracer(job, [], exact=False)
@@ -264,10 +201,9 @@ def trace(job: Job) -> Trace:
             raise
         return Tracer(job, tracer.stand_ins.captured, exact=True).run()
     changed = {*plain.changed_state, *plain.changed_inputs}
-    others = {(index,): tensor for index, tensor in enumerate(plain.captured)}
     shares = any(
-        changed.intersection(group) or (others.keys() & group and job.state.keys() & group)
-        for group in sharing.overlapping({**given, **others})
+        changed.intersection(group) or (set(group) - given.keys() and job.state.keys() & group)
+        for group in sharing.overlapping(with_others(given, plain.captured))
     )
     if shares or (plain.depends_on_strides and has_odd_strides):
         return Tracer(job, plain.captured, exact=True).run()
