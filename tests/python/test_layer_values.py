@@ -236,6 +236,14 @@ def test_the_gaussian_loss_checks_its_variance_on_the_device():
         on_device(F.gaussian_nll_loss, x, target, -variance)
 
 
+def test_the_margin_losses_of_one_sample_have_the_hosts_shapes():
+    def losses(x, label, labels):
+        single = [F.multi_margin_loss(x, target, reduction="none") for target in (label, label[None])]
+        return single, F.multilabel_margin_loss(x, labels, reduction="none")
+
+    assert_as_on_host(losses, torch.randn(3), torch.tensor(1), torch.tensor([2, 0, -1]))
+
+
 def test_ctc_takes_its_lengths_as_lists():
     def loss(x, labels):
         return F.ctc_loss(x.log_softmax(2), labels, [4, 3], [2, 1])

@@ -57,7 +57,7 @@ class _Axis:
         return self.outputs.astype(self.real) * self.step if self.align_corners else self.centres(0.5)
 
     def clipped(self, places: NDArray[Any]) -> NDArray[np.int64]:
-        return np.clip(places, 0, self.extent - 1).astype(np.int64)
+        return np.asarray(np.clip(places, 0, self.extent - 1), np.int64)
 
 
 def _nearest(axis: _Axis) -> Taps:

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, equal, not_equal, select
-from ipusim.torch.rules.table import Call, floats, is_float, part, rule
+from ipusim.torch.rules.table import Call, Rule, floats, is_float, part, rule
 from ipusim.torch.rules.windows import Ints, Taps, Windows, each, planes, transpose_of
 
 _NOWHERE = 2**31 - 1
 
 
-def _pool_rule(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _pool_rule(name: str) -> Callable[[Rule], Rule]:
     """Registers a function for two and for three axes. It takes their number first."""
 
-    def add(function: Callable[..., Any]) -> Callable[..., Any]:
+    def add(function: Rule) -> Rule:
         for axes in (2, 3):
             rule(name.format(axes))(partial(function, axes))
         return function

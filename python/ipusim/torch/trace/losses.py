@@ -16,7 +16,7 @@ class _CheckingOnDevice(TorchDispatchMode):
     """For a function that branches on a tensor only to raise an exception: the device makes the check as it runs."""
 
     def __init__(self, complaint: str) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.complaint = complaint
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -50,9 +50,15 @@ def _linear_cross_entropy(func: Callable[..., Any], *args: Any, **kwargs: Any) -
 
 
 def _multilabel_margin_loss(func: Callable[..., Any], x: Any, *args: Any, **kwargs: Any) -> Any:
-    """The host gives a scalar for a sample without a batch axis, but the stand-ins' version of the operation a vector."""
+    """For a sample without a batch axis the host gives a scalar, where PyTorch's shape function has a vector."""
     loss = func(x, *args, **kwargs)
     return loss.reshape(()) if x.dim() < 2 else loss
+
+
+def _multi_margin_loss(func: Callable[..., Any], x: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a target without axes the host gives a scalar, where PyTorch's shape function has a vector."""
+    loss = func(x, target, *args, **kwargs)
+    return loss.reshape(()) if target.dim() == 0 else loss
 
 
 #: Each takes PyTorch's function and then its arguments.
@@ -60,6 +66,7 @@ LOSS_ADAPTERS: dict[Any, Callable[..., Any]] = {
     functional.gaussian_nll_loss: _gaussian_nll_loss,
     functional.ctc_loss: _ctc_loss,
     torch.ctc_loss: _ctc_loss,
+    functional.multi_margin_loss: _multi_margin_loss,
     functional.multilabel_margin_loss: _multilabel_margin_loss,
     functional.linear_cross_entropy: _linear_cross_entropy,
 }
