@@ -137,7 +137,7 @@ def _polygamma(order: int, x: Value) -> Value:
     sign, floor = (-1) ** (order + 1), apply(ScalarOp.floor, x)
     right = _inverse_powers(select(x < 0, x - floor, x), order)
     both = right + _inverse_powers(floor + 1 - x, order) * sign - _inverse_powers(1 - x, order) * sign
-    result = select(x < 0, both, right) * sign
+    result: Value = select(x < 0, both, right) * sign
     if order == 1:
         return result
     # From the second order on, PyTorch has no value at infinity, and takes minus infinity for a pole.

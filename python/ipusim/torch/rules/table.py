@@ -25,7 +25,11 @@ RULES: dict[str, Callable[..., Any]] = {}
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
 
 _EXACT_IN_A_DOUBLE = 2**53
-_INTEGERS = {DataType.int8: np.int8, DataType.uint8: np.uint8, DataType.int32: np.int32}
+_INTEGERS: dict[DataType, type[np.integer[Any]]] = {
+    DataType.int8: np.int8,
+    DataType.uint8: np.uint8,
+    DataType.int32: np.int32,
+}
 _LONG, _INT = torch.iinfo(torch.int64), torch.iinfo(torch.int32)
 _DOUBLE, _FLOAT = torch.finfo(torch.float64), torch.finfo(torch.float32)
 _LIMITS: dict[torch.dtype, dict[float, float]] = {
