@@ -145,10 +145,8 @@ def generate(seed, training):
 def check(seed):
     """Gives "right", or the refusal. Three programs in four are trained, so their weights show their gradients."""
     training = seed % 4 != 0
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        lines = generate(seed, training)
-        expected = on_host(seed, lines, training)
+    lines = generate(seed, training)
+    expected = on_host(seed, lines, training)
     try:
         assert_close(on_device(seed, lines, training), expected, rtol=1e-3, atol=1e-4, equal_nan=True)
     except poptorch.InputError as error:
@@ -162,6 +160,7 @@ def check(seed):
 if __name__ == "__main__":
     os.environ.setdefault("IPUSIM_CONFIG", "small")
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
     first, count = map(int, sys.argv[1:])
     outcomes = collections.Counter()
     for one in range(first, first + count):

@@ -61,3 +61,11 @@ def check_training(make, *args, calls=2, optimizer=lambda weights: torch.optim.S
         assert_close(executor(*args), expected.detach(), rtol=1e-4, atol=1e-5)
         assert_close(model.state_dict(), reference.state_dict(), rtol=1e-4, atol=1e-5)
     return model
+
+
+def values(*numbers):
+    return torch.tensor(numbers, dtype=torch.float32)
+
+
+def on_device(function, options=None, **members):
+    return poptorch.inferenceModel(Model(function, **members), options)

@@ -1,6 +1,7 @@
 """Gradients are those of PyTorch's own backward formulas, and see only what autograd sees."""
 
 import copy
+import functools
 import json
 
 import pytest
@@ -213,3 +214,26 @@ def test_a_gradient_into_the_previous_call_is_refused_unless_pytorch_refuses_it(
         poptorch.trainingModel(Model(summed, w=weight(1), state=torch.ones(1)))(torch.ones(1))
     with pytest.warns(UserWarning, match="'state' keeps the gradient function"):
         poptorch.trainingModel(Model(recurrent, w=weight(1), state=torch.ones(1)))(torch.ones(1))
+
+
+def with_a_backward_pass_of_its_own(m, x):
+    (m.w * x).sum().backward()
+    return loss(m.w**2)
+
+
+@pytest.mark.parametrize("function", [hooked, with_a_backward_pass_of_its_own])
+def test_the_models_own_code_sees_gradients_without_the_loss_scale(function):
+    scaled = functools.partial(poptorch.optim.SGD, lr=0.1, loss_scaling=128)
+    check_training(lambda: Model(function, w=weight(0.1, 1), seen=torch.zeros(2)), torch.ones(2), optimizer=scaled)
+
+
+@pytest.mark.parametrize(
+    ("function", "warning"),
+    [
+        (lambda m, x: F.mse_loss(m.w * x, x) + m.u.abs().sum(), "mark the sum"),
+        (lambda m, x: loss(poptorch.cond(x > 0, lambda: m.w * x, [], lambda: m.u * x, [])[0]), "zero gradient"),
+    ],
+)
+def test_training_that_may_surprise_warns(function, warning):
+    with pytest.warns(UserWarning, match=warning):
+        poptorch.trainingModel(Model(function, w=weight(2), u=weight(3)))(torch.ones(1))

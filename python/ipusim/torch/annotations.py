@@ -15,6 +15,7 @@ from ipusim.torch.enums import MatMulSerializationMode
 from ipusim.torch.log import warn
 from ipusim.torch.recording import current
 from ipusim.torch.trace import control_flow, marks
+from ipusim.torch.trace.control_flow import Step
 from ipusim.torch.trace.errors import refusal
 from ipusim.torch.trace.nodes import Vertex
 
@@ -172,7 +173,7 @@ def for_loop(count: int, body: Callable[..., Tensor | Sequence[Tensor]], inputs:
     values, tracer = _listed(inputs), current.get()
     # No gradient passes through the device's own loops.
     on_device = tracer is not None and count > 0 and not torch.is_grad_enabled()
-    if tracer and on_device and (results := control_flow.loop(tracer, count, step, values)) is not None:
+    if tracer and on_device and (results := control_flow.loop(tracer, count, Step(body, step), values)) is not None:
         return results
     for _ in range(count):
         values = step(values)
@@ -194,7 +195,10 @@ def cond(
         if not first or not _are_alike(first, second):
             raise refusal("the two bodies of a cond must return tensors of the same shapes and types")
 
-    sides = [lambda: _listed(then_body(*then_inps)), lambda: _listed(else_body(*else_inps))]
+    sides = [
+        Step(then_body, lambda _: _listed(then_body(*then_inps))),
+        Step(else_body, lambda _: _listed(else_body(*else_inps))),
+    ]
     return control_flow.branch(tracer, condition.reshape(()).bool(), sides, check)
 
 

@@ -18,7 +18,7 @@ class Arguments:
 
     def __init__(self, positional: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self._by_position = [*positional, *(f"*args[{index}]" for index in range(len(args)))][: len(args)]
-        self._by_name = list(kwargs)
+        self._positional, self._by_name = positional, list(kwargs)
         named = dict(zip(self._by_position, args, strict=True))
         if repeated := named.keys() & kwargs.keys():
             raise TypeError(f"the argument '{min(repeated)}' was given twice")
@@ -28,6 +28,18 @@ class Arguments:
         self.tensors = dict(zip(self.form.tensor_paths(), tensors, strict=True))
         #: What a model could tell from going through its dicts, and its `**kwargs`.
         self.order = repr(([name for name in kwargs if name not in positional], self.form.key_orders()))
+
+    @property
+    def strides(self) -> str:
+        with torch._C.DisableTorchFunction():
+            return repr(sorted((name, x.stride(), x.storage_offset()) for name, x in self.tensors.items()))
+
+    def reversed(self) -> Arguments:
+        """The same call with the keys of every dict, and the keywords, in the opposite order."""
+        form = self.form.reversed()
+        named = form.build(self.tensors[path] for path in form.tensor_paths())
+        args = [named[name] for name in self._by_position]
+        return Arguments(self._positional, args, {name: named[name] for name in self._by_name[::-1]})
 
     def with_tensors(self, tensors: Mapping[str, Tensor]) -> tuple[list[Any], dict[str, Any]]:
         """The same call on other tensors."""

@@ -58,6 +58,10 @@ class Compiled:
             self.weights.to_host()
             self.optimizer.to_host(optimizer, self.weights.tensors)
 
+    def miss_optimizer_state(self, _: Optimizer) -> None:
+        """The optimizer has loaded a state, of which the next call will warn."""
+        self.seen_updates = None
+
     def check_sharing(self, arguments: Arguments) -> None:
         now, then = shared_memory(self.interface, self.weights.tensors, arguments), self.interface.shared_memory
         for group in now:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import pickle
@@ -70,7 +71,7 @@ class PoplarExecutor:
         self._counters: dict[str, int] = {}
         self._latencies: Callable[[], Latencies] | None = None
         self._anchored: dict[str, Tensor] = {}
-        self._optimizer_hook: RemovableHandle | None = None
+        self._optimizer_hooks: list[RemovableHandle] = []
         if optimizer is not None:
             if any(other._model is model for other in _in_training):
                 raise RuntimeError("the model is wrapped for training already; call destroy() on that wrapper first")
@@ -131,6 +132,8 @@ class PoplarExecutor:
             processes.take_first_process_state(job, state)
         updates = self._updates(self._optimizer) if self._optimizer else None
         trace = self._trace(arguments, list(arguments.tensors), updates)
+        if self._optimizer is None and self._views.misses_eval():
+            warn("eval() was called after the model was wrapped, so it runs in training mode; call it before")
         for message in trace.warnings:
             warn(message)
         interface = Interface(positional, arguments.form, trace.result, updates=updates)
@@ -196,6 +199,9 @@ class PoplarExecutor:
         interface = compiled.interface
         if arguments.form != interface.arguments:
             raise InputError(arguments.form.difference(interface.arguments, ""))
+        for what, saved in interface.required.items():
+            if (now := getattr(arguments, what)) != saved:
+                raise InputError(f"the loaded program depends on its arguments' {what}: it needs {saved}, not {now}")
         if self._detached:
             raise InputError("the model is detached from its device; call attachToDevice()")
         if any(flag != compiled.flags.get(module, flag) for module, flag in self._views.flags().items()):
@@ -205,7 +211,7 @@ class PoplarExecutor:
         compiled.check_sharing(arguments)
         if self._optimizer is not None and (updates := self._updates(self._optimizer)) != compiled.seen_updates:
             compiled.seen_updates = updates
-            warn("the optimizer's settings have changed, and the device has not got them; call setOptimizer()")
+            warn("the optimizer's settings or state have changed, and the device has not got them; call setOptimizer()")
 
     # State.
 
@@ -247,9 +253,13 @@ class PoplarExecutor:
 
     def _watch(self, optimizer: Optimizer) -> None:
         """Its `state_dict` first takes the device's state."""
-        if self._optimizer_hook is not None:
-            self._optimizer_hook.remove()
-        self._optimizer_hook = optimizer.register_state_dict_pre_hook(self._ready().fetch_optimizer_state)
+        for hook in self._optimizer_hooks:
+            hook.remove()
+        compiled = self._ready()
+        self._optimizer_hooks = [
+            optimizer.register_state_dict_pre_hook(compiled.fetch_optimizer_state),
+            optimizer.register_load_state_dict_post_hook(compiled.miss_optimizer_state),
+        ]
 
     @property
     def random_seed(self) -> int:
@@ -318,8 +328,8 @@ class PoplarExecutor:
         finally:
             compiled.weights.give_up()
             self._compiled, self._detached = None, False
-            if self._optimizer_hook is not None:
-                self._optimizer_hook.remove()
+            for hook in self._optimizer_hooks:
+                hook.remove()
 
     # Files.
 
@@ -327,15 +337,10 @@ class PoplarExecutor:
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
         compiled = self._ready()
         compiled.weights.to_host()
-        archive.write(
-            filename,
-            self._model,
-            self._optimizer,
-            self._options,
-            compiled.interface,
-            compiled.device,
-            export_model,
-        )
+        interface = compiled.interface
+        required = compiled.assumptions.for_a_file(lambda call: self._trace(call, interface.inputs, interface.updates))
+        interface = interface if required is None else dataclasses.replace(interface, required=required)
+        archive.write(filename, self._model, self._optimizer, self._options, interface, compiled.device, export_model)
 
     def compileAndExport(self, filename: PathLike, *args: Any, export_model: bool = True, **kwargs: Any) -> None:
         self.compile(*args, **kwargs)
@@ -413,7 +418,10 @@ def _module_of(model: nn.Module | PoplarExecutor) -> nn.Module:
 
 
 def inferenceModel(model: nn.Module | PoplarExecutor, options: Options | None = None) -> PoplarExecutor:
-    return PoplarExecutor(_module_of(model), options, None)
+    executor = PoplarExecutor(_module_of(model), options, None)
+    if isinstance(model, PoplarExecutor):
+        executor._views.take_chosen_flags(model._views)
+    return executor
 
 
 def trainingModel(

@@ -56,10 +56,14 @@ class Interface:
     updates: Updates | None = None
     #: The tensors that a call changes and that share memory with others. A file has this only if there are any.
     shared_memory: list[list[Any]] = field(default_factory=list)
+    #: The `order` and the `strides` that the arguments must have, where these matter. Only a file has them, if any.
+    required: dict[str, str] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
         plain = replace(self, arguments=Form(""), result=Form(""))
-        values = {key: value for key, value in asdict(plain).items() if value or key != "shared_memory"}
+        values = {
+            key: value for key, value in asdict(plain).items() if value or key not in ("shared_memory", "required")
+        }
         return values | {"arguments": self.arguments.as_json(), "result": self.result.as_json()}
 
     @staticmethod

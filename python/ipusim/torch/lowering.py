@@ -136,6 +136,8 @@ class Lowering:
             return self.graph.constant(as_numpy(node.detail))
         if node.op is Kind.placeholder:
             return self.load(node.detail)
+        if node.op is Kind.carried:
+            raise InputError("a tensor from the body of a for_loop is used after the loop; return it from the body")
         assert node.op is Kind.zeros and node.results[0] is not None
         return self.graph.filled(tensor_type(node.results[0].dtype, node.results[0].shape), 0)
 

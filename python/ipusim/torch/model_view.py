@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from ipusim.errors import InputError
 from ipusim.torch.log import warn
+from ipusim.torch.recording import current
 
 
 class Views:
@@ -20,6 +21,8 @@ class Views:
     def __init__(self, model: nn.Module) -> None:
         self.model = model
         self._flags = {id(module): (module, module.training) for module in model.modules()}
+        #: Those that have been set through a view.
+        self._chosen: dict[int, tuple[nn.Module, bool]] = {}
         self._views: dict[int, nn.Module] = {}
 
     def flag(self, module: nn.Module) -> bool:
@@ -27,7 +30,15 @@ class Views:
         return self._flags.setdefault(id(module), (module, module.training))[1]
 
     def set_flag(self, module: nn.Module, flag: bool) -> None:
-        self._flags[id(module)] = module, flag
+        self._flags[id(module)] = self._chosen[id(module)] = module, flag
+
+    def take_chosen_flags(self, other: Views) -> None:
+        for module, flag in other._chosen.values():
+            self.set_flag(module, flag)
+
+    def misses_eval(self) -> bool:
+        """Whether the model itself has left training mode, and its view has not."""
+        return any(self.flag(one) and not one.training and id(one) not in self._chosen for one in self.model.modules())
 
     def flags(self) -> dict[int, bool]:
         return {id(module): self.flag(module) for module in self.model.modules()}
@@ -125,7 +136,7 @@ class _View:
 
     def _check_may_run(self) -> None:
         views, module = self._viewed
-        if module is views.model or next(module.parameters(), None) is not None:
+        if current.get() is None and (module is views.model or next(module.parameters(), None) is not None):
             raise InputError(
                 f"this would run {type(module).__name__} on the host. Only a call of the executor itself runs on the "
                 "device: wrap a module whose forward does this, or go through the executor's .model to use the host"

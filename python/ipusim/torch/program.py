@@ -286,8 +286,14 @@ class Program:
         def gradients(values: Sequence[Value]) -> list[Value]:
             assert self.trace.loss is not None and isinstance(settings.loss_scale, Value)
             given: dict[Key, Value] = {**dict(zip(names, values, strict=True)), LOSS_SCALE: settings.loss_scale}
+            if self.trace.handles_gradients:
+                given[LOSS_SCALE] = self.graph.filled(TensorType(DataType.float32, []), 1)
             lowering = self._micro_batch(given, recompute)
-            return [lowering.value(value) for value in (*self.trace.gradients.values(), self.trace.loss)]
+            found = [lowering.value(value) for value in self.trace.gradients.values()]
+            for index, name in enumerate(names) if self.trace.handles_gradients else ():
+                with _core.on_chip(self.graph, self.homes[name]):
+                    found[index] = _core.cast(found[index], DataType.float32) * settings.loss_scale
+            return [*found, lowering.value(self.trace.loss)]
 
         def step() -> None:
             for name in names:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -24,8 +24,12 @@ class Recording:
     losses: list[torch.Tensor] = field(default_factory=list)
     #: By a tensor's id: the user's file and line that last assigned it to a module, or assigned to its `data`.
     assignments: dict[int, tuple[str, int]] = field(default_factory=dict)
+    #: For each side of each `cond` in training: its place, and the nodes that autograd has made for it.
+    sides: list[tuple[str, set[Any]]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def restart(self) -> None:
+        self.sides, self.warnings = [], []
         self.chip, self.blocks_seen, self.scopes, self.losses = 0, {}, [], []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import enum
 import types
@@ -91,6 +92,13 @@ class Form:
         """The order of each dict's keys, which equal forms need not have in common."""
         own = [list(self.members)] if self.kind == "dict" else []
         return own + [order for member in self.members.values() for order in member.key_orders()]
+
+    def reversed(self) -> Form:
+        """With the keys of each plain dict in the opposite order."""
+        members = [(key, member.reversed()) for key, member in self.members.items()]
+        is_plain = type(self.like) in (dict, collections.OrderedDict)
+        like = type(self.like)() if is_plain else self.like
+        return Form(self.kind, self.text, dict(members[::-1] if is_plain else members), like)
 
     def build(self, tensors: Iterator[torch.Tensor]) -> Any:
         if self.kind in ("tensor", "value"):

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import argparse
 import collections
+import io
 import logging
 import operator
 import types
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
-from ipusim.torch.trace.variables import scopes_of
+from ipusim.torch.trace.variables import is_users_class, scopes_of
 
 #: Containers are watched this deep within an attribute, and the members of longer ones are not looked into.
 _MAX_DEPTH, _MAX_MEMBERS = 4, 1000
-_PLAIN = (bool, int, float, complex, str, bytes, type(None))
-_OPAQUE = (*_PLAIN, Tensor, np.ndarray, nn.Module, type, types.ModuleType, logging.Logger)
+#: A larger NumPy array is not watched.
+_MAX_ELEMENTS = 2**16
+_PLAIN = (bool, int, float, complex, str, bytes, frozenset, type(None))
+_OPAQUE = (*_PLAIN, Tensor, type, types.ModuleType, logging.Logger)
+_RECORDS = (types.SimpleNamespace, argparse.Namespace)
 #: These attributes of a module are followed in other ways.
 _FOLLOWED = ("training", "_parameters", "_buffers")
 _ABSENT = object()
@@ -43,6 +48,53 @@ def _is_same(old: Any, new: Any) -> bool:
     if isinstance(old, tuple):
         return len(old) == len(new) and all(map(_is_same, old, new))
     return isinstance(old, _PLAIN) and bool(old == new)
+
+
+class _Parts(MutableMapping[str, Any]):
+    """Named parts of an object that is no container of them."""
+
+    def __init__(self, owner: Any, names: Sequence[str]) -> None:
+        self.owner, self.names = owner, names
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self.owner, name, _ABSENT)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        delattr(self.owner, name) if value is _ABSENT else setattr(self.owner, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        self[name] = _ABSENT
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+class _Whole(_Parts):
+    """A set or an array, whose one part is a copy of all that it holds."""
+
+    def __init__(self, owner: Any) -> None:
+        super().__init__(owner, [""] if isinstance(owner, set) or owner.size <= _MAX_ELEMENTS else [])
+
+    def __getitem__(self, name: str) -> Any:
+        return frozenset(self.owner) if isinstance(self.owner, set) else self.owner.tobytes()
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(self.owner, set):
+            self.owner.clear()
+            self.owner.update(value)
+        elif not self.owner.dtype.hasobject:
+            self.owner[...] = np.frombuffer(value, self.owner.dtype).reshape(self.owner.shape)
+
+
+def _fields_of(value: Any) -> MutableMapping[str, Any]:
+    if isinstance(fields := getattr(value, "__dict__", None), dict):
+        return fields
+    members = [member for kind in type(value).__mro__ for member in vars(kind).items()]
+    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+    return _Parts(value, slots if is_users_class(type(value)) else [])
 
 
 class _Watched:
@@ -90,22 +142,27 @@ class _Watched:
 class Attributes:
     """What they are now, to compare with later."""
 
-    def __init__(self, owner: nn.Module | Mapping[str, Any]) -> None:
-        """Of a model, or of any named values."""
+    def __init__(self, owner: nn.Module | Mapping[str, Any], *functions: object) -> None:
+        """Of a model and of functions that it calls, or of any named values."""
         self._watched: list[_Watched] = []
         self._seen: set[int] = set()
+        #: The model's attributes that are iterators, whose state cannot be seen.
+        self.iterators: list[str] = []
         if not isinstance(owner, nn.Module):
             for name, value in owner.items():
                 self._look_into(value, name, 0, objects=True)
             return
+        self._seen |= {id(vars(module)) for module in owner.modules()}
         for name, module in owner.named_modules():
             for attribute, value in self._watch(vars(module), name, ".{}").items():
                 if attribute == "_modules" and isinstance(value, dict):
                     self._watch(value, name, ".{!s}")
+                elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+                    self.iterators.append(f"{name}.{attribute}".removeprefix("."))
                 elif attribute not in _FOLLOWED:
                     self._look_into(value, f"{name}.{attribute}", 1, objects=True)
         own = len(self._watched)
-        for scope in scopes_of(owner):
+        for scope in scopes_of(owner, *functions):
             for name, value in self._watch(scope, "", "{}").items():
                 self._look_into(value, name, 1, objects=True)
         for one in self._watched[own:]:
@@ -116,7 +173,7 @@ class Attributes:
         return self._watched[-1].copy
 
     def _look_into(self, value: Any, path: str, depth: int, objects: bool) -> None:
-        """An object's own attributes are watched, as a configuration's are, but not those of the objects within it."""
+        """A library's object is watched, as a configuration is, but not the library's objects within that."""
         if isinstance(value, _OPAQUE) or depth > _MAX_DEPTH or id(value) in self._seen:
             return
         self._seen.add(id(value))
@@ -124,8 +181,12 @@ class Attributes:
             members, pattern = self._watch(value, path, "[{!r}]"), "[{!r}]"
         elif isinstance(value, tuple):
             members, pattern = dict(enumerate(value)), "[{}]"
-        elif objects and not callable(value) and isinstance(getattr(value, "__dict__", None), dict):
-            members, pattern, objects = self._watch(vars(value), path, ".{!s}"), ".{}", False
+        elif isinstance(value, nn.Module):
+            members, pattern = {} if id(vars(value)) in self._seen else self._watch(vars(value), path, ".{!s}"), ".{}"
+        elif isinstance(value, set | np.ndarray):
+            members, pattern = self._watch(_Whole(value), path, ""), ""
+        elif isinstance(value, _RECORDS) or is_users_class(type(value)) or (objects and not callable(value)):
+            members, pattern, objects = self._watch(_fields_of(value), path, ".{!s}"), ".{}", False
         else:
             return
         for key, member in members.items() if len(members) <= _MAX_MEMBERS else ():

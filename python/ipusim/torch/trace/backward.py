@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,18 +13,19 @@ from ipusim.errors import InputError
 from ipusim.torch.trace.stand_ins import StandIns
 
 
-def history(tensors: Iterable[Tensor], since: int = 0) -> set[Any]:
-    """The nodes of autograd that they depend on, back to this sequence number."""
+def history(tensors: Iterable[Tensor], since: int = 0, avoiding: Container[Any] = ()) -> set[Any]:
+    """The nodes of autograd that they depend on, back to this sequence number, and not by way of those to avoid."""
     seen, waiting = set(), [tensor.grad_fn for tensor in tensors]
     while waiting:
-        if (node := waiting.pop()) is not None and node not in seen and node._sequence_nr() >= since:
+        node = waiting.pop()
+        if node is not None and node not in seen and node not in avoiding and node._sequence_nr() >= since:
             seen.add(node)
             waiting += [earlier for earlier, _ in node.next_functions]
     return seen
 
 
-def _leaves(tensor: Tensor) -> list[Tensor]:
-    return [node.variable for node in history([tensor]) if hasattr(node, "variable")]
+def _leaves(tensor: Tensor, avoiding: Container[Any] = ()) -> list[Tensor]:
+    return [node.variable for node in history([tensor], avoiding=avoiding) if hasattr(node, "variable")]
 
 
 def final_loss(losses: Sequence[Tensor]) -> Tensor:
@@ -40,13 +41,25 @@ def final_loss(losses: Sequence[Tensor]) -> Tensor:
     return final[0]
 
 
-def prepare(stand_in: Tensor, weight: Tensor) -> None:
-    """Makes a stand-in take part in autograd as its parameter does."""
+def doubts(loss: Tensor, outputs: Sequence[Tensor], sides: Sequence[tuple[str, set[Any]]]) -> Iterator[str]:
+    """Warnings of where the device's training may not be what the model's writer expects."""
+    if any(x.dim() == 0 and loss.grad_fn in history([x]) and _leaves(x, [loss.grad_fn]) for x in outputs):
+        yield "the model adds terms to its loss, and only the loss itself is trained; mark the sum with identity_loss"
+    for place, nodes in sides:
+        if len(_leaves(loss, nodes)) < len(_leaves(loss)):
+            yield (
+                f"{place}: a weight that only one side of this cond uses gets a zero gradient when the other side is "
+                "taken, so that its momentum and decay go on; on the host it would be left alone"
+            )
+
+
+def prepare(stand_in: Tensor, weight: Tensor, needs_gradient: bool | None) -> None:
+    """Makes a stand-in take part in autograd as its parameter does, unless an earlier call has changed that."""
     with torch._C.DisableTorchFunction():
-        stand_in.requires_grad_(weight.requires_grad)
-        for hook in (weight._backward_hooks or {}).values() if weight.requires_grad else ():
+        stand_in.requires_grad_(weight.requires_grad if needs_gradient is None else needs_gradient)
+        for hook in (weight._backward_hooks or {}).values() if stand_in.requires_grad else ():
             stand_in.register_hook(hook)
-        for hook in (weight._post_accumulate_grad_hooks or {}).values() if weight.requires_grad else ():
+        for hook in (weight._post_accumulate_grad_hooks or {}).values() if stand_in.requires_grad else ():
             stand_in.register_post_accumulate_grad_hook(hook)
 
 

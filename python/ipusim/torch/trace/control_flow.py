@@ -12,12 +12,18 @@ from torch import Tensor
 
 from ipusim.torch.trace import backward
 from ipusim.torch.trace.attributes import Attributes
-from ipusim.torch.trace.errors import refusal
+from ipusim.torch.trace.errors import refusal, user_line
 from ipusim.torch.trace.nodes import DEVICE_ONLY, Body, Kind, Node, Traced
 from ipusim.torch.trace.storages import Contents, Storage
 from ipusim.torch.trace.tracer import Tracer
 
-Step = Callable[[list[Tensor]], list[Tensor]]
+
+@dataclass(frozen=True)
+class Step:
+    """A body of the user's, and what calls it on the loop's values. The sides of a branch are given none."""
+
+    body: object
+    run: Callable[[list[Tensor]], list[Tensor]]
 
 
 @dataclass
@@ -31,8 +37,8 @@ class _Effects:
 
 
 @contextmanager
-def _trying(tracer: Tracer) -> Iterator[_Effects]:
-    attributes, bindings = Attributes(tracer.job.model), tracer.state.bindings()
+def _trying(tracer: Tracer, body: object) -> Iterator[_Effects]:
+    attributes, bindings = Attributes(tracer.job.model, body), tracer.state.bindings()
     with tracer.recorder.collecting() as nodes, tracer.recorder.storages.undoing() as written:
         effects = _Effects(nodes, written)
         yield effects
@@ -71,12 +77,12 @@ class _Loop:
         carried = Node(Kind.carried, detail=recorder.storages.depth, sources=sources)
         starts = iter([carried.add_result(value.dtype, value.shape) for value in first])
         own = recorder.storages.next_number
-        with _trying(self.tracer) as effects:
+        with _trying(self.tracer, self.step.body) as effects:
             given = [x if i in self.in_place else recorder.tensor_of(next(starts)) for i, x in enumerate(self.values)]
             for storage in self.storages:
                 recorder.storages.set(storage, _new_contents(storage, next(starts)))
             before = [bind(tensor) for tensor in given]
-            after = [bind(self.tracer.stand_ins(result)) for result in self.step(given)]
+            after = [bind(self.tracer.stand_ins(result)) for result in self.step.run(given)]
             results = [recorder.read(after[index].tensor) for index in copied]
         changed = {
             i for i in copied if before[i].storage.contents.written or bind(self.values[i]).storage in effects.written
@@ -130,22 +136,24 @@ def loop(tracer: Tracer, count: int, step: Step, values: Sequence[Tensor]) -> li
     return results
 
 
-def _stop_gradients_unless(taken: Tensor, results: Collection[Tensor], since: int) -> None:
-    """A zero gradient into the side that is not taken may come out of it as NaN."""
+def _stop_gradients_unless(taken: Tensor, results: Collection[Tensor], since: int) -> set[Any]:
+    """A zero gradient into the side that is not taken may come out of it as NaN. Gives that side's nodes."""
 
     def masked(gradients: Sequence[Tensor | None], _: Any) -> tuple[Tensor | None, ...]:
-        return tuple(None if one is None else torch.where(taken, one, 0) for one in gradients)
+        with torch._C.DisableTorchFunction():
+            return tuple(None if one is None else torch.where(taken, one, 0) for one in gradients)
 
     inside = {node for node in backward.history(results, since) if not hasattr(node, "variable")}
     for node in inside:
         if any(earlier is not None and earlier not in inside for earlier, _ in node.next_functions):
             node.register_hook(masked)
+    return inside
 
 
 def branch(
     tracer: Tracer,
     test: Tensor,
-    sides: Sequence[Callable[[], list[Tensor]]],
+    sides: Sequence[Step],
     check: Callable[[list[Tensor], list[Tensor]], None],
 ) -> list[Tensor]:
     """`sides` are the functions for true and for false. Where autograd is on, both run."""
@@ -155,16 +163,17 @@ def branch(
     for side, taken in zip(sides, (test, ~test), strict=True):
         since, followed = torch._C._autograd._get_sequence_nr(), recorder.written_with_gradient
         recorder.written_with_gradient = set()
-        with _trying(tracer) as effects:
+        with _trying(tracer, side.body) as effects:
             # A result may be a view of what is about to be undone.
-            results = [result.clone() for result in side()]
+            results = [result.clone() for result in side.run([])]
             values = [recorder.read(result) for result in results]
         if effects.assigned:
-            raise refusal(f"a body of this cond assigns to '{effects.assigned}'; change a buffer in place instead")
+            advice = "return the value, or change a buffer in place instead"
+            raise refusal(f"a body of this cond assigns to '{effects.assigned}'; {advice}")
         if recorder.written_with_gradient & effects.written.keys():
             raise refusal("a body of this cond writes to a tensor from outside, with a gradient; return the new value")
         recorder.written_with_gradient |= followed
-        _stop_gradients_unless(taken, results, since)
+        tracer.recording.sides.append(("{}:{}".format(*user_line()), _stop_gradients_unless(taken, results, since)))
         traced.append((effects, results, values))
     check(traced[0][1], traced[1][1])
 

@@ -9,6 +9,7 @@ from ipusim.errors import InputError
 
 _TORCH = f"{Path(torch.__file__).parent}/"
 KEEP_AS_TENSOR = "keep it as a tensor, or return it and call .item() on the result"
+IGNORED_SEED = "a seed or a generator within a model has no effect, as the device has its own; use Options.randomSeed"
 USE_A_BUFFER = "only parameters and buffers last from call to call on the device, so use register_buffer"
 
 

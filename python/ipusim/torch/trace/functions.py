@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from ipusim.errors import InputError
 from ipusim.torch.trace import reshaping
 from ipusim.torch.trace.constants import on_host
-from ipusim.torch.trace.errors import KEEP_AS_TENSOR, refusal, user_line
+from ipusim.torch.trace.errors import IGNORED_SEED, KEEP_AS_TENSOR, refusal, user_line
 from ipusim.torch.trace.losses import LOSS_ADAPTERS
 from ipusim.torch.trace.masked_writes import MASKED_WRITES
 from ipusim.torch.trace.nodes import arguments_of, map_arguments
@@ -78,10 +78,13 @@ def _is_looking_for_a_causal_mask() -> bool:
 class Functions(TorchFunctionMode):
     def __init__(self, recorder: Recorder, stand_in: Callable[[Tensor], Tensor]) -> None:
         self.recorder, self.stand_in = recorder, stand_in
+        #: Those of all that the model's own Python code has computed.
+        self.sources = 0
         #: A batch norm's count of batches that has been taken as a float, and the error if it is not used as one's.
         self._count: tuple[Tensor, InputError] | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        recorder, known = self.recorder, len(self.recorder.nodes)
         try:
             # A model may hold its parameters in other places too, such as a list.
             return self._call(func, *map_arguments(self.stand_in, Tensor, (tuple(args), kwargs or {})))
@@ -92,6 +95,10 @@ class Functions(TorchFunctionMode):
                 "a view is used after a write to its base, which requires_grad_ or detach_ has parted from it; "
                 "clone the tensor before that call"
             ) from None
+        finally:
+            if func is not torch.autograd.backward:
+                for node in recorder.nodes[known:]:
+                    self.sources |= node.sources
 
     def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
         name = getattr(func, "__name__", "")
@@ -102,6 +109,8 @@ class Functions(TorchFunctionMode):
             return described(args[0])
         if name == "__deepcopy__":
             return args[0].detach().clone().requires_grad_(args[0].requires_grad)
+        if kwargs.get("generator") is not None:
+            self.recorder.recording.warnings.append(IGNORED_SEED)
         if name in _NEEDS_MEMORY:
             raise refusal(f"Tensor.{name}() needs an address on the host, which the device's tensors do not have")
         if name in _NEEDS_VALUES:

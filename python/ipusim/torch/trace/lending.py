@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
@@ -14,7 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ipusim.torch.recording import Recording
-from ipusim.torch.trace.errors import user_line
+from ipusim.torch.trace.errors import IGNORED_SEED, user_line
 from ipusim.torch.trace.functions import described
 from ipusim.torch.trace.recorder import Recorder
 
@@ -72,9 +72,9 @@ def lending_tables(model: nn.Module, recording: Recording) -> Iterator[None]:
 
 
 @contextmanager
-def lending_flags(flags: Mapping[int, bool]) -> Iterator[None]:
-    """For this thread, the modules with these ids have these `training` flags."""
-    own, thread = dict(flags), threading.get_ident()
+def lending_flags(own: dict[int, bool]) -> Iterator[None]:
+    """For this thread, the `training` flags of the modules with these ids are kept here."""
+    thread = threading.get_ident()
 
     def is_lent(module: nn.Module) -> bool:
         return threading.get_ident() == thread and id(module) in own
@@ -95,9 +95,30 @@ def lending_flags(flags: Mapping[int, bool]) -> Iterator[None]:
 
 
 @contextmanager
+def converting_in_place() -> Iterator[None]:
+    """`Module.to` and its like assign to each parameter's data, as on the host. PyTorch would swap a stand-in."""
+    thread, usual = threading.get_ident(), nn.Module._apply
+
+    def apply(module: nn.Module, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        if threading.get_ident() != thread:
+            return usual(module, fn, recurse)  # type: ignore[no-untyped-call]
+        with torch.no_grad():
+            for weight in module.parameters(recurse):
+                if (converted := fn(weight)) is not weight:
+                    weight.data = converted
+        for table in (one._buffers for one in (module.modules() if recurse else [module])):
+            table.update({name: fn(buffer) for name, buffer in table.items() if buffer is not None})
+        return module
+
+    with mock.patch.object(nn.Module, "_apply", apply):
+        yield
+
+
+@contextmanager
 def following_generator(recorder: Recorder) -> Iterator[None]:
     """Saving and restoring the generator's state, in this thread, does so for the recorder's draws too."""
     thread, get_state, set_state = threading.get_ident(), torch.get_rng_state, torch.set_rng_state
+    manual_seed = torch.manual_seed
     saved: dict[int, tuple[Tensor, int]] = {}
 
     def get() -> Tensor:
@@ -112,7 +133,12 @@ def following_generator(recorder: Recorder) -> Iterator[None]:
         else:
             set_state(state)
 
-    replacements: dict[str, Any] = {"get_rng_state": get, "set_rng_state": put}
+    def seed(number: int) -> torch.Generator:
+        if threading.get_ident() == thread:
+            recorder.recording.warnings.append(IGNORED_SEED)
+        return manual_seed(number)
+
+    replacements: dict[str, Any] = {"get_rng_state": get, "set_rng_state": put, "manual_seed": seed}
     with mock.patch.multiple(torch, **replacements), mock.patch.multiple(torch.random, **replacements):
         yield
 

@@ -54,14 +54,19 @@ class State:
             with torch._C.DisableTorchFunction():
                 vars(stand_in).update({key: value for key, value in vars(tensor).items() if key != "_owner"})
                 stand_in._is_param = isinstance(tensor, nn.Parameter)
-            backward.prepare(stand_in, tensor)
+            backward.prepare(stand_in, tensor, None if earlier is None else earlier._needs_gradient(name))
             if earlier is not None:
                 # The model may have kept the earlier call's stand-in, as it would keep the tensor itself.
                 stand_ins.stand_for(earlier._held(name), stand_in)
             for table, entry in self.entries[name]:
                 table[entry] = stand_in
         self._before = [dict(table.items()) for _, table in self._tables]
+        self._needed_gradient = {name: self._needs_gradient(name) for name in tensors}
         stand_ins.recorder.recording.assignments.clear()
+
+    def _needs_gradient(self, name: str) -> bool:
+        stand_in = self.stand_ins.tensors[name]
+        return stand_in.requires_grad and stand_in.is_leaf
 
     def refusal(self, what: str, assigned: Tensor | None = None) -> InputError:
         """It names the line of the assignment if that is known, and otherwise the model's forward function."""
@@ -96,8 +101,13 @@ class State:
                     old.tensor.data = shown.set_(old.storage.handle, old.geometry.offset, *old.geometry[:2])
 
     def other_changes(self) -> list[Change]:
-        """The model may have made parameters or buffers that it did not have. Those are Python state like any other."""
-        return [
+        """The model may have made parameters or buffers that it did not have, or frozen some. That is Python state."""
+        switched = [
+            Change(f"{name}.requires_grad", old, not old)
+            for name, old in self._needed_gradient.items()
+            if old != self._needs_gradient(name)
+        ]
+        return switched + [
             Change(f"{path}.{entry}".removeprefix("."), None, tensor)
             for (path, table), before in zip(self._tables, self._before, strict=True)
             for entry, tensor in table.items()
@@ -135,10 +145,9 @@ class State:
         if parted := [other for other in final if other != name and initial[other].overlaps(old)]:
             return f"the model assigns to '{name}', which shares memory with '{parted[0]}'; use copy_"
         joined = [other for other in final if other != name and final[other].overlaps(new)]
-        from_outside = new.storage.read_only or any(
-            isinstance(key, int) and binding.overlaps(new) for key, binding in initial.items()
-        )
-        if any(map(is_written, joined)) or ((joined or from_outside) and is_written(name)):
+        inputs = [binding for binding in self._inputs().values() if binding.overlaps(new)]
+        other_is_written = any(map(is_written, joined)) or any(one.storage.contents.written for one in inputs)
+        if other_is_written or ((joined or inputs or new.storage.read_only) and is_written(name)):
             other = f"'{joined[0]}'" if joined else "a tensor of the host"
             return (
                 f"the model makes '{name}' share memory with {other}, and one of them is changed in place; "
@@ -155,8 +164,10 @@ class State:
     def changed_inputs(self) -> dict[int, Traced]:
         changed = {}
         for index, old in self._inputs().items():
-            if self.stand_ins.binding(old.tensor).storage is not old.storage:
-                raise self.refusal("the model assigns to the data of an argument; use copy_", old.tensor)
+            new = self.stand_ins.binding(old.tensor)
+            is_resized = new.geometry.elements != old.geometry.elements and old.storage.contents.written
+            if new.storage is not old.storage or is_resized:
+                raise self.refusal("the model resizes or assigns to the data of an argument; use copy_", old.tensor)
             if old.storage.contents.written:
                 changed[index] = old.storage.contents.read(old.geometry)
         return changed

@@ -19,7 +19,7 @@ from ipusim.torch import locks, sharing
 from ipusim.torch.recording import Recording, current
 from ipusim.torch.structure import Form, flatten
 from ipusim.torch.trace import backward, lending, next_call
-from ipusim.torch.trace.attributes import Attributes
+from ipusim.torch.trace.attributes import Attributes, Change
 from ipusim.torch.trace.functions import Functions
 from ipusim.torch.trace.nodes import LOSS_SCALE, Node, Traced, needed_for
 from ipusim.torch.trace.recorder import Recorder
@@ -56,6 +56,8 @@ class Trace:
     loss: Traced | None = None
     #: Of the loss times LOSS_SCALE, for the weights that it reaches.
     gradients: dict[str, Traced] = field(default_factory=dict)
+    #: Whether the model's own code computes with gradients, as a hook does. It must see them without any loss scale.
+    handles_gradients: bool = False
     changed_state: dict[str, Traced] = field(default_factory=dict)
     changed_inputs: dict[int, Traced] = field(default_factory=dict)
     #: The host's tensors whose values it holds as constants.
@@ -90,6 +92,7 @@ class Tracer:
         self.job, self.others, self.exact = job, others, exact
         self.recording = Recording(job.trainable is not None, job.block_chips)
         self.recorder = Recorder(self.recording, self._stand_in)
+        self.flags = dict(job.flags)
         self.stand_ins: StandIns
         self.state: State
 
@@ -104,7 +107,8 @@ class Tracer:
             stack.callback(attributes.restore, variables_too=False)
             stack.enter_context(lending.plain_operations())
             stack.enter_context(lending.lending_tables(self.job.model, self.recording))
-            stack.enter_context(lending.lending_flags(self.job.flags))
+            stack.enter_context(lending.lending_flags(self.flags))
+            stack.enter_context(lending.converting_in_place())
             stack.enter_context(lending.following_generator(self.recorder))
             stack.callback(current.reset, current.set(self))
             stack.enter_context(torch.inference_mode(False))
@@ -117,16 +121,25 @@ class Tracer:
         generators = _python_generators()
         with self._tracing() as attributes:
             trace = self.call()
-            if changes := attributes.changes() + self.state.other_changes():
+            if changes := attributes.changes() + self.state.other_changes() + self._changed_flags():
                 next_call.check_repeats(self, trace, changes)
             if self.recording.training and (tracked := self.state.with_history()):
                 next_call.check_history_ends(self, trace, tracked)
+        for path in attributes.iterators[:1]:
+            trace.warnings.append(f"'{path}' is an iterator, and calls on the device do not advance it")
         if generators != _python_generators():
             trace.warnings.append(
                 "random numbers were drawn from Python or NumPy while the model was traced, and every call will "
                 "use those same ones; draw with torch instead"
             )
         return trace
+
+    def _changed_flags(self) -> list[Change]:
+        return [
+            Change(f"{name}.training".removeprefix("."), old, not old)
+            for name, module in self.job.model.named_modules()
+            if (old := self.job.flags.get(id(module))) != self.flags.get(id(module))
+        ]
 
     def call(self, earlier: State | None = None, prepare: Callable[[], None] = lambda: None) -> Trace:
         """`earlier` is the state that a call before it has left. `prepare` runs just before the model."""
@@ -140,19 +153,20 @@ class Tracer:
             for stand_in, tensor in zip(inputs, job.inputs, strict=True):
                 stand_in.requires_grad_(tensor.requires_grad and tensor.is_leaf)
             prepare()
-            trace = self._forward(nodes, inputs)
+            trace, outputs = self._forward(nodes, inputs)
             if job.trainable is not None:
-                self._add_gradients(trace, job.trainable)
+                self._add_gradients(trace, outputs, job.trainable)
             trace.changed_state = self.state.changed(trace.gradients)
             trace.changed_inputs = self.state.changed_inputs()
             trace.reshapes_inputs = self.state.reshapes_inputs()
+        trace.warnings += dict.fromkeys(self.recording.warnings)
         if trace.reshapes_inputs:
             trace.warnings.append("the model changes the shape of an argument in place, which its caller will not see")
         trace.captured = self.stand_ins.captured + recorder.borrowed
         trace.depends_on_strides = recorder.depends_on_strides
         return trace
 
-    def _forward(self, nodes: list[Node], inputs: list[Tensor]) -> Trace:
+    def _forward(self, nodes: list[Node], inputs: list[Tensor]) -> tuple[Trace, list[Tensor]]:
         args, kwargs = self.job.arguments(inputs)
         containers = Attributes({"args": tuple(args), **kwargs})
         try:
@@ -168,16 +182,21 @@ class Tracer:
                 )
         finally:
             containers.restore()
-        return trace
+        return trace, outputs
 
-    def _add_gradients(self, trace: Trace, trainable: Sequence[str]) -> None:
-        loss = backward.final_loss(self.recording.losses).sum()
+    def _add_gradients(self, trace: Trace, outputs: Sequence[Tensor], trainable: Sequence[str]) -> None:
+        marked = backward.final_loss(self.recording.losses)
+        loss = marked.sum()
         backward.check_reaches_weights(loss, self.stand_ins, self.job.state)
         trace.loss = self.recorder.read(loss)
         scale = self.recorder.tensor_of(self.stand_ins.placeholder(LOSS_SCALE, torch.float32, []))
-        with Functions(self.recorder, self.stand_ins):
+        trace.warnings += backward.doubts(marked, outputs, self.recording.sides)
+        weights = {name: self.stand_ins.tensors[name] for name in trainable if name in self.job.state}
+        trace.handles_gradients = any(weight.grad is not None for weight in weights.values())
+        with Functions(self.recorder, self.stand_ins) as functions:
             backward.run(loss, scale)
-        gradients = {name: self.stand_ins.tensors[name].grad for name in trainable}
+        trace.handles_gradients |= bool(functions.sources & self.stand_ins.placeholders[LOSS_SCALE].node.sources)
+        gradients = {name: weight.grad for name, weight in weights.items()}
         trace.gradients = {name: self.recorder.read(found) for name, found in gradients.items() if found is not None}
         if not trace.gradients:
             raise InputError("the model has no loss that depends on the weights that the optimizer has")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
+import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, MutableMapping
 from types import CodeType, FunctionType
@@ -17,8 +19,9 @@ from ipusim._places import PACKAGE
 _LIBRARIES = (PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 
 
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def _globals_in(code: CodeType) -> set[str]:
+    own = {step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")}
+    return own.union(*(_globals_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 class _Scope(MutableMapping[str, Any]):
@@ -32,7 +35,7 @@ class _Scope(MutableMapping[str, Any]):
             dict(zip(code.co_freevars, getattr(owner, "__closure__", None) or (), strict=True)) if code else {}
         )
         self._table: Any = vars(owner) if is_class else getattr(owner, "__globals__")  # noqa: B009
-        names = _names_in(code) if code else self._table
+        names = _globals_in(code) if code else self._table
         self._names = sorted(name for name in {*names, *self._cells} if not name.startswith("__"))
 
     def __getitem__(self, name: str) -> Any:
@@ -70,17 +73,22 @@ def _function_of(value: Any) -> FunctionType | None:
     return value if isinstance(value, FunctionType) and not value.__code__.co_filename.startswith(_LIBRARIES) else None
 
 
+def is_users_class(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return kind.__module__ == "__main__" or (file is not None and not file.startswith(_LIBRARIES))
+
+
 def _candidates(model: nn.Module) -> Iterable[Any]:
     for module in model.modules():
         yield from (type(module), *vars(module).values())
         yield from (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
 
 
-def scopes_of(model: nn.Module) -> list[MutableMapping[str, Any]]:
+def scopes_of(model: nn.Module, *functions: object) -> list[MutableMapping[str, Any]]:
     """Those of the model's classes, functions and hooks, and of all that they name in turn."""
     scopes: dict[int, MutableMapping[str, Any]] = {}
     classes: set[type] = set()
-    waiting = list(_candidates(model))
+    waiting = [*_candidates(model), *functions]
     while waiting:
         if isinstance(value := waiting.pop(), type) and value not in classes:
             classes.add(value)
@@ -91,4 +99,6 @@ def scopes_of(model: nn.Module) -> list[MutableMapping[str, Any]]:
         elif (function := _function_of(value)) and id(function) not in scopes:
             scopes[id(function)] = _Scope(function)
             waiting += scopes[id(function)].values()
+        elif callable(value) and not isinstance(value, type) and type(value) not in classes:
+            waiting.append(type(value))
     return list(scopes.values())
