@@ -321,6 +321,9 @@ def test_draws_have_the_distribution_of_the_hosts(name):
         (lambda x: x.multinomial(1), [[1.0, 2.0], [0.0, 0.0]], "probabilities"),
         (lambda x: x.clone().uniform_(3, -1), [0.0], "lower bound"),
         (lambda x: torch.bucketize(x, x), [[1.0, 2.0]], "one axis"),
+        (lambda x: F.one_hot(x, 4), [1, 4], "class out of range"),
+        (lambda x: F.one_hot(x, num_classes=4), [-1], "class out of range"),
+        (lambda x: (x * 2).as_strided([2], [200]) + 1, [1.0, 2.0], "memory outside"),
     ],
 )
 def test_what_the_host_rejects_is_an_error(function, x, message):

@@ -59,6 +59,12 @@ def _with_dense_gradient(func: Any, name: str, args: Any, kwargs: Any) -> tuple[
     return args, {key: False if key in ("sparse", "sparse_grad") else value for key, value in kwargs.items()}
 
 
+def _check_classes(input: Tensor, num_classes: int = -1) -> None:
+    """PyTorch's `one_hot` leaves this check out for tensors without data. An assertion cannot run under vmap."""
+    if num_classes > 0 and not torch._C._functorch.is_functorch_wrapped_tensor(input):
+        torch._assert_async(((input >= 0) & (input < num_classes)).all(), "one_hot was given a class out of range")
+
+
 def _cumulative_batch_norm(count: Tensor, x: Tensor, mean: Tensor, variance: Tensor, **settings: Any) -> Tensor:
     """Batch normalisation whose momentum is one over a count that only the device has."""
     latest = torch.zeros_like(mean), torch.zeros_like(variance)
@@ -130,6 +136,8 @@ class Functions(TorchFunctionMode):
             return reshaping.reshape_in_place(self.recorder.storages, name, *args, **kwargs)
         if func in MASKED_WRITES and (written := MASKED_WRITES[func](*args, **kwargs)) is not NotImplemented:
             return written
+        if func is functional.one_hot:
+            _check_classes(*args, **kwargs)
         if name in _SPARSE_SWITCHES:
             args, kwargs = _with_dense_gradient(func, name, args, kwargs)
         result = LOSS_ADAPTERS[func](func, *args, **kwargs) if func in LOSS_ADAPTERS else func(*args, **kwargs)

@@ -32,6 +32,15 @@ _NO_SHAPES = (*_NEEDS_DATA, UnsupportedOperatorException, NotImplementedError)
 _INDEXING = (aten.index.Tensor, aten.index_put.default)
 
 
+def _strided_view(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Where the host raises an error, a tensor without data lengthens its storage."""
+    length = x.untyped_storage().nbytes()
+    view: Tensor = aten.as_strided.default(x, *args, **kwargs)
+    if view.untyped_storage().nbytes() > length:
+        raise refusal("as_strided reaches memory outside the tensor's storage, or the part that the device is given")
+    return view
+
+
 class Recorder(TorchDispatchMode):
     """It lies below autograd, so it sees the backward pass as it sees the forward one."""
 
@@ -144,6 +153,8 @@ class Recorder(TorchDispatchMode):
         if operation.view is not None:
             if not operation.written and operation.op is not aten.detach.default:
                 self.storages.of(args[0]).has_views = True
+            if operation.op is aten.as_strided.default:
+                return _strided_view(*args, **kwargs)
             return operation.view(*args, **kwargs)
         if operation.composite is not None:
             with self:
