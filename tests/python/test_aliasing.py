@@ -101,6 +101,29 @@ def test_an_argument_that_is_reshaped_in_place_warns_and_cannot_be_given_twice()
         on_device(lambda m, a: setattr(a, "data", a * 2))(x)
 
 
+def test_detaching_a_tensor_that_was_reshaped_beside_its_views_is_refused():
+    def function(m, x):
+        y = m.a * x
+        first = y[0]
+        return loss(y.unsqueeze_(0).detach_() * m.a + first)
+
+    with pytest.raises(poptorch.InputError, match=f"{HERE}detach_"):
+        check_training(lambda: Model(function, a=weight(1, 2)), values(3, 4))
+
+
+def test_a_shared_buffer_may_ask_for_a_gradient_in_inference():
+    def function(m, x):
+        m.whole.requires_grad_()
+        m.row.add_(x)
+        return m.whole * 2
+
+    def make():
+        whole = torch.arange(4.0).view(2, 2)
+        return Model(function, whole=whole, row=whole[1])
+
+    check_inference(make, values(1, 2))
+
+
 def test_copies_and_addresses_of_tensors():
     check_inference(lambda: Model(lambda m, x: copy.deepcopy(m.a).add_(x) + m.a, a=values(1, 2)), values(3, 4))
     for function in (lambda m, x: x * x.data_ptr(), lambda m, x: torch.from_dlpack(x)):

@@ -95,12 +95,10 @@ class Functions(TorchFunctionMode):
             # A model may hold its parameters in other places too, such as a list.
             return self._call(func, *map_arguments(self.stand_in, Tensor, (tuple(args), kwargs or {})))
         except RuntimeError as error:
-            if reshaping.LOST_VIEW not in str(error):
-                raise
-            raise refusal(
-                "a view is used after a write to its base, which requires_grad_ or detach_ has parted from it; "
-                "clone the tensor before that call"
-            ) from None
+            for complaint, cause in reshaping.AUTOGRAD_COMPLAINTS.items():
+                if complaint in str(error):
+                    raise refusal(cause) from None
+            raise
         finally:
             if func is not torch.autograd.backward:
                 for node in recorder.nodes[known:]:

@@ -18,8 +18,17 @@ from ipusim.torch.trace.geometry import Geometry
 from ipusim.torch.trace.storages import Storages, lies_within
 
 IN_PLACE_VIEWS = frozenset({"t_", "transpose_", "swapaxes_", "swapdims_", "squeeze_", "unsqueeze_", "as_strided_"})
-#: What PyTorch says if it repeats a view that has a gradient on a base that has none.
-LOST_VIEW = "new_fn INTERNAL ASSERT FAILED"
+#: What autograd says of stand-ins in programs that it may accept on the host, and the refusal that replaces it.
+AUTOGRAD_COMPLAINTS = {
+    # It has repeated a view that has a gradient on a base that has none.
+    "new_fn INTERNAL ASSERT FAILED": (
+        "a view is used after a write to its base, which requires_grad_ or detach_ has parted from it; "
+        "clone the tensor before that call"
+    ),
+    "Can't detach views in-place": (
+        "detach_ is called on a view, or on a tensor that was reshaped in place while it had views; use detach"
+    ),
+}
 
 
 def reshape_in_place(storages: Storages, name: str, tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:

@@ -66,7 +66,8 @@ class State:
 
     def _needs_gradient(self, name: str) -> bool:
         stand_in = self.stand_ins.tensors[name]
-        return stand_in.requires_grad and stand_in.is_leaf
+        # Inference records no history, and there autograd refuses the question for a view whose base was written to.
+        return stand_in.requires_grad and (not self.stand_ins.recorder.recording.training or stand_in.is_leaf)
 
     def refusal(self, what: str, assigned: Tensor | None = None) -> InputError:
         """It names the line of the assignment if that is known, and otherwise the model's forward function."""
