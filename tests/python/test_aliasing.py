@@ -124,6 +124,18 @@ def test_a_shared_buffer_may_ask_for_a_gradient_in_inference():
     check_inference(make, values(1, 2))
 
 
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_an_out_that_has_views_is_not_resized_in_inference_either():
+    def function(m, x):
+        out = x.flatten() + 1
+        first = out[:2]
+        torch.mul(x.t(), 2, out=out)
+        return first
+
+    with pytest.raises(poptorch.InputError, match=f"{HERE}.*is resized"):
+        on_device(function)(torch.arange(6.0).view(2, 3))
+
+
 def test_copies_and_addresses_of_tensors():
     check_inference(lambda: Model(lambda m, x: copy.deepcopy(m.a).add_(x) + m.a, a=values(1, 2)), values(3, 4))
     for function in (lambda m, x: x * x.data_ptr(), lambda m, x: torch.from_dlpack(x)):

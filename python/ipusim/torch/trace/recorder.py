@@ -142,7 +142,9 @@ class Recorder(TorchDispatchMode):
                     map_arguments(self._stand_in, Tensor, (args, kwargs or {})),
                 )
                 is_followed = func.overloadpacket.__name__ in IN_PLACE_VIEWS or outer is not None
-                if is_followed or not (operation.written and self.recording.training):
+                # The host's kernel chooses the strides of an `out` that it resizes, and so what its old views show.
+                has_out = operation.written and any(one.is_out for one in operation.op._schema.arguments)
+                if is_followed or not (has_out or (operation.written and self.recording.training)):
                     return self._record(operation, args, kwargs)
                 with keeping_shapes(self.storages, operation.targets(args, kwargs)):
                     return self._record(operation, args, kwargs)
