@@ -7,10 +7,10 @@
 #include <chrono>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/products.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/products.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 
 namespace {
 

@@ -6,9 +6,9 @@
 #include <fstream>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/feeds.hpp"
-#include "compiler/graph/math.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/feeds.hpp"
+#include "compiler/ops/math.hpp"
 #include "spec/machine/reader.hpp"
 
 namespace {

@@ -27,7 +27,7 @@ foreach(path ${FILES})
   string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
   string(APPEND rows "{\"${name}\", {\"${escaped}\", ${size}}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"spec/embedded_file.hpp\"
+file(WRITE ${OUTPUT} "#include \"support/embedded_file.hpp\"
 namespace ipusim {
 std::span<const EmbeddedFile> ${FUNCTION}() {
 static constexpr EmbeddedFile files[] = {${rows}};

@@ -8,10 +8,10 @@
 
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/tile/emit.hpp"
-#include "spec/embedded_file.hpp"
-#include "spec/error.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/embedded_file.hpp"
+#include "support/error.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> source_hashes();

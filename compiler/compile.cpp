@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "compiler/cache.hpp"
-#include "compiler/graph/feeds.hpp"
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/lower/lower.hpp"
+#include "compiler/ops/feeds.hpp"
 #include "compiler/parallel.hpp"
 #include "compiler/passes/check_values_fit.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/emit.hpp"
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -3,7 +3,7 @@
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
-#include "spec/owning_process.hpp"
+#include "support/owning_process.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "driver/bus.hpp"
 #include "sim/ipu.hpp"
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::cosim {
 

@@ -11,7 +11,7 @@
 #include <array>
 #include <cerrno>
 
-#include "spec/bytes.hpp"
+#include "support/bytes.hpp"
 
 namespace ipusim::driver {
 

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "driver/bus.hpp"
-#include "spec/owning_process.hpp"
 #include "spec/vfio_user/channel.hpp"
+#include "support/owning_process.hpp"
 
 namespace ipusim::driver {
 

@@ -4,17 +4,17 @@
 #include <cstdio>
 #include <tuple>
 
-#include "runtime/console.hpp"
-#include "runtime/executable_format.hpp"
-#include "runtime/fault_report.hpp"
-#include "runtime/job.hpp"
-#include "runtime/loader.hpp"
-#include "runtime/named.hpp"
-#include "runtime/remote_buffers.hpp"
-#include "runtime/run_watch.hpp"
-#include "runtime/stream_pump.hpp"
-#include "spec/bytes.hpp"
-#include "spec/internal_error.hpp"
+#include "runtime/device/console.hpp"
+#include "runtime/device/fault_report.hpp"
+#include "runtime/device/loader.hpp"
+#include "runtime/executable/executable_format.hpp"
+#include "runtime/ranks/job.hpp"
+#include "runtime/remote/remote_buffers.hpp"
+#include "runtime/streams/run_watch.hpp"
+#include "runtime/streams/stream_pump.hpp"
+#include "support/bytes.hpp"
+#include "support/internal_error.hpp"
+#include "support/named.hpp"
 
 namespace ipusim {
 namespace {

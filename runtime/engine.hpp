@@ -4,12 +4,12 @@
 #include <future>
 #include <optional>
 
-#include "runtime/device.hpp"
-#include "runtime/executable.hpp"
-#include "runtime/stream.hpp"
-#include "spec/error.hpp"
+#include "runtime/device/device.hpp"
+#include "runtime/executable/executable.hpp"
+#include "runtime/streams/stream.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/trace.hpp"
+#include "support/error.hpp"
 
 namespace ipusim {
 

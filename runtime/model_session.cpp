@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/job.hpp"
-#include "runtime/named.hpp"
+#include "runtime/ranks/job.hpp"
+#include "support/named.hpp"
 
 namespace ipusim {
 namespace {

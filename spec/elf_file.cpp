@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
 #include "spec/isa/extension.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "spec/blob.hpp"
 #include "spec/units.hpp"
+#include "support/blob.hpp"
 
 namespace ipusim {
 

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::management {
 

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "spec/packing.hpp"
+#include "support/packing.hpp"
 
 namespace ipusim {
 namespace {

@@ -1,7 +1,7 @@
 #include "compiler/gradient/rules.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/products.hpp"
 #include "compiler/graph/strides.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/products.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -6,11 +6,11 @@
 #include "compiler/gradient/dependence.hpp"
 #include "compiler/gradient/forward_values.hpp"
 #include "compiler/gradient/rules.hpp"
-#include "compiler/graph/calls.hpp"
-#include "compiler/graph/math.hpp"
 #include "compiler/graph/placement.hpp"
 #include "compiler/graph/rewriter.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/calls.hpp"
+#include "compiler/ops/math.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "compiler/gradient/rules.hpp"
 
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/math.hpp"
 #include "compiler/graph/strides.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/math.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/gradient/rules.hpp"
-#include "compiler/graph/math.hpp"
 #include "compiler/graph/strides.hpp"
+#include "compiler/ops/math.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "compiler/graph/graph.hpp"
 #include "compiler/graph/strides.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

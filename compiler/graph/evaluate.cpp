@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/graph/strides.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

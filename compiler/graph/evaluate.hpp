@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "compiler/graph/graph.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

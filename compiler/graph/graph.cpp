@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/views.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/views.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "compiler/graph/primitives.hpp"
 #include "compiler/graph/resource.hpp"
-#include "runtime/executable.hpp"
+#include "runtime/executable/executable.hpp"
 
 namespace ipusim::compiler {
 

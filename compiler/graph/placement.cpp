@@ -1,7 +1,7 @@
 #include "compiler/graph/placement.hpp"
 
-#include "compiler/graph/math.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/math.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

@@ -7,7 +7,7 @@
 #include "compiler/graph/directives.hpp"
 #include "compiler/graph/replica_group.hpp"
 #include "compiler/graph/scalar_op.hpp"
-#include "runtime/tensor.hpp"
+#include "runtime/tensor/tensor.hpp"
 
 namespace ipusim::compiler {
 

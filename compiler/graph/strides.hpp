@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/shape.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace ipusim::compiler {
 

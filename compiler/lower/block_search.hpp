@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runtime/shape.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace ipusim::compiler {
 

@@ -4,7 +4,7 @@
 
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/snapshots.hpp"
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/products.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/products.hpp"
 
 namespace ipusim::compiler {
 namespace {

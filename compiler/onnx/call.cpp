@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 #include <onnx/onnx_pb.h>
 
-#include "compiler/graph/math.hpp"
 #include "compiler/onnx/errors.hpp"
 #include "compiler/onnx/scope.hpp"
+#include "compiler/ops/math.hpp"
 
 namespace ipusim::compiler {
 

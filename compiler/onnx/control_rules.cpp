@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/math.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/math.hpp"
 
 namespace ipusim::compiler {
 namespace {

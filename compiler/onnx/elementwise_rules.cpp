@@ -1,13 +1,13 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/trigonometry.hpp"
-#include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/unrounded.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/trigonometry.hpp"
+#include "compiler/ops/views.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 namespace ipusim::compiler {
 

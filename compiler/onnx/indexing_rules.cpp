@@ -1,11 +1,11 @@
 // Operators that pick or place elements by their positions.
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/division.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/sorting.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/division.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/sorting.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "compiler/onnx/tensor_reader.hpp"
-#include "runtime/named.hpp"
+#include "support/named.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -2,15 +2,15 @@
 
 #include <cmath>
 
-#include "compiler/graph/determinant.hpp"
-#include "compiler/graph/einsum.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/products.hpp"
-#include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/window.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/determinant.hpp"
+#include "compiler/ops/einsum.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/products.hpp"
+#include "compiler/ops/views.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -5,7 +5,7 @@
 #include "compiler/onnx/errors.hpp"
 #include "compiler/onnx/input_types.hpp"
 #include "compiler/onnx/scope.hpp"
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::compiler {
 namespace {

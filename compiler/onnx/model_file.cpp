@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "compiler/onnx/rules.hpp"
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/pooling.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/window.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/pooling.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,8 +1,8 @@
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/byte_products.hpp"
-#include "compiler/graph/math.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/window.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/byte_products.hpp"
+#include "compiler/ops/math.hpp"
 
 namespace ipusim::compiler {
 namespace {

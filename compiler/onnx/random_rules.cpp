@@ -1,9 +1,9 @@
 // Draws come from the tiles' generators, which the run's seed starts, so a node's own seed is not used.
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/random.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/random.hpp"
 
 namespace ipusim::compiler {
 namespace {

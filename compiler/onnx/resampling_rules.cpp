@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/products.hpp"
-#include "compiler/graph/resampling.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/window.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/products.hpp"
+#include "compiler/ops/resampling.hpp"
 
 namespace ipusim::compiler {
 namespace {

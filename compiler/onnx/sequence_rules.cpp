@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/graph/axes.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/views.hpp"
 #include "compiler/onnx/rules.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/views.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -5,10 +5,10 @@
 #include <complex>
 #include <numbers>
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/products.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/products.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
-#include "spec/parse_number.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/parse_number.hpp"
 
 namespace ipusim::compiler {
 namespace {

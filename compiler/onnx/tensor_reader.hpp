@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <map>
 
-#include "runtime/tensor.hpp"
+#include "runtime/tensor/tensor.hpp"
 
 namespace onnx {
 class TensorProto;

@@ -1,9 +1,9 @@
 // Losses, and single steps of optimisers.
 
-#include "compiler/graph/axes.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/axes.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,7 +1,7 @@
 #include "compiler/onnx/unrounded.hpp"
 
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/views.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/views.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/graph/graph.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

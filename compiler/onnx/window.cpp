@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

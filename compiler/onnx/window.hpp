@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/graph/products.hpp"
 #include "compiler/onnx/call.hpp"
+#include "compiler/ops/products.hpp"
 
 namespace ipusim::compiler {
 

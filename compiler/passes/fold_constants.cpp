@@ -3,7 +3,7 @@
 
 #include "compiler/graph/evaluate.hpp"
 #include "compiler/passes/passes.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,10 +1,10 @@
 #include <tuple>
 
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/random.hpp"
 #include "compiler/graph/rewriter.hpp"
+#include "compiler/ops/random.hpp"
 #include "compiler/passes/passes.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "compiler/passes/passes.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -10,7 +10,7 @@
 #include "compiler/graph/scopes.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/stages.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,7 +1,7 @@
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/random.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/graph/scopes.hpp"
+#include "compiler/ops/random.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace ipusim::compiler {

@@ -3,7 +3,7 @@
 
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/graph/rewriter.hpp"
-#include "compiler/graph/views.hpp"
+#include "compiler/ops/views.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace ipusim::compiler {

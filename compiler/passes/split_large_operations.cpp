@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
 
-#include "compiler/graph/math.hpp"
 #include "compiler/graph/placement.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/graph/strides.hpp"
 #include "compiler/lower/footprint.hpp"
+#include "compiler/ops/math.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace ipusim::compiler {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "compiler/graph/scopes.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

@@ -3,10 +3,10 @@
 #include <set>
 #include <unordered_map>
 
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/remote.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/graph/strides.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/remote.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace ipusim::compiler {

@@ -2,7 +2,7 @@
 
 #include "compiler/tile/lives.hpp"
 #include "compiler/tile/tile_program.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

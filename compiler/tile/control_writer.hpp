@@ -6,7 +6,7 @@
 
 #include "compiler/tile/command_writer.hpp"
 #include "compiler/tile/tile_program.hpp"
-#include "runtime/executable.hpp"
+#include "runtime/executable/executable.hpp"
 
 namespace ipusim::compiler {
 

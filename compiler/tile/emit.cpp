@@ -11,8 +11,8 @@
 #include "compiler/tile/message_order.hpp"
 #include "compiler/tile/rest_points.hpp"
 #include "compiler/tile/step_map.hpp"
-#include "spec/embedded_file.hpp"
 #include "spec/isa/extension.hpp"
+#include "support/embedded_file.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> firmware_images();

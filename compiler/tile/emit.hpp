@@ -1,7 +1,8 @@
 #pragma once
 
 #include "compiler/tile/tile_program.hpp"
-#include "runtime/elf_file.hpp"
+#include "runtime/tensor/tensor.hpp"
+#include "spec/elf_file.hpp"
 #include "spec/program_abi.hpp"
 
 namespace ipusim::compiler {

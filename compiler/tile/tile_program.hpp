@@ -5,7 +5,7 @@
 #include <optional>
 #include <variant>
 
-#include "runtime/executable.hpp"
+#include "runtime/executable/executable.hpp"
 #include "spec/isa/exchange.hpp"
 
 namespace ipusim::compiler {

@@ -1,6 +1,6 @@
 #include "compiler/tile_api/array.hpp"
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::tiles {
 

@@ -11,9 +11,9 @@
 #include <cstdlib>
 
 #include "compiler/cache.hpp"
-#include "spec/embedded_file.hpp"
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/embedded_file.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> firmware_sources();

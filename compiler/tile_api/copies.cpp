@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "compiler/tile_api/program.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::tiles {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "compiler/graph/views.hpp"
+#include "compiler/ops/views.hpp"
 #include "compiler/tile_api/vertex_fields.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

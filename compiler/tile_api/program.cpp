@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "spec/error.hpp"
 #include "spec/isa/extension.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::tiles {
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "spec/error.hpp"
-#include "spec/suggestion.hpp"
+#include "support/error.hpp"
+#include "support/suggestion.hpp"
 
 namespace ipusim::compiler {
 namespace {

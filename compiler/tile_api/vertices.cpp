@@ -5,7 +5,7 @@
 
 #include "compiler/tile_api/program.hpp"
 #include "compiler/tile_api/vertex_fields.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::tiles {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/trigonometry.hpp"
-#include "compiler/graph/views.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/trigonometry.hpp"
+#include "compiler/ops/views.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/graph/math.hpp"
+#include "compiler/ops/math.hpp"
 
 namespace ipusim::compiler {
 

@@ -1,11 +1,11 @@
 #include "compiler/training/trainer.hpp"
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/remote.hpp"
 #include "compiler/graph/strides.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/remote.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::compiler {
 

@@ -5,10 +5,10 @@
 #include "compiler/compile.hpp"
 #include "compiler/onnx/model.hpp"
 #include "runtime/model_session.hpp"
-#include "runtime/npy_file.hpp"
 #include "runtime/run_summary.hpp"
-#include "spec/error.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 
 namespace {
 

@@ -6,16 +6,16 @@
 #include <random>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/functions.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/products.hpp"
 #include "compiler/graph/strides.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/products.hpp"
 #include "compiler/training/trainer.hpp"
 #include "runtime/engine.hpp"
-#include "runtime/npy_file.hpp"
-#include "spec/error.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 
 namespace {
 

@@ -7,8 +7,8 @@
 
 #include "compiler/tile_api/program.hpp"
 #include "runtime/engine.hpp"
-#include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/remote.hpp"
+#include "compiler/ops/remote.hpp"
 #include "runtime/model_session.hpp"
 #include "spec/machine/reader.hpp"
 

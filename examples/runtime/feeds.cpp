@@ -1,11 +1,11 @@
 // A loop on the device that keeps a running total of an infeed, and reports it on an outfeed.
 
-#include "compiler/graph/feeds.hpp"
+#include "compiler/ops/feeds.hpp"
 
 #include <fmt/ranges.h>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/math.hpp"
+#include "compiler/ops/math.hpp"
 #include "spec/machine/reader.hpp"
 
 using namespace ipusim;

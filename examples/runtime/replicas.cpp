@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/collectives.hpp"
+#include "compiler/ops/collectives.hpp"
 #include "runtime/model_session.hpp"
 #include "runtime/run_summary.hpp"
 #include "spec/machine/reader.hpp"

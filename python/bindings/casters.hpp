@@ -15,7 +15,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "compiler/graph/math.hpp"
+#include "compiler/ops/math.hpp"
 
 namespace ipusim::python {
 

@@ -1,9 +1,9 @@
 // Graphs of immutable values: their declarations, blocks and control flow.
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/remote.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/remote.hpp"
 #include "compiler/tile_api/graph_vertex.hpp"
 #include "python/bindings/casters.hpp"
 

@@ -1,7 +1,7 @@
 // Graphs whose tensors change in place.
 
-#include "compiler/graph/feeds.hpp"
-#include "compiler/ir/ops.hpp"
+#include "compiler/inplace/ops.hpp"
+#include "compiler/ops/feeds.hpp"
 #include "python/bindings/casters.hpp"
 
 template <>

@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "compiler/graph/determinant.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/pooling.hpp"
-#include "compiler/graph/random.hpp"
-#include "compiler/graph/sorting.hpp"
-#include "compiler/graph/trigonometry.hpp"
-#include "compiler/graph/views.hpp"
+#include "compiler/ops/determinant.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/pooling.hpp"
+#include "compiler/ops/random.hpp"
+#include "compiler/ops/sorting.hpp"
+#include "compiler/ops/trigonometry.hpp"
+#include "compiler/ops/views.hpp"
 #include "python/bindings/casters.hpp"
 
 namespace ipusim::python {

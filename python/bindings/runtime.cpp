@@ -8,9 +8,9 @@
 #include "compiler/tile/emit.hpp"
 #include "python/bindings/casters.hpp"
 #include "python/bindings/runs.hpp"
-#include "runtime/infeed_queue.hpp"
-#include "runtime/job.hpp"
-#include "runtime/outfeed_queue.hpp"
+#include "runtime/feeds/infeed_queue.hpp"
+#include "runtime/feeds/outfeed_queue.hpp"
+#include "runtime/ranks/job.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "python/bindings/casters.hpp"
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 namespace ipusim::python {
 namespace {

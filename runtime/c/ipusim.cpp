@@ -1,10 +1,10 @@
 #include "runtime/c/ipusim.h"
 
 #include "runtime/engine.hpp"
-#include "runtime/named.hpp"
-#include "spec/bytes.hpp"
-#include "spec/internal_error.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/bytes.hpp"
+#include "support/internal_error.hpp"
+#include "support/named.hpp"
 
 using namespace ipusim;
 

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <map>
 
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim {
 namespace {

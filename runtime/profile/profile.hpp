@@ -3,7 +3,7 @@
 #include <array>
 #include <filesystem>
 
-#include "runtime/executable.hpp"
+#include "runtime/executable/executable.hpp"
 #include "spec/counters.hpp"
 
 namespace ipusim {

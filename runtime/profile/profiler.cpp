@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "spec/bytes.hpp"
-#include "spec/error.hpp"
+#include "support/bytes.hpp"
+#include "support/error.hpp"
 
 namespace ipusim {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/profile/trace_collector.hpp"
 
-#include "runtime/job.hpp"
-#include "spec/bytes.hpp"
-#include "spec/packing.hpp"
+#include "runtime/ranks/job.hpp"
+#include "support/bytes.hpp"
+#include "support/packing.hpp"
 
 namespace ipusim {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/device.hpp"
+#include "runtime/device/device.hpp"
 #include "runtime/profile/profiler.hpp"
 
 namespace ipusim {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "sim/transaction.hpp"
-#include "spec/bytes.hpp"
+#include "sim/base/transaction.hpp"
 #include "spec/console_records.hpp"
-#include "spec/embedded_file.hpp"
-#include "spec/error.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/mailbox.hpp"
+#include "support/bytes.hpp"
+#include "support/embedded_file.hpp"
+#include "support/error.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> board_firmware_images();

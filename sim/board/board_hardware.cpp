@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "sim/clock.hpp"
+#include "sim/base/clock.hpp"
 #include "spec/mailbox.hpp"
 
 namespace ipusim::sim {

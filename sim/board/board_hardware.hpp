@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "sim/base/register_bank.hpp"
 #include "sim/chip/chip.hpp"
-#include "sim/host_link/register_bank.hpp"
 #include "sim/links/link_network.hpp"
 
 namespace ipusim::sim {

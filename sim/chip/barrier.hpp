@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/chip/sync_arrival.hpp"
+#include "sim/blocks/sync.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::sim {

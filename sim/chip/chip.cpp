@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "sim/base/transaction.hpp"
 #include "sim/rtl/axi_instance.hpp"
-#include "sim/transaction.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::sim {
 namespace {

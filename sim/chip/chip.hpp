@@ -11,7 +11,7 @@
 #include "sim/chip/timelines.hpp"
 #include "sim/rtl/instances.hpp"
 #include "spec/counters.hpp"
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::sim {
 

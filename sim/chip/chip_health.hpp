@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/core/trap.hpp"
+#include "sim/base/trap.hpp"
 
 namespace ipusim::sim {
 

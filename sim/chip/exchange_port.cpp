@@ -2,8 +2,8 @@
 
 #include <xxhash.h>
 
+#include "sim/base/transaction.hpp"
 #include "sim/chip/pattern.hpp"
-#include "sim/transaction.hpp"
 
 namespace ipusim::sim {
 namespace {

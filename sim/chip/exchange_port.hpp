@@ -7,9 +7,9 @@
 #include <tlm>
 #include <vector>
 
+#include "sim/base/prefetch.hpp"
 #include "sim/chip/message_arena.hpp"
 #include "sim/chip/rtl_port.hpp"
-#include "sim/core/prefetch.hpp"
 #include "spec/isa/exchange.hpp"
 #include "spec/units.hpp"
 

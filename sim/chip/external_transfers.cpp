@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "sim/base/transaction.hpp"
+#include "sim/base/trap.hpp"
 #include "sim/chip/pattern.hpp"
-#include "sim/core/trap.hpp"
-#include "sim/transaction.hpp"
 #include "spec/timing.hpp"
 
 namespace ipusim::sim {

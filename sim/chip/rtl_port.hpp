@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "sim/rtl/transactions.hpp"
+#include "sim/blocks/transactions.hpp"
 
 namespace ipusim::sim {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "sim/transaction.hpp"
+#include "sim/base/transaction.hpp"
 
 namespace ipusim::sim {
 

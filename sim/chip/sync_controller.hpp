@@ -2,8 +2,8 @@
 
 #include <tlm_utils/simple_target_socket.h>
 
+#include "sim/blocks/transactions.hpp"
 #include "sim/chip/barrier.hpp"
-#include "sim/rtl/transactions.hpp"
 
 namespace ipusim::sim {
 

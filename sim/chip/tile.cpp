@@ -1,6 +1,6 @@
 #include "sim/chip/tile.hpp"
 
-#include "sim/transaction.hpp"
+#include "sim/base/transaction.hpp"
 
 namespace ipusim::sim {
 

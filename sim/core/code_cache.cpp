@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "sim/core/translator/translation.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::sim {
 

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "sim/base/integer_division.hpp"
 #include "sim/core/floating_point.hpp"
-#include "sim/core/integer_division.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "sim/blocks/transactions.hpp"
 #include "sim/core/interpreter.hpp"
 #include "sim/core/tile_observer.hpp"
-#include "sim/rtl/transactions.hpp"
 #include "sim/units/random_generator.hpp"
 #include "spec/machine/machine.hpp"
 #include "spec/trace.hpp"

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "sim/base/trap.hpp"
 #include "sim/core/code_cache.hpp"
-#include "sim/core/trap.hpp"
 #include "spec/isa/extension.hpp"
 
 namespace ipusim::sim {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::sim {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "sim/base/log_file.hpp"
 #include "sim/core/tile_observer.hpp"
-#include "sim/log_file.hpp"
 
 namespace ipusim::sim {
 

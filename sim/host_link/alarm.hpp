@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "sim/clock.hpp"
+#include "sim/base/clock.hpp"
 
 namespace ipusim::sim {
 

@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "sim/base/clock.hpp"
 #include "sim/chip/exchange_fabric.hpp"
 #include "sim/chip/tile.hpp"
-#include "sim/clock.hpp"
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 namespace ipusim::sim {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "sim/clock.hpp"
+#include "sim/base/clock.hpp"
 #include "spec/machine/keys.hpp"
 
 namespace ipusim::sim {

@@ -1,13 +1,13 @@
 #pragma once
 
+#include "sim/base/register_bank.hpp"
 #include "sim/board/board_controller.hpp"
 #include "sim/host_link/alarm.hpp"
 #include "sim/host_link/dma_engine.hpp"
 #include "sim/host_link/msix.hpp"
-#include "sim/host_link/register_bank.hpp"
 #include "sim/host_link/stream_engine.hpp"
 #include "sim/host_link/streaming_memory.hpp"
-#include "sim/sequencer.hpp"
+#include "sim/schedule/scheduler.hpp"
 
 namespace ipusim::sim {
 

@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "sim/core/trap.hpp"
+#include "sim/base/transaction.hpp"
+#include "sim/base/trap.hpp"
 #include "sim/host_link/protocol_monitor.hpp"
-#include "sim/transaction.hpp"
 
 namespace ipusim::sim {
 

@@ -1,6 +1,6 @@
 #include "sim/host_link/msix.hpp"
 
-#include "sim/transaction.hpp"
+#include "sim/base/transaction.hpp"
 
 namespace ipusim::sim {
 

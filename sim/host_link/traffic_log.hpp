@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "sim/clock.hpp"
-#include "sim/log_file.hpp"
+#include "sim/base/clock.hpp"
+#include "sim/base/log_file.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
 #include "spec/pci.hpp"

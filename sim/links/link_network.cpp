@@ -2,12 +2,12 @@
 
 #include <xxhash.h>
 
-#include "sim/core/trap.hpp"
-#include "sim/transaction.hpp"
-#include "spec/bytes.hpp"
+#include "sim/base/transaction.hpp"
+#include "sim/base/trap.hpp"
 #include "spec/isa/exchange.hpp"
-#include "spec/packing.hpp"
 #include "spec/topology.hpp"
+#include "support/bytes.hpp"
+#include "support/packing.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <queue>
 #include <utility>
 
-#include "sim/core/trap.hpp"
+#include "sim/base/trap.hpp"
 #include "spec/topology.hpp"
 
 namespace ipusim::sim {

@@ -1,6 +1,6 @@
 #include "sim/links/peers.hpp"
 
-#include "spec/packing.hpp"
+#include "support/packing.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "sim/core/trap.hpp"
-#include "spec/files.hpp"
+#include "sim/base/trap.hpp"
 #include "spec/share.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::sim {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "spec/machine/keys.hpp"
-#include "spec/suggestion.hpp"
+#include "support/suggestion.hpp"
 
 namespace ipusim::rtl {
 namespace {

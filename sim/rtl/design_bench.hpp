@@ -6,8 +6,8 @@
 
 #include "sim/rtl/plugin.hpp"
 #include "sim/rtl/vector_writer.hpp"
-#include "spec/error.hpp"
 #include "spec/machine/machine.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::rtl {
 

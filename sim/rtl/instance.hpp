@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/core/trap.hpp"
+#include "sim/base/trap.hpp"
 #include "sim/rtl/design_bench.hpp"
 
 namespace ipusim::rtl {

@@ -6,7 +6,7 @@
 #include "sim/rtl/axi_instance.hpp"
 #include "sim/rtl/block_instance.hpp"
 #include "sim/rtl/kinds.hpp"
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::rtl {
 

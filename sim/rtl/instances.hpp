@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "sim/rtl/transactions.hpp"
+#include "sim/blocks/transactions.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::rtl {

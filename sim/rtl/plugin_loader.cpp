@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::rtl {
 

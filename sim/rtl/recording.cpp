@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/chip/pattern.hpp"
-#include "spec/error.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::rtl {
 namespace {

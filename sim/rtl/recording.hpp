@@ -6,7 +6,7 @@
 #include <fstream>
 #include <optional>
 
-#include "sim/rtl/transactions.hpp"
+#include "sim/blocks/transactions.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::rtl {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::rtl {
 namespace {

@@ -8,9 +8,9 @@
 
 #include <csignal>
 
-#include "spec/error.hpp"
 #include "spec/management.hpp"
 #include "spec/vfio_user/channel.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::sim {
 namespace {

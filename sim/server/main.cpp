@@ -1,4 +1,4 @@
-// The device process. The runtime and `ipusim serve` start it; see runtime/device_process.hpp.
+// The device process. The runtime and `ipusim serve` start it; see runtime/device/device_process.hpp.
 
 #include <sys/socket.h>
 #include <tbb/global_control.h>
@@ -12,9 +12,9 @@
 #include "sim/server/listener.hpp"
 #include "sim/server/server.hpp"
 #include "spec/device_descriptors.hpp"
-#include "spec/internal_error.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/management.hpp"
+#include "support/internal_error.hpp"
 
 namespace {
 

@@ -10,7 +10,7 @@
 #include <bit>
 #include <cerrno>
 
-#include "spec/bytes.hpp"
+#include "support/bytes.hpp"
 
 namespace ipusim::sim {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "sim/core/trap.hpp"
+#include "sim/base/trap.hpp"
 #include "spec/isa/extension.hpp"
 
 namespace ipusim::sim {

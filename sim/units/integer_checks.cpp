@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "sim/base/trap.hpp"
 #include "sim/core/tile_memory.hpp"
-#include "sim/core/trap.hpp"
 
 namespace ipusim::sim {
 namespace {

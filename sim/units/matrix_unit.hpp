@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/rtl/transactions.hpp"
+#include "sim/blocks/transactions.hpp"
 #include "sim/units/slice.hpp"
 #include "spec/machine/machine.hpp"
 

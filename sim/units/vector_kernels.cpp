@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "sim/core/integer_division.hpp"
+#include "sim/base/integer_division.hpp"
 #include "sim/units/kernels.hpp"
 #include "spec/half.hpp"
 

@@ -7,13 +7,13 @@
 #include <charconv>
 #include <set>
 
-#include "spec/error.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/machine/quantity.hpp"
 #include "spec/machine/setup_keys.hpp"
-#include "spec/suggestion.hpp"
 #include "spec/topology.hpp"
-#include "spec/yaml_document.hpp"
+#include "support/error.hpp"
+#include "support/suggestion.hpp"
+#include "support/yaml_document.hpp"
 
 namespace ipusim {
 namespace {

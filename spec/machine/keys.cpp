@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "spec/error.hpp"
-#include "spec/suggestion.hpp"
+#include "support/error.hpp"
+#include "support/suggestion.hpp"
 
 namespace ipusim {
 namespace {

@@ -5,9 +5,9 @@
 #include <limits>
 #include <vector>
 
-#include "spec/error.hpp"
-#include "spec/parse_number.hpp"
-#include "spec/suggestion.hpp"
+#include "support/error.hpp"
+#include "support/parse_number.hpp"
+#include "support/suggestion.hpp"
 
 namespace ipusim {
 namespace {

@@ -8,12 +8,12 @@
 #include <filesystem>
 #include <map>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/setup_keys.hpp"
-#include "spec/suggestion.hpp"
-#include "spec/yaml_document.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/suggestion.hpp"
+#include "support/yaml_document.hpp"
 
 namespace ipusim {
 namespace {

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "spec/embedded_file.hpp"
 #include "spec/machine/machine.hpp"
+#include "support/embedded_file.hpp"
 
 namespace ipusim {
 

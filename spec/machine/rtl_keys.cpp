@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "spec/error.hpp"
 #include "spec/machine/quantity.hpp"
 #include "spec/machine/setup_keys.hpp"
-#include "spec/suggestion.hpp"
+#include "support/error.hpp"
+#include "support/suggestion.hpp"
 
 namespace ipusim {
 namespace {

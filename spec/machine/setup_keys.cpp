@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "spec/error.hpp"
 #include "spec/machine/keys.hpp"
-#include "spec/yaml_document.hpp"
+#include "support/error.hpp"
+#include "support/yaml_document.hpp"
 
 namespace ipusim {
 namespace {

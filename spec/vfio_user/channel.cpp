@@ -7,7 +7,7 @@
 #include <chrono>
 #include <thread>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::vfio_user {
 namespace {

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "spec/files.hpp"
 #include "spec/vfio_user/protocol.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::vfio_user {
 

@@ -1,6 +1,6 @@
-#include "compiler/graph/collectives.hpp"
+#include "compiler/ops/collectives.hpp"
 
-#include "compiler/graph/control_flow.hpp"
+#include "compiler/ops/control_flow.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

@@ -1,4 +1,4 @@
-#include "compiler/graph/control_flow.hpp"
+#include "compiler/ops/control_flow.hpp"
 
 #include "tests/support/graphs.hpp"
 

@@ -1,5 +1,5 @@
 #include "compiler/graph/strides.hpp"
-#include "compiler/ir/ops.hpp"
+#include "compiler/inplace/ops.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

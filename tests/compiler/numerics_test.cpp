@@ -1,9 +1,9 @@
 // Random numbers, stochastic rounding and floating-point traps.
 
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/products.hpp"
-#include "compiler/graph/random.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/products.hpp"
+#include "compiler/ops/random.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

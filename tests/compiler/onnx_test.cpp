@@ -5,8 +5,8 @@
 #include <map>
 
 #include "compiler/onnx/model.hpp"
-#include "runtime/comparison.hpp"
-#include "runtime/npy_file.hpp"
+#include "runtime/tensor/comparison.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/products.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

@@ -1,12 +1,12 @@
 #include <filesystem>
 
-#include "compiler/graph/calls.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/products.hpp"
-#include "compiler/graph/remote.hpp"
+#include "compiler/ops/calls.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/products.hpp"
+#include "compiler/ops/remote.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 

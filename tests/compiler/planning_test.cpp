@@ -1,8 +1,8 @@
 // What the compiler promises besides right values.
 
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/indexing.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/products.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 

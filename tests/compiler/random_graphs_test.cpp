@@ -3,9 +3,9 @@
 #include <deque>
 #include <numeric>
 
-#include "compiler/graph/math.hpp"
 #include "compiler/graph/strides.hpp"
-#include "compiler/ir/ops.hpp"
+#include "compiler/inplace/ops.hpp"
+#include "compiler/ops/math.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

@@ -1,7 +1,7 @@
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/products.hpp"
 #include "compiler/training/trainer.hpp"
 #include "tests/support/graphs.hpp"
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <sys/socket.h>
 
-#include "runtime/device.hpp"
+#include "runtime/device/device.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/vfio_user/channel.hpp"

@@ -1,6 +1,6 @@
-#include "runtime/executable.hpp"
+#include "runtime/executable/executable.hpp"
 
-#include "runtime/executable_format.hpp"
+#include "runtime/executable/executable_format.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/machine/reader.hpp"
 #include "tests/fuzz/harness.hpp"

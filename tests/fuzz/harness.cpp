@@ -7,9 +7,9 @@
 #include <array>
 #include <cstdarg>
 
-#include "spec/files.hpp"
-#include "spec/internal_error.hpp"
 #include "spec/units.hpp"
+#include "support/files.hpp"
+#include "support/internal_error.hpp"
 
 extern "C" {
 void __asan_poison_memory_region(const volatile void* start, size_t bytes);

@@ -1,5 +1,5 @@
-#include "spec/error.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 #include "tests/fuzz/yaml_text.hpp"
 
 namespace ipusim::fuzz {

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "runtime/npy_file.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "tests/fuzz/harness.hpp"
 
 namespace ipusim::fuzz {

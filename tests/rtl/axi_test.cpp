@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "runtime/bare_program.hpp"
+#include "runtime/device/bare_program.hpp"
 #include "spec/machine/reader.hpp"
 #include "tests/rtl/runs.hpp"
 

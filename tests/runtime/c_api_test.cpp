@@ -1,4 +1,4 @@
-#include "compiler/graph/remote.hpp"
+#include "compiler/ops/remote.hpp"
 #include "runtime/c/ipusim.h"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "compiler/graph/control_flow.hpp"
+#include "compiler/ops/control_flow.hpp"
 #include "runtime/c/ipusim.h"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"

@@ -1,8 +1,8 @@
 #include <csignal>
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/remote.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/remote.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "runtime/board.hpp"
-#include "runtime/management_client.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "runtime/device/board.hpp"
+#include "runtime/device/management_client.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

@@ -1,7 +1,7 @@
-#include "compiler/graph/feeds.hpp"
+#include "compiler/ops/feeds.hpp"
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/products.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

@@ -1,4 +1,4 @@
-#include "runtime/npy_file.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 

@@ -2,12 +2,12 @@
 
 #include <numeric>
 
-#include "compiler/graph/calls.hpp"
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/functions.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/calls.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/products.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

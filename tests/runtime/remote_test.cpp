@@ -1,4 +1,4 @@
-#include "compiler/graph/remote.hpp"
+#include "compiler/ops/remote.hpp"
 
 #include "tests/support/graphs.hpp"
 #include "tests/support/process.hpp"

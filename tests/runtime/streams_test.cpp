@@ -1,8 +1,8 @@
 #include <cstring>
 
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/feeds.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/feeds.hpp"
+#include "compiler/ops/products.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/process.hpp"
 

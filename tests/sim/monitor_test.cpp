@@ -1,7 +1,7 @@
 // The model in one process, with a monitor on each tile's socket.
 
-#include "compiler/graph/functions.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/functions.hpp"
+#include "compiler/ops/products.hpp"
 #include "cosim/tlm_bus.hpp"
 #include "sim/chip/pattern.hpp"
 #include "spec/program_abi.hpp"

@@ -1,6 +1,6 @@
 // Workers, syncs and exchanges, as tile code sees them.
 
-#include "runtime/bare_program.hpp"
+#include "runtime/device/bare_program.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"

@@ -1,4 +1,4 @@
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 #include <gtest/gtest-spi.h>
 

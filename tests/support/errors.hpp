@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "spec/internal_error.hpp"
+#include "support/internal_error.hpp"
 
 namespace ipusim::test {
 

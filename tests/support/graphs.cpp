@@ -1,6 +1,6 @@
 #include "tests/support/graphs.hpp"
 
-#include "runtime/comparison.hpp"
+#include "runtime/tensor/comparison.hpp"
 #include "spec/machine/keys.hpp"
 
 namespace ipusim::test {

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/views.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/views.hpp"
 #include "runtime/model_session.hpp"
 #include "spec/machine/reader.hpp"
 #include "tests/support/errors.hpp"

@@ -1,7 +1,7 @@
 #include "tests/support/places.hpp"
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::test {
 namespace {

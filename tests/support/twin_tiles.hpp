@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "sim/core/tile_core.hpp"
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::test {
 

@@ -9,7 +9,7 @@
 
 #include <csignal>
 
-#include "runtime/npy_file.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"

@@ -4,7 +4,7 @@
 #include <onnx/onnx_pb.h>
 #include <sys/stat.h>
 
-#include "runtime/npy_file.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/tools/command.hpp"
 #include "tools/cli/outcome.hpp"

@@ -9,7 +9,7 @@
 #include <random>
 #include <thread>
 
-#include "runtime/bare_program.hpp"
+#include "runtime/device/bare_program.hpp"
 #include "spec/management.hpp"
 #include "tests/tools/command.hpp"
 

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "runtime/npy_file.hpp"
+#include "runtime/tensor/npy_file.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"

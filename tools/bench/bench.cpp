@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::bench {
 

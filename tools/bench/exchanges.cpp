@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/bench/repeated.hpp"
 

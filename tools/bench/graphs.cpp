@@ -4,12 +4,12 @@
 #include <random>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/calls.hpp"
-#include "compiler/graph/collectives.hpp"
-#include "compiler/graph/control_flow.hpp"
-#include "compiler/graph/math.hpp"
-#include "compiler/graph/products.hpp"
-#include "spec/error.hpp"
+#include "compiler/ops/calls.hpp"
+#include "compiler/ops/collectives.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/products.hpp"
+#include "support/error.hpp"
 #include "tools/bench/bench.hpp"
 
 namespace ipusim::bench {

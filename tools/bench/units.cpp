@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "compiler/lower/matrix_nest.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/bench/repeated.hpp"
 

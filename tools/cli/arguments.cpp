@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "compiler/compile.hpp"
-#include "spec/parse_number.hpp"
+#include "support/parse_number.hpp"
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/count_option.hpp"

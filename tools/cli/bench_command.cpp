@@ -1,6 +1,6 @@
 #include "tools/cli/bench_command.hpp"
 
-#include "spec/suggestion.hpp"
+#include "support/suggestion.hpp"
 #include "tools/cli/count_option.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/cli/rtl_report.hpp"

@@ -1,6 +1,6 @@
 // The subcommands that take a device, and work through its board controller.
 
-#include "runtime/board.hpp"
+#include "runtime/device/board.hpp"
 #include "spec/machine/quantity.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/progress.hpp"

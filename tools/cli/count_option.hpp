@@ -2,8 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "spec/error.hpp"
-#include "spec/parse_number.hpp"
+#include "support/error.hpp"
+#include "support/parse_number.hpp"
 
 namespace ipusim::cli {
 

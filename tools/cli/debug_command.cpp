@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "compiler/tile/emit.hpp"
-#include "runtime/bare_program.hpp"
+#include "runtime/device/bare_program.hpp"
 #include "spec/management.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/running_devices.hpp"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "runtime/bare_program.hpp"
+#include "runtime/device/bare_program.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"

@@ -2,9 +2,9 @@
 
 #include <boost/algorithm/string.hpp>
 
-#include "runtime/npy_file.hpp"
-#include "spec/parse_number.hpp"
-#include "spec/suggestion.hpp"
+#include "runtime/tensor/npy_file.hpp"
+#include "support/parse_number.hpp"
+#include "support/suggestion.hpp"
 #include "tools/cli/progress.hpp"
 
 namespace ipusim::cli {

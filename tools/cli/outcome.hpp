@@ -12,8 +12,8 @@
 #include <functional>
 #include <optional>
 
-#include "spec/internal_error.hpp"
-#include "spec/owning_process.hpp"
+#include "support/internal_error.hpp"
+#include "support/owning_process.hpp"
 
 namespace ipusim::cli {
 

@@ -2,8 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/report/page.hpp"
 

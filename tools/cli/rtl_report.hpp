@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/device.hpp"
-#include "runtime/management_client.hpp"
+#include "runtime/device/device.hpp"
+#include "runtime/device/management_client.hpp"
 #include "tools/cli/outcome.hpp"
 
 namespace ipusim::cli {

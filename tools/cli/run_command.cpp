@@ -1,13 +1,13 @@
 #include <random>
 
-#include "runtime/comparison.hpp"
-#include "runtime/link_relay.hpp"
-#include "runtime/npy_file.hpp"
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/trace_collector.hpp"
+#include "runtime/ranks/link_relay.hpp"
 #include "runtime/run_summary.hpp"
-#include "spec/packing.hpp"
-#include "spec/parse_number.hpp"
+#include "runtime/tensor/comparison.hpp"
+#include "runtime/tensor/npy_file.hpp"
+#include "support/packing.hpp"
+#include "support/parse_number.hpp"
 #include "tools/cli/model_source.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"

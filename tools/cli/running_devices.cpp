@@ -1,7 +1,7 @@
 #include "tools/cli/running_devices.hpp"
 
-#include "runtime/device_pool.hpp"
-#include "spec/error.hpp"
+#include "runtime/device/device_pool.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::cli {
 

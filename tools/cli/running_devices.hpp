@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/management_client.hpp"
+#include "runtime/device/management_client.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/outcome.hpp"
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "runtime/device_process.hpp"
+#include "runtime/device/device_process.hpp"
 #include "tools/cli/outcome.hpp"
 
 namespace ipusim::cli {

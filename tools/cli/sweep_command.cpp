@@ -2,14 +2,14 @@
 
 #include <CLI/CLI.hpp>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 #include "tools/cli/arguments.hpp"
 #include "tools/cli/count_option.hpp"
 #include "tools/cli/outcome.hpp"
+#include "tools/generate/transformer.hpp"
 #include "tools/sweep/sweep_file.hpp"
 #include "tools/sweep/sweep_run.hpp"
-#include "tools/sweep/transformer.hpp"
 
 namespace ipusim::cli {
 namespace {

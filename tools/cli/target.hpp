@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/device.hpp"
-#include "runtime/job.hpp"
-#include "spec/error.hpp"
+#include "runtime/device/device.hpp"
+#include "runtime/ranks/job.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/error.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace ipusim::cli {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "spec/embedded_file.hpp"
-#include "spec/error.hpp"
+#include "support/embedded_file.hpp"
+#include "support/error.hpp"
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"

@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "cosim/tlm_bus.hpp"
-#include "runtime/device_pool.hpp"
-#include "runtime/device_process.hpp"
-#include "runtime/management_client.hpp"
+#include "runtime/device/device_pool.hpp"
+#include "runtime/device/device_process.hpp"
+#include "runtime/device/management_client.hpp"
 #include "spec/management.hpp"
 
 namespace ipusim::conformance {

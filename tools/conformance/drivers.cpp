@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "driver/driver.hpp"
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::conformance {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <systemc>
 
-#include "spec/files.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/files.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/conformance/device_sources.hpp"
 #include "tools/conformance/drivers.hpp"

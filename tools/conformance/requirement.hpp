@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "spec/error.hpp"
 #include "spec/registers/registers.hpp"
+#include "support/error.hpp"
 #include "tools/conformance/ipusim_driver.h"
 
 namespace ipusim::conformance {

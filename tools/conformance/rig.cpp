@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
-#include "spec/bytes.hpp"
 #include "spec/elf_file.hpp"
-#include "spec/embedded_file.hpp"
+#include "support/bytes.hpp"
+#include "support/embedded_file.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> exerciser_images();

@@ -5,8 +5,8 @@
 #include "sim/chip/pattern.hpp"
 #include "sim/rtl/block_instance.hpp"
 #include "sim/rtl/kinds.hpp"
-#include "spec/files.hpp"
 #include "spec/machine/reader.hpp"
+#include "support/files.hpp"
 #include "tools/cli/outcome.hpp"
 #include "tools/replay/random_requests.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <random>
 
+#include "sim/blocks/transactions.hpp"
 #include "sim/chip/barrier.hpp"
-#include "sim/rtl/transactions.hpp"
 
 namespace ipusim::replay {
 

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "spec/embedded_file.hpp"
+#include "support/embedded_file.hpp"
 
 namespace ipusim {
 

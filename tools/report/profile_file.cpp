@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
 #include "spec/machine/machine.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::report {
 namespace {

@@ -9,8 +9,8 @@
 #include <array>
 #include <csignal>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::sweep {
 namespace {

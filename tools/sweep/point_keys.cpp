@@ -8,7 +8,7 @@
 #include <set>
 
 #include "compiler/cache.hpp"
-#include "runtime/device_process.hpp"
+#include "runtime/device/device_process.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 

@@ -5,10 +5,10 @@
 
 #include <cstring>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
+#include "tools/generate/transformer.hpp"
 #include "tools/sweep/child.hpp"
 #include "tools/sweep/figures.hpp"
-#include "tools/sweep/transformer.hpp"
 
 namespace ipusim::sweep {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 #include "tools/sweep/point_keys.hpp"
 #include "tools/sweep/point_runner.hpp"
 

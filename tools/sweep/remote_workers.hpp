@@ -2,7 +2,7 @@
 // Running a sweep's points on the other ranks of a job. Rank 0 hands them out one at a time, and keeps all the results,
 // so the ranks need no common folder.
 
-#include "runtime/job.hpp"
+#include "runtime/ranks/job.hpp"
 #include "tools/sweep/results.hpp"
 
 namespace ipusim::sweep {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::sweep {
 

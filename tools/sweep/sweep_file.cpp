@@ -8,9 +8,9 @@
 #include "compiler/onnx/model.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
-#include "spec/suggestion.hpp"
+#include "support/suggestion.hpp"
+#include "tools/generate/transformer.hpp"
 #include "tools/sweep/figures.hpp"
-#include "tools/sweep/transformer.hpp"
 #include "tools/sweep/yaml_file.hpp"
 
 namespace ipusim::sweep {

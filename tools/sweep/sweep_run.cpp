@@ -7,8 +7,8 @@
 #include <chrono>
 #include <future>
 
-#include "spec/error.hpp"
-#include "spec/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
 #include "tools/sweep/point_keys.hpp"
 #include "tools/sweep/point_runner.hpp"
 #include "tools/sweep/remote_workers.hpp"

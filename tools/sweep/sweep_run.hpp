@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "runtime/job.hpp"
+#include "runtime/ranks/job.hpp"
 #include "tools/sweep/results.hpp"
 
 namespace ipusim::sweep {

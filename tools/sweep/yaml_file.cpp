@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "spec/files.hpp"
-#include "spec/yaml_document.hpp"
+#include "support/files.hpp"
+#include "support/yaml_document.hpp"
 
 namespace ipusim::sweep {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "spec/error.hpp"
+#include "support/error.hpp"
 
 namespace ipusim::sweep {
 

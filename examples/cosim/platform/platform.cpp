@@ -5,7 +5,7 @@
 #include <tlm_utils/multi_passthrough_target_socket.h>
 
 #include "compiler/compile.hpp"
-#include "compiler/graph/products.hpp"
+#include "compiler/ops/products.hpp"
 #include "cosim/platform_bus.hpp"
 #include "runtime/model_session.hpp"
 #include "sim/ipu.hpp"

@@ -6,7 +6,7 @@
 
 #include "sim/core/code_page.hpp"
 #include "sim/core/context.hpp"
-#include "spec/files.hpp"
+#include "support/files.hpp"
 
 namespace ipusim::sim {
 

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <map>
+
+#include "compiler/compile.hpp"
+#include "compiler/gradient/gradients.hpp"
+#include "compiler/graph/placement.hpp"
+#include "compiler/inplace/tensor.hpp"
+
+namespace ipusim::ir {
+
+using compiler::Directed;
+using compiler::Stream;
+using RemoteBufferHandle = compiler::RemoteBuffer;
+
+/// An operation that has just been added.
+struct Op {
+  std::string name;
+  Tensors inputs;
+  Tensors outputs;
+  Where where;
+};
+
+/// How a subgraph takes an input. Changes to one that is by reference reach the caller's tensor when the call ends.
+enum class Passing { by_value, by_reference };
+
+/// The main graph of an Ir, or a subgraph. ops.hpp has the operations.
+class Graph {
+ public:
+  explicit Graph(compiler::Graph& values) : values_(values) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  /// A subgraph's next input and output. Once it has been called it is complete, and nothing more can be added.
+  Tensor input(const TensorType& type, const std::string& name = {}, Passing passing = Passing::by_value,
+               const Where& where = {});
+  void output(const Tensor& tensor, const Where& where = {});
+
+  /// `hook` is called for each operation of this graph as it is added. Returns a handle for removing it.
+  int register_op_created_hook(std::function<void(const Op&)> hook);
+  void remove_op_created_hook(int handle);
+
+  // Blocks, which last as long as what they return: `const auto block = graph.ipu(1);`.
+  Directed ipu(int64_t chip) { return compiler::on_chip(values_, chip); }
+  Directed in_sequence(bool ordered = true) { return compiler::in_sequence(values_, ordered); }
+  Directed merge_exchange() { return compiler::merge_exchange(values_); }
+  Directed io_tiles() { return compiler::on_io_tiles(values_); }
+
+  // For writing operations.
+
+  [[nodiscard]] compiler::Graph& values() const { return values_; }
+  /// Runs `build`, and tells the hooks. An InputError gets the user's line, the operation and its tensors put before
+  /// it.
+  Tensors add_op(const std::string& name, const Tensors& inputs, const Where& where,
+                 const std::function<Tensors()>& build);
+  /// A new tensor, named for the operation being added.
+  Tensor result(compiler::Tensor value) { return {*this, fresh_name(), distinct(value)}; }
+  std::string fresh_name();
+  /// Completes a subgraph. Its results are its outputs, and then the inputs, by reference, of these numbers.
+  const std::vector<size_t>& complete();
+  [[nodiscard]] size_t output_count() const { return outputs_; }
+  /// The default buffer for such rows. Throws InputError if another tensor is stored in it.
+  RemoteBufferHandle claim_default_buffer(const TensorType& row, const Tensor& tensor);
+
+ private:
+  struct Reference {
+    size_t input;
+    Tensor tensor;
+  };
+
+  compiler::Graph& values_;
+  std::map<int, std::function<void(const Op&)>> hooks_;
+  int handles_ = 0;
+  std::string op_name_;
+  int names_ = 0;
+  size_t outputs_ = 0;
+  std::vector<Reference> references_;
+  std::optional<std::vector<size_t>> changed_inputs_;
+  std::map<uint32_t, Tensor> default_occupants_;
+};
+
+/// A program made by hand, whose tensors may be changed in place. It compiles to an executable with the program "main".
+class Ir {
+ public:
+  explicit Ir(uint32_t replicas = 1);
+
+  Graph& main_graph() { return graphs_.front(); }
+  Graph& create_graph(std::string name) { return graphs_.emplace_back(values_.function(std::move(name))); }
+
+  Stream h2d_stream(std::string name, const TensorType& type) { return values_.stream({std::move(name), type}); }
+  Stream d2h_stream(std::string name, const TensorType& type) { return values_.stream({std::move(name), type, true}); }
+  /// The row's type may stay open until the first use.
+  RemoteBufferHandle remote_buffer(std::string name, const std::optional<TensorType>& row = {}, int64_t repeats = 1) {
+    return values_.remote_buffer(std::move(name), row, repeats);
+  }
+
+  [[nodiscard]] const compiler::Graph& values() const { return values_; }
+  [[nodiscard]] Executable compile(const Machine& machine, const compiler::CompileOptions& options = {}) const {
+    return compiler::compile(values_, machine, options);
+  }
+
+ private:
+  compiler::Graph values_;
+  std::deque<Graph> graphs_;
+};
+
+}  // namespace ipusim::ir

@@ -1,0 +1,39 @@
+#pragma once
+
+// Functions that the vector unit lacks, as formulas over what it has. Fusion makes each one vertex.
+
+#include "compiler/ops/division.hpp"
+#include "compiler/ops/math.hpp"
+#include "compiler/ops/powers.hpp"
+
+namespace ipusim::compiler {
+
+Tensor error_function(Tensor x);
+Tensor sigmoid(Tensor x);
+Tensor softplus(Tensor x);
+Tensor gelu(Tensor x);
+Tensor sign(Tensor x);
+/// Accurate to a few units in the last place up to about 10^5, and within 10^-6 for any angle.
+Tensor sine(Tensor x);
+Tensor cosine(Tensor x);
+/// For angles that are known to be no larger than `bound`. Below 2^19 that halves the cycles.
+Tensor cosine_within(Tensor x, double bound);
+
+/// exp(x) - 1, without losing a small x to rounding.
+Tensor exp_minus_one(Tensor x);
+Tensor hyperbolic_sine(Tensor x);
+Tensor hyperbolic_cosine(Tensor x);
+
+Tensor softmax(Tensor x, const Shape& axes);
+Tensor log_softmax(Tensor x, const Shape& axes);
+/// (x - mean) / sqrt(variance + epsilon) over the axes.
+struct Standardized {
+  Tensor value, mean, inverse_deviation;
+};
+Standardized standardize(Tensor x, const Shape& axes, double epsilon);
+
+/// The int32 position of the greatest (op max) or least (op min) element along an axis, which stays with extent 1.
+Tensor arg_extreme(Tensor x, ScalarOp op, int64_t axis, bool last);
+Tensor cumulative_sum(Tensor x, int64_t axis);
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,77 @@
+#pragma once
+
+// Element-wise operations and reductions. Operands need equal types, and broadcast as in NumPy.
+
+#include "compiler/ops/views.hpp"
+
+namespace ipusim::compiler {
+
+/// A tensor, or a number that takes the type of the tensors beside it.
+struct Operand {
+  Tensor tensor;
+  double number = 0;
+
+  // Implicit, so that formulas read as they do on paper.
+  Operand(Tensor value) : tensor(value) {}  // NOLINT(google-explicit-constructor)
+  Operand(double value) : number(value) {}  // NOLINT(google-explicit-constructor)
+};
+
+/// The Elementwise primitive with one step, where `cast` is a plain copy.
+Tensor apply(ScalarOp op, std::initializer_list<Operand> operands);
+
+/// Floats truncate and saturate at 32 bits, narrower integers wrap, and anything but zero is true. A cast to int64
+/// gives an int32 tensor that stands for one: a float that does not fit in 32 bits is then an error.
+Tensor cast(Tensor x, DataType type);
+
+/// With 32 bits for each element: float16 becomes float32, and bytes and bools become int32.
+inline Tensor widened(Tensor x) {
+  return size_of(x.dtype()) == 4 ? x : cast(x, is_float(x.dtype()) ? DataType::float32 : DataType::int32);
+}
+
+inline Tensor operator+(Operand a, Operand b) { return apply(ScalarOp::add, {a, b}); }
+inline Tensor operator-(Operand a, Operand b) { return apply(ScalarOp::sub, {a, b}); }
+inline Tensor operator*(Operand a, Operand b) { return apply(ScalarOp::mul, {a, b}); }
+inline Tensor operator/(Operand a, Operand b) { return apply(ScalarOp::div, {a, b}); }
+inline Tensor minimum(Operand a, Operand b) { return apply(ScalarOp::min, {a, b}); }
+inline Tensor maximum(Operand a, Operand b) { return apply(ScalarOp::max, {a, b}); }
+inline Tensor equal(Operand a, Operand b) { return apply(ScalarOp::equal, {a, b}); }
+inline Tensor not_equal(Operand a, Operand b) { return apply(ScalarOp::not_equal, {a, b}); }
+inline Tensor less(Operand a, Operand b) { return apply(ScalarOp::less, {a, b}); }
+inline Tensor less_equal(Operand a, Operand b) { return apply(ScalarOp::less_equal, {a, b}); }
+inline Tensor logical_and(Tensor a, Tensor b) { return apply(ScalarOp::bit_and, {a, b}); }
+inline Tensor logical_not(Tensor x) { return equal(x, 0); }
+inline Tensor select(Tensor condition, Operand a, Operand b) { return apply(ScalarOp::select, {condition, a, b}); }
+inline Tensor multiply_add(Operand a, Operand b, Operand c) { return apply(ScalarOp::fma, {a, b, c}); }
+inline Tensor square_root(Tensor x) { return apply(ScalarOp::sqrt, {x}); }
+inline Tensor exponential(Tensor x) { return apply(ScalarOp::exp, {x}); }
+inline Tensor logarithm(Tensor x) { return apply(ScalarOp::log, {x}); }
+inline Tensor clamp(Tensor x, Operand low, Operand high) { return minimum(maximum(x, low), high); }
+Tensor operator-(Tensor x);
+Tensor absolute(Tensor x);
+
+/// Runs `function` on a float16 as float32, and rounds only its result.
+Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function);
+
+/// The same value, with no gradient.
+Tensor detach(Tensor x);
+/// An element-wise function whose derivative is `slope`, and not that of the steps that approximate it. Those raise no
+/// floating-point traps either.
+Tensor with_slope(Tensor x, const std::function<Tensor(Tensor)>& function,
+                  const std::function<Tensor(Tensor x, Tensor y)>& slope);
+/// The same for two operands, which are broadcast together. `slopes` gives one for each.
+Tensor with_slopes(Tensor a, Tensor b, const std::function<Tensor(Tensor a, Tensor b)>& function,
+                   const std::function<Tensors(Tensor a, Tensor b, Tensor y)>& slopes);
+
+/// With add, mul, min or max. The axes stay, with extent 1. Over nothing it gives the operation's identity.
+Tensor reduce(Tensor x, ScalarOp op, const Shape& axes);
+/// The mean of integers is truncated.
+Tensor mean(Tensor x, const Shape& axes);
+
+/// The least and the greatest value of a type.
+double lowest_value(DataType type);
+double highest_value(DataType type);
+
+/// The int32 0, 1, ..., along `axis` of a shape that has extent 1 elsewhere.
+Tensor positions(Graph& graph, const Shape& shape, size_t axis);
+
+}  // namespace ipusim::compiler

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "compiler/ops/products.hpp"
+
+namespace ipusim::compiler {
+
+/// Each element is its own row-major index.
+Tensor numbered(Graph& graph, const Shape& shape);
+
+/// Windows that slide over the last axes of a tensor, whose extents are `space`.
+class Pool {
+ public:
+  /// With `rounds_up`, a last window may reach beyond the padding, if it starts before the end of the tensor.
+  Pool(Shape space, Shape kernel, const WindowGeometry& geometry, bool rounds_up);
+
+  [[nodiscard]] const Shape& space() const { return space_; }
+
+  /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
+  [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const;
+  /// The first place in each window that holds its `greatest` or a NaN, as a row-major index of the spatial axes.
+  [[nodiscard]] Tensor locate(Tensor x, Tensor greatest) const;
+  /// The element of each window that is at such a place. It alone gets a gradient.
+  [[nodiscard]] Tensor pick(Tensor x, Tensor places) const;
+
+ private:
+  [[nodiscard]] Tensor windows_of(Tensor x, double fill) const;
+
+  Shape space_;
+  Shape kernel_;
+  WindowGeometry window_;
+  WindowGeometry overhang_;
+};
+
+}  // namespace ipusim::compiler

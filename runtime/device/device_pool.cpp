@@ -1,0 +1,83 @@
+#include "runtime/device/device_pool.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "runtime/device/management_client.hpp"
+#include "spec/management.hpp"
+#include "support/error.hpp"
+
+namespace ipusim {
+namespace {
+
+namespace fs = std::filesystem;
+using driver::Status;
+
+/// Null if it is in use.
+std::shared_ptr<driver::VfioUserBus> try_socket(const std::string& path) {
+  const sockaddr_un address = vfio_user::socket_address(path);
+  FileDescriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int fd = socket.get();
+  if (::connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
+    throw UnrecoverableError("cannot reach a device at {}: {}", path, errno_text());
+  }
+  // Some other kind of server may never answer. A device does at once, and may take its time afterwards.
+  const auto set_patience = [fd](timeval time) { ::setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof(time)); };
+  auto bus = std::make_shared<driver::VfioUserBus>(std::move(socket));
+  set_patience({10, 0});
+  const Status status = bus->open();
+  set_patience({});
+  if (status == Status::busy) return nullptr;
+  if (status != Status::ok) throw UnrecoverableError("the server at {} does not answer as a vfio-user device", path);
+  return bus;
+}
+
+}  // namespace
+
+bool waits_for_devices() {
+  const char* setting = std::getenv("IPUSIM_WAIT_FOR_DEVICE");
+  const std::string_view value = setting != nullptr ? setting : "";
+  if (!value.empty() && value != "0" && value != "1")
+    throw InputError("IPUSIM_WAIT_FOR_DEVICE must be 0 or 1, not '{}'", value);
+  return value == "1";
+}
+
+std::vector<std::string> sockets_in(const std::string& pool) {
+  std::error_code ignored;
+  if (pool == "any" && !fs::exists(pool, ignored)) return served_sockets();
+  if (!fs::is_directory(pool, ignored)) return {pool};
+  std::vector<std::string> paths;
+  for (const fs::directory_entry& entry : fs::directory_iterator(pool, ignored)) {
+    // Other programs' sockets in the folder are left alone.
+    const auto name = management::name_for_socket(entry.path());
+    if (name && entry.is_socket(ignored) && !entry.path().filename().string().starts_with('.') &&
+        management::connect_to(*name))
+      paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+TakenDevice take_device(const std::string& pool, bool wait) {
+  constexpr std::chrono::milliseconds between_tries{20};
+  for (;; std::this_thread::sleep_for(between_tries)) {
+    const std::vector<std::string> paths = sockets_in(pool);
+    if (paths.empty()) throw UnrecoverableError("no device is served in '{}'; start one with 'ipusim serve'", pool);
+    size_t failures = 0;
+    for (const std::string& path : paths) {
+      try {
+        if (auto bus = try_socket(path)) return {std::move(bus), path};
+      } catch (const UnrecoverableError&) {
+        if (++failures == paths.size()) throw;
+      }
+    }
+    if (wait) continue;
+    throw UnrecoverableError(
+        "{} in use by another process; 'ipusim info' says which, and IPUSIM_WAIT_FOR_DEVICE=1 waits",
+        paths.size() == 1 ? fmt::format("the device at {} is", paths[0]) : fmt::format("each device in '{}' is", pool));
+  }
+}
+
+}  // namespace ipusim

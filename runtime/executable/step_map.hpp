@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/tensor/tensor.hpp"
+
+namespace ipusim {
+
+/// One step of a chip's tile program. The amounts are for one execution.
+struct StepInfo {
+  enum class Kind : uint32_t { compute, exchange, host, link, control };
+
+  Kind kind;
+  uint32_t chip;
+  uint32_t label;
+  /// Its vertices, or its tiles' lists.
+  uint32_t commands;
+  int64_t flops;
+  /// Received from tiles of the same chip, and sent to other chips.
+  int64_t exchange_bytes;
+  int64_t link_bytes;
+};
+
+/// A vertex's state or an exchange's list, in a tile's image.
+struct CommandMark {
+  uint32_t word;
+  /// Among its chip's.
+  uint32_t step;
+  uint32_t received_bytes;
+};
+
+/// The bytes of a tile's live buffers, from this step on.
+struct MemoryLevel {
+  uint32_t step;
+  uint32_t bytes;
+};
+
+/// Ties a trace back to the operations. It is empty in an executable of format version 1.
+struct StepMap {
+  /// StepInfos, by chip and then in order.
+  Blob steps;
+  /// For each image: CommandMarks by word, and MemoryLevels by step.
+  std::vector<Blob> marks;
+  std::vector<Blob> memory;
+  /// Of each tile, besides its image and its buffers.
+  uint32_t firmware_bytes = 0;
+};
+
+}  // namespace ipusim

@@ -1,0 +1,231 @@
+#include "runtime/tensor/tensor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "spec/half.hpp"
+#include "support/error.hpp"
+
+namespace ipusim {
+namespace {
+
+/// Storage for the two types that C++ does not convert as tensors do.
+struct Half {
+  uint16_t bits;
+  Half() = default;
+  explicit Half(double value) : bits(float_to_half(static_cast<float>(value))) {}
+  explicit operator double() const { return half_to_float(bits); }
+};
+
+struct Boolean {
+  uint8_t byte;
+  Boolean() = default;
+  explicit Boolean(double value) : byte(value != 0 ? 1 : 0) {}
+  explicit operator double() const { return byte != 0 ? 1 : 0; }
+};
+
+/// Calls `action` with a value of the type's storage.
+template <typename Action>
+auto with_storage(DataType type, Action action) {
+  switch (type) {
+    case DataType::float32: return action(float{});
+    case DataType::float16: return action(Half{});
+    case DataType::int32: return action(int32_t{});
+    case DataType::boolean: return action(Boolean{});
+    case DataType::int8: return action(int8_t{});
+    case DataType::uint8: return action(uint8_t{});
+    case DataType::int64: return action(int64_t{});
+    case DataType::float64: break;
+  }
+  return action(double{});
+}
+
+int64_t truncated(double value) {
+  if (std::abs(value) < 0x1p63) return static_cast<int64_t>(value);
+  if (std::isnan(value)) return 0;
+  return value < 0 ? std::numeric_limits<int64_t>::min() : std::numeric_limits<int64_t>::max();
+}
+
+template <typename To, typename From>
+To cast(From value) {
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+    return static_cast<To>(value);
+  } else if constexpr (std::is_integral_v<To>) {
+    return static_cast<To>(truncated(static_cast<double>(value)));
+  } else {
+    return static_cast<To>(static_cast<double>(value));
+  }
+}
+
+template <typename Value>
+Value element(const HostTensor& tensor, int64_t index) {
+  return with_storage(tensor.type().type, [&](auto stored) {
+    std::memcpy(&stored, tensor.bytes().data() + index * sizeof(stored), sizeof(stored));
+    return cast<Value>(stored);
+  });
+}
+
+template <typename Value>
+std::vector<Value> elements(const HostTensor& tensor) {
+  std::vector<Value> values(tensor.type().elements());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element<Value>(tensor, i);
+  return values;
+}
+
+template <typename Value>
+HostTensor from_values(TensorType type, std::span<const Value> values) {
+  Blob data = with_storage(type.type, [&]<typename Stored>(Stored) {
+    std::vector<Stored> stored(values.size());
+    std::ranges::transform(values, stored.begin(), cast<Stored, Value>);
+    return Blob::owning(std::move(stored));
+  });
+  return {std::move(type), std::move(data)};
+}
+
+/// Calls `copy(strided byte offset, dense byte offset, bytes)` for each contiguous run.
+template <typename Copy>
+void for_each_run(Shape strides, Shape extents, int64_t size, Copy copy) {
+  if (element_count(extents) == 0) return;
+  int64_t run = 1;
+  for (; !extents.empty() && (strides.back() == run || extents.back() == 1); extents.pop_back(), strides.pop_back()) {
+    run *= extents.back();
+  }
+  if (extents.empty()) return copy(0, 0, run * size);
+  const int64_t count = extents.back();
+  const int64_t step = strides.back() * size;
+  extents.back() = 1;
+  Shape index(extents.size(), 0);
+  int64_t dense = 0;
+  do {
+    const int64_t start = offset_of(index, strides) * size;
+    if (run * size == 4) {
+      for (int64_t i = 0; i < count; ++i, dense += 4) copy(start + i * step, dense, 4);
+    } else {
+      for (int64_t i = 0; i < count; ++i, dense += run * size) copy(start + i * step, dense, run * size);
+    }
+  } while (next_index(index, extents));
+}
+
+}  // namespace
+
+void check_shape(const Shape& shape) {
+  if (shape.size() > max_rank) throw InputError("a tensor has {} axes; the limit is {}", shape.size(), max_rank);
+  int64_t elements = 1;
+  for (const int64_t extent : shape) {
+    if (extent < 0) throw InputError("the shape {} has a negative extent", to_string(shape));
+    if (extent > max_elements / elements) {
+      throw InputError("the shape {} is beyond the limit of {} elements", to_string(shape), max_elements);
+    }
+    elements *= std::max<int64_t>(extent, 1);
+  }
+}
+
+std::string to_string(const Shape& shape) {
+  return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, "x"));
+}
+
+std::string_view name_of(DataType type) {
+  static constexpr std::array names = {"float32", "float16", "int32", "bool", "int8", "uint8", "int64", "float64"};
+  return names.at(static_cast<size_t>(type));
+}
+
+int64_t size_of(DataType type) {
+  return with_storage(type, [](auto stored) -> int64_t { return sizeof(stored); });
+}
+
+bool is_float(DataType type) {
+  return type == DataType::float32 || type == DataType::float16 || type == DataType::float64;
+}
+
+DataType narrowed(DataType type) {
+  if (type == DataType::int64) return DataType::int32;
+  return type == DataType::float64 ? DataType::float32 : type;
+}
+
+std::string to_string(const TensorType& type) {
+  return fmt::format("{} {}", name_of(type.type), to_string(type.shape));
+}
+
+HostTensor::HostTensor(TensorType type, Blob data) : type_(std::move(type)), data_(std::move(data)) {
+  check_shape(type_.shape);
+  if (std::cmp_not_equal(data_.size(), type_.bytes())) {
+    throw InputError("{} takes {} bytes, but there are {}", to_string(type_), type_.bytes(), data_.size());
+  }
+}
+
+HostTensor HostTensor::from_reals(TensorType type, std::span<const double> values) {
+  return from_values(std::move(type), values);
+}
+
+HostTensor HostTensor::from_integers(TensorType type, std::span<const int64_t> values) {
+  return from_values(std::move(type), values);
+}
+
+HostTensor HostTensor::filled(const TensorType& type, double value) {
+  check_shape(type.shape);
+  return {type, with_storage(type.type, [&]<typename Stored>(Stored) {
+            return Blob::owning(std::vector<Stored>(type.elements(), cast<Stored>(value)));
+          })};
+}
+
+double HostTensor::real(int64_t index) const { return element<double>(*this, index); }
+int64_t HostTensor::integer(int64_t index) const { return element<int64_t>(*this, index); }
+std::vector<double> HostTensor::reals() const { return elements<double>(*this); }
+std::vector<int64_t> HostTensor::integers() const { return elements<int64_t>(*this); }
+
+HostTensor HostTensor::converted(DataType type) const {
+  if (type == type_.type) return *this;
+  const auto does_not_fit = [&](int64_t index, auto value) {
+    return InputError("element {} is {}, which does not fit in {}", index, value, name_of(type));
+  };
+  if (is_float(type) || is_float(type_.type)) {
+    std::vector<double> values = reals();
+    for (double& value : values) {
+      if (type == DataType::float32 && std::abs(value) == std::numeric_limits<double>::max())
+        value = std::copysign(std::numeric_limits<float>::max(), value);
+    }
+    HostTensor result = from_reals({type, shape()}, values);
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (std::isinf(result.real(i)) && !std::isinf(values[i])) throw does_not_fit(i, values[i]);
+    }
+    return result;
+  }
+  const std::vector<int64_t> values = integers();
+  HostTensor result = from_integers({type, shape()}, values);
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (result.integer(i) != values[i]) throw does_not_fit(i, values[i]);
+  }
+  return result;
+}
+
+HostTensor HostTensor::narrowed_to(const TensorType& expected, std::string_view what) const {
+  if (shape() != expected.shape) {
+    throw InputError("{} has the shape {}, but must have {}", what, to_string(shape()), to_string(expected.shape));
+  }
+  if (narrowed(type_.type) != narrowed(expected.type)) {
+    throw InputError("{} has the type {}, but must have {}", what, name_of(type_.type), name_of(expected.type));
+  }
+  try {
+    return converted(narrowed(expected.type));
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", what, error.what());
+  }
+}
+
+void pack_strided(const std::byte* strided, const Shape& strides, const Shape& extents, int64_t size,
+                  std::byte* dense) {
+  for_each_run(strides, extents, size,
+               [=](int64_t from, int64_t to, size_t bytes) { std::memcpy(dense + to, strided + from, bytes); });
+}
+
+void unpack_strided(const std::byte* dense, const Shape& strides, const Shape& extents, int64_t size,
+                    std::byte* strided) {
+  for_each_run(strides, extents, size,
+               [=](int64_t to, int64_t from, size_t bytes) { std::memcpy(strided + to, dense + from, bytes); });
+}
+
+}  // namespace ipusim

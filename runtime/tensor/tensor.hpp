@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/tensor/shape.hpp"
+#include "support/blob.hpp"
+
+namespace ipusim {
+
+/// int64 and float64 exist on the host only, and are narrowed for the device. The values are stored in executables.
+enum class DataType : uint8_t { float32, float16, int32, boolean, int8, uint8, int64, float64 };
+constexpr uint8_t data_type_count = 8;
+
+std::string_view name_of(DataType type);
+int64_t size_of(DataType type);
+bool is_float(DataType type);
+/// The type that stands for it on the device.
+DataType narrowed(DataType type);
+
+struct TensorType {
+  DataType type = DataType::float32;
+  Shape shape;
+
+  [[nodiscard]] int64_t elements() const { return element_count(shape); }
+  [[nodiscard]] int64_t bytes() const { return elements() * size_of(type); }
+  friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+/// As "float32 1x10".
+std::string to_string(const TensorType& type);
+
+/// A dense, row-major, immutable tensor in host memory. Copies share their data.
+class HostTensor {
+ public:
+  HostTensor() : type_{DataType::float32, {0}} {}
+  /// Throws InputError unless the sizes agree.
+  HostTensor(TensorType type, Blob data);
+
+  /// Converts each value as a cast would.
+  static HostTensor from_reals(TensorType type, std::span<const double> values);
+  static HostTensor from_integers(TensorType type, std::span<const int64_t> values);
+  static HostTensor filled(const TensorType& type, double value);
+
+  [[nodiscard]] const TensorType& type() const { return type_; }
+  [[nodiscard]] const Shape& shape() const { return type_.shape; }
+  [[nodiscard]] const Blob& data() const { return data_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return data_.bytes(); }
+
+  [[nodiscard]] double real(int64_t index) const;
+  /// Reals are truncated and saturate.
+  [[nodiscard]] int64_t integer(int64_t index) const;
+  [[nodiscard]] std::vector<double> reals() const;
+  [[nodiscard]] std::vector<int64_t> integers() const;
+
+  /// Widens or narrows. Throws InputError if a value is beyond the type's range, other than the limits of
+  /// float64, which become those of float32.
+  [[nodiscard]] HostTensor converted(DataType type) const;
+
+  /// The tensor as the device takes it for `expected`, where an integer or float of 32 and of 64 bits count as the
+  /// same type. Throws InputError, calling the tensor `what`, if its shape or type is another.
+  [[nodiscard]] HostTensor narrowed_to(const TensorType& expected, std::string_view what) const;
+
+ private:
+  TensorType type_;
+  Blob data_;
+};
+
+/// Copies a box of elements between a strided layout and a dense one. Strides are in elements of `size` bytes.
+void pack_strided(const std::byte* strided, const Shape& strides, const Shape& extents, int64_t size, std::byte* dense);
+void unpack_strided(const std::byte* dense, const Shape& strides, const Shape& extents, int64_t size,
+                    std::byte* strided);
+
+}  // namespace ipusim

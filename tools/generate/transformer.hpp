@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+
+#include "tools/generate/parameters.hpp"
+
+namespace ipusim::sweep {
+
+inline constexpr std::array transformer_parameters = {
+    Parameter{.name = "layers", .least = 1, .most = 1024, .fallback = "2"},
+    Parameter{.name = "width", .least = 1, .most = 1 << 16, .fallback = "128"},
+    Parameter{.name = "heads", .least = 1, .most = 1024, .fallback = "4"},
+    Parameter{.name = "batch", .least = 1, .most = 1 << 16, .fallback = "1"},
+    Parameter{.name = "sequence", .least = 1, .most = 1 << 16, .fallback = "64"},
+    Parameter{.name = "type", .words = {"f32", "f16"}, .fallback = "f32"},
+    Parameter{.name = "seed", .most = UINT32_MAX, .fallback = "0"},
+};
+
+/// A stack of encoder layers from x to y, both batch x sequence x width, whose weights depend only on the parameters.
+class Transformer {
+ public:
+  /// Takes its own parameters from `values`. Throws InputError if they make no model, or one too large for ONNX.
+  explicit Transformer(const std::map<std::string, std::string>& values);
+
+  /// The content of an ONNX file.
+  [[nodiscard]] std::string onnx() const;
+  [[nodiscard]] int64_t weight_count() const { return layers * (12 * width * width + 13 * width); }
+
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t heads = 0;
+  int64_t batch = 0;
+  int64_t sequence = 0;
+  bool half = false;
+  uint32_t seed = 0;
+};
+
+}  // namespace ipusim::sweep
