@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "compiler/graph/placement.hpp"
-#include "compiler/ops/views.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -168,7 +167,8 @@ Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type)
 }
 
 Tensor Graph::constant(HostTensor value, std::string name) {
-  if (value.type().type == DataType::float64) value = value.converted(DataType::float32);
+  if (const DataType given = value.type().type; is_float(given) && given != narrowed(given))
+    value = value.converted(narrowed(given));
   TensorType type{narrowed(value.type().type), value.shape()};
   const bool weight = !name.empty() && is_float(type.type) && !type.shape.empty();
   const Tensor result = add(Constant{std::move(value), false, weight}, {}, std::move(type));
@@ -184,8 +184,11 @@ Tensor Graph::filled(const TensorType& type, double value) {
     throw InputError("{} does not fit in {}", value, name_of(type.type));
   // A number beyond int32 is kept whole, so that it is an error, and does not wrap, if it reaches the device.
   const Directed declared = with_integers(*this, type.type);
-  return broadcast_to(
-      constant(HostTensor::filled({narrow == DataType::int32 ? DataType::int64 : type.type, {}}, value)), type.shape);
+  const Tensor scalar =
+      constant(HostTensor::filled({narrow == DataType::int32 ? DataType::int64 : type.type, {}}, value));
+  if (type.shape.empty()) return scalar;
+  // With a stride of 0 along every axis, each element of the view is the scalar.
+  return add(Strided{0, Shape(type.shape.size(), 0)}, {scalar}, {scalar.dtype(), type.shape});
 }
 
 }  // namespace ipusim::compiler

@@ -54,17 +54,17 @@ using RemoteBuffer = Declared<struct RemoteBufferTag>;
 struct VariableInfo {
   std::string name;
   TensorType type;
-  /// Without one it is a temporary, which does not outlast its program. Until it is assigned it holds anything.
+  /// A variable with no initial value is a temporary. It does not outlast its program, and is undefined until assigned.
   std::optional<HostTensor> initial;
-  /// The function that made a temporary. Each copy of that has its own.
+  /// The function that made this temporary. Each copy of the function gets a temporary of its own.
   const Graph* owner = nullptr;
-  /// Its place among the weights, as a Constant's.
+  /// Its index among the module's weights, numbered together with Constant::source.
   int32_t source = -1;
 };
 
 struct DeclaredBuffer {
   std::string name;
-  /// Open until the first use, if it was not given.
+  /// The type of one row. If the declaration gave none, the first use sets it.
   std::optional<TensorType> row;
   int64_t repeats;
   /// For a default buffer: the one tensor that is stored there.
@@ -82,14 +82,14 @@ struct Module {
   std::vector<DeclaredBuffer> remote_buffers;
   /// The chip of each resource that has been used or placed.
   std::map<Resource, int32_t> homes;
-  /// Of a function.
+  /// The nodes that are a function's arguments, and those that are its results.
   std::vector<NodeId> parameters;
   std::vector<NodeId> results;
-  /// Once it is one chip's part of a replica: which of how many.
+  /// Once a replica has been split over chips, the chip that this part runs on and the number of chips.
   uint32_t chip = 0;
   uint32_t chips = 1;
 
-  /// Of the constants and variables.
+  /// The bytes of the constants and variables, which stay in memory between runs.
   [[nodiscard]] int64_t lasting_bytes() const;
 };
 
@@ -98,7 +98,7 @@ std::string to_string(const Module& module);
 /// The same, followed by its functions.
 std::string to_string(const Graph& graph);
 
-/// Builds the programs of one replica. The functions of views.hpp, math.hpp and their neighbours add operations, and
+/// Builds the programs of one replica. The functions of compiler/ops/ add operations, and
 /// throw InputError if their operands do not fit.
 class Graph {
  public:
@@ -145,7 +145,7 @@ class Graph {
   Tensor host_load(Stream stream);
   void host_store(Stream stream, Tensor value);
 
-  /// `repeats` rows in streaming memory, for remote.hpp. They keep their values between runs.
+  /// `repeats` rows in streaming memory, for compiler/ops/remote.hpp. They keep their values between runs.
   RemoteBuffer remote_buffer(std::string name, const std::optional<TensorType>& row = {}, int64_t repeats = 1);
 
   /// One that starts with these rows, along axis 0.
@@ -157,7 +157,7 @@ class Graph {
   [[nodiscard]] const std::string& label() const { return label_; }
   /// For the nodes added from now on. placement.hpp has blocks that set them.
   Directives& directives() { return directives_; }
-  /// Another each time, and never 0.
+  /// Returns a number that no earlier call returned, and never 0. It identifies a block of directives.
   uint32_t fresh_number() { return ++root_->numbers_; }
 
   // For writing operations.
@@ -170,11 +170,11 @@ class Graph {
   /// Adds `begin`, what `body` makes, and the End. If `body` throws, all of that is taken out again.
   void scope(const Begin& begin, std::span<const Tensor> inputs, const std::function<void()>& body);
 
-  /// The two halves of that, for callers that cannot nest.
+  /// The two halves of `scope`, for callers that cannot pass the body as a function.
   void open_scope(const Begin& begin, std::span<const Tensor> inputs);
   void close_scope();
   [[nodiscard]] size_t open_scopes() const { return open_scopes_.size() - 1; }
-  /// Leaves the graph unusable.
+  /// Moves the module out, which leaves the graph unusable.
   Module take() { return std::move(module_); }
   /// Whether what is loaded from a variable, stream or buffer stands for int64.
   [[nodiscard]] bool holds_int64(Resource resource) const { return root_->int64_resources_.contains(resource); }
@@ -211,7 +211,7 @@ class Graph {
   std::vector<uint32_t> open_scopes_ = {0};
   uint32_t scopes_ = 1;
   std::vector<std::string> programs_;
-  /// Those that were declared as int64, or have been given such a value.
+  /// The resources that were declared as int64, or have been given such a value.
   std::set<Resource> int64_resources_;
 };
 

@@ -1,6 +1,5 @@
 #include "compiler/graph/placement.hpp"
 
-#include "compiler/ops/math.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -30,7 +29,13 @@ Directed with_integers(Graph& graph, DataType type) {
 
 Tensor copy_to_chip(Tensor x, int64_t chip) {
   const Directed there = on_chip(x.graph(), chip);
-  return apply(ScalarOp::cast, {x});
+  // A cast to the same type is a plain copy. The pass `insert_copies` brings its operand to the chip.
+  const Elementwise::Step copy{.op = ScalarOp::cast,
+                               .type = x.dtype(),
+                               .floats = is_float(x.dtype()),
+                               .operands = {{.is_step = false, .index = 0}},
+                               .quiet = x.graph().directives().quiet};
+  return x.graph().add(Elementwise{{copy}}, {x}, x.type());
 }
 
 Tensor copy_between_tile_sets(Tensor x) {
