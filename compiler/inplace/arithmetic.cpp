@@ -5,7 +5,7 @@
 #include "compiler/ops/math.hpp"
 #include "compiler/ops/products.hpp"
 
-namespace ipusim::ir::ops {
+namespace ipusim::inplace::ops {
 namespace {
 
 using compiler::ScalarOp;
@@ -31,22 +31,23 @@ Formula between(ScalarOp op, const Operand& a, const Operand& b) {
   };
 }
 
-Tensor binary(const std::string& name, ScalarOp op, const Operand& a, const Operand& b, const Where& where) {
+MutableTensor binary(const std::string& name, ScalarOp op, const Operand& a, const Operand& b, const Where& where) {
   return apply(name, given({a.tensor, b.tensor}), between(op, a, b), where);
 }
 
-Tensor binary_in_place(const std::string& name, ScalarOp op, const Tensor& t, const Operand& b, const Where& where) {
-  return apply_in_place(name, b.tensor ? Tensors{t, b.tensor} : Tensors{t}, between(op, t, b), where);
+MutableTensor binary_in_place(const std::string& name, ScalarOp op, const MutableTensor& t, const Operand& b,
+                              const Where& where) {
+  return apply_in_place(name, b.tensor ? MutableTensors{t, b.tensor} : MutableTensors{t}, between(op, t, b), where);
 }
 
 template <typename Function>
-Tensor unary(const std::string& name, const Tensor& t, const Where& where, Function function) {
+MutableTensor unary(const std::string& name, const MutableTensor& t, const Where& where, Function function) {
   return apply(
       name, {t}, [&](const Values& x) { return function(x[0]); }, where);
 }
 
 Value increment_mod(Value x, double increment, double modulus) {
-  const DataType wide = is_float(x.dtype()) ? DataType::float32 : DataType::int32;
+  const DataType wide = computed_as(x.dtype());
   for (const double number : {increment, modulus}) check_number(number, wide);
   if (!(modulus > 0) || x.dtype() == DataType::boolean) throw InputError("it takes numbers, and a modulus above 0");
   const auto wrapped = [&](Value value) { return floored_remainder(value, x.graph().filled({wide, {}}, modulus)); };
@@ -59,106 +60,121 @@ Value increment_mod(Value x, double increment, double modulus) {
 
 }  // namespace
 
-Tensor apply(const std::string& name, const Tensors& inputs, const Formula& formula, const Where& where) {
-  Graph& graph = graph_of(name, inputs, where);
-  return graph.add_op(name, inputs, where, [&] { return Tensors{graph.result(formula(values_of(inputs)))}; })[0];
+MutableTensor apply(const std::string& name, const MutableTensors& inputs, const Formula& formula, const Where& where) {
+  MutableGraph& graph = graph_of(name, inputs, where);
+  return graph.add_op(name, inputs, where, [&] { return MutableTensors{graph.result(formula(values_of(inputs)))}; })[0];
 }
 
-Tensor init(Graph& graph, const Shape& shape, DataType type, const std::string& name, const Where& where) {
+MutableTensor init(MutableGraph& graph, const Shape& shape, DataType type, const std::string& name,
+                   const Where& where) {
   return graph.add_op("init", {}, where, [&] {
-    return Tensors{
+    return MutableTensors{
         {graph, name.empty() ? graph.fresh_name() : name, distinct(graph.values().filled({type, shape}, 0))}};
   })[0];
 }
 
-Tensor constant(Graph& graph, const HostTensor& value, const std::string& name, const Where& where) {
+MutableTensor constant(MutableGraph& graph, const HostTensor& value, const std::string& name, const Where& where) {
   return graph.add_op("constant", {}, where, [&] {
-    return Tensors{{graph, name.empty() ? graph.fresh_name() : name, graph.values().constant(value, name), true}};
+    return MutableTensors{
+        {graph, name.empty() ? graph.fresh_name() : name, graph.values().constant(value, name), true}};
   })[0];
 }
 
-Tensor variable(Graph& graph, const HostTensor& initial, const std::string& name, const Where& where) {
+MutableTensor variable(MutableGraph& graph, const HostTensor& initial, const std::string& name, const Where& where) {
   return graph.add_op("variable", {}, where,
-                      [&] { return Tensors{Tensor(graph, graph.values().variable(name, initial))}; })[0];
+                      [&] { return MutableTensors{MutableTensor(graph, graph.values().variable(name, initial))}; })[0];
 }
 
-Tensor add(const Operand& a, const Operand& b, const Where& where) { return binary("add", ScalarOp::add, a, b, where); }
-Tensor sub(const Operand& a, const Operand& b, const Where& where) { return binary("sub", ScalarOp::sub, a, b, where); }
-Tensor mul(const Operand& a, const Operand& b, const Where& where) { return binary("mul", ScalarOp::mul, a, b, where); }
-Tensor div(const Operand& a, const Operand& b, const Where& where) { return binary("div", ScalarOp::div, a, b, where); }
-Tensor equal(const Operand& a, const Operand& b, const Where& where) {
+MutableTensor add(const Operand& a, const Operand& b, const Where& where) {
+  return binary("add", ScalarOp::add, a, b, where);
+}
+MutableTensor sub(const Operand& a, const Operand& b, const Where& where) {
+  return binary("sub", ScalarOp::sub, a, b, where);
+}
+MutableTensor mul(const Operand& a, const Operand& b, const Where& where) {
+  return binary("mul", ScalarOp::mul, a, b, where);
+}
+MutableTensor div(const Operand& a, const Operand& b, const Where& where) {
+  return binary("div", ScalarOp::div, a, b, where);
+}
+MutableTensor equal(const Operand& a, const Operand& b, const Where& where) {
   return binary("equal", ScalarOp::equal, a, b, where);
 }
-Tensor less(const Operand& a, const Operand& b, const Where& where) {
+MutableTensor less(const Operand& a, const Operand& b, const Where& where) {
   return binary("less", ScalarOp::less, a, b, where);
 }
-Tensor minimum(const Operand& a, const Operand& b, const Where& where) {
+MutableTensor minimum(const Operand& a, const Operand& b, const Where& where) {
   return binary("minimum", ScalarOp::min, a, b, where);
 }
-Tensor maximum(const Operand& a, const Operand& b, const Where& where) {
+MutableTensor maximum(const Operand& a, const Operand& b, const Where& where) {
   return binary("maximum", ScalarOp::max, a, b, where);
 }
-Tensor add_(const Tensor& t, const Operand& b, const Where& where) {
+MutableTensor add_(const MutableTensor& t, const Operand& b, const Where& where) {
   return binary_in_place("add_", ScalarOp::add, t, b, where);
 }
-Tensor sub_(const Tensor& t, const Operand& b, const Where& where) {
+MutableTensor sub_(const MutableTensor& t, const Operand& b, const Where& where) {
   return binary_in_place("sub_", ScalarOp::sub, t, b, where);
 }
-Tensor mul_(const Tensor& t, const Operand& b, const Where& where) {
+MutableTensor mul_(const MutableTensor& t, const Operand& b, const Where& where) {
   return binary_in_place("mul_", ScalarOp::mul, t, b, where);
 }
-Tensor div_(const Tensor& t, const Operand& b, const Where& where) {
+MutableTensor div_(const MutableTensor& t, const Operand& b, const Where& where) {
   return binary_in_place("div_", ScalarOp::div, t, b, where);
 }
 
-Tensor logical_not(const Tensor& t, const Where& where) {
+MutableTensor logical_not(const MutableTensor& t, const Where& where) {
   return unary("logical_not", t, where, compiler::logical_not);
 }
-Tensor gelu(const Tensor& t, const Where& where) { return unary("gelu", t, where, compiler::gelu); }
-Tensor relu(const Tensor& t, const Where& where) {
+MutableTensor gelu(const MutableTensor& t, const Where& where) { return unary("gelu", t, where, compiler::gelu); }
+MutableTensor relu(const MutableTensor& t, const Where& where) {
   return unary("relu", t, where, [](Value x) { return compiler::maximum(x, 0); });
 }
-Tensor sigmoid(const Tensor& t, const Where& where) { return unary("sigmoid", t, where, compiler::sigmoid); }
-Tensor tanh(const Tensor& t, const Where& where) {
+MutableTensor sigmoid(const MutableTensor& t, const Where& where) {
+  return unary("sigmoid", t, where, compiler::sigmoid);
+}
+MutableTensor tanh(const MutableTensor& t, const Where& where) {
   return unary("tanh", t, where, [](Value x) { return compiler::apply(ScalarOp::tanh, {x}); });
 }
-Tensor exp(const Tensor& t, const Where& where) { return unary("exp", t, where, compiler::exponential); }
-Tensor log(const Tensor& t, const Where& where) { return unary("log", t, where, compiler::logarithm); }
-Tensor sqrt(const Tensor& t, const Where& where) { return unary("sqrt", t, where, compiler::square_root); }
-Tensor detach(const Tensor& t, const Where& where) { return unary("detach", t, where, compiler::detach); }
+MutableTensor exp(const MutableTensor& t, const Where& where) { return unary("exp", t, where, compiler::exponential); }
+MutableTensor log(const MutableTensor& t, const Where& where) { return unary("log", t, where, compiler::logarithm); }
+MutableTensor sqrt(const MutableTensor& t, const Where& where) {
+  return unary("sqrt", t, where, compiler::square_root);
+}
+MutableTensor detach(const MutableTensor& t, const Where& where) { return unary("detach", t, where, compiler::detach); }
 
-Tensor matmul(const Tensor& a, const Tensor& b, const Where& where) {
+MutableTensor matmul(const MutableTensor& a, const MutableTensor& b, const Where& where) {
   return apply(
       "matmul", {a, b}, [](const Values& x) { return compiler::matmul(x[0], x[1]); }, where);
 }
 
-Tensor cast(const Tensor& t, DataType type, const Where& where) {
+MutableTensor cast(const MutableTensor& t, DataType type, const Where& where) {
   return unary("cast", t, where, [&](Value x) { return compiler::cast(x, type); });
 }
 
-Tensor softmax(const Tensor& t, int64_t axis, const Where& where) {
+MutableTensor softmax(const MutableTensor& t, int64_t axis, const Where& where) {
   return unary("softmax", t, where, [&](Value x) { return compiler::softmax(x, {axis}); });
 }
 
-Tensor sum(const Tensor& t, const Shape& axes, const Where& where) {
+MutableTensor sum(const MutableTensor& t, const Shape& axes, const Where& where) {
   return unary("sum", t, where, [&](Value x) { return squeeze(reduce(x, ScalarOp::add, axes), axes); });
 }
 
-Tensor mean(const Tensor& t, const Shape& axes, const Where& where) {
+MutableTensor mean(const MutableTensor& t, const Shape& axes, const Where& where) {
   return unary("mean", t, where, [&](Value x) { return squeeze(compiler::mean(x, axes), axes); });
 }
 
-Tensor increment_mod_(const Tensor& t, double increment, double modulus, const Where& where) {
+MutableTensor increment_mod_(const MutableTensor& t, double increment, double modulus, const Where& where) {
   return apply_in_place(
       "increment_mod_", {t}, [&](const Values& x) { return increment_mod(x[0], increment, modulus); }, where);
 }
 
-Tensor copy_var_update_(const Tensor& t, const Tensor& x, const Where& where) {
+MutableTensor copy_var_update_(const MutableTensor& t, const MutableTensor& x, const Where& where) {
   return apply_in_place(
       "copy_var_update_", {t, x}, [](const Values& both) { return both[1]; }, where);
 }
 
-Tensor accumulate_mean_(const Tensor& t, const Tensor& x, const Operand& step, const Where& where) {
+MutableTensor accumulate_mean_(const MutableTensor& t, const MutableTensor& x, const Operand& step,
+                               const Where& where) {
   const auto formula = [&](const Values& all) {
     if (t.shape() != x.shape() || (step.tensor && all[2].elements() != 1))
       throw InputError("the shapes must be equal, and the step one number");
@@ -167,16 +183,17 @@ Tensor accumulate_mean_(const Tensor& t, const Tensor& x, const Operand& step, c
         step.tensor ? real(compiler::reshape(all[2], {})) : all[0].graph().filled({DataType::float32, {}}, step.number);
     return compiler::cast(multiply_add(count, real(all[0]), real(all[1])) / (count + 1), t.meant_dtype());
   };
-  return apply_in_place("accumulate_mean_", step.tensor ? Tensors{t, x, step.tensor} : Tensors{t, x}, formula, where);
+  return apply_in_place("accumulate_mean_", step.tensor ? MutableTensors{t, x, step.tensor} : MutableTensors{t, x},
+                        formula, where);
 }
 
-Tensors gradients(const Tensor& loss, const Tensors& inputs, const compiler::GradientOptions& options,
-                  const Where& where) {
-  Tensors all = inputs;
+MutableTensors gradients(const MutableTensor& loss, const MutableTensors& inputs,
+                         const compiler::GradientOptions& options, const Where& where) {
+  MutableTensors all = inputs;
   all.insert(all.begin(), loss);
-  Graph& graph = graph_of("gradients", all, where);
+  MutableGraph& graph = graph_of("gradients", all, where);
   return graph.add_op("gradients", all, where,
                       [&] { return results_of(graph, compiler::gradients(loss.value(), values_of(inputs), options)); });
 }
 
-}  // namespace ipusim::ir::ops
+}  // namespace ipusim::inplace::ops

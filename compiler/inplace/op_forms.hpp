@@ -1,43 +1,43 @@
 #pragma once
 
-// What the operations are written with.
+// Helpers for writing the operations of ops.hpp.
 
 #include "compiler/inplace/ops.hpp"
 #include "support/error.hpp"
 
-namespace ipusim::ir::ops {
+namespace ipusim::inplace::ops {
 
-inline compiler::Tensors values_of(const Tensors& tensors) {
+inline compiler::Tensors values_of(const MutableTensors& tensors) {
   compiler::Tensors values;
-  for (const Tensor& tensor : tensors) values.push_back(tensor.value());
+  for (const MutableTensor& tensor : tensors) values.push_back(tensor.value());
   return values;
 }
 
-inline Tensors results_of(Graph& graph, const compiler::Tensors& values) {
-  Tensors tensors;
+inline MutableTensors results_of(MutableGraph& graph, const compiler::Tensors& values) {
+  MutableTensors tensors;
   for (const compiler::Tensor& value : values) tensors.push_back(graph.result(value));
   return tensors;
 }
 
-/// Without the optional ones that are left out.
-inline Tensors given(Tensors tensors) {
-  std::erase(tensors, Tensor());
+/// Drops the optional tensors that the caller left out.
+inline MutableTensors given(MutableTensors tensors) {
+  std::erase(tensors, MutableTensor());
   return tensors;
 }
 
-/// That of the first input.
-inline Graph& graph_of(const std::string& name, const Tensors& inputs, const Where& where) {
+/// The graph of the first input. Throws InputError if that input is missing.
+inline MutableGraph& graph_of(const std::string& name, const MutableTensors& inputs, const Where& where) {
   if (inputs.empty() || !inputs[0]) throw InputError("{}:{}: {}: a tensor is missing", where.file, where.line, name);
   return inputs[0].graph();
 }
 
 /// As `apply`, with the result in the place of the first input.
-inline Tensor apply_in_place(const std::string& name, const Tensors& inputs, const Formula& formula,
-                             const Where& where) {
+inline MutableTensor apply_in_place(const std::string& name, const MutableTensors& inputs, const Formula& formula,
+                                    const Where& where) {
   return graph_of(name, inputs, where).add_op(name, inputs, where, [&] {
     inputs[0].set(formula(values_of(inputs)));
-    return Tensors{inputs[0]};
+    return MutableTensors{inputs[0]};
   })[0];
 }
 
-}  // namespace ipusim::ir::ops
+}  // namespace ipusim::inplace::ops

@@ -6,22 +6,24 @@
 #include "compiler/ops/indexing.hpp"
 #include "compiler/ops/math.hpp"
 
-namespace ipusim::ir::ops {
+namespace ipusim::inplace::ops {
 namespace {
 
 using Value = compiler::Tensor;
 using Values = compiler::Tensors;
-using Lens = Tensor::Lens;
+using Lens = MutableTensor::Lens;
 
 /// An operation that shows `t` through a lens: as an alias if its name ends in an underscore, and else as a copy.
-Tensor through(const std::string& name, const Tensor& t, const Where& where, const std::function<Lens()>& make) {
-  Graph& graph = graph_of(name, {t}, where);
+MutableTensor through(const std::string& name, const MutableTensor& t, const Where& where,
+                      const std::function<Lens()>& make) {
+  MutableGraph& graph = graph_of(name, {t}, where);
   return graph.add_op(name, {t}, where, [&] {
-    return Tensors{name.ends_with('_') ? Tensor(t, graph.fresh_name(), make()) : graph.result(make().view(t.value()))};
+    return MutableTensors{name.ends_with('_') ? MutableTensor(t, graph.fresh_name(), make())
+                                              : graph.result(make().view(t.value()))};
   })[0];
 }
 
-Lens reshaping(const Tensor& t, Shape shape) {
+Lens reshaping(const MutableTensor& t, Shape shape) {
   if (const auto open = std::find(shape.begin(), shape.end(), -1); open != shape.end()) {
     *open = 1;
     check_shape(shape);
@@ -31,7 +33,7 @@ Lens reshaping(const Tensor& t, Shape shape) {
           [](Value whole, Value part) { return compiler::reshape(part, whole.shape()); }};
 }
 
-Lens transposing(const Tensor& t, const std::optional<Shape>& permutation) {
+Lens transposing(const MutableTensor& t, const std::optional<Shape>& permutation) {
   const Shape axes = compiler::all_axes(t.shape().size());
   const Shape order = compiler::checked_axes(permutation.value_or(Shape(axes.rbegin(), axes.rend())), axes.size());
   Shape inverse = axes;
@@ -40,7 +42,8 @@ Lens transposing(const Tensor& t, const std::optional<Shape>& permutation) {
           [inverse](Value, Value part) { return compiler::transpose(part, inverse); }};
 }
 
-Lens slicing(const Tensor& t, const PerAxis& start, const PerAxis& stop, const PerAxis& step, const PerAxis& axis) {
+Lens slicing(const MutableTensor& t, const PerAxis& start, const PerAxis& stop, const PerAxis& step,
+             const PerAxis& axis) {
   struct Range {
     int64_t axis, start, stop, step;
   };
@@ -76,9 +79,9 @@ Lens slicing(const Tensor& t, const PerAxis& start, const PerAxis& stop, const P
   return {[stages](Value whole) { return stages(whole).back(); }, replace};
 }
 
-Tensors split_into(const Tensor& t, int64_t axis, const Where& where,
-                   const std::function<Shape(int64_t extent)>& sizes_of) {
-  Graph& graph = graph_of("split", {t}, where);
+MutableTensors split_into(const MutableTensor& t, int64_t axis, const Where& where,
+                          const std::function<Shape(int64_t extent)>& sizes_of) {
+  MutableGraph& graph = graph_of("split", {t}, where);
   return graph.add_op("split", {t}, where, [&] {
     const int64_t extent = t.shape()[compiler::checked_axis(axis, t.shape().size())];
     Values parts;
@@ -111,37 +114,37 @@ Formula taking(int64_t axis, bool tied, std::optional<double> proportion) {
 
 }  // namespace
 
-Tensor reshape(const Tensor& t, const Shape& shape, const Where& where) {
+MutableTensor reshape(const MutableTensor& t, const Shape& shape, const Where& where) {
   return through("reshape", t, where, [&] { return reshaping(t, shape); });
 }
 
-Tensor transpose(const Tensor& t, const std::optional<Shape>& permutation, const Where& where) {
+MutableTensor transpose(const MutableTensor& t, const std::optional<Shape>& permutation, const Where& where) {
   return through("transpose", t, where, [&] { return transposing(t, permutation); });
 }
 
-Tensor slice(const Tensor& t, const PerAxis& start, const PerAxis& stop, const PerAxis& step, const PerAxis& axis,
-             const Where& where) {
+MutableTensor slice(const MutableTensor& t, const PerAxis& start, const PerAxis& stop, const PerAxis& step,
+                    const PerAxis& axis, const Where& where) {
   return through("slice", t, where, [&] { return slicing(t, start, stop, step, axis); });
 }
 
-Tensor reshape_(const Tensor& t, const Shape& shape, const Where& where) {
+MutableTensor reshape_(const MutableTensor& t, const Shape& shape, const Where& where) {
   return through("reshape_", t, where, [&] { return reshaping(t, shape); });
 }
 
-Tensor transpose_(const Tensor& t, const std::optional<Shape>& permutation, const Where& where) {
+MutableTensor transpose_(const MutableTensor& t, const std::optional<Shape>& permutation, const Where& where) {
   return through("transpose_", t, where, [&] { return transposing(t, permutation); });
 }
 
-Tensor slice_(const Tensor& t, const PerAxis& start, const PerAxis& stop, const PerAxis& step, const PerAxis& axis,
-              const Where& where) {
+MutableTensor slice_(const MutableTensor& t, const PerAxis& start, const PerAxis& stop, const PerAxis& step,
+                     const PerAxis& axis, const Where& where) {
   return through("slice_", t, where, [&] { return slicing(t, start, stop, step, axis); });
 }
 
-Tensor detach_(const Tensor& t, const Where& where) {
+MutableTensor detach_(const MutableTensor& t, const Where& where) {
   return through("detach_", t, where, [] { return Lens{compiler::detach, [](Value, Value part) { return part; }}; });
 }
 
-Tensors split(const Tensor& t, int64_t parts, int64_t axis, const Where& where) {
+MutableTensors split(const MutableTensor& t, int64_t parts, int64_t axis, const Where& where) {
   return split_into(t, axis, where, [&](int64_t extent) {
     if (parts < 1 || parts > std::max<int64_t>(extent, 1) || extent % parts != 0)
       throw InputError("an axis of {} has no {} equal parts", extent, parts);
@@ -149,40 +152,40 @@ Tensors split(const Tensor& t, int64_t parts, int64_t axis, const Where& where) 
   });
 }
 
-Tensors split(const Tensor& t, const Shape& sizes, int64_t axis, const Where& where) {
+MutableTensors split(const MutableTensor& t, const Shape& sizes, int64_t axis, const Where& where) {
   return split_into(t, axis, where, [&](int64_t) { return sizes; });
 }
 
-Tensor concat(const Tensors& parts, int64_t axis, const Where& where) {
+MutableTensor concat(const MutableTensors& parts, int64_t axis, const Where& where) {
   return apply(
       "concat", parts, [&](const Values& x) { return compiler::concat(x, axis); }, where);
 }
 
-Tensor dynamic_slice(const Tensor& t, const Tensor& index, const Shape& axes, const Shape& sizes, bool /*no_overlap*/,
-                     const Where& where) {
+MutableTensor dynamic_slice(const MutableTensor& t, const MutableTensor& index, const Shape& axes, const Shape& sizes,
+                            bool /*no_overlap*/, const Where& where) {
   return apply(
       "dynamic_slice", {t, index}, [&](const Values& x) { return compiler::dynamic_slice(x[0], x[1], axes, sizes); },
       where);
 }
 
-Tensor dynamic_update(const Tensor& t, const Tensor& index, const Tensor& update, const Shape& axes, const Shape& sizes,
-                      bool /*no_overlap*/, const Where& where) {
+MutableTensor dynamic_update(const MutableTensor& t, const MutableTensor& index, const MutableTensor& update,
+                             const Shape& axes, const Shape& sizes, bool /*no_overlap*/, const Where& where) {
   return apply("dynamic_update", {t, index, update}, updating(axes, sizes), where);
 }
 
-Tensor dynamic_update_(const Tensor& t, const Tensor& index, const Tensor& update, const Shape& axes,
-                       const Shape& sizes, bool /*no_overlap*/, const Where& where) {
+MutableTensor dynamic_update_(const MutableTensor& t, const MutableTensor& index, const MutableTensor& update,
+                              const Shape& axes, const Shape& sizes, bool /*no_overlap*/, const Where& where) {
   return apply_in_place("dynamic_update_", {t, index, update}, updating(axes, sizes), where);
 }
 
-Tensor gather(const Tensor& t, const Tensor& indices, int64_t axis, std::optional<double> available_memory_proportion,
-              const Where& where) {
+MutableTensor gather(const MutableTensor& t, const MutableTensor& indices, int64_t axis,
+                     std::optional<double> available_memory_proportion, const Where& where) {
   return apply("gather", {t, indices}, taking(axis, false, available_memory_proportion), where);
 }
 
-Tensor tied_gather(const Tensor& t, const Tensor& indices, int64_t axis,
-                   std::optional<double> available_memory_proportion, const Where& where) {
+MutableTensor tied_gather(const MutableTensor& t, const MutableTensor& indices, int64_t axis,
+                          std::optional<double> available_memory_proportion, const Where& where) {
   return apply("tied_gather", {t, indices}, taking(axis, true, available_memory_proportion), where);
 }
 
-}  // namespace ipusim::ir::ops
+}  // namespace ipusim::inplace::ops

@@ -6,13 +6,13 @@
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/math.hpp"
 
-namespace ipusim::ir::ops {
+namespace ipusim::inplace::ops {
 namespace {
 
 using Values = compiler::Tensors;
 
 /// Calls a subgraph, and returns its outputs. The inputs that it changes by reference are replaced in `arguments`.
-Values run(Graph& graph, Graph& callee, Values& arguments) {
+Values run(MutableGraph& graph, MutableGraph& callee, Values& arguments) {
   if (&graph == &callee) throw InputError("a graph cannot call itself");
   const std::vector<size_t>& changed = callee.complete();
   Values results = compiler::call(graph.values(), callee.values(), arguments);
@@ -21,14 +21,14 @@ Values run(Graph& graph, Graph& callee, Values& arguments) {
   return results;
 }
 
-void write_back(Graph& callee, const Tensors& inputs, const Values& arguments) {
+void write_back(MutableGraph& callee, const MutableTensors& inputs, const Values& arguments) {
   for (const size_t input : callee.complete()) inputs[input].set(arguments[input]);
 }
 
 /// The inputs of a loop's body that differ from pass to pass.
 class Loop {
  public:
-  Loop(Graph& graph, Graph& body, const Tensors& inputs)
+  Loop(MutableGraph& graph, MutableGraph& body, const MutableTensors& inputs)
       : graph_(graph), body_(body), inputs_(inputs), arguments_(values_of(inputs)) {
     for (size_t input = 0; input < body.output_count(); ++input) carried_.push_back(input);
     for (const size_t input : body.complete()) {
@@ -56,7 +56,7 @@ class Loop {
     };
   }
 
-  [[nodiscard]] Tensors finish(Values carried) const {
+  [[nodiscard]] MutableTensors finish(Values carried) const {
     write_back(body_, inputs_, arguments(carried));
     carried.resize(body_.output_count());
     return results_of(graph_, carried);
@@ -69,22 +69,22 @@ class Loop {
     return carried;
   }
 
-  Graph& graph_;
-  Graph& body_;
-  const Tensors& inputs_;
+  MutableGraph& graph_;
+  MutableGraph& body_;
+  const MutableTensors& inputs_;
   Values arguments_;
   std::vector<size_t> carried_;
 };
 
-Tensors joined(std::initializer_list<Tensors> parts) {
-  Tensors all;
-  for (const Tensors& part : parts) all.insert(all.end(), part.begin(), part.end());
+MutableTensors joined(std::initializer_list<MutableTensors> parts) {
+  MutableTensors all;
+  for (const MutableTensors& part : parts) all.insert(all.end(), part.begin(), part.end());
   return all;
 }
 
 }  // namespace
 
-Tensors call(Graph& graph, Graph& callee, const Tensors& inputs, const Where& where) {
+MutableTensors call(MutableGraph& graph, MutableGraph& callee, const MutableTensors& inputs, const Where& where) {
   return graph.add_op("call", inputs, where, [&] {
     Values arguments = values_of(inputs);
     const Values outputs = run(graph, callee, arguments);
@@ -93,7 +93,8 @@ Tensors call(Graph& graph, Graph& callee, const Tensors& inputs, const Where& wh
   });
 }
 
-Tensors repeat(Graph& graph, Graph& body, const Operand& count, const Tensors& inputs, const Where& where) {
+MutableTensors repeat(MutableGraph& graph, MutableGraph& body, const Operand& count, const MutableTensors& inputs,
+                      const Where& where) {
   return graph.add_op("repeat", joined({given({count.tensor}), inputs}), where, [&] {
     const Loop loop(graph, body, inputs);
     if (count.tensor) return loop.finish(compiler::repeat(count.tensor.value(), loop.initial(), loop.pass()));
@@ -104,7 +105,8 @@ Tensors repeat(Graph& graph, Graph& body, const Operand& count, const Tensors& i
   });
 }
 
-Tensors while_loop(Graph& graph, Graph& condition, Graph& body, const Tensors& inputs, const Where& where) {
+MutableTensors while_loop(MutableGraph& graph, MutableGraph& condition, MutableGraph& body,
+                          const MutableTensors& inputs, const Where& where) {
   return graph.add_op("while_loop", inputs, where, [&] {
     if (condition.output_count() != 1 || !condition.complete().empty())
       throw InputError("the condition must give one output, and change no input");
@@ -117,15 +119,15 @@ Tensors while_loop(Graph& graph, Graph& condition, Graph& body, const Tensors& i
   });
 }
 
-Tensors conditional(const Tensor& condition, Graph& if_true, Graph& if_false, const Tensors& true_inputs,
-                    const Tensors& false_inputs, const Where& where) {
-  Graph& graph = graph_of("conditional", {condition}, where);
-  const Tensors all = joined({{condition}, true_inputs, false_inputs});
+MutableTensors conditional(const MutableTensor& condition, MutableGraph& if_true, MutableGraph& if_false,
+                           const MutableTensors& true_inputs, const MutableTensors& false_inputs, const Where& where) {
+  MutableGraph& graph = graph_of("conditional", {condition}, where);
+  const MutableTensors all = joined({{condition}, true_inputs, false_inputs});
   return graph.add_op("conditional", all, where, [&] {
     Values taken = values_of(true_inputs);
     Values other = values_of(false_inputs);
     // Each branch gives its outputs, then the inputs of both that may change.
-    const auto branch = [&](Graph& callee, Values& arguments) {
+    const auto branch = [&](MutableGraph& callee, Values& arguments) {
       const Values unchanged = arguments;
       Values results = run(graph, callee, arguments);
       for (const size_t input : if_true.complete()) results.push_back(taken.at(input));
@@ -151,4 +153,4 @@ Tensors conditional(const Tensor& condition, Graph& if_true, Graph& if_false, co
   });
 }
 
-}  // namespace ipusim::ir::ops
+}  // namespace ipusim::inplace::ops

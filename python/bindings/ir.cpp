@@ -5,14 +5,15 @@
 #include "python/bindings/casters.hpp"
 
 template <>
-struct nanobind::detail::type_caster<ipusim::ir::Operand> : operand_caster<ipusim::ir::Operand, ipusim::ir::Tensor> {};
+struct nanobind::detail::type_caster<ipusim::inplace::Operand>
+    : operand_caster<ipusim::inplace::Operand, ipusim::inplace::MutableTensor> {};
 
 namespace ipusim::python {
 namespace {
 
-using namespace ir;
+using namespace inplace;
 using Bounds = std::vector<std::optional<int64_t>>;
-using Optional = std::optional<Tensor>;
+using Optional = std::optional<MutableTensor>;
 
 PerAxis per_axis(const Bounds& bounds) {
   PerAxis result;
@@ -21,14 +22,15 @@ PerAxis per_axis(const Bounds& bounds) {
 }
 
 template <auto function>
-Tensor sliced(const Tensor& t, const Bounds& start, const Bounds& stop, const Bounds& step, const Bounds& axis,
-              const Where& where) {
+MutableTensor sliced(const MutableTensor& t, const Bounds& start, const Bounds& stop, const Bounds& step,
+                     const Bounds& axis, const Where& where) {
   return function(t, per_axis(start), per_axis(stop), per_axis(step), per_axis(axis), where);
 }
 
 template <auto function>
-auto remote(const Tensor& t, const Optional& offset, std::optional<RemoteBufferHandle> buffer, const Where& where) {
-  return function(t, offset.value_or(Tensor()), buffer, where);
+auto remote(const MutableTensor& t, const Optional& offset, std::optional<RemoteBufferHandle> buffer,
+            const Where& where) {
+  return function(t, offset.value_or(MutableTensor()), buffer, where);
 }
 
 void bind_classes(nb::module_& module) {
@@ -36,25 +38,27 @@ void bind_classes(nb::module_& module) {
       .def(nb::init<std::string, int>())
       .def_ro("file", &Where::file)
       .def_ro("line", &Where::line);
-  nb::class_<Tensor>(module, "IrTensor")
-      .def_prop_ro("name", &Tensor::name)
-      .def_prop_ro("meant_dtype", &Tensor::meant_dtype)
-      .def_prop_ro("type", [](const Tensor& t) { return t.type(); });
+  nb::class_<MutableTensor>(module, "IrTensor")
+      .def_prop_ro("name", &MutableTensor::name)
+      .def_prop_ro("meant_dtype", &MutableTensor::meant_dtype)
+      .def_prop_ro("type", [](const MutableTensor& t) { return t.type(); });
   nb::class_<Op>(module, "IrOp")
       .def_ro("name", &Op::name)
       .def_ro("where", &Op::where)
       .def_prop_ro("inputs", [](const Op& op) { return op.inputs; })
       .def_prop_ro("outputs", [](const Op& op) { return op.outputs; });
-  nb::class_<Graph>(module, "IrGraph")
+  nb::class_<MutableGraph>(module, "IrGraph")
       .def("input",
-           [](Graph& graph, const TensorType& type, const std::string& name, bool by_reference, const Where& where) {
+           [](MutableGraph& graph, const TensorType& type, const std::string& name, bool by_reference,
+              const Where& where) {
              return graph.input(type, name, by_reference ? Passing::by_reference : Passing::by_value, where);
            })
-      .def("output", &Graph::output)
-      .def("register_op_created_hook",
-           [](Graph& graph, const std::function<void(Op)>& hook) { return graph.register_op_created_hook(hook); })
-      .def("remove_op_created_hook", &Graph::remove_op_created_hook)
-      .def_prop_ro("values", &Graph::values, nb::rv_policy::reference_internal);
+      .def("output", &MutableGraph::output)
+      .def(
+          "register_op_created_hook",
+          [](MutableGraph& graph, const std::function<void(Op)>& hook) { return graph.register_op_created_hook(hook); })
+      .def("remove_op_created_hook", &MutableGraph::remove_op_created_hook)
+      .def_prop_ro("values", &MutableGraph::values, nb::rv_policy::reference_internal);
   nb::class_<Ir>(module, "Ir")
       .def(nb::init<uint32_t>())
       .def("main_graph", &Ir::main_graph, nb::rv_policy::reference_internal)
@@ -65,22 +69,22 @@ void bind_classes(nb::module_& module) {
 }
 
 void bind_queues(nb::module_& module) {
-  module.def("dequeue", [](Graph& graph, const InfeedQueue& queue, const Where& where) {
+  module.def("dequeue", [](MutableGraph& graph, const InfeedQueue& queue, const Where& where) {
     return graph.add_op("dequeue", {}, where, [&] {
-      Tensors members;
+      MutableTensors members;
       for (const compiler::Tensor& value : compiler::dequeue(graph.values(), queue).members)
         members.push_back(graph.result(value));
       return members;
     });
   });
-  module.def("enqueue", [](Graph& graph, const OutfeedQueue& queue, const std::vector<std::string>& suffixes,
-                           const Tensors& members, const Where& where) {
+  module.def("enqueue", [](MutableGraph& graph, const OutfeedQueue& queue, const std::vector<std::string>& suffixes,
+                           const MutableTensors& members, const Where& where) {
     graph.add_op("enqueue", members, where, [&] {
       Feed<compiler::Tensor> feed;
       feed.suffixes = suffixes;
-      for (const Tensor& member : members) feed.members.push_back(member.value());
+      for (const MutableTensor& member : members) feed.members.push_back(member.value());
       compiler::enqueue(queue, feed);
-      return Tensors{};
+      return MutableTensors{};
     });
   });
 }
@@ -113,11 +117,10 @@ void bind_ir(nb::module_& parent) {
   module.def("remote_store", &remote<ops::remote_store>)
       .def("remote_load", &remote<ops::remote_load>)
       .def("remote_load_", &remote<ops::remote_load_>);
-  module.def("split", nb::overload_cast<const Tensor&, int64_t, int64_t, const Where&>(&ops::split));
-  module.def("split", nb::overload_cast<const Tensor&, const Shape&, int64_t, const Where&>(&ops::split));
-  module.def("gradients", [](const Tensor& loss, const Tensors& inputs, bool recompute, const Where& where) {
-    return ops::gradients(loss, inputs, {recompute}, where);
-  });
+  module.def("split", nb::overload_cast<const MutableTensor&, int64_t, int64_t, const Where&>(&ops::split));
+  module.def("split", nb::overload_cast<const MutableTensor&, const Shape&, int64_t, const Where&>(&ops::split));
+  module.def("gradients", [](const MutableTensor& loss, const MutableTensors& inputs, bool recompute,
+                             const Where& where) { return ops::gradients(loss, inputs, {recompute}, where); });
 }
 
 #undef OP

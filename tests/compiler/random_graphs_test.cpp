@@ -11,7 +11,7 @@
 namespace ipusim::test {
 namespace {
 
-namespace ops = ir::ops;
+namespace ops = inplace::ops;
 
 /// A plain array: positions in memory that its aliases share.
 struct Plain {
@@ -56,7 +56,8 @@ using Plains = std::vector<Plain>;
 /// numbers.
 class Maker {
  public:
-  Maker(ir::Ir& ir, ir::Graph& graph, Random& random, ir::Tensors inputs, int depth, int64_t chips)
+  Maker(inplace::Ir& ir, inplace::MutableGraph& graph, Random& random, inplace::MutableTensors inputs, int depth,
+        int64_t chips)
       : tensors(std::move(inputs)), ir_(ir), graph_(graph), random_(random), depth_(depth), chips_(chips) {
     for (int64_t count = depth == 0 ? 22 : random.between(1, 5); count > 0; --count) {
       const Directed there(graph.values(), &Directives::chip,
@@ -70,12 +71,12 @@ class Maker {
     return plains;
   }
 
-  ir::Tensors tensors;
+  inplace::MutableTensors tensors;
 
  private:
   size_t any() { return random_.between(0, std::ssize(tensors) - 1); }
 
-  void add(const ir::Tensor& tensor, const std::function<Plain(const Plains&)>& plain) {
+  void add(const inplace::MutableTensor& tensor, const std::function<Plain(const Plains&)>& plain) {
     tensors.push_back(tensor);
     steps_.emplace_back([plain](Plains& all) { all.push_back(plain(all)); });
   }
@@ -107,7 +108,7 @@ class Maker {
 
   void add_view(size_t x, bool alias) {
     const Shape shape = tensors[x].shape();
-    const auto record = [&](const ir::Tensor& made, const std::function<Shape(Shape)>& source) {
+    const auto record = [&](const inplace::MutableTensor& made, const std::function<Shape(Shape)>& source) {
       add(made, [=, to = made.shape()](const Plains& all) {
         return alias ? all[x].alias(to, source) : Plain::of(all[x].alias(to, source).values());
       });
@@ -171,7 +172,7 @@ class Maker {
     const auto starts = static_cast<double>(shape[0] - size + 1);
     const size_t chooser = shaped({1, 1});
     const size_t y = shaped({size, shape[1]});
-    const ir::Tensor index = ops::increment_mod_(ops::cast(tensors[chooser], DataType::int32), 0, starts);
+    const inplace::MutableTensor index = ops::increment_mod_(ops::cast(tensors[chooser], DataType::int32), 0, starts);
     const auto rows = [=](const Plains& all) {
       const auto first = static_cast<int64_t>(std::fmod(all[chooser][{0, 0}], starts));
       return all[x].alias({size, shape[1]}, [&](const Shape& i) { return Shape{first + i[0], i[1]}; });
@@ -186,10 +187,11 @@ class Maker {
   /// A body that replaces its first input, and changes its second by reference. It is used twice.
   void add_subgraph(size_t x) {
     const size_t y = any();
-    ir::Graph& body = ir_.create_graph("body");
+    inplace::MutableGraph& body = ir_.create_graph("body");
     const auto inner = std::make_shared<Maker>(
         ir_, body, random_,
-        ir::Tensors{body.input(tensors[x].type()), body.input(tensors[y].type(), "", ir::Passing::by_reference)},
+        inplace::MutableTensors{body.input(tensors[x].type()),
+                                body.input(tensors[y].type(), "", inplace::Passing::by_reference)},
         depth_ + 1, chips_);
     const size_t output = inner->shaped(tensors[x].shape());
     body.output(inner->tensors[output]);
@@ -197,9 +199,9 @@ class Maker {
       const int64_t kind = random_.between(0, 2);
       const int64_t count = kind == 0 ? 1 : random_.between(0, 3);
       const size_t chooser = shaped({1, 1});
-      const ir::Operand passes =
-          kind == 2 ? ir::Operand(ops::cast(tensors[chooser], DataType::int32) - 4) : static_cast<double>(count);
-      const ir::Tensors given = {tensors[x], tensors[y]};
+      const inplace::Operand passes =
+          kind == 2 ? inplace::Operand(ops::cast(tensors[chooser], DataType::int32) - 4) : static_cast<double>(count);
+      const inplace::MutableTensors given = {tensors[x], tensors[y]};
       const bool changes = !body.complete().empty();
       add((kind == 0 ? ops::call(graph_, body, given) : ops::repeat(graph_, body, passes, given))[0],
           [=](const Plains& all) {
@@ -223,8 +225,8 @@ class Maker {
     add_subgraph(x);
   }
 
-  ir::Ir& ir_;
-  ir::Graph& graph_;
+  inplace::Ir& ir_;
+  inplace::MutableGraph& graph_;
   Random& random_;
   int depth_;
   int64_t chips_;
@@ -250,18 +252,19 @@ void check_seed(uint32_t seed, const Machine& machine, int64_t chips) {
     return random.tensor({DataType::float32, {random.between(1, 60), random.between(1, 70)}}, 0, 6);
   };
   const HostTensors inputs = {matrix(), matrix(), matrix()};
-  ir::Ir ir;
-  ir::Graph& graph = ir.main_graph();
+  inplace::Ir ir;
+  inplace::MutableGraph& graph = ir.main_graph();
   std::optional<Maker> maker;
   {
     const Directed merged = graph.merge_exchange();
     const Directed moved = graph.io_tiles();
-    maker.emplace(ir, graph, random,
-                  ir::Tensors{ops::host_load(graph, ir.h2d_stream("0", inputs[0].type())),
-                              ops::variable(graph, inputs[1], "kept"), ops::constant(graph, inputs[2], "weight") + 0},
-                  0, chips);
+    maker.emplace(
+        ir, graph, random,
+        inplace::MutableTensors{ops::host_load(graph, ir.h2d_stream("0", inputs[0].type())),
+                                ops::variable(graph, inputs[1], "kept"), ops::constant(graph, inputs[2], "weight") + 0},
+        0, chips);
     int count = 0;
-    for (const ir::Tensor& tensor : maker->tensors)
+    for (const inplace::MutableTensor& tensor : maker->tensors)
       ops::host_store(ir.d2h_stream(std::to_string(count++), tensor.type()), tensor);
   }
   for (CompileOptions options : {CompileOptions{}, options_for(seed)}) {

@@ -5,9 +5,9 @@
 #include "compiler/compile.hpp"
 #include "compiler/gradient/gradients.hpp"
 #include "compiler/graph/placement.hpp"
-#include "compiler/inplace/tensor.hpp"
+#include "compiler/inplace/mutable_tensor.hpp"
 
-namespace ipusim::ir {
+namespace ipusim::inplace {
 
 using compiler::Directed;
 using compiler::Stream;
@@ -16,25 +16,25 @@ using RemoteBufferHandle = compiler::RemoteBuffer;
 /// An operation that has just been added.
 struct Op {
   std::string name;
-  Tensors inputs;
-  Tensors outputs;
+  MutableTensors inputs;
+  MutableTensors outputs;
   Where where;
 };
 
 /// How a subgraph takes an input. Changes to one that is by reference reach the caller's tensor when the call ends.
 enum class Passing { by_value, by_reference };
 
-/// The main graph of an Ir, or a subgraph. ops.hpp has the operations.
-class Graph {
+/// A graph of mutable tensors: the main graph of an Ir, or a subgraph. ops.hpp has the operations.
+class MutableGraph {
  public:
-  explicit Graph(compiler::Graph& values) : values_(values) {}
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
+  explicit MutableGraph(compiler::Graph& values) : values_(values) {}
+  MutableGraph(const MutableGraph&) = delete;
+  MutableGraph& operator=(const MutableGraph&) = delete;
 
   /// A subgraph's next input and output. Once it has been called it is complete, and nothing more can be added.
-  Tensor input(const TensorType& type, const std::string& name = {}, Passing passing = Passing::by_value,
-               const Where& where = {});
-  void output(const Tensor& tensor, const Where& where = {});
+  MutableTensor input(const TensorType& type, const std::string& name = {}, Passing passing = Passing::by_value,
+                      const Where& where = {});
+  void output(const MutableTensor& tensor, const Where& where = {});
 
   /// `hook` is called for each operation of this graph as it is added. Returns a handle for removing it.
   int register_op_created_hook(std::function<void(const Op&)> hook);
@@ -51,21 +51,22 @@ class Graph {
   [[nodiscard]] compiler::Graph& values() const { return values_; }
   /// Runs `build`, and tells the hooks. An InputError gets the user's line, the operation and its tensors put before
   /// it.
-  Tensors add_op(const std::string& name, const Tensors& inputs, const Where& where,
-                 const std::function<Tensors()>& build);
+  MutableTensors add_op(const std::string& name, const MutableTensors& inputs, const Where& where,
+                        const std::function<MutableTensors()>& build);
   /// A new tensor, named for the operation being added.
-  Tensor result(compiler::Tensor value) { return {*this, fresh_name(), distinct(value)}; }
+  MutableTensor result(compiler::Tensor value) { return {*this, fresh_name(), distinct(value)}; }
   std::string fresh_name();
-  /// Completes a subgraph. Its results are its outputs, and then the inputs, by reference, of these numbers.
+  /// Completes a subgraph. Returns the indices of the by-reference inputs whose final values follow the outputs among
+  /// its results.
   const std::vector<size_t>& complete();
   [[nodiscard]] size_t output_count() const { return outputs_; }
   /// The default buffer for such rows. Throws InputError if another tensor is stored in it.
-  RemoteBufferHandle claim_default_buffer(const TensorType& row, const Tensor& tensor);
+  RemoteBufferHandle claim_default_buffer(const TensorType& row, const MutableTensor& tensor);
 
  private:
   struct Reference {
     size_t input;
-    Tensor tensor;
+    MutableTensor tensor;
   };
 
   compiler::Graph& values_;
@@ -76,7 +77,7 @@ class Graph {
   size_t outputs_ = 0;
   std::vector<Reference> references_;
   std::optional<std::vector<size_t>> changed_inputs_;
-  std::map<uint32_t, Tensor> default_occupants_;
+  std::map<uint32_t, MutableTensor> default_occupants_;
 };
 
 /// A program made by hand, whose tensors may be changed in place. It compiles to an executable with the program "main".
@@ -84,8 +85,8 @@ class Ir {
  public:
   explicit Ir(uint32_t replicas = 1);
 
-  Graph& main_graph() { return graphs_.front(); }
-  Graph& create_graph(std::string name) { return graphs_.emplace_back(values_.function(std::move(name))); }
+  MutableGraph& main_graph() { return graphs_.front(); }
+  MutableGraph& create_graph(std::string name) { return graphs_.emplace_back(values_.function(std::move(name))); }
 
   Stream h2d_stream(std::string name, const TensorType& type) { return values_.stream({std::move(name), type}); }
   Stream d2h_stream(std::string name, const TensorType& type) { return values_.stream({std::move(name), type, true}); }
@@ -101,7 +102,7 @@ class Ir {
 
  private:
   compiler::Graph values_;
-  std::deque<Graph> graphs_;
+  std::deque<MutableGraph> graphs_;
 };
 
-}  // namespace ipusim::ir
+}  // namespace ipusim::inplace

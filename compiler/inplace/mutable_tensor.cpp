@@ -1,38 +1,38 @@
-#include "compiler/inplace/tensor.hpp"
+#include "compiler/inplace/mutable_tensor.hpp"
 
-#include "compiler/inplace/graph.hpp"
+#include "compiler/inplace/mutable_graph.hpp"
 #include "support/error.hpp"
 
-namespace ipusim::ir {
+namespace ipusim::inplace {
 
-Tensor::Tensor(Graph& graph, std::string name, compiler::Tensor value, bool constant)
+MutableTensor::MutableTensor(MutableGraph& graph, std::string name, compiler::Tensor value, bool constant)
     : state_(std::make_shared<State>(State{&graph, std::move(name), value.type(), value, constant})) {}
 
-Tensor::Tensor(Graph& graph, compiler::Variable variable) {
+MutableTensor::MutableTensor(MutableGraph& graph, compiler::Variable variable) {
   const compiler::VariableInfo& info = variable.graph->module().variables[variable.index];
   state_ = std::make_shared<State>(State{&graph, info.name, info.type, {}, false, variable});
 }
 
-Tensor::Tensor(const Tensor& whole, std::string name, Lens lens)
-    : Tensor(whole.graph(), std::move(name), distinct(lens.view(whole.value()))) {
+MutableTensor::MutableTensor(const MutableTensor& whole, std::string name, Lens lens)
+    : MutableTensor(whole.graph(), std::move(name), distinct(lens.view(whole.value()))) {
   state_->whole = whole.state_;
   state_->lens = std::move(lens);
   state_->seen = whole.value();
 }
 
-Tensor::State& Tensor::state() const {
+MutableTensor::State& MutableTensor::state() const {
   if (!state_) throw InputError("a tensor is missing");
   return *state_;
 }
 
-DataType Tensor::meant_dtype() const {
+DataType MutableTensor::meant_dtype() const {
   const State& own = state();
   if (!own.variable) return own.value.meant_dtype();
   const compiler::Resource variable{compiler::Resource::Kind::variable, own.variable->index};
   return own.graph->values().holds_int64(variable) ? DataType::int64 : dtype();
 }
 
-compiler::Tensor Tensor::current(State& state) {
+compiler::Tensor MutableTensor::current(State& state) {
   if (state.whole) {
     const compiler::Tensor whole = current(*state.whole);
     if (whole.id() != state.seen.id()) state.value = distinct(state.lens.view(state.seen = whole));
@@ -42,9 +42,9 @@ compiler::Tensor Tensor::current(State& state) {
   return state.value;
 }
 
-compiler::Tensor Tensor::value() const { return current(state()); }
+compiler::Tensor MutableTensor::value() const { return current(state()); }
 
-void Tensor::set(compiler::Tensor value) const {
+void MutableTensor::set(compiler::Tensor value) const {
   if (value.type() != type())
     throw InputError("'{}' holds {}, and cannot take {}", name(), to_string(type()), to_string(value.type()));
   State* target = state_.get();
@@ -54,4 +54,4 @@ void Tensor::set(compiler::Tensor value) const {
   target->value = distinct(value);
 }
 
-}  // namespace ipusim::ir
+}  // namespace ipusim::inplace

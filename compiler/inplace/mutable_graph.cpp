@@ -1,10 +1,10 @@
-#include "compiler/inplace/graph.hpp"
+#include "compiler/inplace/mutable_graph.hpp"
 
 #include <fmt/format.h>
 
 #include "support/error.hpp"
 
-namespace ipusim::ir {
+namespace ipusim::inplace {
 
 Ir::Ir(uint32_t replicas) : values_(replicas) {
   values_.set_label("main");
@@ -12,36 +12,37 @@ Ir::Ir(uint32_t replicas) : values_(replicas) {
   graphs_.emplace_back(values_);
 }
 
-Tensor Graph::input(const TensorType& type, const std::string& name, Passing passing, const Where& where) {
+MutableTensor MutableGraph::input(const TensorType& type, const std::string& name, Passing passing,
+                                  const Where& where) {
   return add_op("input", {}, where, [&] {
-    const Tensor tensor(*this, name.empty() ? fresh_name() : name, values_.parameter(type));
+    const MutableTensor tensor(*this, name.empty() ? fresh_name() : name, values_.parameter(type));
     if (passing == Passing::by_reference) references_.push_back({values_.module().parameters.size() - 1, tensor});
-    return Tensors{tensor};
+    return MutableTensors{tensor};
   })[0];
 }
 
-void Graph::output(const Tensor& tensor, const Where& where) {
+void MutableGraph::output(const MutableTensor& tensor, const Where& where) {
   add_op("output", {tensor}, where, [&] {
     outputs_ = values_.add_result(tensor.value()) + 1;
-    return Tensors{};
+    return MutableTensors{};
   });
 }
 
-int Graph::register_op_created_hook(std::function<void(const Op&)> hook) {
+int MutableGraph::register_op_created_hook(std::function<void(const Op&)> hook) {
   hooks_[handles_] = std::move(hook);
   return handles_++;
 }
 
-void Graph::remove_op_created_hook(int handle) {
+void MutableGraph::remove_op_created_hook(int handle) {
   if (hooks_.erase(handle) == 0) throw InputError("there is no hook with the handle {}", handle);
 }
 
-Tensors Graph::add_op(const std::string& name, const Tensors& inputs, const Where& where,
-                      const std::function<Tensors()>& build) {
+MutableTensors MutableGraph::add_op(const std::string& name, const MutableTensors& inputs, const Where& where,
+                                    const std::function<MutableTensors()>& build) {
   Op op{name, inputs, {}, where};
   try {
     if (changed_inputs_) throw InputError("the graph '{}' has been called, and so is complete", values_.name());
-    for (const Tensor& input : inputs) {
+    for (const MutableTensor& input : inputs) {
       if (&input.graph() != this) throw InputError("'{}' belongs to another graph", input.name());
     }
     op_name_ = name;
@@ -50,7 +51,7 @@ Tensors Graph::add_op(const std::string& name, const Tensors& inputs, const Wher
     op.outputs = build();
   } catch (const InputError& error) {
     std::vector<std::string> tensors;
-    for (const Tensor& input : inputs)
+    for (const MutableTensor& input : inputs)
       tensors.push_back(input ? fmt::format("'{}' {}", input.name(), to_string(input.type())) : "nothing");
     throw InputError("{}:{}: {}({}): {}", where.file, where.line, name, fmt::join(tensors, ", "), error.what());
   }
@@ -59,9 +60,9 @@ Tensors Graph::add_op(const std::string& name, const Tensors& inputs, const Wher
   return op.outputs;
 }
 
-std::string Graph::fresh_name() { return fmt::format("{} {}", op_name_, names_++); }
+std::string MutableGraph::fresh_name() { return fmt::format("{} {}", op_name_, names_++); }
 
-const std::vector<size_t>& Graph::complete() {
+const std::vector<size_t>& MutableGraph::complete() {
   if (&values_.root() == &values_) throw InputError("the main graph cannot be called");
   if (changed_inputs_) return *changed_inputs_;
   std::vector<size_t>& changed = changed_inputs_.emplace();
@@ -73,15 +74,16 @@ const std::vector<size_t>& Graph::complete() {
   return changed;
 }
 
-RemoteBufferHandle Graph::claim_default_buffer(const TensorType& row, const Tensor& tensor) {
+RemoteBufferHandle MutableGraph::claim_default_buffer(const TensorType& row, const MutableTensor& tensor) {
   const RemoteBufferHandle buffer = values_.default_remote_buffer(row);
   // Another graph of the same Ir may have claimed it.
   if (!default_occupants_.contains(buffer.index)) values_.claim(buffer, tensor.value());
-  if (const Tensor& occupant = default_occupants_.emplace(buffer.index, tensor).first->second; occupant != tensor) {
+  if (const MutableTensor& occupant = default_occupants_.emplace(buffer.index, tensor).first->second;
+      occupant != tensor) {
     throw InputError("the default remote buffer for {} holds '{}'; give a second tensor a buffer of its own",
                      to_string(row), occupant.name());
   }
   return buffer;
 }
 
-}  // namespace ipusim::ir
+}  // namespace ipusim::inplace
