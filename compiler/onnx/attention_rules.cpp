@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/activations.hpp"
+#include "compiler/ops/attention.hpp"
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/functions.hpp"
@@ -11,29 +13,10 @@
 namespace ipusim::compiler {
 namespace {
 
-/// [batch, steps, heads * size] as [batch, heads, steps, size].
-Tensor split_heads(Tensor x, int64_t heads) {
-  const Shape& shape = x.shape();
-  if (x.rank() != 3 || heads < 1 || shape[2] % heads != 0)
-    throw InputError("{} cannot be split into {} heads", to_string(shape), heads);
-  return move_axis(reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), 2, 1);
-}
-
-Tensor join_heads(Tensor x) {
-  return reshape(move_axis(x, 1, 2), {x.shape()[0], x.shape()[2], x.shape()[1] * x.shape()[3]});
-}
-
 /// An input that has its heads either on an axis of their own, or packed as an attribute says.
 Tensor by_head(const Call& call, size_t input, std::string_view heads) {
   call.ignore({heads});
   return call[input].rank() == 4 ? call[input] : split_heads(call[input], call.integer(heads));
-}
-
-/// Neighbouring heads share one of `x`.
-Tensor shared_by(Tensor x, int64_t heads) {
-  const int64_t own = x.shape()[1];
-  if (own == 0 || heads % own != 0) throw InputError("{} heads cannot share {}", heads, own);
-  return stretched(x, 1, heads / own);
 }
 
 /// The optional inputs of Attention.
@@ -83,15 +66,14 @@ Tensors attention(const Call& call) {
   const int64_t heads = query.shape()[1];
   const double scale = call.real("scale", 1 / std::sqrt(static_cast<double>(query.shape()[3])));
   const double cap = call.real("softcap", 0);
-  // There are fewer queries than scores to scale, but scaling float16 ones would round them.
-  const Tensor turned = move_axis(shared_by(keys, heads), 2, 3);
-  const Tensor raw = query.dtype() == DataType::float16 ? matmul_sums(query, turned) * scale
-                                                        : cast(matmul(query * scale, turned), DataType::float32);
+  // There are fewer queries than scores to scale, but scaling narrow floats would round them.
+  const Tensor turned = move_axis(repeat_heads(keys, heads), 2, 3);
+  const Tensor raw = is_narrow_float(query.dtype()) ? matmul_sums(query, turned) * scale
+                                                    : cast(matmul(query * scale, turned), DataType::float32);
   const Tensor capped = cap > 0 ? cap * apply(ScalarOp::tanh, {raw / cap}) : raw;
   const Tensor scores = masked(call, capped);
-  const Tensor sees_nothing = equal(reduce(scores, ScalarOp::max, {3}), -HUGE_VAL);
-  const Tensor weights = select(sees_nothing, 0, softmax(scores, {3}));
-  Tensor seen = shared_by(values, heads);
+  const Tensor weights = masked_softmax(scores, 3, MaskedRows::cleared_afterwards);
+  Tensor seen = repeat_heads(values, heads);
   // Padding, and the unused part of a cache, may hold anything, and a weight of zero would not hide a NaN there.
   if (call.has(mask) || call.has(lengths))
     seen = select(move_axis(equal(reduce(scores, ScalarOp::max, {2}), -HUGE_VAL), 2, 3), 0, seen);
@@ -133,9 +115,9 @@ Tensors linear_attention(const Call& call) {
   const int64_t key_heads = call.integer("kv_num_heads");
   const int64_t heads = call.integer("v_num_heads", 0) == 0 ? key_heads : call.integer("v_num_heads");
   const Tensor values = split_heads(call.floats(value), heads);
-  const Tensor keys = shared_by(split_heads(call.floats(key), key_heads), heads);
+  const Tensor keys = repeat_heads(split_heads(call.floats(key), key_heads), heads);
   const Tensor own_queries = split_heads(call.floats(query), call.integer("q_num_heads"));
-  const Tensor queries = shared_by(own_queries, std::max(heads, own_queries.shape()[1]));
+  const Tensor queries = repeat_heads(own_queries, std::max(heads, own_queries.shape()[1]));
   const int64_t steps = values.shape()[2];
   if (keys.shape()[2] != steps || queries.shape()[2] != steps) throw InputError("the sequences differ in length");
   const Shape shape = {values.shape()[0], heads, keys.shape()[3], values.shape()[3]};
@@ -152,9 +134,9 @@ Tensors linear_attention(const Call& call) {
     const Tensor content = move_axis(column(values), 2, 3);
     const Tensor change = rates ? (content - read(kept, address)) * column(rates) : content;
     const Tensor next = multiply_add(address, change, kept);
-    Scanned pass{{next}, {squeeze(read(shared_by(next, queries.shape()[1]), column(queries)), {2})}};
-    if (call.wants(2)) pass.outputs.push_back(next);
-    return pass;
+    Scanned iteration{{next}, {squeeze(read(repeat_heads(next, queries.shape()[1]), column(queries)), {2})}};
+    if (call.wants(2)) iteration.outputs.push_back(next);
+    return iteration;
   };
   const auto none = [&](const Shape& row) { return call.graph().filled({DataType::float32, joined({{0}, row})}, 0); };
   const Scanned all = steps > 0 ? scan(call.graph(), steps, {first}, token)
@@ -178,7 +160,7 @@ Tensors causal_convolution(const Call& call) {
   Tensor result =
       shape[2] == 0 ? call.floats(0) : convolution_sums(all, call[1], {{1}, {dilation}, {0}, {0}}, shape[1]);
   if (call.has(2)) result = result + reshape(call.floats(2), {shape[1], 1});
-  if (call.choice("activation", {"none", "silu", "swish"}) != "none") result = result * sigmoid(result);
+  if (call.choice("activation", {"none", "silu", "swish"}) != "none") result = swish(result);
   return {cast(result, call[0].dtype()), slice(all, 2, shape[2], max_elements)};
 }
 

@@ -109,7 +109,9 @@ std::vector<std::string_view> Call::texts(std::string_view name) const {
 
 DataType Call::type(std::string_view name, DataType fallback) const {
   const int64_t code = integer(name, 0);
-  return code == 0 ? fallback : code == onnx::TensorProto::DOUBLE ? DataType::float32 : onnx_data_type(code);
+  if (code == 0) return fallback;
+  const DataType named = onnx_data_type(code);
+  return is_float(named) ? narrowed(named) : named;
 }
 
 Subgraph Call::subgraph(std::string_view name) const {

@@ -23,7 +23,7 @@ Tensor bias_of(const Call& call, size_t input) {
   return is_float(bias.dtype()) ? widened(bias) : bias;
 }
 
-/// Sums of float16 are rounded once, after their scale and bias.
+/// Sums of narrow floats are rounded once, after their scale and bias.
 Tensor rounded(const Call& call, Tensor sums) { return is_float(sums.dtype()) ? cast(sums, call[0].dtype()) : sums; }
 
 Tensor gemm(const Call& call) {

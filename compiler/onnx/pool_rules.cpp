@@ -6,8 +6,8 @@
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/window.hpp"
 #include "compiler/ops/axes.hpp"
-#include "compiler/ops/functions.hpp"
 #include "compiler/ops/indexing.hpp"
+#include "compiler/ops/norms.hpp"
 #include "compiler/ops/pooling.hpp"
 
 namespace ipusim::compiler {
@@ -38,21 +38,14 @@ Tensors max_pool(const Call& call) {
 
 Tensor average_pool(const Call& call) {
   const Pool pool = pool_of(call);
-  return in_single_precision(call[0], [&](Tensor x) {
-    const Tensor ones = call.graph().filled({x.dtype(), pool.space()}, 1);
-    return pool.fold(x, ScalarOp::add, 0, 0) /
-           pool.fold(ones, ScalarOp::add, call.flag("count_include_pad") ? 1 : 0, 0);
-  });
+  return in_single_precision(call[0], [&](Tensor x) { return pool.average(x, call.flag("count_include_pad")); });
 }
 
 /// The p-norm, where `sum` adds up the powers.
 Tensor norm(const Call& call, const std::function<Tensor(Tensor)>& sum) {
   const auto p = static_cast<double>(call.integer("p", 2));
   if (p < 1) throw InputError("p must be positive");
-  const auto raised = [&](Tensor x, double exponent) {
-    return power(x, call.graph().filled({DataType::float32, {}}, exponent));
-  };
-  return cast(raised(sum(raised(absolute(call.floats(0)), p)), 1 / p), call[0].dtype());
+  return cast(p_norm(call.floats(0), p, sum), call[0].dtype());
 }
 
 Tensor lp_pool(const Call& call) {

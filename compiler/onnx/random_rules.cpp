@@ -4,6 +4,7 @@
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/random.hpp"
+#include "compiler/ops/scans.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/onnx/rules.hpp"
+#include "compiler/ops/activations.hpp"
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/functions.hpp"
@@ -17,7 +18,7 @@ namespace {
 struct Activation {
   std::string_view name;
   Tensor (*function)(Tensor x, double alpha, double beta);
-  /// Empty if it takes none.
+  /// The parameters' defaults. One is empty if the function does not take it.
   std::optional<double> alpha, beta;
 
   Tensor operator()(Tensor x) const { return function(x, alpha.value_or(0), beta.value_or(0)); }
@@ -26,14 +27,14 @@ struct Activation {
 constexpr Activation activations[] = {
     {"Affine", [](Tensor x, double a, double b) { return multiply_add(x, a, b); }, 1, 0},
     {"Elu", [](Tensor x, double a, double) { return select(less(x, 0), a * (exponential(minimum(x, 0)) - 1), x); }, 1},
-    {"HardSigmoid", [](Tensor x, double a, double b) { return clamp(multiply_add(x, a, b), 0, 1); }, 0.2, 0.5},
-    {"LeakyRelu", [](Tensor x, double a, double) { return select(less(x, 0), a * x, x); }, 0.01},
-    {"Relu", [](Tensor x, double, double) { return maximum(x, 0); }},
-    {"ScaledTanh", [](Tensor x, double a, double b) { return a * apply(ScalarOp::tanh, {b * x}); }, 1, 1},
+    {"HardSigmoid", [](Tensor x, double a, double b) { return clamped_line(x, a, b); }, 0.2, 0.5},
+    {"LeakyRelu", [](Tensor x, double a, double) { return leaky_relu(x, a, Definition::onnx); }, 0.01},
+    {"Relu", [](Tensor x, double, double) { return relu(x); }},
+    {"ScaledTanh", [](Tensor x, double a, double b) { return a * hyperbolic_tangent(b * x); }, 1, 1},
     {"Sigmoid", [](Tensor x, double, double) { return sigmoid(x); }},
     {"Softplus", [](Tensor x, double, double) { return softplus(x); }},
     {"Softsign", [](Tensor x, double, double) { return x / (1 + absolute(x)); }},
-    {"Tanh", [](Tensor x, double, double) { return apply(ScalarOp::tanh, {x}); }},
+    {"Tanh", [](Tensor x, double, double) { return hyperbolic_tangent(x); }},
     {"ThresholdedRelu", [](Tensor x, double a, double) { return select(less(a, x), x, 0); }, 1},
 };
 

@@ -5,7 +5,8 @@
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/math.hpp"
-#include "compiler/ops/trigonometry.hpp"
+#include "compiler/ops/norms.hpp"
+#include "compiler/ops/scans.hpp"
 #include "compiler/ops/views.hpp"
 #include "support/error.hpp"
 
@@ -16,15 +17,7 @@ using Build = decltype(Rule::build);
 using OverAxes = Tensor (*)(Tensor, const Shape&);
 
 Tensor sum(Tensor x, const Shape& axes) { return reduce(x, ScalarOp::add, axes); }
-Tensor sum_of_magnitudes(Tensor x, const Shape& axes) { return sum(absolute(x), axes); }
-Tensor length(Tensor x, const Shape& axes) { return square_root(sum(x * x, axes)); }
 Tensor log_sum(Tensor x, const Shape& axes) { return logarithm(sum(x, axes)); }
-
-Tensor log_sum_exp(Tensor x, const Shape& axes) {
-  const Tensor top = reduce(x, ScalarOp::max, axes);
-  const Tensor shift = select(less(absolute(top), highest_value(x.dtype())), top, 0);
-  return logarithm(sum(exponential(x - shift), axes)) + shift;
-}
 
 Build reduction(OverAxes function) {
   return [function](const Call& call) {
@@ -69,25 +62,6 @@ Tensor hardmax(Tensor x, const Shape& axes) {
   return reshape(cast(chosen, x.dtype()), x.shape());
 }
 
-/// Combines each element with all before it, doubling the reach in every step.
-Tensor prefixes(Tensor x, int64_t axis, double identity, Tensor (*combine)(Tensor, Tensor)) {
-  return in_single_precision(x, [&](Tensor totals) {
-    const Tensor fill = x.graph().filled({totals.dtype(), {}}, identity);
-    for (int64_t reach = 1; reach < extent_of(x, axis); reach *= 2)
-      totals = combine(totals, pad(totals, axis, reach, -reach, fill));
-    return totals;
-  });
-}
-
-Tensor cumulative_product(Tensor x, int64_t axis) {
-  return prefixes(x, axis, 1, [](Tensor a, Tensor b) { return a * b; });
-}
-
-Tensor log_add_exp(Tensor a, Tensor b) {
-  // Equal infinities have no difference.
-  return maximum(a, b) + log_one_plus(exponential(select(equal(a, b), 0, -absolute(a - b))));
-}
-
 Build running(Tensor (*cumulative)(Tensor, int64_t), double identity) {
   return [cumulative, identity](const Call& call) {
     const int64_t axis = call.known_scalar(1).integer(0);
@@ -129,8 +103,8 @@ Tensors batch_normalization(const Call& call) {
   if (call.flag("training_mode") || (call.opset() < 14 && call.wants(1))) return training_batch_normalization(call);
   const Tensor scale = per_channel(call, 1) / square_root(per_channel(call, 4) + call.real("epsilon", 1e-5));
   const Tensor shift = per_channel(call, 2) - per_channel(call, 3) * scale;
-  if (call[0].dtype() != DataType::float16) return {multiply_add(call[0], scale, shift)};
-  return {cast(multiply_add(widened_product(call[0]), scale, shift), DataType::float16)};
+  if (!is_narrow_float(call[0].dtype())) return {multiply_add(call[0], scale, shift)};
+  return {cast(multiply_add(widened_product(call[0]), scale, shift), call[0].dtype())};
 }
 
 Tensor mean_variance_normalization(const Call& call) {
@@ -175,9 +149,8 @@ Tensors layer_normalization(const Call& call) {
 
 Tensor rms_normalization(const Call& call) {
   call.ignore({"stash_type"});
-  const Tensor scaled = in_single_precision(call[0], [&](Tensor x) {
-    return x * (1 / square_root(mean(x * x, axes_from(x, call.integer("axis", -1))) + call.real("epsilon", 1e-5)));
-  });
+  const Tensor scaled =
+      rms_normalized(call[0], axes_from(call[0], call.integer("axis", -1)), call.real("epsilon", 1e-5));
   return cast(scaled, call[1].dtype()) * call[1];
 }
 
@@ -185,7 +158,7 @@ Tensor lp_normalization(const Call& call) {
   const int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) throw InputError("p must be 1 or 2");
   return in_single_precision(call[0], [&](Tensor x) {
-    const Tensor norm = (p == 1 ? sum_of_magnitudes : length)(x, {call.integer("axis", -1)});
+    const Tensor norm = (p == 1 ? sum_of_magnitudes : euclidean_norm)(x, {call.integer("axis", -1)});
     return x / select(equal(norm, 0), 1, norm);
   });
 }
@@ -220,14 +193,13 @@ std::vector<Rule> reduction_rules() {
       {"InstanceNormalization", instance_normalization},
       {"LRN", local_response_normalization},
       {"LayerNormalization", layer_normalization},
-      {"LogCumSumExp",
-       [](C c) { return prefixes(c[0], c.integer("axis", 0), lowest_value(c[0].dtype()), log_add_exp); }},
+      {"LogCumSumExp", [](C c) { return cumulative_log_sum_exp(c[0], c.integer("axis", 0)); }},
       {"LogSoftmax", along_axis(log_softmax)},
       {"LpNormalization", lp_normalization},
       {"MeanVarianceNormalization", mean_variance_normalization},
       {"RMSNormalization", rms_normalization},
       {"ReduceL1", reduction(sum_of_magnitudes)},
-      {"ReduceL2", reduction(in_floats<length>)},
+      {"ReduceL2", reduction(in_floats<euclidean_norm>)},
       {"ReduceLogSum", reduction(in_floats<log_sum>)},
       {"ReduceLogSumExp", reduction(in_floats<log_sum_exp>)},
       {"ReduceMax", reduction([](Tensor x, Axes axes) { return reduce(x, ScalarOp::max, axes); })},

@@ -20,14 +20,12 @@ Blob blob_of(const Field& field) {
   return Blob::owning(std::vector<Stored>(field.begin(), field.end()));
 }
 
-/// Types narrower than 32 bits are kept in `int32_data`, a float16 as its bits.
+/// Reads the field that ONNX keeps for the type. Types narrower than 32 bits are in `int32_data`, floats as their bits.
 Blob typed_data(const TensorProto& tensor, DataType type) {
-  switch (type) {
-    case DataType::float32: return blob_of<float>(tensor.float_data());
-    case DataType::float64: return blob_of<double>(tensor.double_data());
-    case DataType::int64: return blob_of<int64_t>(tensor.int64_data());
-    case DataType::int32: return blob_of<int32_t>(tensor.int32_data());
-    case DataType::float16: return blob_of<uint16_t>(tensor.int32_data());
+  switch (size_of(type)) {
+    case 8: return is_float(type) ? blob_of<double>(tensor.double_data()) : blob_of<int64_t>(tensor.int64_data());
+    case 4: return is_float(type) ? blob_of<float>(tensor.float_data()) : blob_of<int32_t>(tensor.int32_data());
+    case 2: return blob_of<uint16_t>(tensor.int32_data());
     default: return blob_of<uint8_t>(tensor.int32_data());
   }
 }
@@ -41,7 +39,7 @@ size_t byte_count(const onnx::StringStringEntryProto& entry) {
   return count;
 }
 
-/// `file` has no links in it.
+/// Whether `file`, which must be a canonical path, is inside `folder`.
 bool lies_in(const std::filesystem::path& file, const std::filesystem::path& folder) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(folder / ".", error);
@@ -51,19 +49,11 @@ bool lies_in(const std::filesystem::path& file, const std::filesystem::path& fol
 }  // namespace
 
 DataType onnx_data_type(int64_t code) {
-  switch (code) {
-    case TensorProto::FLOAT: return DataType::float32;
-    case TensorProto::FLOAT16: return DataType::float16;
-    case TensorProto::DOUBLE: return DataType::float64;
-    case TensorProto::INT32: return DataType::int32;
-    case TensorProto::INT64: return DataType::int64;
-    case TensorProto::INT8: return DataType::int8;
-    case TensorProto::UINT8: return DataType::uint8;
-    case TensorProto::BOOL: return DataType::boolean;
-    default:
-      const std::string& name = TensorProto::DataType_Name(static_cast<int>(code));
-      throw InputError("the element type {} is not supported", name.empty() ? std::to_string(code) : name);
+  for (const NumberFormat* format : tensor_formats) {
+    if (format->onnx_code == code) return format->type;
   }
+  const std::string& name = TensorProto::DataType_Name(static_cast<int>(code));
+  throw InputError("the element type {} is not supported", name.empty() ? std::to_string(code) : name);
 }
 
 TensorReader TensorReader::for_file(std::shared_ptr<const void> owner, const std::filesystem::path& path) {

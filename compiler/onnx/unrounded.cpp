@@ -16,7 +16,8 @@ bool is_step(Tensor x, ScalarOp op) {
   return formula != nullptr && formula->steps.size() == 1 && formula->steps[0].op == op;
 }
 
-/// Another layer's result is neither. Adding one ends the product, so that a chain of residual sums stays in float16.
+/// Whether `x` is a constant, an input or a broadcast, and so not another layer's result. Adding such a result ends the
+/// product, so that a chain of residual sums stays in the narrow type.
 bool is_scale_or_bias(Tensor x) {
   Tensor source = x;
   while (source.node().as<Strided>() != nullptr || is_step(source, ScalarOp::cast)) source = input_of(source, 0);
@@ -24,7 +25,7 @@ bool is_scale_or_bias(Tensor x) {
 }
 
 bool holds_sums(Tensor x, int steps) {
-  if (x.node().as<Contraction>() != nullptr) return input_of(x, 0).dtype() == DataType::float16;
+  if (x.node().as<Contraction>() != nullptr) return is_narrow_float(input_of(x, 0).dtype());
   if (steps == 0) return false;
   if (x.node().as<Strided>() != nullptr) return holds_sums(input_of(x, 0), steps - 1);
   if (!is_step(x, ScalarOp::add) && !is_step(x, ScalarOp::sub) && !is_step(x, ScalarOp::mul) &&
@@ -45,7 +46,7 @@ Tensor unrounded(Tensor x, int steps) {
 
 }  // namespace
 
-Tensor unrounded_product(Tensor x) { return x.dtype() == DataType::float16 ? unrounded(x, most_steps) : Tensor(); }
+Tensor unrounded_product(Tensor x) { return is_narrow_float(x.dtype()) ? unrounded(x, most_steps) : Tensor(); }
 
 Tensor widened_product(Tensor x) {
   const Tensor sums = unrounded_product(x);

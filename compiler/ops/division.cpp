@@ -12,7 +12,8 @@ namespace {
 constexpr int float_digits = std::numeric_limits<float>::digits;
 
 /// Takes multiples of a positive divisor off `value`, until less than the divisor is left, with either sign. The
-/// quotient may have `bits` bits. What a rounded quotient leaves is a float, so each step is exact, and removes 24.
+/// quotient may have `bits` bits. A rounded quotient leaves a remainder that a float holds exactly, so each step is
+/// exact. It removes 24 bits.
 Tensor reduced(Tensor value, Tensor divisor, int bits) {
   const Tensor negated = -divisor;
   for (; bits > 0; bits -= float_digits)
@@ -22,11 +23,12 @@ Tensor reduced(Tensor value, Tensor divisor, int bits) {
 
 /// The most bits that a quotient by `b` can have, for operands that came from `type`.
 int quotient_bits(Tensor b, DataType type) {
-  constexpr int of_halves = 40;
-  constexpr int of_floats = 277;
-  if (type == DataType::float16) return of_halves;
+  const NumberFormat& format = format_of(type);
+  // The largest value is below 2^(max_exponent + 1), and the smallest subnormal one is 2^(1 - bias - fraction_bits).
+  const int whole_range = format.max_exponent() + format.bias() + format.fraction_bits;
+  if (whole_range <= std::numeric_limits<float>::max_exponent) return whole_range;
   const double size = b.node().known && b.elements() == 1 ? std::abs(evaluate(b).real(0)) : 0;
-  return size >= 1 && std::isfinite(size) ? std::numeric_limits<float>::max_exponent - std::ilogb(size) : of_floats;
+  return size >= 1 && std::isfinite(size) ? std::numeric_limits<float>::max_exponent - std::ilogb(size) : whole_range;
 }
 
 Tensor remainder_value(Tensor a, Tensor b, int bits) {
@@ -34,7 +36,7 @@ Tensor remainder_value(Tensor a, Tensor b, int bits) {
   const Tensor divisor = absolute(b);
   Tensor rest = size;
   if (bits > std::numeric_limits<float>::max_exponent) {
-    // Such a quotient is no float, so larger multiples of the divisor go first.
+    // Such a quotient would overflow a float, so large multiples of the divisor are taken off first.
     bits = 4 * float_digits;
     const auto larger = [](Tensor x) { return select(less(x, 0x1p32), x * 0x1p96, x); };
     const Tensor middle = larger(divisor);

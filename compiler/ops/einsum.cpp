@@ -44,7 +44,7 @@ Labels parse(std::string_view term, int64_t hidden_axes) {
   return labels;
 }
 
-/// What is made from float16 operands stays in float32 until the end.
+/// Intermediate results of narrow floats stay in float32, and only the final one is rounded.
 Tensor unrounded(Tensor x) { return is_float(x.dtype()) ? widened(x) : x; }
 
 /// A tensor whose axes have distinct labels, and none the extent 1.
@@ -161,7 +161,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
     result = product(result, terms[next], kept);
   }
   result = result.summed_to(output);
-  if (operands[0].dtype() == DataType::float16) result.value = cast(result.value, DataType::float16);
+  if (is_narrow_float(operands[0].dtype())) result.value = cast(result.value, operands[0].dtype());
   return reshape(transpose(result.value, result.axes(filtered(output, result.labels, true))), shape);
 }
 

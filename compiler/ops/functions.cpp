@@ -1,9 +1,11 @@
 #include "compiler/ops/functions.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "compiler/graph/placement.hpp"
+#include "compiler/ops/trigonometry.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -66,9 +68,8 @@ Tensor shifted_sine(Tensor x, double phase) {
 
 /// sin(x + phase * pi), where no angle is above `bound`.
 Tensor sinusoid(Tensor x, double phase, double bound) {
-  if (!is_float(x.dtype())) throw InputError("the input must hold floats, not {}", name_of(x.dtype()));
-  const bool may_be_large = bound >= large_angle && x.dtype() != DataType::float16;
-  return in_single_precision(x, [&](Tensor wide) {
+  const bool may_be_large = std::min(bound, format_of(x.dtype()).largest()) >= large_angle;
+  return float_formula(x, [&](Tensor wide) {
     Tensor angle;
     const auto value = [&](Tensor t) {
       angle = may_be_large ? select(less(absolute(t), large_angle), t, without_turns(t)) : t;
@@ -78,7 +79,7 @@ Tensor sinusoid(Tensor x, double phase, double bound) {
   });
 }
 
-/// Works in float32.
+/// A function that is computed in float32, and whose derivative is `slope`.
 Tensor smooth(Tensor x, Tensor (*function)(Tensor), Tensor (*slope)(Tensor x, Tensor y)) {
   return in_single_precision(x, [&](Tensor wide) { return with_slope(wide, function, slope); });
 }
@@ -148,8 +149,20 @@ Tensor cosine(Tensor x) { return sinusoid(x, 0.5, HUGE_VAL); }
 
 Tensor cosine_within(Tensor x, double bound) { return sinusoid(x, 0.5, bound); }
 
+Tensor tangent(Tensor x) {
+  return float_formula(x, [](Tensor wide) { return sine(wide) / cosine(wide); });
+}
+
 Tensor exp_minus_one(Tensor x) {
   return smooth(x, exp_minus_one_value, [](Tensor t, Tensor) { return exponential(t); });
+}
+
+Tensor log_add_exp(Tensor a, Tensor b, double log_of_base) {
+  const Tensor most = maximum(a, b);
+  const Tensor tied = equal(a, b);
+  // Equal infinities would give a NaN as their difference.
+  const Tensor gap = select(tied, 0, minimum(a, b) - most);
+  return most + log_one_plus(exponential(gap * log_of_base)) / log_of_base;
 }
 
 Tensor hyperbolic_sine(Tensor x) {
@@ -174,14 +187,6 @@ Tensor log_softmax(Tensor x, const Shape& axes) {
   });
 }
 
-Standardized standardize(Tensor x, const Shape& axes, double epsilon) {
-  const Tensor wide = cast(x, DataType::float32);
-  const Tensor centre = mean(wide, axes);
-  const Tensor centred = wide - centre;
-  const Tensor inverse_deviation = 1 / square_root(mean(centred * centred, axes) + epsilon);
-  return {cast(centred * inverse_deviation, x.dtype()), centre, inverse_deviation};
-}
-
 Tensor arg_extreme(Tensor x, ScalarOp op, int64_t axis, bool last) {
   const size_t index = checked_axis(axis, x.rank());
   if (x.shape()[index] == 0) throw InputError("axis {} is empty, so it has no extreme", axis);
@@ -190,15 +195,6 @@ Tensor arg_extreme(Tensor x, ScalarOp op, int64_t axis, bool last) {
   const Tensor candidates =
       select(found, positions(x.graph(), x.shape(), index), last ? -1 : highest_value(DataType::int32));
   return reduce(candidates, last ? ScalarOp::max : ScalarOp::min, {axis});
-}
-
-Tensor cumulative_sum(Tensor x, int64_t axis) {
-  const int64_t extent = x.shape()[checked_axis(axis, x.rank())];
-  return in_single_precision(x, [&](Tensor sums) {
-    const Tensor zero = x.graph().filled({sums.dtype(), {}}, 0);
-    for (int64_t reach = 1; reach < extent; reach *= 2) sums = sums + pad(sums, axis, reach, -reach, zero);
-    return sums;
-  });
 }
 
 }  // namespace ipusim::compiler

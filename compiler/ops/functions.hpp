@@ -18,22 +18,19 @@ Tensor sine(Tensor x);
 Tensor cosine(Tensor x);
 /// For angles that are known to be no larger than `bound`. Below 2^19 that halves the cycles.
 Tensor cosine_within(Tensor x, double bound);
+Tensor tangent(Tensor x);
 
 /// exp(x) - 1, without losing a small x to rounding.
 Tensor exp_minus_one(Tensor x);
+/// The logarithm of base^a + base^b to that base, without overflow. The base is e by default.
+Tensor log_add_exp(Tensor a, Tensor b, double log_of_base = 1);
 Tensor hyperbolic_sine(Tensor x);
 Tensor hyperbolic_cosine(Tensor x);
 
 Tensor softmax(Tensor x, const Shape& axes);
 Tensor log_softmax(Tensor x, const Shape& axes);
-/// (x - mean) / sqrt(variance + epsilon) over the axes.
-struct Standardized {
-  Tensor value, mean, inverse_deviation;
-};
-Standardized standardize(Tensor x, const Shape& axes, double epsilon);
 
 /// The int32 position of the greatest (op max) or least (op min) element along an axis, which stays with extent 1.
 Tensor arg_extreme(Tensor x, ScalarOp op, int64_t axis, bool last);
-Tensor cumulative_sum(Tensor x, int64_t axis);
 
 }  // namespace ipusim::compiler

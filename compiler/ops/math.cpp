@@ -14,7 +14,7 @@ Tensor integer_mean(Tensor x, const Shape& axes, double count) {
   const auto sum = [&](Tensor terms) { return reduce(terms, ScalarOp::add, axes); };
   const Tensor rests = cast(apply(ScalarOp::rem, {x, count}), DataType::float32);
   const Tensor estimate = sum(x / count) + cast(sum(rests) / count, DataType::int32);
-  // This is small, so it comes out right even where both of its terms have wrapped.
+  // The estimate's error is small, so this difference is right even where both of its terms have wrapped.
   const Tensor excess = sum(x) - estimate * count;
   const Tensor whole = estimate + excess / count;
   const Tensor rest = apply(ScalarOp::rem, {excess, count});
@@ -61,7 +61,7 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands) {
 Tensor cast(Tensor x, DataType type) {
   Graph& graph = x.graph();
   if (type == DataType::int32 && graph.directives().integers == Integers::int64) type = DataType::int64;
-  if (type == DataType::float64) type = DataType::float32;
+  if (is_float(type)) type = narrowed(type);
   if (type == x.meant_dtype()) return x;
   if (type == DataType::boolean) return not_equal(x, 0);
   const Directed declared = with_integers(graph, type);
@@ -74,12 +74,20 @@ Tensor operator-(Tensor x) { return is_float(x.dtype()) ? apply(ScalarOp::neg, {
 
 Tensor absolute(Tensor x) {
   if (is_float(x.dtype())) return apply(ScalarOp::abs, {x});
-  return x.dtype() == DataType::uint8 ? x : maximum(x, -x);
+  return format_of(x.dtype()).kind == NumberKind::unsigned_integer ? x : maximum(x, -x);
+}
+
+Tensor reciprocal(Tensor x) {
+  return float_formula(x, [](Tensor wide) { return 1 / wide; });
 }
 
 Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function) {
-  if (x.dtype() != DataType::float16) return function(x);
-  return cast(function(cast(x, DataType::float32)), DataType::float16);
+  return is_narrow_float(x.dtype()) ? cast(function(widened(x)), x.dtype()) : function(x);
+}
+
+Tensor float_formula(Tensor x, const std::function<Tensor(Tensor)>& function) {
+  if (!is_float(x.dtype())) throw InputError("the input must hold floats, not {}", name_of(x.dtype()));
+  return in_single_precision(x, function);
 }
 
 Tensor detach(Tensor x) { return x.graph().add(Surrogate{}, {x}, x.type()); }
@@ -128,18 +136,13 @@ Tensor mean(Tensor x, const Shape& axes) {
 }
 
 double lowest_value(DataType type) {
-  if (is_float(type)) return -std::numeric_limits<double>::infinity();
-  return type == DataType::uint8 || type == DataType::boolean ? 0 : -highest_value(type) - 1;
+  const NumberFormat& format = format_of(narrowed(type));
+  return format.has_infinity ? -std::numeric_limits<double>::infinity() : format.lowest();
 }
 
 double highest_value(DataType type) {
-  switch (narrowed(type)) {
-    case DataType::boolean: return 1;
-    case DataType::int8: return std::numeric_limits<int8_t>::max();
-    case DataType::uint8: return std::numeric_limits<uint8_t>::max();
-    case DataType::int32: return std::numeric_limits<int32_t>::max();
-    default: return std::numeric_limits<double>::infinity();
-  }
+  const NumberFormat& format = format_of(narrowed(type));
+  return format.has_infinity ? std::numeric_limits<double>::infinity() : format.largest();
 }
 
 Tensor positions(Graph& graph, const Shape& shape, size_t axis) {

@@ -23,10 +23,8 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands);
 /// gives an int32 tensor that stands for one: a float that does not fit in 32 bits is then an error.
 Tensor cast(Tensor x, DataType type);
 
-/// With 32 bits for each element: float16 becomes float32, and bytes and bools become int32.
-inline Tensor widened(Tensor x) {
-  return size_of(x.dtype()) == 4 ? x : cast(x, is_float(x.dtype()) ? DataType::float32 : DataType::int32);
-}
+/// Converts to the type that a tile computes in: narrow floats become float32, and bytes and bools become int32.
+inline Tensor widened(Tensor x) { return x.dtype() == computed_as(x.dtype()) ? x : cast(x, computed_as(x.dtype())); }
 
 inline Tensor operator+(Operand a, Operand b) { return apply(ScalarOp::add, {a, b}); }
 inline Tensor operator-(Operand a, Operand b) { return apply(ScalarOp::sub, {a, b}); }
@@ -45,12 +43,17 @@ inline Tensor multiply_add(Operand a, Operand b, Operand c) { return apply(Scala
 inline Tensor square_root(Tensor x) { return apply(ScalarOp::sqrt, {x}); }
 inline Tensor exponential(Tensor x) { return apply(ScalarOp::exp, {x}); }
 inline Tensor logarithm(Tensor x) { return apply(ScalarOp::log, {x}); }
+inline Tensor hyperbolic_tangent(Tensor x) { return apply(ScalarOp::tanh, {x}); }
 inline Tensor clamp(Tensor x, Operand low, Operand high) { return minimum(maximum(x, low), high); }
 Tensor operator-(Tensor x);
 Tensor absolute(Tensor x);
+/// 1 / x, of floats.
+Tensor reciprocal(Tensor x);
 
-/// Runs `function` on a float16 as float32, and rounds only its result.
+/// Runs `function` on a narrow float as float32, and rounds only its result. Other types reach it as they are.
 Tensor in_single_precision(Tensor x, const std::function<Tensor(Tensor)>& function);
+/// As `in_single_precision`, for a function that is defined only on floats. Throws InputError for other types.
+Tensor float_formula(Tensor x, const std::function<Tensor(Tensor)>& function);
 
 /// The same value, with no gradient.
 Tensor detach(Tensor x);
@@ -62,12 +65,12 @@ Tensor with_slope(Tensor x, const std::function<Tensor(Tensor)>& function,
 Tensor with_slopes(Tensor a, Tensor b, const std::function<Tensor(Tensor a, Tensor b)>& function,
                    const std::function<Tensors(Tensor a, Tensor b, Tensor y)>& slopes);
 
-/// With add, mul, min or max. The axes stay, with extent 1. Over nothing it gives the operation's identity.
+/// Folds the axes with add, mul, min or max. They stay, with extent 1. An empty axis gives the operation's identity.
 Tensor reduce(Tensor x, ScalarOp op, const Shape& axes);
 /// The mean of integers is truncated.
 Tensor mean(Tensor x, const Shape& axes);
 
-/// The least and the greatest value of a type.
+/// The least and the greatest value of a type on the device. They are infinite if the type has infinities.
 double lowest_value(DataType type);
 double highest_value(DataType type);
 

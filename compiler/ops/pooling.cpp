@@ -80,6 +80,11 @@ Tensor Pool::windows_of(Tensor x, double fill) const {
   return windows(pad_space(pad_space(x, window_, fill), overhang_, fill), kernel_, window_.strides, window_.dilations);
 }
 
+Tensor Pool::average(Tensor x, bool counts_padding) const {
+  const Tensor counts = fold(x.graph().filled({x.dtype(), space_}, 1), ScalarOp::add, counts_padding ? 1 : 0, 0);
+  return fold(x, ScalarOp::add, 0, 0) / counts;
+}
+
 Tensor Pool::locate(Tensor x, Tensor greatest) const {
   const double nowhere = highest_value(DataType::int32);
   const Tensor all = windows_of(x, lowest_value(x.dtype()));

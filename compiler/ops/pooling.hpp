@@ -15,8 +15,11 @@ class Pool {
 
   [[nodiscard]] const Shape& space() const { return space_; }
 
-  /// The padding counts as `padding`, and what a last window has beyond that as `beyond`.
+  /// Folds each window with `op`. The padding holds the number `padding`, and where a last window reaches past it, it
+  /// finds `beyond`.
   [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const;
+  /// The mean of each window, in the type of `x`. With `counts_padding`, the padding's zeros count among its elements.
+  [[nodiscard]] Tensor average(Tensor x, bool counts_padding) const;
   /// The first place in each window that holds its `greatest` or a NaN, as a row-major index of the spatial axes.
   [[nodiscard]] Tensor locate(Tensor x, Tensor greatest) const;
   /// The element of each window that is at such a place. It alone gets a gradient.

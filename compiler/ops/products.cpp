@@ -5,6 +5,7 @@
 #include "compiler/graph/placement.hpp"
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/math.hpp"
+#include "spec/isa/matrix.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -22,7 +23,7 @@ Tensor integer_matmul(Tensor a, Tensor b) {
 /// A product of floats has the type of its partial sums.
 Tensor product(Tensor a, Tensor b, DataType partials) {
   require_same_type(a, b);
-  if (partials != DataType::float32 && (partials != DataType::float16 || a.dtype() != partials)) {
+  if (!can_sum_in(a.dtype(), partials)) {
     throw InputError("products of {} cannot have partial sums of {}", name_of(a.dtype()), name_of(partials));
   }
   if (a.rank() == 0 || b.rank() == 0 || a.shape().back() != b.shape()[b.rank() < 2 ? 0 : b.rank() - 2]) {
@@ -172,6 +173,10 @@ Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations,
     if (kernel[i] == 1) x = slice(x, static_cast<int64_t>(2 + i), 0, max_elements, std::exchange(strides[i], 1));
   }
   return x.graph().add(Contraction{strides, dilations}, {x, weights}, type);
+}
+
+bool can_sum_in(DataType operands, DataType partials) {
+  return partials == DataType::float32 || isa::find_matrix_form(operands, partials) != nullptr;
 }
 
 Tensor matmul(Tensor a, Tensor b) { return matmul(a, b, DataType::float32); }

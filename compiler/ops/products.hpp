@@ -12,7 +12,10 @@ Tensor matmul(Tensor a, Tensor b);
 /// share of a sum.
 Tensor matmul(Tensor a, Tensor b, DataType partials);
 
-/// The product of floats as float32, so that a scale or a bias can be applied before it is rounded to float16.
+/// Whether a product of such operands can keep its partial sums in the type `partials`.
+bool can_sum_in(DataType operands, DataType partials);
+
+/// The product of floats as float32, so that a scale or a bias can be applied before it is rounded to a narrow float.
 Tensor matmul_sums(Tensor a, Tensor b, DataType partials = DataType::float32);
 
 /// The Contraction primitive.

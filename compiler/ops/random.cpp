@@ -15,7 +15,7 @@ namespace {
 /// A float32 in [0, 1) that has no more digits than the type.
 Tensor fraction(Graph& graph, const TensorType& type) {
   if (!is_float(type.type)) throw InputError("random numbers are floats, not {}", name_of(type.type));
-  const double steps = type.type == DataType::float16 ? 0x1p11 : 0x1p24;
+  const double steps = 2 / format_of(narrowed(type.type)).epsilon();
   return cast(apply(ScalarOp::bit_and, {random_bits(graph, type.shape), steps - 1}), DataType::float32) * (1 / steps);
 }
 
@@ -51,7 +51,7 @@ Tensor random_uniform(Graph& graph, const TensorType& type, double low, double h
 Tensor random_normal(Graph& graph, const TensorType& type, double mean, double deviation) {
   // Box and Muller's transform.
   constexpr double turn = 2 * std::numbers::pi;
-  const TensorType wide{type.type == DataType::float16 ? DataType::float32 : type.type, type.shape};
+  const TensorType wide{is_narrow_float(type.type) ? computed_as(type.type) : type.type, type.shape};
   const Tensor radius = square_root(logarithm(1 - fraction(graph, wide)) * -2);
   const Tensor normal = radius * cosine_within(fraction(graph, wide) * turn, turn);
   return cast(multiply_add(normal, deviation, mean), type.type);

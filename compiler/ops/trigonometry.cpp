@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "support/error.hpp"
-
 namespace ipusim::compiler {
 namespace {
 
@@ -14,12 +12,11 @@ using std::numbers::pi;
 constexpr double large = 1e8;
 
 Tensor elementary(Tensor x, Tensor (*function)(Tensor), Tensor (*slope)(Tensor)) {
-  if (!is_float(x.dtype())) throw InputError("the input must hold floats, not {}", name_of(x.dtype()));
-  return in_single_precision(
+  return float_formula(
       x, [&](Tensor wide) { return with_slope(wide, function, [slope](Tensor at, Tensor) { return slope(at); }); });
 }
 
-/// A zero keeps its own sign.
+/// Gives `size` the sign of `x`. Where `x` is a zero, the result is that zero.
 Tensor with_sign_of(Tensor x, Tensor size) { return select(less(0, x), size, select(equal(x, 0), x, -size)); }
 
 Tensor one_minus_square(Tensor x) { return (1 - x) * (1 + x); }

@@ -1,15 +1,18 @@
-// The functions of compiler/graph/.
+// The functions of compiler/ops/.
 
 #include <fmt/format.h>
 
 #include "compiler/graph/placement.hpp"
+#include "compiler/ops/attention.hpp"
 #include "compiler/ops/determinant.hpp"
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/indexing.hpp"
+#include "compiler/ops/norms.hpp"
+#include "compiler/ops/operator_table.hpp"
 #include "compiler/ops/pooling.hpp"
 #include "compiler/ops/random.hpp"
+#include "compiler/ops/scans.hpp"
 #include "compiler/ops/sorting.hpp"
-#include "compiler/ops/trigonometry.hpp"
 #include "compiler/ops/views.hpp"
 #include "python/bindings/casters.hpp"
 
@@ -35,57 +38,74 @@ void bind_arithmetic(nb::module_& module) {
     return cast(x, DataType::int32);
   });
   module.def("select", &compiler::select)
-      .def("minimum", &minimum)
-      .def("maximum", &maximum)
-      .def("equal", &equal)
-      .def("not_equal", &not_equal)
-      .def("logical_not", &logical_not)
-      .def("absolute", &absolute)
-      .def("square_root", &square_root)
-      .def("exponential", &exponential)
-      .def("logarithm", &logarithm)
       .def("detach", &detach)
       .def("with_slope", &with_slope)
       .def("with_slopes", &with_slopes)
-      .def("reduce", &reduce)
-      .def("mean", &mean)
-      .def("positions", &positions);
-  module.def("error_function", &error_function)
-      .def("sigmoid", &sigmoid)
-      .def("softplus", &softplus)
-      .def("gelu", &gelu)
-      .def("sign", &sign)
-      .def("sine", &sine)
-      .def("cosine", &cosine)
+      .def("positions", &positions)
       .def("power", &power)
-      .def("truncated_remainder", &truncated_remainder)
-      .def("floored_remainder", &floored_remainder)
-      .def("floored_quotient", &floored_quotient)
-      .def("shifted_left", &shifted_left)
-      .def("shifted_right", &shifted_right)
-      .def("exp_minus_one", &exp_minus_one)
-      .def("hyperbolic_sine", &hyperbolic_sine)
-      .def("hyperbolic_cosine", &hyperbolic_cosine)
-      .def("softmax", &softmax)
-      .def("log_softmax", &log_softmax)
-      .def("arg_extreme", &arg_extreme)
-      .def("cumulative_sum", &cumulative_sum)
-      .def("determinant", &determinant);
-  module.def("arc_tangent", &arc_tangent)
-      .def("arc_sine", &arc_sine)
-      .def("arc_cosine", &arc_cosine)
-      .def("area_sine", &area_sine)
-      .def("area_cosine", &area_cosine)
-      .def("area_tangent", &area_tangent)
-      .def("log_one_plus", &log_one_plus);
-  module.def("standardize", [](Tensor x, const Shape& axes, double epsilon) {
-    const Standardized result = standardize(x, axes, epsilon);
-    return Tensors{result.value, result.mean, result.inverse_deviation};
-  });
+      .def("log_add_exp", &log_add_exp, "a"_a, "b"_a, "log_of_base"_a = 1)
+      .def("gelu", &gelu)
+      .def("approximate_gelu", [](Tensor x) { return approximate_gelu(x, Definition::pytorch); });
   module.def("random_uniform", &random_uniform)
       .def("random_normal", &random_normal)
       .def("random_bits", &random_bits)
       .def("bernoulli", &bernoulli);
+}
+
+/// Binds each row's function under its name, and the rows themselves for the PyTorch rules.
+void bind_operator_table(nb::module_& module) {
+  nb::enum_<Promotion>(module, "Promotion")
+      .value("none", Promotion::none)
+      .value("to_result", Promotion::to_result)
+      .value("arithmetic", Promotion::arithmetic)
+      .value("comparison", Promotion::comparison)
+      .value("rounding", Promotion::rounding)
+      .value("to_float32", Promotion::to_float32)
+      .value("formula", Promotion::formula);
+  nb::class_<OperatorRow>(module, "OperatorRow")
+      .def_ro("name", &OperatorRow::name)
+      .def_ro("onnx", &OperatorRow::onnx)
+      .def_ro("aten", &OperatorRow::aten)
+      .def_ro("promotion", &OperatorRow::promotion)
+      .def_prop_ro("arity", &OperatorRow::arity)
+      .def_prop_ro("parameters",
+                   [](const OperatorRow& row) {
+                     std::vector<std::pair<std::string_view, double>> all;
+                     for (const auto& [attribute, fallback] : row.parameters) all.emplace_back(attribute, fallback);
+                     return all;
+                   })
+      .def("__call__", [](const OperatorRow& row, const Tensors& operands, const std::vector<double>& numbers) {
+        return row(operands, {numbers, Definition::pytorch});
+      });
+  module.def("operator_table", [] { return std::vector(operator_table().begin(), operator_table().end()); });
+  for (const OperatorRow& row : operator_table()) {
+    const auto bind = [&]<typename Function>(Function function) {
+      if constexpr (!std::is_same_v<Function, OperatorRow::Configured>)
+        module.def(std::string(row.name).c_str(), function);
+    };
+    std::visit(bind, row.function);
+  }
+}
+
+void bind_reductions(nb::module_& module) {
+  module.def("reduce", &reduce)
+      .def("mean", &mean)
+      .def("arg_extreme", &arg_extreme)
+      .def("sum_of_magnitudes", &sum_of_magnitudes)
+      .def("euclidean_norm", &euclidean_norm)
+      .def("p_norm", &p_norm)
+      .def("log_sum_exp", &log_sum_exp)
+      .def("softmax", &softmax)
+      .def("log_softmax", &log_softmax)
+      .def("masked_softmax", [](Tensor x, int64_t axis) { return masked_softmax(x, axis, MaskedRows::guarded); })
+      .def("determinant", &determinant);
+  module.def("running_totals", &running_totals, "values"_a, "axis"_a, "combine"_a, "identity"_a = nb::none())
+      .def("running_total", &running_total, "x"_a, "axis"_a, "combine"_a, "identity"_a = nb::none())
+      .def("cumulative_sum", &cumulative_sum);
+  module.def("standardize", [](Tensor x, const Shape& axes, double epsilon) {
+    const Standardized result = standardize(x, axes, epsilon);
+    return Tensors{result.value, result.mean, result.inverse_deviation};
+  });
 }
 
 void bind_rearranging(nb::module_& module) {
@@ -120,6 +140,7 @@ void bind_products(nb::module_& module) {
   nb::class_<WindowGeometry>(module, "WindowGeometry")
       .def(nb::init<Shape, Shape, Shape, Shape>(), "strides"_a, "dilations"_a, "before"_a, "after"_a);
   module.def("matmul", nb::overload_cast<Tensor, Tensor, DataType>(&matmul))
+      .def("can_sum_in", &can_sum_in)
       .def("matmul_sums", &matmul_sums)
       .def("convolution", &convolution)
       .def("convolution_sums", &convolution_sums)
@@ -128,6 +149,7 @@ void bind_products(nb::module_& module) {
   nb::class_<Pool>(module, "Pool")
       .def(nb::init<Shape, Shape, const WindowGeometry&, bool>())
       .def("fold", &Pool::fold)
+      .def("average", &Pool::average)
       .def("locate", &Pool::locate)
       .def("pick", &Pool::pick);
 }
@@ -136,6 +158,8 @@ void bind_products(nb::module_& module) {
 
 void bind_operations(nb::module_& module) {
   bind_arithmetic(module);
+  bind_operator_table(module);
+  bind_reductions(module);
   bind_rearranging(module);
   bind_products(module);
 }

@@ -7,8 +7,10 @@
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/indexing.hpp"
+#include "compiler/ops/norms.hpp"
 #include "compiler/ops/products.hpp"
 #include "compiler/ops/random.hpp"
+#include "compiler/ops/scans.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

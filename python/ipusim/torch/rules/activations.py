@@ -1,14 +1,11 @@
-"""Activation functions, and the operations that autograd uses for their gradients."""
+"""The activation functions that are not rows of the shared table, and the backward operations of all of them."""
 
 import math
 
 from ipusim import _core
-from ipusim._core import Value, exponential, select, sigmoid
-from ipusim.torch.rules.elementary import tanh
+from ipusim._core import Value, exponential, hyperbolic_tangent, select, sigmoid
 from ipusim.torch.rules.exponents import clamped
 from ipusim.torch.rules.table import Call, floats, formula, rule
-
-rule("relu")(lambda call, x: _core.maximum(x, 0))
 
 
 @rule("threshold")
@@ -33,15 +30,10 @@ def _outside(call: Call, gradient: Value, x: Value, lambd: float) -> Value:
 
 rule("hardshrink")(lambda call, x, lambd=0.5: _outside(call, x, x, lambd))
 formula("softshrink")(lambda x, lambd=0.5: x - clamped(x, -lambd, lambd))
-formula("leaky_relu")(lambda x, slope=0.01: select(x > 0, x, x * slope))
 formula("leaky_relu_backward")(lambda gradient, x, slope, is_result: select(x > 0, gradient, gradient * slope))
-formula("hardsigmoid")(lambda x: clamped(x + 3, 0, 6) / 6)
 formula("hardsigmoid_backward")(lambda gradient, x: select(_core.absolute(x) < 3, gradient / 6, 0))
-formula("hardswish")(lambda x: x * (clamped(x + 3, 0, 6) / 6))
 formula("sigmoid_backward")(lambda gradient, y: gradient * (1 - y) * y)
 formula("tanh_backward")(lambda gradient, y: gradient * (1 - y * y))
-formula("silu")(lambda x: x * sigmoid(x))
-formula("mish")(lambda x: x * tanh(_core.softplus(x)))
 formula("log_sigmoid_backward")(lambda gradient, x, buffer: gradient * sigmoid(-x))
 
 
@@ -58,7 +50,7 @@ def _silu_backward(gradient: Value, x: Value) -> Value:
 
 @formula("mish_backward")
 def _mish_backward(gradient: Value, x: Value) -> Value:
-    share = tanh(_core.softplus(x))
+    share = hyperbolic_tangent(_core.softplus(x))
     return gradient * (share + x * sigmoid(x) * (1 - share * share))
 
 
@@ -78,14 +70,6 @@ def _softplus_backward(gradient: Value, x: Value, beta: float, threshold: float)
     return select(x * beta > threshold, gradient, gradient * sigmoid(x * beta))
 
 
-@formula("elu")
-def _elu(x: Value, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
-    return select(x > 0, x, _core.exp_minus_one(x * input_scale) * alpha) * scale
-
-
-formula("celu")(lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha))
-
-
 @formula("elu_backward")
 def _elu_backward(gradient: Value, alpha: float, scale: float, input_scale: float, is_result: bool, x: Value) -> Value:
     below = x + alpha * scale if is_result else exponential(x * input_scale) * (alpha * scale)
@@ -96,13 +80,9 @@ def _elu_backward(gradient: Value, alpha: float, scale: float, input_scale: floa
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _gelu_tanh(x: Value) -> Value:
-    return tanh((x + x * x * x * _GELU_CUBIC) * _GELU_SCALE)
-
-
 @formula("gelu")
 def _gelu(x: Value, approximate: str = "none") -> Value:
-    return _core.gelu(x) if approximate == "none" else x * 0.5 * (_gelu_tanh(x) + 1)
+    return _core.gelu(x) if approximate == "none" else _core.approximate_gelu(x)
 
 
 @formula("gelu_backward")
@@ -110,5 +90,5 @@ def _gelu_backward(gradient: Value, x: Value, approximate: str = "none") -> Valu
     if approximate == "none":
         density = exponential(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
         return gradient * ((_core.error_function(x * math.sqrt(0.5)) + 1) * 0.5 + x * density)
-    t = _gelu_tanh(x)
+    t = hyperbolic_tangent((x + x * x * x * _GELU_CUBIC) * _GELU_SCALE)
     return gradient * (t + 1 + x * (1 - t * t) * (x * x * (3 * _GELU_CUBIC) + 1) * _GELU_SCALE) * 0.5

@@ -1,41 +1,21 @@
-"""Roots, exponentials, logarithms and trigonometry."""
+"""Roots, exponentials, logarithms and trigonometry that are not rows of the shared table (see shared.py)."""
 
 import math
 from collections.abc import Callable
 
 from ipusim import _core
-from ipusim._core import DataType, ScalarOp, Value, absolute, apply, equal, exponential, logarithm, not_equal, select
+from ipusim._core import DataType, ScalarOp, Value, absolute, apply, equal, logarithm, not_equal, select
 from ipusim.torch.rules.exponents import clamped, sign_bit
 from ipusim.torch.rules.table import Call, Operand, floats, formula, rule
 
 
-def _trapping(names: str, function: Callable[[Value], Value]) -> None:
-    """As a formula, for one without branches, whose floating-point exceptions are those of its result."""
-    rule(names)(lambda call, x: function(floats(x)))
-
-
-def tanh(x: Value) -> Value:
-    return apply(ScalarOp.tanh, x)
-
-
 @rule("log10")
 def _log10(call: Call, x: Value) -> Value:
-    """That of a power of ten is exact, so that a count of digits is."""
+    """The logarithm of a power of ten is exact, so that a count of digits comes out right."""
     estimate = logarithm(floats(x)) / math.log(10)
     with _core.quietly(call.graph):
         whole = apply(ScalarOp.round, estimate)
         return select(absolute(estimate - whole) <= absolute(whole) * 2.0**-23, whole, estimate)
-
-
-def _sum_of_powers(a: Value, b: Value, log_of_base: float) -> Value:
-    most = _core.maximum(a, b)
-    gap = select(equal(a, b), 0, _core.minimum(a, b) - most)
-    return most + _core.log_one_plus(exponential(gap * log_of_base)) / log_of_base
-
-
-@formula("logaddexp")
-def log_add_exp(a: Value, b: Value) -> Value:
-    return _sum_of_powers(a, b, 1)
 
 
 def _times_logarithm(name: str, log: Callable[[Value], Value]) -> None:
@@ -84,26 +64,9 @@ def _hypot(a: Value, b: Value) -> Value:
 
 _times_logarithm("xlogy", logarithm)
 _times_logarithm("special_xlog1py", _core.log_one_plus)
-rule("sigmoid")(lambda call, x: _core.sigmoid(call.value(x)))
-rule("tanh")(lambda call, x: tanh(call.value(x)))
-_trapping("reciprocal", lambda x: 1 / x)
-_trapping("sqrt", _core.square_root)
-_trapping("rsqrt", lambda x: 1 / _core.square_root(x))
-_trapping("exp", exponential)
-_trapping("log", logarithm)
-formula("logaddexp2")(lambda a, b: _sum_of_powers(a, b, math.log(2)))
-formula("expm1")(_core.exp_minus_one)
-formula("log1p")(_core.log_one_plus)
-formula("sin")(_core.sine)
-formula("cos")(_core.cosine)
-formula("tan")(lambda x: _core.sine(x) / _core.cosine(x))
+# It has no branch, so its floating-point exceptions are those of its result, and may trap.
+rule("rsqrt")(lambda call, x: 1 / _core.square_root(floats(x)))
+formula("logaddexp")(_core.log_add_exp)
+formula("logaddexp2")(lambda a, b: _core.log_add_exp(a, b, math.log(2)))
 formula("sinc")(lambda x: select(equal(x, 0), 1, _core.sine(x * math.pi) / (x * math.pi)))
-formula("asin")(_core.arc_sine)
-formula("acos")(_core.arc_cosine)
-formula("atan")(_core.arc_tangent)
-formula("sinh")(_core.hyperbolic_sine)
-formula("cosh")(_core.hyperbolic_cosine)
-formula("asinh")(_core.area_sine)
-formula("acosh")(_core.area_cosine)
-formula("atanh")(_core.area_tangent)
 formula("angle")(lambda x: select(not_equal(x, x), x, floats(x < 0) * math.pi))

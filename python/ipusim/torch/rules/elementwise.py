@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, choices and bits."""
+"""Arithmetic, comparisons, choices and bits that need more than a row of the shared table (see shared.py)."""
 
 import math
 import operator
@@ -10,28 +10,28 @@ import torch
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, absolute, apply, equal, not_equal, select
 from ipusim.torch.rules.exponents import power_of_two
-from ipusim.torch.rules.table import Call, Operand, floats, is_float, narrowed_limit, ordered, rule
+from ipusim.torch.rules.table import Call, Operand, floats, is_float, is_narrow_float, narrowed_limit, ordered, rule
 from ipusim.torch.tensors import data_type
 
 _INT32 = torch.iinfo(torch.int32)
 
 
-def _operands(call: Call, a: Operand, b: Operand) -> tuple[Value, Value]:
-    """A half's arithmetic with a number or a float is in float32, as PyTorch's is."""
+def arithmetic_operands(call: Call, a: Operand, b: Operand) -> tuple[Value, Value]:
+    """As in PyTorch, a narrow float is computed in float32 if the other operand is a number or has another type."""
     exact = all(isinstance(x, Value) and x.dtype == call.dtype for x in (a, b))
-    dtype = call.wide if call.dtype == DataType.bool or (call.dtype == DataType.float16 and not exact) else call.dtype
+    dtype = call.wide if call.dtype == DataType.bool or (is_narrow_float(call.dtype) and not exact) else call.dtype
     return call.value(a, dtype), call.value(b, dtype)
 
 
 def _binary(names: str, formula: Callable[[Value, Value], Value]) -> None:
-    rule(names)(lambda call, a, b: formula(*_operands(call, a, b)))
+    rule(names)(lambda call, a, b: formula(*arithmetic_operands(call, a, b)))
 
 
 # Arithmetic.
 
 
 def _sum(call: Call, a: Operand, b: Operand, alpha: float, combine: Callable[[Value, Value], Value]) -> Value:
-    x, y = _operands(call, a, b)
+    x, y = arithmetic_operands(call, a, b)
     if alpha == 1:
         return combine(x, y)
     return combine(call.value(x, call.wide), call.value(y, call.wide) * call.value(alpha, call.wide))
@@ -48,7 +48,7 @@ def truncated(x: Value) -> Value:
 
 @rule("div")
 def _div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
-    x, y = _operands(call, a, b)
+    x, y = arithmetic_operands(call, a, b)
     if rounding_mode == "floor":
         return _core.floored_quotient(x, y)
     return truncated(x / y) if rounding_mode == "trunc" and is_float(x) else x / y
@@ -105,21 +105,13 @@ def _least_common_multiple(call: Call, a: Value, b: Value) -> Value:
 
 @rule("sign sgn")
 def _sign(call: Call, x: Value) -> Value:
-    """That of a NaN is 0."""
+    """PyTorch gives 0 for a NaN, where the graph's `sign` gives a NaN."""
     return x if x.dtype == DataType.bool else call.value(x > 0) - call.value(x < 0)
 
 
 rule("gcd")(_greatest_common_divisor)
-rule("neg")(lambda call, x: -x)
-rule("abs")(lambda call, x: absolute(x))
-rule("floor")(lambda call, x: apply(ScalarOp.floor, x) if is_float(x) else x)
-rule("ceil")(lambda call, x: apply(ScalarOp.ceil, x) if is_float(x) else x)
 rule("trunc")(lambda call, x: truncated(x) if is_float(x) else x)
 _binary("mul", operator.mul)
-_binary("floor_divide", _core.floored_quotient)
-# Unlike other arithmetic, these round a number to a half if the tensor is one.
-rule("remainder")(lambda call, a, b: _core.floored_remainder(call.value(a), call.value(b)))
-rule("fmod")(lambda call, a, b: _core.truncated_remainder(call.value(a), call.value(b)))
 
 
 # Comparisons.
@@ -137,22 +129,14 @@ def comparable(call: Call, x: Operand, dtype: torch.dtype) -> Value:
     return ordered(call.value(x if isinstance(x, Value) else narrowed_limit(x, dtype), data_type(dtype)))
 
 
-def _comparison(name: str, formula: Callable[[Value, Value], Value]) -> None:
-    @rule(name)
-    def compare(call: Call, a: Value, b: Operand) -> Value:
-        dtype = torch.result_type(call.argument(0), call.argument(1))
-        if _is_beyond(a, b, dtype):
-            return formula(call.value(0, DataType.int32), call.value(1 if b > 0 else -1, DataType.int32))
-        return formula(comparable(call, a, dtype), comparable(call, b, dtype))
+def comparison_operands(call: Call, a: Value, b: Operand) -> tuple[Value, Value]:
+    """Two values that compare as `a` and `b` do in PyTorch."""
+    dtype = torch.result_type(call.argument(0), call.argument(1))
+    if _is_beyond(a, b, dtype):
+        return call.value(0, DataType.int32), call.value(1 if b > 0 else -1, DataType.int32)
+    return comparable(call, a, dtype), comparable(call, b, dtype)
 
 
-_comparison("eq", equal)
-_comparison("ne", not_equal)
-_comparison("lt", operator.lt)
-_comparison("le", operator.le)
-_comparison("gt", operator.gt)
-_comparison("ge", operator.ge)
-rule("isnan")(lambda call, x: not_equal(x, x))
 rule("isinf")(lambda call, x: equal(absolute(floats(x)), math.inf))
 rule("isposinf")(lambda call, x: equal(floats(x), math.inf))
 rule("isneginf")(lambda call, x: equal(floats(x), -math.inf))
@@ -204,8 +188,6 @@ rule("masked_fill")(lambda call, x, mask, value: _where(call, mask, value, x))
 rule("clamp_min")(_clamp)
 rule("clamp_max")(lambda call, x, max: _clamp(call, x, None, max))
 rule("hardtanh")(lambda call, x, min_val=-1, max_val=1: _clamp(call, x, min_val, max_val))
-_binary("maximum", _core.maximum)
-_binary("minimum", _core.minimum)
 _binary("fmax", lambda a, b: select(not_equal(b, b) | (a >= b), a, b))
 _binary("fmin", lambda a, b: select(not_equal(b, b) | (a <= b), a, b))
 
@@ -213,18 +195,6 @@ _binary("fmin", lambda a, b: select(not_equal(b, b) | (a <= b), a, b))
 # Bits.
 
 
-def _bitwise(name: str, op: ScalarOp) -> None:
-    rule(f"bitwise_{name} logical_{name}")(lambda call, a, b: apply(op, call.value(a), call.value(b)))
-
-
 @rule("bitwise_not")
 def _bitwise_not(call: Call, x: Value) -> Value:
     return _core.logical_not(x) if x.dtype == DataType.bool else -1 - call.value(x, DataType.int32)
-
-
-_binary("bitwise_left_shift __lshift__", _core.shifted_left)
-_binary("bitwise_right_shift __rshift__", _core.shifted_right)
-rule("logical_not")(lambda call, x: _core.logical_not(x))
-_bitwise("and", ScalarOp.bit_and)
-_bitwise("or", ScalarOp.bit_or)
-_bitwise("xor", ScalarOp.bit_xor)

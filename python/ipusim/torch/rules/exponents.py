@@ -6,6 +6,7 @@ from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, absolute, apply, equal, exponential, logarithm, not_equal, select
 from ipusim.errors import InputError
 from ipusim.torch.rules.table import Call, floats, formula, rule
+from ipusim.torch.tensors import data_type
 
 
 def clamped(x: Value, low: float, high: float) -> Value:
@@ -31,7 +32,7 @@ def _copysign(call: Call, x: Value, sign: Value | float) -> Value:
 
 
 def times_power_of_two(x: Value, exponent: Value) -> Value:
-    """For a float32 and an int32. It is exact unless the result is subnormal."""
+    """Multiplies a float32 by 2 to the power of an int32. It is exact unless the result is subnormal."""
 
     def power(amount: Value) -> Value:
         size = floats(apply(ScalarOp.shift_left, 1, amount))
@@ -55,14 +56,14 @@ def split_exponent(x: Value) -> tuple[Value, Value]:
 
 @formula("exp2")
 def power_of_two(x: Value) -> Value:
-    """That of a whole number is exact."""
+    """The result is exact for a whole number."""
     whole = apply(ScalarOp.round, select(equal(x, x), clamped(x, -200, 200), 0))
     return times_power_of_two(exponential((x - whole) * math.log(2)), _core.cast(whole, DataType.int32))
 
 
 @rule("log2")
 def _log2(call: Call, x: Value) -> Value:
-    """That of a power of two is exact."""
+    """The result is exact for a power of two."""
     estimate = logarithm(floats(x)) / math.log(2)
     with _core.quietly(call.graph):
         whole = apply(ScalarOp.round, select(is_regular(estimate), estimate, 0))
@@ -80,16 +81,15 @@ def _ldexp(call: Call, x: Value, exponent: Value) -> Value:
 
 formula("frexp")(lambda x: list(split_exponent(x)))
 
-#: By the size in bytes: the bits of the significand, and the exponent of the least step.
-_FORMATS = {2: (11, -24), 4: (24, -149)}
-
 
 @rule("nextafter")
 def _next_after(call: Call, a: Value, b: Value) -> Value:
-    if call.result.itemsize not in _FORMATS:
+    if data_type(call.result.dtype) != call.dtype:
         raise InputError("the device holds a float64 in 32 bits, and so has none of its neighbours")
-    digits, least = _FORMATS[call.result.itemsize]
-    largest = (1 - 2.0**-digits) * 2.0 ** (4 - least - digits - 1)
+    number = _core.format_of(call.dtype)
+    digits, largest = number.fraction_bits + 1, number.largest
+    # The smallest step, between subnormal numbers, is 2 to this power.
+    least = 2 - 2 ** (number.exponent_bits - 1) - number.fraction_bits
     with _core.quietly(call.graph):
         x, target = floats(call.value(a)), floats(call.value(b))
         fraction, exponent = split_exponent(x)

@@ -1,13 +1,12 @@
 """Softmax, and the layers that normalise. PyTorch's own decompositions serve for the rest of those."""
 
-import math
 from collections.abc import Sequence
 
 from torch import Tensor
 
 from ipusim import _core
-from ipusim._core import ScalarOp, Value, equal, select
-from ipusim.torch.rules.table import Call, decomposition, floats, rule, total, with_an_axis
+from ipusim._core import Value
+from ipusim.torch.rules.table import Call, decomposition, floats, rule, with_an_axis
 
 rule("_softmax")(lambda call, x, dim, half_to_float: _core.softmax(with_an_axis(call.value(x)), [dim]))
 rule("_log_softmax")(lambda call, x, dim, half_to_float: _core.log_softmax(with_an_axis(call.value(x)), [dim]))
@@ -16,11 +15,7 @@ rule("_log_softmax")(lambda call, x, dim, half_to_float: _core.log_softmax(with_
 @rule("_safe_softmax")
 def _safe_softmax(call: Call, x: Value, dim: int, dtype: object = None) -> Value:
     """A row that is all -inf gives zeros."""
-    x = floats(with_an_axis(call.value(x)))
-    most = _core.reduce(x, ScalarOp.max, [dim])
-    is_masked = equal(most, -math.inf)
-    powers = _core.exponential(x - select(is_masked, 0, most))
-    return powers / select(is_masked, 1, total(powers, [dim]))
+    return _core.masked_softmax(floats(with_an_axis(call.value(x))), dim)
 
 
 @rule("native_layer_norm")

@@ -28,7 +28,7 @@ def _pool_rule(name: str) -> Callable[[Rule], Rule]:
 
 
 def _widened(x: Value) -> Value:
-    return floats(x) if is_float(x) else _core.cast(x, DataType.int32)
+    return _core.cast(x, _core.format_of(x.dtype).computed_as)
 
 
 def _place_of(most: Value, windows: Value, places: Value, axes: Ints) -> Value:
@@ -78,8 +78,9 @@ def _average(
     divisor_override: int | None = None,
 ) -> Value:
     pool, x = Windows(call, x.shape[-axes:], kernel, stride, padding, [1], ceil_mode).pool(), _widened(x)
-    counts = pool.fold(call.filled(x.shape[-axes:], 1, x.dtype), ScalarOp.add, count_include_pad, 0)
-    return pool.fold(x, ScalarOp.add, 0, 0) / (divisor_override or counts)
+    if divisor_override:
+        return pool.fold(x, ScalarOp.add, 0, 0) / divisor_override
+    return pool.average(x, bool(count_include_pad))
 
 
 @_pool_rule("avg_pool{}d_backward")
@@ -95,7 +96,7 @@ def _spans(extent: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64
 
 
 def _even_kernel(space: Ints, sizes: Ints) -> list[int] | None:
-    """That of the ordinary pool which does an adaptive one's work, if there is one."""
+    """The kernel of the ordinary pool that does an adaptive one's work, if there is one."""
     pairs = list(zip(space, sizes, strict=True))
     return None if any(extent % count for extent, count in pairs) else [extent // count for extent, count in pairs]
 

@@ -1,20 +1,25 @@
-"""Products of matrices. Scales and biases apply to the sums before those are rounded to half precision."""
+"""Products of matrices. Scales and biases apply to the sums before those are rounded to a narrow float."""
 
 import math
 from collections.abc import Sequence
 
 from ipusim import _core
 from ipusim._core import DataType, Value
-from ipusim.torch.rules.table import Call, floats, is_float, rule, total
+from ipusim.torch.rules.table import Call, floats, is_float, is_narrow_float, rule, total
 
 #: The host gives a batch of matrices to BLAS from this many multiplications for each.
 _LEAST_FOR_BLAS = 400
 
 
+def _has_blas(x: Value) -> bool:
+    """Whether PyTorch on the host multiplies matrices of this type with BLAS."""
+    return is_float(x) and not is_narrow_float(x.dtype)
+
+
 def _sums(call: Call, a: Value, b: Value) -> Value:
     if not is_float(a):
         return _core.matmul(call.value(a, DataType.int32), call.value(b, DataType.int32), DataType.float32)
-    return _core.matmul_sums(a, b, call.partials if a.dtype == DataType.float16 else DataType.float32)
+    return _core.matmul_sums(a, b, call.partials if _core.can_sum_in(a.dtype, call.partials) else DataType.float32)
 
 
 rule("mm bmm mv dot vdot _int_mm")(_sums)
@@ -34,13 +39,13 @@ def _scaled_sum(call: Call, c: Value, a: Value, b: Value, beta: float, alpha: fl
 
 @rule("addmm addmv")
 def _add_product(call: Call, c: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) -> Value:
-    return _scaled_sum(call, c, a, b, beta, alpha, a.dtype == DataType.float32)
+    return _scaled_sum(call, c, a, b, beta, alpha, _has_blas(a))
 
 
 @rule("baddbmm")
 def _add_products(call: Call, c: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) -> Value:
     is_large = math.prod(a.shape[1:]) * b.shape[2] >= _LEAST_FOR_BLAS
-    return _scaled_sum(call, c, a, b, beta, alpha, a.dtype == DataType.float32 and is_large)
+    return _scaled_sum(call, c, a, b, beta, alpha, _has_blas(a) and is_large)
 
 
 @rule("addbmm")

@@ -6,7 +6,6 @@ from typing import Any
 
 from ipusim import _core
 from ipusim._core import DataType, ScalarOp, Value, absolute, equal, not_equal, select
-from ipusim.torch.rules.elementary import log_add_exp
 from ipusim.torch.rules.exponents import split_exponent, times_power_of_two
 from ipusim.torch.rules.table import Call, axes_of, flat, floats, is_float, ordered, part, rule, total, with_an_axis
 
@@ -65,11 +64,10 @@ def norm(call: Call, x: Value, order: float, axes: Sequence[int]) -> Value:
     if order == 0:
         return total(floats(not_equal(x, 0)), axes)
     if order == 1 or all(x.shape[axis] == 1 for axis in axes):
-        return total(absolute(x), axes)
+        return _core.sum_of_magnitudes(x, axes)
     if order == 2:
-        return _core.square_root(total(x * x, axes))
-    powers = _core.power(absolute(x), call.value(order, DataType.float32))
-    return _core.power(total(powers, axes), call.value(1 / order, DataType.float32))
+        return _core.euclidean_norm(x, axes)
+    return _core.p_norm(x, order, lambda powers: total(powers, axes))
 
 
 @rule("linalg_vector_norm")
@@ -84,15 +82,13 @@ def _norm(call: Call, x: Value, p: float | None = None, dim: Axes = None, *args:
 
 @rule("logsumexp")
 def _logsumexp(call: Call, x: Value, dim: Axes, keepdim: bool = False) -> Value:
-    x, axes = floats(x), axes_of(x, dim)
-    most = _core.reduce(x, ScalarOp.max, axes)
-    most = select(equal(absolute(most), math.inf), 0, most)
+    wide = floats(x)
     with _core.quietly(call.graph):
-        return _core.logarithm(total(_core.exponential(x - most), axes)) + most
+        return _core.log_sum_exp(wide, axes_of(x, dim))
 
 
 def _count(x: Value, dim: Axes) -> Value:
-    """How many are true. Here no axes mean none."""
+    """Counts the true elements. Unlike in other reductions, an empty list of axes reduces none."""
     return total(ordered(_core.cast(x, DataType.bool)), [] if dim in ((), []) else axes_of(x, dim))
 
 
@@ -100,19 +96,9 @@ rule("any")(lambda call, x, dim=None, keepdim=False: _count(x, dim) > 0)
 rule("all")(lambda call, x, dim=None, keepdim=False: equal(_count(_core.logical_not(x), dim), 0))
 
 
-def scan(values: Sequence[Value], dim: int, combine: Callable[..., Sequence[Value]]) -> Sequence[Value]:
-    """A running total, in steps of doubling reach. `combine` takes the earlier of each value, and then the later."""
-    count, reach = values[0].shape[dim], 1
-    while reach < count:
-        earlier, later = ([part(x, dim, start, start + count - reach) for x in values] for start in (0, reach))
-        pairs = zip(values, combine(*earlier, *later), strict=True)
-        values = [_core.concat([part(x, dim, 0, reach), rest], dim) for x, rest in pairs]
-        reach *= 2
-    return values
-
-
 def running(x: Value, dim: int, combine: Callable[[Value, Value], Value]) -> Value:
-    return scan([with_an_axis(x)], dim, lambda a, b: [combine(a, b)])[0]
+    """A running total. `combine` takes the earlier value and then the later."""
+    return _core.running_total(with_an_axis(x), dim, combine)
 
 
 @rule("cumsum")
@@ -127,19 +113,20 @@ def _cumprod(call: Call, x: Value, dim: int, **kwargs: Any) -> Value:
     if not is_float(x):
         return running(x, dim, lambda a, b: a * b)
 
-    def times(a: Value, a_exponent: Value, b: Value, b_exponent: Value) -> list[Value]:
+    def times(earlier: Sequence[Value], later: Sequence[Value]) -> list[Value]:
+        (a, a_exponent), (b, b_exponent) = earlier, later
         product, exponent = a * b, a_exponent + b_exponent
         small = absolute(product) < 0.5
         return [select(small, product * 2, product), select(small, exponent - 1, exponent)]
 
     with _core.quietly(call.graph):
-        return times_power_of_two(*scan(split_exponent(x), dim, times))
+        return times_power_of_two(*_core.running_totals(split_exponent(x), dim, times))
 
 
 @rule("logcumsumexp _logcumsumexp")
 def _logcumsumexp(call: Call, x: Value, dim: int) -> Value:
     with _core.quietly(call.graph):
-        return running(floats(x), dim, log_add_exp)
+        return running(floats(x), dim, _core.log_add_exp)
 
 
 def _add_extremes(name: str, op: ScalarOp) -> None:
@@ -157,7 +144,7 @@ def _add_extremes(name: str, op: ScalarOp) -> None:
 
     @rule(f"cum{name}")
     def so_far(call: Call, x: Value, dim: int) -> list[Value]:
-        """Of equal extremes the last counts."""
+        """Where several elements equal the extreme so far, the index is that of the last."""
         x = with_an_axis(ordered(x))
         best = running(x, dim, lambda a, b: _core.apply(op, a, b))
         return [best, running(select(equal(x, best) | not_equal(x, x), call.positions(x, dim), 0), dim, _core.maximum)]

@@ -69,9 +69,6 @@ def _normal_quantile(p: Value) -> Value:
     return select(p < 0.5, -z, z)
 
 
-formula("erf")(_core.error_function)
-
-
 # The gamma function. Its asymptotic series are taken so far to the right of the argument, and a negative argument is
 # reflected.
 _SHIFT = 6

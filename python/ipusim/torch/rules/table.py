@@ -1,4 +1,4 @@
-"""What rules are written with.
+"""The tables of rules and decompositions, and helpers for writing them.
 
 A rule takes a Call and ATen's own arguments. Its result may have any type, and any shape that reshapes or broadcasts to
 the right one. A decomposition takes ATen's arguments as PyTorch's tensors, and calls other operations while the model
@@ -61,7 +61,8 @@ def rule(names: str) -> Callable[[Rule], Rule]:
 
 
 def decomposition(names: str) -> Callable[[Rule], Rule]:
-    """It is tried before the rule and before PyTorch's own decomposition, and may return NotImplemented."""
+    """Registers a decomposition, which is tried before the rule and before PyTorch's own decomposition. It may
+    return NotImplemented to leave the operation to those."""
     return _adding_to(DECOMPOSITIONS, names)
 
 
@@ -90,7 +91,7 @@ class Call:
 
     @property
     def result(self) -> torch.Tensor:
-        """The first, without data."""
+        """The first result as PyTorch has it: a tensor without data."""
         tensor: torch.Tensor = next(one for one in self.results if one is not None)
         return tensor
 
@@ -104,7 +105,7 @@ class Call:
 
     @property
     def wide(self) -> DataType:
-        """What sums and formulas of several steps are computed in."""
+        """The type in which sums and formulas of several steps are computed."""
         return DataType.float32 if self.result.is_floating_point() else DataType.int32
 
     def argument(self, index: int) -> Any:
@@ -144,7 +145,12 @@ def floats(x: Value) -> Value:
 
 
 def is_float(x: Value) -> bool:
-    return x.dtype in (DataType.float32, DataType.float16)
+    return _core.format_of(x.dtype).is_float
+
+
+def is_narrow_float(dtype: DataType) -> bool:
+    """Whether the type has fewer than 32 bits, so that it is computed in float32 and then rounded."""
+    return _core.format_of(dtype).is_narrow_float
 
 
 def ordered(x: Value) -> Value:
