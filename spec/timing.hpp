@@ -12,7 +12,8 @@
 
 namespace ipusim {
 
-/// As ceil_div and round_up. Steps are nearly always powers of two, and the model asks at every unit instruction.
+/// These give the results of ceil_div and round_up, but avoid the division when the step is a power of two. It nearly
+/// always is, and the model calls them for every vector and matrix instruction.
 inline int64_t steps_for(int64_t amount, int64_t step) {
   if ((step & (step - 1)) != 0) return ceil_div(amount, step);
   return (amount + step - 1) >> std::countr_zero(static_cast<uint64_t>(step));
@@ -27,10 +28,12 @@ inline int64_t vector_issues(const Machine& machine, isa::VectorOp op, int64_t r
   return machine.vector.start_issues + groups * (isa::traits_of(op).slow ? machine.vector.function_issues : 1);
 }
 
+/// The form and the extents of one slice of a matrix operation.
 struct MatrixBlock {
   isa::MatrixPrecision precision;
   int64_t rows, columns, depth;
-  /// Of the whole operation. Its weights are loaded once for the tile, and every slice waits for that.
+  /// The columns of the whole operation, not of the slice. The tile loads all the weights once, and every slice waits
+  /// for that.
   int64_t weight_columns;
 };
 
@@ -38,9 +41,7 @@ struct MatrixBlock {
 inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
   const Machine::Matrix& unit = machine.matrix;
   const int64_t size = isa::operand_size(block.precision);
-  const int64_t rate = block.precision == isa::MatrixPrecision::f32   ? unit.macs_f32
-                       : block.precision == isa::MatrixPrecision::f16 ? unit.macs_f16
-                                                                      : unit.macs_mixed;
+  const int64_t rate = unit.*isa::form_of(block.precision).rate;
   const int64_t depth = padded(block.depth, unit.depth_bytes >> std::countr_zero(static_cast<uint64_t>(size)));
   const int64_t weight_bytes = depth * padded(block.weight_columns, unit.columns) * size;
   return unit.start_issues + ceil_div(weight_bytes, unit.weight_bytes_per_cycle * machine.tile.workers) +
@@ -62,13 +63,13 @@ struct TilePosition {
         island(static_cast<int32_t>(tile.value % machine.chip.tiles_per_column / machine.chip.tiles_per_island)) {}
 };
 
-/// From a word leaving one tile to its reaching another.
+/// The time from a word leaving one tile to its reaching another.
 inline Cycles exchange_latency(const Machine& machine, TilePosition from, TilePosition to) {
   return Cycles{machine.exchange.base_cycles + machine.exchange.island_cycles * to.island +
                 machine.exchange.column_cycles * std::abs(to.column - from.column)};
 }
 
-/// From the last of a chip's first `tiles` tiles arriving at a sync to their release.
+/// The time from the last of a chip's first `tiles` tiles arriving at a sync to their release.
 inline Cycles sync_latency(const Machine& machine, int64_t tiles) {
   return Cycles{machine.sync.base_cycles + machine.sync.column_cycles * ((tiles - 1) / machine.chip.tiles_per_column)};
 }

@@ -10,12 +10,9 @@
 namespace ipusim::python {
 namespace {
 
-constexpr nb::dlpack::dtype half{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
-/// In the order of DataType.
-constexpr std::array dtypes = {nb::dtype<float>(),   half,
-                               nb::dtype<int32_t>(), nb::dtype<bool>(),
-                               nb::dtype<int8_t>(),  nb::dtype<uint8_t>(),
-                               nb::dtype<int64_t>(), nb::dtype<double>()};
+nb::dlpack::dtype dtype_of(const NumberFormat& format) {
+  return {format.dlpack_code, static_cast<uint8_t>(format.bits), 1};
+}
 
 void raise(const char* name, const auto&... arguments) {
   const nb::object type = nb::module_::import_("ipusim.errors").attr(name);
@@ -25,7 +22,7 @@ void raise(const char* name, const auto&... arguments) {
 /// A message may hold a path or a name that is not UTF-8.
 nb::object text_of(const Error& error) { return nb::bytes(error.what()).attr("decode")("utf-8", "replace"); }
 
-/// For an exception that no step has claimed: the Python function that called this module.
+/// Names the Python function that called this module, for the message of an exception that names no step of its own.
 std::string step_of_caller() {
   const nb::handle frame(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   if (!frame) return "calling ipusim";
@@ -53,12 +50,12 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 std::optional<HostTensor> tensor_of(const InputArray& array) {
-  const auto* const type = std::find(dtypes.begin(), dtypes.end(), array.dtype());
-  if (type == dtypes.end() || array.ndim() > max_rank) return std::nullopt;
+  const auto* const format = std::ranges::find_if(
+      tensor_formats, [&](const NumberFormat* candidate) { return dtype_of(*candidate) == array.dtype(); });
+  if (format == tensor_formats.end() || array.ndim() > max_rank) return std::nullopt;
   const auto* bytes = static_cast<const std::byte*>(array.data());
-  return HostTensor(
-      {static_cast<DataType>(type - dtypes.begin()), Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())},
-      Blob::owning(std::vector(bytes, bytes + array.nbytes())));
+  return HostTensor({(*format)->type, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())},
+                    Blob::owning(std::vector(bytes, bytes + array.nbytes())));
 }
 
 nb::object array_of(const HostTensor& tensor) {
@@ -68,20 +65,24 @@ nb::object array_of(const HostTensor& tensor) {
   std::ranges::copy(tensor.bytes(), copy);
   const nb::capsule owner(copy, [](void* bytes) noexcept { delete[] static_cast<std::byte*>(bytes); });
   return nb::cast(nb::ndarray<nb::numpy>(copy, shape.size(), shape.data(), owner, nullptr,
-                                         dtypes.at(static_cast<size_t>(tensor.type().type))));
+                                         dtype_of(format_of(tensor.type().type))));
 }
 
 void bind_types(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::enum_<DataType> types(module, "DataType");
-  types.value("float32", DataType::float32)
-      .value("float16", DataType::float16)
-      .value("int32", DataType::int32)
-      .value("bool", DataType::boolean)
-      .value("int8", DataType::int8)
-      .value("uint8", DataType::uint8)
-      .value("int64", DataType::int64)
-      .value("float64", DataType::float64);
+  for (const NumberFormat* format : tensor_formats) types.value(format->name, format->type);
+  nb::class_<NumberFormat>(module, "NumberFormat")
+      .def_ro("bits", &NumberFormat::bits)
+      .def_ro("exponent_bits", &NumberFormat::exponent_bits)
+      .def_ro("fraction_bits", &NumberFormat::fraction_bits)
+      .def_ro("computed_as", &NumberFormat::computed_as)
+      .def_prop_ro("is_float", &NumberFormat::is_float)
+      .def_prop_ro("is_narrow_float", &NumberFormat::is_narrow_float)
+      .def_prop_ro("epsilon", &NumberFormat::epsilon)
+      .def_prop_ro("largest", &NumberFormat::largest)
+      .def_prop_ro("lowest", &NumberFormat::lowest);
+  module.def("format_of", [](DataType type) { return format_of(type); });
   nb::class_<TensorType>(module, "TensorType")
       .def("__init__",
            [](TensorType* self, DataType type, const Shape& shape) {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 
@@ -15,8 +16,6 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t max_file_bytes = size_t{16} << 30;
-// In the order of DataType.
-constexpr std::array<std::string_view, data_type_count> type_codes = {"f4", "f2", "i4", "b1", "i1", "u1", "i8", "f8"};
 
 std::string_view without(std::string_view leading, std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(leading), text.size()));
@@ -27,6 +26,17 @@ std::string_view after_key(std::string_view header, std::string_view key) {
   const size_t position = header.find(key);
   if (position == std::string_view::npos) throw InputError("its header has no '{}'", key);
   return without("'\": ", header.substr(position + key.size()));
+}
+
+/// `code` is the header's, with its byte order.
+DataType parse_type(std::string_view code) {
+  std::vector<std::string_view> known;
+  for (const NumberFormat* format : tensor_formats) {
+    if (std::string_view(format->npy_code).empty()) continue;
+    if (format->npy_code == without("<>|=", code)) return format->type;
+    known.emplace_back(format->npy_code);
+  }
+  throw InputError("its element type '{}' is not one of {}", code, fmt::join(known, ", "));
 }
 
 Shape parse_shape(std::string_view text) {
@@ -55,10 +65,7 @@ HostTensor parse(std::string file) {
 
   std::string_view code = after_key(header, "descr");
   code = code.substr(0, code.find_first_of("'\""));
-  const auto* known = std::ranges::find(type_codes, without("<>|=", code));
-  if (known == type_codes.end())
-    throw InputError("its element type '{}' is not one of {}", code, fmt::join(type_codes, ", "));
-  const TensorType type{static_cast<DataType>(known - type_codes.begin()), parse_shape(after_key(header, "shape"))};
+  const TensorType type{parse_type(code), parse_shape(after_key(header, "shape"))};
 
   const size_t data_at = header_at + length;
   const size_t bytes = file.size() - data_at;
@@ -92,9 +99,11 @@ void save_npy(const HostTensor& tensor, const std::filesystem::path& path) {
   constexpr int64_t preamble_bytes = 10;
   constexpr int64_t alignment = 64;
   const DataType type = tensor.type().type;
-  const std::string fields = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                         size_of(type) == 1 ? '|' : '<', type_codes.at(static_cast<size_t>(type)),
-                                         fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
+  const std::string_view code = format_of(type).npy_code;
+  if (code.empty()) throw InputError("{}: a .npy file cannot hold {}", path.string(), name_of(type));
+  const std::string fields =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(type) == 1 ? '|' : '<',
+                  code, fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
   const int64_t length = round_up(preamble_bytes + std::ssize(fields) + 1, alignment) - preamble_bytes;
   const std::string header = fmt::format("{}\x01{}{}{}{:<{}}\n", magic, '\0', static_cast<char>(length),
                                          static_cast<char>(length >> 8), fields, length - 1);

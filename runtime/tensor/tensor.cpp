@@ -3,46 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
-#include "spec/half.hpp"
+#include "spec/format_storage.hpp"
 #include "support/error.hpp"
 
 namespace ipusim {
 namespace {
-
-/// Storage for the two types that C++ does not convert as tensors do.
-struct Half {
-  uint16_t bits;
-  Half() = default;
-  explicit Half(double value) : bits(float_to_half(static_cast<float>(value))) {}
-  explicit operator double() const { return half_to_float(bits); }
-};
-
-struct Boolean {
-  uint8_t byte;
-  Boolean() = default;
-  explicit Boolean(double value) : byte(value != 0 ? 1 : 0) {}
-  explicit operator double() const { return byte != 0 ? 1 : 0; }
-};
-
-/// Calls `action` with a value of the type's storage.
-template <typename Action>
-auto with_storage(DataType type, Action action) {
-  switch (type) {
-    case DataType::float32: return action(float{});
-    case DataType::float16: return action(Half{});
-    case DataType::int32: return action(int32_t{});
-    case DataType::boolean: return action(Boolean{});
-    case DataType::int8: return action(int8_t{});
-    case DataType::uint8: return action(uint8_t{});
-    case DataType::int64: return action(int64_t{});
-    case DataType::float64: break;
-  }
-  return action(double{});
-}
 
 int64_t truncated(double value) {
   if (std::abs(value) < 0x1p63) return static_cast<int64_t>(value);
@@ -128,23 +96,7 @@ std::string to_string(const Shape& shape) {
   return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, "x"));
 }
 
-std::string_view name_of(DataType type) {
-  static constexpr std::array names = {"float32", "float16", "int32", "bool", "int8", "uint8", "int64", "float64"};
-  return names.at(static_cast<size_t>(type));
-}
-
-int64_t size_of(DataType type) {
-  return with_storage(type, [](auto stored) -> int64_t { return sizeof(stored); });
-}
-
-bool is_float(DataType type) {
-  return type == DataType::float32 || type == DataType::float16 || type == DataType::float64;
-}
-
-DataType narrowed(DataType type) {
-  if (type == DataType::int64) return DataType::int32;
-  return type == DataType::float64 ? DataType::float32 : type;
-}
+std::string_view name_of(DataType type) { return format_of(type).name; }
 
 std::string to_string(const TensorType& type) {
   return fmt::format("{} {}", name_of(type.type), to_string(type.shape));
@@ -190,7 +142,7 @@ HostTensor HostTensor::converted(DataType type) const {
     }
     HostTensor result = from_reals({type, shape()}, values);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-      if (std::isinf(result.real(i)) && !std::isinf(values[i])) throw does_not_fit(i, values[i]);
+      if (std::isfinite(values[i]) && !std::isfinite(result.real(i))) throw does_not_fit(i, values[i]);
     }
     return result;
   }

@@ -5,19 +5,12 @@
 #include <vector>
 
 #include "runtime/tensor/shape.hpp"
+#include "spec/formats.hpp"
 #include "support/blob.hpp"
 
 namespace ipusim {
 
-/// int64 and float64 exist on the host only, and are narrowed for the device. The values are stored in executables.
-enum class DataType : uint8_t { float32, float16, int32, boolean, int8, uint8, int64, float64 };
-constexpr uint8_t data_type_count = 8;
-
 std::string_view name_of(DataType type);
-int64_t size_of(DataType type);
-bool is_float(DataType type);
-/// The type that stands for it on the device.
-DataType narrowed(DataType type);
 
 struct TensorType {
   DataType type = DataType::float32;
@@ -28,7 +21,7 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
-/// As "float32 1x10".
+/// Returns text such as "float32 1x10".
 std::string to_string(const TensorType& type);
 
 /// A dense, row-major, immutable tensor in host memory. Copies share their data.

@@ -2,18 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 
 #include "sim/rtl/handshake.hpp"
-#include "sim/rtl/kinds.hpp"
+#include "sim/rtl/shipped_transactors.hpp"
 
 namespace ipusim::rtl {
 namespace {
 
-/// Of columns, and the most steps of k in a clock.
+/// The design works on this many columns at once, and on at most this many steps of k in a clock.
 constexpr uint32_t lanes = 8;
 /// What lies beyond a matrix's edge reads as a NaN, which shows if it is used.
 constexpr uint32_t beyond = ~0U;
+/// The forms that the design has, by the names that end their pins and their rates, in the order of their codes.
+constexpr std::array<const char*, 3> design_forms = {"f32", "mixed", "f16"};
 
 class AmpTransactor : public Transactor<AmpRequest> {
  public:
@@ -22,7 +25,9 @@ class AmpTransactor : public Transactor<AmpRequest> {
     require(bench.setting("matrix.columns") == lanes, "matrix.columns of 8");
     require(bench.setting("matrix.start_issues") >= 4, "matrix.start_issues of at least 4");
     require(std::has_single_bit(static_cast<uint64_t>(depth_bytes)), "a power of two as matrix.depth_bytes");
-    for (const auto& [type, size] : {std::pair<std::string, int64_t>{"f32", 4}, {"mixed", 2}, {"f16", 2}}) {
+    for (size_t code = 0; code < design_forms.size(); ++code) {
+      const std::string type = design_forms.at(code);
+      const int64_t size = size_of(isa::matrix_forms[code].operands);
       const int64_t macs = bench.setting("matrix.macs_" + type);
       const int64_t most = lanes * std::min<int64_t>(lanes, depth_bytes / size);
       require(macs >= lanes && macs <= most && std::has_single_bit(static_cast<uint64_t>(macs)),
@@ -38,6 +43,8 @@ class AmpTransactor : public Transactor<AmpRequest> {
   }
 
   Response transact(const AmpRequest& request) override {
+    if (static_cast<size_t>(request.precision) >= design_forms.size())
+      bench_.fail(fmt::format("its pins have no matrix form {}", static_cast<int>(request.precision)));
     precision_.set(static_cast<uint64_t>(request.precision));
     accumulate_.set(request.accumulate ? 1 : 0);
     rows_.set(request.rows);
@@ -86,7 +93,7 @@ class AmpTransactor : public Transactor<AmpRequest> {
     const uint64_t row = out_row_.get(), first_column = out_column_.get();
     if (row >= request.rows || first_column >= request.columns)
       bench_.fail(fmt::format("it gives a result for row {}, column {}, which is outside C", row, first_column));
-    const uint32_t mask = isa::sum_size(request.precision) == 2 ? 0xffff : ~0U;
+    const uint32_t mask = ~0U >> (32 - format_of(isa::form_of(request.precision).sums).bits);
     for (size_t i = 0; i < lanes && first_column + i < request.columns; ++i)
       c[row * request.columns + first_column + i] = results_.lane(i) & mask;
   }

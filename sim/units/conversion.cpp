@@ -5,12 +5,10 @@
 #include <limits>
 
 #include "sim/units/kernels.hpp"
-#include "spec/half.hpp"
+#include "spec/format_storage.hpp"
 
 namespace ipusim::sim {
 namespace {
-
-using isa::ElementType;
 
 template <typename Stored, typename Convert>
 void load_each(const Elements& from, std::span<uint32_t> lanes, Convert convert) {
@@ -33,8 +31,6 @@ void store_each(std::span<const uint32_t> lanes, const Elements& to, Convert con
   }
 }
 
-constexpr auto unchanged = [](auto value) { return static_cast<uint32_t>(value); };
-
 int32_t truncated(float value) {
   if (std::isnan(value)) return 0;
   if (std::abs(value) < 0x1p31F) return static_cast<int32_t>(value);
@@ -48,55 +44,64 @@ void change_domain(std::span<uint32_t> lanes, bool to_float) {
   }
 }
 
-uint16_t round_stochastically(float value, uint32_t random) {
-  const uint16_t nearest = float_to_half(value);
-  const double near = half_to_float(nearest);
+/// Chooses between the two neighbours of `value`, each with a probability in proportion to its nearness.
+template <DataType type>
+uint32_t round_stochastically(float value, uint32_t random) {
+  const NumberFormat& format = format_of(type);
+  const uint32_t nearest = encode_float(format, value);
+  const double near = decode_float(format, nearest);
   if (!std::isfinite(near) || near == value) return nearest;
-  const uint16_t other = std::abs(near) < std::abs(value) ? nearest + 1 : nearest - 1;
-  return random * 0x1p-32 < (value - near) / (half_to_float(other) - near) ? other : nearest;
+  const uint32_t other = std::abs(near) < std::abs(value) ? nearest + 1 : nearest - 1;
+  return random * 0x1p-32 < (value - near) / (decode_float(format, other) - near) ? other : nearest;
 }
 
-void load_halves(const Elements& from, std::span<uint32_t> lanes) {
-  if (from.stride != 1) {
-    return load_each<uint16_t>(from, lanes, [](uint16_t half) { return std::bit_cast<uint32_t>(half_to_float(half)); });
-  }
-  vector_kernels().widen_halves(reinterpret_cast<const uint16_t*>(from.data), reinterpret_cast<float*>(lanes.data()),
-                                lanes.size());
+// The first parameter of `load` and `store` only chooses the overload.
+
+template <typename Stored>
+void load(Stored /*unused*/, const Elements& from, std::span<uint32_t> lanes) {
+  // A float32 is copied as its bits. Signed integers extend their sign.
+  using Integer = std::conditional_t<std::is_integral_v<Stored>, Stored, uint32_t>;
+  load_each<Integer>(from, lanes, [](Integer value) { return static_cast<uint32_t>(value); });
 }
 
-void store_halves(std::span<const uint32_t> lanes, const Elements& to, RandomGenerator* random) {
-  if (to.stride != 1 || random != nullptr) {
-    return store_each<uint16_t>(lanes, to, [&](uint32_t lane) {
-      const auto value = std::bit_cast<float>(lane);
-      return random != nullptr ? round_stochastically(value, random->next()) : float_to_half(value);
-    });
+template <typename Stored>
+void store(Stored /*unused*/, std::span<const uint32_t> lanes, const Elements& to, RandomGenerator* /*random*/) {
+  store_each<UnsignedOfSize<sizeof(Stored)>>(lanes, to, [](uint32_t lane) { return lane; });
+}
+
+template <DataType type>
+void load(NarrowFloat<type> stored, const Elements& from, std::span<uint32_t> lanes) {
+  // Hosts have SIMD instructions for float16.
+  if (type == DataType::float16 && from.stride == 1) {
+    return vector_kernels().widen_halves(reinterpret_cast<const uint16_t*>(from.data),
+                                         reinterpret_cast<float*>(lanes.data()), lanes.size());
   }
-  vector_kernels().narrow_to_halves(reinterpret_cast<const float*>(lanes.data()), reinterpret_cast<uint16_t*>(to.data),
-                                    lanes.size());
+  load_each<decltype(stored.bits)>(
+      from, lanes, [](uint32_t bits) { return std::bit_cast<uint32_t>(decode_float(format_of(type), bits)); });
+}
+
+template <DataType type>
+void store(NarrowFloat<type> stored, std::span<const uint32_t> lanes, const Elements& to, RandomGenerator* random) {
+  if (type == DataType::float16 && to.stride == 1 && random == nullptr) {
+    return vector_kernels().narrow_to_halves(reinterpret_cast<const float*>(lanes.data()),
+                                             reinterpret_cast<uint16_t*>(to.data), lanes.size());
+  }
+  store_each<decltype(stored.bits)>(lanes, to, [&](uint32_t lane) {
+    const auto value = std::bit_cast<float>(lane);
+    return random != nullptr ? round_stochastically<type>(value, random->next()) : encode_float(format_of(type), value);
+  });
 }
 
 }  // namespace
 
 void load_lanes(const Elements& from, bool to_float, std::span<uint32_t> lanes) {
-  switch (from.type) {
-    case ElementType::f16: load_halves(from, lanes); break;
-    case ElementType::u16: load_each<uint16_t>(from, lanes, unchanged); break;
-    case ElementType::u8: load_each<uint8_t>(from, lanes, unchanged); break;
-    case ElementType::i8: load_each<int8_t>(from, lanes, unchanged); break;
-    default: load_each<uint32_t>(from, lanes, unchanged); break;
-  }
+  with_storage(from.type, [&](auto stored) { load(stored, from, lanes); });
   if (isa::is_float(from.type) != to_float) change_domain(lanes, to_float);
 }
 
 void store_lanes(std::span<uint32_t> lanes, bool from_float, const Elements& to, RandomGenerator* random) {
   if (isa::is_float(to.type) != from_float) change_domain(lanes, !from_float);
-  switch (to.type) {
-    case ElementType::f16: return store_halves(lanes, to, random);
-    case ElementType::u16: return store_each<uint16_t>(lanes, to, unchanged);
-    case ElementType::u8:
-    case ElementType::i8: return store_each<uint8_t>(lanes, to, unchanged);
-    default: return store_each<uint32_t>(lanes, to, unchanged);
-  }
+  with_storage(to.type, [&](auto stored) { store(stored, lanes, to, random); });
 }
 
 }  // namespace ipusim::sim

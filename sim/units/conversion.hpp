@@ -19,8 +19,8 @@ struct Elements {
 /// and NaN becomes 0.
 void load_lanes(const Elements& from, bool to_float, std::span<uint32_t> lanes);
 
-/// The reverse, which may overwrite the lanes. Narrow integers keep their low bits. With `random`, halves round
-/// stochastically.
+/// The reverse, which may overwrite the lanes. Narrow integers keep their low bits. With `random`, narrow floats
+/// round stochastically.
 void store_lanes(std::span<uint32_t> lanes, bool from_float, const Elements& to, RandomGenerator* random);
 
 }  // namespace ipusim::sim

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "sim/base/trap.hpp"
+#include "spec/float_bits.hpp"
 #include "spec/isa/extension.hpp"
 
 namespace ipusim::sim {
@@ -10,8 +11,16 @@ namespace ipusim::sim {
 /// Tells from the values that an operation read and wrote which exception it raised, and traps if that is enabled.
 class FloatWatch {
  public:
-  /// `traps` is the float_traps register. With `half`, results are stored as fp16.
-  FloatWatch(uint32_t traps, bool half) : traps_(traps), limit_(half ? 65520.0F : HUGE_VALF) {}
+  /// `traps` is the float_traps register. Results are computed in float32, and stored as `results`.
+  FloatWatch(uint32_t traps, const NumberFormat& results)
+      : traps_(traps),
+        format_(results.is_narrow_float() ? results : format_of(DataType::float32)),
+        largest_(static_cast<float>(format_.largest())) {}
+
+  /// Whether a result is finite once it is stored. Such a result raises nothing.
+  [[nodiscard]] bool stays_finite(float value) const {
+    return std::abs(value) <= largest_ || std::isfinite(decode_float(format_, encode_float(format_, value)));
+  }
 
   void read(float value) {
     read_nan_ |= std::isnan(value);
@@ -20,7 +29,7 @@ class FloatWatch {
 
   /// `at_pole` says that an infinite result is exact, as 1 / 0 is.
   void wrote(float value, bool at_pole = false) const {
-    if (std::abs(value) < limit_ || read_nan_) return;
+    if (stays_finite(value) || read_nan_) return;
     if (std::isnan(value)) return raise(traps_, isa::float_invalid);
     if (!read_infinity_) raise(traps_, at_pole ? isa::float_division_by_zero : isa::float_overflow);
   }
@@ -35,7 +44,8 @@ class FloatWatch {
 
  private:
   uint32_t traps_;
-  float limit_;
+  const NumberFormat& format_;
+  float largest_;
   bool read_nan_ = false;
   bool read_infinity_ = false;
 };

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "sim/base/trap.hpp"
-#include "sim/core/tile_memory.hpp"
+#include "sim/blocks/tile_memory.hpp"
 
 namespace ipusim::sim {
 namespace {

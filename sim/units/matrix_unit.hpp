@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/blocks/transactions.hpp"
+#include "sim/blocks/matrix.hpp"
 #include "sim/units/slice.hpp"
 #include "spec/machine/machine.hpp"
 
@@ -11,6 +11,7 @@ namespace ipusim::sim {
 /// An exception that `float_traps` enables may leave the result partly written.
 /// With a `datapath`, that does the arithmetic and gives the time.
 int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
-                       uint32_t float_traps = 0, rtl::Block<rtl::AmpRequest>* datapath = nullptr, Cycles cycle = {});
+                       uint32_t float_traps = 0, blocks::Block<blocks::AmpRequest>* datapath = nullptr,
+                       Cycles cycle = {});
 
 }  // namespace ipusim::sim

@@ -15,21 +15,21 @@ using isa::ElementType;
 using isa::VectorForm;
 using isa::VectorOp;
 
-/// The unit reads this many elements of a row before it writes any. Only overlapping operands can tell.
+/// The unit reads this many elements of a row before it writes any. That shows only if operands overlap.
 constexpr int64_t burst = 256;
-constexpr float largest_half = 65504;
 using Buffer = std::array<uint32_t, burst + TileMemory::slack_bytes / 4>;
 
-/// An operand's part in one slice.
+/// The part of an operand that one slice uses.
 struct Operand {
   std::byte* data;
   ptrdiff_t row_stride;
   ptrdiff_t column_stride;
   ElementType type;
+  int32_t element_bytes;
   Extent extent;
 
   [[nodiscard]] Elements at(int64_t row, int64_t column) const {
-    return {data + (row * row_stride + column * column_stride) * isa::size_of(type), column_stride, type};
+    return {data + (row * row_stride + column * column_stride) * element_bytes, column_stride, type};
   }
   /// Whether kernels can work on it where it is.
   [[nodiscard]] bool is_lanes(bool floats) const {
@@ -93,7 +93,7 @@ class Execution {
   [[nodiscard]] int64_t issues(const Machine& machine) const {
     const auto width = [&](const Operand& operand) -> int64_t {
       if (operand.column_stride == 0) return 1;
-      return operand.column_stride == 1 ? isa::size_of(operand.type) : machine.vector.bytes_per_issue;
+      return operand.column_stride == 1 ? operand.element_bytes : machine.vector.bytes_per_issue;
     };
     int64_t lane_bytes = width(result_);
     for (size_t i = 0; i < count_; ++i) lane_bytes = std::max(lane_bytes, width(sources_[i]));
@@ -104,16 +104,17 @@ class Execution {
   Operand locate(isa::VectorOperand& operand, const Window& window, const TileMemory& memory) const {
     if (operand.immediate != 0) {
       return {reinterpret_cast<std::byte*>(&operand.address), 0, 0,
-              traits_.float_sources() ? ElementType::f32 : ElementType::i32};
+              traits_.float_sources() ? ElementType::f32 : ElementType::i32, sizeof(operand.address)};
     }
-    const int64_t size = isa::size_of(operand.type);
+    const int32_t element_bytes = isa::size_of(operand.type);
+    const int64_t size = element_bytes;
     const int64_t start =
         operand.address + (window.first_row * operand.row_stride + window.first_column * operand.column_stride) * size;
     Extent extent{start, start + size};
     extent.repeat(rows_, operand.row_stride * size);
     extent.repeat(columns_, operand.column_stride * size);
     std::byte* data = memory.contains(start, size) ? memory.bytes().data() + (start - isa::memory_base) : nullptr;
-    return {data, operand.row_stride, operand.column_stride, operand.type, extent};
+    return {data, operand.row_stride, operand.column_stride, operand.type, element_bytes, extent};
   }
 
   [[gnu::noinline]] void check_integers() const {
@@ -158,9 +159,8 @@ class Execution {
     return {buffer.data(), 0, repeated};
   }
 
-  /// Looks at what the result at this place was made from.
-  [[gnu::noinline]] void check_exceptions(float result, int64_t row, int64_t column) const {
-    FloatWatch watch(traps_, result_.type == ElementType::f16);
+  /// Raises the exception of a result that is not finite, unless the operands at its place excuse it.
+  [[gnu::noinline]] void check_exceptions(FloatWatch watch, float result, int64_t row, int64_t column) const {
     const int64_t folded = op_.form == VectorForm::map ? 1 : op_.form == VectorForm::reduce_rows ? columns_ : rows_;
     std::array<uint32_t, 1 + TileMemory::slack_bytes / 4> lane{};
     for (size_t i = 0; i < count_; ++i) {
@@ -174,9 +174,12 @@ class Execution {
   }
 
   void write(Buffer& buffer, int64_t row, int64_t column, int64_t count) {
-    for (int64_t i = 0; FloatWatch::enabled(traps_) && i < count; ++i) {
-      const auto result = std::bit_cast<float>(buffer[i]);
-      if (!(std::abs(result) < largest_half)) check_exceptions(result, row, column + i);
+    if (FloatWatch::enabled(traps_)) {
+      const FloatWatch watch(traps_, format_of(result_.type));
+      for (int64_t i = 0; i < count; ++i) {
+        const auto result = std::bit_cast<float>(buffer[i]);
+        if (!watch.stays_finite(result)) check_exceptions(watch, result, row, column + i);
+      }
     }
     store_lanes(std::span(buffer).first(count), traits_.float_result(), result_.at(row, column),
                 (op_.flags & isa::stochastic) != 0 ? &random_ : nullptr);

@@ -6,14 +6,45 @@
 
 namespace ipusim::isa {
 
-enum class MatrixPrecision : uint8_t {
-  f32,    ///< fp32 operands and sums
-  mixed,  ///< fp16 operands, fp32 sums
-  f16,    ///< fp16 operands; sums are fp32 within the instruction and round to fp16 once, at its end
+/// The code of a MatrixForm in instructions, in requests to an RTL block and in recordings.
+enum class MatrixPrecision : uint8_t { f32, mixed, f16 };
+
+/// The rates and sizes of a machine's matrix unit, which are the `matrix` keys of docs/machines.md.
+struct MatrixUnit {
+  int64_t macs_f32, macs_f16, macs_mixed, start_issues, weight_bytes_per_cycle, depth_bytes, columns;
 };
 
-constexpr int32_t operand_size(MatrixPrecision precision) { return precision == MatrixPrecision::f32 ? 4 : 2; }
-constexpr int32_t sum_size(MatrixPrecision precision) { return precision == MatrixPrecision::f16 ? 2 : 4; }
+/// A pair of formats that the matrix unit works in. Sums are float32 within an instruction, and are rounded to
+/// their own format once, at its end.
+struct MatrixForm {
+  MatrixPrecision code;
+  DataType operands;
+  DataType sums;
+  /// The machine's number of multiply-adds in one issue slot.
+  int64_t MatrixUnit::*rate;
+};
+
+// In the order of MatrixPrecision.
+inline constexpr MatrixForm matrix_forms[] = {
+    {MatrixPrecision::f32, DataType::float32, DataType::float32, &MatrixUnit::macs_f32},
+    {MatrixPrecision::mixed, DataType::float16, DataType::float32, &MatrixUnit::macs_mixed},
+    {MatrixPrecision::f16, DataType::float16, DataType::float16, &MatrixUnit::macs_f16},
+};
+constexpr uint8_t matrix_form_count = sizeof(matrix_forms) / sizeof(matrix_forms[0]);
+
+/// A code from tile memory or a file is first checked against `matrix_form_count`.
+constexpr const MatrixForm& form_of(MatrixPrecision code) { return matrix_forms[static_cast<uint8_t>(code)]; }
+
+/// Returns null if the unit has no such form.
+constexpr const MatrixForm* find_matrix_form(DataType operands, DataType sums) {
+  for (const MatrixForm& form : matrix_forms) {
+    if (form.operands == operands && form.sums == sums) return &form;
+  }
+  return nullptr;
+}
+
+constexpr int32_t operand_size(MatrixPrecision code) { return format_of(form_of(code).operands).bytes(); }
+constexpr int32_t sum_size(MatrixPrecision code) { return format_of(form_of(code).sums).bytes(); }
 
 /// What the matrix instruction reads from tile memory: C (+)= A * B, by fused multiply-adds in ascending k.
 ///

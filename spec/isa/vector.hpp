@@ -2,17 +2,9 @@
 
 #include <stdint.h>
 
+#include "spec/formats.hpp"
+
 namespace ipusim::isa {
-
-/// How an operand's elements are stored. A bool is a u8 that holds 0 or 1.
-enum class ElementType : uint8_t { f32, f16, i32, u16, u8, i8 };
-constexpr uint8_t element_type_count = 6;
-
-constexpr int32_t size_of(ElementType type) {
-  // A digit for each, from the right. A table would be copied to the stack at every call.
-  return 0x112424 >> 4 * static_cast<uint8_t>(type) & 0xf;
-}
-constexpr bool is_float(ElementType type) { return type == ElementType::f32 || type == ElementType::f16; }
 
 /// Sources are converted to the operation's domain (fp32 for f..., int32 for i...), and its result to the result's
 /// type. Comparisons give the integer 0 or 1.
@@ -29,7 +21,7 @@ constexpr uint8_t vector_op_count = static_cast<uint8_t>(VectorOp::random) + 1;
 struct VectorOpTraits {
   const char* name;
   uint8_t sources;
-  /// Takes `vector.function_issues` for each group of lanes, and not one.
+  /// A slow operation takes `vector.function_issues` issue slots for each group of lanes, where others take one.
   bool slow = false;
   bool reduces = false;
   bool compares = false;
@@ -106,7 +98,7 @@ struct VectorOperand {
 };
 
 enum VectorFlag : uint8_t {
-  stochastic = 1,  ///< Rounds fp16 results up or down at random, in proportion to their distance.
+  stochastic = 1,  ///< Rounds narrow floats up or down at random, in proportion to their distance.
   quiet = 2,       ///< Raises no floating-point trap.
   /// Faults if an exact sum, difference, product, quotient, left shift or conversion from a float does not fit in
   /// int32.
@@ -115,7 +107,8 @@ enum VectorFlag : uint8_t {
   checks_divisor = 8,
 };
 
-/// No operation that can fail those checks has three sources, so the address of this one holds a label for the fault.
+/// The source whose `address` holds a label for the fault of a failed check. It is free for that, because no operation
+/// that can fail a check has three sources.
 constexpr int32_t label_source = 2;
 
 /// What the vector instruction reads from tile memory.
@@ -123,7 +116,7 @@ struct VectorOperation {
   VectorOp op;
   VectorForm form;
   SliceAxis slice_axis;
-  /// VectorFlags.
+  /// Any of the VectorFlag bits.
   uint8_t flags;
   uint32_t rows;
   uint32_t columns;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "spec/isa/matrix.hpp"
 #include "spec/machine/injected_fault.hpp"
 #include "spec/machine/rtl_setup.hpp"
 #include "spec/units.hpp"
@@ -31,9 +32,8 @@ struct Machine {
   struct Vector {
     int64_t bytes_per_issue, start_issues, function_issues;
   } vector{};
-  struct Matrix {
-    int64_t macs_f32, macs_f16, macs_mixed, start_issues, weight_bytes_per_cycle, depth_bytes, columns;
-  } matrix{};
+  using Matrix = isa::MatrixUnit;
+  Matrix matrix{};
   struct Exchange {
     int64_t bytes_per_cycle, base_cycles, island_cycles, column_cycles, descriptor_cycles;
   } exchange{};

@@ -22,6 +22,7 @@ TEST(Npy, WritesWhatNumPyWrote) {
 
 TEST(Npy, KeepsEveryTypeAndShape) {
   for (uint8_t type = 0; type < data_type_count; ++type) {
+    if (std::string_view(format_of(DataType{type}).npy_code).empty()) continue;
     for (const Shape& shape : {Shape{}, Shape{0}, Shape{5}, Shape{2, 1, 3}}) {
       const HostTensor tensor = Random(type).tensor({static_cast<DataType>(type), shape}, 0, 9);
       save_npy(tensor, scratch("a.npy"));

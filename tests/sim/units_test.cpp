@@ -3,11 +3,13 @@
 #include <hwy/targets.h>
 
 #include <cmath>
+#include <map>
 #include <random>
 
 #include "sim/units/matrix_unit.hpp"
 #include "sim/units/vector_unit.hpp"
-#include "spec/half.hpp"
+#include "spec/float_bits.hpp"
+#include "spec/isa/extension.hpp"
 #include "spec/isa/matrix.hpp"
 #include "spec/machine/reader.hpp"
 #include "tests/support/errors.hpp"
@@ -31,12 +33,12 @@ class Units : public testing::Test {
   }
 
   template <typename Operation>
-  int64_t run(const Operation& operation, sim::Slice slice = {0, ~0U}) {
+  int64_t run(const Operation& operation, sim::Slice slice = {0, ~0U}, uint32_t float_traps = 0) {
     std::memcpy(memory_.bytes().data(), &operation, sizeof(operation));
     if constexpr (std::is_same_v<Operation, VectorOperation>) {
-      return sim::execute_vector(machine_, memory_, generator_, TileAddress{memory_base}, slice);
+      return sim::execute_vector(machine_, memory_, generator_, TileAddress{memory_base}, slice, float_traps);
     } else {
-      return sim::execute_matrix(machine_, memory_, TileAddress{memory_base}, slice);
+      return sim::execute_matrix(machine_, memory_, TileAddress{memory_base}, slice, float_traps);
     }
   }
 
@@ -49,13 +51,22 @@ class Units : public testing::Test {
     hwy::SetSupportedTargetsForTest(0);
   }
 
+  float get(uint32_t index, uint32_t element, const NumberFormat& format) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, data<std::byte>(index) + size_t{element} * format.bytes(), format.bytes());
+    return decode_float(format, bits);
+  }
+  void set(uint32_t index, uint32_t element, const NumberFormat& format, float value) {
+    const uint32_t bits = encode_float(format, value);
+    std::memcpy(data<std::byte>(index) + size_t{element} * format.bytes(), &bits, format.bytes());
+  }
+
   float uniform(float least, float most) { return std::uniform_real_distribution(least, most)(random_); }
 
   Machine machine_ = load_machine("small");
   std::mt19937 random_;
   std::vector<std::byte> bytes_ = std::vector<std::byte>(70 << 10);
-  sim::CodeCache code_;
-  sim::TileMemory memory_{std::span(bytes_).first(68 << 10), code_};
+  sim::TileMemory memory_{std::span(bytes_).first(68 << 10)};
   sim::RandomGenerator generator_;
 };
 
@@ -110,56 +121,85 @@ TEST_F(Units, FunctionsAreWithinAFewUnitsInTheLastPlace) {
 
 TEST_F(Units, ProductsAreFusedInAscendingDepth) {
   for (int trial = 0; trial < 90; ++trial) {
-    const auto precision = static_cast<MatrixPrecision>(trial % 3);
+    const MatrixForm& form = matrix_forms[trial / 2 % matrix_form_count];
+    const NumberFormat& operands = format_of(form.operands);
+    const NumberFormat& sums = format_of(form.sums);
     const uint32_t rows = 1 + random_() % 15;
     const uint32_t depth = 1 + random_() % 40;
     const uint32_t columns = 1 + random_() % 40;
-    const auto get = [&](uint32_t index, uint32_t i, int32_t size) {
-      return size == 4 ? data(index)[i] : half_to_float(data<uint16_t>(index)[i]);
-    };
     on_each_target([&] {
       for (uint32_t index = 0; index < 3; ++index) {
-        if ((index == 0 ? sum_size(precision) : operand_size(precision)) == 4) {
-          std::generate_n(data(index), 1600, [&] { return uniform(-1, 1); });
-        } else {
-          std::generate_n(data<uint16_t>(index), 1600, [&] { return float_to_half(uniform(-1, 1)); });
-        }
+        for (uint32_t i = 0; i < 1600; ++i) set(index, i, index == 0 ? sums : operands, uniform(-1, 1));
       }
       std::vector<float> expected;
       for (uint32_t i = 0; i < rows * columns; ++i) {
-        float sum = get(0, i, sum_size(precision));
+        float sum = get(0, i, sums);
         for (uint32_t k = 0; k < depth; ++k) {
-          sum = std::fma(get(1, i / columns * depth + k, operand_size(precision)),
-                         get(2, k * columns + i % columns, operand_size(precision)), sum);
+          sum = std::fma(get(1, i / columns * depth + k, operands), get(2, k * columns + i % columns, operands), sum);
         }
-        expected.push_back(precision == MatrixPrecision::f16 ? half_to_float(float_to_half(sum)) : sum);
+        expected.push_back(decode_float(sums, encode_float(sums, sum)));
       }
-      const MatrixOperation operation{precision, 1,       static_cast<SliceAxis>(trial % 2),
+      const MatrixOperation operation{form.code, 1,       static_cast<SliceAxis>(trial % 2),
                                       0,         area(1), area(2),
                                       area(0),   rows,    columns,
                                       rows,      depth,   0,
                                       1,         depth,   0};
       run(operation, {0, 3});
       run(operation, {3, ~0U});
-      for (uint32_t i = 0; i < rows * columns; ++i)
-        ASSERT_EQ(get(0, i, sum_size(precision)), expected[i]) << "trial " << trial;
+      for (uint32_t i = 0; i < rows * columns; ++i) ASSERT_EQ(get(0, i, sums), expected[i]) << "trial " << trial;
     });
   }
 }
 
 TEST_F(Units, StochasticRoundingIsUnbiased) {
-  std::fill_n(data(1), 4096, 2048.5F);
-  run(VectorOperation{.op = VectorOp::fmove,
-                      .flags = isa::stochastic,
-                      .rows = 1,
-                      .columns = 4096,
-                      .result = dense(0, 0, ElementType::f16),
-                      .sources = {dense(1, 0)}});
-  const auto count = [&](float value) {
-    return std::count(data<uint16_t>(0), data<uint16_t>(0) + 4096, float_to_half(value));
+  for (const NumberFormat* format : tensor_formats) {
+    if (!format->is_narrow_float()) continue;
+    const auto step = static_cast<float>(format->epsilon());
+    std::fill_n(data(1), 4096, 1 + step / 4);
+    run(VectorOperation{.op = VectorOp::fmove,
+                        .flags = isa::stochastic,
+                        .rows = 1,
+                        .columns = 4096,
+                        .result = dense(0, 0, format->element),
+                        .sources = {dense(1, 0)}});
+    std::map<float, int> counts;
+    for (uint32_t i = 0; i < 4096; ++i) ++counts[get(0, i, *format)];
+    EXPECT_EQ(counts[1] + counts[1 + step], 4096) << format->name;
+    EXPECT_NEAR(counts[1 + step], 1024, 100) << format->name;
+  }
+}
+
+TEST_F(Units, OverflowTrapsWhereTheStoredResultStopsBeingFinite) {
+  for (const NumberFormat* format : tensor_formats) {
+    if (!format->is_narrow_float()) continue;
+    const auto store = [&](float value) {
+      data(1)[0] = value;
+      run(VectorOperation{.op = VectorOp::fmove,
+                          .rows = 1,
+                          .columns = 1,
+                          .result = dense(0, 0, format->element),
+                          .sources = {dense(1, 0)}},
+          {0, 1}, float_overflow);
+      return get(0, 0, *format);
+    };
+    const auto tie = static_cast<float>(format->largest() + std::ldexp(format->epsilon(), format->max_exponent() - 1));
+    EXPECT_EQ(store(std::nextafter(tie, 0.F)), format->largest()) << format->name;
+    EXPECT_THROW(store(std::nextafter(tie, INFINITY)), sim::Trap) << format->name;
+  }
+}
+
+TEST_F(Units, CodesThatNameNoFormatTrap) {
+  const auto product = [&](uint8_t code) {
+    run(MatrixOperation{MatrixPrecision{code}, 0, {}, 0, area(1), area(2), area(0), 1, 1, 1, 1, 0, 1, 1, 0});
   };
-  EXPECT_EQ(count(2048) + count(2050), 4096);
-  EXPECT_NEAR(count(2050), 1024, 100);
+  EXPECT_NO_THROW(product(matrix_form_count - 1));
+  EXPECT_THROW(product(matrix_form_count), sim::Trap);
+  EXPECT_THROW(product(0xff), sim::Trap);
+  const auto move = [&](uint8_t code) {
+    run(VectorOperation{.rows = 1, .columns = 1, .result = dense(0, 0), .sources = {dense(1, 0, ElementType{code})}});
+  };
+  EXPECT_NO_THROW(move(element_type_count - 1));
+  EXPECT_THROW(move(element_type_count), sim::Trap);
 }
 
 TEST_F(Units, CostsFollowTheMachine) {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "compiler/lower/matrix_nest.hpp"
+#include "compiler/tile/matrix_nest.hpp"
 #include "support/error.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/bench/repeated.hpp"
@@ -77,7 +77,7 @@ Workload memory(const Machine& machine, const Request& request) {
   EveryTile chip(machine);
   chip.add_array("a", a);
   chip.add_array("b", b);
-  // Reading adds two arrays. Its store shares their issue, and is not counted.
+  // The read bench adds two arrays. The store of the sum shares an issue slot with the loads, so it is not counted.
   const auto moved = static_cast<double>((request.triad ? 3 : 2) * type.bytes());
   return chip.finish(
       HostTensor::from_reals(type, sums), moved, false, [&](TileId tile, const std::vector<compiler::Place>& places) {
@@ -96,6 +96,9 @@ Workload memory(const Machine& machine, const Request& request) {
 }
 
 Workload flops(const Machine& machine, const Request& request) {
+  const isa::MatrixForm* form = isa::find_matrix_form(request.type, request.type);
+  if (form == nullptr)
+    throw InputError("the matrix unit has no form with operands and sums in {}", name_of(request.type));
   // A filter that slides along a line has many rows and little data, so loading its weights hardly counts.
   const int64_t size = size_of(request.type);
   const int64_t channels = machine.matrix.depth_bytes / size;
@@ -117,8 +120,7 @@ Workload flops(const Machine& machine, const Request& request) {
   EveryTile chip(machine);
   chip.add_array("line", line);
   chip.add_array("filter", filter);
-  const auto precision = request.type == DataType::float16 ? isa::MatrixPrecision::f16 : isa::MatrixPrecision::f32;
-  const compiler::MatrixNest nest(machine, {precision, {taps}, {1}, {1}}, {channels, 1, 1, rows, columns});
+  const compiler::MatrixNest nest(machine, {*form, {taps}, {1}, {1}}, {channels, 1, 1, rows, columns});
   return chip.finish(HostTensor::from_reals({request.type, {rows * columns}}, sums),
                      static_cast<double>(2 * rows * columns * taps * channels), true,
                      [&](TileId tile, const std::vector<compiler::Place>& places) {

@@ -1,6 +1,6 @@
 #include "tools/replay/random_requests.hpp"
 
-#include "sim/chip/pattern.hpp"
+#include "sim/blocks/pattern.hpp"
 
 namespace ipusim::replay {
 
@@ -47,10 +47,9 @@ void RandomRequests::fill(rtl::ExchangeRequest& request) {
   });
 }
 
-/// `scale` is their usual exponent, in 256ths of the range.
-std::vector<uint32_t> RandomRequests::numbers(size_t count, int32_t size, int64_t scale) {
-  const int fraction_bits = size == 2 ? 10 : 23;
-  const int64_t top_exponent = size == 2 ? 31 : 255;
+std::vector<uint32_t> RandomRequests::numbers(size_t count, const NumberFormat& format, int64_t scale) {
+  const int fraction_bits = format.fraction_bits;
+  const int64_t top_exponent = (1 << format.exponent_bits) - 1;
   const int64_t spread = between(0, 3) * between(0, top_exponent / 8);
   // Short fractions make ties and cancellations likely.
   const int dropped_bits = one_in(2) ? 0 : between(0, fraction_bits);
@@ -64,13 +63,14 @@ std::vector<uint32_t> RandomRequests::numbers(size_t count, int32_t size, int64_
       exponent = one_in(4) ? top_exponent : 0;
       fraction = one_in(2) ? 0 : fraction >> between(0, fraction_bits) | 1;
     }
-    words.push_back(between(0, 1) << (8 * size - 1) | exponent << fraction_bits | fraction);
+    words.push_back(between(0, 1) << (format.bits - 1) | exponent << fraction_bits | fraction);
   }
   return words;
 }
 
 void RandomRequests::fill(rtl::AmpRequest& request) {
-  request.precision = static_cast<isa::MatrixPrecision>(between(0, 2));
+  const isa::MatrixForm& form = isa::matrix_forms[between(0, isa::matrix_form_count - 1)];
+  request.precision = form.code;
   request.accumulate = one_in(2);
   request.rows = between(1, 5);
   request.columns = between(1, 20);
@@ -80,10 +80,9 @@ void RandomRequests::fill(rtl::AmpRequest& request) {
   const int64_t a_scale = one_in(2) ? one : between(0, 255);
   // Products are near 1, or near the ends of the range.
   const int64_t product_scale = std::array{one, one, int64_t{-4}, int64_t{252}}[between(0, 3)];
-  request.a = numbers(size_t{request.rows} * request.depth, isa::operand_size(request.precision), a_scale);
-  request.b = numbers(size_t{request.depth} * request.columns, isa::operand_size(request.precision),
-                      product_scale + one - a_scale);
-  request.c = numbers(size_t{request.rows} * request.columns, isa::sum_size(request.precision), product_scale);
+  request.a = numbers(size_t{request.rows} * request.depth, format_of(form.operands), a_scale);
+  request.b = numbers(size_t{request.depth} * request.columns, format_of(form.operands), product_scale + one - a_scale);
+  request.c = numbers(size_t{request.rows} * request.columns, format_of(form.sums), product_scale);
 }
 
 }  // namespace ipusim::replay

@@ -38,8 +38,7 @@ class _Sender:
         self.dtype = _core.narrowed(item.dtype)
         self.held = None
         if self.mode in (OutputMode.Final, OutputMode.Sum):
-            is_float = self.dtype in (DataType.float32, DataType.float16)
-            self.kept = TensorType(DataType.float32 if is_float else DataType.int32, item.shape)
+            self.kept = TensorType(_core.format_of(self.dtype).computed_as, item.shape)
             with _core.on_chip(graph, chip):
                 self.held = graph.temporary(self.kept)
                 graph.assign(self.held, graph.filled(self.kept, 0))

@@ -31,7 +31,7 @@ def tensor_type(like: Tensor | torch.dtype, shape: Sequence[int] = ()) -> Tensor
 
 
 def as_numpy(tensor: Tensor) -> Array:
-    """Dense. It may share the tensor's memory."""
+    """Returns a dense array, which may share the tensor's memory."""
     data_type(tensor.dtype)
     return np.asarray(tensor.numpy(force=True), order="C")
 
