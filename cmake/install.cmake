@@ -17,7 +17,7 @@ function(ipusim_component name)
 endfunction()
 
 target_compile_features(ipusim_contract INTERFACE cxx_std_20)
-set(runtime ipusim_spec ipusim_driver ipusim_vfio_user_bus ipusim_runtime ipusim_profile)
+set(runtime ipusim_support ipusim_spec ipusim_driver ipusim_vfio_user_bus ipusim_runtime ipusim_profile)
 set(compiler ipusim_firmware ipusim_compiler ipusim_onnx)
 ipusim_component(runtime ipusim_contract ${runtime})
 ipusim_component(compiler onnx_types ${compiler})
@@ -41,9 +41,25 @@ install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/ipusim)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
-install(DIRECTORY compiler cosim driver firmware runtime sim spec DESTINATION ${header_folder}
+install(DIRECTORY compiler cosim driver firmware runtime sim spec support DESTINATION ${header_folder}
         FILES_MATCHING PATTERN *.hpp PATTERN *.h PATTERN hooks.cpp PATTERN *.sv)
 install(FILES tools/conformance/ipusim_driver.h DESTINATION ${header_folder})
+
+# Headers that have moved since a release keep their old paths, through forwarders.
+set(forwarders_script ${CMAKE_CURRENT_LIST_DIR}/forwarders.cmake)
+install(CODE "
+  include(\"${forwarders_script}\")
+  ipusim_install_forwarders(\"${header_folder}\")")
+# A project that uses add_subdirectory gets them from its build folder. A build of ipusim alone has none, so that
+# ipusim's own code cannot come to rely on them.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(${forwarders_script})
+  set(forwarders ${PROJECT_BINARY_DIR}/forwarders)
+  ipusim_write_forwarders(${forwarders} written)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/moved_headers.txt)
+  target_include_directories(ipusim_contract INTERFACE $<BUILD_INTERFACE:${forwarders}>)
+  target_include_directories(ipusim_verilator_runtime INTERFACE ${forwarders})
+endif()
 
 set(bin_folder ${CMAKE_INSTALL_BINDIR})
 configure_package_config_file(cmake/package.cmake.in ipusimConfig.cmake INSTALL_DESTINATION ${package_folder}
