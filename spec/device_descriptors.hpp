@@ -7,7 +7,7 @@ namespace ipusim::inherited {
 constexpr int client = 3;
 /// A file in which it says why it cannot start, or why a share of a system cannot go on.
 constexpr int complaint = 4;
-/// For a share, the relay to the other ranks.
+/// The socket to the other ranks, which only a device that simulates a share of a system has.
 constexpr int relay = 5;
 
 }  // namespace ipusim::inherited

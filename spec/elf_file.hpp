@@ -14,19 +14,20 @@ struct Symbol {
   uint32_t bytes = 0;
 };
 
-/// A statically linked RV32 program.
+/// A statically linked RV32 program, as a tile or the board controller loads it.
 struct ElfFile {
   struct Segment {
     /// Where it is loaded, which is its physical address.
     TileAddress address;
     Blob content;
-    /// At least the content's size. The rest is zeros.
+    /// The size in memory, which is at least the content's. The rest is zeros.
     uint32_t bytes;
   };
 
   std::string name;
   TileAddress entry;
   std::vector<Segment> segments;
+  /// The functions and the global symbols.
   std::vector<Symbol> symbols;
   /// The whole file, with any debugging information.
   Blob content;
@@ -40,7 +41,7 @@ struct ElfFile {
   /// Throws InputError unless all of it lies in a memory of this size.
   void check_fits(int64_t memory_bytes, std::string_view memory_name) const;
 
-  /// Throws InputError if there is none.
+  /// Throws InputError if the program has no such symbol.
   [[nodiscard]] TileAddress address_of(std::string_view symbol) const;
 };
 

@@ -17,11 +17,12 @@ struct Share {
   uint32_t ranks = 1;
   uint32_t chips = 0;
 
-  /// Beyond the last rank for a chip that is not used.
+  /// The rank that simulates the chip. For a chip that is not used, the result is `ranks` or more.
   [[nodiscard]] uint32_t owner_of(ChipId chip) const { return ranks == 1 ? 0 : chip.value * ranks / chips; }
   [[nodiscard]] bool holds(ChipId chip) const { return owner_of(chip) == rank; }
 };
 
+/// One string of bytes for each rank, in the order of the ranks.
 using Parts = std::vector<std::string>;
 
 /// Each part is its size, as a uint64_t, and its bytes. These block, and fail only if the other end has closed.

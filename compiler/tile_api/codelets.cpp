@@ -4,8 +4,6 @@
 #include <boost/algorithm/string/split.hpp>
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -14,6 +12,7 @@
 #include "support/embedded_file.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/process.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> firmware_sources();
@@ -52,30 +51,27 @@ class Workshop {
 
   fs::path operator/(std::string_view name) const { return folder_ / name; }
 
-  /// Returns what it printed. Throws InputError with that if it fails.
+  /// Returns the compiler's messages. If it fails, this throws InputError with them.
   [[nodiscard]] std::string run_compiler(const Words& arguments) const {
     const char* named = std::getenv("IPUSIM_TILE_CXX");
     Words words;
     boost::split(words, IPUSIM_TILE_FLAGS, [](char letter) { return letter == ' '; });
     words.insert(words.begin(), named != nullptr ? named : "clang++");
     words.insert(words.end(), arguments.begin(), arguments.end());
-    std::vector<char*> argv;
-    for (std::string& word : words) argv.push_back(word.data());
-    argv.push_back(nullptr);
 
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, folder_.c_str());
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "messages", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    pid_t pid = 0;
-    errno = ::posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (pid == 0) throw InputError("codelets need clang and lld, and {} cannot be started: {}", words[0], errno_text());
-    int status = 0;
-    while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+    const fs::path log = folder_ / "messages";
+    const FileDescriptor errors(::open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    if (!errors) throw InputError("cannot write {}: {}", log.string(), errno_text());
+    const ProcessOptions options{
+        .descriptors = {{STDERR_FILENO, errors.get()}}, .folder = folder_, .search_path = true};
+    ProcessEnding ending;
+    try {
+      ending = ChildProcess::start(words, options).wait();
+    } catch (const StartError& error) {
+      throw InputError("codelets need clang and lld, and {} cannot be started: {}", words[0], error.cause());
     }
-    std::string messages = read_file(folder_ / "messages", max_file_bytes);
-    if (status != 0) throw InputError("the codelets do not compile:\n{}", messages);
+    std::string messages = read_file(log, max_file_bytes);
+    if (ending.code() != 0) throw InputError("the codelets do not compile:\n{}", messages);
     return messages;
   }
 

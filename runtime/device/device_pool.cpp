@@ -1,13 +1,12 @@
 #include "runtime/device/device_pool.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <thread>
 
 #include "runtime/device/management_client.hpp"
 #include "spec/management.hpp"
 #include "support/error.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim {
 namespace {
@@ -15,20 +14,18 @@ namespace {
 namespace fs = std::filesystem;
 using driver::Status;
 
-/// Null if it is in use.
+/// Connects to the device at `path`. Returns null if another process is using it.
 std::shared_ptr<driver::VfioUserBus> try_socket(const std::string& path) {
-  const sockaddr_un address = vfio_user::socket_address(path);
-  FileDescriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const SocketAddress address = SocketAddress::of_path(path);
+  FileDescriptor socket = unix_socket();
   const int fd = socket.get();
-  if (::connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
-    throw UnrecoverableError("cannot reach a device at {}: {}", path, errno_text());
-  }
-  // Some other kind of server may never answer. A device does at once, and may take its time afterwards.
-  const auto set_patience = [fd](timeval time) { ::setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof(time)); };
+  if (!connect_socket(fd, address)) throw UnrecoverableError("cannot reach a device at {}: {}", path, errno_text());
   auto bus = std::make_shared<driver::VfioUserBus>(std::move(socket));
-  set_patience({10, 0});
+  // A device answers the first message at once, and may take its time afterwards. Another server may never answer.
+  constexpr int first_answer_seconds = 10;
+  set_timeout(fd, SO_RCVTIMEO, first_answer_seconds);
   const Status status = bus->open();
-  set_patience({});
+  set_timeout(fd, SO_RCVTIMEO, 0);
   if (status == Status::busy) return nullptr;
   if (status != Status::ok) throw UnrecoverableError("the server at {} does not answer as a vfio-user device", path);
   return bus;

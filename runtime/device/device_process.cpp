@@ -1,39 +1,32 @@
 #include "runtime/device/device_process.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
-#include <cstring>
 #include <mutex>
 #include <set>
 #include <vector>
 
+#include "runtime/installation/installation.hpp"
 #include "spec/device_descriptors.hpp"
 #include "spec/elf_file.hpp"
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 #include "spec/mailbox.hpp"
-#include "spec/management.hpp"
 #include "support/error.hpp"
-
-/// The installed CMake package defines this in the programs that use it.
-extern "C" [[gnu::weak]] const char* ipusim_installed_device();
+#include "support/sockets.hpp"
 
 namespace ipusim {
 namespace {
 
+/// The private devices of this process that have not been waited for.
 struct Children {
   std::mutex mutex;
-  std::set<pid_t> pids;
+  std::set<ChildProcess*> running;
 };
 
 Children& children() {
@@ -46,26 +39,6 @@ Children& children() {
   return *instance;
 }
 
-std::vector<std::string> command_for(const Machine& machine, int threads, const std::string& socket_path) {
-  DeviceProcess::check(machine);
-  return {DeviceProcess::program(), machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads),
-          socket_path};
-}
-
-std::vector<char*> argv_of(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
-int kill_and_reap(pid_t pid) {
-  ::kill(pid, SIGKILL);
-  int status = 0;
-  while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
-}
-
 }  // namespace
 
 std::string DeviceProcess::program() {
@@ -73,73 +46,49 @@ std::string DeviceProcess::program() {
   return named != nullptr ? named : shipped_program();
 }
 
-std::string DeviceProcess::shipped_program() {
-  std::string beside = beside_this_program("ipusim-device");
-  if (std::error_code ignored; std::filesystem::exists(beside, ignored)) return beside;
-  return ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
-}
+std::string DeviceProcess::shipped_program() { return installation::device_program(); }
 
 DeviceProcess::DeviceProcess(const Machine& machine, int threads, const Share& share, const FileDescriptor& relay)
     : complaint_(::memfd_create("ipusim-complaint", MFD_CLOEXEC)),
       // Waves and recordings take time to complete.
       grace_ms_(machine.setup.rtl.waves.empty() && machine.setup.rtl.record.empty() ? 50 : 60'000) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw UnrecoverableError("cannot make a socket for the device: {}", errno_text());
-  }
-  socket_ = FileDescriptor(ends[0]);
-  const FileDescriptor theirs(ends[1]);
+  auto [ours, theirs] = socket_pair("the device");
+  socket_ = std::move(ours);
   std::vector<std::string> command = command_for(machine, threads, "");
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  // Any descriptor may have the number that another is to get.
-  const FileDescriptor complaint(::fcntl(complaint_.get(), F_DUPFD_CLOEXEC, inherited::relay + 1));
-  const FileDescriptor links(::fcntl(relay.get(), F_DUPFD_CLOEXEC, inherited::relay + 1));
-  posix_spawn_file_actions_adddup2(&actions, theirs.get(), inherited::client);
-  posix_spawn_file_actions_adddup2(&actions, complaint.get(), inherited::complaint);
-  if (links) {
-    posix_spawn_file_actions_adddup2(&actions, links.get(), inherited::relay);
+  ProcessOptions options{
+      .descriptors = {{STDOUT_FILENO, STDERR_FILENO},
+                      {inherited::client, theirs.get()},
+                      {inherited::complaint, complaint_.get()}},
+      .close_higher_descriptors = true,
+      // The terminal's Ctrl-C is for the device's owner to handle.
+      .group = ProcessOptions::Group::own,
+      .unblock_signals = true,
+  };
+  if (relay) {
+    options.descriptors.push_back({inherited::relay, relay.get()});
     for (const uint32_t number : {share.rank, share.ranks, share.chips}) command.push_back(std::to_string(number));
   }
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, (links ? inherited::relay : inherited::complaint) + 1);
-  // In a group of its own, the device does not see the terminal's Ctrl-C, which is for its owner to handle.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
   const std::lock_guard lock(children().mutex);
-  const int error = ::posix_spawn(&pid_, command[0].c_str(), &actions, &attributes, argv_of(command).data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw UnrecoverableError("cannot start the device program {}: {}", command[0],
-                             std::generic_category().message(error));
-  children().pids.insert(pid_);
+  try {
+    process_ = ChildProcess::start(command, options);
+  } catch (const StartError& error) {
+    throw UnrecoverableError("cannot start the device program {}: {}", command[0], error.cause());
+  }
+  children().running.insert(&process_);
 }
 
 DeviceProcess::~DeviceProcess() {
   // A forked copy of the owner leaves the device to the original.
   if (!owner_.is_this_one()) return;
-  // Its socket is closed by now. Left a moment, it ends by itself, and first tells any debugger.
-  if (const FileDescriptor process = management::watch_process(pid_); process && ending_.empty()) {
-    pollfd end{process.get(), POLLIN};
-    ::poll(&end, 1, grace_ms_);
-  }
+  // The owner has closed the socket by now. Given a moment, the device tells any debugger and then ends by itself.
+  if (ending_.empty()) process_.wait_at_most(grace_ms_);
   finish();
 }
 
 const std::string& DeviceProcess::finish() {
   const std::lock_guard lock(children().mutex);
-  if (children().pids.erase(pid_) == 0) return ending_;
-  const int status = kill_and_reap(pid_);
-  ending_ = WIFSIGNALED(status)
-                ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)))
-                : fmt::format("exited with status {}", WEXITSTATUS(status));
+  if (children().running.erase(&process_) != 0) ending_ = process_.stop(SIGKILL).describe();
   return ending_;
 }
 
@@ -151,9 +100,15 @@ std::string DeviceProcess::complaint() const {
 }
 
 void DeviceProcess::kill_all() {
-  // Left locked: other threads must neither start a device nor report these as lost.
+  // The mutex stays locked, because other threads must neither start a device nor report these as lost.
   children().mutex.lock();
-  for (const pid_t pid : children().pids) kill_and_reap(pid);
+  for (ChildProcess* child : children().running) child->stop(SIGKILL);
+}
+
+std::vector<std::string> DeviceProcess::command_for(const Machine& machine, int threads,
+                                                    const std::string& socket_path) {
+  check(machine);
+  return {program(), machine.name, to_yaml(machine) + to_yaml(machine.setup), std::to_string(threads), socket_path};
 }
 
 void DeviceProcess::become_server(const Machine& machine, int threads, const std::string& socket_path) {
@@ -167,24 +122,12 @@ void DeviceProcess::check(Machine machine) {
   const Machine::Setup& setup = machine.setup;
   if (!setup.board_firmware.empty())
     ElfFile::read(setup.board_firmware).check_fits(board_memory_bytes, "the board controller's memory");
+  // ENXIO means a named pipe that has no reader yet, which the device will wait for.
   if (!setup.traffic_log.empty() &&
       !FileDescriptor(::open(setup.traffic_log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666)) &&
       errno != ENXIO)
     throw InputError("cannot write the log {}: {}", setup.traffic_log, errno_text());
   if (!setup.instruction_log.empty()) make_folder(setup.instruction_log);
-}
-
-std::string beside_this_program(const std::string& name) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename(name);
-}
-
-void replace_process(std::vector<std::string> words) {
-  sigset_t none;
-  sigemptyset(&none);
-  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  ::execv(words[0].c_str(), argv_of(words).data());
-  throw UnrecoverableError("cannot start the program {}: {}", words[0], errno_text());
 }
 
 }  // namespace ipusim

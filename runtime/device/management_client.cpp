@@ -6,6 +6,7 @@
 
 #include "spec/management.hpp"
 #include "support/error.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim {
 namespace {
@@ -57,8 +58,8 @@ ManagementClient::Answer ManagementClient::ask(const std::string& request) const
   Answer answer{"", management::connect_to(name_)};
   const int socket = answer.connection.get();
   if (!answer.connection) throw UnrecoverableError("{} is not one of this user's running devices", label_);
-  for (bool open = management::send_text(socket, request); open && !answer.text.ends_with('\n');)
-    open = management::receive_text(socket, answer.text);
+  for (bool open = send_text(socket, request); open && !answer.text.ends_with('\n');)
+    open = receive_text(socket, answer.text);
   const json parsed = json::parse(answer.text, nullptr, false);
   if (!parsed.is_object()) throw UnrecoverableError("the device {} does not answer; is its process stopped?", label_);
   if (parsed.contains("error")) throw InputError("{}", parsed.value("error", ""));

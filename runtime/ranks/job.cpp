@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <thread>
 
-#include "runtime/device/device_process.hpp"
+#include "runtime/installation/installation.hpp"
 #include "runtime/ranks/mpi/messenger.hpp"
 #include "support/error.hpp"
 #include "support/owning_process.hpp"
@@ -21,9 +20,8 @@ std::string_view variable(const char* name, const char* otherwise) {
 }
 
 Messenger* load_messenger() {
-  const auto path = std::filesystem::path(DeviceProcess::shipped_program()).parent_path() / "../lib/ipusim/mpi.so";
-  // MPI's own plug-ins look for its symbols.
-  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  // The symbols are global because MPI's own plug-ins look for them.
+  void* library = ::dlopen(installation::mpi_library().c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* entry = library != nullptr ? ::dlsym(library, "ipusim_messenger") : nullptr;
   if (entry == nullptr) {
     throw InputError(
@@ -38,7 +36,8 @@ Messenger* load_messenger() {
   return messenger;
 }
 
-/// MPI's own waiting would keep a core from the device.
+/// Polls `done`, sleeping longer the longer it has waited. MPI's own waiting spins, which would take a core from the
+/// device.
 template <typename Done>
 void await(Messenger& messenger, uint32_t rank, const std::stop_token& stop, Done done) {
   using namespace std::chrono_literals;

@@ -2,19 +2,15 @@
 
 #include <sys/socket.h>
 
-#include <array>
+#include <tuple>
 
 #include "support/error.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim {
 
 LinkRelay::LinkRelay(Job& job) : job_(job), channel_(job.new_channel()) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw UnrecoverableError("cannot make a socket for the device's links: {}", errno_text());
-  }
-  socket_ = FileDescriptor(ends[0]);
-  device_end_ = FileDescriptor(ends[1]);
+  std::tie(socket_, device_end_) = socket_pair("the device's links");
   thread_ = std::make_unique<std::jthread>([this](const std::stop_token& stop) { relay(stop); });
 }
 

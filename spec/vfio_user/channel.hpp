@@ -1,8 +1,5 @@
 #pragma once
 
-#include <poll.h>
-#include <sys/un.h>
-
 #include <cstring>
 #include <optional>
 #include <span>
@@ -10,6 +7,7 @@
 
 #include "spec/vfio_user/protocol.hpp"
 #include "support/files.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim::vfio_user {
 
@@ -44,26 +42,21 @@ class Channel {
  public:
   explicit Channel(FileDescriptor socket) : socket_(std::move(socket)) {}
 
-  /// Fills in the header's size. False if the peer has gone.
+  /// Fills in the header's size. Returns false if the peer has gone.
   bool send(Header header, std::span<const std::byte> body = {}, std::span<const std::byte> data = {},
             int descriptor = -1);
 
-  /// Nothing if the peer has gone, or its message is too short or long to be one, after which the stream is lost.
+  /// Returns nothing if the peer has gone, or if a header gives an impossible size. The channel is then of no use.
   std::optional<Message> receive();
 
   [[nodiscard]] int socket() const { return socket_.get(); }
 
  private:
-  bool receive_exactly(std::span<std::byte> bytes, std::vector<FileDescriptor>& descriptors);
-
   FileDescriptor socket_;
 };
 
-/// Throws InputError if the path is too long for a socket.
-sockaddr_un socket_address(const std::string& path);
-
-/// As poll(2), but it first keeps looking for a moment without sleeping. A reply usually comes sooner than a sleeping
-/// thread could be woken.
-int poll_eagerly(std::span<pollfd> sources, int timeout_ms);
+// These are also known by their names in this namespace.
+using ipusim::poll_eagerly;
+inline sockaddr_un socket_address(const std::string& path) { return SocketAddress::of_path(path).native; }
 
 }  // namespace ipusim::vfio_user

@@ -1,9 +1,8 @@
 #include "tests/support/process.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
+#include <csignal>
 #include <fstream>
 #include <iterator>
 #include <thread>
@@ -36,22 +35,19 @@ void expect_no_internal_error(const std::string& output) {
 }  // namespace
 
 Process::Process(Words command) : files_(scratch(fresh_name())) {
-  std::vector<char*> argv;
-  for (std::string& word : command) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (files_ + ".out").c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (files_ + ".err").c_str(), O_WRONLY | O_CREAT, 0600);
-  const int error = ::posix_spawnp(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw Error("cannot start {}", command[0]);
+  const auto create = [&](const char* extension) {
+    return FileDescriptor(::open((files_ + extension).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  };
+  const FileDescriptor output = create(".out");
+  const FileDescriptor errors = create(".err");
+  child_ = ChildProcess::start(
+      std::move(command),
+      {.descriptors = {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, errors.get()}}, .search_path = true});
 }
 
 Process::~Process() {
-  if (pid_ == 0) return;
-  ::kill(pid_, SIGKILL);
-  ::waitpid(pid_, nullptr, 0);
+  if (was_waited_for_) return;
+  child_.stop(SIGKILL);
   expect_no_internal_error(out() + err());
 }
 
@@ -60,9 +56,8 @@ std::string Process::out() const { return content_of(files_ + ".out"); }
 std::string Process::err() const { return content_of(files_ + ".err"); }
 
 Finished Process::wait() {
-  int status = 0;
-  ::waitpid(std::exchange(pid_, 0), &status, 0);
-  Finished finished{WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), err()};
+  was_waited_for_ = true;
+  Finished finished{child_.wait().code(), out(), err()};
   expect_no_internal_error(finished.out + finished.err);
   return finished;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "support/process.hpp"
+
 namespace ipusim::test {
 
 using Words = std::vector<std::string>;
@@ -26,14 +28,15 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] pid_t pid() const { return child_.pid(); }
   [[nodiscard]] std::string out() const;
   [[nodiscard]] std::string err() const;
   Finished wait();
 
  private:
   std::string files_;
-  pid_t pid_ = 0;
+  ChildProcess child_;
+  bool was_waited_for_ = false;
 };
 
 /// Runs `ipusim` with these arguments.

@@ -11,6 +11,7 @@
 
 #include "runtime/device/bare_program.hpp"
 #include "spec/management.hpp"
+#include "support/sockets.hpp"
 #include "tests/tools/command.hpp"
 
 namespace ipusim::test {
@@ -174,12 +175,12 @@ TEST(SharedDevices, AnswerNoOtherUser) {
       name.copy(address.sun_path, name.size());
       const int socket = ::socket(AF_UNIX, SOCK_STREAM, 0);
       std::string answer;
-      ::_exit(
-          ::setuid(user) == 0 &&
-                  ::connect(socket, reinterpret_cast<sockaddr*>(&address), sizeof(sa_family_t) + name.size()) == 0 &&
-                  management::send_text(socket, "{\"do\": \"status\"}\n") && management::receive_text(socket, answer)
-              ? 0
-              : 1);
+      ::_exit(::setuid(user) == 0 &&
+                      ::connect(socket, reinterpret_cast<sockaddr*>(&address), sizeof(sa_family_t) + name.size()) ==
+                          0 &&
+                      send_text(socket, "{\"do\": \"status\"}\n") && receive_text(socket, answer)
+                  ? 0
+                  : 1);
     }
     int status = 0;
     ::waitpid(child, &status, 0);
@@ -195,7 +196,7 @@ TEST(SharedDevices, RefuseMalformedRequestsAndGoOn) {
                                     R"({"do": "inject", "faults": ","})", R"({"do": "debug", "tile": "1:0"})"}) {
     const FileDescriptor socket = management::connect_to(management::name_for_socket(served.socket).value());
     std::string answer;
-    EXPECT_TRUE(management::send_text(socket.get(), request + "\n") && management::receive_text(socket.get(), answer));
+    EXPECT_TRUE(send_text(socket.get(), request + "\n") && receive_text(socket.get(), answer));
     EXPECT_THAT(answer, Says("error")) << request;
   }
 }

@@ -1,8 +1,6 @@
 #include "tools/conformance/device_sources.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -13,6 +11,7 @@
 #include "runtime/device/device_process.hpp"
 #include "runtime/device/management_client.hpp"
 #include "spec/management.hpp"
+#include "support/process.hpp"
 
 namespace ipusim::conformance {
 namespace {
@@ -24,36 +23,27 @@ class Server {
     std::error_code error;
     socket_ = std::filesystem::temp_directory_path(error) / fmt::format("ipusim-conformance-{}", ::getpid());
     if (error) throw InputError("cannot use the temporary folder that TMPDIR names: {}", error.message());
-    DeviceProcess::check(machine);
-    pid_ = ::fork();
-    if (pid_ == 0) {
-      ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-      // It would warn of each rule that a requirement breaks on purpose.
-      ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
-      try {
-        DeviceProcess::become_server(machine, threads, socket_);
-      } catch (const Error&) {
-        ::_exit(1);
-      }
-    }
+    // The device would warn of each rule that a requirement breaks on purpose.
+    const FileDescriptor nowhere(::open("/dev/null", O_WRONLY | O_CLOEXEC));
+    process_ = ChildProcess::start(
+        DeviceProcess::command_for(machine, threads, socket_),
+        {.descriptors = {{STDERR_FILENO, nowhere.get()}}, .unblock_signals = true, .signal_when_parent_ends = SIGTERM});
     while (!std::filesystem::exists(socket_)) {
-      if (pid_ < 0 || ::waitpid(pid_, nullptr, WNOHANG) != 0)
+      if (process_.has_ended())
         throw UnrecoverableError("cannot serve a device at {}; 'ipusim serve' says why", socket_);
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
-  ~Server() {
-    ::kill(pid_, SIGTERM);
-    ::waitpid(pid_, nullptr, 0);
-  }
+  /// SIGTERM lets the device remove its socket.
+  ~Server() { process_.stop(SIGTERM); }
 
   [[nodiscard]] const std::string& socket() const { return socket_; }
 
  private:
   std::string socket_;
-  pid_t pid_ = 0;
+  ChildProcess process_;
 };
 
 struct Platform {

@@ -1,29 +1,25 @@
 #include "tools/conformance/runner.hpp"
 
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "spec/management.hpp"
+#include "support/process.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim::conformance {
 namespace {
 
 using Verdict = Result::Verdict;
 
-/// Of wall time. Only a driver that loops without waiting on the bus, or a run that never ends, comes near it.
+/// The wall time that one requirement may take. Only a driver that loops without waiting on the bus, or a run that
+/// never ends, comes near it.
 constexpr unsigned limit_seconds = 60;
 
-[[noreturn]] void check_and_exit(const Requirement& requirement, const DeviceSource& source,
-                                 const ipusim_driver& driver, int socket) {
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // What a driver prints must not end up among the results.
-  ::dup2(STDERR_FILENO, STDOUT_FILENO);
+/// Returns the verdict in one byte, followed by its reason.
+std::string check(const Requirement& requirement, const DeviceSource& source, const ipusim_driver& driver) {
   std::string report(1, static_cast<char>(Verdict::passed));
   try {
     source([&](const Subject& subject) {
@@ -35,38 +31,38 @@ constexpr unsigned limit_seconds = 60;
   } catch (const std::exception& error) {
     report = static_cast<char>(Verdict::failed) + std::string(error.what());
   }
-  management::send_text(socket, report);
-  std::fflush(stdout);
-  ::_exit(0);
+  return report;
 }
 
-std::string describe_ending(int status) {
-  if (!WIFSIGNALED(status)) return fmt::format("the process exited with status {}", WEXITSTATUS(status));
-  if (WTERMSIG(status) == SIGALRM) return fmt::format("it did not end within {} s", limit_seconds);
-  return fmt::format("the process crashed: {}", ::strsignal(WTERMSIG(status)));
+/// Says why a process ended without a report.
+std::string describe_ending(const ProcessEnding& ending) {
+  if (ending.signal == 0) return "the process " + ending.describe();
+  if (ending.signal == SIGALRM) return fmt::format("it did not end within {} s", limit_seconds);
+  return fmt::format("the process crashed: {}", ::strsignal(ending.signal));
 }
 
 }  // namespace
 
 Result check_apart(const Requirement& requirement, const DeviceSource& source, const ipusim_driver& driver) {
   const auto began = std::chrono::steady_clock::now();
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw Error("cannot make a socket: {}", errno_text());
-  const FileDescriptor reading(ends[0]);
-  FileDescriptor writing(ends[1]);
+  auto [reading, writing] = socket_pair("a requirement's result");
+  const auto check_and_report = [&, socket = writing.get()] {
+    send_text(socket, check(requirement, source, driver));
+    std::fflush(stdout);
+    return 0;
+  };
+  // What a driver prints must not end up among the results.
+  const ProcessOptions options{.descriptors = {{STDOUT_FILENO, STDERR_FILENO}}, .signal_when_parent_ends = SIGKILL};
+  // The copy would otherwise print again whatever is still in the buffer.
   std::fflush(stdout);
-  const pid_t child = ::fork();
-  if (child < 0) throw Error("cannot start a process: {}", errno_text());
-  if (child == 0) check_and_exit(requirement, source, driver, writing.get());
+  ChildProcess child = ChildProcess::start_copy(check_and_report, options);
   writing = {};
   std::string report;
-  while (management::receive_text(reading.get(), report)) {
+  while (receive_text(reading.get(), report)) {
   }
-  int status = 0;
-  ::waitpid(child, &status, 0);
+  const ProcessEnding ending = child.wait();
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-  if (report.empty()) return {&requirement, Verdict::failed, describe_ending(status), seconds};
+  if (report.empty()) return {&requirement, Verdict::failed, describe_ending(ending), seconds};
   return {&requirement, static_cast<Verdict>(report[0]), report.substr(1), seconds};
 }
 

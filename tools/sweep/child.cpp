@@ -1,27 +1,23 @@
 #include "tools/sweep/child.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/process.hpp"
 
 namespace ipusim::sweep {
 namespace {
 
 constexpr size_t max_output_bytes = size_t{64} << 20;
-constexpr int cannot_start = 127;
+/// The descriptor that `attachment_path` names.
+constexpr int attachment_number = 3;
 
-/// Its number is above those that a child's files take, so that moving one into place never closes another.
 FileDescriptor memory_file(std::string_view content) {
-  const FileDescriptor made(::memfd_create("ipusim-sweep", MFD_CLOEXEC));
-  FileDescriptor file(made ? ::fcntl(made.get(), F_DUPFD_CLOEXEC, 4) : -1);
+  FileDescriptor file(::memfd_create("ipusim-sweep", MFD_CLOEXEC));
   if (!file) throw Error("cannot make a file in memory: {}", errno_text());
   while (!content.empty()) {
     const ssize_t written = ::write(file.get(), content.data(), content.size());
@@ -38,28 +34,22 @@ std::string content_of(const FileDescriptor& file) {
 }  // namespace
 
 ChildResult run_child(std::vector<std::string> command, std::string attachment) {
-  // By the number that each has in the child.
-  const std::array files = {memory_file(""), memory_file(""), memory_file(""), memory_file(attachment)};
+  const FileDescriptor in = memory_file("");
+  const FileDescriptor out = memory_file("");
+  const FileDescriptor err = memory_file("");
+  const FileDescriptor attached = memory_file(attachment);
+  // A model may take gigabytes, so this copy is freed before the child makes its own.
   std::string().swap(attachment);
-  std::vector<char*> argv(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
 
-  // posix_spawn cannot ask for a signal at the parent's death.
-  const pid_t parent = ::getpid();
-  const pid_t child = ::fork();
-  if (child < 0) throw Error("cannot start {}: {}", command[0], errno_text());
-  if (child == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    for (int number = 0; number < std::ssize(files); ++number) ::dup2(files[number].get(), number);
-    if (::getppid() == parent) ::execv(argv[0], argv.data());
-    ::_exit(cannot_start);
-  }
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) throw Error("cannot wait for {}: {}", command[0], errno_text());
-  }
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), content_of(files[STDOUT_FILENO]),
-          content_of(files[STDERR_FILENO])};
+  const ProcessOptions options{.descriptors = {{STDIN_FILENO, in.get()},
+                                               {STDOUT_FILENO, out.get()},
+                                               {STDERR_FILENO, err.get()},
+                                               {attachment_number, attached.get()}},
+                               .signal_when_parent_ends = SIGTERM};
+  const std::string program = command.at(0);
+  const ProcessEnding ending = ChildProcess::start(std::move(command), options).wait();
+  if (!ending.is_known) throw Error("cannot wait for {}; is SIGCHLD ignored?", program);
+  return {ending.code(), content_of(out), content_of(err)};
 }
 
 }  // namespace ipusim::sweep

@@ -16,7 +16,7 @@ struct ChildResult {
 };
 
 /// Runs a program to its end, with no shell and no files on disk. The child gets SIGTERM if this process ends first,
-/// however that happens. Any thread may call it. Throws Error if the host has no room for a child.
+/// however that happens. Any thread may call it. Throws Error if the program cannot be started.
 ChildResult run_child(std::vector<std::string> command, std::string attachment);
 
 }  // namespace ipusim::sweep

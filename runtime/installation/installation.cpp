@@ -1,0 +1,20 @@
+#include "runtime/installation/installation.hpp"
+
+#include <filesystem>
+
+#include "support/process.hpp"
+
+/// The installed CMake package defines this in the programs that use it.
+extern "C" [[gnu::weak]] const char* ipusim_installed_device();
+
+namespace ipusim::installation {
+
+std::string device_program() {
+  std::string beside = beside_this_program("ipusim-device");
+  if (std::error_code ignored; std::filesystem::exists(beside, ignored)) return beside;
+  return ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
+}
+
+std::string mpi_library() { return std::filesystem::path(device_program()).parent_path() / "../lib/ipusim/mpi.so"; }
+
+}  // namespace ipusim::installation
