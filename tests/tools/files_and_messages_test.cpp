@@ -5,9 +5,10 @@
 #include <sys/stat.h>
 
 #include "runtime/tensor/npy_file.hpp"
+#include "support/internal_error.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/tools/command.hpp"
-#include "tools/cli/outcome.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::test {
 namespace {

@@ -1,12 +1,10 @@
 #include "tools/cli/arguments.hpp"
 
-#include <CLI/CLI.hpp>
-
 #include "compiler/compile.hpp"
 #include "support/parse_number.hpp"
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/bring_up_commands.hpp"
-#include "tools/cli/count_option.hpp"
+#include "tools/cli/generate_command.hpp"
 #include "tools/cli/help.hpp"
 #include "tools/cli/replay_command.hpp"
 #include "tools/cli/report_command.hpp"
@@ -16,41 +14,36 @@
 namespace ipusim::cli {
 namespace {
 
-CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& list, const std::string& form,
-                      const std::string& help) {
-  return app.add_option(name, list, help + " (repeatable)")->type_name(form)->allow_extra_args(false);
+void add_cycle_limit(Parser app, int64_t& limit) {
+  app.add_count("--max-cycles", limit, 0, int64_t{1} << 60,
+                fmt::format("Fail after so many cycles; 0 is no limit (default: {})", limit));
 }
 
-void add_cycle_limit(CLI::App& app, int64_t& limit) {
-  add_count(app, "--max-cycles", limit, 0, int64_t{1} << 60,
-            fmt::format("Fail after so many cycles; 0 is no limit (default: {})", limit));
-}
-
-void add_machine_options(CLI::App& app, DeviceOptions& options) {
+void add_machine_options(Parser app, DeviceOptions& options) {
   constexpr int max_threads = 1024;
   app.add_option("--config", options.config, "A shipped machine or a YAML file (default: $IPUSIM_CONFIG, else mk2)")
-      ->type_name("NAME|FILE");
-  add_list(app, "--set", options.settings, "KEY=VALUE", "Change one key of the machine");
-  add_count(app, "--threads", options.threads, 1, max_threads, "Host threads (default: all cores)");
+      .type_name("NAME|FILE");
+  app.add_list("--set", options.settings, "Change one key of the machine").type_name("KEY=VALUE");
+  app.add_count("--threads", options.threads, 1, max_threads, "Host threads (default: all cores)");
 }
 
-void add_device_options(CLI::App& app, DeviceOptions& options, bool& json) {
+void add_device_options(Parser app, DeviceOptions& options, bool& json) {
   add_machine_options(app, options);
   app.add_option("--device", options.socket,
                  "Use the device that `ipusim serve` runs there, or a free one of a folder or of 'any'")
-      ->type_name("SOCKET")
-      ->excludes("--config", "--set")
-      ->check([](const std::string& path) -> std::string { return path.empty() ? "the path is empty" : ""; });
+      .type_name("SOCKET")
+      .excludes({"--config", "--set"})
+      .check([](const std::string& path) -> std::string { return path.empty() ? "the path is empty" : ""; });
   app.add_flag("--json", json, "Print one JSON object");
 }
 
-void add_model_options(CLI::App& app, ModelOptions& options, const std::string& help) {
-  app.add_option("model", options.path, help)->required()->type_name("FILE");
-  add_list(app, "--input", options.inputs, "NAME=FILE", "An input, as .npy or .pb");
-  add_list(app, "--shape", options.shapes, "NAME=1x128", "An input's shape, where the model leaves it open");
+void add_model_options(Parser app, ModelOptions& options, const std::string& help) {
+  app.add_option("model", options.path, help).required().type_name("FILE");
+  app.add_list("--input", options.inputs, "An input, as .npy or .pb").type_name("NAME=FILE");
+  app.add_list("--shape", options.shapes, "An input's shape, where the model leaves it open").type_name("NAME=1x128");
   app.add_option("--data", options.data_folder, "A folder of input_N.pb, and of output_N.pb to check against")
-      ->type_name("DIR");
-  add_count(app, "--replicas", options.replicas, 1, max_chips, "Split axis 0 of each input between so many chips");
+      .type_name("DIR");
+  app.add_count("--replicas", options.replicas, 1, max_chips, "Split axis 0 of each input between so many chips");
   const auto set_pipeline = [&options](const std::string& text) {
     uint32_t chips = compiler::CompileOptions::fewest_chips;
     if (text != "auto" && (!parse_number(text, chips) || chips < 1 || chips > max_chips)) {
@@ -58,40 +51,39 @@ void add_model_options(CLI::App& app, ModelOptions& options, const std::string& 
     }
     options.pipeline = chips;
   };
-  app.add_option_function<std::string>("--pipeline", set_pipeline,
-                                       "Split the model over so many chips, or as few as it fits on")
-      ->type_name("N|auto");
-  app.add_option_function<std::string>(
+  app.add_function("--pipeline", set_pipeline, "Split the model over so many chips, or as few as it fits on")
+      .type_name("N|auto");
+  app.add_function(
          "--weights", [&options](const std::string& place) { options.remote_weights = place == "remote"; },
          "Keep the weights on the tiles (the default), or stream them from remote buffers")
-      ->check(CLI::IsMember({"tiles", "remote"}));
+      .one_of({"tiles", "remote"});
   app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round float16 results at random");
   app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
   app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")
-      ->envname("IPUSIM_CACHE")
-      ->type_name("DIR");
+      .from_environment("IPUSIM_CACHE")
+      .type_name("DIR");
 }
 
-void add_run_options(CLI::App& app, RunCommand& command) {
+void add_run_options(Parser app, RunCommand& command) {
   constexpr int max_iterations = 100'000'000;
   const auto tolerance = [](const std::string& text) -> std::string {
     return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "it must be 0 or more";
   };
   add_model_options(app, command.model, "MODEL.onnx or PROGRAM.ipux");
   app.add_flag("--random-inputs", command.random_inputs, "Make up the inputs that are not given");
-  app.add_option("--outputs", command.output_folder, "Write output_N.npy there")->type_name("DIR");
-  app.add_option("--profile", command.profile_folder, "Write profile.json and trace.json there")->type_name("DIR");
+  app.add_option("--outputs", command.output_folder, "Write output_N.npy there").type_name("DIR");
+  app.add_option("--profile", command.profile_folder, "Write profile.json and trace.json there").type_name("DIR");
   app.add_option("--rtol", command.relative_tolerance, "Relative tolerance of the check")
-      ->capture_default_str()
-      ->check(tolerance);
+      .show_default()
+      .check(tolerance);
   app.add_option("--atol", command.absolute_tolerance, "Absolute tolerance of the check")
-      ->capture_default_str()
-      ->check(tolerance);
-  add_count(app, "--iterations", command.iterations, 1, max_iterations,
-            "Repeat the run, and report the median wall time");
+      .show_default()
+      .check(tolerance);
+  app.add_count("--iterations", command.iterations, 1, max_iterations,
+                "Repeat the run, and report the median wall time");
   add_cycle_limit(app, command.max_cycles);
-  add_count(app, "--seed", command.seed, 0, std::numeric_limits<uint32_t>::max(),
-            "Seed the tiles' random numbers (default: 0)");
+  app.add_count("--seed", command.seed, 0, std::numeric_limits<uint32_t>::max(),
+                "Seed the tiles' random numbers (default: 0)");
 }
 
 }  // namespace
@@ -102,21 +94,21 @@ std::string default_config() {
 }
 
 int dispatch(int argc, char** argv) {
-  CLI::App app("A simulated IPU that gives real results and cycle counts.", "ipusim");
-  app.set_version_flag("--version", IPUSIM_VERSION);
-  app.require_subcommand(0, 1);
+  CommandLine command_line("ipusim", "A simulated IPU that gives real results and cycle counts.", IPUSIM_VERSION);
+  Parser app = command_line.parser();
+  app.allow_one_subcommand();
 
   DeviceOptions device;
   device.config = default_config();
   bool json = false;
   int status = 0;
   const AddCommand add = [&](const std::string& name, const std::string& help,
-                             const std::function<int(const DeviceOptions&, bool)>& action) -> CLI::App& {
-    CLI::App& subcommand = *app.add_subcommand(name, help)->callback([&, action] { status = action(device, json); });
+                             const std::function<int(const DeviceOptions&, bool)>& action) -> Parser {
+    Parser subcommand = app.add_subcommand(name, help, [&, action] { status = action(device, json); });
     add_device_options(subcommand, device, json);
     return subcommand;
   };
-  const auto add_command = [&](const std::string& name, const auto& command, const std::string& help) -> CLI::App& {
+  const auto add_command = [&](const std::string& name, const auto& command, const std::string& help) -> Parser {
     return add(name, help,
                [&command](const DeviceOptions& options, bool as_json) { return execute(command, options, as_json); });
   };
@@ -125,46 +117,38 @@ int dispatch(int argc, char** argv) {
   add_run_options(add_command("run", run, "Run a model or a compiled program"), run);
 
   CompileCommand compile;
-  CLI::App& compile_app = add_command("compile", compile, "Compile a model to an executable");
+  Parser compile_app = add_command("compile", compile, "Compile a model to an executable");
   add_model_options(compile_app, compile.model, "MODEL.onnx");
-  compile_app.add_option("-o,--output", compile.output, "PROGRAM.ipux")->required()->type_name("FILE");
-  compile_app.add_option("--print", compile.print, "List the program after a stage")
-      ->check(CLI::IsMember(compiler::stage_names()));
+  compile_app.add_option("-o,--output", compile.output, "PROGRAM.ipux").required().type_name("FILE");
+  compile_app.add_option("--print", compile.print, "List the program after a stage").one_of(compiler::stage_names());
 
   ExecCommand exec;
-  CLI::App& exec_app = add_command("exec", exec, "Run a bare RV32 program on tiles");
-  exec_app.add_option("program", exec.path, "FILE.elf")->required()->type_name("FILE");
-  add_count(exec_app, "--tiles", exec.tiles, 1, std::numeric_limits<uint16_t>::max(),
-            "Run it on the first so many tiles (default: 1)");
+  Parser exec_app = add_command("exec", exec, "Run a bare RV32 program on tiles");
+  exec_app.add_option("program", exec.path, "FILE.elf").required().type_name("FILE");
+  exec_app.add_count("--tiles", exec.tiles, 1, std::numeric_limits<uint16_t>::max(),
+                     "Run it on the first so many tiles (default: 1)");
   add_cycle_limit(exec_app, exec.max_cycles);
 
   BenchCommand bench;
-  CLI::App& bench_app = add_command("bench", bench, "Time a microbenchmark on the model");
-  add_bench_kinds(bench_app, bench);
+  add_bench_kinds(add_command("bench", bench, "Time a microbenchmark on the model"), bench);
 
   const ValidateCommand validate;
   add_command("validate", validate, "Compare the model with measurements of silicon");
   add_report_command(app);
-  add_sweep_commands(app);
+  add_sweep_command(app);
+  add_generate_command(app);
   add_bring_up_commands(add);
   add_replay_command(add);
 
   std::string socket;
-  CLI::App& serve_app = *app.add_subcommand("serve", "Serve a device over vfio-user until interrupted");
-  serve_app.add_option("--socket", socket, "Where to listen")->required()->type_name("PATH");
+  Parser serve_app = app.add_subcommand("serve", "Serve a device over vfio-user until interrupted", [&] {
+    DeviceProcess::become_server(Target(device).machine_with(1), device.threads, socket);
+  });
+  serve_app.add_option("--socket", socket, "Where to listen").required().type_name("PATH");
   add_machine_options(serve_app, device);
-  serve_app.callback([&] { DeviceProcess::become_server(Target(device).machine_with(1), device.threads, socket); });
 
   complete_help(app);
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ParseError& error) {
-    throw InputError("{} (see --help)", error.what());
-  }
-  if (app.get_subcommands().empty()) throw InputError("a subcommand is needed\n\n{}", app.help());
+  command_line.run(argc, argv);
   return status;
 }
 

@@ -4,7 +4,7 @@
 
 namespace ipusim::cli {
 
-/// $IPUSIM_CONFIG, else mk2.
+/// The machine to use when no option names one: that of IPUSIM_CONFIG, or else mk2.
 std::string default_config();
 
 /// Parses the command line and runs its subcommand. Returns the exit status, or throws an Error.

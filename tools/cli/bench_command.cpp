@@ -1,17 +1,19 @@
 #include "tools/cli/bench_command.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include "support/parse_number.hpp"
 #include "support/suggestion.hpp"
-#include "tools/cli/count_option.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 namespace {
 
 constexpr int64_t most_bytes = int64_t{1} << 32;
 
-void add_location(CLI::App& app, const std::string& name, tiles::Location& location, bool with_tile) {
+void add_location(Parser app, const std::string& name, tiles::Location& location, bool with_tile) {
   const std::string form = with_tile ? "CHIP:TILE" : "CHIP";
   const auto store = [=, &location](const std::string& text) {
     const size_t colon = with_tile ? text.find(':') : std::string::npos;
@@ -21,15 +23,15 @@ void add_location(CLI::App& app, const std::string& name, tiles::Location& locat
       throw InputError("{} must be {}, with a chip below {}, not '{}'", name, form, max_chips, text);
     }
   };
-  app.add_option_function<std::string>(name, store)->type_name(form)->required();
+  app.add_function(name, store).type_name(form).required();
 }
 
 /// An option with two words. `store` is told whether it is the second.
-void add_choice(CLI::App& app, const std::string& name, const std::string& first, const std::string& second,
+void add_choice(Parser app, const std::string& name, const std::string& first, const std::string& second,
                 const std::function<void(bool)>& store) {
-  app.add_option_function<std::string>(
+  app.add_function(
          name, [=](const std::string& word) { store(word == second); }, "The default is " + first)
-      ->check(CLI::IsMember({first, second}));
+      .one_of({first, second});
 }
 
 std::pair<bench::Workload, std::shared_ptr<Device>> prepare(const BenchCommand& command, const DeviceOptions& options,
@@ -44,39 +46,39 @@ std::pair<bench::Workload, std::shared_ptr<Device>> prepare(const BenchCommand& 
 
 }  // namespace
 
-void add_bench_kinds(CLI::App& app, BenchCommand& command) {
+void add_bench_kinds(Parser app, BenchCommand& command) {
   bench::Request& request = command.request;
-  app.require_subcommand(0, 1);
-  // What no kind takes is an unknown one.
-  app.add_option_function<std::string>("kind",
-                                       [&app](const std::string& word) {
-                                         std::vector<std::string> kinds;
-                                         for (const CLI::App* known : app.get_subcommands({}))
-                                           kinds.push_back(known->get_name());
-                                         throw InputError("'{}' is not a kind of bench; {}", word,
-                                                          suggestion(word, kinds));
-                                       })
-      ->group("");
-  const auto kind = [&](const std::string& name, bench::Kind function, const std::string& help) -> CLI::App& {
-    return *app.add_subcommand(name, help)->fallthrough()->callback([&command, function] { command.kind = function; });
+  app.allow_one_subcommand();
+  // A word that is no subcommand falls to this positional argument, which suggests the nearest kind.
+  const auto refuse = [app](const std::string& word) {
+    std::vector<std::string> kinds;
+    for (const Parser& known : app.subcommands()) kinds.push_back(known.name());
+    throw InputError("'{}' is not a kind of bench; {}", word, suggestion(word, kinds));
   };
-  const auto with_bytes = [&](CLI::App& bench, const std::string& help) -> CLI::App& {
-    add_count(bench, "--bytes", request.bytes, 1, most_bytes, help + " (default: 4)");
+  app.add_function("kind", refuse).hidden();
+  const auto kind = [&](const std::string& name, bench::Kind function, const std::string& help) {
+    Parser bench = app.add_subcommand(name, help, [&command, function] { command.kind = function; });
+    bench.inherit_options();
     return bench;
   };
-  const auto with_ends = [&](CLI::App& bench, bool with_tiles) -> CLI::App& {
+  const auto with_bytes = [&](Parser bench, const std::string& help) {
+    bench.add_count("--bytes", request.bytes, 1, most_bytes, help + " (default: 4)");
+    return bench;
+  };
+  const auto with_ends = [&](Parser bench, bool with_tiles) {
     add_location(bench, "--from", request.from, with_tiles);
     add_location(bench, "--to", request.to, with_tiles);
     return bench;
   };
-  const auto with_type = [&](CLI::App& bench) -> CLI::App& {
+  const auto with_type = [&](Parser bench) {
     add_choice(bench, "--dtype", "f32", "f16",
                [&](bool half) { request.type = half ? DataType::float16 : DataType::float32; });
     return bench;
   };
   const auto pattern = [&](const std::string& name, bench::Kind function, const std::string& help) {
-    add_count(with_bytes(kind(name, function, help), "Of each message"), "--tiles", request.tiles, 2, 1 << 19,
-              "The first so many, going on to the next chips (default: one chip's)");
+    with_bytes(kind(name, function, help), "Of each message")
+        .add_count("--tiles", request.tiles, 2, 1 << 19,
+                   "The first so many, going on to the next chips (default: one chip's)");
   };
 
   with_ends(with_bytes(kind("transfer", bench::transfer, "One tile sends to another"), "Of each message"), true)
@@ -93,19 +95,19 @@ void add_bench_kinds(CLI::App& app, BenchCommand& command) {
   add_choice(kind("memory", bench::memory, "All tiles stream through their own memory"), "--kernel", "read", "triad",
              [&](bool triad) { request.triad = triad; });
   with_type(kind("flops", bench::flops, "The matrix units, with nothing else to do"));
-  CLI::App& matmul =
+  Parser matmul =
       with_type(kind("matmul", bench::matmul, "An m x k by k x n product of operands that are on the chip"));
   for (const auto& [name, extent] : {std::pair{"--m", &request.m}, {"--k", &request.k}, {"--n", &request.n}})
-    add_count(matmul, name, *extent, 1, 1 << 28, "(default: 1024)");
-  add_count(with_bytes(kind("all-reduce", bench::all_reduce, "Replicas sum a float32 tensor"), "Of the tensor"),
-            "--replicas", request.replicas, 1, max_chips, "(default: 2)");
+    matmul.add_count(name, *extent, 1, 1 << 28, "(default: 1024)");
+  with_bytes(kind("all-reduce", bench::all_reduce, "Replicas sum a float32 tensor"), "Of the tensor")
+      .add_count("--replicas", request.replicas, 1, max_chips, "(default: 2)");
 }
 
 BenchCommand parse_bench(const std::string& arguments) {
   BenchCommand command;
-  CLI::App app;
-  add_bench_kinds(app, command);
-  app.parse(arguments);
+  CommandLine command_line;
+  add_bench_kinds(command_line.parser(), command);
+  command_line.run(arguments);
   return command;
 }
 
@@ -124,7 +126,7 @@ int execute(const BenchCommand& command, const DeviceOptions& options, bool json
     set_json_result(RtlReport(*device).added_to(
         {{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}}));
   } else {
-    const bool flops = found.rate_name[0] == 'f';
+    const bool flops = std::string_view(found.rate_name).starts_with("flops");
     fmt::print("{} cycles, {:.4g} us, {:.4g} {}\n", found.cycles.value, 1e6 * found.seconds,
                found.rate / (flops ? 1e12 : 1e9), flops ? "TFLOP/s" : "GB/s");
     RtlReport(*device).print();

@@ -2,10 +2,7 @@
 
 #include "tools/bench/bench.hpp"
 #include "tools/cli/commands.hpp"
-
-namespace CLI {
-class App;
-}
+#include "tools/cli/parser.hpp"
 
 namespace ipusim::cli {
 
@@ -16,9 +13,9 @@ struct BenchCommand {
 
 struct ValidateCommand {};
 
-/// A subcommand for each kind. Options that it does not know go to `app`.
-void add_bench_kinds(CLI::App& app, BenchCommand& command);
-/// For a kind and its options, as they would follow `ipusim bench`.
+/// Adds a subcommand for each kind of bench. The options that a kind does not know go to `app`.
+void add_bench_kinds(Parser app, BenchCommand& command);
+/// Parses a kind and its options, written as they would follow `ipusim bench`.
 BenchCommand parse_bench(const std::string& arguments);
 bench::Measurement measure(const BenchCommand& command, const DeviceOptions& options);
 

@@ -1,11 +1,14 @@
 // The subcommands that take a device, and work through its board controller.
 
+#include <nlohmann/json.hpp>
+
 #include "runtime/device/board.hpp"
 #include "spec/machine/quantity.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/running_devices.hpp"
 #include "tools/cli/target.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 

@@ -6,15 +6,12 @@
 
 #include "spec/units.hpp"
 #include "tools/cli/commands.hpp"
-
-namespace CLI {
-class App;
-}
+#include "tools/cli/parser.hpp"
 
 namespace ipusim::cli {
 
 struct InfoCommand {
-  /// Of a private device.
+  /// The process of a private device, or of its owner. Zero selects none.
   int pid = 0;
   bool each_tile = false;
   /// The options name a machine, which is to be started and shown.
@@ -41,9 +38,9 @@ struct DebugCommand {
   int pid = 0;
   std::string program;
   TilePlace tile;
-  /// For a program. Zero is as many as it takes to include `tile`.
+  /// How many tiles run `program`. Zero is as many as it takes to include `tile`.
   uint32_t tiles = 0;
-  /// Without one, GDB is on standard input and output.
+  /// The TCP port on which to wait for GDB. Without one, GDB is on standard input and output.
   std::optional<uint16_t> port;
   std::string symbols;
 };
@@ -64,9 +61,9 @@ int execute(const InjectCommand& command, const DeviceOptions& options, bool jso
 int execute(const DebugCommand& command, const DeviceOptions& options, bool json);
 int execute(const ConformanceCommand& command, const DeviceOptions& options, bool json);
 
-/// Adds a subcommand that has the options of a device, and runs the function.
-using AddCommand = std::function<CLI::App&(const std::string& name, const std::string& help,
-                                           std::function<int(const DeviceOptions&, bool json)>)>;
+/// Adds a subcommand that has the options of a device and --json. The function runs it, and returns its exit status.
+using AddCommand = std::function<Parser(const std::string& name, const std::string& help,
+                                        std::function<int(const DeviceOptions&, bool json)>)>;
 
 void add_bring_up_commands(const AddCommand& add);
 

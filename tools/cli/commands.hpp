@@ -13,7 +13,7 @@ struct DeviceOptions {
   std::string config = "mk2";
   std::vector<std::string> settings;
   int threads = 0;
-  /// Of a running device. Then the others do not apply.
+  /// The socket of a running device to use. If it is given, the other members do not apply.
   std::string socket;
 };
 

@@ -1,6 +1,8 @@
+#include <nlohmann/json.hpp>
+
 #include "tools/cli/model_source.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 

@@ -1,4 +1,5 @@
 #include "spec/machine/keys.hpp"
+#include "support/process.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/target.hpp"
 

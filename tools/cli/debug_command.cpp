@@ -1,5 +1,3 @@
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -8,7 +6,7 @@
 
 #include "compiler/tile/emit.hpp"
 #include "runtime/device/bare_program.hpp"
-#include "spec/management.hpp"
+#include "support/sockets.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/running_devices.hpp"
 #include "tools/cli/target.hpp"
@@ -16,7 +14,7 @@
 namespace ipusim::cli {
 namespace {
 
-/// Where GDB is.
+/// The descriptors on which GDB is read and written.
 struct Debugger {
   FileDescriptor in;
   FileDescriptor out;
@@ -28,31 +26,22 @@ Debugger await_debugger(std::optional<uint16_t> port) {
       throw InputError("start this from GDB, with 'target remote | ipusim debug ...', or give a --port");
     return {FileDescriptor(::dup(STDIN_FILENO)), FileDescriptor(::dup(STDOUT_FILENO))};
   }
-  const FileDescriptor listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-  sockaddr_in address{AF_INET, htons(*port), {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof(address);
-  auto* const any_address = reinterpret_cast<sockaddr*>(&address);
-  if (::bind(listener.get(), any_address, size) != 0 || ::listen(listener.get(), 1) != 0)
-    throw InputError("cannot listen on port {}: {}", *port, errno_text());
-  ::getsockname(listener.get(), any_address, &size);
-  fmt::print(stderr, "waiting for GDB's 'target remote 127.0.0.1:{}'\n", ntohs(address.sin_port));
-  FileDescriptor connection(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  ::setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  const auto listener = LoopbackListener::open(*port);
+  fmt::print(stderr, "waiting for GDB's 'target remote 127.0.0.1:{}'\n", listener.port);
+  FileDescriptor connection = listener.accept();
   return {FileDescriptor(::dup(connection.get())), std::move(connection)};
 }
 
-/// Until either side leaves. The device then goes on, as after a detach.
+/// Copies bytes between GDB and the device until either leaves. The device then goes on, as after a detach.
 void relay(const Debugger& debugger, FileDescriptor device) {
   std::signal(SIGPIPE, SIG_IGN);
   std::array sources = {pollfd{debugger.in.get(), POLLIN}, pollfd{device.get(), POLLIN}};
   while (::poll(sources.data(), sources.size(), -1) > 0 || errno == EINTR) {
     const bool from_device = sources[1].revents != 0;
     std::string text;
-    if (!management::receive_text(sources[from_device ? 1 : 0].fd, text)) return;
+    if (!receive_text(sources[from_device ? 1 : 0].fd, text)) return;
     if (from_device ? ::write(debugger.out.get(), text.data(), text.size()) != std::ssize(text)
-                    : !management::send_text(device.get(), text))
+                    : !send_text(device.get(), text))
       return;
   }
 }

@@ -1,10 +1,12 @@
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
 #include "runtime/device/bare_program.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 

@@ -41,25 +41,21 @@ constexpr auto examples = std::to_array<std::string_view>({
     "source <(ipusim completion bash)",
 });
 
-/// Calls `visit(app, path)` for it and all below it, where a path is like "ipusim bench link".
-void walk(CLI::App& app, const std::string& path, const std::function<void(CLI::App&, const std::string&)>& visit) {
+/// Calls `visit(app, path)` for the command and every subcommand below it, where a path is like "ipusim bench link".
+void walk(Parser app, const std::string& path, const std::function<void(Parser, const std::string&)>& visit) {
   visit(app, path);
-  for (CLI::App* child : app.get_subcommands({})) walk(*child, path + " " + child->get_name(), visit);
+  for (const Parser& child : app.subcommands()) walk(child, path + " " + child.name(), visit);
 }
 
-std::vector<std::string> words_of(const CLI::App& app) {
+/// The subcommands and options that may follow a command.
+std::vector<std::string> words_of(Parser app) {
   std::vector<std::string> words;
-  for (const CLI::App* child : app.get_subcommands({})) words.push_back(child->get_name());
-  for (const CLI::App* level = &app; level != nullptr;
-       level = level->get_fallthrough() ? level->get_parent() : nullptr) {
-    for (const CLI::Option* option : level->get_options()) {
-      for (const std::string& name : option->get_lnames()) words.push_back("--" + name);
-    }
-  }
+  for (const Parser& child : app.subcommands()) words.push_back(child.name());
+  for (const std::string& option : app.long_options()) words.push_back(option);
   return words;
 }
 
-/// Where it offers nothing, the shell offers files.
+/// The completion script. Where it offers no word, the shell offers the names of files.
 constexpr std::string_view script = R"(_ipusim() {{
   local at=ipusim word words typed=${{COMP_WORDS[COMP_CWORD]}}
   for word in "${{COMP_WORDS[@]:1:$((COMP_CWORD - 1))}}"; do
@@ -75,10 +71,10 @@ constexpr std::string_view script = R"(_ipusim() {{
 complete -o default -F _ipusim ipusim
 )";
 
-void print_completion(CLI::App& app, const std::string& shell) {
+void print_completion(Parser app, const std::string& shell) {
   std::vector<std::string> paths;
   std::string cases;
-  walk(app, "ipusim", [&](CLI::App& level, const std::string& path) {
+  walk(app, "ipusim", [&](Parser level, const std::string& path) {
     paths.push_back(fmt::format("'{}'", path));
     cases += fmt::format("    '{}') words='{}' ;;\n", path, fmt::join(words_of(level), " "));
   });
@@ -89,15 +85,15 @@ void print_completion(CLI::App& app, const std::string& shell) {
 
 }  // namespace
 
-void complete_help(CLI::App& app) {
+void complete_help(Parser app) {
   app.add_subcommand("completion", "Print a script that completes commands and options in a shell")
-      ->add_option_function<std::string>("shell", [&app](const std::string& shell) { print_completion(app, shell); })
-      ->required()
-      ->check(CLI::IsMember({"bash", "zsh"}));
-  walk(app, "ipusim", [](CLI::App& level, const std::string& path) {
+      .add_function("shell", [app](const std::string& shell) { print_completion(app, shell); })
+      .required()
+      .one_of({"bash", "zsh"});
+  walk(app, "ipusim", [](Parser level, const std::string& path) {
     for (const std::string_view example : examples) {
       if (example.find(path + " ") == std::string_view::npos) continue;
-      level.footer(fmt::format("Example:\n  {}", example));
+      level.set_footer(fmt::format("Example:\n  {}", example));
       return;
     }
   });

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <CLI/CLI.hpp>
+#include "tools/cli/parser.hpp"
 
 namespace ipusim::cli {
 
 /// Adds the `completion` subcommand, and an example to the help of each. Call it after adding all the others.
-void complete_help(CLI::App& app);
+void complete_help(Parser app);
 
 }  // namespace ipusim::cli

@@ -1,6 +1,7 @@
 // The subcommands that reach a device through its management socket, and leave it to its owner.
 
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <fstream>
@@ -8,6 +9,7 @@
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/running_devices.hpp"
 #include "tools/cli/target.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 namespace {
@@ -75,9 +77,9 @@ void print_device(const Json& device) {
 int execute(const InfoCommand& command, const DeviceOptions& options, bool json) {
   const std::shared_ptr<Device> started = command.start_one ? Target(options).device(1) : nullptr;
   Json devices = Json::array();
-  for (RunningDevice& device :
+  for (const RunningDevice& device :
        running_devices(options, started ? started->process_id() : command.pid, command.each_tile))
-    devices.push_back(std::move(device.status));
+    devices.push_back(Json::parse(device.status));
   if (json) {
     set_json_result({{"devices", devices}});
     return 0;

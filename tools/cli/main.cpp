@@ -2,8 +2,8 @@
 #include <vector>
 
 #include "tools/cli/arguments.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace {
 

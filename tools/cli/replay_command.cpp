@@ -1,7 +1,7 @@
 #include "tools/cli/replay_command.hpp"
 
 #include "spec/machine/keys.hpp"
-#include "tools/cli/count_option.hpp"
+#include "support/process.hpp"
 #include "tools/cli/target.hpp"
 
 namespace ipusim::cli {
@@ -29,22 +29,22 @@ int execute(const ReplayCommand& command, const DeviceOptions& options, bool jso
 
 void add_replay_command(const AddCommand& add) {
   const auto command = std::make_shared<ReplayCommand>();
-  CLI::App& app = add("replay", "Run recorded or random transactions through one block of RTL",
-                      [command](const DeviceOptions& options, bool json) { return execute(*command, options, json); });
-  app.remove_option(app.get_option("--device"));
-  app.add_option("recording", command->recording, "A file that rtl.record has written")->type_name("FILE");
+  Parser app = add("replay", "Run recorded or random transactions through one block of RTL",
+                   [command](const DeviceOptions& options, bool json) { return execute(*command, options, json); });
+  app.remove_option("--device");
+  app.add_option("recording", command->recording, "A file that rtl.record has written").type_name("FILE");
   app.add_option("--random", command->random_block, "Make up transactions for this block")
-      ->check(CLI::IsMember({"sync", "exchange", "amp"}));
-  add_count(app, "--count", command->count, 1, 1'000'000'000, "So many of them (default: 1000)")->needs("--random");
-  add_count(app, "--seed", command->seed, 0, std::numeric_limits<uint32_t>::max(), "Of random transactions and stalls");
-  add_count(app, "--stall", command->stall, 0, 95,
-            "Hold back this percentage of valids and readies; implies --data-only");
+      .one_of({"sync", "exchange", "amp"});
+  app.add_count("--count", command->count, 1, 1'000'000'000, "So many of them (default: 1000)").needs("--random");
+  app.add_count("--seed", command->seed, 0, std::numeric_limits<uint32_t>::max(), "Of random transactions and stalls");
+  app.add_count("--stall", command->stall, 0, 95,
+                "Hold back this percentage of valids and readies; implies --data-only");
   app.add_flag("--data-only", command->data_only, "Compare data and order, and not time");
-  app.add_option("--plugin", command->plugin, "Test this design and not the shipped one")->type_name("PLUGIN.so");
-  app.add_option("--coverage", command->coverage, "Write Verilator's line coverage there")->type_name("FILE");
+  app.add_option("--plugin", command->plugin, "Test this design and not the shipped one").type_name("PLUGIN.so");
+  app.add_option("--coverage", command->coverage, "Write Verilator's line coverage there").type_name("FILE");
   app.add_option("--vectors", command->vectors, "Write vectors.txt and testbench.sv there, for other simulators")
-      ->type_name("DIR");
-  app.add_option("--waves", command->waves, "Write FST waveforms there")->type_name("FILE");
+      .type_name("DIR");
+  app.add_option("--waves", command->waves, "Write FST waveforms there").type_name("FILE");
 }
 
 }  // namespace ipusim::cli

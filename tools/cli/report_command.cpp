@@ -1,10 +1,10 @@
 #include "tools/cli/report_command.hpp"
 
-#include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
-#include "tools/cli/outcome.hpp"
+#include "tools/outcome/outcome.hpp"
 #include "tools/report/page.hpp"
 
 namespace ipusim::cli {
@@ -39,14 +39,13 @@ void execute(const ReportCommand& command) {
 
 }  // namespace
 
-void add_report_command(CLI::App& app) {
+void add_report_command(Parser app) {
   const auto command = std::make_shared<ReportCommand>();
-  CLI::App& report = *app.add_subcommand("report", "Show a profile as one HTML page");
-  report.add_option("profile", command->profile, "The folder that --profile wrote")->required()->type_name("DIR");
-  report.add_option("--compare", command->other, "A second profile, to compare op by op")->type_name("DIR");
-  report.add_option("-o,--output", command->output, "The page (default: DIR/report.html)")->type_name("FILE");
+  Parser report = app.add_subcommand("report", "Show a profile as one HTML page", [command] { execute(*command); });
+  report.add_option("profile", command->profile, "The folder that --profile wrote").required().type_name("DIR");
+  report.add_option("--compare", command->other, "A second profile, to compare op by op").type_name("DIR");
+  report.add_option("-o,--output", command->output, "The page (default: DIR/report.html)").type_name("FILE");
   report.add_flag("--json", command->json, "Print one JSON object");
-  report.callback([command] { execute(*command); });
 }
 
 }  // namespace ipusim::cli

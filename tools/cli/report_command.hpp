@@ -1,12 +1,10 @@
 #pragma once
 
-namespace CLI {
-class App;
-}
+#include "tools/cli/parser.hpp"
 
 namespace ipusim::cli {
 
 /// Adds `report`; docs/reports.md is the manual.
-void add_report_command(CLI::App& app);
+void add_report_command(Parser app);
 
 }  // namespace ipusim::cli

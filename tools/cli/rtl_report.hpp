@@ -1,8 +1,10 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "runtime/device/device.hpp"
 #include "runtime/device/management_client.hpp"
-#include "tools/cli/outcome.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 

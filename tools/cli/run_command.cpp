@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include <random>
 
 #include "runtime/profile/profiler.hpp"
@@ -9,10 +11,10 @@
 #include "support/packing.hpp"
 #include "support/parse_number.hpp"
 #include "tools/cli/model_source.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 namespace {

@@ -1,5 +1,7 @@
 #include "tools/cli/running_devices.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "runtime/device/device_pool.hpp"
 #include "support/error.hpp"
 
@@ -7,9 +9,7 @@ namespace ipusim::cli {
 
 std::vector<RunningDevice> running_devices(const DeviceOptions& options, int pid, bool each_tile) {
   std::vector<RunningDevice> devices;
-  const auto add = [&](const ManagementClient& client) {
-    devices.push_back({client, Json::parse(client.status(each_tile))});
-  };
+  const auto add = [&](const ManagementClient& client) { devices.push_back({client, client.status(each_tile)}); };
   if (!options.socket.empty()) {
     for (const std::string& path : sockets_in(options.socket)) add(ManagementClient::for_socket(path));
     return devices;
@@ -23,7 +23,8 @@ std::vector<RunningDevice> running_devices(const DeviceOptions& options, int pid
   }
   if (pid == 0) return devices;
   std::erase_if(devices, [&](const RunningDevice& device) {
-    return device.status["pid"] != pid && device.status["owner"] != pid;
+    const auto status = nlohmann::ordered_json::parse(device.status);
+    return status["pid"] != pid && status["owner"] != pid;
   });
   if (devices.empty())
     throw UnrecoverableError("process {} neither is nor owns a device; 'ipusim info' lists them", pid);

@@ -2,12 +2,13 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <mutex>
 #include <thread>
 
 #include "runtime/device/device_process.hpp"
-#include "tools/cli/outcome.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
 namespace {

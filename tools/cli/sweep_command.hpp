@@ -1,12 +1,10 @@
 #pragma once
 
-namespace CLI {
-class App;
-}
+#include "tools/cli/parser.hpp"
 
 namespace ipusim::cli {
 
-/// Adds `sweep` and `generate`; docs/sweeps.md is the manual.
-void add_sweep_commands(CLI::App& app);
+/// Adds `sweep`; docs/sweeps.md is the manual.
+void add_sweep_command(Parser parent);
 
 }  // namespace ipusim::cli

@@ -1,4 +1,5 @@
 #include <boost/algorithm/string/split.hpp>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +7,8 @@
 #include "support/embedded_file.hpp"
 #include "support/error.hpp"
 #include "tools/cli/bench_command.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/cli/progress.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace ipusim {
 std::span<const EmbeddedFile> silicon_measurements();

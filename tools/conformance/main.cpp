@@ -8,10 +8,10 @@
 
 #include "spec/machine/reader.hpp"
 #include "support/files.hpp"
-#include "tools/cli/outcome.hpp"
 #include "tools/conformance/device_sources.hpp"
 #include "tools/conformance/drivers.hpp"
 #include "tools/conformance/results.hpp"
+#include "tools/outcome/outcome.hpp"
 
 namespace {
 

@@ -7,7 +7,7 @@
 #include "support/error.hpp"
 #include "support/parse_number.hpp"
 
-namespace ipusim::sweep {
+namespace ipusim::generate {
 
 void Parameter::check(const std::string& value) const {
   std::vector<std::string> allowed;
@@ -23,4 +23,4 @@ void Parameter::check(const std::string& value) const {
   throw InputError("{} must be {}, not '{}'", name, fmt::join(allowed, " or "), value);
 }
 
-}  // namespace ipusim::sweep
+}  // namespace ipusim::generate

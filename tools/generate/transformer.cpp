@@ -10,7 +10,7 @@
 #include "spec/half.hpp"
 #include "support/error.hpp"
 
-namespace ipusim::sweep {
+namespace ipusim::generate {
 namespace {
 
 using Extents = std::vector<int64_t>;
@@ -169,4 +169,4 @@ std::string Transformer::onnx() const {
   return model.SerializeAsString();
 }
 
-}  // namespace ipusim::sweep
+}  // namespace ipusim::generate

@@ -4,7 +4,7 @@
 
 #include "tools/generate/parameters.hpp"
 
-namespace ipusim::sweep {
+namespace ipusim::generate {
 
 inline constexpr std::array transformer_parameters = {
     Parameter{.name = "layers", .least = 1, .most = 1024, .fallback = "2"},
@@ -24,6 +24,7 @@ class Transformer {
 
   /// The content of an ONNX file.
   [[nodiscard]] std::string onnx() const;
+  /// A layer's attention has 4 w^2 weights and 4 w biases, its MLP 8 w^2 and 5 w, and its two norms 4 w, for width w.
   [[nodiscard]] int64_t weight_count() const { return layers * (12 * width * width + 13 * width); }
 
   int64_t layers = 0;
@@ -35,4 +36,4 @@ class Transformer {
   uint32_t seed = 0;
 };
 
-}  // namespace ipusim::sweep
+}  // namespace ipusim::generate

@@ -2,12 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sim/chip/pattern.hpp"
+#include "sim/blocks/pattern.hpp"
+#include "sim/chip/barrier.hpp"
+#include "sim/chip/exchange_port_model.hpp"
 #include "sim/rtl/block_instance.hpp"
-#include "sim/rtl/kinds.hpp"
+#include "sim/units/matrix_model.hpp"
 #include "spec/machine/reader.hpp"
 #include "support/files.hpp"
-#include "tools/cli/outcome.hpp"
+#include "tools/outcome/outcome.hpp"
 #include "tools/replay/random_requests.hpp"
 
 namespace {
@@ -73,29 +75,35 @@ BenchOptions bench_options(const Arguments& arguments) {
 }
 
 template <typename Request>
-int replay(const Arguments& arguments, Machine machine, Recording* recording) {
+int replay(const Arguments& arguments, Machine machine, Recording* recording, blocks::MakeModel<Request> make_model) {
   RtlSetup& setup = machine.setup.rtl;
-  if (!arguments[plugin].empty()) setup.sync.plugin = setup.exchange.plugin = setup.amp.plugin = arguments[plugin];
+  if (!arguments[plugin].empty())
+    (setup.*replaceable_blocks[block_number(Request::block)].setup).plugin = arguments[plugin];
   if (arguments[comparison] == "data" || arguments[stall] != "0") setup.compare = RtlSetup::data;
   setup.record.clear();
-  BlockInstance<Request> block(machine, {Request::block}, bench_options(arguments));
+  BlockInstance<Request> block(machine, {Request::block}, bench_options(arguments), make_model);
   block.check();
 
   ipusim::replay::RandomRequests random(machine, std::stoul(arguments[seed]));
-  const auto model = Kind<Request>::model(machine);
-  auto next = [&, left = std::stoll(arguments[count])]() mutable -> std::optional<Recorded<Request>> {
-    if (recording != nullptr) return recording->next<Request>();
-    if (left-- == 0) return std::nullopt;
-    Recorded<Request> made;
-    random.fill(made.request);
-    made.response = model->transact(made.request);
-    return made;
+  const auto model = make_model(machine);
+  const auto kind = make_kind<Request>(machine);
+  Request request;
+  Cycles cycle;
+  Response response;
+  auto next = [&, left = std::stoll(arguments[count])]() mutable {
+    if (recording != nullptr)
+      return recording->next([&](const RecordReader& record) { request = kind->read(record); }, cycle, response);
+    if (left-- == 0) return false;
+    request = {};
+    random.fill(request);
+    response = model->transact(request);
+    return true;
   };
   Memory memory(machine);
   try {
-    while (auto recorded = next()) {
-      memory.serve(recorded->request);
-      block.compare(recorded->request, recorded->cycle, recorded->response);
+    while (next()) {
+      memory.serve(request);
+      block.compare(request, cycle, response);
     }
     block.finish();
   } catch (const sim::Trap&) {
@@ -132,9 +140,9 @@ int run(const Arguments& arguments) {
   const std::string& block = file ? file->block() : arguments[random_block];
   Machine machine = parse_machine(arguments[machine_yaml], "the machine");
   if (file) machine.setup = std::exchange(machine, file->machine()).setup;
-  if (block == SyncRequest::block) return replay<SyncRequest>(arguments, machine, recording);
-  if (block == ExchangeRequest::block) return replay<ExchangeRequest>(arguments, machine, recording);
-  if (block == AmpRequest::block) return replay<AmpRequest>(arguments, machine, recording);
+  if (block == SyncRequest::block) return replay(arguments, machine, recording, sim::make_sync_model);
+  if (block == ExchangeRequest::block) return replay(arguments, machine, recording, sim::make_exchange_port_model);
+  if (block == AmpRequest::block) return replay(arguments, machine, recording, sim::make_matrix_model);
   throw InputError("{}:1: there is no block '{}'", arguments[recording_file], block);
 }
 

@@ -9,10 +9,12 @@
 #include "tools/generate/transformer.hpp"
 #include "tools/sweep/child.hpp"
 #include "tools/sweep/figures.hpp"
+#include "tools/sweep/run_parameters.hpp"
 
 namespace ipusim::sweep {
 namespace {
 
+using generate::Transformer;
 using Json = nlohmann::json;
 
 Row failure(const ChildResult& child) {
@@ -61,9 +63,9 @@ std::vector<std::string> arguments_of(const Point& point) {
     }
   } else {
     words = {"run", point.workload == Workload::model ? point.subject : attachment_path, "--random-inputs"};
-    for (const Parameter& parameter : run_parameters) {
+    for (const auto& [parameter, option] : run_parameters) {
       const auto given = point.parameters.find(std::string(parameter.name));
-      if (given != point.parameters.end()) words.push_back(fmt::format("{}={}", parameter.option, given->second));
+      if (given != point.parameters.end()) words.push_back(fmt::format("{}={}", option, given->second));
     }
   }
   if (point.workload == Workload::generator) {

@@ -11,10 +11,13 @@
 #include "support/suggestion.hpp"
 #include "tools/generate/transformer.hpp"
 #include "tools/sweep/figures.hpp"
+#include "tools/sweep/run_parameters.hpp"
 #include "tools/sweep/yaml_file.hpp"
 
 namespace ipusim::sweep {
 namespace {
+
+using generate::Parameter;
 
 namespace fs = std::filesystem;
 using Entry = YamlFile::Entry;
@@ -190,9 +193,11 @@ class SweepReader {
       add_axis(Role::parameter, entry, [](const std::string& text) { return text; });
       return;
     }
-    std::vector<Parameter> known(run_parameters.begin(), run_parameters.end());
+    std::vector<Parameter> known;
+    for (const RunParameter& each : run_parameters) known.push_back(each.parameter);
     for (const auto& [name, node] : named_extents_) known.push_back(extent_named(name));
-    if (sweep_.workload == Workload::generator) std::ranges::copy(transformer_parameters, std::back_inserter(known));
+    if (sweep_.workload == Workload::generator)
+      std::ranges::copy(generate::transformer_parameters, std::back_inserter(known));
     const auto parameter = std::ranges::find(known, entry.name, &Parameter::name);
     if (parameter == known.end()) {
       std::vector<std::string> names(known.size());

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "spec/machine/machine.hpp"
+#include "tools/generate/parameters.hpp"
+
+namespace ipusim::sweep {
+
+/// A parameter that any model has, whether it is read or generated.
+struct RunParameter {
+  generate::Parameter parameter;
+  /// The option of `ipusim run` that it is passed as.
+  std::string_view option;
+};
+
+inline constexpr std::array run_parameters = {
+    RunParameter{{.name = "replicas", .least = 1, .most = max_chips}, "--replicas"},
+    RunParameter{{.name = "stages", .least = 1, .most = max_chips, .words = {"auto"}}, "--pipeline"},
+    RunParameter{{.name = "weights", .words = {"tiles", "remote"}}, "--weights"},
+    RunParameter{{.name = "max_cycles", .most = int64_t{1} << 60}, "--max-cycles"},
+};
+
+}  // namespace ipusim::sweep
