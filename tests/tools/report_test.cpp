@@ -1,4 +1,4 @@
-// `ipusim report`, and its page in a browser.
+// `ipusim report`, and the pages of a profile and of a sweep in a browser.
 
 #include <boost/algorithm/string.hpp>
 #include <nlohmann/json.hpp>
@@ -6,6 +6,7 @@
 #include "tests/support/errors.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"
+#include "tools/sweep/results.hpp"
 
 namespace ipusim::test {
 namespace {
@@ -231,6 +232,75 @@ TEST(Report, ReadsAProfileAsAnEditorSavesIt) {
       ipusim({"report", folder_with("a", saved) + "/profile.json", "-o", scratch("page.html"), "--json"});
   EXPECT_EQ(json::parse(run.out)["report"], scratch("page.html"));
   EXPECT_THAT(words(quiet_visit(content_of(scratch("page.html")), "return text('#figures');")), Says("1,000 cycles"));
+}
+
+/// Two widths by three names. The second name fails at the first width, which leaves a gap in that width's line.
+sweep::Results small_sweep() {
+  using sweep::Axis;
+  using Status = sweep::Row::Status;
+  sweep::Results results{
+      {.name = "<i>grid</i>.yaml",
+       .axes = {{Axis::Role::config, "config", {{"small"}}},
+                {Axis::Role::parameter, "width", {{"8"}, {"16"}}},
+                {Axis::Role::parameter, "<b>name", {{"<!--<script>"}, {"</script><b>"}, {"\xff"}}}}}};
+  results.points = list_points(results.sweep);
+  for (const double cycles : {1500, 0, 3000, 2000, 4000, 1'000'000}) {
+    results.rows.push_back({Status::ok,
+                            "",
+                            {{"cycles", cycles},
+                             {"compute_cycles", cycles},
+                             {"seconds", cycles * 1e-9},
+                             {"max_tile_bytes", cycles == 1500 ? 10 << 10 : 18 << 10}}});
+  }
+  results.rows[1] = {Status::failed, "<b>too large"};
+  return results;
+}
+
+TEST(SweepPage, ShowsItsPointsWithTheirNamesAsText) {
+  const json found = quiet_visit(results_page(small_sweep()), R"(
+    const all = selector => [...document.querySelectorAll(selector)].map(each => each.textContent);
+    return {header: text('header'), sections: all('h2'), plots: all('section:first-of-type h3'),
+            legend: all('section:first-of-type .legend span'), first: cells('tbody tr:nth-child(1)'),
+            failed: cells('tbody tr:nth-child(2)'), markup: document.querySelectorAll('b, h1 i').length,
+            requests: performance.getEntriesByType('resource').length};)");
+  EXPECT_THAT(words(found["header"]), Says("<i>grid</i>.yaml", "config=small", "5 of 6 points"));
+  EXPECT_THAT(found["sections"].get<Words>(), ElementsAre("By width", "By <b>name", "Points"));
+  EXPECT_THAT(found["plots"].get<Words>(), ElementsAre("Simulated time (logarithmic)", "Fullest tile"));
+  EXPECT_THAT(found["legend"].get<Words>(),
+              ElementsAre("<b>name=<!--<script>", "<b>name=</script><b>", "<b>name=\ufffd"));
+  EXPECT_THAT(found["first"].get<Words>(), ElementsAre("8", "<!--<script>", "", "1,500", "1.5 µs", "10 KiB"));
+  EXPECT_THAT(found["failed"].get<Words>(), ElementsAre("8", "</script><b>", "failed: <b>too large"));
+  EXPECT_EQ(found["markup"], 0);
+  EXPECT_EQ(found["requests"], 0);
+}
+
+TEST(SweepPage, DrawsLinesWithGapsAndExplainsAPoint) {
+  const json found = quiet_visit(results_page(small_sweep()), R"(
+    const plot = 'section:nth-of-type(2) .plots div:nth-child(2) canvas', width = one(plot).clientWidth;
+    // The first point is in the first of three slots, and half way up a scale that ends at 20 KiB.
+    return {hovered: hover(plot, (86 + (width - 86) / 6) / width, (10 + 199 / 2) / 235),
+            broken: pixels(plot, [0x2b, 0x6f, 0xd6]), whole: pixels(plot, [0xe8, 0x89, 0x0c])};)");
+  EXPECT_THAT(words(found["hovered"]), Says("10 KiB", "<b>name=<!--<script>", "width=8"));
+  EXPECT_GT(found["broken"], 10);
+  EXPECT_LT(found["broken"], 100);
+  EXPECT_GT(found["whole"], 200);
+}
+
+TEST(SweepPage, ShowsASweepWithNoResultYet) {
+  sweep::Results results = small_sweep();
+  std::ranges::fill(results.rows, sweep::Row());
+  const std::string shown = words(quiet_visit(results_page(results), "return text('header') + text('main');"));
+  EXPECT_THAT(shown, Says("0 of 6 points", "pending"));
+  EXPECT_THAT(shown, testing::Not(testing::ContainsRegex("NaN|undefined|By width")));
+}
+
+TEST(Charts, PutTicksAtRoundValuesOfTheUnit) {
+  const json found = quiet_visit(results_page(small_sweep()), R"(
+    const labels = (values, quantity) => scaleToFit(values, quantity).ticks(5).map(x => withUnit(x, quantity)).join();
+    return [labels([11000, 17500], BYTES), labels([2e-7, 3e-4], SECONDS), labels([0], BYTES),
+            linearScale(250, 750).ticks(3).join(), slotScale(1).ticks(9).join(), String(slotScale(4).value(1))];)");
+  EXPECT_THAT(found.get<Words>(), ElementsAre("0 B,5 KiB,10 KiB,15 KiB,20 KiB", "100 ns,1 µs,10 µs,100 µs,1 ms",
+                                              "0 B,0.2 B", "400,600", "0", "3"));
 }
 
 std::string refusal_of(const std::string& content) {

@@ -71,7 +71,8 @@ TEST_F(Sweep, EachRowIsWhatARunGives) {
   EXPECT_EQ(column("cycles")[3], run["cycles"]["total"].dump());
   EXPECT_EQ(column("exchange_cycles")[3], run["cycles"]["exchange"].dump());
   EXPECT_DOUBLE_EQ(std::stod(column("items_per_second")[3]), 4 / run["simulated_seconds"].get<double>());
-  EXPECT_THAT(content_of(scratch("out/plots.html")), Says("By replicas", "By exchange.bytes_per_cycle", "<circle"));
+  EXPECT_THAT(content_of(scratch("out/plots.html")),
+              Says(R"("name":"replicas","values":["1","2"])", R"("choices":)", "\"cycles\":" + column("cycles")[3]));
 }
 
 TEST_F(Sweep, AFailedPointIsARowWithItsReason) {
@@ -192,7 +193,7 @@ TEST_F(Sweep, ValuesStayText) {
             4);
   EXPECT_THAT(column("config"), ElementsAre("'=1+1.yaml", "'+a,b.yaml", "'-h.yaml", "'@<b>$(x).yaml"));
   EXPECT_THAT(content_of(scratch("out/plots.html")),
-              testing::AllOf(Says(">=1+1.yaml<", "@&lt;b&gt;$(x).yaml"), Not(HasSubstr("<b>"))));
+              testing::AllOf(Says(R"("=1+1.yaml")", R"("@\u003cb>$(x).yaml")"), Not(HasSubstr("<b>"))));
 }
 
 TEST_F(Sweep, NamesThePlaceOfAMistake) {

@@ -21,29 +21,37 @@ std::string_view source(std::string_view name) {
   return std::ranges::find(files, name, &EmbeddedFile::name)->content;
 }
 
+/// An element that carries JSON for the page's scripts, with the path of the file that it came from.
+std::string data_element(std::string_view path, std::string_view json) {
+  // In JSON a '<' can only be inside a string, and without one nothing can end the element.
+  return fmt::format("<script type=\"application/json\" data-path=\"{}\">{}</script>\n", html_text(path),
+                     boost::replace_all_copy(std::string(json), "<", "\\u003c"));
+}
+
+/// A whole document. `body` is HTML, and is followed by the chart library and then by the page's own scripts.
+std::string page(std::string_view title, std::string body, std::initializer_list<const char*> scripts) {
+  body += "<script>\n\"use strict\";\n";
+  for (const char* name : {"elements.js", "scales.js", "chart.js", "phases.js"}) body += source(name);
+  for (const char* name : scripts) body += source(name);
+  body += "</script>\n";
+  return fmt::format(fmt::runtime(source("document.html")), fmt::arg("title", html_text(title)),
+                     fmt::arg("style", source("style.css")), fmt::arg("body", body));
+}
+
 }  // namespace
 
 std::string html_text(std::string_view text) {
   return boost::property_tree::xml_parser::encode_char_entities(std::string(text));
 }
 
-std::string html_document(std::string_view title, std::string_view body) {
-  return fmt::format(fmt::runtime(source("document.html")), fmt::arg("title", html_text(title)),
-                     fmt::arg("style", source("style.css")), fmt::arg("body", body));
-}
-
 std::string profile_page(std::span<const ProfileFile> profiles) {
   std::string body(source("profile.html"));
-  for (const ProfileFile& profile : profiles) {
-    // In JSON a '<' can only be inside a string, and without one nothing can end the element.
-    body += fmt::format("<script type=\"application/json\" data-path=\"{}\">{}</script>\n",
-                        html_text(profile.path.string()), boost::replace_all_copy(profile.json, "<", "\\u003c"));
-  }
-  body += "<script>\n\"use strict\";\n";
-  for (const char* name : {"elements.js", "timeline.js", "tiles.js", "ops.js", "roofline.js", "profile.js"}) {
-    body += source(name);
-  }
-  return html_document("ipusim report", body + "</script>\n");
+  for (const ProfileFile& profile : profiles) body += data_element(profile.path.string(), profile.json);
+  return page("ipusim report", std::move(body), {"timeline.js", "tiles.js", "ops.js", "roofline.js", "profile.js"});
+}
+
+std::string sweep_page(std::string_view title, std::string_view json) {
+  return page(title, std::string(source("sweep.html")) + data_element("", json), {"sweep.js"});
 }
 
 }  // namespace report

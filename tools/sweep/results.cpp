@@ -22,10 +22,6 @@ std::string text_cell(std::string text) {
 
 size_t Results::count(Row::Status status) const { return std::ranges::count(rows, status, &Row::status); }
 
-bool Results::has(const std::string& figure) const {
-  return std::ranges::any_of(rows, [&](const Row& row) { return row.figures.contains(figure); });
-}
-
 std::string_view name_of(Row::Status status) {
   constexpr std::array names = {"pending", "ok", "failed", "crashed"};
   return names.at(static_cast<size_t>(status));

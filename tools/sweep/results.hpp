@@ -13,8 +13,6 @@ struct Results {
   std::vector<Row> rows;
 
   [[nodiscard]] size_t count(Row::Status status) const;
-  /// Whether any row has it.
-  [[nodiscard]] bool has(const std::string& figure) const;
 };
 
 std::string_view name_of(Row::Status status);
@@ -22,7 +20,7 @@ std::string_view name_of(Row::Status status);
 /// A column for each axis, then the status, the figures and the reason. No cell is a spreadsheet's formula.
 std::string results_csv(const Results& results);
 
-/// One HTML page without scripts: plots against each axis that varies, and a table.
+/// One self-contained HTML page, with plots against each axis that varies, and a table.
 std::string results_page(const Results& results);
 
 }  // namespace ipusim::sweep

@@ -33,6 +33,7 @@ std::vector<Point> list_points(const Sweep& sweep) {
   std::vector<size_t> choices(sweep.axes.size());
   for (size_t axis = choices.size(); axis > 0;) {
     points.push_back(point_at(sweep, choices));
+    // This counts like an odometer: an axis that has run out of values starts again, and the one before it moves on.
     for (axis = choices.size(); axis > 0 && ++choices[axis - 1] == sweep.axes[axis - 1].values.size(); --axis) {
       choices[axis - 1] = 0;
     }
@@ -40,11 +41,11 @@ std::vector<Point> list_points(const Sweep& sweep) {
   return points;
 }
 
-std::string describe(const Sweep& sweep, const Point& point, const Axis* skipped) {
+std::string describe(const Sweep& sweep, const Point& point) {
   std::vector<std::string> parts;
   for (size_t i = 0; i < sweep.axes.size(); ++i) {
     const Axis& axis = sweep.axes[i];
-    if (axis.values.size() > 1 && &axis != skipped) {
+    if (axis.values.size() > 1) {
       parts.push_back(fmt::format("{}={}", axis.name, axis.values[point.choices[i]].text));
     }
   }

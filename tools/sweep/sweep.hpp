@@ -32,9 +32,9 @@ struct Axis {
 struct Sweep {
   std::string name;
   Workload workload = Workload::model;
-  /// In the file's order. One has the role `workload`, and one `config`.
+  /// The axes are in the file's order. One has the role `workload`, and one `config`.
   std::vector<Axis> axes;
-  /// By input. An extent is a number or a parameter's name.
+  /// The extents of each input, by its name. An extent is a number or a parameter's name.
   std::map<std::string, std::vector<std::string>> shapes;
 };
 
@@ -60,14 +60,14 @@ struct Row {
 
   Status status = Status::pending;
   std::string reason;
-  /// By column.
+  /// The figures, by the name of their column in the CSV file.
   std::map<std::string, double> figures;
 };
 
 /// Every combination of the axes' values. The last axis changes fastest.
 std::vector<Point> list_points(const Sweep& sweep);
 
-/// "NAME=VALUE, ..." for the axes that have several values, leaving out `skipped`.
-std::string describe(const Sweep& sweep, const Point& point, const Axis* skipped = nullptr);
+/// "NAME=VALUE, ..." for the axes that have several values.
+std::string describe(const Sweep& sweep, const Point& point);
 
 }  // namespace ipusim::sweep

@@ -4,6 +4,12 @@ function fullestTile(profile) {
   return largest(profile.chips, chip => largest(chip.tiles.peak_bytes));
 }
 
+/** Fills a menu with the options `before` and then the chips. It is hidden if there is only one chip. */
+function offerChips(select, profile, ...before) {
+  select.replaceChildren(...before, ...profile.chips.map((_, chip) => new Option("Chip " + chip, chip)));
+  select.hidden = profile.chips.length === 1;
+}
+
 function showFigures(profile) {
   const {machine, cycles, chips} = profile, seconds = cycles.total / machine.clock;
   const flops = sum(profile.ops, op => op.flops), fullest = fullestTile(profile);
@@ -32,16 +38,11 @@ function showFigures(profile) {
 function showProfile(profile) {
   showFigures(profile);
   opsView(profile);
-  const drawings = [timelineView(profile), tilesView(profile), rooflineView(profile)];
-  window.onresize = () => drawings.forEach(draw => draw());
-  window.onresize();
+  drawAtEverySize([timelineView(profile), tilesView(profile), rooflineView(profile)]);
 }
 
-const profiles = [...document.querySelectorAll("script[data-path]")].map(script => {
-  const profile = JSON.parse(script.textContent);
-  script.remove();
-  return {...profile, label: `${profile.name} on ${profile.machine.name} (${script.dataset.path})`};
-});
+const profiles =
+    takePageData().map(({data, path}) => ({...data, label: `${data.name} on ${data.machine.name} (${path})`}));
 if (profiles.length > 1) {
   const select = byId("shown");
   select.append(...profiles.map((profile, i) => new Option(`${"AB"[i]}: ${profile.label}`)));

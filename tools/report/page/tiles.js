@@ -1,6 +1,10 @@
 const LOAD_RAMP = [[234, 242, 253], [96, 160, 232], [16, 48, 120]];
 const MEMORY_RAMP = [[253, 244, 222], [240, 146, 70], [128, 24, 72]];
+/** The series of `memoryHistory`, in the order in which they are drawn. */
+const MEMORY_SERIES =
+    [{key: "fullest", name: "fullest tile", fill: "#f6cfa4"}, {key: "mean", name: "mean tile", fill: "#c4574e"}];
 
+/** The colour at `share` of the way along a ramp, which is a list of RGB colours. */
 function shade(ramp, share) {
   const position = clamp(share, 0, 1) * (ramp.length - 1);
   const low = Math.min(Math.floor(position), ramp.length - 2);
@@ -52,6 +56,7 @@ function memoryHistory(chip) {
   return {steps, groupOf, fullest, mean};
 }
 
+/** The bytes of code and live data on each tile at a step. */
 function memoryAt(chip, step) {
   return chip.memory.map((changes, tile) =>
       chip.tiles.code_bytes[tile] + (changes[lastIndex(changes, change => change[0] <= step)]?.[1] ?? 0));
@@ -59,10 +64,9 @@ function memoryAt(chip, step) {
 
 /** The two tile maps and the chart of memory. Returns their drawing function. */
 function tilesView(profile) {
-  const machine = profile.machine, slider = byId("step"), chart = byId("memory-chart"), left = 72;
-  let index, chip, history;
+  const machine = profile.machine, slider = byId("step"), canvas = byId("memory-chart");
+  let index, chip, history, chart;
   const opAt = step => (step < chip.steps.length ? profile.ops[chip.steps[step].op].name : "");
-  const stepAt = x => clamp(Math.floor((x - left) / (chart.clientWidth - left) * history.steps), 0, history.steps - 1);
 
   function summary(values, format) {
     if (values.length === 0) return "No tile is used.";
@@ -78,28 +82,17 @@ function tilesView(profile) {
   }
 
   function drawChart(step) {
-    const bottom = 128, {context, width, box, label} = painter(chart, bottom + 20);
-    const top = Math.max(machine.tile_bytes, largest(history.fullest));
-    const yOf = held => bottom - held / top * (bottom - 8), xOf = at => left + at / history.steps * (width - left);
-    for (const held of [0, machine.tile_bytes / 2, machine.tile_bytes]) {
-      box(colour("line"), left, Math.round(yOf(held)), width, 1);
-      label(bytes(held), left - 8, yOf(held), "right");
-    }
-    [[history.fullest, "#f6cfa4", "fullest tile"], [history.mean, "#c4574e", "mean tile"]].forEach(
-        ([series, fill, name], i) => {
-          const each = (width - left) / series.length;
-          context.beginPath();
-          series.forEach((held, group) => context.rect(left + group * each, yOf(held), each, bottom - yOf(held)));
-          context.fillStyle = fill;
-          context.fill();
-          box(fill, width - 180 + 90 * i, 15, 10, 10);
-          label(name, width - 165 + 90 * i, 20);
-        });
-    label("step", left - 8, bottom + 12, "right");
-    for (const at of ticks(0, history.steps - 1, width / 110)) {
-      if (xOf(at + 0.5) < width - 24) label(count(at), xOf(at + 0.5), bottom + 12, "center");
-    }
-    if (step !== null) box(colour("ink"), xOf(step + 0.5), 8, 1, bottom - 8);
+    const capacity = machine.tile_bytes;
+    chart = new Chart(canvas, {
+      height: 148,
+      margin: {left: 72, right: 0, top: 8, bottom: 20},
+      x: slotScale(history.steps),
+      y: linearScale(0, Math.max(capacity, largest(history.fullest)), () => [0, capacity / 2, capacity]),
+    });
+    chart.yAxis({format: bytes});
+    for (const {key, fill} of MEMORY_SERIES) chart.columns(history[key], {fill});
+    chart.xAxis({format: count, name: "step"});
+    if (step !== null) chart.cursor(step);
   }
 
   function drawMemory() {
@@ -122,19 +115,20 @@ function tilesView(profile) {
   }
 
   const draw = () => { drawLoad(); drawMemory(); };
+  byId("memory-legend").replaceChildren(...legend(MEMORY_SERIES));
   offerChips(byId("tile-chip"), profile);
   byId("tile-chip").onchange = () => { chooseChip(); draw(); };
   byId("load-kind").onchange = drawLoad;
   byId("memory-kind").onchange = drawMemory;
   slider.oninput = () => { byId("memory-kind").value = "step"; drawMemory(); };
-  chart.onpointerdown = chart.onpointermove = event => {
+  canvas.onpointerdown = canvas.onpointermove = event => {
     if (event.buttons !== 1) return;
-    slider.value = stepAt(pointIn(chart, event)[0]);
+    slider.value = chart.xAt(pointIn(canvas, event)[0]);
     slider.oninput();
   };
-  explainOnHover(chart, x => {
-    if (x < left) return null;
-    const step = stepAt(x);
+  explainOnHover(canvas, x => {
+    if (x < chart.left) return null;
+    const step = chart.xAt(x);
     return [`Step ${step}: ${opAt(step)}`, summary(memoryAt(chip, step), bytes)];
   });
   chooseChip();

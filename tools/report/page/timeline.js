@@ -2,12 +2,14 @@
 function timelineView(profile) {
   const canvas = byId("timeline");
   const [START, CYCLES, PHASE, STEP] = [0, 1, 2, 3];
+  // These are sizes in pixels: the left margin, the row of the axis, the lane of ops, and the gap between chips.
   const left = 72, axis = 24, opLane = 20, gap = 12;
   const lane = profile.chips.length > 2 ? 13 : 26;
   const chipHeight = opLane + PHASES.length * lane + gap;
   const endOf = entry => entry[START] + entry[CYCLES];
   const total = Math.max(1, profile.cycles.total, largest(profile.chips, chip => largest(chip.timeline, endOf)));
   const plotWidth = () => Math.max(1, canvas.clientWidth - left);
+  // The window shows `span` cycles, starting at `from`. `pending` says that a frame has been requested.
   let from = 0, span = total, pending = false;
   const cycleAt = x => from + (x - left) / plotWidth() * span;
 
@@ -46,14 +48,13 @@ function timelineView(profile) {
 
   function draw() {
     pending = false;
-    const paint = painter(canvas, axis + profile.chips.length * chipHeight - gap);
-    const width = plotWidth(), rule = colour("line");
-    for (const cycle of ticks(from, from + span, width / 110)) {
-      const x = left + Math.round((cycle - from) / span * width);
-      paint.box(rule, x, 4, 1, canvas.clientHeight);
-      if (x < paint.width - 70) paint.label(count(cycle), x + 4, 10);
-    }
-    paint.label("cycle", left - 8, 10, "right");
+    const chart = new Chart(canvas, {
+      height: axis + profile.chips.length * chipHeight - gap,
+      margin: {left, right: 0, top: 4, bottom: 0},
+      x: linearScale(from, from + span),
+    });
+    const paint = chart.paint, width = plotWidth(), rule = colour("line");
+    chart.xAxis({format: count, grid: true, above: true, name: "cycle"});
     profile.chips.forEach((chip, index) => {
       const top = axis + index * chipHeight;
       const first = Math.max(0, lastIndex(chip.timeline, entry => entry[START] <= from));
