@@ -3,14 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/cache.hpp"
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/ops/feeds.hpp"
-#include "compiler/parallel.hpp"
 #include "compiler/passes/check_values_fit.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/plan/plan.hpp"
+#include "compiler/threads/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/emit.hpp"
 #include "support/internal_error.hpp"
@@ -22,10 +24,10 @@ constexpr int64_t unlimited = std::numeric_limits<int64_t>::max();
 
 /// One try at compiling.
 struct Attempt {
-  /// With the compute tiles only.
+  /// The machine without its I/O tiles.
   Machine machine;
   const CompileOptions& options;
-  /// To shard over, or 0.
+  /// The number of chips to shard over, or 0 to follow the graph's own placement.
   uint32_t chips = 0;
   /// Each level above 0 gives up more cycles for memory.
   int thrift = 0;
@@ -108,7 +110,7 @@ void run_passes(std::span<const Pass> passes, Module& module, const Attempt& att
   }
 }
 
-/// Sets the `source` of each, and returns their values in that order.
+/// Numbers the weights and the variables' initial values in their `source`, and returns the values in that order.
 std::vector<HostTensor> number_weights(Module& module) {
   std::vector<HostTensor> values;
   const auto number = [&](const HostTensor& value) {
@@ -132,8 +134,52 @@ uint32_t chips_available(const Machine& machine, uint32_t replicas) {
   return static_cast<uint32_t>(machine.chips != 0 ? machine.chips : max_chips) / replicas;
 }
 
+/// The fractions of a compilation that count as done after planning and after lowering.
+constexpr double planned_share = 0.3;
+constexpr double lowered_share = 0.7;
+
+/// Reports the progress through one chip's nodes, in a stage that takes the compilation from fraction `from` to `to`.
+std::function<void(size_t, size_t)> progress_of(const CompileOptions& options, double from, double to,
+                                                const Module& part) {
+  if (!options.progress) return {};
+  return [&options, &part, from, to](size_t done, size_t all) {
+    const double chips_done = part.chip + static_cast<double>(done) / static_cast<double>(all);
+    options.progress(std::lerp(from, to, chips_done / part.chips));
+  };
+}
+
+std::string heading_of(const Module& part) { return part.chips > 1 ? fmt::format("chip {}:\n", part.chip) : ""; }
+
+std::vector<Plan> plan_chips(const std::vector<Module>& parts, const Machine& machine, const Attempt& attempt) {
+  const CompileOptions& options = attempt.options;
+  std::vector<Plan> plans;
+  plans.reserve(parts.size());
+  std::string listing;
+  for (const Module& part : parts) {
+    plans.push_back(
+        make_plan(part, machine, {attempt.thrift > 0, options.io_tiles, progress_of(options, 0, planned_share, part)}));
+    if (options.observer) listing += heading_of(part) + to_string(plans.back(), part);
+  }
+  if (options.observer) options.observer("plan", listing);
+  return plans;
+}
+
+std::vector<TileProgram> lower_chips(const std::vector<Module>& parts, std::vector<Plan> plans, const Machine& machine,
+                                     const CompileOptions& options) {
+  std::vector<TileProgram> programs;
+  LowerOptions lowering{.stochastic_rounding = options.stochastic_rounding, .float_traps = options.float_traps};
+  std::string listing;
+  for (size_t chip = 0; chip < parts.size(); ++chip) {
+    lowering.progress = progress_of(options, planned_share, lowered_share, parts[chip]);
+    programs.push_back(lower(parts[chip], std::move(plans[chip]), machine, lowering));
+    lowering.labels = programs.back().labels;
+    if (options.observer) listing += heading_of(parts[chip]) + to_string(programs.back());
+  }
+  if (options.observer) options.observer("lower", listing);
+  return programs;
+}
+
 Executable build(Module module, const Machine& machine, const Attempt& attempt) {
-  constexpr double lowering_share = 0.7;
   const CompileOptions& options = attempt.options;
   run_passes(late_passes, module, attempt);
   check_values_fit(module, machine);
@@ -144,22 +190,7 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
                      replicas * parts.size(), machine.name, machine.chips != 0 ? machine.chips : max_chips);
   }
 
-  std::vector<TileProgram> programs;
-  const auto progress = [&](size_t done, size_t all) {
-    if (options.progress)
-      options.progress(lowering_share * static_cast<double>(programs.size() * all + done) /
-                       static_cast<double>(parts.size() * all));
-  };
-  LowerOptions lowering{attempt.thrift > 0, progress, options.io_tiles, options.stochastic_rounding,
-                        options.float_traps};
-  std::string listing;
-  for (const Module& part : parts) {
-    programs.push_back(lower(part, machine, lowering));
-    lowering.labels = programs.back().labels;
-    if (options.observer)
-      listing += (parts.size() > 1 ? fmt::format("chip {}:\n", part.chip) : "") + to_string(programs.back());
-  }
-  if (options.observer) options.observer("lower", listing);
+  std::vector<TileProgram> programs = lower_chips(parts, plan_chips(parts, machine, attempt), machine, options);
   return during("placing buffers and writing the tiles' commands", [&] {
     return emit(std::move(programs), machine, options.code ? *options.code : TileCode::of(machine));
   });
@@ -174,7 +205,8 @@ Executable build_to_fit(const Module& module, const Machine& machine, Attempt at
       if (!plainest) throw;
       break;
     } catch (const OutOfMemory&) {
-      // Later errors speak of parts, and of their descriptors, more than of the cause.
+      // The errors of thriftier attempts name the parts of operations and their descriptors, which hides the cause.
+      // The user is therefore given the error of one of the first two.
       if (attempt.thrift <= 1) plainest = std::current_exception();
       // No plan makes room for weights that are too many.
       if (attempt.thrift > 0 && module.lasting_bytes() > attempt.chip_bytes() * std::max(attempt.chips, 1U)) break;
@@ -223,7 +255,7 @@ Executable compile_on_fewest_chips(const Module& module, const Machine& machine,
   const int64_t weights = attempt.options.remote_weights ? 0 : module.lasting_bytes();
   std::vector<uint32_t> counts = {
       static_cast<uint32_t>(std::clamp<int64_t>(ceil_div(weights, attempt.chip_bytes() * 3 / 4), 1, most))};
-  // Once there are few weights on each chip, they are not what does not fit.
+  // Once each chip holds few weights, something else is too large, and more chips would not help.
   while (counts.back() < most && (counts.back() == 1 || weights / counts.back() >= attempt.chip_bytes() / 8)) {
     counts.push_back(std::min(counts.back() + 1 + counts.back() / 4, most));
   }
@@ -278,6 +310,7 @@ std::vector<std::string> stage_names() {
   std::vector<std::string> names = {"link_calls"};
   for (const Pass& pass : early_passes) names.emplace_back(pass.name);
   for (const Pass& pass : late_passes) names.emplace_back(pass.name);
+  names.emplace_back("plan");
   names.emplace_back("lower");
   return names;
 }

@@ -10,7 +10,7 @@ namespace ipusim::compiler {
 
 struct TileCode;
 
-/// The passes that a program is right without.
+/// The passes that only make a program quicker or smaller. Any of them can be turned off.
 struct Optimisations {
   bool outline_calls = true;
   bool simplify = true;
@@ -26,7 +26,7 @@ struct CompileOptions {
   int threads = 0;
   /// Told the fraction that is done.
   std::function<void(double)> progress;
-  /// Given the graph after each pass, and then the tile program, as text.
+  /// Given the graph after each pass, then the plan, and then the tile program, as text.
   std::function<void(std::string_view stage, const std::string& listing)> observer;
   /// Lets replicas that use feed queues do without any collective.
   bool allow_independent_replicas = false;
@@ -39,7 +39,7 @@ struct CompileOptions {
   bool remote_weights = false;
   /// How many tiles of each chip are set aside for `on_io_tiles`. With none, that changes nothing.
   uint32_t io_tiles = 0;
-  /// Element-wise float16 results round up or down at random, in proportion to their distance.
+  /// Element-wise results in a narrow float format round up or down at random, in proportion to their distance.
   bool stochastic_rounding = false;
   /// The isa::FloatExceptions that stop a run with an error.
   uint32_t float_traps = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/lower/fetch.hpp"
-#include "compiler/lower/vector_chain.hpp"
+#include "compiler/lower/lowering.hpp"
+#include "compiler/tile/vector_chain.hpp"
 
 namespace ipusim::compiler {
 

@@ -4,17 +4,15 @@
 
 namespace ipusim::compiler {
 
-Storage lower(const Lowering& lowering, const Node& node, const Codelet& codelet) {
-  const int64_t rows = node.type.shape[0], width = node.type.shape[1];
-  const Layout layout = Layout::blocked({rows, width}, {ceil_div(rows, lowering.machine().chip.tiles), width}, {0, 1});
-  Storage result = lowering.storage.allocate(node.type.type, layout);
+void lower(const Lowering& lowering, const Node& node, const Codelet& codelet, const NodePlan& plan) {
+  const Task& task = plan.tasks[0];
+  const Layout& layout = task.work;
+  const int64_t width = node.type.shape[1];
+  const std::vector<Place>& result = lowering.result(task);
   std::vector<std::vector<Place>> inputs;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const View view = lowering.input(node, i);
-    inputs.push_back(fetch(lowering, view, layout, {Need::along(layout, 0), Need::whole(view.shape[1])}, {0, 1}));
-  }
+  for (size_t i = 0; i < task.operands.size(); ++i) inputs.push_back(fetch(lowering, task, i));
 
-  const auto workers = static_cast<uint32_t>(lowering.machine().tile.workers);
+  const auto workers = static_cast<uint32_t>(lowering.machine.tile.workers);
   std::vector<Vertex> vertices;
   for (size_t cell = 0; cell < layout.cells(); ++cell) {
     for (int64_t row = 0; row < layout.extents(cell)[0]; ++row) {
@@ -29,12 +27,11 @@ Storage lower(const Lowering& lowering, const Node& node, const Codelet& codelet
       }
       int64_t first = row * width;
       for (const int64_t part : codelet.parts)
-        add_span(result.places[cell], node.type.type, std::exchange(first, first + part), part);
+        add_span(result[cell], node.type.type, std::exchange(first, first + part), part);
       vertex.state.insert(vertex.state.end(), codelet.words.begin(), codelet.words.end());
     }
   }
-  result.ready = lowering.builder.compute(std::move(vertices));
-  return result;
+  lowering.builder.compute(task, std::move(vertices));
 }
 
 }  // namespace ipusim::compiler

@@ -6,39 +6,32 @@
 
 #include "compiler/lower/checks.hpp"
 #include "compiler/lower/operations.hpp"
-#include "compiler/lower/vector_chain.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
 using isa::DescriptorKind;
-/// From a member's own rank to another.
+/// Maps a member's own rank to the rank of its peer, or to the number of a row.
 using RankMap = std::function<uint32_t(uint32_t)>;
-
-/// Whole packets, on as many tiles as that gives work to.
-int64_t columns_of_a_tile(const Machine& machine, const TensorType& type) {
-  const int64_t packet = std::max<int64_t>(machine.link.packet_bytes / size_of(type.type), 1);
-  // With few tiles, each gets an equal share, and half go each way round a ring.
-  const int64_t even = ceil_div(type.shape[1], machine.chip.tiles);
-  return even > 16 * packet ? even : round_up(even, packet);
-}
 
 class CollectiveLowering {
  public:
-  CollectiveLowering(const Lowering& lowering, const Node& node, const Collective& op)
-      : lowering_(lowering), op_(op), size_(op.group.size), checks_(checks_of(lowering, node, op.op)) {
-    const View input = lowering.input(node, 0);
-    const int64_t columns = columns_of_a_tile(lowering.machine(), node.type);
-    const auto layout = [&](const Shape& shape) { return Layout::blocked(shape, {shape[0], columns}, {0, 1}); };
-    cells_ = layout(input.shape);
-    inputs_ = fetch(lowering, input, cells_);
-    result_ = lowering.storage.allocate(node.type.type, layout(node.type.shape));
-    // Even ranks going up and odd ones coming back. On a ladder, neighbours in this order are joined by a link.
+  CollectiveLowering(const Lowering& lowering, const Node& node, const Collective& op, const Task& task)
+      : lowering_(lowering),
+        op_(op),
+        task_(task),
+        type_(node.type.type),
+        size_(op.group.size),
+        checks_(checks_of(lowering, node, op.op)),
+        inputs_(fetch(lowering, task, 0)),
+        results_(lowering.result(task)) {
+    // The ring goes up through the even ranks and back through the odd ones. On a ladder, a link joins each two
+    // neighbours in this order.
     for (uint32_t rank = 0; rank < size_; rank += 2) ring_.push_back(rank);
     for (uint32_t rank = size_ / 2 * 2; rank > 0; rank -= 2) ring_.push_back(rank - 1);
   }
 
-  Storage run() {
+  void run() {
     switch (op_.kind) {
       case Collective::Kind::all_gather:
       case Collective::Kind::all_to_all: direct(); break;
@@ -46,18 +39,18 @@ class CollectiveLowering {
       case Collective::Kind::ring_reduce_scatter: ring_reduce_scatter(); break;
       case Collective::Kind::permute: permute(); break;
     }
-    return std::move(result_);
   }
 
  private:
   static uint32_t first_row(uint32_t /*rank*/) { return 0; }
   static uint32_t own(uint32_t rank) { return rank; }
 
-  [[nodiscard]] int64_t columns(size_t cell) const { return cells_.cuts[1][cell + 1] - cells_.cuts[1][cell]; }
-  [[nodiscard]] uint32_t row_bytes(size_t cell) const { return columns(cell) * size_of(result_.type.type); }
+  [[nodiscard]] int64_t columns(size_t cell) const { return task_.work.cuts[1][cell + 1] - task_.work.cuts[1][cell]; }
+  [[nodiscard]] uint32_t row_bytes(size_t cell) const { return columns(cell) * size_of(type_); }
 
   /// The member so many steps further round the ring. Odd tiles go the other way, to use both directions of the links.
   [[nodiscard]] RankMap ahead(size_t cell, int64_t steps) const {
+    // Adding two whole turns keeps the remainder below from being negative.
     const int64_t turn = (cell % 2 == 0 ? steps : -steps) + 2 * int64_t{size_};
     return
         [this, turn](uint32_t rank) { return ring_[(std::ranges::find(ring_, rank) - ring_.begin() + turn) % size_]; };
@@ -82,12 +75,13 @@ class CollectiveLowering {
   void add(DescriptorKind kind, size_t cell, Place rows, const RankMap& row, const RankMap& peer) {
     transfers_.push_back(
         {.buffer = rows.buffer,
-         .descriptor = {kind, cells_.tiles[cell].value, 0, {static_cast<uint32_t>(rows.offset), row_bytes(cell)}},
+         .descriptor = {kind, task_.work.tiles[cell].value, 0, {static_cast<uint32_t>(rows.offset), row_bytes(cell)}},
          .address_word = row_offset(cell, row),
          .peer_word = word([&](uint32_t replica, uint32_t rank) { return chip_of(replica, peer(rank)) << 16; })});
   }
 
   void exchange() {
+    // The sync group has a bit for each chip, in two words.
     const auto chips = [&](int shift) {
       return word([&](uint32_t replica, uint32_t) {
         uint64_t bits = 0;
@@ -95,17 +89,17 @@ class CollectiveLowering {
         return static_cast<uint32_t>(bits >> shift);
       });
     };
-    result_.ready = lowering_.builder.link(std::exchange(transfers_, {}), {chips(0), chips(32)});
+    lowering_.builder.transfer(task_, std::exchange(transfers_, {}), std::array{chips(0), chips(32)});
   }
 
   void direct() {
-    for (size_t cell = 0; cell < cells_.cells(); ++cell) {
+    for (size_t cell = 0; cell < task_.work.cells(); ++cell) {
       // Neighbouring tiles start with different members, and the copy to itself comes last.
       for (uint32_t i = 0; i < size_; ++i) {
         const int64_t steps = i + 1 == size_ ? 0 : 1 + static_cast<int64_t>((i + cell) % (size_ - 1));
         add(DescriptorKind::link_send, cell, inputs_[cell],
             op_.kind == Collective::Kind::all_to_all ? ahead(cell, steps) : first_row, ahead(cell, steps));
-        add(DescriptorKind::link_receive, cell, result_.places[cell], ahead(cell, -steps), ahead(cell, -steps));
+        add(DescriptorKind::link_receive, cell, results_[cell], ahead(cell, -steps), ahead(cell, -steps));
       }
     }
     exchange();
@@ -113,9 +107,9 @@ class CollectiveLowering {
 
   void permute() {
     const auto destination = [&](uint32_t rank) { return std::ranges::find(op_.sources, rank) - op_.sources.begin(); };
-    for (size_t cell = 0; cell < cells_.cells(); ++cell) {
+    for (size_t cell = 0; cell < task_.work.cells(); ++cell) {
       add(DescriptorKind::link_send, cell, inputs_[cell], first_row, destination);
-      add(DescriptorKind::link_receive, cell, result_.places[cell], first_row,
+      add(DescriptorKind::link_receive, cell, results_[cell], first_row,
           [&](uint32_t rank) { return op_.sources[rank]; });
     }
     exchange();
@@ -124,8 +118,8 @@ class CollectiveLowering {
   /// Each step passes on the row that the step before brought.
   void ring_all_gather() {
     for (int64_t step = 0; step + 1 < size_; ++step) {
-      for (size_t cell = 0; cell < cells_.cells(); ++cell) {
-        const Place rows = result_.places[cell];
+      for (size_t cell = 0; cell < task_.work.cells(); ++cell) {
+        const Place rows = results_[cell];
         add(DescriptorKind::link_send, cell, step == 0 ? inputs_[cell] : rows,
             step == 0 ? first_row : ahead(cell, -step), ahead(cell, 1));
         add(DescriptorKind::link_receive, cell, rows, ahead(cell, -step - 1), ahead(cell, -1));
@@ -139,11 +133,11 @@ class CollectiveLowering {
 
   /// A row starts just after its owner and goes once round, taking in each member's part.
   void ring_reduce_scatter() {
-    const isa::ElementType type = element_type(result_.type.type);
+    const isa::ElementType type = element_type(type_);
     for (int64_t step = 0; step + 1 < size_; ++step) {
       std::vector<Vertex> vertices;
-      for (size_t cell = 0; cell < cells_.cells(); ++cell) {
-        const Place total = result_.places[cell];
+      for (size_t cell = 0; cell < task_.work.cells(); ++cell) {
+        const Place total = results_[cell];
         add(DescriptorKind::link_send, cell, step == 0 ? inputs_[cell] : total, step == 0 ? ahead(cell, -1) : first_row,
             ahead(cell, 1));
         add(DescriptorKind::link_receive, cell, total, first_row, ahead(cell, -1));
@@ -151,40 +145,41 @@ class CollectiveLowering {
         const auto sum = VectorArgument::dense(total, type, columns(cell));
         auto part = VectorArgument::dense(inputs_[cell], type, columns(cell));
         part.replica_word = row_offset(cell, ahead(cell, -step - 2));
-        VectorChain chain(lowering_.machine(), cells_.tiles[cell], 1, columns(cell));
-        chain.add(info_of(op_.op).instruction(is_float(result_.type.type)), sum, std::array{sum, part}, checks_);
+        VectorChain chain(lowering_.machine, task_.work.tiles[cell], 1, columns(cell));
+        chain.add(info_of(op_.op).instruction(is_float(type_)), sum, std::array{sum, part}, checks_);
         vertices.push_back(chain.finish());
       }
       exchange();
-      result_.ready = lowering_.builder.compute(std::move(vertices));
+      lowering_.builder.compute(task_, std::move(vertices));
     }
   }
 
   const Lowering& lowering_;
   const Collective& op_;
+  const Task& task_;
+  DataType type_;
   uint32_t size_;
   Checks checks_;
   std::vector<uint32_t> ring_;
-  Layout cells_;
   std::vector<Place> inputs_;
-  Storage result_;
+  const std::vector<Place>& results_;
   std::vector<ExternalTransfer> transfers_;
 };
 
 }  // namespace
 
-Storage lower(const Lowering& lowering, const Node& node, const Collective& collective) {
-  return CollectiveLowering(lowering, node, collective).run();
+void lower(const Lowering& lowering, const Node& node, const Collective& collective, const NodePlan& plan) {
+  CollectiveLowering(lowering, node, collective, plan.tasks[0]).run();
 }
 
-Storage lower(const Lowering& lowering, const Node& node, const ReplicaConstant& constant) {
-  Storage result = lowering.storage.allocate(node.type.type, spread({}, {}, 1));
+void lower(const Lowering& lowering, const Node& /*node*/, const ReplicaConstant& constant, const NodePlan& plan) {
+  const Task& task = plan.tasks[0];
+  const Place result = lowering.result(task)[0];
   VectorArgument value = VectorArgument::immediate(0);
   value.replica_word = lowering.builder.replica_word(constant.values);
-  VectorChain chain(lowering.machine(), TileId{0}, 1, 1);
-  chain.add(isa::VectorOp::imove, VectorArgument::dense(result.places[0], isa::ElementType::i32, 1), std::array{value});
-  result.ready = lowering.builder.compute({chain.finish()});
-  return result;
+  VectorChain chain(lowering.machine, task.work.tiles[0], 1, 1);
+  chain.add(isa::VectorOp::imove, VectorArgument::dense(result, isa::ElementType::i32, 1), std::array{value});
+  lowering.builder.compute(task, {chain.finish()});
 }
 
 }  // namespace ipusim::compiler

@@ -5,8 +5,9 @@
 namespace ipusim::compiler {
 namespace {
 
-StepIndex transfer(const Lowering& lowering, isa::DescriptorKind kind, uint32_t stream, DataType type,
-                   const Layout& layout, const std::vector<Place>& places) {
+void transfer(const Lowering& lowering, const Task& task, isa::DescriptorKind kind, uint32_t stream, DataType type,
+              const std::vector<Place>& places) {
+  const Layout& layout = task.work;
   const Shape strides = row_major_strides(layout.shape());
   std::vector<ExternalTransfer> transfers;
   for (size_t cell = 0; cell < layout.cells(); ++cell) {
@@ -15,23 +16,20 @@ StepIndex transfer(const Lowering& lowering, isa::DescriptorKind kind, uint32_t 
     transfers.push_back(
         {places[cell].buffer, {kind, stream, offset, {static_cast<uint32_t>(places[cell].offset), bytes}}});
   }
-  return lowering.builder.transfer(std::move(transfers));
+  lowering.builder.transfer(task, std::move(transfers));
 }
 
 }  // namespace
 
-Storage lower(const Lowering& lowering, const Node& node, const HostLoad& load) {
-  const Layout layout = lowering.contiguous(node, node.type.shape);
-  Storage result = lowering.storage.allocate(node.type.type, layout);
-  result.ready =
-      transfer(lowering, isa::DescriptorKind::stream_read, load.stream, node.type.type, layout, result.places);
-  return result;
+void lower(const Lowering& lowering, const Node& node, const HostLoad& load, const NodePlan& plan) {
+  const Task& task = plan.tasks[0];
+  transfer(lowering, task, isa::DescriptorKind::stream_read, load.stream, node.type.type, lowering.result(task));
 }
 
-void lower(const Lowering& lowering, const Node& node, const HostStore& store) {
-  const View view = lowering.input(node, 0);
-  const Layout layout = lowering.contiguous(node, view.shape);
-  transfer(lowering, isa::DescriptorKind::stream_write, store.stream, view.type, layout, fetch(lowering, view, layout));
+void lower(const Lowering& lowering, const Node& /*node*/, const HostStore& store, const NodePlan& plan) {
+  const Task& task = plan.tasks[0];
+  transfer(lowering, task, isa::DescriptorKind::stream_write, store.stream, task.operands[0].view.type,
+           fetch(lowering, task, 0));
 }
 
 }  // namespace ipusim::compiler

@@ -3,145 +3,125 @@
 #include <utility>
 
 #include "compiler/lower/operations.hpp"
-#include "compiler/lower/snapshots.hpp"
 #include "support/internal_error.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-Machine without_io_tiles(Machine machine, uint32_t io_tiles) {
-  machine.chip.tiles -= io_tiles;
-  return machine;
+Control control_of(const Node& node, const Begin& begin) {
+  switch (begin.kind) {
+    case Begin::Kind::program: return {Control::Kind::program};
+    case Begin::Kind::loop: return {Control::Kind::loop};
+    case Begin::Kind::passes: return {Control::Kind::passes, {}, begin.count, begin.first};
+    case Begin::Kind::function: return {Control::Kind::function, {}, {}, begin.first};
+    case Begin::Kind::branch: return {Control::Kind::branch};
+    case Begin::Kind::repeat: break;
+  }
+  return {Control::Kind::repeat, {}, node.inputs.empty() ? std::optional(begin.count) : std::nullopt};
 }
 
 class ModuleLowering {
  public:
-  ModuleLowering(const Module& module, const Machine& machine, const LowerOptions& options)
+  ModuleLowering(const Module& module, Plan plan, const Machine& machine, const LowerOptions& options)
       : module_(module),
-        machine_(without_io_tiles(machine, options.io_tiles)),
-        builder_(machine_, module.lasting_bytes(), options.frugal),
-        storage_(module, builder_),
-        lowering_{module, builder_, storage_, options},
-        copied_reads_(reads_needing_copies(module)) {
+        plan_(std::move(plan)),
+        bindings_(module),
+        buffers_(module, plan_.storages, builder_),
+        lowering_{module, machine, options, plan_.storages, bindings_, builder_, buffers_} {
     TileProgram& program = builder_.program();
     program.labels = options.labels;
-    program.first_io_tile = static_cast<uint32_t>(machine_.chip.tiles);
+    program.first_io_tile = plan_.compute_tiles;
     program.float_traps = options.float_traps;
   }
 
   TileProgram run() {
     const auto& progress = lowering_.options.progress;
-    for (NodeId id = 0; id < module_.nodes.size() && !builder_.hopeless(); ++id) {
+    for (NodeId id = 0; id < plan_.nodes.size(); ++id) {
       const Node& node = module_.nodes[id];
       if (node.is_view()) continue;
+      const NodePlan plan = std::move(plan_.nodes[id]);
       builder_.set_label(node.label);
-      builder_.hold_transfers(node.shares_sync);
       during(fmt::format("lowering '{}'", node.label),
-             [&] { std::visit([&](const auto& op) { visit(id, node, op); }, node.op); });
-      if (!node.is_free()) note_held(id);
-      if (progress) progress(id + 1, module_.nodes.size());
+             [&] { std::visit([&](const auto& op) { visit(node, op, plan); }, node.op); });
+      bindings_.bind(id, plan);
+      if (progress) progress(id + 1, plan_.nodes.size());
     }
-    for (; depth_ > 0; --depth_) builder_.control({Control::Kind::end});
+    // A plan that ends early leaves scopes open.
+    for (; depth_ > 0; --depth_) builder_.control({}, {Control::Kind::end});
     return std::move(builder_.program());
   }
 
  private:
-  /// The results of held transfers arrive with the first that is not held.
-  void note_held(NodeId id) {
-    if (module_.nodes[id].shares_sync) return held_.push_back(id);
-    for (const NodeId held : std::exchange(held_, {})) {
-      if (Storage* result = storage_.storage_of({held})) result->ready = std::ssize(builder_.program().steps) - 1;
-    }
-  }
-
   template <typename Op>
-  void visit(NodeId id, const Node& node, const Op& op) {
-    if constexpr (!requires { lower(lowering_, node, op); }) {
-      throw Error("the passes left a {} in the graph", Op::name);
-    } else if constexpr (std::is_void_v<decltype(lower(lowering_, node, op))>) {
-      lower(lowering_, node, op);
+  void visit(const Node& node, const Op& op, const NodePlan& plan) {
+    if constexpr (requires { lower(lowering_, node, op, plan); }) {
+      lower(lowering_, node, op, plan);
     } else {
-      storage_.bind(id, lower(lowering_, node, op));
+      throw Error("the primitive '{}' has no lowering", Op::name);
     }
   }
 
-  void visit(NodeId id, const Node& /*node*/, const Constant& /*constant*/) { storage_.declare_constant(id); }
-
-  void visit(NodeId id, const Node& node, const Read& read) {
-    storage_.alias(id, read.variable);
-    storage_.variable(read.variable).loops_back = true;
-    if (!copied_reads_[id]) return;
-    const View view = storage_.view_of(id);
-    storage_.place_all(view);
-    Storage copy = storage_.allocate(node.type.type, storage_.variable(read.variable).layout.value());
-    copy_into(lowering_, view, copy);
-    copy.ready = builder_.flush();
-    storage_.bind(id, std::move(copy));
+  void visit(const Node& node, const Constant& /*constant*/, const NodePlan& plan) {
+    if (plan.storage) buffers_.declare_constant(*plan.storage, node);
   }
 
-  void visit(NodeId id, const Node& node, const Assign& assign) {
-    const View value = lowering_.input(node, 0);
-    // The Assign node has no value of its own, so it can stand for the variable.
-    storage_.alias(id, assign.variable);
-    const View target{id, value.type, 0, value.shape, row_major_strides(value.shape)};
-    const bool to_io_tiles = node.directives.io_tiles && !module_.variables[assign.variable].initial;
-    const auto layout = to_io_tiles ? lowering_.contiguous(node, value.shape) : storage_.layout_of(value);
-    if (!layout || !storage_.place_like(target, *layout, {})) storage_.place_all(target);
-    Storage& variable = storage_.variable(assign.variable);
-    copy_into(lowering_, value, variable);
-    variable.ready = builder_.flush(true);
+  void visit(const Node& /*node*/, const Read& read, const NodePlan& plan) {
+    if (plan.tasks.empty()) return;
+    buffers_.places(read.variable);
+    copy(plan.tasks[0]);
   }
 
-  void visit(NodeId /*id*/, const Node& node, const Begin& begin) {
+  void visit(const Node& /*node*/, const Assign& /*assign*/, const NodePlan& plan) { copy(plan.tasks[0]); }
+
+  void visit(const Node& node, const Begin& begin, const NodePlan& plan) {
     ++depth_;
-    switch (begin.kind) {
-      case Begin::Kind::program: builder_.control({Control::Kind::program}); return;
-      case Begin::Kind::loop: builder_.control({Control::Kind::loop}); return;
-      case Begin::Kind::passes: builder_.control({Control::Kind::passes, {}, begin.count, begin.first}); return;
-      case Begin::Kind::function: builder_.control({Control::Kind::function, {}, {}, begin.first}); return;
-      case Begin::Kind::branch: return test(node, {Control::Kind::branch});
-      case Begin::Kind::repeat:
-        return test(node, {Control::Kind::repeat, {}, node.inputs.empty() ? std::optional(begin.count) : std::nullopt});
-    }
+    control(plan.tasks[0], control_of(node, begin));
   }
 
-  void visit(NodeId /*id*/, const Node& node, const ExitUnless& /*exit*/) { test(node, {Control::Kind::exit_unless}); }
-
-  void visit(NodeId /*id*/, const Node& /*node*/, const Invoke& invoke) {
-    builder_.control({Control::Kind::invoke, {}, {}, static_cast<int32_t>(invoke.function)});
+  void visit(const Node& /*node*/, const ExitUnless& /*exit*/, const NodePlan& plan) {
+    control(plan.tasks[0], {Control::Kind::exit_unless});
   }
 
-  void visit(NodeId /*id*/, const Node& /*node*/, const End& /*end*/) {
+  void visit(const Node& /*node*/, const Invoke& invoke, const NodePlan& plan) {
+    control(plan.tasks[0], {Control::Kind::invoke, {}, {}, static_cast<int32_t>(invoke.function)});
+  }
+
+  void visit(const Node& /*node*/, const End& /*end*/, const NodePlan& plan) {
     --depth_;
-    builder_.control({Control::Kind::end});
+    control(plan.tasks[0], {Control::Kind::end});
   }
 
-  /// Adds a control step that looks at a word on each tile, set from the node's input if it has one.
-  void test(const Node& node, Control control) {
-    control.words = {builder_.buffer(TileId{0}, 4)};
+  void copy(const Task& task) {
+    copy_into(lowering_, std::get<CopyForm>(task.form).source, task.result.value());
+    builder_.exchange(task);
+  }
 
-    if (!node.inputs.empty()) {
-      broadcast_into(lowering_, lowering_.input(node, 0), control.words);
-      const StepIndex step = builder_.flush();
-      control.set_by = {step, std::get<Exchange>(builder_.program().steps[step].action).multicasts.size() - 1};
+  /// A repeat keeps its counter in a word on each tile, and a branch or exit tests one. The task may set that word.
+  void control(const Task& task, Control control) {
+    using enum Control::Kind;
+    if (control.kind == repeat || control.kind == branch || control.kind == exit_unless)
+      control.words = {builder_.buffer(TileId{0}, sizeof(uint32_t))};
+    if (const auto* copy = std::get_if<CopyForm>(&task.form)) {
+      broadcast_into(lowering_, copy->source, control.words);
+      builder_.exchange(task);
+      control.set_by = builder_.last_multicast();
     }
-    builder_.control(std::move(control));
+    builder_.control(task, std::move(control));
   }
 
   const Module& module_;
-  Machine machine_;
+  Plan plan_;
+  Bindings bindings_;
   ProgramBuilder builder_;
-  StorageMap storage_;
+  StorageBuffers buffers_;
   Lowering lowering_;
-  std::vector<bool> copied_reads_;
-  std::vector<NodeId> held_;
   int depth_ = 0;
 };
 
 }  // namespace
 
-TileProgram lower(const Module& module, const Machine& machine, const LowerOptions& options) {
-  return ModuleLowering(module, machine, options).run();
+TileProgram lower(const Module& module, Plan plan, const Machine& machine, const LowerOptions& options) {
+  return ModuleLowering(module, std::move(plan), machine, options).run();
 }
 
 }  // namespace ipusim::compiler

@@ -1,25 +1,22 @@
 #pragma once
 
-#include "compiler/graph/graph.hpp"
+#include "compiler/plan/plan.hpp"
 #include "compiler/tile/tile_program.hpp"
 
 namespace ipusim::compiler {
 
 struct LowerOptions {
-  /// Spends cycles to need less tile memory.
-  bool frugal = false;
-  /// Told how many of the module's nodes are done.
+  /// Told how many of the plan's nodes are done.
   std::function<void(size_t done, size_t all)> progress;
-  /// How many of the chip's last tiles only move data.
-  uint32_t io_tiles = 0;
   bool stochastic_rounding = false;
   uint32_t float_traps = 0;
-  /// Those that the result starts with.
+  /// The labels that the result starts with. Each chip of a replica continues the list of the chip before.
   std::vector<std::string> labels = {""};
 };
 
-/// Maps a module's tensors to tiles and its operations to steps. If one buffer alone is too large for a tile, the
-/// result ends after that operation, and `emit` reports it.
-TileProgram lower(const Module& module, const Machine& machine, const LowerOptions& options = {});
+/// Writes the buffers, vertices and messages that a plan for the module calls for, and chooses nothing itself. It takes
+/// the plan by value so as to free each node's part when that is done. Throws OutOfMemory if an operand is in more
+/// pieces than a tile could hold descriptors for.
+TileProgram lower(const Module& module, Plan plan, const Machine& machine, const LowerOptions& options = {});
 
 }  // namespace ipusim::compiler

@@ -5,39 +5,38 @@
 namespace ipusim::compiler {
 namespace {
 
-StepIndex transfer(const Lowering& lowering, const Node& node, isa::DescriptorKind kind, uint32_t buffer,
-                   const Storage& data) {
-  const Layout& layout = data.layout.value();
-  const int64_t size = size_of(data.type.type);
-  const std::vector<Place> rows = fetch(lowering, lowering.input(node, 0), layout, {Need::along(layout, 0)}, {0});
+/// The row numbers are the task's last operand.
+void transfer(const Lowering& lowering, const Task& task, isa::DescriptorKind kind, uint32_t buffer, DataType type,
+              const std::vector<Place>& places) {
+  const Layout& layout = task.work;
+  const int64_t size = size_of(type);
+  const std::vector<Place> rows = fetch(lowering, task, task.operands.size() - 1);
   std::vector<ExternalTransfer> transfers;
   for (size_t cell = 0; cell < layout.cells(); ++cell) {
     const Shape extents = layout.extents(cell);
     const auto run = static_cast<int32_t>(extents[1] * size);
-    const isa::Pattern pattern{static_cast<uint32_t>(data.places[cell].offset),
+    const isa::Pattern pattern{static_cast<uint32_t>(places[cell].offset),
                                static_cast<uint32_t>(run),
                                1,
                                {{static_cast<uint32_t>(extents[0]), run}}};
-    transfers.push_back({data.places[cell].buffer,
+    transfers.push_back({places[cell].buffer,
                          {kind, buffer, 0, pattern, static_cast<uint32_t>(layout.origin(cell)[1] * size)},
                          rows[cell]});
   }
-  return lowering.builder.transfer(std::move(transfers));
+  lowering.builder.transfer(task, std::move(transfers));
 }
 
 }  // namespace
 
-Storage lower(const Lowering& lowering, const Node& node, const RemoteLoad& load) {
-  Storage result = lowering.storage.allocate(node.type.type, lowering.contiguous(node, node.type.shape));
-  result.ready = transfer(lowering, node, isa::DescriptorKind::remote_read, load.buffer, result);
-  return result;
+void lower(const Lowering& lowering, const Node& node, const RemoteLoad& load, const NodePlan& plan) {
+  const Task& task = plan.tasks[0];
+  transfer(lowering, task, isa::DescriptorKind::remote_read, load.buffer, node.type.type, lowering.result(task));
 }
 
-void lower(const Lowering& lowering, const Node& node, const RemoteStore& store) {
-  const View value = lowering.input(node, 1);
-  const Layout layout = lowering.contiguous(node, value.shape);
-  transfer(lowering, node, isa::DescriptorKind::remote_write, store.buffer,
-           {{value.type, value.shape}, layout, fetch(lowering, value, layout)});
+void lower(const Lowering& lowering, const Node& /*node*/, const RemoteStore& store, const NodePlan& plan) {
+  const Task& task = plan.tasks[0];
+  transfer(lowering, task, isa::DescriptorKind::remote_write, store.buffer, task.operands[0].view.type,
+           fetch(lowering, task, 0));
 }
 
 }  // namespace ipusim::compiler

@@ -4,9 +4,9 @@
 #include "compiler/graph/placement.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/graph/strides.hpp"
-#include "compiler/lower/footprint.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/plan/footprint.hpp"
 
 namespace ipusim::compiler {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <queue>
 
-#include "compiler/parallel.hpp"
+#include "compiler/threads/parallel.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -34,7 +34,7 @@ class FreeList {
   }
 
  private:
-  /// Ends, by start.
+  /// Maps the start of each free range to its end.
   std::map<int64_t, int64_t> gaps_ = {{0, std::numeric_limits<int64_t>::max()}};
 };
 
@@ -44,7 +44,7 @@ struct Item {
   int64_t* depth;
 };
 
-/// Sets the depths. Returns the greatest, and the step at which that is reached.
+/// Sets each item's depth. Returns the greatest depth, and the step at which that is reached.
 std::pair<int64_t, uint32_t> pack(std::vector<Item>& items) {
   std::stable_sort(items.begin(), items.end(), [](const Item& a, const Item& b) {
     return std::pair(a.life.first, b.life.last) < std::pair(b.life.first, a.life.last);

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "compiler/parallel.hpp"
+#include "compiler/threads/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
 #include "compiler/tile/command_writer.hpp"
 #include "compiler/tile/control_writer.hpp"
@@ -48,7 +48,7 @@ class Emitter {
 
   void run() {
     check_fit();
-    // Lowering stops at such a buffer, so the program is not whole even if no step uses it.
+    // A plan ends at a buffer that is larger than a tile, so the program is incomplete even if no step uses it.
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.bytes <= machine_.tile.memory) continue;
       throw OutOfMemory("tile {}:{} needs {} bytes of its {} for '{}'", chip_, buffer.tile.value, buffer.bytes,
@@ -94,10 +94,10 @@ class Emitter {
     return writers;
   }
 
-  /// Its place among the executable's images.
+  /// The tile's place among the executable's images, which hold the chips of a replica one after another.
   [[nodiscard]] TileId in_replica(TileId tile) const { return TileId{chip_ * program_.tiles + tile.value}; }
 
-  /// Joins it to what an earlier chip has of the same tensor, where the pieces are alike.
+  /// If an earlier chip holds the same tensor in pieces of the same form, this chip's pieces are added to that entry.
   void add_tensor(const TensorBuffers& source) {
     StoredTensor tensor = source.tensor;
     auto& pieces = tensor.placement.pieces;
@@ -158,7 +158,7 @@ class Emitter {
         add(receiver, {isa::DescriptorKind::receive, sender, sends[sender], message.to});
       ++sends[sender];
     }
-    // A pass counts once, however many streams share its first exchange.
+    // Only one stream marks the start of an iteration, however many share the iteration's first exchange.
     std::optional<uint32_t> resting_stream;
     for (const ExternalTransfer& transfer : exchange.external) {
       List& list = lists[program_.tile_of(transfer.buffer).value];
@@ -199,7 +199,7 @@ class Emitter {
     note_patches(vertex.tile, state, vertex.patches);
   }
 
-  /// Their words count from `position` of the tile's image.
+  /// Each patch's word is counted from `position` in the tile's image.
   void note_patches(TileId tile, uint32_t position, std::span<const Vertex::Patch> patches) {
     for (const Vertex::Patch& patch : patches)
       result_.patches.push_back({in_replica(tile), position + patch.word, first_table_ + patch.added});
@@ -250,7 +250,7 @@ const TileCode& TileCode::library() {
 
 TileCode TileCode::of(const Machine& machine) {
   if (machine.setup.tile_firmware.empty()) return library();
-  // Nothing says how deep another firmware's calls go.
+  // The depth of a replacement firmware's calls is unknown, so it gets larger stacks than the library needs.
   constexpr uint32_t roomy_stack_bytes = 2048;
   TileCode code{ElfFile::read(machine.setup.tile_firmware), roomy_stack_bytes, true};
   const ElfFile& file = code.file;

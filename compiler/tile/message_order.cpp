@@ -2,7 +2,7 @@
 
 #include <queue>
 
-#include "spec/timing.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
 

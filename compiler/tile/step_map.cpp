@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "compiler/parallel.hpp"
+#include "compiler/threads/parallel.hpp"
 
 namespace ipusim::compiler {
 

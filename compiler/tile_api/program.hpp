@@ -53,7 +53,7 @@ class Program {
 
   /// A compute set. A tile runs its own vertices in order, and tiles do not wait for each other.
   void compute(const std::vector<Vertex>& vertices);
-  /// A set of the firmware's own vertices, as compiler/lower/ builds them, from the places of slices that lie in one
+  /// A set of the firmware's own vertices, as compiler/tile/ builds them, from the places of slices that lie in one
   /// stretch.
   void compute(ChipId chip, compiler::ComputeSet set);
   [[nodiscard]] compiler::Place place_of(Slice slice) const;

@@ -5,7 +5,8 @@
 
 namespace ipusim::compiler {
 
-isa::ElementType element_type(DataType type);
+/// The code by which tile instructions know the elements of a tensor.
+inline isa::ElementType element_type(DataType type) { return format_of(narrowed(type)).element; }
 /// An integer type of so many bytes, which moves any element unchanged.
 inline isa::ElementType bits_type(int64_t size) {
   return size == 4 ? isa::ElementType::i32 : size == 2 ? isa::ElementType::u16 : isa::ElementType::u8;
@@ -37,7 +38,7 @@ struct VectorArgument {
 
 /// What stops a vector operation, and how the error names it.
 struct Checks {
-  /// isa::VectorFlags, other than `stochastic`.
+  /// Any of the isa::VectorFlag bits other than `stochastic`.
   uint8_t flags = 0;
   LabelId label = 0;
 
@@ -58,7 +59,7 @@ class VectorChain {
               isa::VectorForm form = isa::VectorForm::map);
 
   void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources, Checks checks = {});
-  /// Applies to the float16 results of the operations added from now on.
+  /// Applies to the narrow float results of the operations added from now on.
   void round_stochastically() { block_.flags |= isa::stochastic; }
   Vertex finish() { return std::move(vertex_); }
 

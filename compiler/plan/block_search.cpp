@@ -1,4 +1,4 @@
-#include "compiler/lower/block_search.hpp"
+#include "compiler/plan/block_search.hpp"
 
 #include <algorithm>
 #include <limits>

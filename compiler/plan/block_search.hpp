@@ -8,7 +8,7 @@ namespace ipusim::compiler {
 
 struct BlockCost {
   double cycles;
-  /// Of one tile.
+  /// The memory that the block takes on its tile.
   int64_t bytes;
 };
 

@@ -1,4 +1,4 @@
-#include "compiler/lower/vector_chain.hpp"
+#include "compiler/tile/vector_chain.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,16 +6,6 @@
 #include "spec/program_abi.hpp"
 
 namespace ipusim::compiler {
-
-isa::ElementType element_type(DataType type) {
-  switch (narrowed(type)) {
-    case DataType::float32: return isa::ElementType::f32;
-    case DataType::float16: return isa::ElementType::f16;
-    case DataType::int32: return isa::ElementType::i32;
-    case DataType::int8: return isa::ElementType::i8;
-    default: return isa::ElementType::u8;
-  }
-}
 
 WorkerSplit WorkerSplit::along(const Machine& machine, isa::SliceAxis axis, int64_t extent, int64_t least,
                                int64_t granule) {
@@ -50,8 +40,9 @@ VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int6
   const auto by_columns =
       WorkerSplit::along(machine, isa::SliceAxis::columns, columns, ceil_div(least_elements, rows), column_granule);
   const bool rows_are_quicker = by_rows.share * columns <= rows * by_columns.share;
-  const WorkerSplit split =
-      (form == isa::VectorForm::map ? rows_are_quicker : form == isa::VectorForm::reduce_rows) ? by_rows : by_columns;
+  // A reduction is split along the axis that it keeps, so that no two workers write the same result.
+  const bool splits_rows = form == isa::VectorForm::map ? rows_are_quicker : form == isa::VectorForm::reduce_rows;
+  const WorkerSplit split = splits_rows ? by_rows : by_columns;
   block_ = {.form = form,
             .slice_axis = split.axis,
             .rows = static_cast<uint32_t>(rows),

@@ -1,7 +1,7 @@
-#include "compiler/lower/matrix_nest.hpp"
+#include "compiler/tile/matrix_nest.hpp"
 
 #include "compiler/graph/strides.hpp"
-#include "spec/timing.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -11,7 +11,7 @@ struct Axes {
   Shape counts;
   Shape strides;
 
-  /// The innermost, or else a single pass.
+  /// Removes the innermost axis, and returns its count and stride. With none left, that is a count of 1.
   std::pair<uint32_t, uint32_t> take() {
     if (counts.empty()) return {1, 0};
     const std::pair<uint32_t, uint32_t> innermost(counts.back(), strides.back());
@@ -46,7 +46,7 @@ MatrixNest::MatrixNest(const Machine& machine, const ContractionShape& shape, co
   coalesce(depth.counts, depth.strides);
 
   isa::MatrixOperation& op = operation_;
-  op.precision = shape.precision;
+  op.precision = shape.form.code;
   op.columns = static_cast<uint32_t>(work.back());
   std::tie(op.line_rows, op.row_stride) = rows.take();
   std::tie(op.rows, op.line_stride) = rows.take();
@@ -54,9 +54,9 @@ MatrixNest::MatrixNest(const Machine& machine, const ContractionShape& shape, co
   op.segment_depth = !depth.strides.empty() && depth.strides.back() == 1 ? depth.take().first : 1;
   std::tie(op.segments, op.segment_stride) = depth.take();
 
-  const auto size = static_cast<uint32_t>(isa::operand_size(op.precision));
+  const auto size = static_cast<uint32_t>(size_of(shape.form.operands));
   uint32_t b_step = op.segments * op.segment_depth * op.columns * size;
-  uint32_t c_step = op.rows * op.columns * isa::sum_size(op.precision);
+  uint32_t c_step = op.rows * op.columns * static_cast<uint32_t>(size_of(shape.form.sums));
   while (!depth.counts.empty()) {
     const auto [count, stride] = depth.take();
     loops_.insert(loops_.begin(), {count, stride * size, b_step, 0});
@@ -74,10 +74,10 @@ MatrixNest::MatrixNest(const Machine& machine, const ContractionShape& shape, co
 }
 
 void MatrixNest::split_between_workers(const Machine& machine) {
-  // Scalar instructions that the vertex spends, in all and on each pass of its loops.
+  // The scalar instructions that the vertex spends on starting, on setting up its loops, and on each iteration.
   constexpr int64_t vertex_issues = 8;
   constexpr int64_t nest_issues = 60;
-  constexpr int64_t pass_issues = 20;
+  constexpr int64_t iteration_issues = 20;
   isa::MatrixOperation& op = operation_;
   const int64_t depth = int64_t{op.segments} * op.segment_depth;
   const auto by_rows = WorkerSplit::along(machine, isa::SliceAxis::rows, op.rows, 1, 1);
@@ -87,10 +87,10 @@ void MatrixNest::split_between_workers(const Machine& machine) {
   split_ = row_issues <= column_issues ? by_rows : by_columns;
   op.slice_axis = split_.axis;
 
-  int64_t passes = 1;
-  for (const abi::MatrixLoop& loop : loops_) passes *= loop.count;
-  const int64_t overhead = vertex_issues + (loops_.empty() ? 0 : nest_issues + passes * pass_issues);
-  cycles_ = (passes * std::min(row_issues, column_issues) + overhead) * machine.tile.workers;
+  int64_t iterations = 1;
+  for (const abi::MatrixLoop& loop : loops_) iterations *= loop.count;
+  const int64_t overhead = vertex_issues + (loops_.empty() ? 0 : nest_issues + iterations * iteration_issues);
+  cycles_ = (iterations * std::min(row_issues, column_issues) + overhead) * machine.tile.workers;
 }
 
 Vertex MatrixNest::vertex(TileId tile, Place input, Place weights, Place result) const {

@@ -1,8 +1,23 @@
-#include "compiler/lower/layout.hpp"
+#include "compiler/plan/layout.hpp"
 
 #include <algorithm>
 
 namespace ipusim::compiler {
+namespace {
+
+/// A cell's part of each axis. Most axes are not cut, and this spends no division on those.
+Shape parts_of_cell(const std::vector<Cuts>& cuts, size_t cell) {
+  Shape part(cuts.size(), 0);
+  for (size_t axis = cuts.size(); axis-- > 0 && cell > 0;) {
+    const size_t parts = cuts[axis].size() - 1;
+    if (parts == 1) continue;
+    part[axis] = static_cast<int64_t>(cell % parts);
+    cell /= parts;
+  }
+  return part;
+}
+
+}  // namespace
 
 Cuts even_cuts(int64_t extent, int64_t block) {
   Cuts cuts;
@@ -41,13 +56,13 @@ Shape Layout::blocks() const {
 }
 
 Shape Layout::origin(size_t cell) const {
-  Shape result = unravel(static_cast<int64_t>(cell), parts());
+  Shape result = parts_of_cell(cuts, cell);
   for (size_t axis = 0; axis < rank(); ++axis) result[axis] = cuts[axis][result[axis]];
   return result;
 }
 
 Shape Layout::extents(size_t cell) const {
-  Shape result = unravel(static_cast<int64_t>(cell), parts());
+  Shape result = parts_of_cell(cuts, cell);
   for (size_t axis = 0; axis < rank(); ++axis) result[axis] = cuts[axis][result[axis] + 1] - cuts[axis][result[axis]];
   return result;
 }

@@ -1,4 +1,4 @@
-#include "compiler/lower/snapshots.hpp"
+#include "compiler/plan/snapshots.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -11,7 +11,7 @@ std::vector<bool> reads_needing_copies(const Module& module) {
   const auto count = static_cast<NodeId>(module.nodes.size());
   const Scopes scopes(module);
   std::vector<std::vector<NodeId>> assignments(module.variables.size());
-  // By node: the innermost loop that it is in. By loop: the one around it.
+  // `loop_of` has the Begin of the innermost loop that each node is in, and `outer` that of the loop around each loop.
   constexpr NodeId none = 0;
   std::vector<NodeId> loop_of(count);
   std::map<NodeId, NodeId> outer;
@@ -40,7 +40,7 @@ std::vector<bool> reads_needing_copies(const Module& module) {
       last_use[input] = std::max(last_use[input], node.is_view() ? last_use[id] : id);
     const auto* read = node.as<Read>();
     if (read == nullptr) continue;
-    // A loop that it enters needs it in every pass.
+    // If the last use is in a loop that starts after the Read, every iteration needs the value.
     NodeId needed_until = last_use[id];
     for (NodeId around = loop_of[needed_until]; around > id; around = outer[around])
       needed_until = scopes.at(around).end;

@@ -1,4 +1,4 @@
-#include "compiler/parallel.hpp"
+#include "compiler/threads/parallel.hpp"
 
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>

@@ -1,4 +1,4 @@
-#include "compiler/lower/walk.hpp"
+#include "compiler/plan/walk.hpp"
 
 #include <algorithm>
 
@@ -16,15 +16,26 @@ class Splitter {
     while (!pending_.empty()) {
       CellWalk piece = std::move(pending_.back());
       pending_.pop_back();
-      while (remove_a_carry(piece)) {
-      }
-      confine_to_a_cell(piece);
+      trim(piece);
       visit(piece);
     }
   }
 
+  std::optional<CellWalk> only_piece(const Walk& walk) {
+    CellWalk piece = in_coordinates(walk);
+    trim(piece);
+    return pending_.empty() ? std::optional(std::move(piece)) : std::nullopt;
+  }
+
  private:
-  /// With every step forwards.
+  /// Cuts a piece down until it stays in one cell, and leaves the rest of it for later.
+  void trim(CellWalk& piece) {
+    while (remove_a_carry(piece)) {
+    }
+    confine_to_a_cell(piece);
+  }
+
+  /// Loops that read backwards are turned round, so that every step of the result goes forwards.
   [[nodiscard]] CellWalk in_coordinates(Walk walk) const {
     CellWalk result;
     for (Walk::Loop& loop : walk.loops) {
@@ -41,7 +52,7 @@ class Splitter {
     return result;
   }
 
-  /// start + count * step, carrying between axes.
+  /// Returns start + count * step, carrying between axes.
   [[nodiscard]] Shape advanced(Shape start, int64_t count, const Shape& step) const {
     int64_t carry = 0;
     for (size_t axis = start.size(); axis-- > 0;) {
@@ -58,41 +69,42 @@ class Splitter {
     return position;
   }
 
-  /// The loop with the longest step along an axis, and how many of its passes stay below `limit`, at least one.
-  static std::pair<size_t, int64_t> passes_below(const CellWalk& piece, size_t axis, int64_t limit) {
+  /// The loop with the longest step along an axis, and how many of its iterations stay below `limit`, at least one.
+  static std::pair<size_t, int64_t> iterations_below(const CellWalk& piece, size_t axis, int64_t limit) {
     const auto longest = std::ranges::max_element(
         piece.loops, {}, [&](const auto& loop) { return loop.count > 1 ? loop.from_step[axis] : 0; });
     const int64_t step = longest->from_step[axis];
-    const int64_t first_pass_end = last_position(piece, axis) - (longest->count - 1) * step;
-    return {longest - piece.loops.begin(), std::max<int64_t>(ceil_div(limit - first_pass_end, step), 1)};
+    const int64_t first_iteration_end = last_position(piece, axis) - (longest->count - 1) * step;
+    return {longest - piece.loops.begin(), std::max<int64_t>(ceil_div(limit - first_iteration_end, step), 1)};
   }
 
-  /// Leaves the piece with the first passes of a loop, and the others for later.
-  void keep_passes(CellWalk& piece, size_t index, int64_t passes) {
-    if (passes == piece.loops[index].count) return;
+  /// Leaves the piece with the first iterations of a loop, and the others for later.
+  void keep_iterations(CellWalk& piece, size_t index, int64_t iterations) {
+    if (iterations == piece.loops[index].count) return;
     CellWalk& rest = pending_.emplace_back(piece);
     CellWalk::Loop& loop = rest.loops[index];
-    rest.from = advanced(rest.from, passes, loop.from_step);
-    rest.to += passes * loop.to_step;
-    loop.count -= passes;
-    piece.loops[index].count = passes;
+    rest.from = advanced(rest.from, iterations, loop.from_step);
+    rest.to += iterations * loop.to_step;
+    loop.count -= iterations;
+    piece.loops[index].count = iterations;
   }
 
   bool remove_a_carry(CellWalk& piece) {
     for (size_t axis = shape_.size(); axis-- > 1;) {
       if (last_position(piece, axis) < shape_[axis]) continue;
-      const auto [index, passes] = passes_below(piece, axis, shape_[axis]);
+      const auto [index, iterations] = iterations_below(piece, axis, shape_[axis]);
       const CellWalk::Loop loop = piece.loops[index];
-      const int64_t rounds = loop.count / passes;
-      if (passes == 1 || passes * loop.from_step[axis] != shape_[axis] || rounds < 2) {
-        keep_passes(piece, index, passes);
+      const int64_t rounds = loop.count / iterations;
+      if (iterations == 1 || iterations * loop.from_step[axis] != shape_[axis] || rounds < 2) {
+        keep_iterations(piece, index, iterations);
         return true;
       }
       // The loop goes round the axis evenly, so it is two loops: one for the rounds and one within them.
-      keep_passes(piece, index, rounds * passes);
-      piece.loops[index].count = passes;
-      piece.loops.insert(piece.loops.begin() + static_cast<ptrdiff_t>(index),
-                         {rounds, advanced(Shape(shape_.size(), 0), passes, loop.from_step), passes * loop.to_step});
+      keep_iterations(piece, index, rounds * iterations);
+      piece.loops[index].count = iterations;
+      piece.loops.insert(
+          piece.loops.begin() + static_cast<ptrdiff_t>(index),
+          {rounds, advanced(Shape(shape_.size(), 0), iterations, loop.from_step), iterations * loop.to_step});
       return true;
     }
     return false;
@@ -104,8 +116,8 @@ class Splitter {
       const auto limit = std::ranges::upper_bound(grid_[axis], piece.from[axis]);
       part[axis] = limit - grid_[axis].begin() - 1;
       while (last_position(piece, axis) >= *limit) {
-        const auto [index, passes] = passes_below(piece, axis, *limit);
-        keep_passes(piece, index, passes);
+        const auto [index, iterations] = iterations_below(piece, axis, *limit);
+        keep_iterations(piece, index, iterations);
       }
     }
     for (size_t axis = 0; axis < shape_.size(); ++axis) piece.from[axis] -= grid_[axis][part[axis]];
@@ -118,6 +130,21 @@ class Splitter {
 };
 
 }  // namespace
+
+int64_t Walk::elements() const {
+  int64_t count = 1;
+  for (const Loop& loop : loops) count *= loop.count;
+  return count;
+}
+
+bool Walk::is_contiguous() const {
+  int64_t inner_elements = 1;
+  for (size_t i = loops.size(); i-- > 0; inner_elements *= loops[i].count) {
+    if (loops[i].count > 1 && (loops[i].from_step != inner_elements || loops[i].to_step != inner_elements))
+      return false;
+  }
+  return true;
+}
 
 Walk CellWalk::through(const Shape& strides, int64_t offset) const {
   Walk walk{offset + offset_of(from, strides), to};
@@ -135,6 +162,22 @@ std::vector<Cuts> uncut(const Shape& shape) {
 
 void split(const Walk& walk, std::span<const Cuts> grid, const std::function<void(const CellWalk&)>& visit) {
   Splitter(grid).run(walk, visit);
+}
+
+std::optional<CellWalk> within_one_cell(const Walk& walk, std::span<const Cuts> grid) {
+  return Splitter(grid).only_piece(walk);
+}
+
+std::pair<size_t, Walk> locate(const CellWalk& piece, const Layout& layout) {
+  Shape extents(layout.rank());
+  size_t cell = 0;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const Cuts& cuts = layout.cuts[axis];
+    const auto part = static_cast<size_t>(piece.part[axis]);
+    extents[axis] = cuts[part + 1] - cuts[part];
+    cell = cell * (cuts.size() - 1) + part;
+  }
+  return {cell, piece.through(dense_strides(extents, layout.order))};
 }
 
 }  // namespace ipusim::compiler

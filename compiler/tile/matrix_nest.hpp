@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/graph/primitives.hpp"
-#include "compiler/lower/vector_chain.hpp"
+#include "compiler/tile/vector_chain.hpp"
 #include "spec/program_abi.hpp"
 
 namespace ipusim::compiler {
@@ -10,7 +10,8 @@ namespace ipusim::compiler {
 struct ContractionShape {
   static constexpr size_t channel_axis = 0, group_axis = 1, batch_axis = 2, first_position_axis = 3;
 
-  isa::MatrixPrecision precision;
+  /// The formats of the operands and of the sums.
+  isa::MatrixForm form;
   Shape kernel;
   Shape strides;
   Shape dilations;
@@ -28,7 +29,7 @@ class MatrixNest {
  public:
   MatrixNest(const Machine& machine, const ContractionShape& shape, const Shape& work);
 
-  /// An estimate, for planning.
+  /// An estimate of the vertex's cycles, for the planner.
   [[nodiscard]] int64_t cycles() const { return cycles_; }
   [[nodiscard]] Vertex vertex(TileId tile, Place input, Place weights, Place result) const;
 

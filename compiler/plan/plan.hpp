@@ -1,0 +1,162 @@
+#pragma once
+
+// A plan says where every tensor of a chip's module lies, how each operation is cut between the tiles, and which
+// exchanges are joined. It is plain data, with no buffers, vertices or messages: compiler/lower writes those from it.
+
+#include <deque>
+#include <variant>
+
+#include "compiler/graph/graph.hpp"
+#include "compiler/plan/layout.hpp"
+#include "compiler/plan/view.hpp"
+#include "compiler/tile/matrix_nest.hpp"
+
+namespace ipusim::compiler {
+
+/// Tile memory that holds one tensor: a weight, a variable, or the whole or partial result of an operation.
+struct Storage {
+  TensorType type;
+  /// Its shape may be any reshape of the tensor's. A weight or variable that nothing uses has no layout.
+  std::optional<Layout> layout;
+  /// The host loads it, so it occupies its memory for the whole run.
+  bool loaded = false;
+  /// It is a temporary variable that is read before it is assigned, so it must survive from one iteration to the next.
+  bool loops_back = false;
+};
+
+/// What each cell of a grid of work needs of one axis of an operand.
+struct Need {
+  struct Range {
+    int64_t first;
+    int64_t count;
+  };
+
+  /// The axis of the work whose part chooses the range, or -1 if there is just one range.
+  int64_t work_axis;
+  std::vector<Range> ranges;
+
+  static Need whole(int64_t extent) { return {-1, {{0, extent}}}; }
+  /// Each cell needs the same part of the operand's axis as it has of the work's.
+  static Need along(const Layout& work, size_t axis);
+};
+
+/// The start of a contiguous run of elements within one cell of a storage.
+struct StoredRun {
+  StorageId storage;
+  uint32_t cell;
+  /// In elements from the start of the cell.
+  uint32_t offset;
+};
+
+/// How each cell of a task gets its box of an operand. Cells that need the same box share a multicast.
+struct Fetch {
+  View view;
+  /// One for each axis of the view. A box is a choice of one range from each, and boxes are numbered row-major.
+  std::vector<Need> needs;
+  /// A box is dense, with its axes in this order, outermost first.
+  Shape order;
+  /// For each box, where it already lies in just that form, if it does. Cells on that tile read it there, uncopied.
+  std::vector<std::optional<StoredRun>> in_place;
+};
+
+/// The form of an element-wise task. The vector unit sees a cell as a matrix of rows and columns.
+struct MapForm {
+  struct Input {
+    /// Its index among the task's operands. A literal has none, and becomes an immediate.
+    std::optional<uint32_t> operand;
+    /// Whether one row of the input serves all the rows, and whether one column serves all the columns.
+    bool same_rows = false;
+    bool same_columns = false;
+  };
+
+  Shape row_axes;
+  Shape column_axes;
+  /// One for each input of the node.
+  std::vector<Input> inputs;
+  /// The slot that each step of the formula writes. Slot 0 is the result, and the others are scratch buffers.
+  std::vector<size_t> slot_of_step;
+  /// The bytes of an element in each slot.
+  std::vector<int64_t> slot_sizes;
+};
+
+/// The form of a task that reduces its one operand. A cell stores the folded axes all inside the kept ones, or all
+/// outside them.
+struct FoldForm {
+  Shape kept;
+  Shape folded;
+  bool folded_inside = false;
+
+  [[nodiscard]] Shape order() const { return folded_inside ? joined({kept, folded}) : joined({folded, kept}); }
+};
+
+/// The form of a task that only moves a view: into its result, or into the word that a control step tests.
+struct CopyForm {
+  View source;
+};
+
+/// The axes of a gather's work. Those of a contraction's are in ContractionShape, and other work has the axes of its
+/// result or, in a fold or a transfer, of its first operand.
+struct GatherAxes {
+  static constexpr size_t table_rows = 0, lookups = 1, columns = 2;
+};
+
+/// Which step holds a task's transfers to or from the host, streaming memory or another chip.
+enum class TransferStep : uint8_t {
+  own,
+  with_previous,  ///< They are added to the step before, which holds other transfers.
+  with_next,      ///< They wait for the next transfer that has a step of its own, and so do the task's operands.
+};
+
+/// One round of an operation: an exchange brings the operands to the cells of `work`, and then the tiles act on them.
+struct Task {
+  Layout work;
+  std::vector<Fetch> operands;
+  std::optional<StorageId> result;
+  /// What the primitive's lowering needs to know besides the cut.
+  std::variant<std::monostate, MapForm, FoldForm, CopyForm, ContractionShape> form;
+  /// The operands travel in the latest on-chip exchange, which saves a sync but occupies their buffers for longer.
+  bool joins_exchange = false;
+  TransferStep transfer_step = TransferStep::own;
+};
+
+struct NodePlan {
+  /// They run in order. Tasks after the first fold partial results. A node that takes no step has none.
+  std::vector<Task> tasks;
+  /// Where later nodes find the node's value. Views and literals have no storage.
+  std::optional<StorageId> storage;
+  /// If set, the first operand of the first task is kept as this storage, and later nodes find the node's first input
+  /// there.
+  std::optional<StorageId> input_copy;
+
+  /// For a node whose value is the result of its last task.
+  static NodePlan of(std::vector<Task> tasks);
+  static NodePlan of(Task task);
+};
+
+struct Plan {
+  /// The tiles from this number on are I/O tiles.
+  uint32_t compute_tiles = 0;
+  /// The module's variables come first, so a variable's index is also its StorageId.
+  std::deque<Storage> storages;
+  /// One for each node of the module. If a single buffer is larger than a tile, the list ends at the node that needs
+  /// it: the rest could not help, and `emit` reports that buffer.
+  std::vector<NodePlan> nodes;
+};
+
+struct PlanOptions {
+  /// Spends cycles to need less tile memory.
+  bool frugal = false;
+  /// How many of the chip's last tiles only move data.
+  uint32_t io_tiles = 0;
+  /// Told how many of the module's nodes are done.
+  std::function<void(size_t done, size_t all)> progress;
+};
+
+/// Plans one chip's module, on which all the passes have run. The same arguments always give the same plan. Throws
+/// OutOfMemory if an operand is in more pieces than a tile could hold descriptors for.
+Plan make_plan(const Module& module, const Machine& machine, const PlanOptions& options = {});
+
+/// One line for each storage, and then one for each task.
+std::string to_string(const Plan& plan, const Module& module);
+
+}  // namespace ipusim::compiler
