@@ -11,7 +11,7 @@ int64_t FaultInjector::Armed::draw(int64_t limit, int64_t given) {
 
 FaultInjector::FaultInjector(const Machine& machine, const Parts& parts) : machine_(machine), parts_(parts) {
   parts.host_link.on_event = [this](Event event) { notify(event); };
-  parts.sequencer.on_sync = [this](Cycles cycle) { notify(Event::sync, cycle); };
+  parts.scheduler.on_sync = [this](Cycles cycle) { notify(Event::sync, cycle); };
 }
 
 void FaultInjector::arm(const InjectedFault& fault) {
@@ -20,7 +20,7 @@ void FaultInjector::arm(const InjectedFault& fault) {
   if (armed_.size() >= max_armed) throw InputError("the device has {} faults to come already", max_armed);
   Armed armed{fault, std::mt19937_64(fault.seed)};
   if (fault.event == Event::now) return apply(armed);
-  if (parts_.sequencer.state() == DeviceState::running) armed.due = Cycles{fault.cycle + armed.draw(fault.within)};
+  if (parts_.scheduler.state() == DeviceState::running) armed.due = Cycles{fault.cycle + armed.draw(fault.within)};
   armed_.push_back(std::move(armed));
 }
 
@@ -80,13 +80,14 @@ void FaultInjector::apply(Armed& armed) {
 
 /// What is drawn is among the chips and tiles that ran last, where it matters.
 int64_t FaultInjector::chips_in_use() const {
-  const auto started = static_cast<int64_t>(parts_.sequencer.started_chips());
+  const auto started = static_cast<int64_t>(parts_.scheduler.started_chips());
   return started > 0 ? started : machine_.chips;
 }
 
 void FaultInjector::break_tile(Armed& armed, InjectedFault& fault) {
   fault.chip = armed.draw(chips_in_use(), fault.chip);
-  Chip& chip = *parts_.chips[fault.chip];
+  if (parts_.chips[fault.chip]->here() == nullptr) throw InputError("faults need all the chips in one process");
+  Chip& chip = *parts_.chips[fault.chip]->here();
   fault.tile = armed.draw(chip.active_tiles() > 0 ? chip.active_tiles() : machine_.chip.tiles, fault.tile);
   const TileId tile{fault.tile};
   if (fault.kind == Kind::hung_tile) return chip.health.hang(tile);

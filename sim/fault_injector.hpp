@@ -11,9 +11,9 @@ namespace ipusim::sim {
 class FaultInjector {
  public:
   struct Parts {
-    std::span<const std::unique_ptr<Chip>> chips;
+    Chips chips;
     LinkNetwork& links;
-    Sequencer& sequencer;
+    Scheduler& scheduler;
     BoardController& board;
     HostLink& host_link;
   };

@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
+#include "sim/core/debuggable_core.hpp"
+#include "sim/schedule/distant_chip.hpp"
 #include "spec/machine/reader.hpp"
 
 namespace ipusim::sim {
@@ -13,34 +17,40 @@ Machine with_chips(Machine machine) {
   return machine;
 }
 
-std::vector<std::unique_ptr<Chip>> make_chips(const Machine& machine, CodeCache& code, const TileBinder& binder,
-                                              const Share& share) {
-  std::vector<std::unique_ptr<Chip>> chips;
-  for (int64_t index = 0; index < machine.chips; ++index) {
-    chips.push_back(std::make_unique<Chip>(fmt::format("chip{}", index).c_str(), machine, code, ChipId{index}, binder,
-                                           share.holds(ChipId{index})));
+std::vector<std::unique_ptr<SystemChip>> make_chips(const Machine& machine, CodeCache& code, const Share& share,
+                                                    const TileBinder& binder, const SyncBinder& sync_binder) {
+  std::vector<std::unique_ptr<SystemChip>> chips;
+  for (ChipId id; id.value < machine.chips; ++id.value) {
+    const std::string name = fmt::format("chip{}", id.value);
+    if (share.holds(id)) {
+      chips.push_back(std::make_unique<Chip>(name.c_str(), machine, code, id, binder, sync_binder));
+    } else {
+      chips.push_back(std::make_unique<DistantChip>(id));
+    }
   }
   return chips;
 }
 
 }  // namespace
 
-Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder, Peers* peers)
+Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder, Peers* peers,
+         const SyncBinder& sync_binder)
     : sc_module(name),
       machine_(with_chips(std::move(machine))),
       rtl_(machine_),
-      chips_(make_chips(machine_, code_, binder, peers != nullptr ? peers->share() : Share{})),
+      chips_(make_chips(machine_, code_, peers != nullptr ? peers->share() : Share{}, binder, sync_binder)),
       links_("links", machine_),
-      sequencer_("sequencer", machine_, chips_, links_, peers),
+      scheduler_("scheduler", machine_, chips_, links_, peers),
       board_("board", machine_, code_, chips_, links_),
-      host_link_("host_link", machine_, sequencer_, chips_, board_),
-      faults_(machine_, {chips_, links_, sequencer_, board_, host_link_}) {
+      host_link_("host_link", machine_, scheduler_, chips_, board_),
+      faults_(machine_, {chips_, links_, scheduler_, board_, host_link_}) {
   target.bind(host_link_.target);
   host_link_.host_memory.socket.bind(dma);
   host_link_.msix.socket.bind(interrupt);
-  for (const auto& chip : chips_) {
+  for (const auto& one : chips_) {
+    Chip* chip = one->here();
+    if (chip == nullptr) continue;
     chip->attach(rtl_);
-    host_link_.dma.chips.bind(chip->fabric.dma);
     ExternalTransfers& external = chip->fabric.external;
     external.stream_data.bind(host_link_.streams.data);
     external.streams.bind(host_link_.streams);
@@ -63,9 +73,15 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
   const Machine::Setup& setup = machine_.setup;
   for (const TilePlace place : std::set(setup.logged_tiles.begin(), setup.logged_tiles.end())) {
     if (!setup.instruction_log.empty())
-      chip(place.chip).core(place.tile).add(instruction_logs_.emplace_back(setup.instruction_log, place));
+      DebuggableCore::of(chip(place.chip).core(place.tile))
+          .add(instruction_logs_.emplace_back(setup.instruction_log, place));
   }
   for (const InjectedFault& fault : setup.faults) faults_.arm(fault);
+}
+
+Chip& Ipu::chip(ChipId id) {
+  if (!holds(id)) throw InputError("chip {} is another rank's", id.value);
+  return *chips_[id.value]->here();
 }
 
 void Ipu::reset() {

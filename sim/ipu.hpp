@@ -2,8 +2,12 @@
 
 #include "sim/debug/instruction_log.hpp"
 #include "sim/fault_injector.hpp"
+#include "sim/rtl/instances.hpp"
 
 namespace ipusim::sim {
+
+/// Another name for the Scheduler, which programs may use.
+using Sequencer = Scheduler;
 
 /// The whole device, as one PCIe function. Its sockets follow TLM-2.0's base protocol, loosely timed.
 class Ipu : public sc_core::sc_module {
@@ -21,7 +25,8 @@ class Ipu : public sc_core::sc_module {
 
   /// A machine that leaves `chips` open gets one. Throws InputError if its setup names what it lacks or cannot open.
   /// With `peers`, which must outlive it, it simulates only its share of the chips.
-  Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder = {}, Peers* peers = nullptr);
+  Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder = {}, Peers* peers = nullptr,
+      const SyncBinder& sync_binder = {});
 
   /// A function-level reset.
   void reset();
@@ -32,19 +37,25 @@ class Ipu : public sc_core::sc_module {
 
   [[nodiscard]] const Machine& machine() const { return machine_; }
   FaultInjector& faults() { return faults_; }
-  Chip& chip(ChipId id) { return *chips_.at(id.value); }
+  /// Whether this device simulates the chip, as it does unless it has `peers`.
+  [[nodiscard]] bool holds(ChipId id) const { return chips_.at(id.value)->here() != nullptr; }
+  /// Throws InputError unless it `holds` the chip.
+  Chip& chip(ChipId id);
+  [[nodiscard]] const ChipHealth& health(ChipId id) const { return chips_.at(id.value)->health; }
   rtl::Instances& rtl() { return rtl_; }
   LinkNetwork& links() { return links_; }
-  Sequencer& sequencer() { return sequencer_; }
+  Scheduler& scheduler() { return scheduler_; }
+  /// Another name for `scheduler`, which programs may use.
+  Scheduler& sequencer() { return scheduler_; }
   [[nodiscard]] const HostLink& host_link() const { return host_link_; }
 
  private:
   Machine machine_;
   CodeCache code_;
   rtl::Instances rtl_;
-  std::vector<std::unique_ptr<Chip>> chips_;
+  std::vector<std::unique_ptr<SystemChip>> chips_;
   LinkNetwork links_;
-  Sequencer sequencer_;
+  Scheduler scheduler_;
   BoardController board_;
   HostLink host_link_;
   FaultInjector faults_;

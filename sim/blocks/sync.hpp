@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spec/units.hpp"
+#include "sim/blocks/block.hpp"
 
 namespace ipusim::sim {
 
@@ -18,3 +18,18 @@ struct SyncArrival {
 };
 
 }  // namespace ipusim::sim
+
+namespace ipusim::blocks {
+
+/// One sync of a chip. The time is the release's cycle. The data is the sets that the sync waited for, as bits, and
+/// then the tiles that go on, ascending.
+struct SyncRequest {
+  static constexpr const char* block = "sync";
+
+  /// Nonzero at a program's first sync: so many tiles are active, and all earlier syncs are forgotten.
+  uint32_t starts_tiles = 0;
+  /// In tile order: all the tiles that the last sync let go.
+  std::vector<sim::SyncArrival> arrivals;
+};
+
+}  // namespace ipusim::blocks

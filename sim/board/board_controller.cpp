@@ -30,17 +30,17 @@ ElfFile firmware_for(const Machine& machine) {
 }  // namespace
 
 BoardController::BoardController(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code,
-                                 std::span<const std::unique_ptr<Chip>> chips, LinkNetwork& links)
+                                 Chips chips, LinkNetwork& links)
     : sc_module(name),
       hardware("hardware", machine, chips, links),
       machine_(machine),
       firmware_(firmware_for(machine)),
       environment_{machine, code},
       memory_(board_memory_bytes + TileMemory::slack_bytes),
-      core_(environment_, {}, std::span(memory_).first(board_memory_bytes)) {
+      core_(make_core(environment_, {}, std::span(memory_).first(board_memory_bytes))) {
   SC_METHOD(step);
   sensitive << wake_;
-  core_.enable_peripherals();
+  core_->enable_peripherals();
   wire_mailbox();
   load();
 }
@@ -63,7 +63,7 @@ void BoardController::load() {
   std::ranges::fill(memory_, std::byte{});
   for (const ElfFile::Segment& segment : firmware_.segments)
     copy_bytes(segment.content.bytes(), std::span(memory_).subspan(segment.address.value - isa::memory_base));
-  core_.start(firmware_.entry);
+  core_->start(firmware_.entry);
 }
 
 void BoardController::restart() {
@@ -83,9 +83,9 @@ void BoardController::send(uint64_t command, const std::array<uint64_t, 2>& argu
 void BoardController::step() {
   constexpr int64_t budget = 4096;
   if (stopped_) return;
-  const Cycles before = core_.clock();
+  const Cycles before = core_->clock();
   try {
-    const Stop reason = core_.run(budget, no_deadline);
+    const Stop reason = core_->take_turn({budget}).stop;
     print_console();
     if (reason == Stop::exited) return stop("exited");
     if (reason == Stop::sync || reason == Stop::skip) return stop("tried to sync");
@@ -96,23 +96,23 @@ void BoardController::step() {
   }
   if (waiting_) return;
   // The supervisor's clock stands still while a worker runs, and time must not.
-  const auto cycles =
-      static_cast<double>(std::max<int64_t>((core_.clock() - before).value, core_.context_number() == 0 ? 1 : budget));
+  const auto cycles = static_cast<double>(
+      std::max<int64_t>((core_->clock() - before).value, core_->locate({}).context == 0 ? 1 : budget));
   wake_.notify(sc_core::sc_time(cycles / static_cast<double>(machine_.board.clock), sc_core::SC_SEC) +
                hardware.take_stall());
 }
 
 bool BoardController::serve_access() {
-  PeripheralAccess access = core_.access();
+  PeripheralAccess access = core_->access();
   if (!access.write && access.offset == board_reg::command.offset && mailbox.status != MailboxStatus::busy)
     return false;
   hardware.registers.access(access.offset, storage_of(access.value), access.write);
-  core_.finish_access(access.value);
+  core_->finish_access(access.value, {});
   return true;
 }
 
 void BoardController::print_console() {
-  for_each_console_record(std::exchange(core_.console(), {}), [&](uint32_t /*file*/, std::string_view text) {
+  for_each_console_record(std::exchange(core_->console(), {}), [&](uint32_t /*file*/, std::string_view text) {
     on_notice(
         fmt::format("the board's firmware says: {}", text.substr(0, text.size() - (text.ends_with('\n') ? 1 : 0))));
   });
@@ -120,7 +120,7 @@ void BoardController::print_console() {
 
 void BoardController::stop(std::string_view why) {
   stopped_ = true;
-  on_notice(fmt::format("the board's firmware {} at pc {:#x}", why, core_.locate({}).pc.value));
+  on_notice(fmt::format("the board's firmware {} at pc {:#x}", why, core_->locate({}).pc.value));
 }
 
 }  // namespace ipusim::sim

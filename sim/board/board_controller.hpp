@@ -24,14 +24,14 @@ class BoardController : public sc_core::sc_module {
   std::function<void(const std::string&)> on_notice;
 
   /// Throws InputError if the machine names firmware that it cannot run.
-  BoardController(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code,
-                  std::span<const std::unique_ptr<Chip>> chips, LinkNetwork& links);
+  BoardController(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, Chips chips,
+                  LinkNetwork& links);
 
   /// Loads the firmware afresh, and empties the mailbox.
   void restart();
   /// It answers nothing more until a restart.
   void hang() { stopped_ = true; }
-  /// Unless the mailbox is busy.
+  /// Gives the firmware a command. The mailbox must not be busy.
   void send(uint64_t command, const std::array<uint64_t, 2>& arguments);
 
  private:
@@ -49,7 +49,7 @@ class BoardController : public sc_core::sc_module {
   ElfFile firmware_;
   TileEnvironment environment_;
   std::vector<std::byte> memory_;
-  TileCore core_;
+  std::unique_ptr<Core> core_;
   sc_core::sc_event wake_;
   bool waiting_ = false;
   bool stopped_ = false;

@@ -9,8 +9,8 @@
 
 namespace ipusim::sim {
 
-BoardHardware::BoardHardware(const sc_core::sc_module_name& name, const Machine& machine,
-                             std::span<const std::unique_ptr<Chip>> chips, LinkNetwork& links)
+BoardHardware::BoardHardware(const sc_core::sc_module_name& name, const Machine& machine, Chips chips,
+                             LinkNetwork& links)
     : sc_module(name), machine_(machine), chips_(chips), links_(links) {
   SC_METHOD(do_what_is_due);
   sensitive << due_;
@@ -40,10 +40,10 @@ void BoardHardware::wire_chips() {
   show(board_reg::parity_errors, &ChipHealth::parity_errors);
   show(board_reg::hung_tiles, &ChipHealth::hangs);
   registers.on_write(board_reg::chip_reset, [this](uint64_t) {
-    if (Chip* chip = selected_chip()) reset_chip(*chip);
+    if (SystemChip* chip = selected_chip()) reset_chip(*chip);
   });
   registers.on_write(board_reg::test_pattern, [this](uint64_t pattern) {
-    if (Chip* chip = selected_chip()) test_memory(*chip, static_cast<uint32_t>(pattern));
+    if (SystemChip* chip = selected_chip()) test_memory(*chip, static_cast<uint32_t>(pattern));
   });
 }
 
@@ -59,7 +59,7 @@ void BoardHardware::wire_links() {
   show(board_reg::link_retries, &LinkHealth::retries);
   show(board_reg::link_failures, &LinkHealth::failures);
   registers.on_write(board_reg::link_train, [this](uint64_t) {
-    if (LinkHealth* link = selected_link()) train(*link);
+    if (selected_link() != nullptr) train(registers[board_reg::link]);
   });
   registers.on_write(board_reg::link_probe, [this](uint64_t packets) {
     if (selected_link() == nullptr) return;
@@ -89,7 +89,7 @@ uint64_t BoardHardware::links_down() const {
   return std::ranges::count_if(links_.health(), [](const LinkHealth& link) { return link.state != LinkState::up; });
 }
 
-Chip* BoardHardware::selected_chip() {
+SystemChip* BoardHardware::selected_chip() {
   const uint64_t index = registers[board_reg::chip];
   return index < chips_.size() ? chips_[index].get() : nullptr;
 }
@@ -99,15 +99,17 @@ LinkHealth* BoardHardware::selected_link() {
   return index < links_.health().size() ? &links_.health()[index] : nullptr;
 }
 
-void BoardHardware::reset_chip(Chip& chip) {
+void BoardHardware::reset_chip(SystemChip& chip) {
   hooks.stop_tiles();
-  chip.clear();
+  if (Chip* local = chip.here()) local->clear();
   chip.health.reset();
-  after(machine_.board.reset_time, [&chip] { chip.health.ready = true; });
+  plan(machine_.board.reset_time, {Event::Kind::chip_leaves_reset, chip.id().value});
 }
 
-void BoardHardware::test_memory(Chip& chip, uint32_t pattern) {
-  if (std::cmp_greater_equal(registers[board_reg::test_tile], machine_.chip.tiles)) return;
+void BoardHardware::test_memory(SystemChip& selected, uint32_t pattern) {
+  if (selected.here() == nullptr || std::cmp_greater_equal(registers[board_reg::test_tile], machine_.chip.tiles))
+    return;
+  Chip& chip = *selected.here();
   const TileId tile{registers[board_reg::test_tile]};
   const std::span<std::byte> memory = chip.core(tile).memory().bytes();
   const auto word_at = [pattern](uint32_t offset) { return (isa::memory_base + offset) ^ pattern; };
@@ -124,28 +126,37 @@ void BoardHardware::test_memory(Chip& chip, uint32_t pattern) {
       registers[board_reg::test_address] = isa::memory_base + offset + std::countr_zero(word ^ word_at(offset)) / 8;
   }
   chip.clear(tile);
-  stall_ += duration_of(machine_, Cycles{3 * memory.size() / 4});
+  // The tester writes, reads and clears each word, in a cycle each.
+  stall_ += duration_of(machine_, Cycles{3 * memory.size() / sizeof(uint32_t)});
 }
 
-void BoardHardware::train(LinkHealth& link) {
+void BoardHardware::train(size_t link) {
   trained_ = true;
-  link.state = LinkState::training;
-  after(machine_.link.training_time, [&link] {
-    if (link.state != LinkState::training) return;
-    link.state = link.trainings_to_fail > 0 ? LinkState::down : LinkState::up;
-    link.trainings_to_fail = std::max<int64_t>(link.trainings_to_fail - 1, 0);
-  });
+  links_.health()[link].state = LinkState::training;
+  plan(machine_.link.training_time, {Event::Kind::link_training_ends, static_cast<uint32_t>(link)});
 }
 
-void BoardHardware::after(int64_t picoseconds, std::function<void()> action) {
+void BoardHardware::plan(int64_t picoseconds, Event event) {
   const sc_core::sc_time delay(static_cast<double>(picoseconds), sc_core::SC_PS);
-  agenda_.emplace(sc_core::sc_time_stamp() + delay, std::move(action));
+  agenda_.emplace(sc_core::sc_time_stamp() + delay, event);
   due_.notify(delay);
+}
+
+void BoardHardware::happen(Event event) {
+  switch (event.kind) {
+    case Event::Kind::chip_leaves_reset: chips_[event.index]->health.ready = true; break;
+    case Event::Kind::link_training_ends: {
+      LinkHealth& link = links_.health()[event.index];
+      if (link.state != LinkState::training) break;
+      link.state = link.trainings_to_fail > 0 ? LinkState::down : LinkState::up;
+      link.trainings_to_fail = std::max<int64_t>(link.trainings_to_fail - 1, 0);
+    }
+  }
 }
 
 void BoardHardware::do_what_is_due() {
   const sc_core::sc_time& now = sc_core::sc_time_stamp();
-  while (!agenda_.empty() && agenda_.begin()->first <= now) agenda_.extract(agenda_.begin()).mapped()();
+  while (!agenda_.empty() && agenda_.begin()->first <= now) happen(agenda_.extract(agenda_.begin()).mapped());
   if (!agenda_.empty()) due_.notify(agenda_.begin()->first - now);
 }
 

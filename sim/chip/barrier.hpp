@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -17,7 +18,7 @@ class Barrier {
   struct Release {
     Cycles time;
     uint64_t tiles;
-    /// Those that it waited for, as bits.
+    /// The sets of tiles that the sync waited for, as bits.
     uint64_t sets;
   };
 
@@ -35,5 +36,8 @@ class Barrier {
   /// Sleeping tiles, by the number of the sync whose release wakes them.
   std::map<uint64_t, std::vector<TileId>> sleepers_;
 };
+
+/// A Barrier, as a transactor.
+std::unique_ptr<blocks::Transactor<blocks::SyncRequest>> make_sync_model(const Machine& machine);
 
 }  // namespace ipusim::sim

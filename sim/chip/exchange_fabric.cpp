@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "sim/chip/pattern.hpp"
-#include "spec/timing.hpp"
+#include "sim/blocks/pattern.hpp"
+#include "sim/chip/exchange_port_model.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 
@@ -14,6 +15,10 @@ ExchangeFabric::ExchangeFabric(const sc_core::sc_module_name& name, const Machin
     : sc_module(name), external("external", machine, chip), machine_(machine), chip_(chip) {
   dma.register_b_transport(this, &ExchangeFabric::forward_dma);
   tiles.register_invalidate_direct_mem_ptr(this, &ExchangeFabric::invalidate_dmi);
+}
+
+void ExchangeFabric::attach(blocks::Replacements& replacements, TileId tile) {
+  if (auto* block = replacements.block(chip_, tile, make_exchange_port_model)) rtl_ports_.emplace(tile, *block);
 }
 
 void ExchangeFabric::connect(uint32_t count) {

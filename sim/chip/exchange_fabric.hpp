@@ -7,10 +7,10 @@
 #include <map>
 #include <unordered_map>
 
+#include "sim/blocks/core.hpp"
 #include "sim/chip/exchange_port.hpp"
 #include "sim/chip/exchange_schedule.hpp"
 #include "sim/chip/external_transfers.hpp"
-#include "sim/core/tile_core.hpp"
 
 namespace ipusim::sim {
 
@@ -37,8 +37,8 @@ class ExchangeFabric : public sc_core::sc_module {
 
   ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip);
 
-  /// Makes a tile's port RTL.
-  void use(TileId tile, rtl::Block<rtl::ExchangeRequest>& block) { rtl_ports_.emplace(tile, block); }
+  /// Asks for the replacement of a tile's port.
+  void attach(blocks::Replacements& replacements, TileId tile);
 
   /// Prepares the ports of the first `count` tiles for a new program.
   void connect(uint32_t count);
@@ -46,10 +46,10 @@ class ExchangeFabric : public sc_core::sc_module {
   [[nodiscard]] bool all_direct() const { return all_direct_; }
   [[nodiscard]] bool uses_gateway(TileId tile) const { return ports_[tile.value].uses_gateway(); }
 
-  uint64_t collect(TileId tile, const SyncRequest& request, Cycles arrival, MessageArena::Cursor& cursor) {
+  uint64_t collect(TileId tile, const SyncOperands& sync, Cycles arrival, MessageArena::Cursor& cursor) {
     ExchangePort& port = ports_[tile.value];
     if (port.rtl != nullptr) port.rtl->set_cycle(arrival);
-    return port.collect(request.list, request.list_bytes, bank_, arenas_[bank_], cursor);
+    return port.collect(sync.list, sync.list_bytes, bank_, arenas_[bank_], cursor);
   }
 
   using Outcome = ExternalTransfers::Outcome;
@@ -62,7 +62,7 @@ class ExchangeFabric : public sc_core::sc_module {
   void deliver(TileId tile) { ports_[tile.value].deliver(ports_, 1 - bank_); }
 
  private:
-  /// For each participant, or else none.
+  /// How long each participant's descriptors took in its port's replacement. It is empty if the model's times hold.
   using Durations = std::vector<std::vector<Cycles>>;
 
   const ExchangeSchedule& schedule_for(std::span<const Participant> participants, Cycles release);

@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "sim/base/transaction.hpp"
-#include "sim/chip/pattern.hpp"
+#include "sim/blocks/pattern.hpp"
 
 namespace ipusim::sim {
 namespace {

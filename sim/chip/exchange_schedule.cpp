@@ -1,7 +1,7 @@
 #include "sim/chip/exchange_schedule.hpp"
 
-#include "sim/chip/pattern.hpp"
-#include "spec/timing.hpp"
+#include "sim/blocks/pattern.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "sim/base/transaction.hpp"
 #include "sim/base/trap.hpp"
-#include "sim/chip/pattern.hpp"
-#include "spec/timing.hpp"
+#include "sim/blocks/pattern.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "sim/blocks/transactions.hpp"
+#include "sim/blocks/exchange_port.hpp"
 
 namespace ipusim::sim {
 
@@ -12,20 +12,20 @@ namespace ipusim::sim {
 /// Calls throw Trap.
 class RtlPort {
  public:
-  using Read = decltype(rtl::ExchangeRequest::read);
+  using Read = decltype(blocks::ExchangeRequest::read);
 
-  explicit RtlPort(rtl::Block<rtl::ExchangeRequest>& block) : block_(block) {}
+  explicit RtlPort(blocks::Block<blocks::ExchangeRequest>& block) : block_(block) {}
 
   void begin_list() { responses_.clear(); }
-  /// For reports.
+  /// Sets the chip's time, which error messages and recordings show.
   void set_cycle(Cycles cycle) { cycle_ = cycle; }
 
   /// Replaces the message with what the RTL sends.
   void send(size_t number, const isa::Descriptor& descriptor, std::span<std::byte> message, const Read& read) {
-    const rtl::Response& response = run(number, descriptor, message, read);
+    const blocks::Response& response = run(number, descriptor, message, read);
     for (size_t i = 0; i < message.size(); ++i) message[i] = static_cast<std::byte>(response.data[i]);
   }
-  /// It writes nothing yet, and does nothing a second time.
+  /// Gives the RTL a message, unless it has had it already. What it writes is kept for `writes`.
   void receive(size_t number, const isa::Descriptor& descriptor, std::span<const std::byte> message) {
     if (!has_run(number)) run(number, descriptor, message, [](uint32_t, std::span<std::byte>) { return false; });
   }
@@ -36,8 +36,8 @@ class RtlPort {
   [[nodiscard]] std::span<const uint32_t> writes(size_t number) const { return responses_[number]->data; }
 
  private:
-  const rtl::Response& run(size_t number, const isa::Descriptor& descriptor, std::span<const std::byte> message,
-                           const Read& read) {
+  const blocks::Response& run(size_t number, const isa::Descriptor& descriptor, std::span<const std::byte> message,
+                              const Read& read) {
     std::array<uint32_t, isa::max_descriptor_words> words{};
     uint32_t* const end = isa::encode(descriptor, words.data());
     responses_.resize(std::max(responses_.size(), number + 1));
@@ -45,9 +45,9 @@ class RtlPort {
         block_.transact({{words.data(), end}, {message.begin(), message.end()}, read}, cycle_));
   }
 
-  rtl::Block<rtl::ExchangeRequest>& block_;
+  blocks::Block<blocks::ExchangeRequest>& block_;
   Cycles cycle_;
-  std::vector<std::optional<rtl::Response>> responses_;
+  std::vector<std::optional<blocks::Response>> responses_;
 };
 
 }  // namespace ipusim::sim

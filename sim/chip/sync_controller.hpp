@@ -2,38 +2,40 @@
 
 #include <tlm_utils/simple_target_socket.h>
 
-#include "sim/blocks/transactions.hpp"
+#include "sim/blocks/replacements.hpp"
 #include "sim/chip/barrier.hpp"
 
 namespace ipusim::sim {
 
-/// A chip's barrier, as its model or as RTL.
+/// A chip's barrier, as its model or as a replacement.
 class SyncController : public sc_core::sc_module {
  public:
-  /// One sync is a write of all its SyncArrivals, in tile order, and then the reads.
+  /// It takes the transactions of spec/sync_port.hpp.
   tlm_utils::simple_target_socket<SyncController> socket{"socket"};
-  enum Port : uint64_t {
-    configure_port,  ///< Write a uint32_t: how many tiles are active. Forgets all else.
-    arrival_port,    ///< Write SyncArrivals.
-    release_port,    ///< Read a SyncRelease.
-    released_port,   ///< Read the released TileIds, ascending.
-  };
-  using SyncRelease = Barrier::Release;
 
   SyncController(const sc_core::sc_module_name& name, const Machine& machine);
 
-  void use(rtl::Block<rtl::SyncRequest>* block) { block_ = block; }
+  void attach(blocks::Replacements& replacements, ChipId chip) {
+    block_ = replacements.block(chip, std::nullopt, make_sync_model);
+  }
 
  private:
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
-  void arrive(std::span<const SyncArrival> arrivals);
+  // These return false if the data is not of the size or the range that the address takes.
+  bool write_active_tiles(std::span<const std::byte> data);
+  bool write_arrivals(std::span<const std::byte> data);
+  bool read_release(std::span<std::byte> data) const;
+  bool read_released_tiles(std::span<std::byte> data) const;
+  void arrive();
 
   const Machine& machine_;
   Barrier barrier_;
-  rtl::Block<rtl::SyncRequest>* block_ = nullptr;
-  /// Until the block has been told.
-  uint32_t starting_tiles_ = 0;
-  SyncRelease release_{};
+  blocks::Block<blocks::SyncRequest>* block_ = nullptr;
+  uint32_t active_tiles_ = 0;
+  /// A replacement learns of a program's start with the first sync.
+  bool is_first_sync_ = false;
+  std::vector<SyncArrival> arrivals_;
+  Barrier::Release release_{};
   std::vector<TileId> released_;
 };
 

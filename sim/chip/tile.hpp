@@ -2,7 +2,7 @@
 
 #include <tlm_utils/simple_target_socket.h>
 
-#include "sim/core/tile_core.hpp"
+#include "sim/core/make_core.hpp"
 
 namespace ipusim::sim {
 
@@ -13,14 +13,24 @@ class Tile : public sc_core::sc_module {
   tlm_utils::simple_target_socket<Tile> sram{"sram"};
   static constexpr uint64_t console_port = 0;
 
-  TileCore core;
-
   Tile(const sc_core::sc_module_name& name, const TileEnvironment& environment, TileId id, std::span<std::byte> memory);
+
+  Core& core() { return *core_; }
+
+  /// Asks for the tile's peripheral, and for the replacements of the blocks in its core.
+  void attach(blocks::Replacements& replacements, TilePlace place);
+  /// Forgets the program and the console, and resets the peripheral.
+  void reset();
+  /// Passes the access that the core has stopped at to the peripheral, and brings `progress` up to date. Throws Trap.
+  void serve_peripheral(Core::Progress& progress);
 
  private:
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   unsigned debug_transport(tlm::tlm_generic_payload& payload);
   bool grant_dmi(tlm::tlm_generic_payload& payload, tlm::tlm_dmi& dmi);
+
+  std::unique_ptr<Core> core_;
+  blocks::MappedDevice* peripheral_ = nullptr;
 };
 
 }  // namespace ipusim::sim

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sim/chip/sync_controller.hpp"
+#include "sim/blocks/sync.hpp"
 #include "spec/counters.hpp"
 
 namespace ipusim::sim {
@@ -50,7 +50,7 @@ class Timelines {
 
   [[nodiscard]] bool met(uint32_t set) const { return (met_ >> set & 1) != 0; }
   [[nodiscard]] Cycles now(uint32_t set) const { return lines_[set].now; }
-  /// Only its cycles count.
+  /// The cycles along the critical path of the sets that met last. The counts in it mean nothing.
   [[nodiscard]] const RunCounters& path() const { return leader().path; }
 
  private:
@@ -61,7 +61,7 @@ class Timelines {
   };
 
   [[nodiscard]] const Line& leader() const {
-    return met_ == all_tile_sets ? *std::ranges::max_element(lines_, {}, &Line::now) : lines_[met_ >> 1];
+    return met_ == all_tile_sets ? *std::ranges::max_element(lines_, {}, &Line::now) : lines_[met(0) ? 0 : 1];
   }
 
   template <typename Action>

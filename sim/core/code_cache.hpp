@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sim/core/code_page.hpp"
+#include "sim/core/architecture/code_page.hpp"
 
 namespace ipusim::sim {
 

@@ -6,7 +6,7 @@
 
 namespace ipusim::sim {
 
-Interpreted run_context(Context& context, TileMemory& memory, int64_t budget) {
+Interpreted run_context(Context& context, CodeMemory& memory, int64_t budget) {
   using Reason = Interpreted::Reason;
   if (memory.translation_policy() == Translate::never) return interpret(context, memory, budget);
   Translation::Progress progress{budget};
@@ -19,7 +19,7 @@ Interpreted run_context(Context& context, TileMemory& memory, int64_t budget) {
     const Interpreted done =
         translated || memory.translation_policy() == Translate::always
             ? interpret_one(context, memory, progress.left)
-            : interpret(context, memory, std::min(progress.left, TileMemory::instructions_between_offers));
+            : interpret(context, memory, std::min(progress.left, CodeMemory::instructions_between_offers));
     if (!translated) memory.note_interpreted(done.retired);
     progress.left -= done.retired;
     progress.divisions += done.divisions;

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "sim/base/integer_division.hpp"
-#include "sim/core/floating_point.hpp"
+#include "sim/core/architecture/floating_point.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -15,7 +15,7 @@ using Reason = Interpreted::Reason;
 /// Methods that return bool say whether execution goes on.
 class Interpreter {
  public:
-  Interpreter(Context& context, TileMemory& memory, int64_t budget, Interpreted& outcome)
+  Interpreter(Context& context, CodeMemory& memory, int64_t budget, Interpreted& outcome)
       : context_(context),
         memory_(memory),
         outcome_(outcome),
@@ -223,7 +223,7 @@ class Interpreter {
   }
 
   Context& context_;
-  TileMemory& memory_;
+  CodeMemory& memory_;
   Interpreted& outcome_;
   std::byte* bytes_;
   uint32_t size_;
@@ -237,13 +237,13 @@ class Interpreter {
 
 }  // namespace
 
-[[gnu::flatten]] Interpreted interpret(Context& context, TileMemory& memory, int64_t budget) {
+[[gnu::flatten]] Interpreted interpret(Context& context, CodeMemory& memory, int64_t budget) {
   Interpreted outcome{};
   Interpreter(context, memory, budget, outcome).run();
   return outcome;
 }
 
-[[gnu::flatten]] Interpreted interpret_one(Context& context, TileMemory& memory, int64_t budget) {
+[[gnu::flatten]] Interpreted interpret_one(Context& context, CodeMemory& memory, int64_t budget) {
   Interpreted outcome{};
   Interpreter(context, memory, budget, outcome).run_one();
   return outcome;

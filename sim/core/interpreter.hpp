@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/core/context.hpp"
-#include "sim/core/tile_memory.hpp"
+#include "sim/core/architecture/context.hpp"
+#include "sim/core/code_memory.hpp"
 
 namespace ipusim::sim {
 
@@ -33,8 +33,8 @@ struct Interpreted {
 };
 
 /// Runs a context for about `budget` instructions. Its pc is left at the first instruction that did not complete.
-Interpreted interpret(Context& context, TileMemory& memory, int64_t budget);
+Interpreted interpret(Context& context, CodeMemory& memory, int64_t budget);
 /// The same, for exactly one.
-Interpreted interpret_one(Context& context, TileMemory& memory, int64_t budget = 0);
+Interpreted interpret_one(Context& context, CodeMemory& memory, int64_t budget = 0);
 
 }  // namespace ipusim::sim

@@ -5,6 +5,7 @@
 
 #include "sim/core/execution.hpp"
 #include "sim/units/float_traps.hpp"
+#include "sim/units/matrix_model.hpp"
 #include "sim/units/matrix_unit.hpp"
 #include "sim/units/vector_unit.hpp"
 #include "spec/host_memory.hpp"
@@ -23,6 +24,14 @@ bool supervisor_only(Op op) {
 
 TileCore::TileCore(const TileEnvironment& environment, TileId id, std::span<std::byte> memory)
     : environment_(environment), id_(id), memory_(memory, environment.code) {}
+
+std::unique_ptr<Core> make_core(const TileEnvironment& environment, TileId id, std::span<std::byte> memory) {
+  return std::make_unique<TileCore>(environment, id, memory);
+}
+
+void TileCore::attach(blocks::Replacements& replacements) {
+  datapath_ = replacements.block(environment_.chip, id_, make_matrix_model);
+}
 
 void TileCore::start(TileAddress entry) {
   memory_.forget_code();
@@ -43,19 +52,20 @@ void TileCore::start(TileAddress entry) {
   seed(0);
 }
 
-Stop TileCore::run(int64_t budget, Cycles deadline) {
-  budget_ = budget;
+Core::Progress TileCore::take_turn(const Turn& turn) {
+  if (turn.release) {
+    clock_ = *turn.release;
+    last_stop_ = Stop::budget;
+    supervisor_.pc += 4;
+  }
+  budget_ = turn.budget;
+  const int64_t retired_before = retired_;
   try {
-    return last_stop_ = observers_.empty() ? run_until_stopped(deadline) : run_observed(deadline);
+    last_stop_ = observers_.empty() ? run_until_stopped(turn.deadline) : run_observed(turn.deadline);
   } catch (const Trap& trap) {
     throw Trap(locate(trap.fault));
   }
-}
-
-void TileCore::resume(Cycles now) {
-  clock_ = now;
-  last_stop_ = Stop::budget;
-  supervisor_.pc += 4;
+  return {last_stop_, io_tile_, clock_, retired_ - retired_before, sync_};
 }
 
 Fault TileCore::locate(Fault fault) const {
@@ -164,13 +174,13 @@ Stop TileCore::execute(const Instruction& instruction) {
     case Op::sync:
     case Op::exchange:
       join();
-      request_ = {static_cast<isa::Zone>(instruction.funct2()), TileAddress{a}, instruction.op == Op::exchange ? b : 0};
-      if (request_.zone == isa::Zone::system) request_.group = uint64_t{sync_group_[1]} << 32 | sync_group_[0];
+      sync_ = {static_cast<isa::Zone>(instruction.funct2()), TileAddress{a}, instruction.op == Op::exchange ? b : 0};
+      if (sync_.zone == isa::Zone::system) sync_.group = uint64_t{sync_group_[1]} << 32 | sync_group_[0];
       return Stop::sync;
     case Op::skip:
       join();
       if (a == 0) break;
-      request_ = {.syncs_to_skip = a};
+      sync_ = {.syncs_to_skip = a};
       return Stop::skip;
     case Op::ecall:
       if (system_call() == Stop::exited) return Stop::exited;

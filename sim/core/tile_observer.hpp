@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/core/context.hpp"
-#include "sim/core/tile_memory.hpp"
+#include "sim/blocks/tile_memory.hpp"
+#include "sim/core/architecture/context.hpp"
 
 namespace ipusim::sim {
 
@@ -22,11 +22,11 @@ class TileObserver {
  public:
   virtual ~TileObserver() = default;
 
-  /// False makes the tile's `run` return. The question is asked again at the next.
+  /// False ends the tile's turn. The question is asked again in the next one.
   virtual bool allows(const Step& /*step*/) { return true; }
-  /// `state` is the context's afterwards. An instruction that traps is not shown.
+  /// `state` is that of the context after the instruction. An instruction that traps is not shown.
   virtual void executed(const Step& step, const Context& state) = 0;
-  /// The tile's `run` is over.
+  /// The tile's turn is over.
   virtual void paused() {}
 };
 

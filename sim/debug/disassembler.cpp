@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "sim/core/instruction.hpp"
+#include "sim/core/architecture/instruction.hpp"
 
 namespace ipusim::sim {
 namespace {

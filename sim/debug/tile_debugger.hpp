@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 
-#include "sim/core/tile_core.hpp"
+#include "sim/core/debuggable_core.hpp"
 
 namespace ipusim::sim {
 
@@ -28,7 +28,7 @@ class TileDebugger : TileObserver {
 
   std::set<uint32_t> breakpoints;
 
-  explicit TileDebugger(TileCore& core) : core_(core) { core.add(*this); }
+  explicit TileDebugger(DebuggableCore& core) : core_(core) { core.add(*this); }
   TileDebugger(const TileDebugger&) = delete;
   TileDebugger& operator=(const TileDebugger&) = delete;
   ~TileDebugger() override { core_.remove(*this); }
@@ -57,7 +57,7 @@ class TileDebugger : TileObserver {
   /// One whose memory is not what it was at the last call.
   std::optional<Watchpoint> take_change();
 
-  TileCore& core_;
+  DebuggableCore& core_;
   std::vector<Watched> watched_;
   std::optional<uint32_t> stepping_;
   std::optional<Halt> due_;

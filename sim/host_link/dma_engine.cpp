@@ -3,16 +3,22 @@
 #include <utility>
 
 #include "sim/base/clock.hpp"
-#include "sim/chip/exchange_fabric.hpp"
-#include "sim/chip/tile.hpp"
+#include "sim/chip/chip.hpp"
 #include "support/internal_error.hpp"
 
 namespace ipusim::sim {
 
-DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host,
+DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, Chips chips, HostMemoryPort& host,
                      StreamingMemory& remote)
-    : sc_module(name), machine_(machine), host_(host), remote_(remote) {
+    : sc_module(name), machine_(machine), chips_(chips), host_(host), remote_(remote) {
   remote_data_.bind(remote.data);
+  int next_port = 0;
+  for (const auto& chip : chips) {
+    ports_.push_back(next_port);
+    if (chip->here() == nullptr) continue;
+    fabrics.bind(chip->here()->fabric.dma);
+    ++next_port;
+  }
   SC_METHOD(step);
   sensitive << wake_;
   dont_initialize();
@@ -62,11 +68,12 @@ Trap DmaEngine::refusal(std::string_view why, ProtocolRule rule) const {
 Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
   const ChipId chip{descriptor.chip};
   if (descriptor.kind > DmaKind::from_trace) throw refusal("is of no known kind");
-  if (chip.value >= chips.size()) throw refusal("names a chip that does not exist");
+  if (chip.value >= chips_.size()) throw refusal("names a chip that does not exist");
   if (descriptor.bytes == 0 || (descriptor.bytes > max_dma_bytes && descriptor.kind != DmaKind::discard_remote))
     throw refusal("has no bytes, or too many");
+  const bool remote = descriptor.kind >= DmaKind::to_remote && descriptor.kind != DmaKind::from_trace;
+  if (!remote && chips_[chip.value]->here() == nullptr) throw refusal("names a chip that another rank simulates");
   if (descriptor.kind == DmaKind::from_trace) return take_trace(descriptor);
-  const bool remote = descriptor.kind >= DmaKind::to_remote;
   if (remote && !remote_.contains(descriptor.device_address, descriptor.bytes))
     throw refusal("leaves streaming memory");
   if (descriptor.kind == DmaKind::discard_remote) {
@@ -90,7 +97,7 @@ Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
 }
 
 Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {
-  std::vector<TraceRecord>& trace = trace_of(ChipId{descriptor.chip});
+  std::vector<TraceRecord>& trace = chips_[descriptor.chip]->here()->trace.unread();
   const size_t count = descriptor.bytes / sizeof(TraceRecord);
   if (count > trace.size() || descriptor.bytes % sizeof(TraceRecord) != 0)
     throw refusal("is not for whole, unread records");
@@ -102,7 +109,7 @@ Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {
 void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data) {
   const bool console = descriptor.kind == DmaKind::from_console;
   const bool reads = command == tlm::TLM_READ_COMMAND;
-  ChipHealth& health = health_of(ChipId{descriptor.chip});
+  ChipHealth& health = chips_[descriptor.chip]->health;
   if (!health.ready) throw refusal("is for a chip that is in reset", ProtocolRule::reset_chips_first);
   if (descriptor.tile_count == 0 || (reads && descriptor.tile_count != 1)) throw refusal("has a wrong number of tiles");
   if (descriptor.tile + descriptor.tile_count > machine_.chip.tiles) throw refusal("names a tile that does not exist");
@@ -114,7 +121,7 @@ void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command co
     if (reads && !console) health.check_read(tile, descriptor.device_address, data.size());
     const uint64_t address =
         ExchangeFabric::dma_address(tile, console ? Tile::console_port : descriptor.device_address);
-    if (!transact(*chips[descriptor.chip], command, address, data))
+    if (!transact(*fabrics[ports_[descriptor.chip]], command, address, data))
       throw refusal(console ? "reads more than the console holds" : "leaves tile memory");
     if (!reads) health.note_write(tile, descriptor.device_address, data.size());
   }

@@ -5,30 +5,28 @@
 #include <functional>
 #include <vector>
 
-#include "sim/chip/chip_health.hpp"
+#include "sim/chip/system_chip.hpp"
 #include "sim/host_link/host_memory_port.hpp"
 #include "sim/host_link/streaming_memory.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
-#include "spec/trace.hpp"
 
 namespace ipusim::sim {
 
 /// Runs a list of DmaDescriptors between host memory and tiles or streaming memory.
 class DmaEngine : public sc_core::sc_module {
  public:
-  /// To each chip's fabric.
-  tlm_utils::multi_passthrough_initiator_socket<DmaEngine> chips{"chips"};
+  /// To the fabric of each chip that this device simulates, in order.
+  tlm_utils::multi_passthrough_initiator_socket<DmaEngine> fabrics{"chips"};
 
   std::function<void()> on_done;
   std::function<void(const Fault&)> on_fault;
-  std::function<std::vector<TraceRecord>&(ChipId)> trace_of;
-  std::function<ChipHealth&(ChipId)> health_of;
   std::function<bool()> tiles_run;
 
   static constexpr uint64_t max_descriptors = 1 << 16;
 
-  DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host, StreamingMemory& remote);
+  DmaEngine(const sc_core::sc_module_name& name, const Machine& machine, Chips chips, HostMemoryPort& host,
+            StreamingMemory& remote);
 
   void start(uint64_t list, uint64_t count);
   void cancel();
@@ -42,10 +40,13 @@ class DmaEngine : public sc_core::sc_module {
   Cycles transfer(const DmaDescriptor& descriptor);
   Cycles take_trace(const DmaDescriptor& descriptor);
   void reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data);
-  /// For the present descriptor.
+  /// Notes the broken rule, and returns the fault for the present descriptor.
   [[nodiscard]] Trap refusal(std::string_view why, ProtocolRule rule = ProtocolRule::valid_descriptors) const;
 
   const Machine& machine_;
+  Chips chips_;
+  /// The index in `fabrics` of each chip that is there.
+  std::vector<int> ports_;
   HostMemoryPort& host_;
   StreamingMemory& remote_;
   tlm_utils::simple_initiator_socket<DmaEngine> remote_data_{"remote_data"};

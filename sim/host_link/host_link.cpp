@@ -8,25 +8,25 @@
 
 namespace ipusim::sim {
 
-HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
-                   std::span<const std::unique_ptr<Chip>> chips, BoardController& board)
+HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, Scheduler& scheduler, Chips chips,
+                   BoardController& board)
     : sc_module(name),
       clock(machine),
       monitor(machine, config, clock),
       msix("msix", config, monitor.log),
       host_memory("host_memory", config, monitor),
       streaming_memory("streaming_memory", machine, host_memory),
-      dma("dma", machine, host_memory, streaming_memory),
+      dma("dma", machine, chips, host_memory, streaming_memory),
       streams("streams", machine, host_memory),
       machine_(machine),
-      sequencer_(sequencer),
+      scheduler_(scheduler),
       chips_(chips),
       board_(board),
       description_(to_yaml(machine) + to_yaml(Machine::Setup{.tile_firmware = machine.setup.tile_firmware})) {
   target.register_b_transport(this, &HostLink::transport);
   alarm_.on_ring = [this] { raise(reg::interrupts_alarm); };
 
-  sequencer.hooks = {.interrupt = [this](uint64_t bits) { raise(bits); },
+  scheduler.hooks = {.interrupt = [this](uint64_t bits) { raise(bits); },
                      .run_begins =
                          [this](Cycles time) {
                            streams.begin_run(registers_[reg::stream_table], registers_[reg::stream_count], time);
@@ -37,11 +37,11 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
                      .resting = [this] { return streams.resting(); },
                      .gateway_times =
                          [this](ChipId chip) {
-                           return Sequencer::GatewayTimes{streams.link_free(chip, false), streams.link_free(chip, true),
+                           return Scheduler::GatewayTimes{streams.link_free(chip, false), streams.link_free(chip, true),
                                                           streaming_memory.free_at(chip), streams.delivered()};
                          },
                      .book_gateway =
-                         [this](ChipId chip, const Sequencer::GatewayTimes& times) {
+                         [this](ChipId chip, const Scheduler::GatewayTimes& times) {
                            const auto book = [](Cycles& free, Cycles until) { free = std::max(free, until); };
                            book(streams.link_free(chip, false), times.link_in);
                            book(streams.link_free(chip, true), times.link_out);
@@ -51,14 +51,12 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
   dma.on_done = [this] {
     alarm_.cancel();
     raise(reg::interrupts_dma);
-    sequencer_.poke();
+    scheduler_.poke();
   };
-  dma.trace_of = [this](ChipId chip) -> std::vector<TraceRecord>& { return chips_[chip.value]->unread_trace(); };
-  dma.health_of = [this](ChipId chip) -> ChipHealth& { return chips_[chip.value]->health; };
-  dma.tiles_run = [this] { return sequencer_.state() == DeviceState::running; };
+  dma.tiles_run = [this] { return scheduler_.state() == DeviceState::running; };
   dma.on_fault = [this](const Fault& fault) {
     alarm_.cancel();
-    sequencer_.fail(fault);
+    scheduler_.fail(fault);
     raise(reg::interrupts_dma_error);
   };
   streams.on_wait = [this](uint64_t ring) {
@@ -80,28 +78,27 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
 void HostLink::wire_status() {
   registers_.show(reg::description_bytes, [bytes = description_.size()] { return bytes; });
   registers_.show(reg::clock, [this] { return clock.now().value; });
-  registers_.show(reg::state, [this] { return static_cast<uint64_t>(sequencer_.state()); });
+  registers_.show(reg::state, [this] { return static_cast<uint64_t>(scheduler_.state()); });
 
   registers_.show(reg::tile_exit_code,
                   [this] { return selected_tile() != nullptr ? selected_tile()->exit_code() : 0; });
   registers_.show(reg::tile_console_bytes,
                   [this] { return selected_tile() != nullptr ? selected_tile()->console().size() : 0; });
   registers_.show(reg::trace_bytes, [this] {
-    const ChipId chip = pci::selected_chip(registers_[reg::tile_select]);
-    return chip.value < chips_.size() ? chips_[chip.value]->unread_trace().size() * sizeof(TraceRecord) : 0;
+    return selected_chip() != nullptr ? selected_chip()->trace.unread().size() * sizeof(TraceRecord) : 0;
   });
   registers_.show(reg::console_pending, [this] { return first_pending_console(); });
 
-  registers_.show(reg::run_cycles, [this] { return sequencer_.counters().total().value; });
-  registers_.show(reg::run_compute, [this] { return sequencer_.counters().compute.value; });
-  registers_.show(reg::run_exchange, [this] { return sequencer_.counters().exchange.value; });
-  registers_.show(reg::run_sync, [this] { return sequencer_.counters().sync.value; });
-  registers_.show(reg::run_host, [this] { return sequencer_.counters().host.value; });
-  registers_.show(reg::run_instructions, [this] { return sequencer_.counters().instructions; });
-  registers_.show(reg::run_syncs, [this] { return sequencer_.counters().syncs; });
-  registers_.show(reg::run_exchange_bytes, [this] { return sequencer_.counters().exchange_bytes; });
+  registers_.show(reg::run_cycles, [this] { return scheduler_.counters().total().value; });
+  registers_.show(reg::run_compute, [this] { return scheduler_.counters().compute.value; });
+  registers_.show(reg::run_exchange, [this] { return scheduler_.counters().exchange.value; });
+  registers_.show(reg::run_sync, [this] { return scheduler_.counters().sync.value; });
+  registers_.show(reg::run_host, [this] { return scheduler_.counters().host.value; });
+  registers_.show(reg::run_instructions, [this] { return scheduler_.counters().instructions; });
+  registers_.show(reg::run_syncs, [this] { return scheduler_.counters().syncs; });
+  registers_.show(reg::run_exchange_bytes, [this] { return scheduler_.counters().exchange_bytes; });
 
-  const Fault& fault = sequencer_.fault();
+  const Fault& fault = scheduler_.fault();
   registers_.show(reg::fault_cause, [&fault] { return static_cast<uint64_t>(fault.cause); });
   registers_.show(reg::fault_tile, [&fault] { return pci::tile_selector(fault.chip, fault.tile); });
   registers_.show(reg::fault_context, [&fault] { return fault.context; });
@@ -143,8 +140,8 @@ void HostLink::wire_mailbox() {
     alarm_.cancel();
     raise(reg::interrupts_mailbox);
   };
-  board_.hardware.hooks = {.in_use = [this] { return sequencer_.state() != DeviceState::idle || dma.busy(); },
-                           .stop_tiles = [this] { sequencer_.stop(); },
+  board_.hardware.hooks = {.in_use = [this] { return scheduler_.state() != DeviceState::idle || dma.busy(); },
+                           .stop_tiles = [this] { scheduler_.stop(); },
                            .host_link_errors = [this] { return host_memory.errors; }};
 }
 
@@ -178,7 +175,7 @@ bool HostLink::access(pci::Region region, uint64_t offset, std::span<std::byte> 
 
 bool HostLink::read_description(uint64_t offset, std::span<std::byte> data) {
   if (offset + data.size() > pci::fault_text_offset) {
-    std::string text = explain(sequencer_.fault()).substr(0, pci::fault_text_bytes - 1);
+    std::string text = explain(scheduler_.fault()).substr(0, pci::fault_text_bytes - 1);
     text.resize(pci::fault_text_bytes);
     description_.replace(pci::fault_text_offset, text.size(), text);
   }
@@ -200,7 +197,7 @@ void HostLink::set_removed(bool removed) {
   host_memory.cut_off = removed;
   if (!removed) return;
   config = {};
-  sequencer_.fail({FaultCause::host_link_error});
+  scheduler_.fail({FaultCause::host_link_error});
 }
 
 void HostLink::control(uint64_t command) {
@@ -216,7 +213,7 @@ void HostLink::control(uint64_t command) {
 
 void HostLink::look_at_rings() {
   registers_[reg::stream_waiting] = 0;
-  sequencer_.poke();
+  scheduler_.poke();
 }
 
 void HostLink::start_tiles() {
@@ -224,7 +221,7 @@ void HostLink::start_tiles() {
   const uint64_t tiles = registers_[reg::active_tiles];
   const bool exist =
       chips >= 1 && chips <= chips_.size() && tiles >= 1 && std::cmp_less_equal(tiles, machine_.chip.tiles);
-  if (!require(sequencer_.state() == DeviceState::idle, ProtocolRule::start_when_idle, reg::control) ||
+  if (!require(scheduler_.state() == DeviceState::idle, ProtocolRule::start_when_idle, reg::control) ||
       !require(exist, ProtocolRule::start_existing_tiles, reg::control) ||
       !require(std::cmp_greater_equal(std::countr_one(board_.hardware.chips_ready()), chips),
                ProtocolRule::reset_chips_first, reg::control)) {
@@ -233,15 +230,15 @@ void HostLink::start_tiles() {
   if (chips > 1 && !board_.hardware.links_were_trained())
     monitor.broke(ProtocolRule::train_links_first, "{} chips were started", chips);
   check_dma_is_over();
-  sequencer_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings());
+  scheduler_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings());
 }
 
 void HostLink::release_tiles(uint64_t syncs) {
   if (syncs == 0 ||
-      !require(sequencer_.state() == DeviceState::at_host_sync, ProtocolRule::release_at_host_sync, reg::sync_release))
+      !require(scheduler_.state() == DeviceState::at_host_sync, ProtocolRule::release_at_host_sync, reg::sync_release))
     return;
   check_dma_is_over();
-  sequencer_.release_host(syncs, run_settings());
+  scheduler_.release_host(syncs, run_settings());
 }
 
 void HostLink::start_dma(uint64_t count) {
@@ -251,7 +248,7 @@ void HostLink::start_dma(uint64_t count) {
       !require(count <= DmaEngine::max_descriptors, ProtocolRule::limit_dma_lists, reg::dma_start) ||
       !require(list % alignof(DmaDescriptor) == 0, ProtocolRule::align_dma_lists, reg::dma_start)) {
     dma.cancel();
-    return dma.on_fault(sequencer_.fault());
+    return dma.on_fault(scheduler_.fault());
   }
   alarm_.set(registers_[reg::dma_timeout]);
   dma.start(list, count);
@@ -259,7 +256,7 @@ void HostLink::start_dma(uint64_t count) {
 }
 
 void HostLink::stop() {
-  sequencer_.stop();
+  scheduler_.stop();
   dma.cancel();
   alarm_.cancel();
   registers_[reg::stream_waiting] = 0;
@@ -270,13 +267,15 @@ void HostLink::clear() {
   stop();
   registers_.reset();
   monitor.note_clear();
-  for (const auto& chip : chips_) chip->clear();
+  for (const auto& chip : chips_) {
+    if (Chip* local = chip->here()) local->clear();
+  }
 }
 
 bool HostLink::require(bool kept, ProtocolRule rule, const Register& reg) {
   if (kept) return true;
-  monitor.broke(rule, "{} was written in the state {}", reg.name, describe(sequencer_.state()).name);
-  sequencer_.fail({FaultCause::bad_command, reg.offset});
+  monitor.broke(rule, "{} was written in the state {}", reg.name, describe(scheduler_.state()).name);
+  scheduler_.fail({FaultCause::bad_command, reg.offset});
   return false;
 }
 
@@ -284,20 +283,25 @@ void HostLink::check_dma_is_over() {
   if (dma.busy()) monitor.broke(ProtocolRule::finish_dma_before_start, "a run began during a list");
 }
 
-Sequencer::RunSettings HostLink::run_settings() {
+Scheduler::RunSettings HostLink::run_settings() {
   return {static_cast<uint32_t>(registers_[reg::host_word]), Cycles{registers_[reg::cycle_limit]},
           registers_[reg::trace] != 0};
 }
 
-TileCore* HostLink::selected_tile() {
+Chip* HostLink::selected_chip() {
   const ChipId chip = pci::selected_chip(registers_[reg::tile_select]);
+  return chip.value < chips_.size() ? chips_[chip.value]->here() : nullptr;
+}
+
+Core* HostLink::selected_tile() {
   const TileId tile = pci::selected_tile(registers_[reg::tile_select]);
-  return chip.value < chips_.size() && tile.value < machine_.chip.tiles ? &chips_[chip.value]->core(tile) : nullptr;
+  return selected_chip() != nullptr && tile.value < machine_.chip.tiles ? &selected_chip()->core(tile) : nullptr;
 }
 
 uint64_t HostLink::first_pending_console() const {
-  for (const auto& chip : chips_) {
-    for (uint32_t tile = 0; tile < chip->active_tiles(); ++tile) {
+  for (const auto& one : chips_) {
+    Chip* chip = one->here();
+    for (uint32_t tile = 0; chip != nullptr && tile < chip->active_tiles(); ++tile) {
       if (!chip->core(TileId{tile}).console().empty()) return pci::tile_selector(chip->id(), TileId{tile}) + 1;
     }
   }

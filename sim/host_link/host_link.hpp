@@ -31,8 +31,8 @@ class HostLink : public sc_core::sc_module {
   /// Told of what a fault may be timed by.
   std::function<void(InjectedFault::Event)> on_event;
 
-  HostLink(const sc_core::sc_module_name& name, const Machine& machine, Sequencer& sequencer,
-           std::span<const std::unique_ptr<Chip>> chips, BoardController& board);
+  HostLink(const sc_core::sc_module_name& name, const Machine& machine, Scheduler& scheduler, Chips chips,
+           BoardController& board);
 
   /// A function-level reset: everything is as at power-on, apart from the error counters.
   void reset();
@@ -58,15 +58,17 @@ class HostLink : public sc_core::sc_module {
   /// Unless a write to `reg` keeps the rule, the device faults.
   bool require(bool kept, ProtocolRule rule, const Register& reg);
   void check_dma_is_over();
-  Sequencer::RunSettings run_settings();
-  TileCore* selected_tile();
+  Scheduler::RunSettings run_settings();
+  /// These return null unless TILE_SELECT names one that this device simulates.
+  Chip* selected_chip();
+  Core* selected_tile();
   [[nodiscard]] uint64_t first_pending_console() const;
   void raise(uint64_t bits);
   void signal_if_enabled(uint64_t bits);
 
   const Machine& machine_;
-  Sequencer& sequencer_;
-  std::span<const std::unique_ptr<Chip>> chips_;
+  Scheduler& scheduler_;
+  Chips chips_;
   BoardController& board_;
   RegisterBank registers_{reg::all};
   std::string description_;

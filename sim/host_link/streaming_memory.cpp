@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "sim/rtl/axi_instance.hpp"
-
 namespace ipusim::sim {
 
 StreamingMemory::StreamingMemory(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host)
@@ -11,9 +9,9 @@ StreamingMemory::StreamingMemory(const sc_core::sc_module_name& name, const Mach
   data.register_b_transport(this, &StreamingMemory::transport);
 }
 
-void StreamingMemory::attach(rtl::Instances& instances) {
+void StreamingMemory::attach(blocks::Replacements& replacements) {
   for (ChipId chip; chip.value < machine_.chips; ++chip.value) {
-    if (auto* design = instances.make_streaming_memory(chip)) banks_.push_back({design});
+    if (auto* design = replacements.streaming_memory(chip)) banks_.push_back({design});
   }
 }
 

@@ -2,10 +2,10 @@
 
 #include <tlm_utils/multi_passthrough_target_socket.h>
 
+#include "sim/blocks/replacements.hpp"
 #include "sim/chip/beyond_chip.hpp"
 #include "sim/host_link/host_memory_port.hpp"
 #include "sim/host_link/sparse_memory.hpp"
-#include "sim/rtl/instances.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
 
@@ -19,8 +19,8 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
 
   StreamingMemory(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host);
 
-  /// Puts in the RTL that the machine asks for, which then holds the data and gives the rate. Throws InputError.
-  void attach(rtl::Instances& instances);
+  /// Asks for a replacement, which then holds the data and gives the rate. Throws InputError.
+  void attach(blocks::Replacements& replacements);
 
   /// `table` is the host address of `buffers` RemoteExtents.
   void begin_run(uint64_t table, uint64_t buffers);
@@ -39,13 +39,13 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
   void access_rtl(ChipId chip, uint64_t offset, std::span<std::byte> bytes, bool write);
 
   struct Bank {
-    rtl::AxiInstance* design;
+    blocks::MappedDevice* design;
     /// What the tiles' accesses have taken since they were last booked.
     Cycles unbooked;
   };
 
   const Machine& machine_;
-  /// By chip, or none.
+  /// There is one for each chip if the memory is replaced, and otherwise none.
   std::vector<Bank> banks_;
   HostMemoryPort& host_;
   SparseMemory memory_;

@@ -5,7 +5,7 @@
 #include "sim/base/transaction.hpp"
 #include "sim/base/trap.hpp"
 #include "spec/isa/exchange.hpp"
-#include "spec/topology.hpp"
+#include "spec/machine/topology.hpp"
 #include "support/bytes.hpp"
 #include "support/packing.hpp"
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "sim/base/trap.hpp"
-#include "spec/topology.hpp"
+#include "spec/machine/topology.hpp"
 
 namespace ipusim::sim {
 

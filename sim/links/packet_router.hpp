@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "spec/machine/machine.hpp"
+#include "spec/machine/topology.hpp"
 #include "spec/registers/board.hpp"
-#include "spec/topology.hpp"
 
 namespace ipusim::sim {
 

@@ -6,8 +6,8 @@
 
 namespace ipusim::sim {
 
-/// The devices that simulate a system's other chips. All make the same sequence of exchanges, as they all know the same
-/// about every chip. Once the relay has closed, its calls throw UnrecoverableError.
+/// The devices that simulate a system's other chips. All make the same sequence of calls to `exchange`, as they all
+/// know the same about every chip. Once the relay has closed, its calls throw UnrecoverableError.
 class Peers {
  public:
   /// What `exchange` throws when another device has failed, or is not at the same point.

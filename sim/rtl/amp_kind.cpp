@@ -1,106 +1,93 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "sim/core/tile_memory.hpp"
-#include "sim/rtl/kinds.hpp"
-#include "sim/units/kernels.hpp"
-#include "spec/half.hpp"
-#include "spec/timing.hpp"
+#include "sim/rtl/block_instance.hpp"
+#include "sim/rtl/shipped_transactors.hpp"
+#include "spec/float_bits.hpp"
 
 namespace ipusim::rtl {
+
+extern "C" const Plugin* ipusim_shipped_amp();
+
 namespace {
 
-float value_of(uint32_t word, int32_t size) { return size == 2 ? half_to_float(word) : std::bit_cast<float>(word); }
-
-std::vector<float> widened(const std::vector<uint32_t>& words, int32_t size) {
-  std::vector<float> values(words.size() + sim::TileMemory::slack_bytes);
-  std::ranges::transform(words, values.begin(), [size](uint32_t word) { return value_of(word, size); });
-  return values;
+std::string name_of(const isa::MatrixForm& form) {
+  const char* operands = format_of(form.operands).short_name;
+  return form.sums == form.operands ? operands
+                                    : fmt::format("{} with {} sums", operands, format_of(form.sums).short_name);
 }
 
-class Model : public Transactor<AmpRequest> {
+class AmpKind final : public Kind<AmpRequest> {
  public:
-  explicit Model(const Machine& machine) : machine_(machine) {}
+  [[nodiscard]] const Plugin& shipped() const override { return *ipusim_shipped_amp(); }
 
-  Response transact(const AmpRequest& request) override {
-    const int32_t sum_size = isa::sum_size(request.precision);
-    const std::vector<float> a = widened(request.a, isa::operand_size(request.precision));
-    const std::vector<float> b = widened(request.b, isa::operand_size(request.precision));
-    std::vector<float> c = widened(request.c, sum_size);
-    std::vector<const float*> rows;
-    for (size_t row = 0; row < request.rows; ++row) rows.push_back(&a[row * request.depth]);
-    sim::multiply({.a_rows = rows.data(),
-                   .b = b.data(),
-                   .c = c.data(),
-                   .rows = request.rows,
-                   .columns = request.columns,
-                   .segments = 1,
-                   .segment_depth = request.depth,
-                   .segment_stride = 0,
-                   .b_stride = request.columns,
-                   .c_stride = request.columns,
-                   .accumulate = request.accumulate});
-    Response response{matrix_issues(
-        machine_, {request.precision, request.rows, request.columns, request.depth, request.weight_columns})};
-    for (const float sum : std::span(c).first(request.c.size()))
-      response.data.push_back(sum_size == 2 ? float_to_half(sum) : std::bit_cast<uint32_t>(sum));
-    return response;
+  [[nodiscard]] std::unique_ptr<Transactor<AmpRequest>> transactor(const Plugin& plugin, Bench& bench) const override {
+    return plugin.transactors.amp != nullptr ? plugin.transactors.amp(bench) : make_amp_transactor(bench);
   }
 
- private:
-  const Machine& machine_;
+  std::string flaw(const AmpRequest& request, const Response& response) override {
+    if (response.data.size() == request.c.size()) return "";
+    return fmt::format("it gives {} results of {}", response.data.size(), request.c.size());
+  }
+
+  void write(const AmpRequest& request, RecordWriter& record) const override {
+    record.number("precision", static_cast<int64_t>(request.precision));
+    record.flag("accumulate", request.accumulate);
+    record.number("rows", request.rows);
+    record.number("columns", request.columns);
+    record.number("depth", request.depth);
+    record.number("weight_columns", request.weight_columns);
+    record.words("a", request.a);
+    record.words("b", request.b);
+    record.words("c", request.c);
+  }
+
+  AmpRequest read(const RecordReader& record) override {
+    constexpr int64_t largest_extent = 1 << 23;
+    const auto extent = [&](const char* name) { return static_cast<uint32_t>(record.number(name, largest_extent)); };
+    AmpRequest request{static_cast<isa::MatrixPrecision>(record.number("precision", isa::matrix_form_count - 1)),
+                       record.flag("accumulate"),
+                       extent("rows"),
+                       extent("columns"),
+                       extent("depth"),
+                       extent("weight_columns"),
+                       record.words("a"),
+                       record.words("b"),
+                       record.words("c")};
+    const size_t rows = request.rows, columns = request.columns, depth = request.depth;
+    RecordReader::require(rows > 0 && columns > 0 && depth > 0 && request.weight_columns >= columns &&
+                              request.a.size() == rows * depth && request.b.size() == depth * columns &&
+                              request.c.size() == rows * columns,
+                          "the matrices have not the sizes given");
+    return request;
+  }
+
+  [[nodiscard]] std::string describe(const AmpRequest& request) const override {
+    return fmt::format("a {}x{} by {}x{} product in {}", request.rows, request.depth, request.depth, request.columns,
+                       name_of(isa::form_of(request.precision)));
+  }
+
+  [[nodiscard]] std::string name_of_time() const override { return "the number of issue slots"; }
+
+  [[nodiscard]] std::string name_of_word(const AmpRequest& request, size_t index) const override {
+    return fmt::format("C[{}][{}]", index / request.columns, index % request.columns);
+  }
+
+  [[nodiscard]] std::string show_word(const AmpRequest& request, size_t /*index*/, uint32_t word) const override {
+    return fmt::format("{:#x} ({})", word, decode_float(format_of(isa::form_of(request.precision).sums), word));
+  }
 };
 
 }  // namespace
 
-extern "C" const Plugin* ipusim_shipped_amp();
-
 template <>
-const RtlSetup::Block& Kind<AmpRequest>::setup(const RtlSetup& all) {
-  return all.amp;
+std::unique_ptr<Kind<AmpRequest>> make_kind(const Machine& /*machine*/) {
+  return std::make_unique<AmpKind>();
 }
 
 template <>
-const Plugin& Kind<AmpRequest>::shipped() {
-  return *ipusim_shipped_amp();
-}
-
-template <>
-std::unique_ptr<Transactor<AmpRequest>> Kind<AmpRequest>::transactor(const Plugin& plugin, Bench& bench) {
-  return plugin.transactors.amp != nullptr ? plugin.transactors.amp(bench) : make_amp_transactor(bench);
-}
-
-template <>
-std::unique_ptr<Transactor<AmpRequest>> Kind<AmpRequest>::model(const Machine& machine) {
-  return std::make_unique<Model>(machine);
-}
-
-template <>
-std::string Kind<AmpRequest>::flaw(const AmpRequest& request, const Response& response, const Machine& /*machine*/) {
-  if (response.data.size() == request.c.size()) return "";
-  return fmt::format("it gives {} results of {}", response.data.size(), request.c.size());
-}
-
-template <>
-std::string Kind<AmpRequest>::describe(const AmpRequest& request) {
-  return fmt::format("a {}x{} by {}x{} product in {}", request.rows, request.depth, request.depth, request.columns,
-                     std::array{"fp32", "fp16 with fp32 sums", "fp16"}.at(static_cast<size_t>(request.precision)));
-}
-
-template <>
-std::string Kind<AmpRequest>::name_of_time() {
-  return "the number of issue slots";
-}
-
-template <>
-std::string Kind<AmpRequest>::name_of_word(const AmpRequest& request, size_t index) {
-  return fmt::format("C[{}][{}]", index / request.columns, index % request.columns);
-}
-
-template <>
-std::string Kind<AmpRequest>::show_word(const AmpRequest& request, size_t /*index*/, uint32_t word) {
-  return fmt::format("{:#x} ({})", word, value_of(word, isa::sum_size(request.precision)));
+NewBlock new_block<block_number("amp")>(const Machine& machine, const Site& site, const BenchOptions& options,
+                                        const std::any& model) {
+  return new_block_of<AmpRequest>(machine, site, options, model);
 }
 
 }  // namespace ipusim::rtl

@@ -1,33 +1,130 @@
 #pragma once
 
+#include <algorithm>
+#include <any>
+
+#include "sim/blocks/replacements.hpp"
 #include "sim/rtl/instance.hpp"
-#include "sim/rtl/recording.hpp"
+#include "sim/rtl/kinds.hpp"
+#include "sim/rtl/plugin_loader.hpp"
 
 namespace ipusim::rtl {
 
-/// One of the three blocks as RTL, in its model's place or beside it.
+/// A block as RTL, in its model's place or beside it.
 template <typename Request>
 class BlockInstance final : public Instance, public Block<Request> {
  public:
   /// Its mode, design and recording are those of the machine's setup. Throws InputError.
-  BlockInstance(const Machine& machine, const Site& site, const BenchOptions& options);
+  BlockInstance(const Machine& machine, const Site& site, const BenchOptions& options, blocks::MakeModel<Request> model)
+      : Instance(machine, plugin_for(machine), site, options),
+        kind_(make_kind<Request>(machine)),
+        model_(model(machine)) {
+    if (const std::filesystem::path folder = machine.setup.rtl.record; !folder.empty())
+      recorder_.emplace(folder / (site.stem() + ".jsonl"), Request::block, machine);
+  }
 
   Response transact(const Request& request, Cycles cycle) override;
   /// Throws sim::Trap unless the RTL agrees with `expected`.
   void compare(const Request& request, Cycles cycle, const Response& expected);
-
   void finish() override;
 
  private:
+  static const RtlSetup::Block& setup_in(const Machine& machine) {
+    return machine.setup.rtl.*std::get<block_number(Request::block)>(replaceable_blocks).setup;
+  }
+  static const Plugin& plugin_for(const Machine& machine) {
+    const std::string& path = setup_in(machine).plugin;
+    return path.empty() ? make_kind<Request>(machine)->shipped() : load_plugin(path);
+  }
+
   void connect(Bench& bench) override;
   [[nodiscard]] std::string difference(const Request& request, const Response& found, const Response& expected) const;
   [[nodiscard]] Response checked_answer(const Request& request);
 
+  std::unique_ptr<Kind<Request>> kind_;
   std::unique_ptr<Transactor<Request>> model_;
   std::unique_ptr<Transactor<Request>> pins_;
   std::optional<Recorder> recorder_;
-  /// Of a sync's program.
-  uint32_t active_tiles_ = 0;
 };
+
+/// A new instance, and the same object as a pointer to a Block of its own type of request.
+struct NewBlock {
+  std::unique_ptr<Instance> instance;
+  std::any block;
+};
+
+/// Makes an instance of the block of this number in `replaceable_blocks`. `model` holds its MakeModel.
+/// The block's file defines it by calling `new_block_of`, so a row of that list without such a file fails to link.
+template <size_t number>
+NewBlock new_block(const Machine& machine, const Site& site, const BenchOptions& options, const std::any& model);
+
+template <typename Request>
+NewBlock new_block_of(const Machine& machine, const Site& site, const BenchOptions& options, const std::any& model) {
+  auto instance = std::make_unique<BlockInstance<Request>>(machine, site, options,
+                                                           std::any_cast<blocks::MakeModel<Request>>(model));
+  Block<Request>* const block = instance.get();
+  return {std::move(instance), block};
+}
+
+template <typename Request>
+void BlockInstance<Request>::connect(Bench& bench) {
+  pins_ = kind_->transactor(plugin_, bench);
+}
+
+template <typename Request>
+void BlockInstance<Request>::finish() {
+  Instance::finish();
+  if (recorder_) recorder_->flush();
+}
+
+template <typename Request>
+Response BlockInstance<Request>::transact(const Request& request, Cycles cycle) {
+  const bool lockstep = setup_in(machine_).mode == RtlSetup::lockstep;
+  Response expected = lockstep || recorder_ ? model_->transact(request) : Response();
+  if (recorder_) recorder_->add([&](RecordWriter& record) { kind_->write(request, record); }, cycle, expected);
+  if (!lockstep)
+    return attempt(
+        cycle, [&] { return kind_->describe(request); }, [&] { return checked_answer(request); });
+  compare(request, cycle, expected);
+  return expected;
+}
+
+template <typename Request>
+Response BlockInstance<Request>::checked_answer(const Request& request) {
+  Response response = pins_->transact(request);
+  std::string flaw = kind_->flaw(request, response);
+  if (response.time < 0) flaw = "it ends before it has begun";
+  if (!flaw.empty()) throw BenchFailure("{}", flaw);
+  return response;
+}
+
+template <typename Request>
+void BlockInstance<Request>::compare(const Request& request, Cycles cycle, const Response& expected) {
+  attempt(
+      cycle, [&] { return kind_->describe(request); },
+      [&] {
+        const std::string how = difference(request, pins_->transact(request), expected);
+        if (how.empty()) return;
+        ++counts_.mismatches;
+        throw BenchFailure("{}", how);
+      });
+}
+
+template <typename Request>
+std::string BlockInstance<Request>::difference(const Request& request, const Response& found,
+                                               const Response& expected) const {
+  const auto both = [](const std::string& name, const auto& in_rtl, const auto& in_model) {
+    return fmt::format("mismatch: {} is {} in the RTL and {} in the model", name, in_rtl, in_model);
+  };
+  if (found.data != expected.data) {
+    const size_t index = std::ranges::mismatch(found.data, expected.data).in1 - found.data.begin();
+    const auto show = [&](const Response& response) {
+      return index < response.data.size() ? kind_->show_word(request, index, response.data[index]) : "absent";
+    };
+    return both(kind_->name_of_word(request, index), show(found), show(expected));
+  }
+  if (found.time == expected.time || machine_.setup.rtl.compare == RtlSetup::data) return "";
+  return both(kind_->name_of_time(), found.time, expected.time);
+}
 
 }  // namespace ipusim::rtl

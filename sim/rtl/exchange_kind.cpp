@@ -2,27 +2,72 @@
 
 #include <algorithm>
 
-#include "sim/chip/pattern.hpp"
-#include "sim/rtl/kinds.hpp"
-#include "spec/timing.hpp"
+#include "sim/blocks/pattern.hpp"
+#include "sim/rtl/block_instance.hpp"
+#include "sim/rtl/shipped_transactors.hpp"
 
 namespace ipusim::rtl {
+
+extern "C" const Plugin* ipusim_shipped_exchange();
+
 namespace {
 
-class Model : public Transactor<ExchangeRequest> {
+class ExchangeKind final : public Kind<ExchangeRequest> {
  public:
-  explicit Model(const Machine& machine) : machine_(machine) {}
+  explicit ExchangeKind(const Machine& machine) : machine_(machine) {}
 
-  Response transact(const ExchangeRequest& request) override {
-    const isa::Descriptor descriptor = request.decoded();
-    const bool receives = isa::writes_tile(descriptor.kind);
-    Response response{port_cycles(machine_, descriptor.pattern).value};
-    auto next = request.message.begin();
-    sim::for_each_run(descriptor.pattern, [&](int64_t address) {
-      for (uint32_t i = 0; i < descriptor.pattern.run; ++i)
-        response.data.push_back(ExchangeRequest::written_byte(receives ? address + i : 0, *next++));
+  [[nodiscard]] const Plugin& shipped() const override { return *ipusim_shipped_exchange(); }
+
+  [[nodiscard]] std::unique_ptr<Transactor<ExchangeRequest>> transactor(const Plugin& plugin,
+                                                                        Bench& bench) const override {
+    return plugin.transactors.exchange != nullptr ? plugin.transactors.exchange(bench)
+                                                  : make_exchange_transactor(bench);
+  }
+
+  std::string flaw(const ExchangeRequest& request, const Response& response) override {
+    if (response.data.size() != request.message.size())
+      return fmt::format("it moves {} of the descriptor's {} bytes", response.data.size(), request.message.size());
+    if (!isa::writes_tile(request.decoded().kind)) return "";
+    const auto stray = std::ranges::find_if(response.data, [&](uint32_t word) {
+      return word >> 8 < isa::memory_base || word >> 8 >= isa::memory_base + machine_.tile.memory;
     });
-    return response;
+    return stray == response.data.end() ? "" : fmt::format("it writes outside tile memory, at {:#x}", *stray >> 8);
+  }
+
+  void write(const ExchangeRequest& request, RecordWriter& record) const override {
+    record.words("descriptor", request.descriptor);
+    record.bytes("message", request.message);
+  }
+
+  ExchangeRequest read(const RecordReader& record) override {
+    const auto require = RecordReader::require;
+    ExchangeRequest request{record.words("descriptor"), record.bytes("message")};
+    require(!request.descriptor.empty() && request.descriptor.size() == isa::descriptor_words(request.descriptor[0]),
+            "the descriptor has the wrong number of words");
+    const isa::Descriptor descriptor = request.decoded();
+    require(sim::is_well_formed(descriptor, machine_.tile.memory), "the descriptor is malformed");
+    const sim::Extent extent = sim::extent_of(descriptor.pattern);
+    require(extent.begin >= isa::memory_base && extent.end <= isa::memory_base + machine_.tile.memory,
+            "the descriptor leaves tile memory");
+    require(descriptor.pattern.bytes() == std::ssize(request.message), "the message has not the descriptor's size");
+    return request;
+  }
+
+  [[nodiscard]] std::string describe(const ExchangeRequest& request) const override {
+    const isa::Descriptor descriptor = request.decoded();
+    return fmt::format("a {} of {} bytes at {:#x}", isa::writes_tile(descriptor.kind) ? "receive" : "send",
+                       request.message.size(), descriptor.pattern.address);
+  }
+
+  [[nodiscard]] std::string name_of_time() const override { return "the number of cycles"; }
+
+  [[nodiscard]] std::string name_of_word(const ExchangeRequest& /*request*/, size_t index) const override {
+    return fmt::format("byte {}", index);
+  }
+
+  [[nodiscard]] std::string show_word(const ExchangeRequest& request, size_t /*index*/, uint32_t word) const override {
+    const bool receives = isa::writes_tile(request.decoded().kind);
+    return fmt::format("{:#04x}{}", word & 0xff, receives ? fmt::format(" to {:#x}", word >> 8) : "");
   }
 
  private:
@@ -31,61 +76,15 @@ class Model : public Transactor<ExchangeRequest> {
 
 }  // namespace
 
-extern "C" const Plugin* ipusim_shipped_exchange();
-
 template <>
-const RtlSetup::Block& Kind<ExchangeRequest>::setup(const RtlSetup& all) {
-  return all.exchange;
+std::unique_ptr<Kind<ExchangeRequest>> make_kind(const Machine& machine) {
+  return std::make_unique<ExchangeKind>(machine);
 }
 
 template <>
-const Plugin& Kind<ExchangeRequest>::shipped() {
-  return *ipusim_shipped_exchange();
-}
-
-template <>
-std::unique_ptr<Transactor<ExchangeRequest>> Kind<ExchangeRequest>::transactor(const Plugin& plugin, Bench& bench) {
-  return plugin.transactors.exchange != nullptr ? plugin.transactors.exchange(bench) : make_exchange_transactor(bench);
-}
-
-template <>
-std::unique_ptr<Transactor<ExchangeRequest>> Kind<ExchangeRequest>::model(const Machine& machine) {
-  return std::make_unique<Model>(machine);
-}
-
-template <>
-std::string Kind<ExchangeRequest>::flaw(const ExchangeRequest& request, const Response& response,
-                                        const Machine& machine) {
-  if (response.data.size() != request.message.size())
-    return fmt::format("it moves {} of the descriptor's {} bytes", response.data.size(), request.message.size());
-  if (!isa::writes_tile(request.decoded().kind)) return "";
-  const auto stray = std::ranges::find_if(response.data, [&](uint32_t word) {
-    return word >> 8 < isa::memory_base || word >> 8 >= isa::memory_base + machine.tile.memory;
-  });
-  return stray == response.data.end() ? "" : fmt::format("it writes outside tile memory, at {:#x}", *stray >> 8);
-}
-
-template <>
-std::string Kind<ExchangeRequest>::describe(const ExchangeRequest& request) {
-  const isa::Descriptor descriptor = request.decoded();
-  return fmt::format("a {} of {} bytes at {:#x}", isa::writes_tile(descriptor.kind) ? "receive" : "send",
-                     request.message.size(), descriptor.pattern.address);
-}
-
-template <>
-std::string Kind<ExchangeRequest>::name_of_time() {
-  return "the number of cycles";
-}
-
-template <>
-std::string Kind<ExchangeRequest>::name_of_word(const ExchangeRequest& /*request*/, size_t index) {
-  return fmt::format("byte {}", index);
-}
-
-template <>
-std::string Kind<ExchangeRequest>::show_word(const ExchangeRequest& request, size_t /*index*/, uint32_t word) {
-  const bool receives = isa::writes_tile(request.decoded().kind);
-  return fmt::format("{:#04x}{}", word & 0xff, receives ? fmt::format(" to {:#x}", word >> 8) : "");
+NewBlock new_block<block_number("exchange")>(const Machine& machine, const Site& site, const BenchOptions& options,
+                                             const std::any& model) {
+  return new_block_of<ExchangeRequest>(machine, site, options, model);
 }
 
 }  // namespace ipusim::rtl

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "sim/rtl/handshake.hpp"
-#include "sim/rtl/kinds.hpp"
+#include "sim/rtl/shipped_transactors.hpp"
 
 namespace ipusim::rtl {
 namespace {

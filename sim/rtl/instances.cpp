@@ -5,10 +5,20 @@
 
 #include "sim/rtl/axi_instance.hpp"
 #include "sim/rtl/block_instance.hpp"
-#include "sim/rtl/kinds.hpp"
 #include "support/files.hpp"
 
 namespace ipusim::rtl {
+namespace {
+
+template <size_t... numbers>
+constexpr auto makers_of(std::index_sequence<numbers...> /*numbers*/) {
+  return std::array{&new_block<numbers>...};
+}
+
+/// There is one for each row of `replaceable_blocks`.
+constexpr auto block_makers = makers_of(std::make_index_sequence<replaceable_blocks.size()>());
+
+}  // namespace
 
 Instances::Instances(const Machine& machine) : machine_(machine) {
   const RtlSetup& setup = machine.setup.rtl;
@@ -25,39 +35,40 @@ Instances::~Instances() {
   }
 }
 
-template <typename Class, typename... Arguments>
-Class* Instances::make(const std::string& block, ChipId chip, std::optional<TileId> tile,
-                       const Arguments&... arguments) {
-  const Site site{block, chip, tile, all_.size()};
+BenchOptions Instances::options_for(const Site& site) const {
   const std::filesystem::path waves = machine_.setup.rtl.waves;
-  auto instance = std::make_unique<Class>(machine_, arguments..., site,
-                                          BenchOptions{waves.empty() ? "" : waves / (site.stem() + ".fst")});
+  return {waves.empty() ? "" : waves / (site.stem() + ".fst")};
+}
+
+void Instances::keep(std::unique_ptr<Instance> instance) {
+  const std::string& block = instance->site().block;
   if (std::ranges::none_of(all_, [&](const auto& other) { return other->site().block == block; })) instance->check();
-  return static_cast<Class*>(all_.emplace_back(std::move(instance)).get());
+  all_.push_back(std::move(instance));
 }
 
-template <typename Request>
-Block<Request>* Instances::make_block(ChipId chip, std::optional<TileId> tile) {
-  if (Kind<Request>::setup(machine_.setup.rtl).mode == RtlSetup::none) return nullptr;
-  return make<BlockInstance<Request>>(Request::block, chip, tile);
+std::any Instances::make_block(std::string_view name, ChipId chip, std::optional<TileId> tile, const std::any& model) {
+  const size_t number = block_number(name);
+  if ((machine_.setup.rtl.*replaceable_blocks.at(number).setup).mode == RtlSetup::none) return {};
+  const Site site{std::string(name), chip, tile, all_.size()};
+  NewBlock made = block_makers[number](machine_, site, options_for(site), model);
+  keep(std::move(made.instance));
+  return made.block;
 }
 
-Block<SyncRequest>* Instances::make_sync(ChipId chip) { return make_block<SyncRequest>(chip, std::nullopt); }
-
-Block<ExchangeRequest>* Instances::make_exchange(TilePlace place) {
-  return make_block<ExchangeRequest>(place.chip, place.tile);
+blocks::MappedDevice* Instances::make_attachment(const RtlSetup::Attachment& setup, const Site& site) {
+  if (setup.plugin.empty()) return nullptr;
+  auto instance = std::make_unique<AxiInstance>(machine_, setup, site, options_for(site));
+  blocks::MappedDevice* const device = instance.get();
+  keep(std::move(instance));
+  return device;
 }
 
-Block<AmpRequest>* Instances::make_amp(TilePlace place) { return make_block<AmpRequest>(place.chip, place.tile); }
-
-AxiInstance* Instances::make_peripheral(TilePlace place) {
-  const RtlSetup::Attachment& setup = machine_.setup.rtl.peripheral;
-  return setup.plugin.empty() ? nullptr : make<AxiInstance>("peripheral", place.chip, place.tile, setup);
+blocks::MappedDevice* Instances::peripheral(TilePlace place) {
+  return make_attachment(machine_.setup.rtl.peripheral, {"peripheral", place.chip, place.tile, all_.size()});
 }
 
-AxiInstance* Instances::make_streaming_memory(ChipId chip) {
-  const RtlSetup::Attachment& setup = machine_.setup.rtl.streaming_memory;
-  return setup.plugin.empty() ? nullptr : make<AxiInstance>("streaming_memory", chip, std::nullopt, setup);
+blocks::MappedDevice* Instances::streaming_memory(ChipId chip) {
+  return make_attachment(machine_.setup.rtl.streaming_memory, {"streaming_memory", chip, std::nullopt, all_.size()});
 }
 
 std::vector<TileId> Instances::tiles_of(ChipId chip) const {

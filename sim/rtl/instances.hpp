@@ -4,47 +4,43 @@
 #include <memory>
 #include <optional>
 
-#include "sim/blocks/transactions.hpp"
+#include "sim/blocks/replacements.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::rtl {
 
-class AxiInstance;
+struct BenchOptions;
 class Instance;
+struct Site;
 
-/// All the RTL of a device. The functions that make an instance give null where the machine asks for none, and throw
-/// InputError if a design cannot be loaded or does not fit.
-class Instances {
+/// All the RTL of a device.
+class Instances final : public blocks::Replacements {
  public:
   explicit Instances(const Machine& machine);
   Instances(const Instances&) = delete;
   Instances& operator=(const Instances&) = delete;
-  ~Instances();
+  ~Instances() override;
 
-  Block<SyncRequest>* make_sync(ChipId chip);
-  Block<ExchangeRequest>* make_exchange(TilePlace place);
-  Block<AmpRequest>* make_amp(TilePlace place);
-  AxiInstance* make_peripheral(TilePlace place);
-  AxiInstance* make_streaming_memory(ChipId chip);
+  blocks::MappedDevice* peripheral(TilePlace place) override;
+  blocks::MappedDevice* streaming_memory(ChipId chip) override;
+  [[nodiscard]] std::vector<TileId> tiles_of(ChipId chip) const override;
 
-  /// Those of a chip's tiles that have the per-tile blocks, ascending.
-  [[nodiscard]] std::vector<TileId> tiles_of(ChipId chip) const;
-
-  /// By block.
+  /// The totals of each block's instances, by its name.
   [[nodiscard]] std::map<std::string, RtlCounts> counts() const;
-  /// For the value of a fault with the cause `rtl_error`.
+  /// The message that goes with the value of a fault whose cause is `rtl_error`.
   [[nodiscard]] std::string error(uint64_t value) const;
 
   /// Completes the waves and the recordings. Throws InputError.
   void finish();
-  /// As at power-on.
+  /// Returns every instance to its state at power-on.
   void forget();
 
  private:
-  template <typename Class, typename... Arguments>
-  Class* make(const std::string& block, ChipId chip, std::optional<TileId> tile, const Arguments&... arguments);
-  template <typename Request>
-  Block<Request>* make_block(ChipId chip, std::optional<TileId> tile);
+  std::any make_block(std::string_view name, ChipId chip, std::optional<TileId> tile, const std::any& model) override;
+  blocks::MappedDevice* make_attachment(const RtlSetup::Attachment& setup, const Site& site);
+  [[nodiscard]] BenchOptions options_for(const Site& site) const;
+  /// Checks the first instance of each block against its design, and keeps the instance.
+  void keep(std::unique_ptr<Instance> instance);
 
   const Machine& machine_;
   std::vector<std::unique_ptr<Instance>> all_;

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "sim/blocks/transactions.hpp"
 #include "sim/rtl/bench.hpp"
+#include "sim/rtl/transactions.hpp"
 
 namespace ipusim::rtl {
 

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "sim/rtl/handshake.hpp"
-#include "sim/rtl/kinds.hpp"
+#include "sim/rtl/shipped_transactors.hpp"
 
 namespace ipusim::rtl {
 namespace {

@@ -4,14 +4,21 @@
 
 #include "sim/chip/chip.hpp"
 #include "sim/links/link_network.hpp"
+#include "sim/schedule/sync_groups.hpp"
 
 namespace ipusim::sim {
 
-/// Steps the chips in order of (cycle, chip), and joins them at syncs that span chips or include the host.
+/// Steps the chips, and joins them at syncs that span chips or include the host.
+///
+/// It works in rounds. A round is planned, each of its chips takes one step, and then the outcomes are gathered. The
+/// results are always those of stepping the earliest chip, which is in every round. Order matters only where chips
+/// meet: on the links, and at a gateway's host link and memory. So in a system that is divided between ranks, a round
+/// also has every chip that would meet no other out of turn. All the ranks plan the same round, and step their own
+/// chips.
 ///
 /// While anything waits for the host, in a stream or a console, everything stands still. A slow host therefore costs
 /// wall time and never cycles.
-class Sequencer : public sc_core::sc_module {
+class Scheduler : public sc_core::sc_module {
  public:
   /// When a gateway's parts are next free, and when the last output reaches the host.
   struct GatewayTimes {
@@ -28,7 +35,7 @@ class Sequencer : public sc_core::sc_module {
     std::function<Cycles()> output_delivered;
     /// The chips, as bits, that a drain has brought to rest.
     std::function<uint64_t()> resting;
-    /// Those of a chip's gateway here, and taking in another device's.
+    /// These give the times of a chip's gateway in this device, and add those that another device has booked.
     std::function<GatewayTimes(ChipId)> gateway_times;
     std::function<void(ChipId, const GatewayTimes&)> book_gateway;
   } hooks;
@@ -38,18 +45,18 @@ class Sequencer : public sc_core::sc_module {
 
   struct RunSettings {
     uint32_t host_word;
-    /// Zero is no limit.
+    /// The most cycles that the run may take. Zero is no limit.
     Cycles limit;
     bool tracing = false;
   };
 
   /// `peers` simulate the chips that are not here.
-  Sequencer(const sc_core::sc_module_name& name, const Machine& machine, std::span<const std::unique_ptr<Chip>> chips,
-            LinkNetwork& links, Peers* peers = nullptr);
+  Scheduler(const sc_core::sc_module_name& name, const Machine& machine, Chips chips, LinkNetwork& links,
+            Peers* peers = nullptr);
 
-  /// When idle.
+  /// Starts a program. The device must be idle.
   void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings);
-  /// At a host sync. The run ends at the first host sync beyond `syncs`.
+  /// Goes on from a host sync. The run ends at the first host sync beyond `syncs`.
   void release_host(uint64_t syncs, const RunSettings& settings);
   /// Goes idle, from any state.
   void stop();
@@ -61,56 +68,52 @@ class Sequencer : public sc_core::sc_module {
   [[nodiscard]] DeviceState state() const { return state_; }
   [[nodiscard]] const Fault& fault() const { return fault_; }
   [[nodiscard]] RunCounters counters() const;
-  /// These two are of the last start, and outlast a stop.
+  /// These two describe the last program that was started, even after a stop.
   [[nodiscard]] const Fault& last_fault() const { return last_fault_; }
   [[nodiscard]] size_t started_chips() const { return started_chips_; }
 
  private:
-  SC_HAS_PROCESS(Sequencer);
+  SC_HAS_PROCESS(Scheduler);
 
   void begin_run(Cycles time, const RunSettings& settings);
   void step();
-  // These three are false if the device waits for its host.
-  bool step_earliest();
-  bool play_round();
-  /// If the chip is at one.
-  bool leave_sync(Chip& chip);
-  /// Tells the host if a console or the trace is full.
-  bool must_be_read(Chip& chip);
   void stop_with(const Fault& fault);
-  [[nodiscard]] bool is_ready(const Chip& chip) const { return !held(chip) && chip.phase() != Chip::Phase::halted; }
-  [[nodiscard]] Chip* earliest_ready() const;
-  // Sets of chips are bits.
-  static uint64_t bit_of(const Chip& chip) { return uint64_t{1} << chip.id().value; }
-  [[nodiscard]] const Chip& latest(uint64_t group = ~uint64_t{0}) const;
-  /// Whether it is at a sync that other chips, or the host, have yet to reach.
-  [[nodiscard]] bool held(const Chip& chip) const;
-  /// The chips that its present sync needs. Throws Trap.
-  [[nodiscard]] uint64_t group_of(const Chip& chip) const;
-  /// Those of them that are there.
-  [[nodiscard]] uint64_t waiting_with(const Chip& chip) const;
-  /// Has a group go on at `time`. The wait after its last chip counts towards `cause`.
-  void join(uint64_t group, Cycles time, Cycles RunCounters::*cause);
-  void join_group(const Chip& chip);
-  void join_host();
   void end_run(DeviceState state);
-  void carry_link_traffic(Cycles release);
   void enter(DeviceState state);
 
-  /// Chooses the chips of the next round. False if none is ready.
+  /// Plays the present round, or else the next. Returns false if the device must first wait for its host.
+  bool play_round();
+  /// Returns false if no chip can go on.
   bool plan_round();
-  /// Chips would be stepped in this order by a device that had them all.
-  [[nodiscard]] std::pair<Cycles, ChipId> turn_of(const Chip& chip) const {
-    return {turns_[chip.id().value], chip.id()};
-  }
-  [[nodiscard]] bool leads_its_gateway(const Chip& chip) const;
-  void share_news();
+  void finish_round();
+  /// Tells the other ranks where this one's chips of a round have got to, and learns the same from them.
+  void share_reports(ChipSet round);
+
+  [[nodiscard]] bool is_ready(const SystemChip& chip, ChipSet resting) const;
+  [[nodiscard]] SystemChip* earliest_ready() const;
+  [[nodiscard]] bool meets_others_out_of_turn(const SystemChip& chip) const;
+
+  /// Checks the cycle limit, and calls `on_sync`, for a chip that is about to leave a sync.
+  void announce_release(const SystemChip& chip);
+  /// Releases the chip if it is at a sync. Returns false if its exchange must wait for the host.
+  bool leave_sync(Chip& chip);
+  /// Returns true, and tells the host, if a console or the trace is full.
+  bool must_be_read(Chip& chip);
+  void carry_link_traffic(Cycles release);
+  void join(ChipSet group, Cycles time, Cycles RunCounters::*cause);
+  /// Joins the group of the chip's system sync, if all its chips are there.
+  void join_group(const SystemChip& chip);
+  void join_host();
 
   const Machine& machine_;
-  std::span<const std::unique_ptr<Chip>> chips_;
-  std::span<const std::unique_ptr<Chip>> active_;
+  Chips chips_;
   LinkNetwork& links_;
+  Peers* peers_;
   sc_core::sc_event wake_;
+
+  /// The chips of the present program.
+  Chips active_;
+  SyncGroups groups_;
   DeviceState state_ = DeviceState::idle;
   Fault fault_;
   Fault last_fault_;
@@ -121,21 +124,20 @@ class Sequencer : public sc_core::sc_module {
   /// The present run began with a start, and not with a release.
   bool booting_ = false;
   Cycles run_start_;
-  /// Chips whose present sync their whole group has reached, and those of them whose link messages are still to go.
-  uint64_t joined_ = 0;
-  uint64_t unposted_ = 0;
+  /// How many more host syncs the run passes.
   uint64_t host_releases_ = 0;
   Cycles now_;
   Cycles limit_;
   Cycles deadline_;
   bool waiting_for_host_ = false;
 
-  Peers* peers_;
   /// The chips of the present round, and those of them that this device has yet to step.
-  uint64_t round_ = 0;
-  uint64_t to_step_ = 0;
-  /// By chip, the latest time that it has been at. One with I/O tiles can go back.
-  std::array<Cycles, max_chips> turns_{};
+  ChipSet round_ = 0;
+  ChipSet to_step_ = 0;
+  /// The chips that have joined a system sync, and whose link messages are still to be carried.
+  ChipSet unposted_ = 0;
+  /// In a divided system, the chips whose next exchange uses their gateway.
+  ChipSet at_gateway_ = 0;
 };
 
 }  // namespace ipusim::sim

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sim/debug/tile_state.hpp"
+#include "sim/server/tile_state.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -21,21 +21,21 @@ json status_of(const Fault& fault) {
 }
 
 json status_of(Ipu& ipu, ChipId id, bool each_tile) {
-  Chip& chip = ipu.chip(id);
+  const ChipHealth& health = ipu.health(id);
   std::map<std::string, int> counts;
   json tiles = json::array();
   for (TileId tile; tile.value < ipu.machine().chip.tiles; ++tile.value) {
     const std::string state(state_of(ipu, {id, tile}));
     ++counts[state];
     if (!each_tile) continue;
-    const TileCore& core = chip.core(tile);
+    const Core* core = ipu.holds(id) ? &ipu.chip(id).core(tile) : nullptr;
+    const Fault place = core != nullptr ? core->locate({}) : Fault{};
     tiles.push_back({{"state", state},
-                     {"context", core.context_number()},
-                     {"pc", core.locate({}).pc.value},
-                     {"cycle", core.clock().value}});
+                     {"context", place.context},
+                     {"pc", place.pc.value},
+                     {"cycle", core != nullptr ? core->clock().value : 0}});
   }
-  json status = {
-      {"tile_states", counts}, {"parity_errors", chip.health.parity_errors}, {"hung_tiles", chip.health.hangs}};
+  json status = {{"tile_states", counts}, {"parity_errors", health.parity_errors}, {"hung_tiles", health.hangs}};
   if (each_tile) status["tiles"] = std::move(tiles);
   return status;
 }
@@ -59,8 +59,8 @@ json status_of(Ipu& ipu, bool each_tile) {
   }
   return {{"machine", machine.name},
           {"tiles_per_chip", machine.chip.tiles},
-          {"state", ipu.host_link().removed() ? "removed" : describe(ipu.sequencer().state()).name},
-          {"fault", status_of(ipu.sequencer().last_fault())},
+          {"state", ipu.host_link().removed() ? "removed" : describe(ipu.scheduler().state()).name},
+          {"fault", status_of(ipu.scheduler().last_fault())},
           {"broken_rules", rules},
           {"host_link_errors", ipu.host_link().host_memory.errors},
           {"faults_to_come", ipu.faults().armed()},

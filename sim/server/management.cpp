@@ -8,6 +8,7 @@
 #include "sim/server/device_status.hpp"
 #include "spec/machine/quantity.hpp"
 #include "spec/management.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim::sim {
 
@@ -16,7 +17,7 @@ using nlohmann::json;
 namespace {
 
 void reply(int socket, const json& answer) {
-  management::send_text(socket, answer.dump(-1, ' ', false, json::error_handler_t::replace) + '\n');
+  send_text(socket, answer.dump(-1, ' ', false, json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace
@@ -50,16 +51,15 @@ bool Management::holds() const { return awaits_debugger_ || std::ranges::any_of(
 
 void Management::accept() {
   constexpr size_t max_clients = 64;
-  FileDescriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!socket || management::peer_of(socket.get()).uid != ::geteuid()) return;
+  FileDescriptor socket = accept_connection(listener_.get());
+  if (!socket || peer_of(socket.get()).uid != ::geteuid()) return;
   if (clients_.size() == max_clients) clients_.pop_front();
   clients_.push_back({std::move(socket)});
 }
 
 bool Management::serve(Client& client) {
   constexpr size_t max_request_bytes = 1 << 16;
-  if (!management::receive_text(client.socket.get(), client.request) || client.request.size() > max_request_bytes)
-    return false;
+  if (!receive_text(client.socket.get(), client.request) || client.request.size() > max_request_bytes) return false;
   const size_t end = client.request.find('\n');
   if (end == std::string::npos) return true;
   try {
@@ -99,7 +99,7 @@ json Management::answer(const json& request) {
   }
   if (action == "inject") {
     for (ChipId chip; chip.value < ipu_.machine().chips; ++chip.value) {
-      if (!ipu_.chip(chip).is_here()) throw InputError("faults need all the chips in one process");
+      if (!ipu_.holds(chip)) throw InputError("faults need all the chips in one process");
     }
     const std::vector<InjectedFault> faults = parse_faults(request.at("faults").get<std::string>(), "the fault");
     for (const InjectedFault& fault : faults) fault.check(ipu_.machine());
@@ -123,7 +123,7 @@ void Management::start_debugger(const json& request, Client& client) {
     throw InputError("there is no tile {}:{}: the last is {}:{}", place.chip.value, place.tile.value, machine.chips - 1,
                      machine.chip.tiles - 1);
   }
-  if (!ipu_.chip(place.chip).is_here()) throw InputError("chip {} is another rank's", place.chip.value);
+  if (!ipu_.holds(place.chip)) throw InputError("chip {} is another rank's", place.chip.value);
   if (std::ranges::find(debuggers_, place, &GdbServer::place) != debuggers_.end())
     throw InputError("tile {}:{} has a debugger already", place.chip.value, place.tile.value);
   reply(client.socket.get(), json::object());

@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "sim/debug/gdb_server.hpp"
+#include "sim/server/gdb_server.hpp"
 #include "sim/server/waits.hpp"
 
 namespace ipusim::sim {

@@ -4,7 +4,8 @@
 
 #include <chrono>
 
-#include "spec/management.hpp"
+#include "support/process.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim::sim {
 
@@ -63,7 +64,7 @@ void Server::add_owner_waits() {
 void Server::accept(int listener) {
   constexpr size_t max_callers = 256;
   if (callers_.size() == max_callers) callers_.pop_front();
-  if (FileDescriptor caller{::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)}) callers_.push_back(std::move(caller));
+  if (FileDescriptor caller = accept_connection(listener)) callers_.push_back(std::move(caller));
 }
 
 void Server::admit(std::list<FileDescriptor>::iterator caller) {
@@ -77,7 +78,7 @@ void Server::admit(std::list<FileDescriptor>::iterator caller) {
   if (session_) {
     // Closing a socket with a message unread would reset it, and lose the answer.
     std::string unread;
-    management::receive_text(socket.get(), unread);
+    receive_text(socket.get(), unread);
     vfio_user::Channel(std::move(socket))
         .send({header.id, header.command, 0, vfio_user::flag_reply | vfio_user::flag_error, EBUSY});
     return;
@@ -87,8 +88,8 @@ void Server::admit(std::list<FileDescriptor>::iterator caller) {
 }
 
 void Server::begin_session(FileDescriptor client) {
-  owner_ = management::peer_of(client.get()).pid;
-  owner_watch_ = management::watch_process(owner_);
+  owner_ = peer_of(client.get()).pid;
+  owner_watch_ = watch_process(owner_);
   const auto reach = [this](pci::Region region, uint64_t offset, std::span<std::byte> data, bool write) {
     return access(region, offset, data, write);
   };

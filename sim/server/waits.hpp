@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "spec/vfio_user/channel.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim::sim {
 
@@ -20,7 +20,7 @@ class Waits {
   /// Those that are ready take turns.
   void serve_one(bool block) {
     const int ready =
-        block ? vfio_user::poll_eagerly(descriptors_, -1) : ::poll(descriptors_.data(), descriptors_.size(), 0);
+        block ? poll_eagerly(descriptors_, -1) : ::poll(descriptors_.data(), descriptors_.size(), 0);
     for (size_t look = 0; ready > 0 && look < descriptors_.size(); ++look) {
       turn_ = (turn_ + 1) % descriptors_.size();
       if (descriptors_[turn_].revents == 0) continue;

@@ -5,7 +5,7 @@
 #include "sim/blocks/tile_memory.hpp"
 #include "sim/units/kernels.hpp"
 #include "spec/float_bits.hpp"
-#include "spec/timing.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 namespace {

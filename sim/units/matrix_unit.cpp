@@ -8,7 +8,7 @@
 #include "sim/units/float_traps.hpp"
 #include "sim/units/kernels.hpp"
 #include "spec/float_bits.hpp"
-#include "spec/timing.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -6,7 +6,7 @@
 #include "sim/units/float_traps.hpp"
 #include "sim/units/integer_checks.hpp"
 #include "sim/units/kernels.hpp"
-#include "spec/timing.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 namespace {

@@ -10,7 +10,7 @@
 #include "spec/isa/extension.hpp"
 #include "spec/machine/quantity.hpp"
 #include "spec/machine/setup_keys.hpp"
-#include "spec/topology.hpp"
+#include "spec/machine/topology.hpp"
 #include "support/error.hpp"
 #include "support/suggestion.hpp"
 #include "support/yaml_document.hpp"

@@ -110,11 +110,10 @@ std::vector<SetupKey> rtl_keys() {
   using Attachment = RtlSetup::Attachment;
   constexpr int64_t most_clocks = 100'000'000;
   std::vector<SetupKey> keys;
-  for (const auto& [word, block] : {std::pair<std::string, Block RtlSetup::*>{"sync", &RtlSetup::sync},
-                                    {"exchange", &RtlSetup::exchange},
-                                    {"amp", &RtlSetup::amp}}) {
-    keys.push_back(choice("rtl." + word, within(block, &Block::mode), {"none", "lockstep", "replace"}));
-    keys.push_back(file("rtl.plugins." + word, within(block, &Block::plugin)));
+  for (const ReplaceableBlock& block : replaceable_blocks) {
+    const std::string word(block.name);
+    keys.push_back(choice("rtl." + word, within(block.setup, &Block::mode), {"none", "lockstep", "replace"}));
+    keys.push_back(file("rtl.plugins." + word, within(block.setup, &Block::plugin)));
   }
   for (const auto& [path, port] :
        {std::pair<std::string, Attachment RtlSetup::*>{"rtl.peripheral.", &RtlSetup::peripheral},

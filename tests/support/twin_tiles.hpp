@@ -56,7 +56,7 @@ class TwinTiles {
       Fault fault;
       sim::Stop stop{};
       try {
-        stop = core.run(budget, sim::no_deadline);
+        stop = core.take_turn({budget}).stop;
       } catch (const sim::Trap& trap) {
         fault = trap.fault;
       }

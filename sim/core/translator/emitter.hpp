@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "sim/core/context.hpp"
+#include "sim/core/architecture/context.hpp"
 #include "sim/core/translator/listing.hpp"
 
 namespace ipusim::sim::translator {

@@ -4,7 +4,7 @@
 // instruction may raise some before it gives up, but only those that the interpreter then raises too.
 // Halves are computed as singles, which have enough bits for rounding twice to do no harm, except in a fused operation.
 
-#include "sim/core/floating_point.hpp"
+#include "sim/core/architecture/floating_point.hpp"
 #include "sim/core/translator/emitter.hpp"
 
 namespace ipusim::sim::translator {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sim/core/floating_point.hpp"
+#include "sim/core/architecture/floating_point.hpp"
 #include "spec/isa/extension.hpp"
 
 namespace ipusim::sim::translator {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/core/code_page.hpp"
+#include "sim/core/architecture/code_page.hpp"
 
 namespace ipusim::sim::translator {
 
@@ -31,7 +31,7 @@ struct Listing {
 
   uint32_t first_address = 0;
   uint32_t memory_bytes;
-  /// As TileMemory::code_end.
+  /// As CodeMemory::code_end.
   uint32_t code_end;
   std::vector<Line> lines;
   /// The registers that are used, the busiest first.

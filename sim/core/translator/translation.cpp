@@ -8,7 +8,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "sim/core/floating_point.hpp"
+#include "sim/core/architecture/floating_point.hpp"
 #include "sim/core/translator/emitter.hpp"
 #include "spec/isa/extension.hpp"
 

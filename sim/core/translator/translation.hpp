@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "sim/core/code_page.hpp"
-#include "sim/core/context.hpp"
+#include "sim/core/architecture/code_page.hpp"
+#include "sim/core/architecture/context.hpp"
 #include "support/files.hpp"
 
 namespace ipusim::sim {

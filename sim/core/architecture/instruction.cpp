@@ -1,4 +1,4 @@
-#include "sim/core/instruction.hpp"
+#include "sim/core/architecture/instruction.hpp"
 
 #include <array>
 #include <optional>

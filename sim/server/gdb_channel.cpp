@@ -1,11 +1,11 @@
-#include "sim/debug/gdb_channel.hpp"
+#include "sim/server/gdb_channel.hpp"
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
 
 #include <numeric>
 
-#include "spec/management.hpp"
+#include "support/sockets.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -16,15 +16,13 @@ std::string checksum(std::string_view data) {
 
 }  // namespace
 
-bool GdbChannel::receive() {
-  return management::receive_text(socket(), input_) && input_.size() <= 4 * max_packet_bytes;
-}
+bool GdbChannel::receive() { return receive_text(socket(), input_) && input_.size() <= 4 * max_packet_bytes; }
 
 std::optional<std::string> GdbChannel::next() {
   while (!input_.empty()) {
     if (const char first = input_.front(); first != '$') {
       input_.erase(0, 1);
-      if (first == '-') management::send_text(socket(), last_sent_);
+      if (first == '-') send_text(socket(), last_sent_);
       if (first == interrupt.front()) return std::string(interrupt);
       continue;
     }
@@ -33,7 +31,7 @@ std::optional<std::string> GdbChannel::next() {
     std::string data = input_.substr(1, end - 1);
     const bool intact = boost::iequals(input_.substr(end + 1, 2), checksum(data));
     input_.erase(0, end + 3);
-    if (acknowledges_) management::send_text(socket(), intact ? "+" : "-");
+    if (acknowledges_) send_text(socket(), intact ? "+" : "-");
     if (intact || !acknowledges_) return data;
   }
   return std::nullopt;
@@ -41,7 +39,7 @@ std::optional<std::string> GdbChannel::next() {
 
 void GdbChannel::send(std::string_view data) {
   last_sent_ = fmt::format("${}#{}", data, checksum(data));
-  management::send_text(socket(), last_sent_);
+  send_text(socket(), last_sent_);
 }
 
 }  // namespace ipusim::sim

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "sim/core/instruction.hpp"
+#include "sim/core/architecture/instruction.hpp"
 
 namespace ipusim::sim {
 

@@ -1,4 +1,4 @@
-#include "sim/debug/gdb_server.hpp"
+#include "sim/server/gdb_server.hpp"
 
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
@@ -8,7 +8,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "sim/debug/tile_state.hpp"
+#include "sim/server/tile_state.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -108,14 +108,14 @@ Signal signal_for(FaultCause cause) {
 GdbServer::GdbServer(Ipu& ipu, TilePlace place, GdbChannel channel, bool at_start)
     : ipu_(ipu),
       place_(place),
-      core_(ipu.chip(place.chip).core(place.tile)),
+      core_(DebuggableCore::of(ipu.chip(place.chip).core(place.tile))),
       debugger_(core_),
       channel_(std::move(channel)),
-      seen_state_(ipu.sequencer().state()) {
+      seen_state_(ipu.scheduler().state()) {
   if (at_start) {
     debugger_.halt_soon();
   } else if (state_of(ipu, place) == "faulted") {
-    halt_at(ipu.sequencer().last_fault());
+    halt_at(ipu.scheduler().last_fault());
   } else {
     halt(trap, core_.context_number());
   }
@@ -143,7 +143,7 @@ void GdbServer::serve_packets() {
 }
 
 void GdbServer::update() {
-  const DeviceState state = ipu_.sequencer().state();
+  const DeviceState state = ipu_.scheduler().state();
   const bool changed = std::exchange(seen_state_, state) != state;
   if (phase_ == Phase::halted || phase_ == Phase::over) return;
   if (const auto& stop = debugger_.halt()) {
@@ -154,7 +154,7 @@ void GdbServer::update() {
          : stop->at_breakpoint ? "swbreak:;"
                                : "");
   } else if (changed && state == DeviceState::faulted) {
-    halt_at(ipu_.sequencer().fault());
+    halt_at(ipu_.scheduler().fault());
   } else if (changed && state == DeviceState::halted) {
     end_program(core_.exit_code());
   }
@@ -205,8 +205,8 @@ GdbServer::Answer GdbServer::answer(std::string_view packet) {
       return "OK";
     case 'T': return context_of(rest) <= ipu_.machine().tile.workers ? "OK" : "E01";
     case 'k':
-      if (ipu_.sequencer().state() == DeviceState::running)
-        ipu_.sequencer().fail(core_.locate({FaultCause::breakpoint}));
+      if (ipu_.scheduler().state() == DeviceState::running)
+        ipu_.scheduler().fail(core_.locate({FaultCause::breakpoint}));
       phase_ = Phase::over;
       return std::nullopt;
     case 'D': phase_ = Phase::over; return "OK";

@@ -1,4 +1,4 @@
-#include "sim/core/floating_point.hpp"
+#include "sim/core/architecture/floating_point.hpp"
 
 #include <algorithm>
 #include <initializer_list>

@@ -9,7 +9,7 @@
 #include <cmath>
 #include <limits>
 
-#include "sim/core/context.hpp"
+#include "sim/core/architecture/context.hpp"
 
 namespace ipusim::sim {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "sim/debug/gdb_channel.hpp"
 #include "sim/debug/tile_debugger.hpp"
 #include "sim/ipu.hpp"
+#include "sim/server/gdb_channel.hpp"
 
 namespace ipusim::sim {
 
@@ -45,7 +45,7 @@ class GdbServer {
 
   Ipu& ipu_;
   TilePlace place_;
-  TileCore& core_;
+  DebuggableCore& core_;
   TileDebugger debugger_;
   GdbChannel channel_;
   Phase phase_ = Phase::starting;

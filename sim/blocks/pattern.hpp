@@ -2,10 +2,13 @@
 
 // Walking an exchange descriptor's pattern over tile memory.
 
+#include <cstddef>
 #include <cstring>
+#include <span>
 
-#include "sim/units/slice.hpp"
+#include "sim/base/extent.hpp"
 #include "spec/isa/exchange.hpp"
+#include "spec/isa/extension.hpp"
 
 namespace ipusim::sim {
 

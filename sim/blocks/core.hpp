@@ -1,0 +1,98 @@
+#pragma once
+
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "sim/blocks/replacements.hpp"
+#include "sim/blocks/tile_memory.hpp"
+#include "spec/trace.hpp"
+
+namespace ipusim::sim {
+
+constexpr Cycles no_deadline{std::numeric_limits<int64_t>::max()};
+
+/// Why a core stopped running.
+enum class Stop : uint8_t { budget, sync, skip, exited, console_full, access };
+
+/// The operands of the sync, exchange or skip instruction that a core has stopped at.
+struct SyncOperands {
+  isa::Zone zone = isa::Zone::chip;
+  TileAddress list;
+  uint32_t list_bytes = 0;
+  uint32_t syncs_to_skip = 0;
+  /// In the system zone, this is what the sync group registers hold.
+  uint64_t group = 0;
+};
+
+/// A load or store of a word, at this offset from isa::peripheral_base.
+struct PeripheralAccess {
+  uint32_t offset = 0;
+  uint32_t value = 0;
+  bool write = false;
+};
+
+/// What executes a tile's program, as the chip and the board controller see it. It is resumable: it runs in turns of a
+/// bounded length. Different cores may take their turns on different threads.
+class Core {
+ public:
+  struct Turn {
+    /// The turn lasts for about this many issue slots.
+    int64_t budget;
+    Cycles deadline = no_deadline;
+    /// If the core has stopped at a sync or a skip, this ends that, at the given time.
+    std::optional<Cycles> release;
+  };
+
+  /// Where a turn has left the core.
+  struct Progress {
+    Stop stop = Stop::budget;
+    bool is_io_tile = false;
+    /// The supervisor's time.
+    Cycles clock;
+    /// The instructions that the turn retired.
+    int64_t retired = 0;
+    SyncOperands sync;
+  };
+
+  virtual ~Core() = default;
+
+  /// Asks for the replacements of the blocks inside the core.
+  virtual void attach(blocks::Replacements& replacements) = 0;
+  /// Starts the supervisor at cycle 0, with sp at the top of memory and all other state cleared.
+  virtual void start(TileAddress entry) = 0;
+  /// Throws Trap, with its place filled in, on a fault or past the deadline.
+  virtual Progress take_turn(const Turn& turn) = 0;
+
+  /// From now on, a turn stops at an access to a peripheral, and does so again until that access is finished.
+  virtual void enable_peripherals() = 0;
+  [[nodiscard]] virtual PeripheralAccess access() = 0;
+  /// The access retires one instruction. It takes an issue slot, and then as many more as cover `wait`.
+  virtual void finish_access(uint32_t loaded, Cycles wait) = 0;
+
+  /// Completes a fault with the place of the present instruction.
+  [[nodiscard]] virtual Fault locate(Fault fault) const = 0;
+  /// The supervisor's time.
+  [[nodiscard]] virtual Cycles clock() const = 0;
+  /// The time of the context that executes next.
+  [[nodiscard]] virtual Cycles context_clock() const = 0;
+  virtual TileMemory& memory() = 0;
+  /// The size of the object, which the chip has the host load into its cache ahead of a turn.
+  [[nodiscard]] virtual size_t state_bytes() const = 0;
+
+  /// Why the last turn ended, or Stop::budget if the core has gone on since.
+  [[nodiscard]] Stop last_stop() const { return last_stop_; }
+  [[nodiscard]] uint8_t exit_code() const { return exit_code_; }
+  /// The ConsoleRecords that the host has not read yet.
+  std::string& console() { return console_; }
+  /// The vertices that have ended since the chip last took them.
+  std::vector<TraceRecord>& trace() { return trace_; }
+
+ protected:
+  Stop last_stop_ = Stop::budget;
+  uint8_t exit_code_ = 0;
+  std::string console_;
+  std::vector<TraceRecord> trace_;
+};
+
+}  // namespace ipusim::sim

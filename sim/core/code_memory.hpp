@@ -1,0 +1,68 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include <algorithm>
+#include <utility>
+
+#include "sim/blocks/tile_memory.hpp"
+#include "sim/core/code_cache.hpp"
+
+namespace ipusim::sim {
+
+/// A tile's SRAM, with the decoded and translated forms of the pages that the tile has executed.
+class CodeMemory final : public TileMemory {
+ public:
+  /// How often a tile without a translation asks for one.
+  static constexpr int64_t instructions_between_offers = 1024;
+
+  CodeMemory(std::span<std::byte> bytes, CodeCache& cache) : TileMemory(bytes), cache_(cache) {}
+
+  /// The page that holds a byte offset.
+  const CodePage& code_page(uint32_t offset) {
+    const uint32_t index = offset / CodePage::bytes;
+    return index < pages_.size() && pages_[index] ? *pages_[index] : decode_page(index);
+  }
+
+  void forget_code(uint32_t offset, uint32_t length) override {
+    const size_t end = std::min<size_t>(ceil_div(offset + length, CodePage::bytes), pages_.size());
+    for (size_t index = offset / CodePage::bytes; index < end; ++index) {
+      if (std::exchange(pages_[index], nullptr)) translation_.reset();
+    }
+  }
+  void forget_code() override {
+    pages_.clear();
+    code_end_ = 0;
+    translation_.reset();
+  }
+
+  [[nodiscard]] Translate translation_policy() const { return cache_.policy(); }
+  /// The translation of exactly the pages that are decoded now, or null.
+  [[nodiscard]] const Translation* translation() const { return translation_.get(); }
+  /// Counts interpreted instructions. Once there have been enough, the pages get a translation.
+  void note_interpreted(int64_t instructions) {
+    interpreted_ += instructions;
+    if (translation_ || (interpreted_ < instructions_between_offers && translation_policy() != Translate::always))
+      return;
+    translation_ = cache_.translated({pages_.data(), pages_.size()}, static_cast<uint32_t>(bytes().size()),
+                                     std::exchange(interpreted_, 0));
+  }
+
+ private:
+  [[gnu::noinline]] const CodePage& decode_page(uint32_t index) {
+    translation_.reset();
+    if (index >= pages_.size()) pages_.resize(index + 1);
+    code_end_ = static_cast<uint32_t>(pages_.size()) * CodePage::bytes;
+    const auto rest = bytes().subspan(size_t{index} * CodePage::bytes);
+    pages_[index] = cache_.decoded(rest.first(std::min<size_t>(rest.size(), CodePage::bytes)));
+    return *pages_[index];
+  }
+
+  /// The firmware's few pages lie inline, which spares each tile a cache miss at every step.
+  boost::container::small_vector<std::shared_ptr<const CodePage>, 4> pages_;
+  std::shared_ptr<const Translation> translation_;
+  int64_t interpreted_ = 0;
+  CodeCache& cache_;
+};
+
+}  // namespace ipusim::sim

@@ -1,0 +1,18 @@
+#pragma once
+
+// What the replaceable blocks are asked and what they answer, under the names that plug-ins use.
+
+#include "sim/blocks/exchange_port.hpp"
+#include "sim/blocks/matrix.hpp"
+#include "sim/blocks/sync.hpp"
+
+namespace ipusim::rtl {
+
+using Response = blocks::Response;
+using SyncRequest = blocks::SyncRequest;
+using ExchangeRequest = blocks::ExchangeRequest;
+using AmpRequest = blocks::AmpRequest;
+using blocks::Block;
+using blocks::Transactor;
+
+}  // namespace ipusim::rtl
