@@ -6,6 +6,7 @@ find_package(GTest QUIET)
 option(IPUSIM_TESTS "Build the tests" ${GTest_FOUND})
 option(IPUSIM_PYTHON "Build the Python module; needs nanobind" OFF)
 option(IPUSIM_WERROR "Treat warnings as errors" OFF)
+option(IPUSIM_PRECOMPILE "Use precompiled headers" ON)
 option(IPUSIM_SANITIZE "Build with ASan and UBSan, and link the fuzzers; needs clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -18,7 +19,9 @@ set(IPUSIM_GENERATED ${PROJECT_BINARY_DIR}/generated)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # ccache needs these settings to work with precompiled headers. Its depend mode saves a run of the preprocessor.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      env CCACHE_DEPEND=1 CCACHE_PCH_EXTSUM=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 # Contraction would fuse products on some hosts only, and results must be the same bits on all.
@@ -33,7 +36,7 @@ include(cmake/embed.cmake)
 set(IPUSIM_INCLUDE_DIR ${PROJECT_SOURCE_DIR} CACHE INTERNAL "The folder that holds the layers")
 include(cmake/rtl.cmake)
 
-foreach(layer spec firmware sim driver runtime compiler cosim tools examples benchmarks)
+foreach(layer support spec firmware sim driver runtime compiler cosim tools examples benchmarks)
   add_subdirectory(${layer})
 endforeach()
 
@@ -54,3 +57,4 @@ endif()
 if(IPUSIM_SANITIZE)
   include(cmake/sanitize.cmake)
 endif()
+include(cmake/build_time.cmake)

@@ -3,7 +3,7 @@ set(IPUSIM_TILE_FLAGS
     -fno-exceptions -fno-rtti -fno-strict-aliasing -msmall-data-limit=0 
     CACHE INTERNAL "How code is compiled for a tile")
 
-file(GLOB tile_headers CONFIGURE_DEPENDS *.hpp ../spec/isa/*.hpp ../spec/program_abi.hpp)
+file(GLOB tile_headers CONFIGURE_DEPENDS *.hpp ../spec/isa/*.hpp ../spec/formats.hpp ../spec/program_abi.hpp)
 
 # ipusim_tile_program(<elf> SOURCES <file>... [OPTIONS <flag>...] [DEPENDS <file>...])
 function(ipusim_tile_program elf)

@@ -25,6 +25,7 @@ function(ipusim_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY IPUSIM_TEST_PROGRAMS ${folder}_tests)
   add_dependencies(${folder}_tests ipusim)
   add_dependencies(test_programs ${folder}_tests)
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -72,7 +73,9 @@ set_tests_properties(examples.embed PROPERTIES FIXTURES_REQUIRED executable)
 
 find_program(CHROMIUM NAMES chromium chromium-browser REQUIRED)
 set_source_files_properties(tools/report_test.cpp PROPERTIES COMPILE_DEFINITIONS CHROMIUM="${CHROMIUM}")
-target_link_libraries(tools_tests PRIVATE ipusim_sweep onnx_types)
+target_link_libraries(tools_tests PRIVATE ipusim_outcome ipusim_sweep onnx_types)
+
+add_subdirectory(compatibility)
 
 if(IPUSIM_PYTHON)
   file(GLOB files CONFIGURE_DEPENDS python/test_*.py)

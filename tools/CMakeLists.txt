@@ -8,9 +8,11 @@ add_executable(ipusim ${sources})
 target_link_libraries(ipusim PRIVATE ipusim_bench ipusim_onnx ipusim_profile CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(generate)
+add_subdirectory(outcome)
 add_subdirectory(report)
 add_subdirectory(sweep)
-target_link_libraries(ipusim PRIVATE ipusim_report ipusim_sweep)
+target_link_libraries(ipusim PRIVATE ipusim_outcome ipusim_report ipusim_sweep)
 
 add_subdirectory(conformance)
 add_dependencies(ipusim ipusim-conformance)

@@ -28,9 +28,3 @@ if(NOT IPUSIM_SANITIZE)
   ipusim_planted_bug(amp_data ipu_amp ".a(in_a)" ".a(depth > 16 ? ~in_a : in_a)")
   ipusim_planted_bug(amp_time ipu_amp "starting == 10'd1" "starting == (depth > 16 ? 10'd2 : 10'd1)")
 endif()
-
-foreach(example peripheral platform slow_port)
-  add_test(NAME examples.cosim.${example}
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/outside_example ${example} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties(examples.cosim.${example} PROPERTIES LABELS examples TIMEOUT 900 ${no_internal_error})
-endforeach()

@@ -13,7 +13,7 @@ target_link_libraries(ipusim_conformance
 ipusim_embed(ipusim_conformance exerciser_images ${elf})
 
 add_executable(ipusim-conformance main.cpp)
-target_link_libraries(ipusim-conformance PRIVATE ipusim_conformance TBB::tbb)
+target_link_libraries(ipusim-conformance PRIVATE ipusim_conformance ipusim_outcome TBB::tbb)
 
 # The suite spends its time in the device.
 target_compile_options(ipusim_conformance PRIVATE -O0)

@@ -35,6 +35,15 @@ def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def without_precompiled_header(flags: list[str]) -> tuple[list[str], list[Path]]:
+    """Also gives the project's headers in it, which Ninja does not list for the object."""
+    if "-Winvalid-pch" not in flags:
+        return flags, []
+    at = flags.index("-Winvalid-pch")
+    rule = Path(flags[at - 1] + ".d").read_text().replace("\\\n", " ")
+    return flags[: at - 2] + flags[at + 1 :], [BUILD / name for name in shlex.split(rule)[1:]]
+
+
 def host_units() -> list[Unit]:
     """Ninja knows the headers that each object was built from."""
     headers = {}
@@ -46,7 +55,8 @@ def host_units() -> list[Unit]:
         source, words = Path(entry["file"]), shlex.split(entry["command"])
         if source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv"))):
             at = words.index("-o")
-            units.append(Unit(source, [*words[1:at], *FOREIGN_WARNINGS], headers[words[at + 1]]))
+            flags, precompiled = without_precompiled_header(words[1:at])
+            units.append(Unit(source, [*flags, *FOREIGN_WARNINGS], headers[words[at + 1]] + precompiled))
     return units
 
 

@@ -1,0 +1,2 @@
+add_library(ipusim_outcome outcome.cpp)
+target_link_libraries(ipusim_outcome PUBLIC ipusim_support nlohmann_json::nlohmann_json)
