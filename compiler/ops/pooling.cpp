@@ -9,7 +9,7 @@
 namespace ipusim::compiler {
 namespace {
 
-/// Of a kernel, in elements.
+/// A kernel of more elements than this counts as large, and is folded one axis at a time.
 constexpr int64_t large = 16;
 
 /// Folds the window that starts at each element of the last axis. Windows of 1, 2, 4 and so on are each made from two

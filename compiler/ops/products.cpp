@@ -229,7 +229,7 @@ Tensor transposed_convolution_sums(Tensor x, Tensor weights, const WindowGeometr
   }
   check_shape(joined({{x.shape()[0], groups, weights.shape()[1]}, outputs}));
   const Tensor filters = reshape(weights, joined({{groups, weights.shape()[0] / groups}, part_of(weights.shape(), 1)}));
-  // Each term takes operations of its own.
+  // Each term that `spread_products` adds up costs operations of its own, so their number is limited.
   constexpr double most_terms = 128;
   const Tensor images = by_group(x, groups);
   return by_feature(overlapping_terms(kernel, geometry) <= most_terms
