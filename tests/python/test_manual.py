@@ -27,7 +27,7 @@ ELSEWHERE = {
     "--sanitize": ".ci/run",
     "benchmarks/": "the figures, below",
     "resnet-50.onnx": "the figures, below",
-    "examples/cosim": "the tests examples.cosim.*",
+    "examples/cosim": "the tests compatibility.*",
     "cpack": "the test examples.packages",
     "pip ": "the same",
     "--hostfile": "test_ranks.py, on one host",
