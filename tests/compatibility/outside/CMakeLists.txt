@@ -29,7 +29,4 @@ add_program(embed examples/runtime/embed.c ipusim::runtime)
 add_library(plugin MODULE examples/driver/plugin.c)
 target_include_directories(plugin PRIVATE ${IPUSIM_INCLUDE_DIR})
 
-add_program(manual manual.cpp ipusim::compiler ipusim::profile ipusim::tlm_bus)
-
-add_library(headers OBJECT headers.cpp)
-target_link_libraries(headers PRIVATE ipusim::onnx ipusim::profile ipusim::tlm_bus)
+add_program(manual manual.cpp ipusim::onnx ipusim::profile ipusim::tlm_bus)
