@@ -26,7 +26,8 @@ std::string describe(const Fetch& fetch, const Layout& work, const Plan& plan) {
   size_t copies = 0;
   for (size_t box = 0; box < boxes.size(); ++box)
     copies += boxes.receivers(box, tile_of(fetch.in_place[box], plan.storages)).size();
-  return describe(fetch.view) + (copies == 0 ? " in place" : fmt::format(" as {} copies", copies));
+  if (copies == 0) return describe(fetch.view) + " in place";
+  return fmt::format("{} as {} {}", describe(fetch.view), copies, copies == 1 ? "copy" : "copies");
 }
 
 std::string describe(const Task& task, const Plan& plan) {

@@ -8,11 +8,10 @@
 namespace ipusim::compiler {
 namespace {
 
-/// As IPUSIM_VERTEX names it.
-
+/// IPUSIM_VERTEX puts this before a vertex's name, to name the symbol that holds the letters of its fields.
 constexpr std::string_view fields_prefix = "ipusim_fields_";
 
-/// By the letters of tile::FieldLetters.
+/// Describes a letter of tile::FieldLetters, for messages.
 std::string_view name_of_field(char letter) {
   static const std::map<char, std::string_view> names = {
       {'i', "int32"},         {'f', "float32"},      {'F', "span of float32"}, {'H', "span of float16"},
@@ -34,8 +33,13 @@ std::string letters_of_fields(const ElfFile& code, const std::string& vertex) {
 }  // namespace
 
 char span_field(DataType type) {
-  // In the order of DataType.
-  return "FHIBCC"[static_cast<size_t>(narrowed(type))];
+  // These are the formats for which tile code has a type other than an integer.
+  static const std::map<DataType, char> own_letters = {
+      {DataType::float32, 'F'}, {DataType::float16, 'H'}, {DataType::boolean, 'B'}};
+  // A vertex takes any other format as integers of the same size.
+  static const std::map<int64_t, char> letters_by_size = {{4, 'I'}, {2, '?'}, {1, 'C'}};
+  const DataType stored = narrowed(type);
+  return own_letters.contains(stored) ? own_letters.at(stored) : letters_by_size.at(size_of(stored));
 }
 
 std::string checked_entry(const TileCode& code, const std::string& vertex, std::string_view fields) {
