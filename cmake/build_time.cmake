@@ -5,14 +5,18 @@ include(${CMAKE_CURRENT_LIST_DIR}/precompiled.cmake)
 # These only build graphs, or read options and write reports, and -O1 compiles them in two thirds of the time.
 # At -O0, their copies of templates would take the place of the optimised ones when linking.
 set(front_ends ipusim_front_ends ipusim_onnx)
-set(commands ipusim ipusim_sweep ipusim_generate ipusim_outcome ipusim_report ipusim_bench)
+set(commands ipusim_sweep ipusim_generate ipusim_outcome ipusim_report ipusim_bench)
 set(examples digits learn_digits heat embedding feeds replicas runtime-benchmark compiler-benchmark)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT IPUSIM_SANITIZE)
-  foreach(target ${front_ends} ${commands} ${examples} ipusim_server ipusim-replay)
+  foreach(target ${front_ends} ${commands} ipusim ${examples} ipusim_server ipusim-replay)
     target_compile_options(${target} PRIVATE -O1)
   endforeach()
 endif()
-set_target_properties(${commands} ${examples} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# These share precompiled headers with libraries that may go into a Python module. For a program, the property gives -fPIE.
+set_target_properties(${commands} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+foreach(target ipusim ${examples})
+  target_compile_options(${target} PRIVATE -fPIC)
+endforeach()
 
 set(graph compiler/graph/graph.hpp compiler/ops/math.hpp)
 set(systemc systemc tlm tlm_utils/multi_passthrough_initiator_socket.h tlm_utils/multi_passthrough_target_socket.h
@@ -20,7 +24,7 @@ set(systemc systemc tlm tlm_utils/multi_passthrough_initiator_socket.h tlm_utils
 ipusim_precompile(host TARGETS ipusim_support ipusim_spec ipusim_vfio_user_bus ipusim_runtime ipusim_profile)
 ipusim_precompile(compiler HEADERS ${graph} TARGETS ipusim_compiler ipusim_front_ends ipusim_onnx ipusim_bench ${examples})
 ipusim_precompile(command HEADERS ${graph} runtime/engine.hpp nlohmann/json.hpp LIBRARIES nlohmann_json::nlohmann_json
-                  TARGETS ipusim ipusim_sweep ipusim_generate ipusim_outcome ipusim_report)
+                  TARGETS ipusim_sweep ipusim ipusim_generate ipusim_outcome ipusim_report)
 ipusim_precompile(core HEADERS random TARGETS ipusim_rtl ipusim_core ipusim-replay)
 ipusim_precompile(model HEADERS random ${systemc} LIBRARIES PkgConfig::systemc
                   TARGETS ipusim_model ipusim_server ipusim-device ipusim_tlm_bus)

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "runtime/device/device.hpp"
+#include "spec/machine/topology.hpp"
 #include "spec/registers/board.hpp"
-#include "spec/topology.hpp"
 
 namespace ipusim {
 

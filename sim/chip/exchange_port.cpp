@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "sim/base/transaction.hpp"
+#include "sim/base/trap.hpp"
 #include "sim/blocks/pattern.hpp"
 
 namespace ipusim::sim {

@@ -1,5 +1,6 @@
 #include "sim/chip/exchange_schedule.hpp"
 
+#include "sim/base/trap.hpp"
 #include "sim/blocks/pattern.hpp"
 #include "spec/machine/timing.hpp"
 

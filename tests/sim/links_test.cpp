@@ -1,5 +1,5 @@
 #include "sim/links/packet_router.hpp"
-#include "spec/topology.hpp"
+#include "spec/machine/topology.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {

@@ -1,7 +1,7 @@
 #include <cstring>
 
+#include "spec/machine/topology.hpp"
 #include "spec/registers/board.hpp"
-#include "spec/topology.hpp"
 #include "tools/conformance/rig.hpp"
 
 namespace ipusim::conformance {
