@@ -64,7 +64,7 @@ void add_walk(const Lowering& lowering, const View& view, const Walk& walk, Deli
       check_pieces(std::ssize(messages) - earlier, lowering.machine);
       const size_t first = messages.size();
       // In a grid without axes, every step reads the same element.
-      split(source.walk, {}, [&](const CellWalk& piece) { add_messages(piece.through({}), {}, size, messages); });
+      split_uncut(source.walk, {}, [&](const CellWalk& piece) { add_messages(piece.through({}), {}, size, messages); });
       for (size_t i = first; i < messages.size(); ++i) delivery.literals.emplace_back(i, source.literal);
       return;
     }

@@ -9,7 +9,17 @@ HostTensor device_value(const Node& constant) {
 }
 
 Bindings::Bindings(const Module& module)
-    : module_(module), storages_(module.nodes.size()), visited_(module.nodes.size()) {}
+    : module_(module), storages_(module.nodes.size()), visited_(module.nodes.size()) {
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    const Node& node = module.nodes[id];
+    const auto* concat = node.as<Concat>();
+    if (concat == nullptr) continue;
+    std::vector<Cuts>& grid = concat_grids_[id];
+    for (const int64_t extent : node.type.shape) grid.push_back({0, extent});
+    Cuts& cuts = grid[concat->axis] = {0};
+    for (const NodeId input : node.inputs) cuts.push_back(cuts.back() + module.nodes[input].type.shape[concat->axis]);
+  }
+}
 
 void Bindings::bind(NodeId id, const NodePlan& plan) {
   storages_[id] = plan.storage;
@@ -46,7 +56,9 @@ void Bindings::visit_storages(const View& view, const std::function<void(Storage
 
 void Bindings::trace(const View& view, const Walk& walk, const std::function<void(const Source&)>& visit) const {
   if (view.storage) return visit({view.storage, 0, walk});
-  for (std::vector<std::pair<NodeId, Walk>> pending = {{view.node, walk}}; !pending.empty();) {
+  boost::container::small_vector<std::pair<NodeId, Walk>, 8> pending;
+  pending.emplace_back(view.node, walk);
+  while (!pending.empty()) {
     const NodeId id = pending.back().first;
     const Walk next = std::move(pending.back().second);
     pending.pop_back();
@@ -57,15 +69,11 @@ void Bindings::trace(const View& view, const Walk& walk, const std::function<voi
       Shape shape = node.type.shape;
       Shape strides = strided->strides;
       coalesce(shape, strides);
-      split(next, uncut(shape), [&](const CellWalk& piece) {
+      split_uncut(next, shape, [&](const CellWalk& piece) {
         pending.emplace_back(node.inputs[0], piece.through(strides, strided->offset));
       });
     } else if (const auto* concat = node.as<Concat>()) {
-      std::vector<Cuts> grid = uncut(node.type.shape);
-      Cuts& cuts = grid[concat->axis] = {0};
-      for (const NodeId input : node.inputs)
-        cuts.push_back(cuts.back() + module_.nodes[input].type.shape[concat->axis]);
-      split(next, grid, [&](const CellWalk& piece) {
+      split(next, concat_grids_.at(id), [&](const CellWalk& piece) {
         const NodeId input = node.inputs[piece.part[concat->axis]];
         pending.emplace_back(input, piece.through(row_major_strides(module_.nodes[input].type.shape)));
       });

@@ -40,6 +40,8 @@ class Bindings {
   std::vector<std::optional<StorageId>> storages_;
   /// For each node, whether `visit_storages` has been through it. This keeps long chains of views linear in time.
   std::vector<bool> visited_;
+  /// For each Concat node, a grid in which each input is one cell.
+  std::map<NodeId, std::vector<Cuts>> concat_grids_;
 };
 
 /// The value of a Constant node in the device's types. Throws InputError for an integer that the device cannot hold.

@@ -68,8 +68,8 @@ Walk Boxes::walk(size_t box, const View& view, const Shape& order) const {
 void walks_into_cell(const View& view, const Layout& layout, size_t cell,
                      const std::function<void(const Walk&)>& visit) {
   const View reshaped{.offset = 0, .strides = row_major_strides(layout.shape())};
-  split(walk_over(reshaped, layout.origin(cell), layout.extents(cell), layout.order), uncut(view.shape),
-        [&](const CellWalk& piece) { visit(piece.through(view.strides, view.offset)); });
+  split_uncut(walk_over(reshaped, layout.origin(cell), layout.extents(cell), layout.order), view.shape,
+              [&](const CellWalk& piece) { visit(piece.through(view.strides, view.offset)); });
 }
 
 }  // namespace ipusim::compiler

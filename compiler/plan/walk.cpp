@@ -11,30 +11,33 @@ class Splitter {
     for (const Cuts& cuts : grid) shape_.push_back(cuts.back());
   }
 
+  /// For a grid of one cell.
+  explicit Splitter(const Shape& shape) : shape_(shape) {}
+
   void run(const Walk& walk, const std::function<void(const CellWalk&)>& visit) {
-    pending_.push_back(in_coordinates(walk));
-    while (!pending_.empty()) {
-      CellWalk piece = std::move(pending_.back());
-      pending_.pop_back();
-      trim(piece);
+    for (CellWalk piece = in_coordinates(walk);; pending_.pop_back()) {
+      while (remove_a_carry(piece)) {
+      }
+      confine_to_a_cell(piece);
       visit(piece);
+      if (pending_.empty()) return;
+      piece = std::move(pending_.back());
     }
   }
 
   std::optional<CellWalk> only_piece(const Walk& walk) {
     CellWalk piece = in_coordinates(walk);
-    trim(piece);
-    return pending_.empty() ? std::optional(std::move(piece)) : std::nullopt;
+    while (remove_a_carry(piece)) {
+      if (!pending_.empty()) return std::nullopt;
+    }
+    for (size_t axis = 0; axis < grid_.size(); ++axis) {
+      if (last_position(piece, axis) >= *std::ranges::upper_bound(grid_[axis], piece.from[axis])) return std::nullopt;
+    }
+    confine_to_a_cell(piece);
+    return piece;
   }
 
  private:
-  /// Cuts a piece down until it stays in one cell, and leaves the rest of it for later.
-  void trim(CellWalk& piece) {
-    while (remove_a_carry(piece)) {
-    }
-    confine_to_a_cell(piece);
-  }
-
   /// Loops that read backwards are turned round, so that every step of the result goes forwards.
   [[nodiscard]] CellWalk in_coordinates(Walk walk) const {
     CellWalk result;
@@ -111,8 +114,8 @@ class Splitter {
   }
 
   void confine_to_a_cell(CellWalk& piece) {
-    Shape part(shape_.size());
-    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+    Shape part(shape_.size(), 0);
+    for (size_t axis = 0; axis < grid_.size(); ++axis) {
       const auto limit = std::ranges::upper_bound(grid_[axis], piece.from[axis]);
       part[axis] = limit - grid_[axis].begin() - 1;
       while (last_position(piece, axis) >= *limit) {
@@ -120,7 +123,7 @@ class Splitter {
         keep_iterations(piece, index, iterations);
       }
     }
-    for (size_t axis = 0; axis < shape_.size(); ++axis) piece.from[axis] -= grid_[axis][part[axis]];
+    for (size_t axis = 0; axis < grid_.size(); ++axis) piece.from[axis] -= grid_[axis][part[axis]];
     piece.part = std::move(part);
   }
 
@@ -154,14 +157,12 @@ Walk CellWalk::through(const Shape& strides, int64_t offset) const {
   return walk;
 }
 
-std::vector<Cuts> uncut(const Shape& shape) {
-  std::vector<Cuts> grid;
-  for (const int64_t extent : shape) grid.push_back({0, extent});
-  return grid;
-}
-
 void split(const Walk& walk, std::span<const Cuts> grid, const std::function<void(const CellWalk&)>& visit) {
   Splitter(grid).run(walk, visit);
+}
+
+void split_uncut(const Walk& walk, const Shape& shape, const std::function<void(const CellWalk&)>& visit) {
+  Splitter(shape).run(walk, visit);
 }
 
 std::optional<CellWalk> within_one_cell(const Walk& walk, std::span<const Cuts> grid) {

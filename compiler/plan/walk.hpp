@@ -44,12 +44,12 @@ struct CellWalk {
   [[nodiscard]] Walk through(const Shape& strides, int64_t offset = 0) const;
 };
 
-/// A grid of one cell.
-std::vector<Cuts> uncut(const Shape& shape);
-
 /// Splits a walk into few pieces that each stay in one cell of the grid, and together copy the same elements.
 /// This is how a view of any kind is traced back to the tiles that hold its data.
 void split(const Walk& walk, std::span<const Cuts> grid, const std::function<void(const CellWalk&)>& visit);
+
+/// The same for a grid of one cell, without the cost of making that grid.
+void split_uncut(const Walk& walk, const Shape& shape, const std::function<void(const CellWalk&)>& visit);
 
 /// The one piece that `split` would give, if it would give only one.
 std::optional<CellWalk> within_one_cell(const Walk& walk, std::span<const Cuts> grid);
