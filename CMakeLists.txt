@@ -7,6 +7,7 @@ option(IPUSIM_TESTS "Build the tests" ${GTest_FOUND})
 option(IPUSIM_PYTHON "Build the Python module; needs nanobind" OFF)
 option(IPUSIM_WERROR "Treat warnings as errors" OFF)
 option(IPUSIM_PRECOMPILE "Use precompiled headers" ON)
+option(IPUSIM_BATCHES "Compile the files of a folder a few at a time" ON)
 option(IPUSIM_SANITIZE "Build with ASan and UBSan, and link the fuzzers; needs clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -25,11 +26,17 @@ if(CCACHE)
 endif()
 
 # Contraction would fuse products on some hosts only, and results must be the same bits on all.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
                     $<$<BOOL:${IPUSIM_WERROR}>:-Werror>)
 
 # GCC cannot see that a small_vector larger than its inline buffer is on the heap.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread;-Wno-stringop-overflow;-Wno-array-bounds>")
+
+# Files are compiled in batches, where GCC would take one file's constants for another's, and the files for headers.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wshadow=local;$<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>>")
+
+# GCC's collections of its own garbage go through all of a precompiled header, so they are put off. The size is in KiB.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=800000>)
 
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)

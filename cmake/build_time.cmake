@@ -1,5 +1,7 @@
-# What keeps the build short: which headers each target has precompiled, and which targets are optimised less.
+# What keeps the build short: which targets are optimised less, how many files are compiled at once, and which headers
+# are precompiled.
 # Include this after every target exists.
+include(${CMAKE_CURRENT_LIST_DIR}/batches.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/precompiled.cmake)
 
 # These only build graphs, or read options and write reports, and -O1 compiles them in two thirds of the time.
@@ -18,6 +20,16 @@ foreach(target ipusim ${examples})
   target_compile_options(${target} PRIVATE -fPIC)
 endforeach()
 
+# The sizes keep each batch under about 15 seconds, which is what a change to one of its files then costs.
+ipusim_batch(6 ipusim_support ipusim_spec ipusim_runtime ipusim_profile ipusim_compiler ipusim_core ipusim_rtl ipusim_model
+             ipusim_tlm_bus ipusim_onnx ${commands} ipusim)
+ipusim_batch(9 ipusim_front_ends ipusim_conformance)
+ipusim_batch(4 ipusim_server)
+if(IPUSIM_TESTS)
+  get_property(tests GLOBAL PROPERTY IPUSIM_TEST_PROGRAMS)
+  ipusim_batch(3 test_support ${tests})
+endif()
+
 set(graph compiler/graph/graph.hpp compiler/ops/math.hpp)
 set(systemc systemc tlm tlm_utils/multi_passthrough_initiator_socket.h tlm_utils/multi_passthrough_target_socket.h
             tlm_utils/simple_initiator_socket.h tlm_utils/simple_target_socket.h)
@@ -28,9 +40,7 @@ ipusim_precompile(command HEADERS ${graph} runtime/engine.hpp nlohmann/json.hpp 
 ipusim_precompile(core HEADERS random TARGETS ipusim_rtl ipusim_core ipusim-replay)
 ipusim_precompile(model HEADERS random ${systemc} LIBRARIES PkgConfig::systemc
                   TARGETS ipusim_model ipusim_server ipusim-device ipusim_tlm_bus)
-ipusim_precompile(conformance HEADERS runtime/engine.hpp TARGETS ipusim_conformance)
 if(IPUSIM_TESTS)
-  get_property(tests GLOBAL PROPERTY IPUSIM_TEST_PROGRAMS)
   ipusim_precompile(tests HEADERS random gmock/gmock.h nlohmann/json.hpp ${graph} runtime/engine.hpp
                     LIBRARIES GTest::gmock nlohmann_json::nlohmann_json TARGETS test_support ${tests})
 endif()

@@ -1,4 +1,4 @@
-# Precompiled headers, which save about half of the time to compile.
+# Precompiled headers, which save a second or two for each file that is compiled.
 #
 # CMake's own would defeat ccache, since a precompiled header differs from one checkout, and one run of GCC, to the next.
 # Here a file beside it holds the hash of its preprocessed text, and ccache is told to use that in its place.
@@ -11,7 +11,6 @@ set(IPUSIM_STANDARD_HEADERS
 # Precompiles the standard headers above and these, which come from the libraries, for all C++ files of the targets.
 # It has the options of the first target. The others must agree with that in position independence, and in whether they are
 # optimised at all.
-# clang-tidy runs without it, and so finds a file that relies on it for an include.
 function(ipusim_precompile name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;LIBRARIES;TARGETS")
   if(NOT IPUSIM_PRECOMPILE)
@@ -60,10 +59,7 @@ function(ipusim_precompile name)
     add_dependencies(${target} ipusim_precompiled_${name})
     target_compile_definitions(${target} PRIVATE "${definitions}")
     target_include_directories(${target} SYSTEM PRIVATE "${folders}")
-    get_target_property(sources ${target} SOURCES)
-    get_target_property(folder ${target} SOURCE_DIR)
-    list(FILTER sources INCLUDE REGEX "\\.cpp$")
-    list(TRANSFORM sources PREPEND ${folder}/ REGEX "^[^/]")
+    ipusim_compiled_sources(sources ${target})
     set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${use})
     set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} APPEND PROPERTY OBJECT_DEPENDS ${header}.gch)
   endforeach()

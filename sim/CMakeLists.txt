@@ -11,6 +11,10 @@ target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|H
 set_source_files_properties(core/tile_core.cpp units/conversion.cpp units/matrix_kernels.cpp units/vector_unit.cpp
                             PROPERTIES COMPILE_FLAGS -fno-jump-tables)
 
+# Highway includes each of these again for every instruction set. The interpreter's inlining is tuned for a file of its own.
+set_source_files_properties(units/matrix_kernels.cpp units/vector_kernels.cpp core/interpreter.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_subdirectory(rtl)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}

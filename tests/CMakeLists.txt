@@ -86,6 +86,8 @@ if(IPUSIM_PYTHON)
   endforeach()
   # Each of its pages has a time limit of its own.
   set_tests_properties(python.test_manual PROPERTIES TIMEOUT 14400)
+  # The longest start first, so that no core is idle at the end.
+  set_tests_properties(python.test_manual python.test_ranks python.test_operator_samples PROPERTIES COST 1000)
 endif()
 
 add_test(NAME examples.packages

@@ -8,6 +8,9 @@ add_executable(ipusim ${sources})
 target_link_libraries(ipusim PRIVATE ipusim_bench ipusim_onnx ipusim_profile CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_VERSION="${PROJECT_VERSION}")
 
+# It is slow to compile, and seldom changes.
+set_source_files_properties(cli/parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_subdirectory(generate)
 add_subdirectory(outcome)
 add_subdirectory(report)

@@ -7,4 +7,6 @@ ipusim_add_design(ipusim_designs ipusim_shipped_amp TOP ipu_amp SOURCES ${amp} O
 # The transactors, and all that runs and checks them: plain C++.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ipusim_rtl ${sources})
+# It uses templates that the blocks' files specialise, so it cannot come before one of them in a batch.
+set_source_files_properties(instances.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ipusim_rtl PUBLIC ipusim_core PRIVATE ipusim_designs nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

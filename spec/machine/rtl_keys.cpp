@@ -17,10 +17,10 @@ using Setup = Machine::Setup;
 
 /// Finds a member of a setup.
 template <typename Value>
-using Field = std::function<Value&(RtlSetup&)>;
+using SetupField = std::function<Value&(RtlSetup&)>;
 
 template <typename Value>
-Value value_in(Setup setup, const Field<Value>& field) {
+Value value_in(Setup setup, const SetupField<Value>& field) {
   return field(setup.rtl);
 }
 
@@ -46,7 +46,7 @@ SetupKey key(const std::string& path, bool is_list, const std::function<void(Rtl
           std::move(get)};
 }
 
-SetupKey choice(const std::string& path, const Field<int64_t>& field, const std::vector<std::string>& words) {
+SetupKey choice(const std::string& path, const SetupField<int64_t>& field, const std::vector<std::string>& words) {
   const auto read = [=](RtlSetup& setup, const YAML::Node& node) {
     const std::string text = text_of(node);
     const auto word = std::ranges::find(words, text);
@@ -56,19 +56,19 @@ SetupKey choice(const std::string& path, const Field<int64_t>& field, const std:
   return key(path, false, read, [=](const Setup& setup) { return words.at(value_in(setup, field)); });
 }
 
-SetupKey count(const std::string& path, const Field<int64_t>& field, int64_t least, int64_t most) {
+SetupKey count_key(const std::string& path, const SetupField<int64_t>& field, int64_t least, int64_t most) {
   return key(
       path, false, [=](RtlSetup& setup, const YAML::Node& node) { field(setup) = count_of(node, least, most); },
       [=](const Setup& setup) { return std::to_string(value_in(setup, field)); });
 }
 
-SetupKey name(const std::string& path, const Field<std::string>& field) {
+SetupKey name(const std::string& path, const SetupField<std::string>& field) {
   return key(
       path, false, [=](RtlSetup& setup, const YAML::Node& node) { field(setup) = text_of(node); },
       [=](const Setup& setup) { return as_yaml(value_in(setup, field)); });
 }
 
-SetupKey file(const std::string& path, const Field<std::string>& field) {
+SetupKey file(const std::string& path, const SetupField<std::string>& field) {
   return {path, false, [=](Setup& setup, const YamlValue& value) { field(setup.rtl) = read_path(value); },
           [=](const Setup& setup) { return as_yaml(value_in(setup, field)); }};
 }
@@ -99,7 +99,7 @@ SetupKey window_key() {
 }
 
 template <typename Section, typename Value>
-Field<Value> within(Section RtlSetup::*section, Value Section::*member) {
+SetupField<Value> within(Section RtlSetup::*section, Value Section::*member) {
   return [=](RtlSetup& setup) -> Value& { return setup.*section.*member; };
 }
 
@@ -123,10 +123,10 @@ std::vector<SetupKey> rtl_keys() {
                              name(path + "clock", within(port, &Attachment::clock)),
                              name(path + "reset", within(port, &Attachment::reset)),
                              choice(path + "reset_active", within(port, &Attachment::reset_active), {"low", "high"}),
-                             count(path + "run_on", within(port, &Attachment::run_on), 0, most_clocks)});
+                             count_key(path + "run_on", within(port, &Attachment::run_on), 0, most_clocks)});
   }
   keys.insert(keys.end(), {tiles_key(), choice("rtl.compare", &RtlSetup::compare, {"all", "data"}),
-                           count("rtl.timeout", &RtlSetup::timeout, 1, most_clocks),
+                           count_key("rtl.timeout", &RtlSetup::timeout, 1, most_clocks),
                            file("rtl.waves", &RtlSetup::waves), window_key(), file("rtl.record", &RtlSetup::record)});
   return keys;
 }

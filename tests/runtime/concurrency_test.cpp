@@ -13,13 +13,14 @@ namespace {
 
 using testing::ElementsAre;
 
-const Machine& small() {
+const Machine& small_machine() {
   static const Machine machine = machine_named("small", {"chips=1"});
   return machine;
 }
 
 std::shared_ptr<const Executable> times(double factor) {
-  return compile_formula(small(), {floats({2}, {0, 0})}, [=](const Tensors& x) { return Tensors{x[0] * factor}; });
+  return compile_formula(small_machine(), {floats({2}, {0, 0})},
+                         [=](const Tensors& x) { return Tensors{x[0] * factor}; });
 }
 
 std::vector<double> result_for(ModelSession& session, double x) {
@@ -49,7 +50,7 @@ bool holds_in_a_child(const std::function<bool()>& action) {
 }
 
 TEST(Threads, ShareASessionAndGetTheirOwnResults) {
-  ModelSession session(times(2), device_for(small()));
+  ModelSession session(times(2), device_for(small_machine()));
   const Cycles alone = session.run(numbered({floats({2}, {0, 0})})).counters.total();
   on_two_threads([&](int thread) {
     for (int call = 0; call < 500; ++call) {
@@ -65,7 +66,7 @@ TEST(Threads, ShareAnEngineOfTheCApi) {
   Graph graph;
   const Variable count = graph.variable("count", floats({}, {0}));
   graph.program("count", [&] { graph.assign(count, graph.read(count) + 1); });
-  save_executable(compile(graph, small()), scratch("count.ipux"));
+  save_executable(compile(graph, small_machine()), scratch("count.ipux"));
   ipusim_executable* executable = nullptr;
   ipusim_device* device = nullptr;
   ipusim_engine* engine = nullptr;
@@ -86,7 +87,7 @@ TEST(Threads, ShareAnEngineOfTheCApi) {
 TEST(Threads, CompileAtOnceAndLeaveTheirDevicesBehind) {
   std::array<std::unique_ptr<ModelSession>, 2> sessions;
   on_two_threads([&](int thread) {
-    sessions.at(thread) = std::make_unique<ModelSession>(times(2 + thread), Device::open(small(), 1));
+    sessions.at(thread) = std::make_unique<ModelSession>(times(2 + thread), Device::open(small_machine(), 1));
   });
   EXPECT_THAT(result_for(*sessions[0], 1), ElementsAre(2, -2));
   EXPECT_THAT(result_for(*sessions[1], 1), ElementsAre(3, -3));
@@ -108,7 +109,7 @@ TEST(Threads, ARequestToStopCancelsOnlyItsOwnRun) {
 }
 
 TEST(Fork, AChildCannotUseTheParentsSessionAndMayDestroyIt) {
-  auto session = std::make_unique<ModelSession>(times(2), Device::open(small(), 1));
+  auto session = std::make_unique<ModelSession>(times(2), Device::open(small_machine(), 1));
   EXPECT_THAT(result_for(*session, 1), ElementsAre(2, -2));
   EXPECT_TRUE(holds_in_a_child([&] {
     const std::string error = error_of([&] { result_for(*session, 1); });
@@ -119,9 +120,9 @@ TEST(Fork, AChildCannotUseTheParentsSessionAndMayDestroyIt) {
 }
 
 TEST(Fork, AChildCompilesAndOpensADeviceOfItsOwn) {
-  ModelSession session(times(2), device_for(small()));
+  ModelSession session(times(2), device_for(small_machine()));
   EXPECT_TRUE(holds_in_a_child([] {
-    ModelSession own(times(5), Device::open(small(), 1));
+    ModelSession own(times(5), Device::open(small_machine(), 1));
     return result_for(own, 1) == std::vector<double>{5, -5};
   }));
   EXPECT_THAT(result_for(session, 1), ElementsAre(2, -2));

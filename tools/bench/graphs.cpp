@@ -25,8 +25,8 @@ void check_fits(const Machine& machine, double bytes) {
 
 /// Each repetition assigns what `work` gives to the variable "result". Both programs call one function, so they run the
 /// same plan.
-Executable repeated(Graph& graph, const Machine& machine, const TensorType& type,
-                    const std::function<Tensor(Graph&)>& work) {
+Executable repeated_graph(Graph& graph, const Machine& machine, const TensorType& type,
+                          const std::function<Tensor(Graph&)>& work) {
   const compiler::Variable result = graph.variable("result", HostTensor::filled(type, 0));
   Graph& function = graph.function("repetition");
   function.assign(result, work(function));
@@ -67,7 +67,7 @@ Workload matmul(const Machine& machine, const Request& request) {
     }
     return right;
   };
-  return {repeated(graph, machine, {request.type, {request.m, request.n}}, product), 2 * m * k * n, true, check};
+  return {repeated_graph(graph, machine, {request.type, {request.m, request.n}}, product), 2 * m * k * n, true, check};
 }
 
 Workload all_reduce(const Machine& machine, const Request& request) {
@@ -82,8 +82,8 @@ Workload all_reduce(const Machine& machine, const Request& request) {
   Graph graph(request.replicas);
   const compiler::Variable data = graph.variable("data", part);
   const uint32_t replicas = request.replicas;
-  return {.executable =
-              repeated(graph, machine, type, [&](Graph& inner) { return replicated_all_reduce(inner.read(data)); }),
+  return {.executable = repeated_graph(graph, machine, type,
+                                       [&](Graph& inner) { return replicated_all_reduce(inner.read(data)); }),
           .amount = static_cast<double>(type.bytes()),
           .check =
               [=](Engine& engine) {

@@ -7,6 +7,7 @@
 
 #include "driver/driver.hpp"
 #include "support/error.hpp"
+#include "tools/conformance/c_status.hpp"
 
 namespace ipusim::conformance {
 namespace {
@@ -17,7 +18,6 @@ static_assert(IPUSIM_DRIVER_BOARD_REFUSED == static_cast<int>(Status::board_refu
 static_assert(IPUSIM_FULL_RESET == static_cast<int>(driver::Reset::full));
 
 Status from_c(ipusim_driver_status status) { return static_cast<Status>(status); }
-ipusim_driver_status to_c(Status status) { return static_cast<ipusim_driver_status>(status); }
 
 class BuiltIn : driver::Bus {
  public:

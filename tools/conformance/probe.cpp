@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "spec/machine/reader.hpp"
+#include "tools/conformance/c_status.hpp"
 
 namespace ipusim::conformance {
 namespace {
@@ -10,7 +11,6 @@ namespace {
 using driver::Status;
 using pci::Region;
 
-ipusim_driver_status to_c(Status status) { return static_cast<ipusim_driver_status>(status); }
 Probe& probe_of(void* context) { return *static_cast<Probe*>(context); }
 
 }  // namespace

@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 # GCC's own options, and what its library does in stable_sort.
-FOREIGN_WARNINGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
+FOREIGN_WARNINGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations", "-Wno-unused-command-line-argument"]
 
 
 @dataclass
@@ -45,7 +45,7 @@ def without_precompiled_header(flags: list[str]) -> tuple[list[str], list[Path]]
 
 
 def host_units() -> list[Unit]:
-    """Ninja knows the headers that each object was built from."""
+    """Sources are checked in the batches in which they are compiled. Ninja knows the files that each was built from."""
     headers = {}
     for block in output_of("ninja", "-t", "deps").strip().split("\n\n"):
         target, *lines = block.splitlines()
@@ -53,7 +53,8 @@ def host_units() -> list[Unit]:
     units = []
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source, words = Path(entry["file"]), shlex.split(entry["command"])
-        if source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv"))):
+        is_ours = source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv")))
+        if is_ours or source.is_relative_to(BUILD / "batches"):
             at = words.index("-o")
             flags, precompiled = without_precompiled_header(words[1:at])
             units.append(Unit(source, [*flags, *FOREIGN_WARNINGS], headers[words[at + 1]] + precompiled))
@@ -106,7 +107,7 @@ def main() -> int:
                 lambda unit: check(unit, program, cache, version), host_units() + firmware_units() + kernel_units()
             )
         )
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} files and batches pass")
     return 0 if all(passed) else 1
 
 

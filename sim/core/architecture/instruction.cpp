@@ -9,29 +9,29 @@ namespace ipusim::sim {
 namespace {
 
 /// Where the immediate is. `raw` has none. Only float loads and stores have an `f` register with an immediate.
-enum class Format { raw, i, i_float, s, b, u, j };
+enum class InstructionFormat { raw, i, i_float, s, b, u, j };
 
 struct Encoding {
   Op op;
   uint32_t mask;
   uint32_t match;
-  Format format;
+  InstructionFormat format;
 };
 
-constexpr Encoding by_opcode(Op op, uint32_t opcode, Format format) { return {op, 0x7f, opcode, format}; }
-constexpr Encoding by_funct3(Op op, uint32_t opcode, uint32_t funct3, Format format) {
+constexpr Encoding by_opcode(Op op, uint32_t opcode, InstructionFormat format) { return {op, 0x7f, opcode, format}; }
+constexpr Encoding by_funct3(Op op, uint32_t opcode, uint32_t funct3, InstructionFormat format) {
   return {op, 0x707f, opcode | funct3 << 12, format};
 }
 constexpr Encoding by_funct7(Op op, uint32_t opcode, uint32_t funct3, uint32_t funct7) {
-  return {op, 0xfe00707f, opcode | funct3 << 12 | funct7 << 25, Format::i};
+  return {op, 0xfe00707f, opcode | funct3 << 12 | funct7 << 25, InstructionFormat::i};
 }
 template <typename Function>
 constexpr Encoding custom(Op op, uint32_t opcode, Function function, isa::Zone zone = {}) {
   return {op, 0x06007fff, opcode | static_cast<uint32_t>(function) << 12 | static_cast<uint32_t>(zone) << 25,
-          Format::raw};
+          InstructionFormat::raw};
 }
 
-using enum Format;
+using enum InstructionFormat;
 using isa::Control, isa::control_opcode, isa::Zone;
 
 constexpr auto encodings = std::to_array<Encoding>({
@@ -106,7 +106,7 @@ constexpr auto float_encodings = std::to_array<FloatEncoding>({
     {FloatOp::move_from_int, 0x1e, 0, 0},
 });
 
-int32_t immediate(uint32_t word, Format format) {
+int32_t immediate(uint32_t word, InstructionFormat format) {
   const auto top = [&](int shift) { return static_cast<uint32_t>(static_cast<int32_t>(word) >> shift); };
   switch (format) {
     case i:
