@@ -6,7 +6,10 @@ find_package(GTest QUIET)
 option(IPUSIM_TESTS "Build the tests" ${GTest_FOUND})
 option(IPUSIM_PYTHON "Build the Python module; needs nanobind" OFF)
 option(IPUSIM_WERROR "Treat warnings as errors" OFF)
-option(IPUSIM_PRECOMPILE "Use precompiled headers" ON)
+# The command that precompiles a header cannot know what a parent project, a toolchain file or a configuration adds.
+include(CMakeDependentOption)
+cmake_dependent_option(IPUSIM_PRECOMPILE "Use precompiled headers" ON
+                       "PROJECT_IS_TOP_LEVEL;NOT CMAKE_TOOLCHAIN_FILE;NOT CMAKE_CONFIGURATION_TYPES" OFF)
 option(IPUSIM_BATCHES "Compile the files of a folder a few at a time" ON)
 option(IPUSIM_SANITIZE "Build with ASan and UBSan, and link the fuzzers; needs clang" OFF)
 

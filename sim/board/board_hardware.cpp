@@ -107,6 +107,8 @@ void BoardHardware::reset_chip(SystemChip& chip) {
 }
 
 void BoardHardware::test_memory(SystemChip& selected, uint32_t pattern) {
+  // The rank that simulates a chip is the one that tests it.
+  if (selected.here() == nullptr) registers[board_reg::test_errors] = 0;
   if (selected.here() == nullptr || std::cmp_greater_equal(registers[board_reg::test_tile], machine_.chip.tiles))
     return;
   Chip& chip = *selected.here();

@@ -13,49 +13,47 @@ Tile::Tile(const sc_core::sc_module_name& name, const TileEnvironment& environme
 }
 
 void Tile::attach(blocks::Replacements& replacements, TilePlace place) {
-  core_->attach(replacements);
+  core.attach(replacements);
   peripheral_ = replacements.peripheral(place);
-  if (peripheral_ != nullptr) core_->enable_peripherals();
+  if (peripheral_ != nullptr) core.enable_peripherals();
 }
 
 void Tile::reset() {
-  core_->start({});
+  core.start({});
   if (peripheral_ != nullptr) peripheral_->reset();
 }
 
 void Tile::serve_peripheral(Core::Progress& progress) {
-  PeripheralAccess access = core_->access();
-  const Cycles wait =
-      peripheral_->access(access.offset, storage_of(access.value), access.write, core_->context_clock());
-  core_->finish_access(access.value, wait);
+  PeripheralAccess access = core.access();
+  const Cycles wait = peripheral_->access(access.offset, storage_of(access.value), access.write, core.context_clock());
+  core.finish_access(access.value, wait);
   progress.stop = Stop::budget;
-  progress.clock = core_->clock();
+  progress.clock = core.clock();
   ++progress.retired;
 }
 
 void Tile::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
   payload.set_dmi_allowed(payload.get_address() != console_port);
   respond(payload, [&](uint64_t address, std::span<std::byte> data, bool write) {
-    if (address != console_port)
-      return access_storage(core_->memory().bytes(), address - isa::memory_base, data, write);
-    if (write || !access_storage(std::as_writable_bytes(std::span(core_->console())), 0, data, false)) return false;
-    core_->console().erase(0, data.size());
+    if (address != console_port) return access_storage(core.memory().bytes(), address - isa::memory_base, data, write);
+    if (write || !access_storage(std::as_writable_bytes(std::span(core.console())), 0, data, false)) return false;
+    core.console().erase(0, data.size());
     return true;
   });
 }
 
 unsigned Tile::debug_transport(tlm::tlm_generic_payload& payload) {
   if (payload.get_command() == tlm::TLM_IGNORE_COMMAND ||
-      !access_storage(core_->memory().bytes(), payload.get_address() - isa::memory_base, data_of(payload),
+      !access_storage(core.memory().bytes(), payload.get_address() - isa::memory_base, data_of(payload),
                       payload.is_write())) {
     return 0;
   }
-  if (payload.is_write()) core_->memory().forget_code();
+  if (payload.is_write()) core.memory().forget_code();
   return payload.get_data_length();
 }
 
 bool Tile::grant_dmi(tlm::tlm_generic_payload& payload, tlm::tlm_dmi& dmi) {
-  const std::span<std::byte> bytes = core_->memory().bytes();
+  const std::span<std::byte> bytes = core.memory().bytes();
   if (payload.get_address() - isa::memory_base >= bytes.size()) return false;
   dmi.allow_read_write();
   dmi.set_dmi_ptr(reinterpret_cast<unsigned char*>(bytes.data()));

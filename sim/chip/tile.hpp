@@ -8,14 +8,16 @@ namespace ipusim::sim {
 
 /// A tile. Its core is stepped by the chip, on any thread, and has no SystemC process.
 class Tile : public sc_core::sc_module {
+  std::unique_ptr<Core> core_;
+
  public:
   /// The SRAM at its tile addresses, with DMI and debug transport. Reading `console_port` drains the console.
   tlm_utils::simple_target_socket<Tile> sram{"sram"};
   static constexpr uint64_t console_port = 0;
 
-  Tile(const sc_core::sc_module_name& name, const TileEnvironment& environment, TileId id, std::span<std::byte> memory);
+  Core& core = *core_;
 
-  Core& core() { return *core_; }
+  Tile(const sc_core::sc_module_name& name, const TileEnvironment& environment, TileId id, std::span<std::byte> memory);
 
   /// Asks for the tile's peripheral, and for the replacements of the blocks in its core.
   void attach(blocks::Replacements& replacements, TilePlace place);
@@ -29,7 +31,6 @@ class Tile : public sc_core::sc_module {
   unsigned debug_transport(tlm::tlm_generic_payload& payload);
   bool grant_dmi(tlm::tlm_generic_payload& payload, tlm::tlm_dmi& dmi);
 
-  std::unique_ptr<Core> core_;
   blocks::MappedDevice* peripheral_ = nullptr;
 };
 

@@ -22,7 +22,7 @@ TileArray::TileArray(const TileEnvironment& environment)
   for (TileId tile; tile.value < environment.machine.chip.tiles; ++tile.value) {
     const auto memory = memory_.bytes().subspan(tile.value * stride_, environment.machine.tile.memory);
     tiles_.push_back(std::make_unique<Tile>(fmt::format("tile{}", tile.value).c_str(), environment, tile, memory));
-    cores_.push_back(&tiles_.back()->core());
+    cores_.push_back(&tiles_.back()->core);
   }
 }
 

@@ -16,8 +16,8 @@ namespace ipusim::sim {
 /// Runs a list of DmaDescriptors between host memory and tiles or streaming memory.
 class DmaEngine : public sc_core::sc_module {
  public:
-  /// To the fabric of each chip that this device simulates, in order.
-  tlm_utils::multi_passthrough_initiator_socket<DmaEngine> fabrics{"chips"};
+  /// To the fabric of each chip that this device simulates, in order. A rank may have none.
+  tlm_utils::multi_passthrough_initiator_socket_optional<DmaEngine> fabrics{"chips"};
 
   std::function<void()> on_done;
   std::function<void(const Fault&)> on_fault;

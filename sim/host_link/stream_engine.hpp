@@ -20,7 +20,7 @@ namespace ipusim::sim {
 class StreamEngine : public sc_core::sc_module, public StreamControl {
  public:
   /// From each chip's fabric, at StreamControl::address_of.
-  tlm_utils::multi_passthrough_target_socket<StreamEngine> data{"data"};
+  tlm_utils::multi_passthrough_target_socket_optional<StreamEngine> data{"data"};
 
   /// The tiles cannot go on until the host serves the ring of this index.
   std::function<void(uint64_t)> on_wait;

@@ -15,7 +15,7 @@ namespace ipusim::sim {
 class LinkNetwork : public sc_core::sc_module, public LinkControl {
  public:
   /// From each chip, at the addresses that `post` and `find` give.
-  tlm_utils::multi_passthrough_target_socket<LinkNetwork> data{"data"};
+  tlm_utils::multi_passthrough_target_socket_optional<LinkNetwork> data{"data"};
 
   LinkNetwork(const sc_core::sc_module_name& name, const Machine& machine);
 

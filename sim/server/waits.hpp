@@ -19,8 +19,7 @@ class Waits {
   /// Does the action of one that is ready, and forgets all: an action may end what the others refer to.
   /// Those that are ready take turns.
   void serve_one(bool block) {
-    const int ready =
-        block ? poll_eagerly(descriptors_, -1) : ::poll(descriptors_.data(), descriptors_.size(), 0);
+    const int ready = block ? poll_eagerly(descriptors_, -1) : ::poll(descriptors_.data(), descriptors_.size(), 0);
     for (size_t look = 0; ready > 0 && look < descriptors_.size(); ++look) {
       turn_ = (turn_ + 1) % descriptors_.size();
       if (descriptors_[turn_].revents == 0) continue;
