@@ -96,9 +96,15 @@ void Ipu::power_cycle() {
 
 bool advance_simulation() {
   if (!sc_core::sc_pending_activity()) return false;
-  // Running for a time stops just short of what is due then, and a further delta cycle does it.
-  if (!sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::sc_time_to_pending_activity());
-  if (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
+  try {
+    // Running for a time stops just short of what is due then, and a further delta cycle does it.
+    if (!sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::sc_time_to_pending_activity());
+    if (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
+  } catch (const sc_core::sc_report& report) {
+    // The kernel wraps what a process throws, and cannot go on afterwards.
+    if (std::string_view(report.get_msg_type()) != sc_core::SC_ID_SIMULATION_UNCAUGHT_EXCEPTION_) throw;
+    throw UnrecoverableError("{}", report.get_msg());
+  }
   return true;
 }
 
