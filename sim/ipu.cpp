@@ -60,8 +60,10 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
     external.remote.bind(host_link_.streaming_memory);
   }
   host_link_.streaming_memory.attach(rtl_);
-  host_link_.explain = [this](const Fault& fault) {
-    return fault.cause == FaultCause::rtl_error ? rtl_.error(fault.value) : "";
+  host_link_.explain = [this](const Fault& fault) -> std::string {
+    if (fault.cause != FaultCause::rtl_error) return "";
+    if (fault.value != SyncClient::fault_value) return rtl_.error(fault.value);
+    return holds(fault.chip) ? chip(fault.chip).sync_complaint() : "the sync of another rank's chip has failed";
   };
   host_link_.monitor.on_notice = [this](const std::string& text) {
     if (on_broken_rule) on_broken_rule(text);
@@ -96,15 +98,9 @@ void Ipu::power_cycle() {
 
 bool advance_simulation() {
   if (!sc_core::sc_pending_activity()) return false;
-  try {
-    // Running for a time stops just short of what is due then, and a further delta cycle does it.
-    if (!sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::sc_time_to_pending_activity());
-    if (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
-  } catch (const sc_core::sc_report& report) {
-    // The kernel wraps what a process throws, and cannot go on afterwards.
-    if (std::string_view(report.get_msg_type()) != sc_core::SC_ID_SIMULATION_UNCAUGHT_EXCEPTION_) throw;
-    throw UnrecoverableError("{}", report.get_msg());
-  }
+  // Running for a time stops just short of what is due then, and a further delta cycle does it.
+  if (!sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::sc_time_to_pending_activity());
+  if (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
   return true;
 }
 

@@ -62,8 +62,7 @@ class Ipu : public sc_core::sc_module {
   std::list<InstructionLog> instruction_logs_;
 };
 
-/// Runs the kernel through the next thing that is due. Returns false if nothing is.
-/// Throws UnrecoverableError, with its message, if a process of the model has thrown an exception.
+/// Runs the kernel through the next thing that is due. False if nothing is.
 bool advance_simulation();
 
 }  // namespace ipusim::sim

@@ -140,6 +140,7 @@ int execute_first_found(const Launch& launch) {
 /// The child runs on the calling thread's stack, and that thread sleeps until the child has executed its program or has
 /// exited. This is a function of its own so that the child cannot overwrite a variable that the parent still needs.
 [[gnu::noinline]] pid_t vfork_and_execute(Launch& launch) {
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot ask for a signal at the end of the parent.
   const pid_t pid = ::vfork();
   if (pid != 0) return pid;
   remove_signal_handlers();

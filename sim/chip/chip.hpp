@@ -53,6 +53,8 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   /// Checks the parity of the active tiles' memory. Throws Trap.
   void scrub();
 
+  /// What was wrong with the last answer of the sync that was a fault.
+  [[nodiscard]] const std::string& sync_complaint() const { return sync_client_.complaint(); }
   [[nodiscard]] uint32_t active_tiles() const { return active_; }
   [[nodiscard]] Core& core(TileId tile) { return tiles_.core(tile); }
 
@@ -69,7 +71,7 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   void arrive();
   void record_release(bool used_host);
 
-  SyncClient sync_client_{"sync_client"};
+  SyncClient sync_client_{"sync_client", id()};
   SyncController sync_;
   TileEnvironment environment_;
   TileArray tiles_{environment_};

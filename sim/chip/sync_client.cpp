@@ -1,21 +1,26 @@
 #include "sim/chip/sync_client.hpp"
 
+#include <fmt/format.h>
+
 #include "sim/base/transaction.hpp"
-#include "support/error.hpp"
+#include "sim/base/trap.hpp"
 
 namespace ipusim::sim {
 
-void SyncClient::require(bool holds, std::string_view complaint) const {
-  if (!holds) throw UnrecoverableError("the target of {} {}", socket.name(), complaint);
+void SyncClient::require(bool holds, std::string_view complaint) {
+  if (holds) return;
+  complaint_ = fmt::format("the target of {} {}", socket.name(), complaint);
+  throw Trap(Fault{.cause = FaultCause::rtl_error, .value = fault_value, .chip = chip_});
 }
 
 void SyncClient::start(uint32_t active_tiles) {
   active_tiles_ = active_tiles;
   sync_port::Word word = active_tiles;
-  require(tlm_write(socket[0], sync_port::active_tiles, storage_of(word)), "refuses the number of active tiles");
+  has_started_ = tlm_write(socket[0], sync_port::active_tiles, storage_of(word));
 }
 
 SyncClient::Release SyncClient::finish_sync() {
+  require(has_started_, "refuses the number of active tiles");
   // The base protocol has no transaction without data. A sync has no arrivals if all the tiles sit it out.
   if (arrivals_.empty()) arrivals_.push_back({0, sync_port::no_tile, 0, 0});
   require(tlm_write(socket[0], sync_port::arrivals, std::as_bytes(std::span(arrivals_))), "refuses the arrivals");

@@ -3,6 +3,7 @@
 #include <tlm_utils/simple_initiator_socket.h>
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sim/blocks/sync.hpp"
@@ -10,8 +11,8 @@
 
 namespace ipusim::sim {
 
-/// The tiles' end of the socket to the sync controller. A user's module may be at the other end, so its calls throw
-/// UnrecoverableError if a transaction fails or the answer is one that no sync could give.
+/// The tiles' end of the socket to the sync controller. A user's module may be at the other end, so a sync throws
+/// Trap if a transaction has failed, or if the answer is one that no sync could give.
 class SyncClient : public sc_core::sc_module {
  public:
   tlm_utils::simple_initiator_socket<SyncClient> socket{"socket"};
@@ -22,7 +23,10 @@ class SyncClient : public sc_core::sc_module {
     uint64_t sets;
   };
 
-  explicit SyncClient(const sc_core::sc_module_name& name) : sc_module(name) {}
+  /// That fault has the cause `rtl_error` and this value, and `complaint` says what was wrong.
+  static constexpr uint64_t fault_value = ~uint64_t{0};
+
+  SyncClient(const sc_core::sc_module_name& name, ChipId chip) : sc_module(name), chip_(chip) {}
 
   void start(uint32_t active_tiles);
 
@@ -34,10 +38,14 @@ class SyncClient : public sc_core::sc_module {
   Release finish_sync();
   /// The tiles that go on from the last sync, in ascending order.
   [[nodiscard]] std::span<const TileId> released() const { return released_; }
+  [[nodiscard]] const std::string& complaint() const { return complaint_; }
 
  private:
-  void require(bool holds, std::string_view complaint) const;
+  void require(bool holds, std::string_view complaint);
 
+  ChipId chip_;
+  std::string complaint_;
+  bool has_started_ = false;
   uint32_t active_tiles_ = 0;
   std::vector<sync_port::Arrival> arrivals_;
   std::vector<sync_port::Word> words_;

@@ -150,7 +150,7 @@ TEST(Monitor, AModuleAtTheSyncSeesEachSyncAndCanDelayIt) {
 
   monitor.wakes_a_stranger = true;
   EXPECT_THAT([&] { session.run(numbered(inputs)); },
-              testing::ThrowsMessage<UnrecoverableError>(testing::HasSubstr("tiles that are not active")));
+              testing::ThrowsMessage<Error>(testing::HasSubstr("tiles that are not active")));
 }
 
 TEST(Monitor, SeesEveryByteOnSmall) { check_monitored_run(load_machine("small")); }
