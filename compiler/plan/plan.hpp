@@ -8,6 +8,7 @@
 
 #include "compiler/graph/graph.hpp"
 #include "compiler/plan/layout.hpp"
+#include "compiler/plan/vector_forms.hpp"
 #include "compiler/plan/view.hpp"
 #include "compiler/tile/matrix_nest.hpp"
 
@@ -57,36 +58,6 @@ struct Fetch {
   Shape order;
   /// For each box, where it already lies in just that form, if it does. Cells on that tile read it there, uncopied.
   std::vector<std::optional<StoredRun>> in_place;
-};
-
-/// The form of an element-wise task. The vector unit sees a cell as a matrix of rows and columns.
-struct MapForm {
-  struct Input {
-    /// Its index among the task's operands. A literal has none, and becomes an immediate.
-    std::optional<uint32_t> operand;
-    /// Whether one row of the input serves all the rows, and whether one column serves all the columns.
-    bool same_rows = false;
-    bool same_columns = false;
-  };
-
-  Shape row_axes;
-  Shape column_axes;
-  /// One for each input of the node.
-  std::vector<Input> inputs;
-  /// The slot that each step of the formula writes. Slot 0 is the result, and the others are scratch buffers.
-  std::vector<size_t> slot_of_step;
-  /// The bytes of an element in each slot.
-  std::vector<int64_t> slot_sizes;
-};
-
-/// The form of a task that reduces its one operand. A cell stores the folded axes all inside the kept ones, or all
-/// outside them.
-struct FoldForm {
-  Shape kept;
-  Shape folded;
-  bool folded_inside = false;
-
-  [[nodiscard]] Shape order() const { return folded_inside ? joined({kept, folded}) : joined({folded, kept}); }
 };
 
 /// The form of a task that only moves a view: into its result, or into the word that a control step tests.
