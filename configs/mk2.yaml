@@ -15,24 +15,34 @@ vector:
   bytes_per_issue: 8            # published: 2 fp32 or 4 fp16 lanes
   start_issues: 2               # derived from PopLibs' estimate of 11 cycles
   function_issues: 4            # published as 3 to 5 for divide, square root, exp and tanh
+  half_function_issues: 2       # assumed: two fp16 lanes an issue
 matrix:
   macs_f32: 16                  # derived
   macs_f16: 64                  # derived
   macs_mixed: 32                # derived from PopLibs: fp16 products with fp32 sums
   start_issues: 8               # derived from PopLibs' estimate of 50 cycles
   weight_bytes_per_cycle: 16    # PopLibs' estimate
-  depth_bytes: 32               # assumed
+  depth_bytes: 32               # published: a block has 16 fp16 or 8 fp32 input channels
   columns: 8                    # assumed
+  sum_bytes: 32                 # published: a block has 16 fp16 or 8 fp32 output channels
+  launch_issues: 6              # fitted: with block_issues, to a vertex of one block on Bow
+  block_issues: 34              # fitted
+  few_taps: 4                   # published
+  few_channels: 4               # published
+  few_sum_bytes: 8              # published: 4 fp16 or 2 fp32 output channels
 exchange:
   bytes_per_cycle: 4            # published
+  broadcast_factor: 2           # assumed, as measured on Mk1: 8 bytes a cycle
+  broadcast_tiles: 4            # assumed, as measured on Mk1
   base_cycles: 59               # assumed, as on Mk1
   island_cycles: 2              # assumed, as on Mk1
   column_cycles: 4              # assumed, as on Mk1
   descriptor_cycles: 1          # assumed
 sync:
-  base_cycles: 28               # assumed, as fitted on Mk1
-  column_cycles: 4              # assumed, as fitted on Mk1
-  hop_latency: 60 ns            # assumed
+  base_cycles: 76               # derived: a sync of the whole chip is published as about 150 cycles
+  island_cycles: 2              # assumed, as on Mk1
+  column_cycles: 2              # assumed, as fitted on Mk1
+  hop_latency: 15 ns            # published
 host:
   latency: 8.81 us              # assumed, as on Mk1
   rate_in: 3.3 GB/s             # published
@@ -41,12 +51,14 @@ host:
 link:
   board_rate: 32 GB/s           # derived
   rail_rate: 32 GB/s            # derived
-  entry_latency: 306 ns         # assumed, as fitted on Mk1
-  board_latency: 208 ns         # assumed, as fitted on Mk1
-  rail_latency: 97 ns           # assumed, as fitted on Mk1
-  packet_bytes: 512             # assumed, as fitted on Mk1
-  header_bytes: 92              # assumed, as fitted on Mk1
+  entry_latency: 280 ns         # assumed, as fitted on Mk1
+  board_latency: 250 ns         # assumed, as fitted on Mk1
+  rail_latency: 146 ns          # assumed, as fitted on Mk1
+  packet_bytes: 256             # assumed, as fitted on Mk1
+  header_bytes: 46              # assumed, as fitted on Mk1
   packet_cycles: 0              # assumed
+  packet_interval: 1.5 ns       # assumed, as fitted on Mk1
+  credits: 174                  # assumed, as fitted on Mk1
   max_retries: 8                # assumed
   training_time: 20 us          # assumed
   group_chips: 64               # assumed: one group

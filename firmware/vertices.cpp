@@ -15,6 +15,7 @@ template <typename Value>
 
 struct Nest {
   isa::MatrixOperation operation;
+  isa::MatrixExtension extension;
   const abi::MatrixLoop* innermost;
   uint32_t first;
   uint32_t share;
@@ -39,9 +40,11 @@ struct Nest {
 };
 
 [[noreturn, gnu::noinline]] void run_nest(const abi::MatrixNest& state, uint32_t first) {
-  const auto* loops = reinterpret_cast<const abi::MatrixLoop*>(&state + 1);
+  const auto* extension = reinterpret_cast<const isa::MatrixExtension*>(&state + 1);
   Nest nest;
   copy_words(nest.operation, state.operation);
+  if (state.operation.method != isa::MatrixMethod::whole) copy_words(nest.extension, *extension++);
+  const auto* loops = reinterpret_cast<const abi::MatrixLoop*>(extension);
   nest.innermost = loops + state.depth - 1;
   nest.first = first;
   nest.share = state.share;
@@ -49,17 +52,50 @@ struct Nest {
   tile::exit_worker();
 }
 
-/// Counted from this tile's first row, so that one that is elsewhere is beyond its last.
-[[gnu::always_inline]] inline uint32_t local_row(const abi::RowIndices& lookup, uint32_t i) {
-  const int32_t index = tile::at<const int32_t>(lookup.indices)[i];
-  auto row = static_cast<uint32_t>(index);
-  if (row >= lookup.table_rows) [[unlikely]] {
-    row += lookup.wrap;
-    if (row >= lookup.table_rows) {
-      tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | lookup.label << 8, index);
-    }
-  }
-  return row - lookup.first_row;
+[[gnu::always_inline]] inline uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
+
+/// All ones if the condition, which is 0 or 1, holds. The empty assembly keeps the compiler from making a branch of it.
+[[gnu::always_inline]] inline uint32_t mask_of(uint32_t condition) {
+  uint32_t mask = 0 - condition;
+  asm("" : "+r"(mask));
+  return mask;
+}
+
+/// Writes the merge of two runs up to `end`. A run that is used up shows an item of all ones, which is greater than any
+/// real one. It is in assembly so that every path round the loop has the same ten instructions.
+[[gnu::always_inline]] inline void merge(const abi::SortItem* a, const abi::SortItem* a_end, const abi::SortItem* b,
+                                         const abi::SortItem* b_end, abi::SortItem* to, const abi::SortItem* end) {
+  const uint32_t no_a = mask_of(a == a_end ? 1 : 0);
+  const uint32_t no_b = mask_of(b == b_end ? 1 : 0);
+  abi::SortItem x{a->key | no_a, a->tag | no_a};
+  abi::SortItem y{b->key | no_b, b->tag | no_b};
+  asm volatile(R"(
+    .macro take key, tag, from, stop
+      sw \key, 0(%[to])
+      sw \tag, 4(%[to])
+      addi %[to], %[to], 8
+      addi \from, \from, 8
+      beq \from, \stop, 6f
+      lw \key, 0(\from)
+      lw \tag, 4(\from)
+      bne %[to], %[end], 1b
+      j 5f
+   6: li \key, -1
+      li \tag, -1
+      bne %[to], %[end], 1b
+      j 5f
+    .endm
+   1: bne %[x_key], %[y_key], 3f
+      bltu %[x_tag], %[y_tag], 4f
+   2: take %[y_key], %[y_tag], %[b], %[b_end]
+   3: bltu %[y_key], %[x_key], 2b
+   4: take %[x_key], %[x_tag], %[a], %[a_end]
+   5:
+    .purgem take)"
+               : [x_key] "+&r"(x.key), [x_tag] "+&r"(x.tag), [y_key] "+&r"(y.key), [y_tag] "+&r"(y.tag), [a] "+&r"(a),
+                 [b] "+&r"(b), [to] "+&r"(to)
+               : [a_end] "r"(a_end), [b_end] "r"(b_end), [end] "r"(end)
+               : "memory");
 }
 
 }  // namespace
@@ -71,49 +107,136 @@ extern "C" [[noreturn]] void vector_chain(const abi::VectorChain& state, uint32_
   tile::exit_worker();
 }
 
+extern "C" [[noreturn]] void vector_piece(const abi::VectorLoops& state, uint32_t worker) {
+  const uint32_t first = worker * state.share;
+  const uint32_t left = state.extent - first;
+  const uint32_t count = left < state.share ? left : state.share;
+  const auto* operation = reinterpret_cast<const isa::VectorOperation*>(&state + 1);
+  const uint32_t end = tile::address_of(operation) + state.operation_bytes;
+  do {
+    tile::run(*operation++, first, count);
+  } while (tile::address_of(operation) != end);
+  tile::exit_worker();
+}
+
+/// The supervisor moves the addresses because it issues on every clock, and because the workers share the operations.
+extern "C" void vector_loops(abi::VectorLoops& state) {
+  const uint32_t base = tile::address_of(&state);
+  const auto* first_moving = tile::at<const uint32_t>(base + sizeof(state) + state.operation_bytes);
+  const uint32_t* end_moving = first_moving + state.moving;
+  const uint32_t loop_bytes = sizeof(abi::VectorLoop) + 4 * state.moving;
+  auto* const innermost = tile::at<abi::VectorLoop>(tile::address_of(end_moving));
+  abi::VectorLoop* loop = nullptr;
+  do {
+    const abi::VectorPiece& piece = innermost->left == 1 ? state.last_piece : state.piece;
+    state.share = piece.share;
+    state.extent = piece.extent;
+    tile::start_workers(reinterpret_cast<uintptr_t>(&vector_piece), &state, piece.workers);
+    for (loop = innermost; loop->count != 0 && --loop->left == 0;) {
+      loop->left = loop->count;
+      loop = tile::at<abi::VectorLoop>(tile::address_of(loop) + loop_bytes);
+    }
+    tile::join();
+    const auto* step = reinterpret_cast<const uint32_t*>(loop + 1);
+    for (const uint32_t* moving = first_moving; moving != end_moving; ++moving)
+      *tile::at<uint32_t>(base + *moving) += *step++;
+  } while (loop->count != 0);
+}
+
 extern "C" [[noreturn]] void matrix_nest(const abi::MatrixNest& state, uint32_t worker) {
   if (state.depth > 0) run_nest(state, worker * state.share);
   tile::run(state.operation, worker * state.share, state.share);
   tile::exit_worker();
 }
 
-extern "C" [[noreturn]] void gather_rows(const abi::GatherRows& state, uint32_t worker) {
-  const auto& clear = *reinterpret_cast<const isa::VectorOperation*>(&state + 1);
-  const uint32_t first = worker * state.share;
-  const uint32_t end = first + state.share < clear.rows ? first + state.share : clear.rows;
-  abi::RowIndices lookup;
-  copy_words(lookup, state.lookup);
+extern "C" [[noreturn]] void indexed_rows(const abi::IndexedRows& state, uint32_t worker) {
+  using enum abi::IndexedRows::Range;
+  uint32_t first[range_count] = {};
+  uint32_t count[range_count];
+  copy_words(count, state.extents);
+  first[state.shared] = worker * state.share;
+  count[state.shared] = least(state.share, count[state.shared] - first[state.shared]);
+  isa::VectorOperation operation;
+  copy_words(operation, *reinterpret_cast<const isa::VectorOperation*>(&state + 1));
+  const abi::IndexedRows own = state;
+  const uint32_t first_row = own.first_row + first[rows];
+  const uint32_t row_count = count[rows];
+  const uint32_t slice_count = count[slices];
+  const uint32_t end_group = first[groups] + count[groups];
 
-  tile::run(clear, first, state.share);
-  isa::VectorOperation copy;
-  copy_words(copy, clear);
-  copy.sources[0] = {0, 0, static_cast<int16_t>(state.column_step), copy.result.type, 0};
-  for (uint32_t i = first; i < end; ++i) {
-    const uint32_t row = local_row(lookup, i);
-    if (row >= lookup.rows) continue;
-    copy.sources[0].address = state.table + row * state.row_step;
-    tile::run(copy, i, 1);
-  }
+  uint32_t group = first[groups];
+  do {
+    const uint32_t to = own.to.address + group * own.to.group_step;
+    const uint32_t from = own.from.address + group * own.from.group_step;
+    const uint32_t* indices = tile::at<const uint32_t>(own.indices) + group * own.extents[lookups];
+    const uint32_t* index = indices + first[lookups];
+    const uint32_t* const end = index + count[lookups];
+    do {
+      // Without this, the compiler steps more counters, which slows down every index that misses.
+      asm("" : "+r"(index));
+      uint32_t row = *index - first_row;
+      if (row >= row_count) [[likely]] {
+        if (*index < own.table_rows) [[likely]]
+          continue;
+        if (*index + own.wrap >= own.table_rows)
+          tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | state.label << 8, *index);
+        row += own.wrap;
+        if (row >= row_count) continue;
+      }
+      row += first[rows];
+      const auto lookup = static_cast<uint32_t>(index - indices);
+      operation.result.address = to + lookup * own.to.lookup_step + row * own.to.row_step;
+      operation.sources[1].address = operation.result.address;
+      operation.sources[0].address = from + lookup * own.from.lookup_step + row * own.from.row_step;
+      tile::run(operation, first[slices], slice_count);
+    } while (++index != end);
+  } while (++group != end_group);
   tile::exit_worker();
 }
 
-extern "C" [[noreturn]] void scatter_rows(const abi::ScatterRows& state, uint32_t worker) {
-  const auto* operations = reinterpret_cast<const isa::VectorOperation*>(&state + 1);
-  const uint32_t share = state.share;
-  const uint32_t first = worker * share;
-  const uint32_t updates = state.updates;
-  abi::RowIndices lookup;
-  copy_words(lookup, state.lookup);
+extern "C" [[noreturn]] void sort_keys(const abi::SortKeys& given, uint32_t worker) {
+  const abi::SortKeys state = given;
+  uint32_t i = worker * state.share;
+  const uint32_t end = least(i + state.share, state.count);
+  do {
+    abi::SortItem& item = tile::at<abi::SortItem>(state.items)[i];
+    const uint32_t negative = mask_of(item.key >> 31) & state.floats;
+    item.key = ((item.key ^ negative) - negative) ^ negative << 31 ^ state.inverted;
+    item.tag = 2 * (state.first_position + i / state.rows) - negative;
+  } while (++i != end);
+  tile::exit_worker();
+}
 
-  tile::run(operations[0], first, share);
-  isa::VectorOperation fold;
-  copy_words(fold, operations[1]);
-  for (uint32_t i = 0; i < updates; ++i) {
-    const uint32_t row = local_row(lookup, i);
-    if (row >= lookup.rows || row - first >= share) continue;
-    fold.sources[0].address = operations[1].sources[0].address + i * state.row_bytes;
-    tile::run(fold, row, 1);
-  }
+extern "C" [[noreturn]] void merge_runs(const abi::MergeRuns& given, uint32_t worker) {
+  const abi::MergeRuns state = given;
+  const uint32_t first = worker * state.share;
+  uint32_t left = least(state.share, state.count - first);
+  uint32_t done = first % state.kept;
+  const auto* a = tile::at<const abi::SortItem>(state.left) + first / state.kept * state.left_length;
+  const auto* b = tile::at<const abi::SortItem>(state.right) + first / state.kept * state.right_length;
+  auto* to = tile::at<abi::SortItem>(state.result) + first;
+  do {
+    // A binary search of fixed length finds how many of the items before this worker's first come from the left run.
+    const uint32_t before = state.skipped + done;
+    uint32_t taken = 0;
+    if (before != 0) {
+      taken = before - least(before, state.right_length);
+      for (uint32_t range = least(before, state.left_length) - taken; range != 0; range /= 2) {
+        const uint32_t half = range - range / 2;
+        const abi::SortItem x = a[taken + half - 1];
+        const abi::SortItem y = b[before - taken - half];
+        const uint32_t tie = mask_of(x.key == y.key ? 1 : 0) & mask_of(x.tag < y.tag ? 1 : 0);
+        taken += half & (mask_of(x.key < y.key ? 1 : 0) | tie);
+      }
+    }
+    const uint32_t count = least(state.kept - done, left);
+    merge(a + taken, a + state.left_length, b + (before - taken), b + state.right_length, to, to + count);
+    a += state.left_length;
+    b += state.right_length;
+    to += count;
+    left -= count;
+    done = 0;
+  } while (left != 0);
   tile::exit_worker();
 }
 

@@ -37,6 +37,15 @@ enum class Command : uint32_t {
   end,
   jump_outside,  ///< Then an address, a target, a least value and a count. Jumps unless the word there is among those.
   float_traps,   ///< Then the value for that register.
+  rebase,        ///< operand: a count. Then a target with so many RebasedWords, and the distance to add to each.
+  supervise,     ///< As run, but the supervisor calls the entry with the state, and that function starts the workers.
+};
+
+/// A word of a function's commands that holds the address of a weight. Before each call, `rebase` stores `value` plus
+/// a distance at `address`, which points the function to that call's weight.
+struct RebasedWord {
+  uint32_t address;
+  uint32_t value;
 };
 
 constexpr uint32_t max_operand = (1U << 24) - 1;
@@ -55,7 +64,39 @@ struct VectorChain {
   uint32_t count;
 };
 
-/// `matrix_nest` repeats an operation under the `depth` MatrixLoops that follow, outermost first.
+/// What the workers do in one iteration of `vector_loops`: their slices of the first `extent` rows or columns.
+struct VectorPiece {
+  uint32_t share;
+  uint32_t extent;
+  uint32_t workers;
+};
+
+/// `vector_loops` runs on the supervisor, and has the workers repeat a chain of isa::VectorOperations under nested
+/// loops. Between iterations it moves `moving` of the operations' addresses, and it leaves them as it found them.
+/// After this struct come the operations, then the distance in bytes from this struct to each moving address, and then
+/// the VectorLoops, innermost first.
+struct VectorLoops {
+  /// The supervisor sets these two for the workers, from one of the pieces.
+  uint32_t share;
+  uint32_t extent;
+  /// The bytes of all the operations.
+  uint32_t operation_bytes;
+  uint32_t moving;
+  VectorPiece piece;
+  /// It takes the place of `piece` in the last iteration of the innermost loop.
+  VectorPiece last_piece;
+};
+
+/// Each is followed by what is added to each moving address when this loop goes on and those inside it start again.
+/// The list ends with one whose count is 0, and whose additions undo all the others.
+struct VectorLoop {
+  uint32_t count;
+  /// The iterations that remain. It starts and ends as `count`.
+  uint32_t left;
+};
+
+/// `matrix_nest` repeats an operation under the `depth` MatrixLoops that follow, outermost first. If the operation has
+/// an isa::MatrixExtension, that comes before the loops.
 struct MatrixNest {
   uint32_t share;
   uint32_t depth;
@@ -70,34 +111,71 @@ struct MatrixLoop {
   uint32_t c_step;
 };
 
-/// Which rows of a table a tile holds, and int32 indices into all of it. `wrap` is added to negative ones.
-struct RowIndices {
+/// `indexed_rows` does the isa::VectorOperation that follows once for each index that names a row on this tile, in the
+/// order of the indices. It gathers if `from` is in the table, and scatters if `to` is.
+struct IndexedRows {
+  /// The groups each have their own indices and their own part of the table. The rows are those on this tile, and the
+  /// slices are those of the operation.
+  enum Range : uint32_t { groups, lookups, rows, slices, range_count };
+  /// An address, and the bytes that each group, each lookup and each row add to it.
+  struct Operand {
+    uint32_t address;
+    uint32_t group_step;
+    uint32_t lookup_step;
+    uint32_t row_step;
+  };
+
+  uint32_t share;
+  /// The range of which each worker takes a share.
+  Range shared;
+  uint32_t extents[range_count];
+  /// The address of the int32 indices, [groups][lookups].
   uint32_t indices;
+  /// The rows of the whole table. An index beyond them has `wrap` added, and stops the run if it is still beyond them.
   uint32_t table_rows;
   uint32_t wrap;
-  uint32_t first_row;
-  uint32_t rows;
   uint32_t label;
+  /// The first row that is on this tile.
+  uint32_t first_row;
+  /// The operation's result, which is also its source 1.
+  Operand to;
+  /// The operation's source 0.
+  Operand from;
 };
 
-/// `gather_rows` gives a row for each index: a copy, or zeros if it is on another tile. An isa::VectorOperation
-/// follows that fills the whole result with zeros.
-struct GatherRows {
-  uint32_t share;
-  RowIndices lookup;
-  uint32_t table;
-  /// In the table: bytes from row to row, and elements from column to column.
-  uint32_t row_step;
-  uint32_t column_step;
+/// An element while it is sorted. Items are ordered by key and then by tag, so no two of a row are equal.
+struct SortItem {
+  uint32_t key;
+  /// Twice the element's position in its row, plus the sign bit of a float. Both zeros have the same key.
+  uint32_t tag;
 };
 
-/// `scatter_rows` shares out the table's rows. Two isa::VectorOperations follow. One copies them to the result. The
-/// other folds an update (source 0) into a row of the result (source 1), and is done for each index in turn.
-struct ScatterRows {
+/// `sort_keys` completes `count` SortItems, [positions][rows], whose keys hold the bits of an int32 or a float32.
+struct SortKeys {
   uint32_t share;
-  RowIndices lookup;
-  uint32_t updates;
-  uint32_t row_bytes;
+  uint32_t count;
+  uint32_t items;
+  uint32_t rows;
+  uint32_t first_position;
+  /// All ones for floats, whose sign and magnitude become two's complement. It is zero for integers.
+  uint32_t floats;
+  /// The bits to invert after that, so that the wanted order is that of unsigned keys.
+  uint32_t inverted;
+};
+
+/// `merge_runs` merges pairs of sorted runs of SortItems, and keeps `kept` items of each merge, after the first
+/// `skipped`. The runs on each side are adjacent, and so are the results. The workers share out the `count` items of
+/// all the results. Its cycles do not depend on the items.
+struct MergeRuns {
+  uint32_t share;
+  uint32_t count;
+  uint32_t skipped;
+  uint32_t kept;
+  uint32_t left;
+  uint32_t left_length;
+  uint32_t right;
+  uint32_t right_length;
+  uint32_t result;
 };
 
 /// `random_bits` seeds the generator from the word at `seed` and the worker's number, then does its slice of the

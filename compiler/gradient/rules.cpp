@@ -24,6 +24,7 @@ Tensor of_step(const Forward& f, ScalarOp op, size_t input, Tensor g) {
     case ScalarOp::exp: return g * f.output();
     case ScalarOp::log: return g / f.input(0);
     case ScalarOp::tanh: return g * (1 - f.output() * f.output());
+    case ScalarOp::logistic: return g * f.output() * (1 - f.output());
     case ScalarOp::add: return g;
     case ScalarOp::sub: return input == 0 ? g : -g;
     case ScalarOp::mul: return g * f.input(1 - input);

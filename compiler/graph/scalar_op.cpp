@@ -59,6 +59,7 @@ constexpr auto operations = std::to_array<ScalarOpInfo>({
     {"xor", {}, WHOLE(ixor, a ^ b)},
     {"shift_left", {}, WHOLE(ishl, u(a) << (b & 31))},
     {"shift_right", {}, WHOLE(ishr, a >> (b & 31))},
+    {"logistic", REAL(flogistic, a < 0 ? std::exp(a) / (1 + std::exp(a)) : 1 / (1 + std::exp(-a)))},
 });
 
 #undef WHOLE

@@ -13,7 +13,7 @@ namespace ipusim::compiler {
 enum class ScalarOp : uint8_t {
   // clang-format off
   cast, neg, abs, floor, ceil, round, sqrt, exp, log, tanh, add, sub, mul, div, rem, min, max, fma, select,
-  equal, not_equal, less, less_equal, bit_and, bit_or, bit_xor, shift_left, shift_right,
+  equal, not_equal, less, less_equal, bit_and, bit_or, bit_xor, shift_left, shift_right, logistic,
   // clang-format on
 };
 

@@ -1,25 +1,105 @@
 #include "compiler/tile/matrix_nest.hpp"
 
-#include "compiler/graph/strides.hpp"
-#include "spec/machine/timing.hpp"
+#include <algorithm>
+
+#include "spec/machine/matrix_blocks.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-/// Axes with their strides in the input, from which the instruction takes what it can.
-struct Axes {
-  Shape counts;
-  Shape strides;
-
-  /// Removes the innermost axis, and returns its count and stride. With none left, that is a count of 1.
-  std::pair<uint32_t, uint32_t> take() {
-    if (counts.empty()) return {1, 0};
-    const std::pair<uint32_t, uint32_t> innermost(counts.back(), strides.back());
-    counts.pop_back();
-    strides.pop_back();
-    return innermost;
-  }
+/// An axis of the rows or of the depth, with its stride in the input.
+struct InputAxis {
+  int64_t count = 1;
+  int64_t stride = 0;
 };
+
+/// Axes from the innermost out, which count as one wherever the input allows.
+class InputAxes {
+ public:
+  void add_outer(int64_t count, int64_t stride) {
+    if (count == 1) return;
+    if (!axes_.empty() && axes_.back().count * axes_.back().stride == stride) {
+      axes_.back().count *= count;
+    } else {
+      axes_.push_back({count, stride});
+    }
+  }
+
+  [[nodiscard]] size_t size() const { return axes_.size(); }
+  /// Beyond the outermost axis, each has a count of 1.
+  InputAxis operator[](size_t i) const { return i < axes_.size() ? axes_[i] : InputAxis(); }
+
+ private:
+  boost::container::small_vector<InputAxis, 4> axes_;
+};
+
+/// How a box of work walks through its dense input.
+struct InputWalk {
+  /// The instruction has this many axes of rows: a line's rows, a plane's lines, and the planes.
+  static constexpr size_t row_axes = 3;
+
+  InputAxes rows, window;
+  InputAxis groups;
+  int64_t channels, columns;
+
+  InputWalk(const ContractionShape& shape, const Shape& work)
+      : channels(work[ContractionShape::channel_axis]), columns(work.back()) {
+    int64_t stride = channels;
+    for (size_t i = shape.kernel.size(); i-- > 0;) {
+      const int64_t positions = work[ContractionShape::first_position_axis + i];
+      rows.add_outer(positions, stride * shape.strides[i]);
+      window.add_outer(shape.kernel[i], stride * shape.dilations[i]);
+      stride *= shape.reach(i, positions);
+    }
+    rows.add_outer(work[ContractionShape::batch_axis], stride);
+    groups = {work[ContractionShape::group_axis], stride * work[ContractionShape::batch_axis]};
+  }
+
+  [[nodiscard]] int64_t instruction_rows() const { return rows[0].count * rows[1].count * rows[2].count; }
+};
+
+/// What one instruction of a method takes from a walk. Loops do the rest.
+struct MethodChoice {
+  /// A worker's slice.
+  BlockedProduct product;
+  /// The axis of the window that gives the taps. The next gives the segments, and any further ones are loops.
+  size_t tap_axis;
+  /// The issue slots of a worker, for the whole vertex.
+  int64_t issues;
+};
+
+MethodChoice choice_of(const Machine& machine, isa::MatrixPrecision precision, isa::MatrixMethod method,
+                       const InputWalk& walk, int64_t share) {
+  // The scalar instructions that the vertex spends on starting, on setting up its loops, and on each iteration.
+  constexpr int64_t vertex_issues = 7;
+  constexpr int64_t nest_issues = 90;
+  constexpr int64_t iteration_issues = 20;
+
+  // Taps that lie end to end in the input can fill a block as channels do.
+  const bool joins_taps = method == isa::MatrixMethod::blocked && walk.window[0].stride == walk.channels;
+  const size_t tap_axis = joins_taps ? 1 : 0;
+  int64_t iterations = 1;
+  for (size_t i = tap_axis + 2; i < walk.window.size(); ++i) iterations *= walk.window[i].count;
+  for (size_t i = InputWalk::row_axes; i < walk.rows.size(); ++i) iterations *= walk.rows[i].count;
+  // Under loops, one group's weights or sums do not follow another's, so the groups need a loop too.
+  const bool loops = iterations > 1;
+  if (loops) iterations *= walk.groups.count;
+
+  const BlockedProduct product{.precision = precision,
+                               .method = method,
+                               .groups = loops ? 1 : walk.groups.count,
+                               .rows = share,
+                               .columns = walk.columns,
+                               .segments = walk.window[tap_axis + 1].count,
+                               .taps = walk.window[tap_axis].count,
+                               .channels = walk.channels * (joins_taps ? walk.window[0].count : 1),
+                               .line_rows = walk.rows[0].count,
+                               .row_taps = taps_moved(walk.rows[0].stride, walk.window[tap_axis].stride)};
+  const int64_t scalar = vertex_issues + (loops ? nest_issues + iterations * iteration_issues : 0);
+  return {product, tap_axis, scalar + iterations * blocked_issues(machine, product)};
+}
+
+uint32_t field(int64_t value) { return static_cast<uint32_t>(value); }
 
 }  // namespace
 
@@ -30,73 +110,67 @@ Shape ContractionShape::input_box(const Shape& work) const {
   return box;
 }
 
+Shape ContractionShape::granules(const Machine& machine, const Shape& whole_work) const {
+  const WeightBlock block(machine, form.code, isa::MatrixMethod::blocked);
+  const WeightBlock few(machine, form.code, isa::MatrixMethod::few_channels);
+  const int64_t channels = std::max<int64_t>(whole_work[channel_axis], 1);
+  const int64_t columns = std::max<int64_t>(whole_work.back(), 1);
+  Shape granules(whole_work.size(), 1);
+  granules[channel_axis] = std::min(block.channels, channels);
+  granules[group_axis] = std::clamp<int64_t>(whole_work[group_axis], 1,
+                                             groups_in_block(few, isa::MatrixMethod::few_channels, channels, columns));
+  granules.back() = std::min(block.columns, columns);
+  return granules;
+}
+
 MatrixNest::MatrixNest(const Machine& machine, const ContractionShape& shape, const Shape& work) {
-  const Shape input = row_major_strides(shape.input_box(work));
-  Axes rows{{work[ContractionShape::batch_axis]}, {input[1]}};
-  Axes depth;
-  for (size_t i = 0; i < shape.kernel.size(); ++i) {
-    rows.counts.push_back(work[ContractionShape::first_position_axis + i]);
-    rows.strides.push_back(input[2 + i] * shape.strides[i]);
-    depth.counts.push_back(shape.kernel[i]);
-    depth.strides.push_back(input[2 + i] * shape.dilations[i]);
-  }
-  depth.counts.push_back(work[ContractionShape::channel_axis]);
-  depth.strides.push_back(1);
-  coalesce(rows.counts, rows.strides);
-  coalesce(depth.counts, depth.strides);
+  const InputWalk walk(shape, work);
+  const int64_t rows = walk.instruction_rows();
+  const int64_t share = ceil_div(rows, machine.tile.workers);
+  const MethodChoice by_blocks = choice_of(machine, shape.form.code, isa::MatrixMethod::blocked, walk, share);
+  const MethodChoice by_taps = choice_of(machine, shape.form.code, isa::MatrixMethod::few_channels, walk, share);
+  const auto& [product, tap_axis, issues] = by_taps.issues < by_blocks.issues ? by_taps : by_blocks;
+  // The workers start a clock apart, so the last to end is the last that has a full share.
+  cycles_ = issues * machine.tile.workers + rows / share - 1;
 
-  isa::MatrixOperation& op = operation_;
-  op.precision = shape.form.code;
-  op.columns = static_cast<uint32_t>(work.back());
-  std::tie(op.line_rows, op.row_stride) = rows.take();
-  std::tie(op.rows, op.line_stride) = rows.take();
-  op.rows *= op.line_rows;
-  op.segment_depth = !depth.strides.empty() && depth.strides.back() == 1 ? depth.take().first : 1;
-  std::tie(op.segments, op.segment_stride) = depth.take();
+  const int64_t size = size_of(shape.form.operands);
+  int64_t b_step = product.segments * product.taps * product.channels * product.columns * size;
+  int64_t c_step = rows * product.columns * size_of(shape.form.sums);
+  for (size_t i = tap_axis + 2; i < walk.window.size(); b_step *= walk.window[i++].count)
+    loops_.push_back({field(walk.window[i].count), field(walk.window[i].stride * size), field(b_step), 0});
+  for (size_t i = InputWalk::row_axes; i < walk.rows.size(); c_step *= walk.rows[i++].count)
+    loops_.push_back({field(walk.rows[i].count), field(walk.rows[i].stride * size), 0, field(c_step)});
+  if (product.groups < walk.groups.count)
+    loops_.push_back({field(walk.groups.count), field(walk.groups.stride * size), field(b_step), field(c_step)});
 
-  const auto size = static_cast<uint32_t>(size_of(shape.form.operands));
-  uint32_t b_step = op.segments * op.segment_depth * op.columns * size;
-  uint32_t c_step = op.rows * op.columns * static_cast<uint32_t>(size_of(shape.form.sums));
-  while (!depth.counts.empty()) {
-    const auto [count, stride] = depth.take();
-    loops_.insert(loops_.begin(), {count, stride * size, b_step, 0});
-    b_step *= count;
-  }
-  while (!rows.counts.empty()) {
-    const auto [count, stride] = rows.take();
-    loops_.insert(loops_.begin(), {count, stride * size, 0, c_step});
-    c_step *= count;
-  }
-  if (const auto groups = static_cast<uint32_t>(work[ContractionShape::group_axis]); groups > 1) {
-    loops_.insert(loops_.begin(), {groups, static_cast<uint32_t>(input[0]) * size, b_step, c_step});
-  }
-  split_between_workers(machine);
+  state_ = {.share = field(share),
+            .depth = static_cast<uint32_t>(loops_.size()),
+            .operation = {.precision = product.precision,
+                          .slice_axis = isa::SliceAxis::rows,
+                          .method = product.method,
+                          .rows = field(rows),
+                          .columns = field(product.columns),
+                          .line_rows = field(walk.rows[0].count),
+                          .row_stride = field(walk.rows[0].stride),
+                          .line_stride = field(walk.rows[1].stride),
+                          .segments = field(product.segments),
+                          .segment_depth = field(product.channels),
+                          .segment_stride = field(walk.window[tap_axis + 1].stride)}};
+  extension_ = {.plane_rows = field(walk.rows[0].count * walk.rows[1].count),
+                .plane_stride = field(walk.rows[2].stride),
+                .taps = field(product.taps),
+                .tap_stride = field(walk.window[tap_axis].stride),
+                .groups = field(product.groups),
+                .group_stride = field(walk.groups.stride)};
 }
 
-void MatrixNest::split_between_workers(const Machine& machine) {
-  // The scalar instructions that the vertex spends on starting, on setting up its loops, and on each iteration.
-  constexpr int64_t vertex_issues = 8;
-  constexpr int64_t nest_issues = 60;
-  constexpr int64_t iteration_issues = 20;
-  isa::MatrixOperation& op = operation_;
-  const int64_t depth = int64_t{op.segments} * op.segment_depth;
-  const auto by_rows = WorkerSplit::along(machine, isa::SliceAxis::rows, op.rows, 1, 1);
-  const auto by_columns = WorkerSplit::along(machine, isa::SliceAxis::columns, op.columns, 1, machine.matrix.columns);
-  const int64_t row_issues = matrix_issues(machine, {op.precision, by_rows.share, op.columns, depth, op.columns});
-  const int64_t column_issues = matrix_issues(machine, {op.precision, op.rows, by_columns.share, depth, op.columns});
-  split_ = row_issues <= column_issues ? by_rows : by_columns;
-  op.slice_axis = split_.axis;
-
-  int64_t iterations = 1;
-  for (const abi::MatrixLoop& loop : loops_) iterations *= loop.count;
-  const int64_t overhead = vertex_issues + (loops_.empty() ? 0 : nest_issues + iterations * iteration_issues);
-  cycles_ = (iterations * std::min(row_issues, column_issues) + overhead) * machine.tile.workers;
-}
-
-Vertex MatrixNest::vertex(TileId tile, Place input, Place weights, Place result) const {
-  Vertex vertex{tile, "matrix_nest", static_cast<uint32_t>(split_.workers)};
-  vertex.append(abi::MatrixNest{static_cast<uint32_t>(split_.share), static_cast<uint32_t>(loops_.size()), operation_});
-  for (const abi::MatrixLoop& loop : loops_) vertex.append(loop);
+Vertex MatrixNest::vertex(TileId tile, Place input, Place weights, Place result, bool accumulate) const {
+  abi::MatrixNest state = state_;
+  state.operation.accumulate = accumulate ? 1 : 0;
+  Vertex vertex{tile, "matrix_nest", field(ceil_div(state.operation.rows, state.share))};
+  vertex.append(state);
+  vertex.append(extension_);
+  for (size_t i = loops_.size(); i-- > 0;) vertex.append(loops_[i]);
   vertex.refer(offsetof(abi::MatrixNest, operation.a), input);
   vertex.refer(offsetof(abi::MatrixNest, operation.b), weights);
   vertex.refer(offsetof(abi::MatrixNest, operation.c), result);

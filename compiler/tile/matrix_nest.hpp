@@ -22,23 +22,27 @@ struct ContractionShape {
   }
   /// The box of the input, [groups, batch, space..., channels], that a box of work reads.
   [[nodiscard]] Shape input_box(const Shape& work) const;
+  /// For each axis of the work, the multiple at which a cut leaves no block of weights partly empty. It is never more
+  /// than the axis's extent. Rows have 1, because the workers share them as a whole and not along one axis.
+  [[nodiscard]] Shape granules(const Machine& machine, const Shape& whole_work) const;
 };
 
-/// How one tile does a box of a contraction on dense operands: a matrix operation inside loops.
+/// How one tile does a box of a contraction on dense operands: a matrix operation, by the quicker of the methods
+/// `blocked` and `few_channels`. A window of more than two axes may also need loops round it.
 class MatrixNest {
  public:
   MatrixNest(const Machine& machine, const ContractionShape& shape, const Shape& work);
 
-  /// An estimate of the vertex's cycles, for the planner.
+  /// The vertex's cycles, for the planner. They are exact unless it has loops.
   [[nodiscard]] int64_t cycles() const { return cycles_; }
-  [[nodiscard]] Vertex vertex(TileId tile, Place input, Place weights, Place result) const;
+  /// With `accumulate`, the vertex adds to what the result holds.
+  [[nodiscard]] Vertex vertex(TileId tile, Place input, Place weights, Place result, bool accumulate = false) const;
 
  private:
-  void split_between_workers(const Machine& machine);
-
-  isa::MatrixOperation operation_{};
-  boost::container::small_vector<abi::MatrixLoop, 5> loops_;
-  WorkerSplit split_{};
+  abi::MatrixNest state_{};
+  isa::MatrixExtension extension_{};
+  /// The innermost comes first.
+  boost::container::small_vector<abi::MatrixLoop, 3> loops_;
   int64_t cycles_ = 0;
 };
 

@@ -21,7 +21,12 @@ class AmpKind final : public Kind<AmpRequest> {
   [[nodiscard]] const Plugin& shipped() const override { return *ipusim_shipped_amp(); }
 
   [[nodiscard]] std::unique_ptr<Transactor<AmpRequest>> transactor(const Plugin& plugin, Bench& bench) const override {
-    return plugin.transactors.amp != nullptr ? plugin.transactors.amp(bench) : make_amp_transactor(bench);
+    return plugin.transactors.amp != nullptr ? plugin.transactors.amp(bench)
+                                             : make_amp_transactor(bench, plugin.version);
+  }
+
+  [[nodiscard]] bool knows(const Plugin& plugin, const AmpRequest& request) const override {
+    return plugin.version >= 2 || request.method == isa::MatrixMethod::whole;
   }
 
   std::string flaw(const AmpRequest& request, const Response& response) override {
@@ -39,6 +44,13 @@ class AmpKind final : public Kind<AmpRequest> {
     record.words("a", request.a);
     record.words("b", request.b);
     record.words("c", request.c);
+    if (request.method == isa::MatrixMethod::whole) return;
+    record.number("method", request.method);
+    record.number("groups", request.groups);
+    record.number("taps", request.taps);
+    record.number("channels", request.channels);
+    record.number("line_rows", request.line_rows);
+    record.number("row_taps", request.row_taps);
   }
 
   AmpRequest read(const RecordReader& record) override {
@@ -53,23 +65,42 @@ class AmpKind final : public Kind<AmpRequest> {
                        record.words("a"),
                        record.words("b"),
                        record.words("c")};
+    if (record.has("method"))
+      request.method = static_cast<isa::MatrixMethod>(record.number("method", isa::matrix_method_count - 1));
+    if (request.method != isa::MatrixMethod::whole) {
+      request.groups = extent("groups");
+      request.taps = extent("taps");
+      request.channels = extent("channels");
+      request.line_rows = extent("line_rows");
+      request.row_taps = static_cast<uint32_t>(record.number("row_taps"));
+      const uint64_t segment = uint64_t{request.taps} * request.channels;
+      RecordReader::require(segment > 0 && request.depth % segment == 0, "the depth is no multiple of taps * channels");
+      RecordReader::require(request.groups > 0 && request.line_rows > 0, "groups and line_rows must be at least 1");
+    }
     const size_t rows = request.rows, columns = request.columns, depth = request.depth;
+    const auto holds = [&](const std::vector<uint32_t>& matrices, size_t elements) {
+      return matrices.size() % request.groups == 0 && matrices.size() / request.groups == elements;
+    };
     RecordReader::require(rows > 0 && columns > 0 && depth > 0 && request.weight_columns >= columns &&
-                              request.a.size() == rows * depth && request.b.size() == depth * columns &&
-                              request.c.size() == rows * columns,
+                              holds(request.a, rows * depth) && holds(request.b, depth * columns) &&
+                              holds(request.c, rows * columns),
                           "the matrices have not the sizes given");
     return request;
   }
 
   [[nodiscard]] std::string describe(const AmpRequest& request) const override {
-    return fmt::format("a {}x{} by {}x{} product in {}", request.rows, request.depth, request.depth, request.columns,
-                       name_of(isa::form_of(request.precision)));
+    return fmt::format("a {}x{} by {}x{} product in {}{}{}", request.rows, request.depth, request.depth,
+                       request.columns, name_of(isa::form_of(request.precision)),
+                       request.method == isa::MatrixMethod::few_channels ? ", for few channels" : "",
+                       request.groups > 1 ? fmt::format(", in each of {} groups", request.groups) : "");
   }
 
   [[nodiscard]] std::string name_of_time() const override { return "the number of issue slots"; }
 
   [[nodiscard]] std::string name_of_word(const AmpRequest& request, size_t index) const override {
-    return fmt::format("C[{}][{}]", index / request.columns, index % request.columns);
+    const size_t row = index / request.columns;
+    return fmt::format("C[{}][{}]{}", row % request.rows, index % request.columns,
+                       request.groups > 1 ? fmt::format(" of group {}", row / request.rows) : "");
   }
 
   [[nodiscard]] std::string show_word(const AmpRequest& request, size_t /*index*/, uint32_t word) const override {

@@ -13,7 +13,8 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int format_version = 1;
+/// Version 2 has the same fields as version 1, and more forms of request.
+constexpr int format_version = 2;
 constexpr size_t max_line_bytes = 1 << 30;
 constexpr size_t flush_bytes = 1 << 16;
 
@@ -44,6 +45,8 @@ void RecordWriter::number(const char* name, int64_t value) { line_[name] = value
 void RecordWriter::words(const char* name, const std::vector<uint32_t>& values) { line_[name] = values; }
 void RecordWriter::bytes(const char* name, const std::vector<std::byte>& values) { line_[name] = values; }
 void RecordWriter::table(const char* name, const Table& rows) { line_[name] = rows; }
+
+bool RecordReader::has(const char* name) const { return line_.contains(name); }
 
 bool RecordReader::flag(const char* name) const { return line_.at(name).get<bool>(); }
 int64_t RecordReader::number(const char* name, int64_t most) const { return whole(line_.at(name), most); }
@@ -109,7 +112,7 @@ bool Recording::read_line(const std::function<void(const json&)>& action) {
 
 Recording::Recording(const std::filesystem::path& path) : name_(path), file_(path) {
   const bool has_header = read_line([&](const json& header) {
-    require(header.at("ipusim_recording") == format_version, "it has the format of a newer ipusim");
+    require(whole(header.at("ipusim_recording"), INT32_MAX) <= format_version, "it has the format of a newer ipusim");
     block_ = header.at("block").get<std::string>();
     machine_ = parse_machine(header.at("machine").get<std::string>(), "its machine");
     // A file from elsewhere must not name plug-ins to load here.

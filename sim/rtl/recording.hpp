@@ -43,6 +43,7 @@ class RecordReader {
 
   explicit RecordReader(const nlohmann::json& line) : line_(line) {}
 
+  [[nodiscard]] bool has(const char* name) const;
   [[nodiscard]] bool flag(const char* name) const;
   [[nodiscard]] int64_t number(const char* name, int64_t most = largest_word) const;
   [[nodiscard]] std::vector<uint32_t> words(const char* name) const;

@@ -10,7 +10,10 @@
 namespace ipusim::rtl {
 
 std::unique_ptr<Transactor<SyncRequest>> make_sync_transactor(Bench& bench);
-std::unique_ptr<Transactor<ExchangeRequest>> make_exchange_transactor(Bench& bench);
-std::unique_ptr<Transactor<AmpRequest>> make_amp_transactor(Bench& bench);
+/// The most bytes that the exchange port's pins carry in a clock.
+constexpr uint32_t exchange_beat_bytes = 16;
+/// `version` is the plug-in's, which says what pins the design has.
+std::unique_ptr<Transactor<ExchangeRequest>> make_exchange_transactor(Bench& bench, uint32_t version);
+std::unique_ptr<Transactor<AmpRequest>> make_amp_transactor(Bench& bench, uint32_t version);
 
 }  // namespace ipusim::rtl

@@ -82,6 +82,12 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   return hn::IfThenElse(hn::Lt(magnitude, splat(0.5F)), hn::Mul(x, series), hn::CopySign(ratio, x));
 }
 
+HWY_INLINE Floats logistic(Floats x) {
+  // The exponent is never positive, so nothing overflows and the lower tail keeps its relative accuracy.
+  const Floats decay = exponential(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0.0F)), decay, splat(1.0F)), hn::Add(splat(1.0F), decay));
+}
+
 }  // namespace ipusim::sim::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "spec/isa/vector.hpp"
 
@@ -16,12 +17,22 @@ struct Lanes {
   bool repeated;
 };
 
-/// C (+)= A * B in fp32. A's row r has `segments` runs of `segment_depth`, from `a_rows[r]`. Strides are in elements.
+/// Steps of a product's depth that are contiguous in a row of A, and consecutive rows of B.
+struct DepthRun {
+  size_t a_offset, b_row, count;
+  /// The sums are rounded to their format after this run, as they are when they pass through memory.
+  bool rounds;
+};
+
+/// C (+)= A * B in fp32, taking the runs of the depth in order. A's row r starts at `a_rows[r]`. Strides are in
+/// elements.
 struct MatrixProduct {
   const float* const* a_rows;
   const float* b;
   float* c;
-  size_t rows, columns, segments, segment_depth, segment_stride, b_stride, c_stride;
+  size_t rows, columns, b_stride, c_stride;
+  std::span<const DepthRun> runs;
+  DataType sums;
   bool accumulate;
 };
 
@@ -29,7 +40,7 @@ struct MatrixProduct {
 struct VectorKernels {
   using Map = void (*)(size_t rows, size_t columns, const Lanes& result, const Lanes* sources);
 
-  /// Indexed by VectorOp. `random` has none.
+  /// Indexed by VectorOp. That of `random` is not used.
   std::array<Map, isa::vector_op_count> map;
   void (*widen_halves)(const uint16_t* from, float* to, size_t count);
   void (*narrow_to_halves)(const float* from, uint16_t* to, size_t count);

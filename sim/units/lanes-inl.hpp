@@ -22,6 +22,10 @@ using IntTag = hn::RebindToSigned<FloatTag>;
 using Floats = hn::Vec<FloatTag>;
 using Ints = hn::Vec<IntTag>;
 
+// Highway emulates half conversions where the host lacks them, and not with IEEE 754's rounding.
+constexpr bool native_halves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
+
 HWY_INLINE Floats splat(float value) { return hn::Set(FloatTag(), value); }
 HWY_INLINE Ints splat(int32_t value) { return hn::Set(IntTag(), value); }
 HWY_INLINE Floats as_floats(Ints bits) { return hn::BitCast(FloatTag(), bits); }

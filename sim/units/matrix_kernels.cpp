@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "sim/units/kernels.hpp"
+#include "spec/float_bits.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sim/units/matrix_kernels.cpp"
@@ -27,15 +28,17 @@ void multiply_block(const MatrixProduct& product, size_t row, size_t column) {
         product.accumulate ? hn::LoadU(tag, c + i / vectors * product.c_stride + i % vectors * lanes) : hn::Zero(tag);
   }
 
-  const float* b = product.b + column;
-  for (size_t segment = 0; segment < product.segments; ++segment) {
-    const size_t first = segment * product.segment_stride;
-    for (size_t k = first; k < first + product.segment_depth; ++k, b += product.b_stride) {
+  for (const DepthRun& run : product.runs) {
+    const float* b = product.b + run.b_row * product.b_stride + column;
+    for (size_t k = run.a_offset; k < run.a_offset + run.count; ++k, b += product.b_stride) {
 #pragma GCC unroll 12
       for (size_t i = 0; i < rows * vectors; ++i) {
         sums[i] = fused(splat(a[i / vectors][k]), hn::LoadU(tag, b + i % vectors * lanes), sums[i]);
       }
     }
+    if (!native_halves || !run.rounds) continue;
+#pragma GCC unroll 12
+    for (Floats& sum : sums) sum = hn::PromoteTo(tag, hn::DemoteTo(HalfTag(), sum));
   }
 
   const size_t stride = product.c_stride;
@@ -66,7 +69,8 @@ void multiply_rows(const MatrixProduct& product, size_t row) {
   if (column < product.columns) multiply_block<rows, 1>(product, row, column);
 }
 
-void target_multiply(const MatrixProduct& product) {
+/// Any run that rounds does so to float16, which the host must have.
+void multiply_in_registers(const MatrixProduct& product) {
   constexpr size_t most = 6;
   for (size_t row = 0; row < product.rows;) {
     // The last two blocks are evened out, since a thin one cannot hide the multiplier's latency.
@@ -82,6 +86,28 @@ void target_multiply(const MatrixProduct& product) {
     }
     row += rows;
   }
+}
+
+/// For a format that the host cannot round to, the sums go through memory after each run.
+void multiply_run_by_run(const MatrixProduct& product) {
+  const NumberFormat& format = format_of(product.sums);
+  MatrixProduct part = product;
+  for (const DepthRun& run : product.runs) {
+    const DepthRun unrounded{run.a_offset, run.b_row, run.count, false};
+    part.runs = {&unrounded, 1};
+    multiply_in_registers(part);
+    part.accumulate = true;
+    for (size_t row = 0; run.rounds && row < product.rows; ++row) {
+      for (float& sum : std::span(product.c + row * product.c_stride, product.columns))
+        sum = decode_float(format, encode_float(format, sum));
+    }
+  }
+}
+
+void target_multiply(const MatrixProduct& product) {
+  if (product.sums == DataType::float32 || (native_halves && product.sums == DataType::float16))
+    return multiply_in_registers(product);
+  multiply_run_by_run(product);
 }
 
 }  // namespace

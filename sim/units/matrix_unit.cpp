@@ -6,44 +6,31 @@
 
 #include "sim/units/conversion.hpp"
 #include "sim/units/float_traps.hpp"
-#include "sim/units/kernels.hpp"
+#include "sim/units/matrix_instruction.hpp"
+#include "sim/units/matrix_methods.hpp"
 #include "spec/float_bits.hpp"
-#include "spec/machine/timing.hpp"
 
 namespace ipusim::sim {
 namespace {
 
-using isa::MatrixOperation;
-
 /// Host memory that a thread reuses from one instruction to the next.
 struct Workspace {
+  std::vector<int64_t> row_offsets;
   std::vector<const float*> a_rows;
+  std::vector<DepthRun> runs;
   std::vector<float> a, b, c;
 };
 thread_local Workspace workspace;
 
-bool well_formed(const MatrixOperation& op, const NumberFormat& operands, const NumberFormat& sums) {
-  constexpr uint32_t most = 1 << 24;
-  return op.slice_axis <= isa::SliceAxis::columns && op.line_rows > 0 &&
-         std::max({op.rows, op.columns, op.row_stride, op.line_stride, op.segment_stride}) <= most && op.segments > 0 &&
-         op.segment_depth > 0 && uint64_t{op.segments} * op.segment_depth <= most &&
-         (op.a | op.b) % operands.bytes() == 0 && op.c % sums.bytes() == 0;
-}
-
-/// Where a row of A starts, in elements.
-int64_t row_offset(const MatrixOperation& op, int64_t row) {
-  if (row < op.line_rows) return row * op.row_stride;
-  return row / op.line_rows * op.line_stride + row % op.line_rows * op.row_stride;
-}
-
-Extent a_extent(const MatrixOperation& op, int64_t size) {
-  // The farthest row ends the last line, or else the last full one.
-  const int64_t last_full = op.rows <= op.line_rows ? 0 : op.rows - op.rows % op.line_rows - 1;
-  Extent extent{op.a,
-                op.a + (std::max(row_offset(op, op.rows - 1), row_offset(op, last_full)) + op.segment_depth) * size};
-  extent.repeat(op.segments, op.segment_stride * size);
-  return extent;
-}
+/// A slice whose operands are known to be in the tile's memory. `c` is the start of its window in the first group.
+struct MatrixSlice {
+  const MatrixInstruction& op;
+  const Window& window;
+  const std::byte* a;
+  const std::byte* b;
+  std::byte* c;
+  std::span<const int64_t> row_offsets;
+};
 
 /// Converts a matrix of narrow floats into `buffer`, and returns where it starts there.
 float* widened(const NumberFormat& format, const std::byte* matrix, int64_t bytes, std::vector<float>& buffer) {
@@ -59,165 +46,172 @@ float* widened(const NumberFormat& format, const std::byte* matrix, int64_t byte
   return buffer.data();
 }
 
-/// Rounds a row of sums to a narrow float format.
+/// Rounds contiguous sums to a narrow float format.
 void store_narrowed(const NumberFormat& format, float* sums, std::byte* row, size_t count) {
   if (format.type == DataType::float16)
     return vector_kernels().narrow_to_halves(sums, reinterpret_cast<uint16_t*>(row), count);
   store_lanes({reinterpret_cast<uint32_t*>(sums), count}, true, {row, 1, format.element}, nullptr);
 }
 
-void list_rows(const MatrixOperation& op, const Window& window, const float* a, std::vector<const float*>& rows) {
-  rows.resize(static_cast<size_t>(window.rows));
-  size_t line = static_cast<uint32_t>(window.first_row) / op.line_rows;
-  size_t place = static_cast<uint32_t>(window.first_row) % op.line_rows;
-  for (const float*& row : rows) {
-    row = a + line * op.line_stride + place * op.row_stride;
-    if (++place < op.line_rows) continue;
-    place = 0;
-    ++line;
-  }
-}
-
-/// An infinity or NaN among the operands of a slice excuses all its results.
-[[gnu::noinline]] FloatWatch watch_operands(const MatrixProduct& product, uint32_t traps, const NumberFormat& sums) {
-  FloatWatch watch(traps, sums);
-  const size_t depth = product.segments * product.segment_depth;
-  for (size_t row = 0; row < product.rows; ++row) {
-    for (size_t k = 0; k < depth; ++k) {
-      watch.read(product.a_rows[row][k / product.segment_depth * product.segment_stride + k % product.segment_depth]);
+/// An infinity or NaN among the operands of a group's slice excuses all its results.
+[[gnu::noinline]] FloatWatch watch_operands(const MatrixProduct& product, uint32_t traps) {
+  FloatWatch watch(traps, format_of(product.sums));
+  for (const DepthRun& run : product.runs) {
+    for (size_t k = 0; k < run.count; ++k) {
+      for (size_t row = 0; row < product.rows; ++row) watch.read(product.a_rows[row][run.a_offset + k]);
+      for (size_t i = 0; i < product.columns; ++i) watch.read(product.b[(run.b_row + k) * product.b_stride + i]);
     }
-    for (size_t i = 0; product.accumulate && i < product.columns; ++i)
-      watch.read(product.c[row * product.c_stride + i]);
   }
-  for (size_t k = 0; k < depth; ++k) {
-    for (size_t i = 0; i < product.columns; ++i) watch.read(product.b[k * product.b_stride + i]);
+  for (size_t row = 0; product.accumulate && row < product.rows; ++row) {
+    for (size_t i = 0; i < product.columns; ++i) watch.read(product.c[row * product.c_stride + i]);
   }
   return watch;
 }
 
-[[gnu::noinline]] void multiply_watched(const MatrixProduct& product, uint32_t traps, const NumberFormat& sums) {
-  const FloatWatch watch = watch_operands(product, traps, sums);
+[[gnu::noinline]] void multiply_watched(const MatrixProduct& product, uint32_t traps) {
+  const FloatWatch watch = watch_operands(product, traps);
   multiply(product);
   for (size_t row = 0; row < product.rows; ++row) {
     for (size_t i = 0; i < product.columns; ++i) watch.wrote(product.c[row * product.c_stride + i]);
   }
 }
 
-/// Packs a slice's operands, which start at these bytes.
-[[gnu::noinline]] blocks::AmpRequest request_for(const MatrixOperation& op, const Window& window, const std::byte* a,
-                                                 const std::byte* b, const std::byte* c) {
+/// Stores the bits that a datapath has given for a product, whose C is at `c` in the tile's memory.
+[[gnu::noinline]] void store_answer(const MatrixProduct& product, uint32_t traps, std::span<const uint32_t> answer,
+                                    std::byte* c) {
+  const FloatWatch watch = watch_operands(product, traps);
+  const NumberFormat& sums = format_of(product.sums);
+  const size_t size = sums.bytes();
+  for (size_t i = 0; i < answer.size(); ++i) {
+    watch.wrote(decode_float(sums, answer[i]));
+    std::memcpy(c + (i / product.columns * product.c_stride + i % product.columns) * size, &answer[i], size);
+  }
+}
+
+[[gnu::noinline]] blocks::AmpRequest request_for(const MatrixSlice& slice, const BlockedProduct& extents) {
   const auto element = [](const std::byte* matrix, int64_t index, int32_t size) {
     uint32_t bits = 0;
     std::memcpy(&bits, matrix + index * size, size);
     return bits;
   };
-  const int32_t size = isa::operand_size(op.precision);
-  blocks::AmpRequest request{op.precision,
-                             op.accumulate != 0,
-                             static_cast<uint32_t>(window.rows),
-                             static_cast<uint32_t>(window.columns),
-                             op.segments * op.segment_depth,
-                             op.columns};
-  for (int64_t i = 0; i < window.rows; ++i) {
-    for (int64_t k = 0; k < request.depth; ++k) {
-      const int64_t along_row = k / op.segment_depth * op.segment_stride + k % op.segment_depth;
-      request.a.push_back(element(a, row_offset(op, window.first_row + i) + along_row, size));
-    }
-    for (int64_t j = 0; j < window.columns; ++j)
-      request.c.push_back(element(c, i * op.columns + j, isa::sum_size(op.precision)));
+  const MatrixInstruction& op = slice.op;
+  const Window& window = slice.window;
+  blocks::AmpRequest request{.precision = op.precision,
+                             .accumulate = op.accumulate != 0,
+                             .rows = static_cast<uint32_t>(window.rows),
+                             .columns = static_cast<uint32_t>(window.columns),
+                             .depth = static_cast<uint32_t>(op.depth()),
+                             .weight_columns = op.columns,
+                             .method = extents.method};
+  if (extents.method != isa::MatrixMethod::whole) {
+    request.groups = op.groups;
+    request.taps = op.taps;
+    request.channels = op.segment_depth;
+    request.line_rows = static_cast<uint32_t>(std::min(extents.line_rows, window.rows));
+    request.row_taps = static_cast<uint32_t>(extents.row_taps);
   }
-  for (int64_t k = 0; k < request.depth; ++k) {
-    for (int64_t j = 0; j < window.columns; ++j)
-      request.b.push_back(element(b, k * op.columns + window.first_column + j, size));
+  const int32_t size = isa::operand_size(op.precision);
+  for (int64_t group = 0; group < op.groups; ++group) {
+    for (int64_t i = 0; i < window.rows; ++i) {
+      for (int64_t k = 0; k < request.depth; ++k)
+        request.a.push_back(
+            element(slice.a, group * op.group_stride + slice.row_offsets[i] + op.depth_offset(k), size));
+      for (int64_t j = 0; j < window.columns; ++j)
+        request.c.push_back(element(slice.c, (group * op.rows + i) * op.columns + j, isa::sum_size(op.precision)));
+    }
+    for (int64_t k = group * request.depth; k < (group + 1) * request.depth; ++k) {
+      for (int64_t j = 0; j < window.columns; ++j)
+        request.b.push_back(element(slice.b, k * op.columns + window.first_column + j, size));
+    }
   }
   return request;
 }
 
-[[gnu::noinline]] void store_results(const MatrixOperation& op, const Window& window, std::span<const uint32_t> results,
-                                     const FloatWatch& watch, std::byte* c) {
-  const NumberFormat& sums = format_of(isa::form_of(op.precision).sums);
-  const int32_t size = sums.bytes();
-  for (int64_t i = 0; i < std::ssize(results); ++i) {
-    watch.wrote(decode_float(sums, results[i]));
-    std::memcpy(c + (i / window.columns * op.columns + i % window.columns) * size, &results[i], size);
-  }
-}
-
-/// This is compiled once for each form, so that no instruction has to look its formats up.
+/// This is compiled once for each form, so that no instruction has to look its formats up. `answer` has the results
+/// of all groups if a datapath has computed them, and is otherwise empty.
 template <isa::MatrixPrecision code>
-[[gnu::flatten]] int64_t execute_in_form(const Machine& machine, TileMemory& memory, const MatrixOperation& op,
-                                         TileAddress address, Slice slice, uint32_t float_traps,
-                                         blocks::Block<blocks::AmpRequest>* datapath, Cycles cycle) {
+[[gnu::flatten]] void multiply_groups(const MatrixSlice& slice, uint32_t float_traps,
+                                      std::span<const uint32_t> answer) {
   constexpr const NumberFormat& operands = format_of(isa::form_of(code).operands);
   constexpr const NumberFormat& sums = format_of(isa::form_of(code).sums);
-  if (!well_formed(op, operands, sums)) throw Trap(FaultCause::bad_operation, address.value);
-  const Window window(op.rows, op.columns, op.slice_axis, slice);
-  if (window.empty()) return 0;
-
-  const int64_t depth = int64_t{op.segments} * op.segment_depth;
-  const int64_t sum_size = sums.bytes();
-  const Extent a = a_extent(op, operands.bytes());
-  const Extent b{op.b, op.b + depth * op.columns * operands.bytes()};
-  Extent c{op.c + (window.first_row * op.columns + window.first_column) * sum_size};
-  c.end = c.begin + ((window.rows - 1) * op.columns + window.columns) * sum_size;
-  const std::byte* a_bytes = memory.readable(a.begin, a.bytes());
-  const std::byte* b_bytes = memory.readable(b.begin, b.bytes());
-  std::byte* c_bytes = memory.writable(c.begin, c.bytes());
-  if (c.overlaps(a) || c.overlaps(b)) throw Trap(FaultCause::bad_operation, address.value);
-
-  Workspace& space = workspace;
-  const auto as_floats = [&](const std::byte* matrix, const Extent& extent, std::vector<float>& buffer) {
-    return operands.is_narrow_float() ? widened(operands, matrix, extent.bytes(), buffer)
-                                      : reinterpret_cast<const float*>(matrix);
+  const MatrixInstruction& op = slice.op;
+  const auto rows = static_cast<size_t>(slice.window.rows);
+  const auto columns = static_cast<size_t>(slice.window.columns);
+  const auto as_floats = [&](const std::byte* matrix, int64_t first, int64_t count, std::vector<float>& buffer) {
+    const std::byte* start = matrix + first * operands.bytes();
+    return operands.is_narrow_float() ? widened(operands, start, count * operands.bytes(), buffer)
+                                      : reinterpret_cast<const float*>(start);
   };
-  const bool narrow_sums = sums.is_narrow_float();
-  list_rows(op, window, as_floats(a_bytes, a, space.a), space.a_rows);
-  const MatrixProduct product{
-      .a_rows = space.a_rows.data(),
-      .b = as_floats(b_bytes, b, space.b) + window.first_column,
-      .c = narrow_sums ? widened(sums, c_bytes, c.bytes(), space.c) : reinterpret_cast<float*>(c_bytes),
-      .rows = static_cast<size_t>(window.rows),
-      .columns = static_cast<size_t>(window.columns),
-      .segments = op.segments,
-      .segment_depth = op.segment_depth,
-      .segment_stride = op.segment_stride,
-      .b_stride = op.columns,
-      .c_stride = op.columns,
-      .accumulate = op.accumulate != 0};
-  if (datapath != nullptr) [[unlikely]] {
-    // Windows that overlap can make A far larger than the tile.
-    constexpr int64_t most_elements = 1 << 26;
-    if (window.rows * depth > most_elements) throw Trap(FaultCause::bad_operation, address.value);
-    const blocks::Response response = datapath->transact(request_for(op, window, a_bytes, b_bytes, c_bytes), cycle);
-    store_results(op, window, response.data, watch_operands(product, float_traps, sums), c_bytes);
-    return response.time;
+  // Only the part of A that is under the slice's rows is widened.
+  const auto [nearest, farthest] = std::ranges::minmax(slice.row_offsets);
+  const int64_t weights = op.depth() * op.columns;
+  const int64_t c_bytes = ((slice.window.rows - 1) * op.columns + slice.window.columns) * sums.bytes();
+  Workspace& space = workspace;
+  space.a_rows.resize(rows);
+
+  for (int64_t group = 0; group < op.groups; ++group) {
+    const float* a = as_floats(slice.a, group * op.group_stride + nearest, farthest - nearest + op.row_span(), space.a);
+    for (size_t row = 0; row < rows; ++row) space.a_rows[row] = a + (slice.row_offsets[row] - nearest);
+    std::byte* c = slice.c + group * op.rows * op.columns * sums.bytes();
+    const MatrixProduct product{
+        .a_rows = space.a_rows.data(),
+        .b = as_floats(slice.b, group * weights, weights, space.b) + slice.window.first_column,
+        .c = sums.is_narrow_float() ? widened(sums, c, c_bytes, space.c) : reinterpret_cast<float*>(c),
+        .rows = rows,
+        .columns = columns,
+        .b_stride = op.columns,
+        .c_stride = op.columns,
+        .runs = space.runs,
+        .sums = sums.type,
+        .accumulate = op.accumulate != 0};
+    if (!answer.empty()) [[unlikely]] {
+      store_answer(product, float_traps, answer.subspan(group * rows * columns, rows * columns), c);
+      continue;
+    }
+    if (FloatWatch::enabled(float_traps)) {
+      multiply_watched(product, float_traps);
+    } else {
+      multiply(product);
+    }
+    const size_t contiguous = columns == op.columns ? rows : 1;
+    for (size_t row = 0; sums.is_narrow_float() && row < rows; row += contiguous)
+      store_narrowed(sums, product.c + row * op.columns, c + row * op.columns * sums.bytes(), contiguous * columns);
   }
-  if (FloatWatch::enabled(float_traps)) {
-    multiply_watched(product, float_traps, sums);
-  } else {
-    multiply(product);
-  }
-  for (size_t row = 0; narrow_sums && row < product.rows; ++row) {
-    const size_t offset = row * op.columns;
-    store_narrowed(sums, product.c + offset, c_bytes + offset * sum_size, product.columns);
-  }
-  return matrix_issues(machine, {code, window.rows, window.columns, depth, op.columns});
 }
 
 template <uint8_t... codes>
-constexpr auto executors_of(std::integer_sequence<uint8_t, codes...> /*codes*/) {
-  return std::array{&execute_in_form<isa::MatrixPrecision{codes}>...};
+constexpr auto multipliers_of(std::integer_sequence<uint8_t, codes...> /*codes*/) {
+  return std::array{&multiply_groups<isa::MatrixPrecision{codes}>...};
 }
 
 }  // namespace
 
 int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
                        uint32_t float_traps, blocks::Block<blocks::AmpRequest>* datapath, Cycles cycle) {
-  static constexpr auto executors = executors_of(std::make_integer_sequence<uint8_t, isa::matrix_form_count>());
-  const auto op = fetch_operation<MatrixOperation>(memory, address);
-  const auto code = static_cast<uint8_t>(op.precision);
-  if (code >= executors.size()) throw Trap(FaultCause::bad_operation, address.value);
-  return executors[code](machine, memory, op, address, slice, float_traps, datapath, cycle);
+  static constexpr auto multipliers = multipliers_of(std::make_integer_sequence<uint8_t, isa::matrix_form_count>());
+  const MatrixInstruction op(memory, address);
+  const Window window(op.rows, op.columns, op.slice_axis, slice);
+  if (window.empty()) return 0;
+
+  const Extent a = op.a_extent(), b = op.b_extent(), c = op.c_extent(window);
+  MatrixSlice operands{op, window, memory.readable(a.begin, a.bytes()), memory.readable(b.begin, b.bytes()),
+                       memory.writable(c.begin, c.bytes())};
+  if (c.overlaps(a) || c.overlaps(b)) throw Trap(FaultCause::bad_operation, address.value);
+
+  Workspace& space = workspace;
+  const BlockedProduct extents = op.product_of(window);
+  op.list_rows(window, space.row_offsets);
+  operands.row_offsets = space.row_offsets;
+  list_depth_runs(machine, extents, op.segment_stride, op.tap_stride, space.runs);
+  blocks::Response response{slice_issues(machine, extents, op.columns)};
+  if (datapath != nullptr) [[unlikely]] {
+    // Windows that overlap can make A far larger than the tile.
+    constexpr int64_t most_elements = 1 << 26;
+    if (op.groups * window.rows * op.depth() > most_elements) throw Trap(FaultCause::bad_operation, address.value);
+    response = datapath->transact(request_for(operands, extents), cycle);
+  }
+  multipliers[static_cast<uint8_t>(op.precision)](operands, float_traps, response.data);
+  return response.time;
 }
 
 }  // namespace ipusim::sim

@@ -46,6 +46,7 @@ HWY_INLINE Floats apply(Floats a, Floats b, Floats c) {
     case VectorOp::fexp: return canonical(exponential(a));
     case VectorOp::flog: return logarithm(a);
     case VectorOp::ftanh: return canonical(hyperbolic_tangent(a));
+    case VectorOp::flogistic: return canonical(logistic(a));
     case VectorOp::fadd: return canonical(hn::Add(a, b));
     case VectorOp::fsub: return canonical(hn::Sub(a, b));
     case VectorOp::fmul: return canonical(hn::Mul(a, b));
@@ -104,10 +105,6 @@ void map(size_t rows, size_t columns, const Lanes& result, const Lanes* sources)
   }
 }
 
-// Highway emulates half conversions where the host lacks them, and not with IEEE 754's rounding.
-constexpr bool native_halves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
-using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
-
 void widen_halves(const uint16_t* from, float* to, size_t count) {
   size_t i = 0;
   for (; native_halves && i + hn::Lanes(FloatTag()) <= count; i += hn::Lanes(FloatTag())) {
@@ -132,8 +129,7 @@ constexpr VectorKernels make_kernels(std::index_sequence<ops...>) {
 }
 
 const VectorKernels* target_kernels() {
-  static constexpr VectorKernels kernels =
-      make_kernels(std::make_index_sequence<static_cast<size_t>(VectorOp::random)>());
+  static constexpr VectorKernels kernels = make_kernels(std::make_index_sequence<isa::vector_op_count>());
   return &kernels;
 }
 

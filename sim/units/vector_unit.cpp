@@ -44,8 +44,8 @@ struct Operand {
 };
 
 bool well_formed(const isa::VectorOperation& op) {
-  if (op.op > VectorOp::random || op.form > VectorForm::reduce_columns || op.slice_axis > isa::SliceAxis::columns ||
-      uint64_t{op.rows} * op.columns > isa::max_vector_elements) {
+  if (static_cast<uint8_t>(op.op) >= isa::vector_op_count || op.form > VectorForm::reduce_columns ||
+      op.slice_axis > isa::SliceAxis::columns || uint64_t{op.rows} * op.columns > isa::max_vector_elements) {
     return false;
   }
   const auto valid = [](const isa::VectorOperand& operand) {
@@ -97,7 +97,9 @@ class Execution {
     };
     int64_t lane_bytes = width(result_);
     for (size_t i = 0; i < count_; ++i) lane_bytes = std::max(lane_bytes, width(sources_[i]));
-    return vector_issues(machine, op_.op, rows_, columns_, lane_bytes);
+    const bool halves = (op_.flags & isa::half_function) != 0 && op_.result.type == isa::ElementType::f16 &&
+                        op_.sources[0].type == isa::ElementType::f16;
+    return vector_issues(machine, op_.op, rows_, columns_, lane_bytes, halves);
   }
 
  private:

@@ -13,10 +13,10 @@ enum class VectorOp : uint8_t {
   fmove, fneg, fabs, ffloor, fceil, fround, fsqrt, fexp, flog, ftanh,
   fadd, fsub, fmul, fdiv, fmin, fmax, fmadd, fselect, feq, fne, flt, fle,
   imove, iadd, isub, imul, idiv, irem, imin, imax, iand, ior, ixor, ishl, ishr, iselect, ieq, ine, ilt, ile,
-  random,
+  random, flogistic,
   // clang-format on
 };
-constexpr uint8_t vector_op_count = static_cast<uint8_t>(VectorOp::random) + 1;
+constexpr uint8_t vector_op_count = static_cast<uint8_t>(VectorOp::flogistic) + 1;
 
 struct VectorOpTraits {
   const char* name;
@@ -25,6 +25,8 @@ struct VectorOpTraits {
   bool slow = false;
   bool reduces = false;
   bool compares = false;
+  /// A slow operation that has a quicker form for float16; see the flag `half_function`.
+  bool has_half_form = false;
 
   [[nodiscard]] constexpr bool float_sources() const { return name[0] == 'f'; }
   [[nodiscard]] constexpr bool float_result() const { return float_sources() && !compares; }
@@ -39,9 +41,9 @@ inline constexpr VectorOpTraits vector_op_traits[vector_op_count] = {
     {"fceil", 1},
     {"fround", 1},
     {.name = "fsqrt", .sources = 1, .slow = true},
-    {.name = "fexp", .sources = 1, .slow = true},
-    {.name = "flog", .sources = 1, .slow = true},
-    {.name = "ftanh", .sources = 1, .slow = true},
+    {.name = "fexp", .sources = 1, .slow = true, .has_half_form = true},
+    {.name = "flog", .sources = 1, .slow = true, .has_half_form = true},
+    {.name = "ftanh", .sources = 1, .slow = true, .has_half_form = true},
     {.name = "fadd", .sources = 2, .reduces = true},
     {"fsub", 2},
     {.name = "fmul", .sources = 2, .reduces = true},
@@ -73,6 +75,7 @@ inline constexpr VectorOpTraits vector_op_traits[vector_op_count] = {
     {.name = "ilt", .sources = 2, .compares = true},
     {.name = "ile", .sources = 2, .compares = true},
     {"random", 0},
+    {.name = "flogistic", .sources = 1, .slow = true, .has_half_form = true},
 };
 
 constexpr const VectorOpTraits& traits_of(VectorOp op) { return vector_op_traits[static_cast<uint8_t>(op)]; }
@@ -105,6 +108,9 @@ enum VectorFlag : uint8_t {
   checks_overflow = 4,
   /// Faults if the divisor of `idiv` or `irem` is zero.
   checks_divisor = 8,
+  /// If the source and the result are float16, an operation that has a form for them takes
+  /// `vector.half_function_issues` in place of `vector.function_issues`. The result is the same.
+  half_function = 16,
 };
 
 /// The source whose `address` holds a label for the fault of a failed check. It is free for that, because no operation

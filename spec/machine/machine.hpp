@@ -30,22 +30,23 @@ struct Machine {
     int64_t memory, workers, divide_issues;
   } tile{};
   struct Vector {
-    int64_t bytes_per_issue, start_issues, function_issues;
+    int64_t bytes_per_issue, start_issues, function_issues, half_function_issues;
   } vector{};
   using Matrix = isa::MatrixUnit;
   Matrix matrix{};
   struct Exchange {
-    int64_t bytes_per_cycle, base_cycles, island_cycles, column_cycles, descriptor_cycles;
+    int64_t bytes_per_cycle, base_cycles, island_cycles, column_cycles, descriptor_cycles, broadcast_factor,
+        broadcast_tiles;
   } exchange{};
   struct Sync {
-    int64_t base_cycles, column_cycles, hop_latency;
+    int64_t base_cycles, column_cycles, hop_latency, island_cycles;
   } sync{};
   struct Host {
     int64_t latency, rate_in, rate_out, chips_per_link;
   } host{};
   struct Link {
     int64_t board_rate, rail_rate, entry_latency, board_latency, rail_latency, packet_bytes, header_bytes,
-        packet_cycles, max_retries, training_time, group_chips, gateway_rate, gateway_latency;
+        packet_cycles, max_retries, training_time, group_chips, gateway_rate, gateway_latency, packet_interval, credits;
   } link{};
   struct StreamingMemory {
     int64_t size, rate, latency, burst_bytes;

@@ -77,6 +77,8 @@ struct RtlCounts {
   int64_t clock_cycles = 0;
   int64_t transactions = 0;
   int64_t mismatches = 0;
+  /// Requests of a form that the design does not know, which the model answered. They are not among `transactions`.
+  int64_t left_to_model = 0;
 };
 
 }  // namespace ipusim

@@ -22,13 +22,16 @@ inline int64_t padded(int64_t amount, int64_t step) { return steps_for(amount, s
 
 /// Issue slots for `rows` x `columns` elements of a vector operation. `lane_bytes` is the widest operand's element
 /// size, or all of `vector.bytes_per_issue` if an operand is strided, since each load then brings one element.
+/// `halves` says that the operands are all float16, and that the operation has the flag `half_function`.
 inline int64_t vector_issues(const Machine& machine, isa::VectorOp op, int64_t rows, int64_t columns,
-                             int64_t lane_bytes) {
+                             int64_t lane_bytes, bool halves = false) {
   const int64_t groups = rows * steps_for(columns * lane_bytes, machine.vector.bytes_per_issue);
-  return machine.vector.start_issues + groups * (isa::traits_of(op).slow ? machine.vector.function_issues : 1);
+  const isa::VectorOpTraits& traits = isa::traits_of(op);
+  if (halves && traits.has_half_form) return machine.vector.start_issues + groups * machine.vector.half_function_issues;
+  return machine.vector.start_issues + groups * (traits.slow ? machine.vector.function_issues : 1);
 }
 
-/// The form and the extents of one slice of a matrix operation.
+/// The form and the extents of one slice of a matrix operation whose method is `whole`.
 struct MatrixBlock {
   isa::MatrixPrecision precision;
   int64_t rows, columns, depth;
@@ -37,7 +40,8 @@ struct MatrixBlock {
   int64_t weight_columns;
 };
 
-/// Issue slots for one slice of a matrix operation. Depth and columns are padded to the unit's size.
+/// Issue slots for such a slice. Depth and columns are padded to the unit's size. matrix_blocks.hpp has the other
+/// methods.
 inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
   const Machine::Matrix& unit = machine.matrix;
   const int64_t size = isa::operand_size(block.precision);
@@ -48,10 +52,26 @@ inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
          steps_for(block.rows * depth * padded(block.columns, unit.columns), rate);
 }
 
-/// How long a descriptor holds its port. Runs do not share a cycle, and the next descriptor is read meanwhile.
-inline Cycles port_cycles(const Machine& machine, const isa::Pattern& pattern) {
+/// Whether a message that so many tiles of a chip take can be a broadcast, which moves faster.
+inline bool is_broadcast(const Machine& machine, int64_t receivers) {
+  return receivers >= machine.exchange.broadcast_tiles;
+}
+
+/// The rate at which a message leaves its sender, and enters each of so many receivers on the same chip.
+inline int64_t message_bytes_per_cycle(const Machine& machine, int64_t receivers) {
+  return machine.exchange.bytes_per_cycle * (is_broadcast(machine, receivers) ? machine.exchange.broadcast_factor : 1);
+}
+
+/// How long one end of a message to so many receivers holds its port. Runs do not share a cycle, and the next
+/// descriptor is read meanwhile.
+inline Cycles port_cycles(const Machine& machine, const isa::Pattern& pattern, int64_t receivers = 1) {
   return Cycles{std::max(machine.exchange.descriptor_cycles,
-                         pattern.runs() * ceil_div(pattern.run, machine.exchange.bytes_per_cycle))};
+                         pattern.runs() * steps_for(pattern.run, message_bytes_per_cycle(machine, receivers)))};
+}
+
+/// How long a port takes over a descriptor, at the rate that the descriptor asks for.
+inline Cycles descriptor_cycles(const Machine& machine, const isa::Descriptor& descriptor) {
+  return port_cycles(machine, descriptor.pattern, descriptor.broadcast ? machine.exchange.broadcast_tiles : 1);
 }
 
 /// Where a tile sits: data crosses columns along the chip's spine, then runs down the receiver's column.
@@ -69,9 +89,20 @@ inline Cycles exchange_latency(const Machine& machine, TilePosition from, TilePo
                 machine.exchange.column_cycles * std::abs(to.column - from.column)};
 }
 
-/// The time from the last of a chip's first `tiles` tiles arriving at a sync to their release.
-inline Cycles sync_latency(const Machine& machine, int64_t tiles) {
+/// The time that a tile's arrival at a sync takes to travel up its column to the spine, where the sync controller is.
+inline Cycles sync_arrival_latency(const Machine& machine, TilePosition tile) {
+  return Cycles{machine.sync.island_cycles * tile.island};
+}
+
+/// The time from the last arrival reaching the sync controller to the release of a chip's first `tiles` tiles.
+inline Cycles sync_release_latency(const Machine& machine, int64_t tiles) {
   return Cycles{machine.sync.base_cycles + machine.sync.column_cycles * ((tiles - 1) / machine.chip.tiles_per_column)};
+}
+
+/// The time that a sync of a chip's first `tiles` tiles takes if they all arrive at once.
+inline Cycles sync_latency(const Machine& machine, int64_t tiles) {
+  const TilePosition farthest(machine, TileId{std::min(tiles, machine.chip.tiles_per_column) - 1});
+  return sync_arrival_latency(machine, farthest) + sync_release_latency(machine, tiles);
 }
 
 }  // namespace ipusim

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "compiler/tile/matrix_nest.hpp"
+#include "spec/machine/matrix_blocks.hpp"
 #include "support/error.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/bench/repeated.hpp"
@@ -99,30 +100,29 @@ Workload flops(const Machine& machine, const Request& request) {
   const isa::MatrixForm* form = isa::find_matrix_form(request.type, request.type);
   if (form == nullptr)
     throw InputError("the matrix unit has no form with operands and sums in {}", name_of(request.type));
-  // A filter that slides along a line has many rows and little data, so loading its weights hardly counts.
-  const int64_t size = size_of(request.type);
-  const int64_t channels = machine.matrix.depth_bytes / size;
-  const int64_t taps = 16;
-  const int64_t columns = machine.matrix.columns;
+  // A filter that fills one block of weights slides along a line. It has many rows and little data, so loading the
+  // block hardly counts.
+  const WeightBlock block(machine, form->code, isa::MatrixMethod::blocked);
+  const int64_t taps = block.channels;
+  const int64_t columns = block.columns;
+  const int64_t row_bytes = (1 + columns) * size_of(request.type);
   const int64_t rows =
-      std::clamp<int64_t>(room_of(machine) / 2 / ((channels + columns) * size) / machine.tile.workers, 1, 256) *
-      machine.tile.workers;
-  const HostTensor line = small_numbers({request.type, {(rows + taps - 1) * channels}}, 1);
-  const HostTensor filter = small_numbers({request.type, {taps * channels * columns}}, 2);
+      std::clamp<int64_t>(room_of(machine) / 2 / row_bytes / machine.tile.workers, 1, 2048) * machine.tile.workers;
+  const HostTensor line = small_numbers({request.type, {rows + taps - 1}}, 1);
+  const HostTensor filter = small_numbers({request.type, {taps * columns}}, 2);
   const std::vector<double> inputs = line.reals();
   const std::vector<double> weights = filter.reals();
   std::vector<double> sums(rows * columns);
   for (int64_t i = 0; i < rows * columns; ++i) {
-    for (int64_t k = 0; k < taps * channels; ++k)
-      sums[i] += inputs[i / columns * channels + k] * weights[k * columns + i % columns];
+    for (int64_t k = 0; k < taps; ++k) sums[i] += inputs[i / columns + k] * weights[k * columns + i % columns];
   }
 
   EveryTile chip(machine);
   chip.add_array("line", line);
   chip.add_array("filter", filter);
-  const compiler::MatrixNest nest(machine, {*form, {taps}, {1}, {1}}, {channels, 1, 1, rows, columns});
+  const compiler::MatrixNest nest(machine, {*form, {taps}, {1}, {1}}, {1, 1, 1, rows, columns});
   return chip.finish(HostTensor::from_reals({request.type, {rows * columns}}, sums),
-                     static_cast<double>(2 * rows * columns * taps * channels), true,
+                     static_cast<double>(2 * rows * columns * taps), true,
                      [&](TileId tile, const std::vector<compiler::Place>& places) {
                        return nest.vertex(tile, places[0], places[1], places[2]);
                      });

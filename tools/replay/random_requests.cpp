@@ -27,6 +27,7 @@ void RandomRequests::fill(rtl::SyncRequest& request) {
 void RandomRequests::fill(rtl::ExchangeRequest& request) {
   isa::Descriptor descriptor{static_cast<isa::DescriptorKind>(between(0, isa::descriptor_kind_count - 1)),
                              static_cast<uint32_t>(between(0, 0xffff)), static_cast<uint32_t>(between(0, 0xffff))};
+  descriptor.broadcast = isa::stays_on_chip(descriptor.kind) && one_in(2);
   isa::Pattern& pattern = descriptor.pattern;
   pattern.run = between(1, one_in(4) ? 100 : 12);
   pattern.depth = between(0, isa::max_loops);
@@ -76,13 +77,28 @@ void RandomRequests::fill(rtl::AmpRequest& request) {
   request.columns = between(1, 20);
   request.depth = between(1, one_in(2) ? 3 : 40);
   request.weight_columns = request.columns + (one_in(2) ? 0 : between(0, 40));
+  request.method = static_cast<isa::MatrixMethod>(between(0, isa::matrix_method_count - 1));
+  if (request.method != isa::MatrixMethod::whole) {
+    // Narrow groups share a block, and wide ones take several.
+    const bool few = request.method == isa::MatrixMethod::few_channels;
+    const int64_t widest = one_in(2) ? 2 : few ? 6 : 20;
+    request.weight_columns = request.columns = between(1, widest);
+    request.channels = between(1, widest);
+    request.groups = between(1, few && widest == 2 ? 6 : 2);
+    request.taps = between(1, few ? 6 : 2);
+    request.depth = between(1, 2) * request.taps * request.channels;
+    request.line_rows = between(1, request.rows);
+    request.row_taps = between(0, 5);
+  }
+  const size_t groups = request.groups;
   constexpr int64_t one = 127;
   const int64_t a_scale = one_in(2) ? one : between(0, 255);
   // Products are near 1, or near the ends of the range.
   const int64_t product_scale = std::array{one, one, int64_t{-4}, int64_t{252}}[between(0, 3)];
-  request.a = numbers(size_t{request.rows} * request.depth, format_of(form.operands), a_scale);
-  request.b = numbers(size_t{request.depth} * request.columns, format_of(form.operands), product_scale + one - a_scale);
-  request.c = numbers(size_t{request.rows} * request.columns, format_of(form.sums), product_scale);
+  request.a = numbers(groups * request.rows * request.depth, format_of(form.operands), a_scale);
+  request.b =
+      numbers(groups * request.depth * request.columns, format_of(form.operands), product_scale + one - a_scale);
+  request.c = numbers(groups * request.rows * request.columns, format_of(form.sums), product_scale);
 }
 
 }  // namespace ipusim::replay

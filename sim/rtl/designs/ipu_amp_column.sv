@@ -7,13 +7,22 @@ module ipu_amp_column (
     input logic half_operands,
     input logic half_sums,
     input logic accumulate,
+    // Takes `window` in place of `a`.
+    input logic few,
 
     // A bit for each lane that has operands this clock.
     input logic [  7:0] lanes,
     input logic         first,
+    // This clock's products are added to `handed`, what another column has `passed`, and not to the accumulator.
+    input logic         follows,
     input logic [255:0] a,
+    input logic [255:0] window,
     input logic [255:0] b,
     input logic [ 31:0] c,
+
+    // These two belong to the second stage.
+    input  logic [31:0] handed,
+    output logic [31:0] passed,
 
     // The accumulator has a whole sum.
     input  logic        finished,
@@ -46,7 +55,7 @@ module ipu_amp_column (
   endfunction
 
   logic [7:0] adding;
-  logic restarts;
+  logic restarts, following;
   logic [31:0] start, accumulator;
 
   genvar k;
@@ -54,7 +63,7 @@ module ipu_amp_column (
     logic [61:0] product;
     logic [31:0] addend, sum;
     if (k == 0) begin : head
-      assign addend = restarts ? start : accumulator;
+      assign addend = following ? handed : restarts ? start : accumulator;
     end else begin : link
       assign addend = lane[k-1].sum;
     end
@@ -62,7 +71,7 @@ module ipu_amp_column (
         .clk(clk),
         .load(advance && lanes[k]),
         .half(half_operands),
-        .a(a[32*k+:32]),
+        .a(few ? window[32*k+:32] : a[32*k+:32]),
         .b(b[32*k+:32]),
         .product(product)
     );
@@ -74,17 +83,19 @@ module ipu_amp_column (
     );
   end
 
+  assign passed = lane[7].sum;
+
   always_ff @(posedge clk) begin
     if (!rst_n) begin
       adding <= 8'd0;
-      restarts <= 1'b0;
+      {restarts, following} <= 2'd0;
       accumulator <= 32'd0;
       result <= 32'd0;
     end else if (advance) begin
-      adding   <= lanes;
-      restarts <= first;
+      adding <= lanes;
+      {restarts, following} <= {first, follows};
       if (first) start <= !accumulate ? 32'd0 : half_sums ? widen(c[15:0]) : c;
-      accumulator <= lane[7].sum;
+      accumulator <= passed;
       if (finished) result <= half_sums ? {16'd0, narrow(accumulator)} : accumulator;
     end
   end
