@@ -1,6 +1,7 @@
 #include "compiler/lower/fetch.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "compiler/plan/boxes.hpp"
 #include "compiler/threads/parallel.hpp"
@@ -49,6 +50,12 @@ void add_messages(Walk walk, Place source, int64_t size, std::vector<Multicast::
   }
 }
 
+/// Sends so many bytes from a literal's buffer, in the longest runs that divide them.
+isa::Pattern repeated_literal(int64_t bytes) {
+  const int64_t run = bytes <= literal_bytes ? bytes : std::gcd(bytes, literal_bytes);
+  return {0, static_cast<uint32_t>(run), bytes > run ? 1U : 0U, {{static_cast<uint32_t>(bytes / run), 0}}};
+}
+
 /// Makes the buffers of the weights and variables behind a view, if this is their first use.
 void add_source_buffers(const Lowering& lowering, const View& view) {
   lowering.bindings.visit_storages(view, [&](StorageId id) { lowering.buffers.places(id); });
@@ -65,7 +72,10 @@ void add_walk(const Lowering& lowering, const View& view, const Walk& walk, Deli
       const size_t first = messages.size();
       // In a grid without axes, every step reads the same element.
       split_uncut(source.walk, {}, [&](const CellWalk& piece) { add_messages(piece.through({}), {}, size, messages); });
-      for (size_t i = first; i < messages.size(); ++i) delivery.literals.emplace_back(i, source.literal);
+      for (size_t i = first; i < messages.size(); ++i) {
+        messages[i].from = repeated_literal(messages[i].to.bytes());
+        delivery.literals.emplace_back(i, source.literal);
+      }
       return;
     }
     const Layout& layout = lowering.storages[*source.storage].layout.value();
@@ -118,10 +128,12 @@ std::vector<Place> fetch(const Lowering& lowering, const Task& task, size_t oper
     const Walk walk = boxes.walk(sent[i], planned.view, planned.order);
     bytes[i] = walk.elements() * size;
     // A box that cannot fit will be reported, and may have any number of pieces.
-    if (bytes[i] <= lowering.machine.tile.memory) add_walk(lowering, planned.view, walk, deliveries[i]);
+    if (bytes[i] > 0 && bytes[i] <= lowering.machine.tile.memory) add_walk(lowering, planned.view, walk, deliveries[i]);
   });
 
   for (size_t i = 0; i < sent.size(); ++i) {
+    // In its last passes, a product has nothing left to do in its smaller cells.
+    if (bytes[i] == 0) continue;
     const size_t box = sent[i];
     std::vector<BufferId> receivers;
     for (const uint32_t cell : boxes.receivers(box, tile_of(planned.in_place[box], lowering.storages)))
@@ -129,6 +141,7 @@ std::vector<Place> fetch(const Lowering& lowering, const Task& task, size_t oper
     for (const uint32_t cell : boxes.cells(box)) places[cell] = places[boxes.first_on_tile(cell)];
     queue(lowering, std::move(deliveries[i]), std::move(receivers));
   }
+  if (task.overwrites == operand) lowering.buffers.adopt(task.result.value(), places);
   return places;
 }
 

@@ -5,11 +5,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/plan/boxes.hpp"
+
 namespace ipusim::compiler {
 
 LabelId ProgramBuilder::add_label(const std::string& text) {
   if (program_.labels.back() != text) program_.labels.push_back(text);
   return static_cast<LabelId>(program_.labels.size() - 1);
+}
+
+void ProgramBuilder::set_label(const std::string& text, std::span<const std::string> call_labels) {
+  call_labels_ = call_labels.empty() ? 0 : static_cast<LabelId>(program_.labels.size());
+  program_.labels.insert(program_.labels.end(), call_labels.begin(), call_labels.end());
+  label_ = call_labels.empty() ? add_label(text) : call_labels_;
 }
 
 BufferId ProgramBuilder::add_buffer(const Buffer& buffer) {
@@ -20,14 +28,16 @@ BufferId ProgramBuilder::add_buffer(const Buffer& buffer) {
 
 BufferId ProgramBuilder::literal(TileId tile, uint32_t bits) {
   if (const auto known = literals_.find({tile, bits}); known != literals_.end()) return known->second;
+  constexpr int64_t words = literal_bytes / sizeof(bits);
   const auto [entry, fresh] = literal_tensors_.emplace(bits, program_.tensors.size());
   if (fresh) {
-    const HostTensor value({DataType::int32, {}}, Blob::owning(std::vector{bits}));
+    const HostTensor value({DataType::int32, {words}}, Blob::owning(std::vector<uint32_t>(words, bits)));
     program_.tensors.push_back({{fmt::format("literal {:#x}", bits), value}});
+    program_.tensors.back().tensor.placement.strides = {1};
   }
-  const BufferId buffer = persistent_buffer(tile, sizeof(bits), label_);
+  const BufferId buffer = persistent_buffer(tile, literal_bytes, label_);
   TensorBuffers& tensor = program_.tensors[entry->second];
-  tensor.tensor.placement.pieces.push_back({tile, {}, 0, {}});
+  tensor.tensor.placement.pieces.push_back({tile, {}, 0, {words}});
   tensor.buffers.push_back(buffer);
   return literals_[{tile, bits}] = buffer;
 }

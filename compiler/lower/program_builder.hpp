@@ -13,14 +13,14 @@ class ProgramBuilder {
   [[nodiscard]] TileProgram& program() { return program_; }
 
   LabelId add_label(const std::string& text);
-  /// Names the buffers and steps added from now on.
-  void set_label(const std::string& text) { label_ = add_label(text); }
+  /// Names the buffers and steps added from now on. In a shared layer, the steps also have a name for each call.
+  void set_label(const std::string& text, std::span<const std::string> call_labels = {});
 
   BufferId buffer(TileId tile, int64_t bytes) { return add_buffer({tile, label_, bytes}); }
   BufferId persistent_buffer(TileId tile, int64_t bytes, LabelId label) {
     return add_buffer({tile, label, bytes, true});
   }
-  /// Four bytes that hold `bits` from the start.
+  /// A buffer of `literal_bytes`, in which every word holds `bits` from the start.
   BufferId literal(TileId tile, uint32_t bits);
 
   /// `values` has one for each replica.
@@ -41,10 +41,11 @@ class ProgramBuilder {
 
  private:
   BufferId add_buffer(const Buffer& buffer);
-  void add_step(decltype(Step::action) action) { program_.steps.push_back({label_, std::move(action)}); }
+  void add_step(decltype(Step::action) action) { program_.steps.push_back({label_, std::move(action), call_labels_}); }
 
   TileProgram program_;
   LabelId label_ = 0;
+  LabelId call_labels_ = 0;
   /// For each literal, its index in `TileProgram::tensors`.
   std::map<uint32_t, size_t> literal_tensors_;
   std::map<std::pair<TileId, uint32_t>, BufferId> literals_;

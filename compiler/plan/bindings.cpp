@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "compiler/graph/fingerprint.hpp"
+
 namespace ipusim::compiler {
 
 HostTensor device_value(const Node& constant) {
@@ -77,10 +79,14 @@ void Bindings::trace(const View& view, const Walk& walk, const std::function<voi
         const NodeId input = node.inputs[piece.part[concat->axis]];
         pending.emplace_back(input, piece.through(row_major_strides(module_.nodes[input].type.shape)));
       });
+    } else if (!is_literal(node)) {
+      visit({std::nullopt, 0, next});
     } else {
       const HostTensor value = device_value(node);
       uint32_t bits = 0;
       std::memcpy(&bits, value.bytes().data(), value.bytes().size());
+      for (size_t filled = value.bytes().size(); filled > 0 && filled < sizeof(bits); filled *= 2)
+        bits |= bits << (8 * filled);
       visit({std::nullopt, bits, next});
     }
   }

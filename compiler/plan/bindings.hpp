@@ -13,7 +13,8 @@ class Bindings {
  public:
   /// A part of a walk, traced to where its elements are.
   struct Source {
-    /// Without a storage, every element of the part has the bits of `literal`.
+    /// Without a storage, the part is a literal, and `literal` is a word full of copies of it. A node that has not been
+    /// bound yet, which the planner meets when it looks ahead, reads as the literal 0.
     std::optional<StorageId> storage;
     uint32_t literal;
     /// It reads the storage as a flat, row-major tensor.
@@ -25,6 +26,7 @@ class Bindings {
   /// Moves past a node.
   void bind(NodeId id, const NodePlan& plan);
 
+  [[nodiscard]] const Node& node(NodeId id) const { return module_.nodes[id]; }
   [[nodiscard]] View view_of(NodeId id) const;
   /// The constant that all of a view's elements are, if its base is a literal.
   [[nodiscard]] std::optional<HostTensor> literal_of(const View& view) const;

@@ -4,7 +4,6 @@
 #include <numeric>
 
 namespace ipusim::compiler {
-namespace {
 
 Walk walk_over(const View& view, const Shape& origin, const Shape& extents, const Shape& order) {
   const Shape dense = dense_strides(extents, order);
@@ -12,8 +11,6 @@ Walk walk_over(const View& view, const Shape& origin, const Shape& extents, cons
   for (const int64_t axis : order) walk.loops.push_back({extents[axis], view.strides[axis], dense[axis]});
   return walk;
 }
-
-}  // namespace
 
 Boxes::Boxes(const Layout& work, const std::vector<Need>& needs) : work_(work), needs_(needs), cells_(work.cells()) {
   for (const Need& need : needs) choices_.push_back(std::ssize(need.ranges));

@@ -43,6 +43,12 @@ class Boxes {
   std::vector<uint32_t> first_on_tile_;
 };
 
+/// The walk that copies a box of a view to a buffer that is dense in `order`.
+Walk walk_over(const View& view, const Shape& origin, const Shape& extents, const Shape& order);
+
+/// A tile that sends a literal holds this many bytes of copies of it, so that padding travels in long runs.
+constexpr int64_t literal_bytes = 32;
+
 /// The tile that holds a run, if there is a run.
 inline std::optional<TileId> tile_of(const std::optional<StoredRun>& run, const std::deque<Storage>& storages) {
   return run ? std::optional(storages[run->storage].layout.value().tiles[run->cell]) : std::nullopt;

@@ -1,10 +1,11 @@
-// The matmul and convolution planner. It tries cuts along every axis of the work. Cutting the channels leaves partial
-// sums, which a second task combines.
+// The plan of a matmul or convolution. Of the quickest cuts, it takes the one that is quickest together with the
+// result's users. Cutting the channels leaves partial sums, which a last task folds.
 
-#include "compiler/plan/block_search.hpp"
-#include "compiler/plan/footprint.hpp"
+#include <algorithm>
+
+#include "compiler/plan/lookahead.hpp"
 #include "compiler/plan/operations.hpp"
-#include "support/error.hpp"
+#include "compiler/plan/product_search.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -14,133 +15,148 @@ constexpr size_t group_axis = ContractionShape::group_axis;
 constexpr size_t batch_axis = ContractionShape::batch_axis;
 constexpr size_t first_position_axis = ContractionShape::first_position_axis;
 
-/// How many tiles a box of a view is spread over, on average.
-double pieces_of(const Shape& box, const View& view, const std::vector<Grain>& grains) {
-  double pieces = 1;
-  for (size_t axis = 0; axis < box.size(); ++axis) {
-    const int64_t run = grains[axis].run;
-    const bool aligned = box[axis] % run == 0 || run % box[axis] == 0 || box[axis] == view.shape[axis];
-    if (run >= view.shape[axis]) continue;
-    pieces *= aligned ? static_cast<double>(ceil_div(box[axis], run))
-                      : 1 + static_cast<double>(box[axis] - 1) / static_cast<double>(run);
+/// Describes the node's product, after giving a layout to each operand that cannot take the one that the product wants.
+Product placed_product(const Planning& planning, const Node& node) {
+  const Product first_look = product_of(planning, node);
+  for (const Product::Operand& operand : first_look.operands) {
+    if (operand.free_copies == 0) planning.storage.place_all(operand.view);
   }
-  return pieces;
+  Product product = product_of(planning, node);
+  for (Product::Operand& operand : product.operands) {
+    std::optional<Layout> layout = operand.grid ? planning.storage.layout_of(operand.view) : std::nullopt;
+    if (layout) std::ranges::sort(layout->tiles);
+    if (!layout || std::ranges::adjacent_find(layout->tiles) != layout->tiles.end()) operand.grid.reset();
+  }
+  return product;
 }
 
-ContractionShape shape_of(const Contraction& op, DataType type, DataType sums, const Shape& weights) {
-  const isa::MatrixForm* form = isa::find_matrix_form(type, sums);
-  if (form == nullptr)
-    throw Error("the matrix unit cannot multiply {} with {} sums", format_of(type).name, format_of(sums).name);
-  return {*form, part_of(weights, 1, 1 + op.strides.size()), op.strides, op.dilations};
+Layout grid_of_work(const Product& product, const ProductCut& cut) {
+  Layout grid{.order = ProductForm{product.shape, cut.transposed}.result_order()};
+  if (cut.follows) {
+    grid.cuts = cuts_following(product, *cut.follows).value();
+  } else {
+    for (size_t axis = 0; axis < cut.block.size(); ++axis)
+      grid.cuts.push_back(even_cuts(product.work[axis], cut.block[axis]));
+  }
+  return grid;
 }
 
-/// A block's extents are multiples of these, so that the matrix unit works on no padding.
-Shape granules_of(const Machine& machine, const ContractionShape& shape, size_t axes) {
-  Shape granules(axes, 1);
-  granules[channel_axis] = machine.matrix.depth_bytes / size_of(shape.form.operands);
-  granules.back() = machine.matrix.columns;
-  return granules;
+/// The cells of the result. The tiles that hold partial sums of one cell of the work share that cell out.
+Subdivision result_cells(const Machine& machine, const Product& product, const ProductCut& cut, const Layout& work) {
+  std::vector<Cuts> cuts = work.cuts;
+  cuts[channel_axis] = {0, 1};
+  return {cuts, folded_piece(machine, {product.shape, cut.transposed}, cut.block, cut.parts[channel_axis])};
 }
 
-Shape weight_box_of(const ContractionShape& shape, const Shape& block) {
-  return joined({{block[group_axis]}, shape.kernel, {block[channel_axis], block.back()}});
+ProductCut choose_cut(const Planning& planning, const Product& product) {
+  const int64_t working_bytes = planning.memory.working_bytes();
+  // Weights that a tied gather has laid out are multiplied where they are.
+  if (const std::optional<StorageId> weights = product.operands[Product::weights].view.storage;
+      weights && planning.storage.notes(*weights).tied) {
+    const auto cut =
+        ProductCost(planning.machine, planning.memory, product, false, working_bytes).following(Product::weights);
+    if (cut && cut->excess == 0) return *cut;
+  }
+  std::vector<ProductCut> cuts = planning.products.shortlist(product, working_bytes);
+  const Lookahead lookahead(planning);
+  if (cuts.size() == 1 || !lookahead.has_users()) return cuts[0];
+  for (ProductCut& cut : cuts) {
+    const Layout work = grid_of_work(product, cut);
+    cut.score += lookahead.cycles({result_cells(planning.machine, product, cut, work).cuts, work.order});
+  }
+  return std::ranges::min(cuts, {}, &ProductCut::score);
 }
 
-/// With `partial` sums, a tile also receives as many again from other tiles, to combine them.
-int64_t tile_bytes(const ContractionShape& shape, const Shape& block, bool partial) {
-  return (element_count(shape.input_box(block)) + element_count(weight_box_of(shape, block))) *
-             size_of(shape.form.operands) +
-         element_count(block) / block[channel_axis] * size_of(shape.form.sums) * (partial ? 2 : 1);
-}
-
-Shape plan_blocks(const Planning& planning, const ContractionShape& shape, const Shape& work, const View& input,
-                  const View& weights) {
-  const Machine& machine = planning.machine;
-  const int64_t size = size_of(input.type);
-  const std::vector<Grain> input_grains = planning.storage.grains_of(input);
-  const std::vector<Grain> weight_grains = planning.storage.grains_of(weights);
-  const bool weights_follow_plan = planning.storage.is_unplaced(weights);
-
-  const auto cost = [&](const Shape& block, const Shape& parts) {
-    const Shape input_box = shape.input_box(block);
-    const Shape weight_box = weight_box_of(shape, block);
-    const int64_t input_bytes = element_count(input_box) * size;
-    const int64_t weight_bytes = element_count(weight_box) * size;
-    const int64_t sums = element_count(block) / block[channel_axis];
-    const int64_t tiles = element_count(parts);
-    // If only the axes of the weights are cut, each block of them has one user, and can live on its tile.
-    const bool weights_in_place =
-        weights_follow_plan && tiles == parts[channel_axis] * parts[group_axis] * parts.back();
-
-    const int64_t received = input_bytes + (weights_in_place ? 0 : weight_bytes);
-    const double descriptors =
-        pieces_of(input_box, input, input_grains) + pieces_of(weight_box, weights, weight_grains);
-    const double cycles = static_cast<double>(ceil_div(received, machine.exchange.bytes_per_cycle) +
-                                              MatrixNest(machine, shape, block).cycles()) +
-                          combining_cycles(machine, parts[channel_axis], sums, size_of(shape.form.sums)) +
-                          descriptor_charge * descriptors + tile_charge * static_cast<double>(tiles);
-    return BlockCost{cycles, tile_bytes(shape, block, parts[channel_axis] > 1)};
-  };
-  return search_blocks(work, granules_of(machine, shape, work.size()), machine.chip.tiles,
-                       planning.memory.working_bytes(), cost);
-}
-
-/// Weights that a tied gather has laid out are multiplied where they are.
-std::optional<Layout> tied_work(const Planning& planning, const ContractionShape& shape, const Shape& box,
-                                const View& weights) {
-  const bool tied = weights.storage && planning.storage.notes(*weights.storage).tied;
-  const auto held = tied ? planning.storage.layout_of(weights) : std::nullopt;
-  if (!held || box[group_axis] * element_count(shape.kernel) > 1) return std::nullopt;
-  Shape block = box;
-  block[channel_axis] = held->blocks()[held->rank() - 2];
-  block.back() = held->blocks().back();
-  Layout work = Layout::blocked(box, block, all_axes(box.size()));
-  const bool alike = work.cuts[channel_axis] == held->cuts[held->rank() - 2] && work.cuts.back() == held->cuts.back();
-  if (!alike || tile_bytes(shape, block, true) - element_count(weight_box_of(shape, block)) * size_of(weights.type) >
-                    planning.memory.working_bytes())
-    return std::nullopt;
-  work.tiles = held->tiles;
+Layout lay_out_work(const Planning& planning, const Product& product, const ProductCut& cut) {
+  Layout work = grid_of_work(product, cut);
+  if (!cut.follows) return planning.memory.deal(Layout::blocked(product.work, cut.block, work.order));
+  // The operand's axes in the order of the work's, which is the order in which cells are numbered.
+  const Layout held = planning.storage.layout_of(product.operands[*cut.follows].view).value();
+  const auto last = static_cast<int64_t>(held.rank()) - 1;
+  const Shape axes = *cut.follows == Product::input
+                         ? joined({{last}, part_of(all_axes(held.rank()), 0, last)})
+                         : joined({{last - 1}, part_of(all_axes(held.rank()), 0, last - 1), {last}});
+  work.tiles = held.select(axes).tiles;
   return work;
+}
+
+/// What each cell needs of the input and of the weights, for its part of one pass.
+std::array<std::vector<Need>, 2> needs_of(const Layout& work, const ProductForm& form) {
+  const auto along = [&](size_t axis) {
+    Need need = Need::along(work, axis);
+    for (Need::Range& range : need.ranges) {
+      const int64_t count = std::clamp<int64_t>(range.count - form.first[axis], 0, form.extents[axis]);
+      range = {range.first + (count > 0 ? form.first[axis] : 0), count};
+    }
+    return need;
+  };
+  const ContractionShape& shape = form.shape;
+  std::vector<Need> input = {along(group_axis), along(batch_axis)};
+  std::vector<Need> weights = {along(group_axis)};
+  for (size_t i = 0; i < shape.kernel.size(); ++i) {
+    for (Need::Range& range : input.emplace_back(along(first_position_axis + i)).ranges)
+      range = {range.first * shape.strides[i], range.count > 0 ? shape.reach(i, range.count) : 0};
+    weights.push_back(Need::whole(shape.kernel[i]));
+  }
+  input.push_back(along(channel_axis));
+  weights.push_back(along(channel_axis));
+  weights.push_back(along(work.rank() - 1));
+  return {std::move(input), std::move(weights)};
+}
+
+std::vector<Task> multiply_in_passes(const Planning& planning, const Product& product, const ProductCut& cut,
+                                     const Layout& work) {
+  ProductForm form{product.shape, cut.transposed, Shape(work.rank(), 0), cut.block};
+  const std::array orders = {form.input_order(), form.weight_order()};
+  for (const size_t i : {Product::weights, Product::input})
+    planning.place_for_users(work, product.operands[i].view, needs_of(work, form)[i], orders[i]);
+
+  Layout partials = work;
+  partials.cuts[channel_axis] = even_cuts(cut.parts[channel_axis], 1);
+  const StorageId sums = planning.storage.allocate(product.shape.form.sums, std::move(partials));
+  Shape passes;
+  for (size_t axis = 0; axis < work.rank(); ++axis) passes.push_back(ceil_div(cut.block[axis], cut.pass[axis]));
+  form.extents = cut.pass;
+  std::vector<Task> tasks;
+  Shape pass(work.rank(), 0);
+  do {
+    for (size_t axis = 0; axis < work.rank(); ++axis) form.first[axis] = pass[axis] * cut.pass[axis];
+    Task& task = tasks.emplace_back(Task{.work = work, .result = sums, .form = form});
+    std::array needs = needs_of(work, form);
+    for (const size_t i : {Product::input, Product::weights})
+      planning.fetch(task, product.operands[i].view, std::move(needs[i]), orders[i]);
+    if (tasks.size() > 1) planning.schedule.close_exchange();
+    planning.storage.notes(sums).ready = planning.schedule.compute(task);
+  } while (next_index(pass, passes) && !planning.memory.hopeless());
+  return tasks;
+}
+
+/// The n-th piece of a cell is folded on the tile of that cell's n-th partial sums.
+Task fold_partial_sums(const Planning& planning, const Layout& work, Subdivision cells, StorageId sums) {
+  const TensorType type = planning.storage[sums].type;
+  const int64_t sharers = type.shape[channel_axis];
+  Layout result{std::move(cells.cuts), work.order};
+  for (const Subdivision::Piece& piece : cells.pieces)
+    result.tiles.push_back(work.tiles[piece.index * (work.cells() / sharers) + piece.cell]);
+  Task task{.work = result, .form = FoldForm{part_of(work.order, 1), {channel_axis}}};
+  task.work.cuts[channel_axis] = {0, sharers};
+  planning.fetch(task, View::of(sums, type));
+  planning.compute(task, type.type, std::move(result));
+  return task;
 }
 
 }  // namespace
 
-int64_t contraction_footprint(const Machine& machine, const Contraction& op, const TensorType& input,
-                              const Shape& weights, const TensorType& result) {
-  const ContractionShape shape = shape_of(op, input.type, result.type, weights);
-  const Shape box = joined({{input.shape.back()}, result.shape});
-  return least_bytes(box, granules_of(machine, shape, box.size()), machine.chip.tiles,
-                     [&](const Shape& block, const Shape& parts) {
-                       return BlockCost{0, tile_bytes(shape, block, parts[channel_axis] > 1)};
-                     });
-}
-
-NodePlan plan(const Planning& planning, const Node& node, const Contraction& contraction) {
-  const View input = planning.input(node, 0);
-  const View weights = planning.input(node, 1);
-  const ContractionShape shape = shape_of(contraction, input.type, node.type.type, weights.shape);
-  const Shape box = joined({{input.shape.back()}, node.type.shape});
-  const Shape row_major = all_axes(box.size());
-  std::optional<Layout> cut = tied_work(planning, shape, box, weights);
-  if (!cut)
-    cut = planning.memory.deal(Layout::blocked(box, plan_blocks(planning, shape, box, input, weights), row_major));
-  Task task{.work = std::move(*cut), .form = shape};
-  const Layout& work = task.work;
-
-  std::vector<Need> input_needs = {Need::along(work, group_axis), Need::along(work, batch_axis)};
-  std::vector<Need> weight_needs = {Need::along(work, group_axis)};
-  for (size_t i = 0; i < shape.kernel.size(); ++i) {
-    for (Need::Range& range : input_needs.emplace_back(Need::along(work, first_position_axis + i)).ranges) {
-      range = {range.first * shape.strides[i], shape.reach(i, range.count)};
-    }
-    weight_needs.push_back(Need::whole(shape.kernel[i]));
+NodePlan plan(const Planning& planning, const Node& node, const Contraction& /*contraction*/) {
+  const Product product = placed_product(planning, node);
+  const ProductCut cut = choose_cut(planning, product);
+  const Layout work = lay_out_work(planning, product, cut);
+  std::vector<Task> tasks = multiply_in_passes(planning, product, cut, work);
+  if (cut.parts[channel_axis] > 1) {
+    tasks.push_back(
+        fold_partial_sums(planning, work, result_cells(planning.machine, product, cut, work), tasks[0].result.value()));
   }
-  input_needs.push_back(Need::along(work, channel_axis));
-  weight_needs.push_back(Need::along(work, channel_axis));
-  weight_needs.push_back(Need::along(work, box.size() - 1));
-  planning.fetch(task, input, std::move(input_needs), all_axes(input.shape.size()));
-  planning.fetch(task, weights, std::move(weight_needs), all_axes(weights.shape.size()));
-  return compute_and_combine(planning, std::move(task), node.type.type, row_major);
+  return NodePlan::of(std::move(tasks));
 }
 
 }  // namespace ipusim::compiler

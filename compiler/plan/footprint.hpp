@@ -7,8 +7,6 @@
 
 namespace ipusim::compiler {
 
-int64_t contraction_footprint(const Machine& machine, const Contraction& op, const TensorType& input,
-                              const Shape& weights, const TensorType& result);
 /// These two are for `count` indices into the matrix `table`.
 int64_t gather_footprint(const Machine& machine, const TensorType& table, int64_t count);
 int64_t scatter_footprint(const Machine& machine, const TensorType& table, int64_t count);

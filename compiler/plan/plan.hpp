@@ -8,9 +8,9 @@
 
 #include "compiler/graph/graph.hpp"
 #include "compiler/plan/layout.hpp"
+#include "compiler/plan/product_form.hpp"
 #include "compiler/plan/vector_forms.hpp"
 #include "compiler/plan/view.hpp"
-#include "compiler/tile/matrix_nest.hpp"
 
 namespace ipusim::compiler {
 
@@ -47,6 +47,8 @@ struct StoredRun {
   uint32_t cell;
   /// In elements from the start of the cell.
   uint32_t offset;
+
+  bool operator==(const StoredRun&) const = default;
 };
 
 /// How each cell of a task gets its box of an operand. Cells that need the same box share a multicast.
@@ -84,14 +86,16 @@ struct Task {
   std::vector<Fetch> operands;
   std::optional<StorageId> result;
   /// What the primitive's lowering needs to know besides the cut.
-  std::variant<std::monostate, MapForm, FoldForm, CopyForm, ContractionShape> form;
+  std::variant<std::monostate, MapForm, FoldForm, CopyForm, ProductForm> form;
   /// The operands travel in the latest on-chip exchange, which saves a sync but occupies their buffers for longer.
   bool joins_exchange = false;
   TransferStep transfer_step = TransferStep::own;
+  /// The result has no buffers of its own. Each cell writes over its box of this operand.
+  std::optional<uint32_t> overwrites;
 };
 
 struct NodePlan {
-  /// They run in order. Tasks after the first fold partial results. A node that takes no step has none.
+  /// They run in order. The last ones may fold the partial results of those before. A node that takes no step has none.
   std::vector<Task> tasks;
   /// Where later nodes find the node's value. Views and literals have no storage.
   std::optional<StorageId> storage;
@@ -115,12 +119,14 @@ struct Plan {
 };
 
 struct PlanOptions {
-  /// Spends cycles to need less tile memory.
-  bool frugal = false;
+  /// Each level above 0 spends more cycles to need less tile memory.
+  int thrift = 0;
   /// How many of the chip's last tiles only move data.
   uint32_t io_tiles = 0;
   /// Told how many of the module's nodes are done.
   std::function<void(size_t done, size_t all)> progress;
+  /// What the firmware and the stacks take of every tile.
+  int64_t firmware_bytes = 0;
 };
 
 /// Plans one chip's module, on which all the passes have run. The same arguments always give the same plan. Throws

@@ -1,12 +1,16 @@
-// The planner is greedy: it goes through the nodes in order, and never revises a decision.
+// The planner goes through the nodes in order. It looks ahead to the users of a product before it chooses a cut, and
+// never revises a decision.
 
 #include <fmt/core.h>
 
 #include <utility>
 
 #include "compiler/graph/fingerprint.hpp"
+#include "compiler/plan/boxes.hpp"
 #include "compiler/plan/operations.hpp"
+#include "compiler/plan/product_search.hpp"
 #include "compiler/plan/snapshots.hpp"
+#include "compiler/plan/weight_groups.hpp"
 #include "support/internal_error.hpp"
 
 namespace ipusim::compiler {
@@ -17,6 +21,17 @@ Machine without_io_tiles(Machine machine, uint32_t io_tiles) {
   return machine;
 }
 
+MemoryDemand demand_of(const Module& module, const Lifetimes& lifetimes, const PlanOptions& options) {
+  // The code of a step on the vector unit, beside that of a product with its exchanges.
+  constexpr double simple_operation = 0.25;
+  double operations = 0;
+  for (const Node& node : module.nodes) {
+    if (node.is_free() || node.is_control() || node.as<Read>() != nullptr) continue;
+    operations += node.as<Contraction>() != nullptr ? 1 : simple_operation;
+  }
+  return {module.lasting_bytes(), lifetimes.peak_bytes(), operations, options.firmware_bytes};
+}
+
 class Planner {
  public:
   Planner(const Module& module, const Machine& machine, const PlanOptions& options)
@@ -24,13 +39,18 @@ class Planner {
         machine_(without_io_tiles(machine, options.io_tiles)),
         plan_{static_cast<uint32_t>(machine_.chip.tiles)},
         bindings_(module),
-        memory_(machine_, module.lasting_bytes(), options.frugal),
+        lifetimes_(module),
+        memory_(machine_, demand_of(module, lifetimes_, options), options.thrift),
         storage_(plan_, bindings_, memory_),
         schedule_(memory_, machine.chip.tiles),
-        planning_{module, machine_, options, bindings_, storage_, memory_, schedule_},
+        products_(machine_, memory_),
+        planning_{module, machine_, options, bindings_, storage_, memory_, schedule_, lifetimes_, products_},
         copied_reads_(reads_needing_copies(module)) {
-    for (const VariableInfo& variable : module.variables)
-      storage_.add({.type = variable.type, .loaded = variable.initial.has_value()});
+    for (const VariableInfo& variable : module.variables) {
+      const StorageId id = storage_.add({.type = variable.type, .loaded = variable.initial.has_value()});
+      storage_.notes(id).last_use = lifetimes_.last_use_of_variable(id);
+    }
+    bind_weights();
   }
 
   Plan run() {
@@ -39,10 +59,16 @@ class Planner {
     for (NodeId id = 0; id < module_.nodes.size() && !memory_.hopeless(); ++id) {
       const Node& node = module_.nodes[id];
       NodePlan& planned = plan_.nodes.emplace_back();
-      if (node.is_view()) continue;
+      if (node.is_view()) {
+        storage_.finish(id);
+        continue;
+      }
+      planning_.node_id = id;
       during(fmt::format("planning '{}'", node.label),
              [&] { planned = std::visit([&](const auto& op) { return visit(id, node, op); }, node.op); });
+      keep_results(id, planned);
       bindings_.bind(id, planned);
+      storage_.finish(id);
       if (!node.is_free()) note_arrivals(node, planned);
       if (progress) progress(id + 1, module_.nodes.size());
     }
@@ -50,6 +76,48 @@ class Planner {
   }
 
  private:
+  /// Weights are bound from the start, so that the planner sees them when it looks ahead.
+  void bind_weights() {
+    for (NodeId id = 0; id < module_.nodes.size(); ++id) {
+      const Node& node = module_.nodes[id];
+      if (const auto* read = node.as<Read>(); read != nullptr && !copied_reads_[id]) {
+        bindings_.bind(id, {.storage = read->variable});
+      } else if (node.as<Constant>() != nullptr && !is_literal(node) && node.type.elements() > 0) {
+        bindings_.bind(id, {.storage = storage_.add({.type = node.type, .loaded = true})});
+      }
+    }
+    for (const std::vector<NodeId>& group : weight_groups(module_)) {
+      std::vector<StorageId> members;
+      for (const NodeId id : group) {
+        const auto* read = module_.nodes[id].as<Read>();
+        members.push_back(read != nullptr ? read->variable : bindings_.view_of(id).storage.value());
+      }
+      storage_.group(std::move(members));
+    }
+  }
+
+  /// Notes until when the storages that a node leaves behind are needed.
+  void keep_results(NodeId id, const NodePlan& planned) {
+    if (planned.storage && storage_.notes(*planned.storage).is_result) {
+      NodeId& last_use = storage_.notes(*planned.storage).last_use;
+      last_use = std::max(last_use, lifetimes_.last_use(id));
+    }
+    if (!planned.input_copy) return;
+    // Where the input was in place, its copy is the same memory.
+    const NodeId input = module_.nodes[id].inputs[0];
+    const StorageId source = bindings_.view_of(input).storage.value();
+    StorageMap::Notes& copy = storage_.notes(*planned.input_copy);
+    const Task& task = planned.tasks[0];
+    const std::vector<std::optional<StoredRun>>& runs = task.operands[0].in_place;
+    size_t shared = 0;
+    for (size_t cell = 0; cell < runs.size(); ++cell)
+      shared += tile_of(runs[cell], storage_.all()) == task.work.tiles[cell] ? 1 : 0;
+    copy.is_result = true;
+    copy.last_use = lifetimes_.last_use(input);
+    if (shared > 0) copy.alias = storage_.notes(source).alias.value_or(source);
+    if (shared < runs.size()) storage_.hold(*planned.input_copy);
+  }
+
   /// The results of transfers that wait for a later one arrive with the first that does not wait.
   void note_arrivals(const Node& node, const NodePlan& planned) {
     if (!node.shares_sync) {
@@ -65,15 +133,16 @@ class Planner {
       return plan(planning_, node, op);
     } else {
       if (!node.is_control()) throw Error("the passes left a {} in the graph", Op::name);
-      Task task = node.inputs.empty() ? Task{} : planning_.condition(planning_.input(node, 0));
+      // The inputs of an Invoke only say what the function uses.
+      Task task =
+          node.inputs.empty() || std::is_same_v<Op, Invoke> ? Task{} : planning_.condition(planning_.input(node, 0));
       schedule_.control(task);
       return NodePlan::of(std::move(task));
     }
   }
 
-  NodePlan visit(NodeId /*id*/, const Node& node, const Constant& /*constant*/) {
-    if (is_literal(node) || node.type.elements() == 0) return {};
-    return {.storage = storage_.add({.type = node.type, .loaded = true})};
+  NodePlan visit(NodeId id, const Node& /*node*/, const Constant& /*constant*/) {
+    return {.storage = bindings_.view_of(id).storage};
   }
 
   NodePlan visit(NodeId id, const Node& node, const Read& read) {
@@ -107,9 +176,11 @@ class Planner {
   Machine machine_;
   Plan plan_;
   Bindings bindings_;
+  Lifetimes lifetimes_;
   MemoryBudget memory_;
   StorageMap storage_;
   Schedule schedule_;
+  ProductSearch products_;
   Planning planning_;
   std::vector<bool> copied_reads_;
   std::vector<StorageId> awaited_;

@@ -1,9 +1,11 @@
 #include "compiler/plan/planning.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/plan/boxes.hpp"
 #include "compiler/threads/parallel.hpp"
+#include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -53,17 +55,8 @@ struct Origins {
   }
 };
 
-/// The run of one cell that a walk over a storage copies unchanged, if that is all that it does.
-std::optional<StoredRun> run_of(StorageId id, const Layout& layout, const Walk& walk) {
-  const std::optional<CellWalk> piece = within_one_cell(walk, layout.cuts);
-  if (!piece) return std::nullopt;
-  const auto [cell, in_cell] = locate(*piece, layout);
-  if (!in_cell.is_contiguous()) return std::nullopt;
-  return StoredRun{id, static_cast<uint32_t>(cell), static_cast<uint32_t>(in_cell.from)};
-}
-
 /// The cuts that the needs make of the view, if they cover it exactly once.
-std::optional<std::vector<Cuts>> grid_of(const View& view, const std::vector<Need>& needs) {
+std::optional<std::vector<Cuts>> cuts_of_needs(const View& view, const std::vector<Need>& needs) {
   std::vector<Cuts> grid;
   for (size_t axis = 0; axis < needs.size(); ++axis) {
     Cuts& cuts = grid.emplace_back(Cuts{0});
@@ -74,19 +67,6 @@ std::optional<std::vector<Cuts>> grid_of(const View& view, const std::vector<Nee
     if (cuts.back() != view.shape[axis]) return std::nullopt;
   }
   return grid;
-}
-
-/// Gives the operand's storage a cell for each box, near the cells that use that box, if it has no layout yet.
-void place_for_users(StorageMap& storage, const Fetch& fetch, const Layout& work, const Boxes& boxes) {
-  auto grid = storage.is_unplaced(fetch.view) ? grid_of(fetch.view, fetch.needs) : std::nullopt;
-  if (!grid) return;
-  Layout layout{std::move(*grid), fetch.order};
-  std::vector<std::vector<TileId>> users(boxes.size());
-  for (size_t box = 0; box < boxes.size(); ++box) {
-    for (const uint32_t cell : boxes.cells(box)) users[box].push_back(work.tiles[cell]);
-    layout.tiles.push_back(users[box].front());
-  }
-  storage.place_like(fetch.view, layout, users);
 }
 
 }  // namespace
@@ -104,10 +84,36 @@ std::vector<Need> Planning::same_cells(const Layout& work) {
   return needs;
 }
 
+void Planning::place_for_users(const Layout& work, const View& view, const std::vector<Need>& needs,
+                               const Shape& order) const {
+  const int64_t copies = storage.free_copies(view);
+  auto cuts = copies > 0 ? cuts_of_needs(view, needs) : std::nullopt;
+  if (!cuts) return;
+  const Layout grid{std::move(*cuts), order};
+  const Boxes boxes(work, needs);
+  const Shape box = grid.blocks();
+  const int64_t size = size_of(view.type);
+  const int64_t pieces = memory.pieces_for(element_count(box) * size * copies, static_cast<int64_t>(boxes.size()));
+  const int64_t granule = std::max<int64_t>(message_bytes_per_cycle(machine, machine.chip.tiles) / size, 1);
+  Subdivision finer(grid.cuts, even_blocks(box, order, pieces, granule));
+
+  std::vector<std::vector<TileId>> users_of_box(boxes.size());
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    for (const uint32_t cell : boxes.cells(i)) users_of_box[i].push_back(work.tiles[cell]);
+  }
+  Layout layout{std::move(finer.cuts), order};
+  std::vector<std::span<const TileId>> users;
+  for (const Subdivision::Piece& piece : finer.pieces) {
+    const std::span<const TileId> own = users.emplace_back(users_of_box[piece.cell]);
+    layout.tiles.push_back(own[piece.index % own.size()]);
+  }
+  storage.place_like(view, std::move(layout), users);
+}
+
 void Planning::fetch(Task& task, const View& view, std::vector<Need> needs, Shape order) const {
   Fetch& operand = task.operands.emplace_back(Fetch{view, std::move(needs), std::move(order)});
   const Boxes boxes(task.work, operand.needs);
-  place_for_users(storage, operand, task.work, boxes);
+  place_for_users(task.work, view, operand.needs, operand.order);
   storage.place_all(view);
 
   operand.in_place.resize(boxes.size());
@@ -117,16 +123,16 @@ void Planning::fetch(Task& task, const View& view, std::vector<Need> needs, Shap
     const Walk walk = boxes.walk(box, view, operand.order);
     bytes[box] = walk.elements() * size_of(view.type);
     // A box that cannot fit will be reported, and may have any number of pieces.
-    if (bytes[box] > machine.tile.memory) return;
+    if (bytes[box] == 0 || bytes[box] > machine.tile.memory) return;
     origins[box].add(*this, view, walk, [&](StorageId id, const Walk& only) {
-      operand.in_place[box] = run_of(id, storage[id].layout.value(), only);
+      operand.in_place[box] = find_run(id, storage[id].layout.value(), only);
     });
   });
 
   for (size_t box = 0; box < boxes.size(); ++box) {
     schedule.note_use(origins[box].ready);
     const Boxes::Cells receivers = boxes.receivers(box, tile_of(operand.in_place[box], storage.all()));
-    if (receivers.empty()) continue;
+    if (receivers.empty() || bytes[box] == 0) continue;
     memory.note_buffer(bytes[box]);
     origins[box].send(*this, task.work.tiles[receivers.front()]);
     for (const uint32_t cell : receivers) schedule.note_receive(task.work.tiles[cell], bytes[box]);
@@ -158,6 +164,42 @@ Task Planning::condition(const View& view) const {
   origins.send(*this, TileId{0});
   schedule.note_receive(TileId{0}, sizeof(uint32_t));
   return {.form = CopyForm{view}};
+}
+
+bool Planning::may_overwrite(const Node& node, size_t index) const {
+  const View view = input(node, index);
+  return view.storage && storage.dies_now(*view.storage) && !storage.notes(*view.storage).alias &&
+         !schedule.has_waiting_transfers() && !view.repeats() &&
+         element_count(view.shape) == storage[*view.storage].type.elements();
+}
+
+bool Planning::try_to_overwrite(Task& task, uint32_t operand) const {
+  const Fetch& taken = task.operands[operand];
+  const Layout& work = task.work;
+  if (taken.view.shape != work.shape() || taken.in_place.size() != work.cells() || !work.is_ordered_as(taken.order) ||
+      schedule.has_waiting_transfers())
+    return false;
+  const auto original = [&](StorageId id) { return storage.notes(id).alias.value_or(id); };
+  std::set<StorageId> originals;
+  std::set<std::pair<StorageId, uint32_t>> cells;
+  for (size_t cell = 0; cell < work.cells(); ++cell) {
+    const std::optional<StoredRun>& run = taken.in_place[cell];
+    if (!run || tile_of(run, storage.all()) != work.tiles[cell]) continue;
+    const Shape held = storage[run->storage].layout.value().extents(run->cell);
+    if (!storage.dies_now(run->storage) || !storage.dies_now(original(run->storage)) ||
+        element_count(held) != element_count(work.extents(cell)) || !cells.emplace(run->storage, run->cell).second)
+      return false;
+    originals.insert(original(run->storage));
+  }
+  // Another operand that reads the same memory in place might do so after it has been overwritten.
+  for (const Fetch& other : task.operands) {
+    const auto clashes = [&](const std::optional<StoredRun>& run) {
+      return run && originals.contains(original(run->storage));
+    };
+    if (&other != &taken && std::ranges::any_of(other.in_place, clashes)) return false;
+  }
+  task.overwrites = operand;
+  return true;
 }
 
 void Planning::compute(Task& task, DataType type, Layout result) const {

@@ -38,15 +38,20 @@ std::string describe(const Task& task, const Plan& plan) {
   if (const auto* fold = std::get_if<FoldForm>(&task.form))
     phrases.push_back(fmt::format("folds axes {}", fmt::join(fold->folded, " ")));
   if (const auto* copy = std::get_if<CopyForm>(&task.form)) phrases.push_back("copies " + describe(copy->source));
-  if (const auto* product = std::get_if<ContractionShape>(&task.form)) {
-    phrases.push_back(
-        fmt::format("{} with {} sums", format_of(product->form.operands).name, format_of(product->form.sums).name));
+  if (const auto* product = std::get_if<ProductForm>(&task.form)) {
+    const isa::MatrixForm& form = product->shape.form;
+    phrases.push_back(fmt::format("{} with {} sums", format_of(form.operands).name, format_of(form.sums).name));
+    if (product->transposed) phrases.emplace_back("transposed");
+    if (product->extents != task.work.blocks())
+      phrases.push_back(
+          fmt::format("a pass of {} from {}", to_string(product->extents), fmt::join(product->first, " ")));
   }
   for (const Fetch& fetch : task.operands) phrases.push_back("reads " + describe(fetch, task.work, plan));
   if (task.joins_exchange) phrases.emplace_back("joins the last exchange");
   if (task.transfer_step == TransferStep::with_previous) phrases.emplace_back("with the previous transfer");
   if (task.transfer_step == TransferStep::with_next) phrases.emplace_back("with the next transfer");
   if (task.result) phrases.push_back(fmt::format("writes s{}", *task.result));
+  if (task.overwrites) phrases.back() += " over " + describe(task.operands[*task.overwrites].view);
   return fmt::to_string(fmt::join(phrases, ", "));
 }
 

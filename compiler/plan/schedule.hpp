@@ -18,6 +18,10 @@ class Schedule {
   Schedule(const MemoryBudget& memory, int64_t tiles) : memory_(memory), received_(tiles) {}
 
   [[nodiscard]] StepIndex last_step() const { return last_step_; }
+  /// Whether a transfer is waiting for a later one. What it reads must not change meanwhile.
+  [[nodiscard]] bool has_waiting_transfers() const { return !waiting_.empty(); }
+  /// Keeps the next exchange from joining an earlier one.
+  void close_exchange() { open_exchange_.reset(); }
 
   /// The task reads data, in place or not, that step `ready` made.
   void note_use(StepIndex ready) { used_ready_ = std::max(used_ready_, ready); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "compiler/graph/primitives.hpp"
@@ -28,6 +29,10 @@ struct View {
 
   /// Whether the view broadcasts one element along an axis.
   [[nodiscard]] bool repeats(size_t axis) const { return shape[axis] > 1 && strides[axis] == 0; }
+  /// Whether it does along any axis.
+  [[nodiscard]] bool repeats() const {
+    return std::ranges::any_of(all_axes(shape.size()), [this](size_t axis) { return repeats(axis); });
+  }
 };
 
 }  // namespace ipusim::compiler

@@ -77,7 +77,7 @@ TEST_F(PlanOfASum, IsFollowedWhenItsCutAndLayoutsAreChanged) {
   expect_the_sum(program);
 }
 
-TEST(Plan, JoinsExchangesUnlessItIsFrugalAndTheLoweringObeys) {
+TEST(Plan, JoinsExchangesUnlessItIsThriftyAndTheLoweringObeys) {
   const Machine machine = load_machine("small");
   const HostTensor square = Random(1).tensor({DataType::float32, {64, 64}});
   Graph graph;
@@ -95,7 +95,7 @@ TEST(Plan, JoinsExchangesUnlessItIsFrugalAndTheLoweringObeys) {
   Plan plan = make_plan(module, machine);
   const int joined = exchanges(plan);
   EXPECT_EQ(count_of("joins the last exchange", to_string(plan, module)), 1);
-  EXPECT_EQ(exchanges(make_plan(module, machine, {.frugal = true})), joined + 1);
+  EXPECT_EQ(exchanges(make_plan(module, machine, {.thrift = 1})), joined + 1);
   for (NodePlan& node : plan.nodes) {
     for (Task& task : node.tasks) task.joins_exchange = false;
   }

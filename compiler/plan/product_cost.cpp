@@ -1,0 +1,209 @@
+#include "compiler/plan/product_cost.hpp"
+
+#include <algorithm>
+
+#include "spec/machine/timing.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+constexpr size_t channels = ContractionShape::channel_axis;
+
+/// The supervisor's instructions for an exchange and a vertex, and the bytes of those two commands.
+constexpr double command_cycles = 30;
+constexpr double command_bytes = 100;
+
+/// Each pass has its own code, so no tile has room for more.
+constexpr int64_t most_passes = 512;
+
+/// Whether a smaller box is one contiguous run of a larger one that is dense in `order`.
+bool is_run_of(const Shape& part, const Shape& whole, const Shape& order) {
+  bool inside = false;
+  for (const int64_t axis : order) {
+    if (inside && part[axis] != whole[axis]) return false;
+    inside |= part[axis] > 1;
+  }
+  return true;
+}
+
+/// The extent of a pass, if an axis is done in so many nearly equal ones.
+int64_t pass_extent(int64_t extent, int64_t passes, int64_t granule) {
+  return std::min(round_up(ceil_div(extent, passes), granule), extent);
+}
+
+}  // namespace
+
+bool Product::may_be_transposed() const {
+  return element_count(shape.kernel) == 1 && element_count(shape.strides) == 1;
+}
+
+Shape folded_piece(const Machine& machine, const ProductForm& form, Shape block, int64_t sharers) {
+  block[channels] = 1;
+  // The next product wants whole blocks of channels.
+  const int64_t granule = std::max<int64_t>(machine.matrix.depth_bytes / size_of(form.shape.form.operands), 1);
+  return even_blocks(block, form.result_order(), sharers, granule);
+}
+
+std::optional<std::vector<Cuts>> cuts_following(const Product& product, size_t operand) {
+  const std::optional<Layout>& grid = product.operands[operand].grid;
+  if (!grid) return std::nullopt;
+  const std::vector<Cuts>& held = grid->cuts;
+  std::vector<Cuts> cuts;
+  for (const int64_t extent : product.work) cuts.push_back({0, extent});
+  cuts[ContractionShape::group_axis] = held[0];
+  const ContractionShape& shape = product.shape;
+  if (operand == Product::weights) {
+    cuts[channels] = held[held.size() - 2];
+    cuts.back() = held.back();
+    const bool whole_kernel =
+        std::all_of(held.begin() + 1, held.end() - 2, [](const Cuts& c) { return c.size() == 2; });
+    return whole_kernel ? std::optional(cuts) : std::nullopt;
+  }
+  cuts[channels] = held.back();
+  cuts[ContractionShape::batch_axis] = held[1];
+  for (size_t i = 0; i < shape.kernel.size(); ++i) {
+    const size_t axis = ContractionShape::first_position_axis + i;
+    if (shape.kernel[i] == 1 && shape.strides[i] == 1) {
+      cuts[axis] = held[2 + i];
+    } else if (held[2 + i] != Cuts{0, shape.reach(i, product.work[axis])}) {
+      return std::nullopt;
+    }
+  }
+  return cuts;
+}
+
+ProductCost::ProductCost(const Machine& machine, const MemoryBudget& memory, const Product& product, bool transposed,
+                         int64_t working_bytes)
+    : machine_(machine),
+      memory_(memory),
+      product_(product),
+      form_{product.shape, transposed},
+      working_bytes_(working_bytes),
+      granules_(form_.granules(machine, product.work)),
+      orders_{form_.input_order(), form_.weight_order()},
+      result_order_(form_.result_order()) {}
+
+std::optional<ProductCut> ProductCost::following(size_t operand) const {
+  auto cuts = cuts_following(product_, operand);
+  if (!cuts || !product_.operands[operand].grid.value().is_ordered_as(orders_[operand])) return std::nullopt;
+  const Layout grid{std::move(*cuts)};
+  ProductCut cut{grid.blocks(), grid.parts(), form_.transposed, operand};
+  if (element_count(cut.parts) > machine_.chip.tiles) return std::nullopt;
+  complete(cut, true);
+  return cut;
+}
+
+Shape ProductCost::box_of(size_t operand, const Shape& work) const {
+  return operand == Product::input ? form_.shape.input_box(work) : form_.weight_box(work);
+}
+
+int64_t ProductCost::sum_bytes(const Shape& block) const {
+  return element_count(block) / block[channels] * size_of(form_.shape.form.sums);
+}
+
+int64_t ProductCost::span(const ProductCut& cut) const {
+  return std::max(element_count(cut.parts), memory_.tiles_in_use());
+}
+
+ProductCost::Supply ProductCost::supply(size_t operand, const ProductCut& cut) const {
+  const Product::Operand& source = product_.operands[operand];
+  const int64_t tiles = element_count(cut.parts);
+  const int64_t weight_boxes = cut.parts[channels] * cut.parts[ContractionShape::group_axis] * cut.parts.back();
+  const int64_t boxes = operand == Product::input ? tiles / cut.parts.back() : weight_boxes;
+  const Audience audience{boxes, tiles / boxes};
+  const Shape box = box_of(operand, cut.pass);
+  const int64_t size = size_of(source.view.type);
+  Supply result{.bytes = element_count(box) * size};
+  if (source.free_copies == 0 && cut.follows != operand) {
+    result.traffic = source.grains.empty()
+                         ? contiguous_traffic(machine_, result.bytes, audience.users, audience.users)
+                         : fetch_traffic(machine_, source.view, source.grains, box, orders_[operand], audience);
+    return result;
+  }
+
+  const Shape whole = box_of(operand, cut.block);
+  const int64_t lasting = element_count(whole) * size * source.free_copies;
+  const int64_t pieces = memory_.pieces_for(lasting, boxes);
+  const int64_t even = element_count(source.view.shape) * size * source.free_copies / machine_.chip.tiles;
+  result.surplus_bytes = std::max<int64_t>(lasting / pieces - even - memory_.imbalance_bytes(), 0);
+  if (audience.users == 1 && pieces == 1 && is_run_of(box, whole, orders_[operand])) {
+    result.bytes = 0;
+    return result;
+  }
+  // A pass may find its part of the box on just some of the tiles that hold it.
+  result.traffic = contiguous_traffic(machine_, result.bytes, pieces, audience.users);
+  result.traffic.sending *= static_cast<double>(std::min(element_count(whole) / element_count(box), pieces));
+  return result;
+}
+
+ProductCost::Fold ProductCost::fold(const ProductCut& cut, bool exact) const {
+  const int64_t sharers = cut.parts[channels];
+  const int64_t sums = sum_bytes(cut.block);
+  if (sharers == 1) return {.result_bytes = sums};
+  const int64_t size = size_of(form_.shape.form.sums);
+  const int64_t piece = exact ? element_count(folded_piece(machine_, form_, cut.block, sharers)) * size
+                              : std::max(ceil_div(sums, sharers), std::min(sums, machine_.matrix.depth_bytes));
+  Traffic traffic = contiguous_traffic(machine_, piece * sharers, sharers);
+  traffic.code_bytes += static_cast<double>(ceil_div(sums, piece)) * descriptor_bytes;
+  // The scalar instructions of the vertex that adds them up.
+  constexpr int64_t vertex_issues = 12;
+  const int64_t workers = machine_.tile.workers;
+  const int64_t adding =
+      vertex_issues + vector_issues(machine_, isa::VectorOp::fadd, sharers, ceil_div(piece / size, workers), size);
+  return {exchange_cycles(machine_, traffic, span(cut)) + static_cast<double>(adding * workers) + command_cycles,
+          traffic.code_bytes + command_bytes, piece * (sharers + 1), piece};
+}
+
+int64_t ProductCost::evaluate(ProductCut& cut, const Fold& folding) const {
+  const Supply input = supply(Product::input, cut);
+  const Supply weights = supply(Product::weights, cut);
+  const Traffic traffic = input.traffic + weights.traffic;
+  double passes = 1;
+  for (size_t axis = 0; axis < cut.block.size(); ++axis) {
+    if (cut.pass[axis] != cut.block[axis]) passes *= static_cast<double>(ceil_div(cut.block[axis], cut.pass[axis]));
+  }
+  cut.cycles = folding.cycles + passes * (exchange_cycles(machine_, traffic, span(cut)) + command_cycles +
+                                          static_cast<double>(form_.nest(machine_, cut.pass).cycles()));
+  cut.score = memory_.score(cut.cycles, folding.code_bytes + passes * (traffic.code_bytes + command_bytes));
+
+  const int64_t copies = input.bytes + weights.bytes;
+  const int64_t surplus = input.surplus_bytes + weights.surplus_bytes;
+  const int64_t even_result = sum_bytes(product_.work) / machine_.chip.tiles;
+  const int64_t excess = std::max<int64_t>(sum_bytes(cut.block) + std::max(copies, folding.bytes) - working_bytes_, 0) +
+                         surplus +
+                         std::max<int64_t>(folding.result_bytes - even_result - 2 * memory_.imbalance_bytes(), 0);
+  cut.excess = ceil_div(16 * excess, working_bytes_);
+  return copies;
+}
+
+// Passes along the channels shrink both operands. Passes along the outermost axis of the result write consecutive parts
+// of it, and help where there are few channels.
+void ProductCost::complete(ProductCut& cut, bool exact) const {
+  const Fold folding = fold(cut, exact);
+  cut.pass = cut.block;
+  const int64_t sums = sum_bytes(cut.block);
+  const int64_t allowed = std::max(working_bytes_ - sums, working_bytes_ / 8);
+  if (evaluate(cut, folding) <= allowed) return;
+
+  const auto outer = std::find_if(result_order_.begin() + 1, result_order_.end() - 1,
+                                  [&](int64_t axis) { return cut.block[axis] > 1; });
+  const int64_t rows = cut.block[*outer];
+  const int64_t depth = cut.block[channels];
+  ProductCut trial = cut;
+  for (int64_t passes = 1; passes <= std::min(rows, most_passes); passes += (passes + 1) / 2) {
+    trial.pass = cut.block;
+    trial.pass[*outer] = pass_extent(rows, passes, granules_[*outer]);
+    const int64_t copies = evaluate(trial, folding);
+    if (copies > allowed) {
+      const int64_t granule = granules_[channels];
+      const int64_t fitting = std::max(depth * allowed / copies / granule * granule, granule);
+      trial.pass[channels] = pass_extent(depth, std::min(ceil_div(depth, fitting), most_passes / passes), granule);
+      evaluate(trial, folding);
+    }
+    const bool better = trial.is_better_than(cut);
+    if (better) cut = trial;
+    if (copies <= allowed || (!better && cut.excess == 0)) return;
+  }
+}
+
+}  // namespace ipusim::compiler
