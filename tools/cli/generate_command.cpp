@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "support/files.hpp"
-#include "tools/generate/transformer.hpp"
+#include "tools/generate/generators.hpp"
 #include "tools/outcome/outcome.hpp"
 
 namespace ipusim::cli {
@@ -13,19 +15,41 @@ namespace {
 struct GenerateCommand {
   std::string kind;
   std::string output;
-  std::map<std::string, std::string> parameters;
+  generate::ParameterValues parameters;
   bool json = false;
 };
 
 void execute(const GenerateCommand& command) {
-  const generate::Transformer model(command.parameters);
-  const std::string content = model.onnx();
-  write_file(command.output, std::array{std::as_bytes(std::span(content))});
+  const generate::Model model = generate::generate_model(command.kind, command.parameters);
+  write_file(command.output, std::array{std::as_bytes(std::span(model.content))});
   if (command.json) {
-    set_json_result({{"model", command.output}, {"weights", model.weight_count()}});
+    set_json_result({{"model", command.output}, {"weights", model.weights}});
   } else {
-    fmt::print("wrote {}, with {} weights\n", command.output, model.weight_count());
+    fmt::print("wrote {}, with {} weights\n", command.output, model.weights);
   }
+}
+
+std::string value_form(const generate::Parameter& parameter) {
+  std::vector<std::string_view> forms;
+  if (parameter.most > 0) forms.emplace_back(parameter.most_items > 1 ? "N,..." : "N");
+  std::ranges::copy_if(parameter.words, std::back_inserter(forms), [](std::string_view word) { return !word.empty(); });
+  return fmt::format("{}", fmt::join(forms, "|"));
+}
+
+/// Names the kinds that have a parameter, with the value that each gives it.
+std::string defaults_of(std::string_view name) {
+  std::map<std::string_view, std::vector<std::string_view>> kinds;
+  for (const generate::Generator& generator : generate::generators()) {
+    const auto parameter = std::ranges::find(generator.parameters, name, &generate::Parameter::name);
+    if (parameter != generator.parameters.end()) kinds[parameter->fallback].push_back(generator.name);
+  }
+  std::vector<std::string> parts;
+  parts.reserve(kinds.size());
+  for (const auto& [value, names] : kinds) {
+    const bool all = names.size() == generate::generators().size();
+    parts.push_back(all ? std::string(value) : fmt::format("{} for {}", value, fmt::join(names, ", ")));
+  }
+  return fmt::format("Default: {}", fmt::join(parts, "; "));
 }
 
 }  // namespace
@@ -34,15 +58,18 @@ void add_generate_command(Parser parent) {
   const auto command = std::make_shared<GenerateCommand>();
   Parser app =
       parent.add_subcommand("generate", "Write an ONNX model with seeded weights", [command] { execute(*command); });
-  app.add_option("kind", command->kind, "The kind of model").required().one_of({"transformer"});
+  std::vector<std::string> kinds(generate::generators().size());
+  std::ranges::transform(generate::generators(), kinds.begin(), &generate::Generator::name);
+  app.add_option("kind", command->kind, "The kind of model").required().one_of(kinds);
   app.add_option("-o,--output", command->output, "MODEL.onnx").required().type_name("FILE");
-  for (const generate::Parameter& parameter : generate::transformer_parameters) {
-    const std::string name(parameter.name);
-    std::string& value = command->parameters[name];
-    value = parameter.fallback;
-    app.add_option("--" + name, value, "")
-        .type_name(parameter.most > 0 ? "N" : fmt::format("{}", fmt::join(parameter.words, "|")))
-        .show_default();
+  std::set<std::string> added;
+  for (const generate::Generator& generator : generate::generators()) {
+    for (const generate::Parameter& parameter : generator.parameters) {
+      const std::string name(parameter.name);
+      if (!added.insert(name).second) continue;
+      const auto store = [command, name](const std::string& text) { command->parameters[name] = text; };
+      app.add_function("--" + name, store, defaults_of(name)).type_name(value_form(parameter));
+    }
   }
   app.add_flag("--json", command->json, "Print one JSON object");
 }

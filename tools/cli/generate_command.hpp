@@ -4,7 +4,7 @@
 
 namespace ipusim::cli {
 
-/// Adds `generate`; docs/sweeps.md is the manual.
+/// Adds `generate`; docs/networks.md is the manual.
 void add_generate_command(Parser parent);
 
 }  // namespace ipusim::cli

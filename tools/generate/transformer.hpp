@@ -1,7 +1,6 @@
 #pragma once
 
-#include <map>
-
+#include "tools/generate/onnx_builder.hpp"
 #include "tools/generate/parameters.hpp"
 
 namespace ipusim::generate {
@@ -12,18 +11,17 @@ inline constexpr std::array transformer_parameters = {
     Parameter{.name = "heads", .least = 1, .most = 1024, .fallback = "4"},
     Parameter{.name = "batch", .least = 1, .most = 1 << 16, .fallback = "1"},
     Parameter{.name = "sequence", .least = 1, .most = 1 << 16, .fallback = "64"},
-    Parameter{.name = "type", .words = {"f32", "f16"}, .fallback = "f32"},
-    Parameter{.name = "seed", .most = UINT32_MAX, .fallback = "0"},
+    type_parameter,
+    seed_parameter,
 };
 
 /// A stack of encoder layers from x to y, both batch x sequence x width, whose weights depend only on the parameters.
 class Transformer {
  public:
   /// Takes its own parameters from `values`. Throws InputError if they make no model, or one too large for ONNX.
-  explicit Transformer(const std::map<std::string, std::string>& values);
+  explicit Transformer(const ParameterValues& values);
 
-  /// The content of an ONNX file.
-  [[nodiscard]] std::string onnx() const;
+  [[nodiscard]] Model model() const;
   /// A layer's attention has 4 w^2 weights and 4 w biases, its MLP 8 w^2 and 5 w, and its two norms 4 w, for width w.
   [[nodiscard]] int64_t weight_count() const { return layers * (12 * width * width + 13 * width); }
 
