@@ -24,6 +24,16 @@ const uint32_t* control_flow(const uint32_t* command) {
     case Command::jump_outside:
       return *tile::at<uint32_t>(command[1]) - command[3] < command[4] ? command + 5 : target(2);
     case Command::float_traps: tile::write_csr<isa::Csr::float_traps>(command[1]); return command + 2;
+    case Command::rebase: {
+      const auto* word = reinterpret_cast<const abi::RebasedWord*>(target(1));
+      const uint32_t distance = command[2];
+      for (const auto* end = word + (*command >> 8); word != end; ++word)
+        *tile::at<uint32_t>(word->address) = word->value + distance;
+      return command + 3;
+    }
+    case Command::supervise:
+      reinterpret_cast<void (*)(const uint32_t*)>(command[1])(command + 3);
+      return command + (*command >> 8);
     case Command::jump: return target(1);
     case Command::end: return nullptr;
     default: tile::abort(static_cast<uint32_t>(abi::AbortReason::bad_program), *command);

@@ -107,35 +107,35 @@ extern "C" [[noreturn]] void vector_chain(const abi::VectorChain& state, uint32_
   tile::exit_worker();
 }
 
-extern "C" [[noreturn]] void vector_piece(const abi::VectorLoops& state, uint32_t worker) {
-  const uint32_t first = worker * state.share;
-  const uint32_t left = state.extent - first;
-  const uint32_t count = left < state.share ? left : state.share;
-  const auto* operation = reinterpret_cast<const isa::VectorOperation*>(&state + 1);
-  const uint32_t end = tile::address_of(operation) + state.operation_bytes;
+extern "C" [[noreturn]] void vector_piece(const abi::VectorPiece& piece, uint32_t worker) {
+  const uint32_t first = worker * piece.share;
+  const uint32_t left = piece.extent - first;
+  const uint32_t count = left < piece.share ? left : piece.share;
+  const auto* operation = tile::at<const isa::VectorOperation>(tile::address_of(&piece) + piece.operations);
+  uint32_t bytes = piece.operation_bytes;
   do {
     tile::run(*operation++, first, count);
-  } while (tile::address_of(operation) != end);
+    bytes -= sizeof(isa::VectorOperation);
+  } while (bytes != 0);
   tile::exit_worker();
 }
 
 /// The supervisor moves the addresses because it issues on every clock, and because the workers share the operations.
 extern "C" void vector_loops(abi::VectorLoops& state) {
   const uint32_t base = tile::address_of(&state);
-  const auto* first_moving = tile::at<const uint32_t>(base + sizeof(state) + state.operation_bytes);
+  const auto* first_moving = tile::at<const uint32_t>(base + sizeof(state) + state.piece.operation_bytes);
   const uint32_t* end_moving = first_moving + state.moving;
   const uint32_t loop_bytes = sizeof(abi::VectorLoop) + 4 * state.moving;
   auto* const innermost = tile::at<abi::VectorLoop>(tile::address_of(end_moving));
+  const abi::VectorPiece* piece = &state.first_piece;
   abi::VectorLoop* loop = nullptr;
   do {
-    const abi::VectorPiece& piece = innermost->left == 1 ? state.last_piece : state.piece;
-    state.share = piece.share;
-    state.extent = piece.extent;
-    tile::start_workers(reinterpret_cast<uintptr_t>(&vector_piece), &state, piece.workers);
+    tile::start_workers(reinterpret_cast<uintptr_t>(&vector_piece), piece, piece->workers);
     for (loop = innermost; loop->count != 0 && --loop->left == 0;) {
       loop->left = loop->count;
       loop = tile::at<abi::VectorLoop>(tile::address_of(loop) + loop_bytes);
     }
+    piece = innermost->left == 1 ? &state.last_piece : &state.piece;
     tile::join();
     const auto* step = reinterpret_cast<const uint32_t*>(loop + 1);
     for (const uint32_t* moving = first_moving; moving != end_moving; ++moving)

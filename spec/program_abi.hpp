@@ -69,6 +69,9 @@ struct VectorPiece {
   uint32_t share;
   uint32_t extent;
   uint32_t workers;
+  /// The distance in bytes from this struct to the operations, and the bytes of them all.
+  uint32_t operations;
+  uint32_t operation_bytes;
 };
 
 /// `vector_loops` runs on the supervisor, and has the workers repeat a chain of isa::VectorOperations under nested
@@ -76,15 +79,12 @@ struct VectorPiece {
 /// After this struct come the operations, then the distance in bytes from this struct to each moving address, and then
 /// the VectorLoops, innermost first.
 struct VectorLoops {
-  /// The supervisor sets these two for the workers, from one of the pieces.
-  uint32_t share;
-  uint32_t extent;
-  /// The bytes of all the operations.
-  uint32_t operation_bytes;
-  uint32_t moving;
+  /// Only the first iteration gives the workers the start of the state, which is how a profile counts runs.
+  VectorPiece first_piece;
   VectorPiece piece;
   /// It takes the place of `piece` in the last iteration of the innermost loop.
   VectorPiece last_piece;
+  uint32_t moving;
 };
 
 /// Each is followed by what is added to each moving address when this loop goes on and those inside it start again.

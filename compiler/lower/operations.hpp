@@ -12,6 +12,7 @@ void lower(const Lowering& lowering, const Node& node, const Reduce& reduce, con
 void lower(const Lowering& lowering, const Node& node, const Contraction& contraction, const NodePlan& plan);
 void lower(const Lowering& lowering, const Node& node, const Gather& gather, const NodePlan& plan);
 void lower(const Lowering& lowering, const Node& node, const Scatter& scatter, const NodePlan& plan);
+void lower(const Lowering& lowering, const Node& node, const Sort& sort, const NodePlan& plan);
 void lower(const Lowering& lowering, const Node& node, const RandomBits& random, const NodePlan& plan);
 void lower(const Lowering& lowering, const Node& node, const SeedTiles& seed, const NodePlan& plan);
 void lower(const Lowering& lowering, const Node& node, const Codelet& codelet, const NodePlan& plan);
@@ -23,14 +24,14 @@ void lower(const Lowering& lowering, const Node& node, const RemoteStore& store,
 void lower(const Lowering& lowering, const Node& node, const LinkTransfer& transfer, const NodePlan& plan);
 void lower(const Lowering& lowering, const Node& node, const Collective& collective, const NodePlan& plan);
 
-/// A reduction's instruction, and the type as which it reads and writes elements.
+/// A reduction's instruction, and the type as which it reads and writes integers. Floats keep their storages' types.
 struct Fold {
   isa::VectorOp op;
   isa::ElementType type;
   Checks checks;
 };
 
-/// Lowers the tasks after a node's first, which fold its partial results.
-void combine_partials(const Lowering& lowering, const NodePlan& plan, Fold fold);
+/// Lowers one task that folds partial results.
+void fold_partials(const Lowering& lowering, const Task& task, Fold fold);
 
 }  // namespace ipusim::compiler

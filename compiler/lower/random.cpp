@@ -6,15 +6,13 @@ namespace {
 
 /// Adds a vertex for each cell, which seeds its tile's generator and then fills the task's result, if there is one.
 void seed_and_draw(const Lowering& lowering, const Task& task) {
-  // A worker draws at least so many numbers, since fewer are not worth starting it for.
-  constexpr int64_t least_share = 96;
   const Layout& layout = task.work;
   const std::vector<Place>* result = task.result ? &lowering.result(task) : nullptr;
   const std::vector<Place> seeds = fetch(lowering, task, 0);
   std::vector<Vertex> vertices;
   for (size_t cell = 0; cell < layout.cells(); ++cell) {
     const int64_t count = element_count(layout.extents(cell));
-    const auto split = WorkerSplit::along(lowering.machine, isa::SliceAxis::columns, count, least_share, 2);
+    const auto split = WorkerSplit::along(lowering.machine, isa::SliceAxis::columns, count, 1, 2);
     Vertex& vertex =
         vertices.emplace_back(Vertex{layout.tiles[cell], "random_bits", static_cast<uint32_t>(split.workers)});
     vertex.append(abi::RandomBits{{static_cast<uint32_t>(split.share), result != nullptr ? 1U : 0U}});

@@ -38,7 +38,7 @@ Tensors max_pool(const Call& call) {
 
 Tensor average_pool(const Call& call) {
   const Pool pool = pool_of(call);
-  return in_single_precision(call[0], [&](Tensor x) { return pool.average(x, call.flag("count_include_pad")); });
+  return cast(pool.average(call[0], call.flag("count_include_pad")), call[0].meant_dtype());
 }
 
 /// The p-norm, where `sum` adds up the powers.

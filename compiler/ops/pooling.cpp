@@ -12,6 +12,9 @@ namespace {
 /// A kernel of more elements than this counts as large, and is folded one axis at a time.
 constexpr int64_t large = 16;
 
+/// Sums of narrow floats are float32. Widening just before the reduction lets that read the narrow elements itself.
+Tensor as_folded(Tensor x, ScalarOp op) { return op == ScalarOp::add && is_float(x.dtype()) ? widened(x) : x; }
+
 /// Folds the window that starts at each element of the last axis. Windows of 1, 2, 4 and so on are each made from two
 /// of the last size, and the kernel's binary digits say which of them make up the whole.
 Tensor fold_by_doubling(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, int64_t dilation) {
@@ -28,12 +31,13 @@ Tensor fold_by_doubling(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, i
   return result;
 }
 
-/// Windows are copied out only if that takes little more memory than the input.
+/// Doubling is for long windows that overlap much, where a reduction would read each element many times.
 Tensor fold_last_axis(Tensor x, ScalarOp op, int64_t kernel, int64_t stride, int64_t dilation) {
   const int64_t extent = extent_of(x, -1);
   if (kernel <= std::max(large, 4 * extent / window_positions({extent}, {kernel}, {stride}, {dilation})[0]))
-    return squeeze(reduce(windows(x, {kernel}, {stride}, {dilation}), op, {-1}), {-1});
-  return in_single_precision(x, [&](Tensor wide) { return fold_by_doubling(wide, op, kernel, stride, dilation); });
+    return squeeze(reduce(as_folded(windows(x, {kernel}, {stride}, {dilation}), op), op, {-1}), {-1});
+  return in_single_precision(as_folded(x, op),
+                             [&](Tensor wide) { return fold_by_doubling(wide, op, kernel, stride, dilation); });
 }
 
 }  // namespace
@@ -59,11 +63,11 @@ Tensor Pool::fold(Tensor x, ScalarOp op, double padding, double beyond) const {
   x = pad_space(pad_space(x, window_, padding), overhang_, beyond);
   const int64_t axes = std::ssize(kernel_);
   window_positions(part_of(x.shape(), x.rank() - axes), kernel_, window_.strides, window_.dilations);
-  // Every window is copied out, so large ones go an axis at a time.
+  // A derivative has an element for each of every window's, so large windows go an axis at a time.
   if (element_count(kernel_) <= large) {
     const Tensor all = windows(x, kernel_, window_.strides, window_.dilations);
     const Shape kernel_axes = part_of(all_axes(all.rank()), x.rank());
-    return squeeze(reduce(all, op, kernel_axes), kernel_axes);
+    return squeeze(reduce(as_folded(all, op), op, kernel_axes), kernel_axes);
   }
   // No window touches the elements between multiples of this.
   const auto grain = [&](int64_t i) { return std::gcd(window_.strides[i], window_.dilations[i]); };

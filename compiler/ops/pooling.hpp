@@ -16,9 +16,10 @@ class Pool {
   [[nodiscard]] const Shape& space() const { return space_; }
 
   /// Folds each window with `op`. The padding holds the number `padding`, and where a last window reaches past it, it
-  /// finds `beyond`.
+  /// finds `beyond`. Sums of narrow floats are float32.
   [[nodiscard]] Tensor fold(Tensor x, ScalarOp op, double padding, double beyond) const;
-  /// The mean of each window, in the type of `x`. With `counts_padding`, the padding's zeros count among its elements.
+  /// The mean of each window, in the type of its sum. With `counts_padding`, the padding's zeros count among its
+  /// elements.
   [[nodiscard]] Tensor average(Tensor x, bool counts_padding) const;
   /// The first place in each window that holds its `greatest` or a NaN, as a row-major index of the spatial axes.
   [[nodiscard]] Tensor locate(Tensor x, Tensor greatest) const;

@@ -1,4 +1,5 @@
 #include <map>
+#include <span>
 
 #include "compiler/passes/passes.hpp"
 
@@ -8,12 +9,15 @@ namespace {
 /// A formula's inputs are all on a tile at once, so there cannot be any number of them.
 constexpr size_t max_members = 48;
 
-/// Makes the last of `members`, which are in program order, compute them all.
+/// Makes the last of `members`, which are in program order, compute them all. Only that one may be a reduction.
 void merge(Module& module, const std::vector<NodeId>& members) {
+  Node& last = module.nodes[members.back()];
+  auto* reduce = std::get_if<Reduce>(&last.op);
+  if (reduce != nullptr && members.size() == 1) return;
   Elementwise formula;
   std::vector<NodeId> inputs;
   std::map<NodeId, Elementwise::Operand> values;
-  for (const NodeId member : members) {
+  for (const NodeId member : std::span(members).first(members.size() - (reduce != nullptr ? 1 : 0))) {
     const Node& node = module.nodes[member];
     const auto first_step = static_cast<uint32_t>(formula.steps.size());
     for (Elementwise::Step step : node.as<Elementwise>()->steps) {
@@ -33,8 +37,18 @@ void merge(Module& module, const std::vector<NodeId>& members) {
     }
     values[member] = {true, static_cast<uint32_t>(formula.steps.size() - 1)};
   }
-  module.nodes[members.back()].op = std::move(formula);
-  module.nodes[members.back()].inputs = std::move(inputs);
+  last.inputs = std::move(inputs);
+  if (reduce != nullptr) {
+    reduce->terms = std::move(formula);
+  } else {
+    last.op = std::move(formula);
+  }
+}
+
+/// The terms of a reduction are folded in pieces, and no piece of an int64 sum may be checked for overflow.
+bool takes_terms(const Node& node) {
+  const auto* reduce = node.as<Reduce>();
+  return reduce != nullptr && reduce->terms.steps.empty() && !node.is_int64();
 }
 
 }  // namespace
@@ -54,6 +68,8 @@ void fuse_elementwise(Module& module) {
           groups[group].size() >= max_members)
         group = id;
       groups[group].push_back(id);
+    } else if (takes_terms(node)) {
+      groups[group = id].push_back(id);
     }
     for (const NodeId input : node.inputs) {
       users_group[input] = users_group[input] == unused || users_group[input] == group ? group : several;

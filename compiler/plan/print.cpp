@@ -33,10 +33,14 @@ std::string describe(const Fetch& fetch, const Layout& work, const Plan& plan) {
 std::string describe(const Task& task, const Plan& plan) {
   std::vector<std::string> phrases;
   if (task.work.cells() > 0) phrases.push_back(describe(task.work));
-  if (const auto* map = std::get_if<MapForm>(&task.form); map != nullptr && map->slot_sizes.size() > 1)
-    phrases.push_back(fmt::format("{} scratch", map->slot_sizes.size() - 1));
-  if (const auto* fold = std::get_if<FoldForm>(&task.form))
-    phrases.push_back(fmt::format("folds axes {}", fmt::join(fold->folded, " ")));
+  int64_t scratch = 0;
+  if (const auto* map = std::get_if<MapForm>(&task.form)) scratch = map->scratch_bytes;
+  if (const auto* fold = std::get_if<FoldForm>(&task.form)) {
+    phrases.push_back(
+        fmt::format("folds axes {}{}", fmt::join(fold->folded, " "), fold->windows.empty() ? "" : " in windows"));
+    scratch = fold->scratch_bytes;
+  }
+  if (scratch > 0) phrases.push_back(fmt::format("{} bytes of scratch", scratch));
   if (const auto* copy = std::get_if<CopyForm>(&task.form)) phrases.push_back("copies " + describe(copy->source));
   if (const auto* product = std::get_if<ProductForm>(&task.form)) {
     const isa::MatrixForm& form = product->shape.form;

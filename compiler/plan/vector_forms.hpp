@@ -2,41 +2,34 @@
 
 // How the cells of a task are presented to the vector unit.
 
-#include <optional>
 #include <vector>
 
 #include "compiler/graph/strides.hpp"
 
 namespace ipusim::compiler {
 
-/// The form of an element-wise task. The vector unit sees a cell as a matrix of rows and columns.
+/// The form of an element-wise task. Its operands are the formula's inputs, in order, apart from the literals.
 struct MapForm {
-  struct Input {
-    /// Its index among the task's operands. A literal has none, and becomes an immediate.
-    std::optional<uint32_t> operand;
-    /// Whether one row of the input serves all the rows, and whether one column serves all the columns.
-    bool same_rows = false;
-    bool same_columns = false;
-  };
-
-  Shape row_axes;
-  Shape column_axes;
-  /// One for each input of the node.
-  std::vector<Input> inputs;
-  /// The slot that each step of the formula writes. Slot 0 is the result, and the others are scratch buffers.
-  std::vector<size_t> slot_of_step;
-  /// The bytes of an element in each slot.
-  std::vector<int64_t> slot_sizes;
+  /// The most that the largest cell needs for intermediate values, even if the result overwrites an operand.
+  int64_t scratch_bytes = 0;
 };
 
-/// The form of a task that reduces its one operand. A cell stores the folded axes all inside the kept ones, or all
-/// outside them.
+/// The form of a task that reduces. Its operands may have their axes in any order.
 struct FoldForm {
+  /// A kept axis and a folded one that step along the same axis of the data, as in a pool. The operand has that axis in
+  /// the place of `positions`, and extent 1 in the place of `kernel`, so a cell fetches each element once.
+  struct Window {
+    int64_t positions;
+    int64_t kernel;
+    int64_t stride;
+    int64_t dilation;
+  };
+
   Shape kept;
   Shape folded;
-  bool folded_inside = false;
-
-  [[nodiscard]] Shape order() const { return folded_inside ? joined({kept, folded}) : joined({folded, kept}); }
+  std::vector<Window> windows;
+  /// What the largest cell needs for intermediate values and partial results.
+  int64_t scratch_bytes = 0;
 };
 
 }  // namespace ipusim::compiler

@@ -19,6 +19,7 @@ size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const Ve
     return isa::VectorOperand{argument.bits, static_cast<int32_t>(argument.row_stride), argument.column_stride,
                               argument.type, static_cast<uint8_t>(argument.place ? 0 : 1)};
   };
+  if (isa::traits_of(operation.op).has_half_form) operation.flags |= isa::half_function;
   operation.result = encode(result);
   std::ranges::transform(sources, operation.sources, encode);
   const size_t position = vertex.append(operation);
@@ -32,21 +33,13 @@ size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const Ve
   return position;
 }
 
-VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns, isa::VectorForm form) {
-  // Below this, another worker saves few cycles, and costs the simulator as much as a busy one.
-  constexpr int64_t least_elements = 96;
-  constexpr int64_t column_granule = 8;
-  const auto by_rows = WorkerSplit::along(machine, isa::SliceAxis::rows, rows, ceil_div(least_elements, columns), 1);
+VectorChain::VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns) {
+  // A share of the columns is whole issues, even if its elements are bytes.
   const auto by_columns =
-      WorkerSplit::along(machine, isa::SliceAxis::columns, columns, ceil_div(least_elements, rows), column_granule);
-  const bool rows_are_quicker = by_rows.share * columns <= rows * by_columns.share;
-  // A reduction is split along the axis that it keeps, so that no two workers write the same result.
-  const bool splits_rows = form == isa::VectorForm::map ? rows_are_quicker : form == isa::VectorForm::reduce_rows;
-  const WorkerSplit split = splits_rows ? by_rows : by_columns;
-  block_ = {.form = form,
-            .slice_axis = split.axis,
-            .rows = static_cast<uint32_t>(rows),
-            .columns = static_cast<uint32_t>(columns)};
+      WorkerSplit::along(machine, isa::SliceAxis::columns, columns, 1, machine.vector.bytes_per_issue);
+  const auto by_rows = WorkerSplit::along(machine, isa::SliceAxis::rows, rows, 1, 1);
+  const WorkerSplit split = by_rows.share * columns <= rows * by_columns.share ? by_rows : by_columns;
+  block_ = {.slice_axis = split.axis, .rows = static_cast<uint32_t>(rows), .columns = static_cast<uint32_t>(columns)};
   vertex_ = {tile, "vector_chain", static_cast<uint32_t>(split.workers)};
   vertex_.append(abi::VectorChain{static_cast<uint32_t>(split.share), 0});
 }

@@ -55,12 +55,9 @@ size_t append_operation(Vertex& vertex, isa::VectorOperation operation, const Ve
 /// Builds a `vector_chain` vertex: operations over one block, each worker taking its slice through all of them.
 class VectorChain {
  public:
-  VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns,
-              isa::VectorForm form = isa::VectorForm::map);
+  VectorChain(const Machine& machine, TileId tile, int64_t rows, int64_t columns);
 
   void add(isa::VectorOp op, const VectorArgument& result, std::span<const VectorArgument> sources, Checks checks = {});
-  /// Applies to the narrow float results of the operations added from now on.
-  void round_stochastically() { block_.flags |= isa::stochastic; }
   Vertex finish() { return std::move(vertex_); }
 
  private:

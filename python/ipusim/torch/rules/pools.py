@@ -28,7 +28,8 @@ def _pool_rule(name: str) -> Callable[[Rule], Rule]:
 
 
 def _widened(x: Value) -> Value:
-    return _core.cast(x, _core.format_of(x.dtype).computed_as)
+    """A pool takes floats as they are."""
+    return x if is_float(x) else _core.cast(x, _core.format_of(x.dtype).computed_as)
 
 
 def _place_of(most: Value, windows: Value, places: Value, axes: Ints) -> Value:
