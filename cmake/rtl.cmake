@@ -1,5 +1,6 @@
-# ipusim_add_rtl_plugin(<name> TOP <module> SOURCES <file>... [TRANSACTOR <file.cpp>...] [OPTIONS <option>...])
+# ipusim_add_rtl_plugin(<name> TOP <module> SOURCES <file>... [VERSION <n>] [TRANSACTOR <file.cpp>...] [OPTIONS <option>...])
 # Builds <name>.so from Verilog, for a machine's `rtl` section to name. The options are Verilator's.
+# VERSION, 1 unless given, says which forms of request the design knows; later forms are left to the model.
 # IPUSIM_INCLUDE_DIR is the folder that holds sim/ and spec/.
 function(ipusim_add_rtl_plugin name)
   add_library(${name} MODULE)
@@ -9,9 +10,14 @@ endfunction()
 
 # Adds a design to a shared library, which then exports the function <entry>.
 function(ipusim_add_design target entry)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" TOP "SOURCES;TRANSACTOR;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "TOP;VERSION" "SOURCES;TRANSACTOR;OPTIONS")
   if(NOT arg_TOP OR NOT arg_SOURCES OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "The RTL plug-in ${target} needs TOP <module> and SOURCES <file>...")
+  endif()
+  if(NOT DEFINED arg_VERSION)
+    set(arg_VERSION 1)
+  elseif(NOT arg_VERSION MATCHES "^[12]$")
+    message(FATAL_ERROR "The RTL plug-in ${target} has VERSION '${arg_VERSION}'; use 1 or 2")
   endif()
   ipusim_add_verilator_runtime()
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}.verilated/${arg_TOP})
@@ -19,6 +25,7 @@ function(ipusim_add_design target entry)
   add_custom_command(
     OUTPUT ${folder}/fast.cpp ${folder}/slow.cpp
     COMMAND ${CMAKE_COMMAND} -DVERILATOR=${IPUSIM_VERILATOR} -DFOLDER=${folder} -DTOP=${arg_TOP} -DENTRY=${entry}
+            -DVERSION=${arg_VERSION}
             "-DTRANSACTOR=${arg_TRANSACTOR}" "-DARGUMENTS=${arg_OPTIONS};${arg_SOURCES}" -P ${script}
     DEPENDS ${arg_SOURCES} ${script}
     DEPFILE ${folder}/sources.d

@@ -38,7 +38,7 @@ file(WRITE ${FOLDER}/slow.cpp "${slow}#include \"${class}.h\"
 using namespace ipusim::rtl;
 static std::vector<Pin> list_pins(${class}& top) { return {${pins}}; }
 extern \"C\" [[gnu::visibility(\"default\")]] const Plugin* ${ENTRY}() {
-static const Plugin plugin{.top = \"${TOP}\", .make_design = VerilatedDesign<${class}, list_pins>::make, ${transactors}};
+static const Plugin plugin{.version = ${VERSION}, .top = \"${TOP}\", .make_design = VerilatedDesign<${class}, list_pins>::make, ${transactors}};
 return &plugin;
 }
 ")

@@ -25,7 +25,7 @@ matrix:
   depth_bytes: 32               # published: a block has 16 fp16 or 8 fp32 input channels
   columns: 8                    # assumed
   sum_bytes: 32                 # published: a block has 16 fp16 or 8 fp32 output channels
-  launch_issues: 6              # fitted: with block_issues, to a vertex of one block on Bow
+  launch_issues: 4              # fitted: with block_issues, to a vertex of one block on Bow
   block_issues: 34              # fitted
   few_taps: 4                   # published
   few_channels: 4               # published
@@ -51,14 +51,14 @@ host:
 link:
   board_rate: 32 GB/s           # derived
   rail_rate: 32 GB/s            # derived
-  entry_latency: 280 ns         # assumed, as fitted on Mk1
+  entry_latency: 310 ns         # assumed, as fitted on Mk1
   board_latency: 250 ns         # assumed, as fitted on Mk1
   rail_latency: 146 ns          # assumed, as fitted on Mk1
   packet_bytes: 256             # assumed, as fitted on Mk1
   header_bytes: 46              # assumed, as fitted on Mk1
   packet_cycles: 0              # assumed
-  packet_interval: 1.5 ns       # assumed, as fitted on Mk1
-  credits: 174                  # assumed, as fitted on Mk1
+  packet_interval: 1.46 ns      # assumed, as fitted on Mk1
+  credits: 192                  # assumed, as fitted on Mk1
   max_retries: 8                # assumed
   training_time: 20 us          # assumed
   group_chips: 64               # assumed: one group

@@ -1,7 +1,6 @@
 // Exchanges: between tiles, between chips, and with the host.
 
 #include <algorithm>
-#include <tuple>
 
 #include "compiler/tile_api/program.hpp"
 #include "support/error.hpp"
@@ -11,10 +10,6 @@ namespace {
 
 using compiler::Exchange;
 using isa::DescriptorKind;
-
-isa::Pattern run_at(compiler::Place place, int64_t bytes) {
-  return {static_cast<uint32_t>(place.offset), static_cast<uint32_t>(bytes)};
-}
 
 void check_no_overlap(std::vector<Copy> copies) {
   std::erase_if(copies, [](const Copy& copy) { return copy.to.size == 0; });
@@ -33,47 +28,9 @@ void Program::sync() {
 }
 
 void Program::exchange(std::vector<Move> moves) {
-  // Different tiles of one chip share a message, if they take the same bytes to the same offset of their buffers.
-  const auto message_of = [](const Move& move) {
-    return std::tuple(move.from.location.chip, move.from.place.buffer, move.from.place.offset, move.from.bytes,
-                      move.to.location.chip, move.to.place.offset);
-  };
-  std::stable_sort(moves.begin(), moves.end(), [&](const Move& a, const Move& b) {
-    return std::pair(message_of(a), a.to.location.tile) < std::pair(message_of(b), b.to.location.tile);
-  });
-
-  std::map<uint32_t, Exchange> exchanges;
-  std::map<std::pair<uint32_t, std::vector<compiler::BufferId>>, size_t> by_receivers;
+  std::map<uint32_t, Exchange> exchanges = exchanges_for(std::move(moves), machine_);
   uint64_t group = 0;
-  uint32_t tag = 0;
-  for (auto first = moves.begin(), end = first; first != moves.end(); first = end) {
-    std::vector<compiler::BufferId> receivers;
-    do {
-      receivers.push_back(end++->to.place.buffer);
-    } while (end != moves.end() && message_of(*end) == message_of(*first) &&
-             end->to.location.tile != std::prev(end)->to.location.tile);
-
-    const Piece& from = first->from;
-    const uint32_t source = from.location.chip.value;
-    const uint32_t target = first->to.location.chip.value;
-    const isa::Pattern sent = run_at(from.place, from.bytes);
-    const isa::Pattern received = run_at(first->to.place, from.bytes);
-    if (source == target) {
-      std::vector<compiler::Multicast>& all = exchanges[source].multicasts;
-      const auto [entry, fresh] = by_receivers.try_emplace({source, receivers}, all.size());
-      if (fresh) all.push_back({std::move(receivers)});
-      all[entry->second].messages.push_back({from.place.buffer, sent, received});
-      continue;
-    }
-    group |= uint64_t{1} << source | uint64_t{1} << target;
-    const uint32_t tile = receivers.size() > 1 ? isa::every_tile : first->to.location.tile.value;
-    exchanges[source].external.push_back(
-        {from.place.buffer, {DescriptorKind::link_send, target << 16 | tile, ++tag, sent}});
-    for (const compiler::BufferId receiver : receivers) {
-      exchanges[target].external.push_back(
-          {receiver, {DescriptorKind::link_receive, source << 16 | from.location.tile.value, tag, received}});
-    }
-  }
+  for (const auto& [chip, step] : exchanges) group |= step.external.empty() ? 0 : uint64_t{1} << chip;
   for (auto& [chip, step] : exchanges) {
     if (!step.external.empty()) {
       auto& words = chips_[chip].replica_words;
@@ -128,10 +85,9 @@ void Program::transfer(const std::string& stream, Slice slice, bool to_host, uin
   Exchange step;
   uint32_t offset = 0;
   for (const Piece& piece : pieces) {
-    step.external.push_back(
-        {piece.place.buffer,
-         {to_host ? DescriptorKind::stream_write : DescriptorKind::stream_read,
-          static_cast<uint32_t>(declared - streams_.begin()), offset, run_at(piece.place, piece.bytes)}});
+    step.external.push_back({piece.place.buffer,
+                             {to_host ? DescriptorKind::stream_write : DescriptorKind::stream_read,
+                              static_cast<uint32_t>(declared - streams_.begin()), offset, piece.pattern()}});
     offset += static_cast<uint32_t>(piece.bytes);
   }
   add_step(info.chip, stream, std::move(step));

@@ -91,7 +91,7 @@ const Program::Array& Program::array_of(Slice slice) const {
   return arrays_[slice.array];
 }
 
-std::vector<Program::Piece> Program::pieces_of(Slice slice) const {
+std::vector<Piece> Program::pieces_of(Slice slice) const {
   const Array& array = array_of(slice);
   const int64_t size = size_of(array.type);
   std::vector<Piece> pieces;

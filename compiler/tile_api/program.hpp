@@ -9,6 +9,7 @@
 
 #include "compiler/tile_api/array.hpp"
 #include "compiler/tile_api/codelets.hpp"
+#include "compiler/tile_api/messages.hpp"
 
 namespace ipusim::tiles {
 
@@ -78,24 +79,11 @@ class Program {
   [[nodiscard]] Executable compile() const;
 
  private:
-  /// Elements that lie together on one tile.
-  struct Piece {
-    Location location;
-    compiler::Place place;
-    int64_t bytes;
-  };
-
   struct Array {
     std::string name;
     DataType type;
     /// By the number of their first element.
     std::map<int64_t, Piece> pieces;
-  };
-
-  /// A message between tiles.
-  struct Move {
-    Piece from;
-    Piece to;
   };
 
   Slice add_array(std::string name, DataType type, const std::vector<Stretch>& mapping, bool lasting);

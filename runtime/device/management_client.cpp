@@ -37,7 +37,8 @@ std::map<std::string, RtlCounts> ManagementClient::rtl_counts() const {
   std::map<std::string, RtlCounts> blocks;
   const auto answer = json::parse(ask(line_of({{"do", "rtl"}})).text);
   for (const auto& [block, counts] : answer.items())
-    blocks[block] = {counts.at("clock_cycles"), counts.at("transactions"), counts.at("mismatches")};
+    blocks[block] = {counts.at("clock_cycles"), counts.at("transactions"), counts.at("mismatches"),
+                     counts.value("left_to_model", int64_t{0})};
   return blocks;
 }
 

@@ -32,7 +32,8 @@ std::unique_ptr<blocks::Transactor<blocks::SyncRequest>> make_sync_model(const M
   return std::make_unique<SyncModel>(machine);
 }
 
-Barrier::Barrier(const Machine& machine, uint32_t active_tiles) : latency_(sync_latency(machine, active_tiles)) {}
+Barrier::Barrier(const Machine& machine, uint32_t active_tiles)
+    : latency_(sync_release_latency(machine, active_tiles)) {}
 
 Barrier::Release Barrier::arrive(std::span<const SyncArrival> arrivals, std::vector<TileId>& released) {
   ++syncs_;

@@ -3,6 +3,7 @@
 // The side bands of what an exchange can reach beyond its chip: flow control and timing. Data goes through TLM sockets.
 
 #include <optional>
+#include <span>
 #include <systemc>
 
 #include "spec/units.hpp"
@@ -43,15 +44,46 @@ struct LinkRoute {
   friend bool operator==(const LinkRoute&, const LinkRoute&) = default;
 };
 
+/// What one descriptor sends over the links. It has a part for each of its routes.
+struct LinkMessage {
+  /// The route of the first part.
+  LinkRoute route;
+  uint32_t bytes;
+  /// A tile's messages leave in the order posted, and the first at this time.
+  Cycles ready;
+  /// A message for every tile goes whole to so many consecutive chips.
+  uint32_t chips = 1;
+  /// Any other is divided equally among so many consecutive tiles of one chip.
+  uint32_t tiles = 1;
+
+  [[nodiscard]] uint32_t parts() const { return chips * tiles; }
+  [[nodiscard]] uint32_t part_bytes() const { return bytes / tiles; }
+  /// Where a part's bytes begin in the message.
+  [[nodiscard]] uint32_t offset_of(uint32_t part) const { return part % tiles * part_bytes(); }
+  [[nodiscard]] LinkRoute route_of(uint32_t part) const {
+    LinkRoute result = route;
+    result.to_chip.value += part / tiles;
+    result.to_tile.value += part % tiles;
+    return result;
+  }
+};
+
 /// The chips of a sync group all post their messages, the links carry them, and then each chip takes its own.
 class LinkControl : public virtual sc_core::sc_interface {
  public:
-  /// A tile's messages leave in the order posted, the first at `ready`. Returns where to write the data on the
-  /// socket, or nothing if the route has a message already.
-  virtual std::optional<uint64_t> post(const LinkRoute& route, uint32_t bytes, Cycles ready) = 0;
-  /// Where to read a message's data, if there is one of this size.
-  [[nodiscard]] virtual std::optional<uint64_t> find(const LinkRoute& route, uint32_t bytes) const = 0;
-  /// When the tile, which may be isa::every_tile, has sent and received all its packets.
+  struct Delivery {
+    /// Where to read the data on the socket.
+    uint64_t address;
+    /// When a message for every tile has reached this one. It is 0 for others, which `finish_time` covers.
+    Cycles arrival;
+  };
+
+  /// Returns where on the socket to write each part's data, or nothing if one of the routes has a message already.
+  /// The result is valid until the next call.
+  virtual std::span<const uint64_t> post(const LinkMessage& message) = 0;
+  /// The message of this size that was sent on the route, or else the one for every tile of its chip.
+  [[nodiscard]] virtual std::optional<Delivery> find(const LinkRoute& route, uint32_t bytes) const = 0;
+  /// When the tile has sent all its packets, and received all that were for it alone.
   [[nodiscard]] virtual Cycles finish_time(ChipId chip, TileId tile) const = 0;
   /// Drops the messages to a chip.
   virtual void forget(ChipId chip) = 0;

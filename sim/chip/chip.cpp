@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "spec/machine/timing.hpp"
+
 namespace ipusim::sim {
 
 Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
@@ -18,6 +20,7 @@ Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCach
     sync_client_.socket.bind(sync_.socket);
   }
   for (TileId tile; tile.value < machine.chip.tiles; ++tile.value) {
+    sync_wires_.push_back(sync_arrival_latency(machine, TilePosition(machine, tile)));
     if (bind_tile) {
       bind_tile(id, tile, fabric, tiles_[tile]);
     } else {
@@ -143,7 +146,7 @@ void Chip::arrive() {
   for (const Runner& runner : compute_.runners()) {
     const SyncOperands& sync = runner.progress.sync;
     const uint8_t set = sets_[runner.tile.value] = runner.progress.is_io_tile ? 1 : 0;
-    sync_client_.add({runner.tile, sync.syncs_to_skip, runner.progress.clock, set});
+    sync_client_.add({runner.tile, sync.syncs_to_skip, runner.progress.clock + sync_wires_[runner.tile.value], set});
     if (runner.progress.stop != Stop::sync) continue;
     if (participants_.empty()) {
       progress_.zone = sync.zone;

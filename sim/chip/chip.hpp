@@ -85,6 +85,8 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   RunCounters counters_;
   /// The set that each tile belongs to: compute or I/O.
   std::vector<uint8_t> sets_;
+  /// How long each tile's arrival takes to reach the sync controller.
+  std::vector<Cycles> sync_wires_;
   std::vector<Participant> participants_;
 };
 

@@ -73,7 +73,7 @@ const ExchangeSchedule& ExchangeFabric::schedule_for(std::span<const Participant
     durations[i] = port.time_in_rtl(ports_, bank_);
     auto duration = durations[i].begin();
     for_each_descriptor(port.list(), [&](const isa::Descriptor& descriptor) {
-      as_modelled &= *duration++ == port_cycles(machine_, descriptor.pattern) || !isa::stays_on_chip(descriptor.kind);
+      as_modelled &= *duration++ == descriptor_cycles(machine_, descriptor) || !isa::stays_on_chip(descriptor.kind);
     });
   }
   return as_modelled ? modelled : cached_schedule(participants, durations);

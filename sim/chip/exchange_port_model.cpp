@@ -13,7 +13,7 @@ class ExchangePortModel : public blocks::Transactor<blocks::ExchangeRequest> {
   blocks::Response transact(const blocks::ExchangeRequest& request) override {
     const isa::Descriptor descriptor = request.decoded();
     const bool receives = isa::writes_tile(descriptor.kind);
-    blocks::Response response{port_cycles(machine_, descriptor.pattern).value};
+    blocks::Response response{descriptor_cycles(machine_, descriptor).value};
     auto next = request.message.begin();
     for_each_run(descriptor.pattern, [&](int64_t address) {
       for (uint32_t i = 0; i < descriptor.pattern.run; ++i)

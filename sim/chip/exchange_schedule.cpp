@@ -14,6 +14,9 @@ struct Send {
   uint32_t bytes;
   /// The slowest of the sender's and the receivers' patterns sets the pace.
   Cycles duration;
+  /// The slowest that those marked as broadcasts are at the plain rate, which holds if too few tiles take the message.
+  Cycles plain_duration;
+  uint32_t receivers = 0;
   /// How many of the ports involved have other messages to handle first.
   uint32_t blockers = 1;
   uint32_t first_receive = none;
@@ -74,8 +77,12 @@ class Scheduler {
     const ExchangeList& list = lists_[index];
     size_t number = 0;
     for_each_descriptor(list.words, [&](const isa::Descriptor& descriptor) {
-      visit(descriptor, list.durations.empty() ? port_cycles(machine_, descriptor.pattern) : list.durations[number++]);
+      visit(descriptor, list.durations.empty() ? descriptor_cycles(machine_, descriptor) : list.durations[number++]);
     });
+  }
+
+  [[nodiscard]] Cycles plain_duration(const isa::Descriptor& descriptor) const {
+    return descriptor.broadcast ? port_cycles(machine_, descriptor.pattern) : Cycles{};
   }
 
   void list_sends(uint32_t index) {
@@ -85,7 +92,8 @@ class Scheduler {
     each_descriptor(index, [&](const isa::Descriptor& descriptor, Cycles duration) {
       external |= !isa::stays_on_chip(descriptor.kind);
       if (descriptor.kind != isa::DescriptorKind::send) return;
-      sends_.push_back({index, static_cast<uint32_t>(descriptor.pattern.bytes()), duration});
+      sends_.push_back(
+          {index, static_cast<uint32_t>(descriptor.pattern.bytes()), duration, plain_duration(descriptor)});
     });
     parties_.push_back({TilePosition(machine_, lists_[index].tile), {first, static_cast<uint32_t>(sends_.size())}});
     if (external) schedule_.external.push_back(index);
@@ -103,6 +111,8 @@ class Scheduler {
       }
       Send& send = sends_[number];
       send.duration = std::max(send.duration, duration);
+      send.plain_duration = std::max(send.plain_duration, plain_duration(descriptor));
+      ++send.receivers;
       ++send.blockers;
       receives_.push_back({index, number, send.first_receive});
       send.first_receive = static_cast<uint32_t>(receives_.size() - 1);
@@ -122,7 +132,8 @@ class Scheduler {
       const Party& receiver = parties_[receives_[i].receiver];
       start = std::max(start, receiver.receives.free - exchange_latency(machine_, sender.position, receiver.position));
     }
-    sender.sends.free = start + send.duration;
+    sender.sends.free =
+        start + (is_broadcast(machine_, send.receivers) ? send.duration : std::max(send.duration, send.plain_duration));
     if (++sender.sends.next < sender.sends.end) unblock(sender.sends.next);
     for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling) {
       Party& receiver = parties_[receives_[i].receiver];

@@ -11,7 +11,7 @@ struct ExchangeList {
   TileId tile;
   /// Well-formed descriptors.
   std::span<const uint32_t> words;
-  /// How long each holds its port. Without these, it is as `port_cycles` says.
+  /// How long each holds its port. Without these, it is as `descriptor_cycles` says.
   std::span<const Cycles> durations;
 };
 

@@ -23,6 +23,29 @@ tlm::tlm_command command_for(DescriptorKind kind) {
   return isa::writes_tile(kind) ? tlm::TLM_READ_COMMAND : tlm::TLM_WRITE_COMMAND;
 }
 
+/// What a descriptor that sends over the links asks for, whether or not such chips and tiles exist.
+LinkMessage link_message(const isa::Descriptor& descriptor, ChipId chip, const ExternalTransfers::Party& party) {
+  const uint32_t high = descriptor.peer >> 16, low = descriptor.peer & 0xffff;
+  LinkMessage message{{chip, party.tile, ChipId{high}, TileId{low}, descriptor.index},
+                      static_cast<uint32_t>(descriptor.pattern.bytes()),
+                      party.end};
+  if (descriptor.kind == DescriptorKind::link_scatter) message.tiles = static_cast<uint32_t>(descriptor.pattern.runs());
+  if (descriptor.kind == DescriptorKind::link_broadcast) {
+    message.route.to_tile = TileId{isa::every_tile};
+    message.chips = low >= high ? low - high + 1 : 0;
+  }
+  return message;
+}
+
+/// Whether all its receivers exist, on chips of the sync group.
+bool is_reachable(const Machine& machine, const LinkMessage& message, uint64_t group) {
+  const LinkRoute& route = message.route;
+  if (message.chips == 0 || route.to_chip.value + message.chips > max_chips) return false;
+  const uint64_t chips = ~uint64_t{0} >> (max_chips - message.chips) << route.to_chip.value;
+  const bool to_all = route.to_tile.value == isa::every_tile && message.tiles == 1;
+  return (chips & ~group) == 0 && (to_all || route.to_tile.value + message.tiles <= machine.chip.tiles);
+}
+
 }  // namespace
 
 template <typename Visit>
@@ -50,14 +73,15 @@ void ExternalTransfers::each_transfer(std::span<const Party> parties, Visit visi
 void ExternalTransfers::post_link_messages(std::span<const Party> parties, uint64_t group) {
   each_transfer(parties, [&](const Transfer& transfer) {
     const isa::Descriptor& descriptor = transfer.descriptor;
-    if (descriptor.kind != DescriptorKind::link_send) return;
-    const LinkRoute route{chip_, transfer.party.tile, ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff},
-                          descriptor.index};
-    const bool reachable = route.to_chip.value < max_chips && (group >> route.to_chip.value & 1) != 0 &&
-                           (route.to_tile.value < machine_.chip.tiles || route.to_tile.value == isa::every_tile);
-    const auto address = reachable ? links->post(route, transfer.data.size(), transfer.party.end) : std::nullopt;
-    if (!address || !tlm_write(link_data[0], *address, transfer.data))
-      throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
+    if (!isa::is_link(descriptor.kind) || isa::writes_tile(descriptor.kind)) return;
+    const LinkMessage message = link_message(descriptor, chip_, transfer.party);
+    const auto addresses = is_reachable(machine_, message, group) ? links->post(message) : std::span<const uint64_t>();
+    bool written = !addresses.empty();
+    for (uint32_t part = 0; part < addresses.size(); ++part) {
+      written &= tlm_write(link_data[0], addresses[part],
+                           transfer.data.subspan(message.offset_of(part), message.part_bytes()));
+    }
+    if (!written) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
   });
 }
 
@@ -95,12 +119,12 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     const DescriptorKind kind = transfer.descriptor.kind;
     const auto data = isa::writes_tile(kind) ? transfer.party.port.inbound.append(transfer.descriptor.pattern.bytes())
                                              : transfer.data;
-    if (kind == DescriptorKind::link_receive) {
+    if (isa::is_link(kind) && isa::writes_tile(kind)) {
       receive_message(transfer, data);
       outcome.received_bytes += std::ssize(data);
     } else if (isa::is_remote(kind)) {
       move_rows(transfer, data);
-    } else if (kind != DescriptorKind::link_send) {
+    } else if (isa::is_stream(kind)) {
       move_stream(transfer, data);
     }
     if (RtlPort* rtl = transfer.party.port.rtl; rtl != nullptr && isa::writes_tile(kind))
@@ -157,16 +181,14 @@ void ExternalTransfers::move_rows(const Transfer& transfer, std::span<std::byte>
 
 void ExternalTransfers::receive_message(const Transfer& transfer, std::span<std::byte> data) {
   const isa::Descriptor& descriptor = transfer.descriptor;
-  LinkRoute route{ChipId{descriptor.peer >> 16}, TileId{descriptor.peer & 0xffff}, chip_, transfer.party.tile,
-                  descriptor.index};
-  auto address = links->find(route, data.size());
-  if (!address) {
-    route.to_tile = TileId{isa::every_tile};
-    address = links->find(route, data.size());
-    transfer.party.end = std::max(transfer.party.end, links->finish_time(chip_, route.to_tile));
+  const size_t bytes = descriptor.kind == DescriptorKind::link_gather ? descriptor.pattern.run : data.size();
+  for (uint32_t peer = descriptor.peer; !data.empty(); ++peer, data = data.subspan(bytes)) {
+    const LinkRoute route{ChipId{peer >> 16}, TileId{peer & 0xffff}, chip_, transfer.party.tile, descriptor.index};
+    const auto delivery = links->find(route, bytes);
+    if (!delivery || !tlm_read(link_data[0], delivery->address, data.first(bytes)))
+      throw Trap(FaultCause::bad_link_message, peer, descriptor.index);
+    transfer.party.end = std::max(transfer.party.end, delivery->arrival);
   }
-  if (!address || !tlm_read(link_data[0], *address, data))
-    throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
 }
 
 }  // namespace ipusim::sim

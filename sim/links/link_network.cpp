@@ -26,14 +26,32 @@ LinkNetwork::LinkNetwork(const sc_core::sc_module_name& name, const Machine& mac
 void LinkNetwork::reset() {
   router_.reset();
   posted_.clear();
-  routes_.clear();
   inboxes_ = std::vector<Inbox>(machine_.chips);
 }
 
 void LinkNetwork::carry() {
-  router_.carry(posted_);
-  posted_.clear();
-  routes_.clear();
+  const std::vector<LinkMessage> posted = std::exchange(posted_, {});
+  std::vector<PacketRouter::Message> messages;
+  messages.reserve(posted.size());
+  for (const auto& [route, bytes, ready, chips, tiles] : posted) {
+    const bool to_all = route.to_tile.value == isa::every_tile;
+    messages.push_back({.from = number_of(route.from_chip, route.from_tile),
+                        .to = number_of(route.to_chip, to_all ? TileId{} : route.to_tile),
+                        .bytes = bytes,
+                        .ready = ready,
+                        .chips = to_all ? chips : 0,
+                        .tiles = tiles});
+  }
+  router_.carry(messages);
+  for (uint32_t number = 0; number < posted.size(); ++number) {
+    for (uint32_t part = 0; part < messages[number].chips; ++part) {
+      const LinkRoute route = posted[number].route_of(part);
+      // In a divided system, other devices have the inboxes of their own chips.
+      auto& entries = inboxes_[route.to_chip.value].entries;
+      if (const auto entry = entries.find(route); entry != entries.end())
+        entry->second.arrival = router_.broadcast_time(number, route.to_chip);
+    }
+  }
 }
 
 std::span<std::byte> LinkNetwork::data_of(const LinkRoute& route) {
@@ -45,12 +63,12 @@ std::span<std::byte> LinkNetwork::data_of(const LinkRoute& route) {
 void LinkNetwork::share_posted(Peers& peers, uint64_t topic) {
   const Share& share = peers.share();
   Parts parts(share.ranks);
-  for (size_t i = 0; i < posted_.size(); ++i) {
-    for (std::string& part : parts) pack(part, posted_[i]);
-    if (share.holds(routes_[i].to_chip)) continue;
-    std::string& part = parts[share.owner_of(routes_[i].to_chip)];
-    pack(part, routes_[i]);
-    pack_bytes(part, data_of(routes_[i]));
+  for (const LinkMessage& message : posted_) {
+    for (std::string& part : parts) pack(part, message);
+    for (uint32_t i = 0; i < message.parts(); ++i) {
+      const LinkRoute route = message.route_of(i);
+      if (!share.holds(route.to_chip)) pack_bytes(parts[share.owner_of(route.to_chip)], data_of(route));
+    }
   }
   for (ChipId chip; chip.value < machine_.chips; ++chip.value) {
     if (!share.holds(chip)) inboxes_[chip.value] = {};
@@ -58,17 +76,18 @@ void LinkNetwork::share_posted(Peers& peers, uint64_t topic) {
   parts = peers.exchange(topic, std::move(parts));
 
   // Ranks are in the order of their chips, so these are in the order that one device would have posted them.
-  std::vector<PacketRouter::Message> all;
+  posted_.clear();
   for (uint32_t rank = 0; rank < share.ranks; ++rank) {
     for (std::string_view rest = parts[rank]; !rest.empty();) {
-      const auto& message = all.emplace_back(unpack<PacketRouter::Message>(rest));
-      if (rank == share.rank || !share.holds(ChipId{message.to / machine_.chip.tiles})) continue;
-      const auto route = unpack<LinkRoute>(rest);
-      post(route, message.bytes, message.ready);
-      copy_bytes(unpack_bytes(rest, message.bytes), data_of(route));
+      const auto& message = posted_.emplace_back(unpack<LinkMessage>(rest));
+      for (uint32_t i = 0; rank != share.rank && i < message.parts(); ++i) {
+        const LinkRoute route = message.route_of(i);
+        if (!share.holds(route.to_chip)) continue;
+        reserve(route, message.part_bytes());
+        copy_bytes(unpack_bytes(rest, message.part_bytes()), data_of(route));
+      }
     }
   }
-  posted_ = std::move(all);
 }
 
 Cycles LinkNetwork::probe(const ChipLink& link, uint32_t packets) {
@@ -109,23 +128,38 @@ Cycles LinkNetwork::sync_latency(uint64_t group) {
   return entry->second;
 }
 
-std::optional<uint64_t> LinkNetwork::post(const LinkRoute& route, uint32_t bytes, Cycles ready) {
+std::optional<uint64_t> LinkNetwork::reserve(const LinkRoute& route, uint32_t bytes) {
   Inbox& inbox = inboxes_[route.to_chip.value];
   const uint64_t address = uint64_t{route.to_chip.value} << chip_shift | inbox.used;
   if (!inbox.entries.emplace(route, Inbox::Entry{address, bytes}).second) return std::nullopt;
   inbox.used += bytes;
   inbox.bytes.resize(std::max(inbox.bytes.size(), inbox.used));
-  routes_.push_back(route);
-  const bool to_all = route.to_tile.value == isa::every_tile;
-  posted_.push_back({number_of(route.from_chip, route.from_tile),
-                     number_of(route.to_chip, to_all ? TileId{} : route.to_tile), bytes, ready, to_all});
   return address;
 }
 
-std::optional<uint64_t> LinkNetwork::find(const LinkRoute& route, uint32_t bytes) const {
+std::span<const uint64_t> LinkNetwork::post(const LinkMessage& message) {
+  addresses_.clear();
+  for (uint32_t part = 0; part < message.parts(); ++part) {
+    const auto address = reserve(message.route_of(part), message.part_bytes());
+    if (!address) return {};
+    addresses_.push_back(*address);
+  }
+  posted_.push_back(message);
+  return addresses_;
+}
+
+std::optional<LinkControl::Delivery> LinkNetwork::find(const LinkRoute& route, uint32_t bytes) const {
   const auto& entries = inboxes_[route.to_chip.value].entries;
-  const auto entry = entries.find(route);
-  return entry != entries.end() && entry->second.bytes == bytes ? std::optional(entry->second.address) : std::nullopt;
+  const auto entry_on = [&](const LinkRoute& key) {
+    const auto entry = entries.find(key);
+    return entry != entries.end() && entry->second.bytes == bytes ? &entry->second : nullptr;
+  };
+  if (const Inbox::Entry* own = entry_on(route)) return Delivery{own->address};
+  LinkRoute shared = route;
+  shared.to_tile = TileId{isa::every_tile};
+  const Inbox::Entry* entry = entry_on(shared);
+  if (entry == nullptr) return std::nullopt;
+  return Delivery{entry->address, entry->arrival + router_.latency_on_chips(route.from_tile, route.to_tile)};
 }
 
 void LinkNetwork::forget(ChipId chip) {

@@ -31,10 +31,10 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   /// While no tile runs: sends full packets both ways over a link, and returns when the last arrives, or 0 if it fails.
   Cycles probe(const ChipLink& link, uint32_t packets);
 
-  std::optional<uint64_t> post(const LinkRoute& route, uint32_t bytes, Cycles ready) override;
-  [[nodiscard]] std::optional<uint64_t> find(const LinkRoute& route, uint32_t bytes) const override;
+  std::span<const uint64_t> post(const LinkMessage& message) override;
+  [[nodiscard]] std::optional<Delivery> find(const LinkRoute& route, uint32_t bytes) const override;
   [[nodiscard]] Cycles finish_time(ChipId chip, TileId tile) const override {
-    return tile.value == isa::every_tile ? router_.broadcast_time(chip) : router_.finish_time(number_of(chip, tile));
+    return router_.finish_time(number_of(chip, tile));
   }
   void forget(ChipId chip) override;
 
@@ -47,6 +47,8 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
     struct Entry {
       uint64_t address;
       uint32_t bytes;
+      /// When a message for every tile is whole on the chip.
+      Cycles arrival;
     };
     std::unordered_map<LinkRoute, Entry, RouteHash> entries;
     std::vector<std::byte> bytes;
@@ -56,14 +58,16 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   [[nodiscard]] uint32_t number_of(ChipId chip, TileId tile) const {
     return chip.value * machine_.chip.tiles + tile.value;
   }
+  /// Makes room in the inbox, and returns its address, or nothing if the route has a message already.
+  std::optional<uint64_t> reserve(const LinkRoute& route, uint32_t bytes);
   std::span<std::byte> data_of(const LinkRoute& route);
   void transport(int chip, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
   const Machine& machine_;
   PacketRouter router_;
-  std::vector<PacketRouter::Message> posted_;
-  /// Of the same messages.
-  std::vector<LinkRoute> routes_;
+  std::vector<LinkMessage> posted_;
+  /// What `post` last returned.
+  std::vector<uint64_t> addresses_;
   std::vector<Inbox> inboxes_;
   std::unordered_map<uint64_t, Cycles> sync_latencies_;
 };

@@ -1,27 +1,17 @@
 #include "sim/links/packet_router.hpp"
 
 #include <algorithm>
-#include <queue>
 #include <utility>
 
 #include "sim/base/trap.hpp"
+#include "sim/links/packet_flight.hpp"
+#include "spec/machine/timing.hpp"
 #include "spec/machine/topology.hpp"
 
 namespace ipusim::sim {
 
-struct PacketRouter::Packet {
-  /// When it is whole on `chip`.
-  Ticks time;
-  uint32_t message;
-  /// Of its first byte, in the message.
-  uint32_t offset;
-  uint32_t chip;
-  bool has_left;
-
-  friend auto operator<=>(const Packet&, const Packet&) = default;
-};
-
-PacketRouter::PacketRouter(const Machine& machine) : machine_(machine) {
+PacketRouter::PacketRouter(const Machine& machine)
+    : machine_(machine), least_packet_ticks_(machine.cycles_in(machine.link.packet_interval * ticks_per_cycle).value) {
   for (ChipId from; from.value < machine.chips; ++from.value) {
     for (ChipId to; to.value < machine.chips; ++to.value) {
       const bool board = share_a_board(from, to);
@@ -46,15 +36,20 @@ PacketRouter::PacketRouter(const Machine& machine) : machine_(machine) {
 void PacketRouter::reset() {
   for (Link& link : links_) link.free = 0;
   ports_.assign(machine_.chips * machine_.chip.tiles, {});
-  shared_ports_.assign(machine_.chips, 0);
 }
 
 Cycles PacketRouter::finish_time(uint32_t tile) const {
   return Cycles{ceil_div(std::max(ports_[tile].sent, ports_[tile].received), ticks_per_cycle)};
 }
 
-Cycles PacketRouter::broadcast_time(ChipId chip) const {
-  return Cycles{ceil_div(shared_ports_[chip.value], ticks_per_cycle)};
+Cycles PacketRouter::broadcast_time(uint32_t message, ChipId chip) const {
+  return Cycles{ceil_div(broadcast_times_.at(uint64_t{message} * max_chips + chip.value), ticks_per_cycle)};
+}
+
+Cycles PacketRouter::latency_on_chips(TileId from, TileId to) const {
+  const TilePosition sender(machine_, from), receiver(machine_, to);
+  return Cycles{machine_.exchange.column_cycles * (sender.column + receiver.column) +
+                machine_.exchange.island_cycles * receiver.island};
 }
 
 PacketRouter::Ticks PacketRouter::port_ticks(uint32_t bytes) const {
@@ -70,50 +65,19 @@ int64_t PacketRouter::retries_on(LinkHealth& link, ChipId from) const {
   throw Trap(Fault{.cause = FaultCause::link_down, .value = to.value, .chip = from});
 }
 
-void PacketRouter::carry(std::span<const Message> messages) {
-  const auto tiles = static_cast<uint32_t>(machine_.chip.tiles);
-  const Ticks entry = ticks_in(machine_.link.entry_latency);
-  std::priority_queue<Packet, std::vector<Packet>, std::greater<>> packets;
-  const auto size_at = [&](uint32_t message, uint32_t offset) {
-    return std::min(messages[message].bytes - offset, static_cast<uint32_t>(machine_.link.packet_bytes));
-  };
-  const auto launch = [&](uint32_t message, uint32_t offset, Ticks time) {
-    packets.push({time + port_ticks(size_at(message, offset)), message, offset, messages[message].from / tiles, false});
-  };
-  for (uint32_t i = 0; i < messages.size(); ++i) {
-    if (i == 0 || messages[i].from != messages[i - 1].from) launch(i, 0, messages[i].ready.value * ticks_per_cycle);
-  }
+PacketRouter::Ticks PacketRouter::send(uint32_t chip, uint32_t next, uint32_t bytes, Ticks time) {
+  Link& link = link_between(chip, next);
+  const Ticks sending =
+      std::max(least_packet_ticks_,
+               static_cast<Ticks>(static_cast<double>(bytes + machine_.link.header_bytes) * link.ticks_per_byte));
+  // The sender hears of a damaged packet after a round trip.
+  const Ticks wasted = retries_on(health_[link.number], ChipId{chip}) * (sending + 2 * link.latency);
+  return link.free = std::max(time, link.free) + wasted + sending;
+}
 
-  while (!packets.empty()) {
-    const Packet packet = packets.top();
-    packets.pop();
-    const Message& message = messages[packet.message];
-    const uint32_t bytes = size_at(packet.message, packet.offset);
-    const uint32_t destination = message.to / tiles;
-    Ticks departure = packet.time;
-    if (packet.chip == destination) {
-      const Ticks arrival = packet.time + (packet.has_left ? entry : machine_.exchange.base_cycles * ticks_per_cycle);
-      Ticks& received = message.to_all ? shared_ports_[destination] : ports_[message.to].received;
-      received = std::max(received, arrival) + port_ticks(bytes);
-    } else {
-      const uint32_t next = next_hops_[packet.chip * machine_.chips + destination];
-      Link& link = links_[packet.chip * machine_.chips + next];
-      const auto sending =
-          static_cast<Ticks>(static_cast<double>(bytes + machine_.link.header_bytes) * link.ticks_per_byte);
-      // The sender hears of a damaged packet after a round trip.
-      const Ticks wasted = retries_on(health_[link.number], ChipId{packet.chip}) * (sending + 2 * link.latency);
-      departure = link.free = std::max(departure, link.free) + wasted + sending;
-      packets.push({link.free + link.latency, packet.message, packet.offset, next, true});
-    }
-    if (packet.has_left) continue;
-    // A tile starts on its next packet only when a link has carried this one, so a slower link slows it too.
-    ports_[message.from].sent = departure;
-    if (packet.offset + bytes < message.bytes) {
-      launch(packet.message, packet.offset + bytes, departure);
-    } else if (packet.message + 1 < messages.size() && messages[packet.message + 1].from == message.from) {
-      launch(packet.message + 1, 0, departure);
-    }
-  }
+void PacketRouter::carry(std::span<const Message> messages) {
+  broadcast_times_.clear();
+  Flight(*this, messages).run();
 }
 
 }  // namespace ipusim::sim

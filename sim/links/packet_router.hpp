@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "spec/machine/machine.hpp"
@@ -37,8 +38,10 @@ class PacketRouter {
     uint32_t bytes;
     /// For a tile's first message. The others follow it.
     Cycles ready;
-    /// Any tiles of `to`'s chip may take it.
-    bool to_all = false;
+    /// Unless this is 0, any tiles of so many consecutive chips, from that of `to`, may take the message.
+    uint32_t chips = 0;
+    /// So many consecutive tiles, from `to`, each take an equal part.
+    uint32_t tiles = 1;
   };
 
   explicit PacketRouter(const Machine& machine);
@@ -51,8 +54,10 @@ class PacketRouter {
   /// When a tile's last packet so far has left it or reached it.
   [[nodiscard]] Cycles finish_time(uint32_t tile) const;
 
-  /// When the last packet for all of a chip has reached it.
-  [[nodiscard]] Cycles broadcast_time(ChipId chip) const;
+  /// When a message of the last `carry` that any tiles may take was whole on one of its chips.
+  [[nodiscard]] Cycles broadcast_time(uint32_t message, ChipId chip) const;
+  /// What the places of two tiles on their chips add to a packet's latency. The links are beside tile 0.
+  [[nodiscard]] Cycles latency_on_chips(TileId from, TileId to) const;
 
   /// In the order of `links_of`.
   [[nodiscard]] std::span<LinkHealth> health() { return health_; }
@@ -73,7 +78,7 @@ class PacketRouter {
     Ticks sent = 0;
     Ticks received = 0;
   };
-  struct Packet;
+  class Flight;
 
   [[nodiscard]] Ticks ticks_in(int64_t picoseconds) const {
     return machine_.cycles_in(picoseconds).value * ticks_per_cycle;
@@ -82,14 +87,21 @@ class PacketRouter {
   /// How often the next packet from a chip must be sent again.
   int64_t retries_on(LinkHealth& link, ChipId from) const;
 
+  /// Books a link for a packet that is ready at `time`, and returns when the packet has left.
+  Ticks send(uint32_t chip, uint32_t next, uint32_t bytes, Ticks time);
+  [[nodiscard]] uint32_t next_chip(uint32_t from, uint32_t to) const { return next_hops_[from * machine_.chips + to]; }
+  [[nodiscard]] Link& link_between(uint32_t from, uint32_t to) { return links_[from * machine_.chips + to]; }
+
   const Machine& machine_;
+  /// The least time for which a packet holds a link, however short it is.
+  Ticks least_packet_ticks_;
   /// Both are by from * chips + to.
   std::vector<Link> links_;
   std::vector<uint32_t> next_hops_;
   std::vector<LinkHealth> health_;
   std::vector<Ports> ports_;
-  /// By chip.
-  std::vector<Ticks> shared_ports_;
+  /// What `broadcast_time` gives, by message * max_chips + chip.
+  std::unordered_map<uint64_t, Ticks> broadcast_times_;
 };
 
 }  // namespace ipusim::sim

@@ -1,8 +1,9 @@
 add_library(ipusim_designs SHARED)
 file(GLOB amp CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} designs/ipu_amp*.sv)
-ipusim_add_design(ipusim_designs ipusim_shipped_sync TOP ipu_sync SOURCES designs/ipu_sync.sv)
-ipusim_add_design(ipusim_designs ipusim_shipped_exchange TOP ipu_exchange_port SOURCES designs/ipu_exchange_port.sv)
-ipusim_add_design(ipusim_designs ipusim_shipped_amp TOP ipu_amp SOURCES ${amp} OPTIONS --trace-depth 3)
+ipusim_add_design(ipusim_designs ipusim_shipped_sync TOP ipu_sync SOURCES designs/ipu_sync.sv VERSION 2)
+ipusim_add_design(ipusim_designs ipusim_shipped_exchange TOP ipu_exchange_port SOURCES designs/ipu_exchange_port.sv
+                  VERSION 2)
+ipusim_add_design(ipusim_designs ipusim_shipped_amp TOP ipu_amp SOURCES ${amp} VERSION 2 OPTIONS --trace-depth 3)
 
 # The transactors, and all that runs and checks them: plain C++.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -24,7 +24,7 @@ class BlockInstance final : public Instance, public Block<Request> {
   }
 
   Response transact(const Request& request, Cycles cycle) override;
-  /// Throws sim::Trap unless the RTL agrees with `expected`.
+  /// Throws sim::Trap unless the RTL agrees with `expected`. A request that the design does not know is only counted.
   void compare(const Request& request, Cycles cycle, const Response& expected);
   void finish() override;
 
@@ -79,10 +79,10 @@ void BlockInstance<Request>::finish() {
 
 template <typename Request>
 Response BlockInstance<Request>::transact(const Request& request, Cycles cycle) {
-  const bool lockstep = setup_in(machine_).mode == RtlSetup::lockstep;
-  Response expected = lockstep || recorder_ ? model_->transact(request) : Response();
+  const bool model_answers = setup_in(machine_).mode == RtlSetup::lockstep || !kind_->knows(plugin_, request);
+  Response expected = model_answers || recorder_ ? model_->transact(request) : Response();
   if (recorder_) recorder_->add([&](RecordWriter& record) { kind_->write(request, record); }, cycle, expected);
-  if (!lockstep)
+  if (!model_answers)
     return attempt(
         cycle, [&] { return kind_->describe(request); }, [&] { return checked_answer(request); });
   compare(request, cycle, expected);
@@ -100,6 +100,10 @@ Response BlockInstance<Request>::checked_answer(const Request& request) {
 
 template <typename Request>
 void BlockInstance<Request>::compare(const Request& request, Cycles cycle, const Response& expected) {
+  if (!kind_->knows(plugin_, request)) {
+    ++counts_.left_to_model;
+    return;
+  }
   attempt(
       cycle, [&] { return kind_->describe(request); },
       [&] {

@@ -21,7 +21,15 @@ class ExchangeKind final : public Kind<ExchangeRequest> {
   [[nodiscard]] std::unique_ptr<Transactor<ExchangeRequest>> transactor(const Plugin& plugin,
                                                                         Bench& bench) const override {
     return plugin.transactors.exchange != nullptr ? plugin.transactors.exchange(bench)
-                                                  : make_exchange_transactor(bench);
+                                                  : make_exchange_transactor(bench, plugin.version);
+  }
+
+  [[nodiscard]] bool knows(const Plugin& plugin, const ExchangeRequest& request) const override {
+    const isa::Descriptor descriptor = request.decoded();
+    if (plugin.version < 2) return !descriptor.broadcast && !isa::is_link_collective(descriptor.kind);
+    const bool has_shipped_pins = plugin.transactors.exchange == nullptr;
+    return !descriptor.broadcast || !has_shipped_pins ||
+           machine_.exchange.bytes_per_cycle * machine_.exchange.broadcast_factor <= exchange_beat_bytes;
   }
 
   std::string flaw(const ExchangeRequest& request, const Response& response) override {

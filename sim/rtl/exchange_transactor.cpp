@@ -10,15 +10,20 @@
 namespace ipusim::rtl {
 namespace {
 
-constexpr uint32_t beat_bytes = 16;
+constexpr uint32_t beat_bytes = exchange_beat_bytes;
 
 class ExchangeTransactor : public Transactor<ExchangeRequest> {
  public:
-  explicit ExchangeTransactor(Bench& bench) : bench_(bench) {
+  ExchangeTransactor(Bench& bench, uint32_t version) : bench_(bench) {
     const int64_t width = bench.setting("exchange.bytes_per_cycle");
     if (width > beat_bytes)
       bench.fail(fmt::format("its pins carry {} bytes, and exchange.bytes_per_cycle is more", beat_bytes));
     bench.input("cfg_bytes_per_cycle", 5).set(width);
+    if (version >= 2) {
+      // The port is given no broadcast if those are too wide for its pins.
+      const int64_t broadcast_width = width * bench.setting("exchange.broadcast_factor");
+      bench.input("cfg_broadcast_bytes_per_cycle", 5).set(std::min<int64_t>(broadcast_width, beat_bytes));
+    }
     bench.input("cfg_descriptor_cycles", 10).set(bench.setting("exchange.descriptor_cycles"));
     bench.reset("clk", "rst_n", false);
   }
@@ -98,8 +103,8 @@ class ExchangeTransactor : public Transactor<ExchangeRequest> {
 
 }  // namespace
 
-std::unique_ptr<Transactor<ExchangeRequest>> make_exchange_transactor(Bench& bench) {
-  return std::make_unique<ExchangeTransactor>(bench);
+std::unique_ptr<Transactor<ExchangeRequest>> make_exchange_transactor(Bench& bench, uint32_t version) {
+  return std::make_unique<ExchangeTransactor>(bench, version);
 }
 
 }  // namespace ipusim::rtl

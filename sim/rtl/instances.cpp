@@ -88,6 +88,7 @@ std::map<std::string, RtlCounts> Instances::counts() const {
     sum.clock_cycles += instance->counts().clock_cycles;
     sum.transactions += instance->counts().transactions;
     sum.mismatches += instance->counts().mismatches;
+    sum.left_to_model += instance->counts().left_to_model;
   }
   return sums;
 }

@@ -49,10 +49,11 @@ Transactors transactors();
 
 /// What a plug-in's `extern "C" const Plugin* ipusim_rtl_plugin()` points to.
 struct Plugin {
-  /// Rises when anything changes in this file or in those that it includes.
-  static constexpr uint32_t present_version = 1;
+  /// Rises when requests gain a form. The layouts in this file, and in those that it includes, are the same in all.
+  static constexpr uint32_t present_version = 2;
 
-  uint32_t version = present_version;
+  /// The design knows the forms of request that this version has. Later forms are left to the model.
+  uint32_t version = 1;
   const char* top = nullptr;
   std::unique_ptr<Design> (*make_design)() = nullptr;
   Transactors transactors;

@@ -14,8 +14,10 @@ const Plugin& load_plugin(const std::string& path) {
   if (library == nullptr) throw InputError("cannot load the RTL plug-in {}", ::dlerror());
   const auto entry = reinterpret_cast<const Plugin* (*)()>(::dlsym(library, "ipusim_rtl_plugin"));
   if (entry == nullptr) throw InputError("{} is no RTL plug-in; CMake's ipusim_add_rtl_plugin builds one", path);
-  if (entry()->version != Plugin::present_version)
-    throw InputError("{} was built for another version of ipusim; build it again", path);
+  if (entry()->version < 1 || entry()->version > Plugin::present_version) {
+    throw InputError("{} is a plug-in of version {}, and this ipusim takes versions 1 to {}; build it again", path,
+                     entry()->version, Plugin::present_version);
+  }
   return *entry();
 }
 

@@ -94,7 +94,8 @@ json Management::answer(const json& request) {
     for (const auto& [block, counts] : ipu_.rtl().counts())
       blocks[block] = {{"clock_cycles", counts.clock_cycles},
                        {"transactions", counts.transactions},
-                       {"mismatches", counts.mismatches}};
+                       {"mismatches", counts.mismatches},
+                       {"left_to_model", counts.left_to_model}};
     return blocks;
   }
   if (action == "inject") {

@@ -14,22 +14,35 @@ enum class DescriptorKind : uint32_t {
   remote_read,   ///< Each run is at `offset` of a row of remote buffer `peer`. The int32 row numbers are at address
                  ///< `index`.
   remote_write,
+  /// Sends one message under the tag `index` to all the chips from `peer >> 16` to `peer & 0xffff`, which may include
+  /// the sender's. Any of their tiles may take it with a link_receive.
+  link_broadcast,
+  /// Sends run i to tile `peer + i` under the tag `index`. The runs share packets, and each tile takes its own run with
+  /// a link_receive.
+  link_scatter,
+  /// Takes as run i what tile `peer + i` sends to this one under the tag `index`.
+  link_gather,
 };
-constexpr uint32_t descriptor_kind_count = 8;
+constexpr uint32_t descriptor_kind_count = 11;
 /// As the tile of a link_send's peer: any tiles of that chip may take the message.
 constexpr uint32_t every_tile = 0xffff;
 
 constexpr bool writes_tile(DescriptorKind kind) {
   return kind == DescriptorKind::receive || kind == DescriptorKind::stream_read ||
-         kind == DescriptorKind::link_receive || kind == DescriptorKind::remote_read;
+         kind == DescriptorKind::link_receive || kind == DescriptorKind::remote_read ||
+         kind == DescriptorKind::link_gather;
 }
 constexpr bool is_stream(DescriptorKind kind) {
   return kind == DescriptorKind::stream_read || kind == DescriptorKind::stream_write;
 }
+/// Whether one descriptor of this kind stands for link messages to or from many tiles.
+constexpr bool is_link_collective(DescriptorKind kind) { return kind >= DescriptorKind::link_broadcast; }
 constexpr bool is_link(DescriptorKind kind) {
-  return kind == DescriptorKind::link_send || kind == DescriptorKind::link_receive;
+  return kind == DescriptorKind::link_send || kind == DescriptorKind::link_receive || is_link_collective(kind);
 }
-constexpr bool is_remote(DescriptorKind kind) { return kind >= DescriptorKind::remote_read; }
+constexpr bool is_remote(DescriptorKind kind) {
+  return kind == DescriptorKind::remote_read || kind == DescriptorKind::remote_write;
+}
 
 constexpr uint32_t max_loops = 3;
 
@@ -54,7 +67,7 @@ struct Pattern {
 };
 
 /// One entry of an exchange list. In memory it is these 32-bit words:
-///   address (bits 0-23), kind (24-27), depth (28-29), rest point (30)
+///   address (bits 0-23), kind (24-27), depth (28-29), rest point (30), broadcast (31)
 ///   run
 ///   a send or receive: peer (0-15), index (16-31); other kinds: peer, and index in a word of its own
 ///   a remote transfer: offset
@@ -67,6 +80,8 @@ struct Descriptor {
   uint32_t offset;
   /// A stream transfer that begins a pass of a loop. A drain stops the chip before it.
   bool rest_point;
+  /// A send or receive that moves at the broadcast rate, if the message has enough receivers. Other kinds ignore it.
+  bool broadcast;
 };
 
 constexpr uint32_t max_descriptor_words = 5 + 2 * max_loops;
@@ -85,7 +100,7 @@ constexpr uint32_t descriptor_words(uint32_t first) {
 constexpr uint32_t* encode(const Descriptor& descriptor, uint32_t* words) {
   const Pattern& pattern = descriptor.pattern;
   *words++ = pattern.address | static_cast<uint32_t>(descriptor.kind) << 24 | pattern.depth << 28 |
-             (descriptor.rest_point ? 1U << 30 : 0);
+             (descriptor.rest_point ? 1U << 30 : 0) | (descriptor.broadcast ? 1U << 31 : 0);
   *words++ = pattern.run;
   if (stays_on_chip(descriptor.kind)) {
     *words++ = descriptor.peer | descriptor.index << 16;
@@ -107,6 +122,7 @@ constexpr const uint32_t* decode(const uint32_t* words, Descriptor& descriptor) 
   descriptor.kind = static_cast<DescriptorKind>(*words >> 24 & 0xf);
   pattern.depth = *words >> 28 & 3;
   descriptor.rest_point = (*words >> 30 & 1) != 0;
+  descriptor.broadcast = *words >> 31 != 0 && stays_on_chip(descriptor.kind);
   pattern.address = *words++ & 0xffffff;
   pattern.run = *words++;
   if (stays_on_chip(descriptor.kind)) {

@@ -11,7 +11,12 @@ struct BenchCommand {
   bench::Request request;
 };
 
-struct ValidateCommand {};
+struct ValidateCommand {
+  /// A point is run if its id contains one of `only`, or there are none, and contains none of `skip`.
+  std::vector<std::string> only, skip;
+  /// The points are whole networks, and not microbenchmarks.
+  bool networks = false;
+};
 
 /// Adds a subcommand for each kind of bench. The options that a kind does not know go to `app`.
 void add_bench_kinds(Parser app, BenchCommand& command);

@@ -23,14 +23,18 @@ class RtlReport {
     for (const auto& [block, counts] : counts_) {
       object["rtl"][block] = {{"clock_cycles", counts.clock_cycles},
                               {"transactions", counts.transactions},
-                              {"mismatches", counts.mismatches}};
+                              {"mismatches", counts.mismatches},
+                              {"left_to_model", counts.left_to_model}};
     }
     return object;
   }
 
   void print() const {
-    for (const auto& [block, counts] : counts_)
-      fmt::print("rtl             {}: {} transactions in {} clocks\n", block, counts.transactions, counts.clock_cycles);
+    for (const auto& [block, counts] : counts_) {
+      fmt::print("rtl             {}: {} transactions in {} clocks{}\n", block, counts.transactions,
+                 counts.clock_cycles,
+                 counts.left_to_model == 0 ? "" : fmt::format(", and {} left to the model", counts.left_to_model));
+    }
   }
 
   /// Runs `job`. If the RTL stops it, the JSON still has the counts.

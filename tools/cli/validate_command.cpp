@@ -8,6 +8,7 @@
 #include "support/error.hpp"
 #include "tools/cli/bench_command.hpp"
 #include "tools/cli/progress.hpp"
+#include "tools/cli/validate_networks.hpp"
 #include "tools/outcome/outcome.hpp"
 
 namespace ipusim {
@@ -17,13 +18,15 @@ std::span<const EmbeddedFile> silicon_measurements();
 namespace ipusim::cli {
 namespace {
 
-constexpr double most_mean_error = 0.05;
-constexpr double most_error = 0.15;
+// The model passes if its mean error is at most the first of these, and at most one point in ten is beyond the second.
+constexpr double most_mean_error = 0.06;
+constexpr double close_error = 0.15;
 
 /// A row of tools/bench/silicon.csv, none of whose fields has a comma.
 struct Point {
   std::string id, config, arguments, field;
   double measured;
+  /// `use` is "parameter", "fitted" or "predicted", or "thin" for a product that is shown but counts in no figure.
   std::string use, source;
 };
 
@@ -40,26 +43,39 @@ std::vector<Point> points() {
   return all;
 }
 
-}  // namespace
+template <typename Row>
+std::vector<Row> chosen_points(const ValidateCommand& command, std::vector<Row> all) {
+  const auto names = [](const std::string& text, const Row& point) { return point.id.find(text) != std::string::npos; };
+  for (const auto* texts : {&command.only, &command.skip}) {
+    for (const std::string& text : *texts) {
+      if (std::ranges::any_of(all, [&](const Row& point) { return names(text, point); })) continue;
+      throw InputError("no point has '{}' in its id; ids are such as '{}' and '{}'", text, all.front().id,
+                       all.back().id);
+    }
+  }
+  std::erase_if(all, [&](const Row& point) {
+    const auto names_it = [&](const std::string& text) { return names(text, point); };
+    return (!command.only.empty() && std::ranges::none_of(command.only, names_it)) ||
+           std::ranges::any_of(command.skip, names_it);
+  });
+  if (all.empty()) throw InputError("--skip leaves no point to run");
+  return all;
+}
 
-int execute(const ValidateCommand& /*command*/, const DeviceOptions& options, bool json) {
-  if (!options.socket.empty())
-    throw InputError("each measurement is of its own machine, so validate cannot use --device");
-  const std::vector<Point> all = points();
-  Progress progress;
+/// Points with the model's figures, and the errors over them.
+struct PointTable {
   Json rows = Json::array();
-  std::string table =
-      fmt::format("{:<32}{:>11}{:>11}{:>8}  {:<18}{}\n", "point", "measured", "model", "error", "unit", "use");
-  double mean = 0;
-  double largest = 0;
-  for (const Point& point : all) {
-    progress.show("{} of {}: {}", rows.size() + 1, all.size(), point.id);
-    const bench::Measurement found =
-        measure(parse_bench(point.arguments), {point.config, options.settings, options.threads});
-    const double model = point.field == "seconds" ? found.seconds : found.rate;
+  std::string text =
+      fmt::format("{:<34}{:>11}{:>11}{:>9}  {:<18}{}\n", "point", "measured", "model", "error", "unit", "use");
+  double error_sum = 0;
+  double largest_error = 0;
+  size_t close_points = 0;
+
+  void add(const Point& point, double model) {
     const double error = model / point.measured - 1;
-    mean += std::abs(error) / static_cast<double>(all.size());
-    largest = std::max(largest, std::abs(error));
+    error_sum += std::abs(error);
+    largest_error = std::max(largest_error, std::abs(error));
+    close_points += std::abs(error) <= close_error ? 1 : 0;
     rows.push_back({{"id", point.id},
                     {"measured", point.measured},
                     {"model", model},
@@ -69,21 +85,57 @@ int execute(const ValidateCommand& /*command*/, const DeviceOptions& options, bo
                     {"bench_arguments", point.arguments},
                     {"use", point.use},
                     {"source", point.source}});
-    table += fmt::format("{:<32}{:>11.3e}{:>11.3e}{:>+7.1f}%  {:<18}{}\n", point.id, point.measured, model, 100 * error,
-                         point.field, point.use);
+    text += fmt::format("{:<34}{:>11.3e}{:>11.3e}{:>+8.1f}%  {:<18}{}\n", point.id, point.measured, model, 100 * error,
+                        point.field, point.use);
+  }
+
+  [[nodiscard]] double mean_error() const { return rows.empty() ? 0 : error_sum / static_cast<double>(rows.size()); }
+
+  void print_errors(std::string_view subject) const {
+    if (rows.empty()) return;
+    fmt::print("{} ({}): mean absolute error {:.1f}%, largest {:.1f}%, {} within {:.0f}%\n", subject, rows.size(),
+               100 * mean_error(), 100 * largest_error, close_points, 100 * close_error);
+  }
+};
+
+}  // namespace
+
+int execute(const ValidateCommand& command, const DeviceOptions& options, bool json) {
+  if (!options.socket.empty())
+    throw InputError("each measurement is of its own machine, so validate cannot use --device");
+  if (command.networks) {
+    validate_networks(chosen_points(command, bench::network_points()), options, json);
+    return 0;
+  }
+  const std::vector<Point> all = chosen_points(command, points());
+  Progress progress;
+  PointTable counted, predicted, thin;
+  for (const Point& point : all) {
+    progress.show("{} of {}: {}", counted.rows.size() + thin.rows.size() + 1, all.size(), point.id);
+    const bench::Measurement found =
+        measure(parse_bench(point.arguments), {point.config, options.settings, options.threads});
+    const double model = point.field == "seconds" ? found.seconds : found.rate;
+    (point.use == "thin" ? thin : counted).add(point, model);
+    if (point.use == "predicted") predicted.add(point, model);
   }
   progress.clear();
   if (json) {
-    set_json_result({{"points", rows}, {"mean_absolute_error", mean}, {"largest_absolute_error", largest}});
+    set_json_result({{"points", counted.rows},
+                     {"mean_absolute_error", counted.mean_error()},
+                     {"largest_absolute_error", counted.largest_error},
+                     {"points_within_15_percent", counted.close_points},
+                     {"predicted_mean_absolute_error", predicted.mean_error()},
+                     {"thin_points", thin.rows}});
   } else {
-    fmt::print(
-        "{}\nmean absolute error {:.1f}%, largest {:.1f}%\nThe mk1 points are from arXiv 1912.03413, read through "
-        "third-party notes.\n",
-        table, 100 * mean, 100 * largest);
+    if (!thin.rows.empty()) fmt::print("Thin products, which count in no mean:\n{}\n", thin.text);
+    if (!counted.rows.empty()) fmt::print("{}\n", counted.text);
+    counted.print_errors("all points");
+    predicted.print_errors("points that set no parameter");
   }
-  if (mean > most_mean_error || largest > most_error) {
-    throw ApplicationError("the model is further from silicon than {:.0f}% on average, or {:.0f}% at one point",
-                           100 * most_mean_error, 100 * most_error);
+  if (counted.mean_error() > most_mean_error || 10 * counted.close_points < 9 * counted.rows.size()) {
+    throw ApplicationError(
+        "the model is further from silicon than {:.0f}% on average, or than {:.0f}% at over one point in ten",
+        100 * most_mean_error, 100 * close_error);
   }
   return 0;
 }

@@ -114,10 +114,13 @@ int replay(const Arguments& arguments, Machine machine, Recording* recording, bl
   Json result = {{"block", Request::block},
                  {"transactions", counts.transactions},
                  {"clock_cycles", counts.clock_cycles},
-                 {"mismatches", counts.mismatches}};
+                 {"mismatches", counts.mismatches},
+                 {"left_to_model", counts.left_to_model}};
   std::string text =
       fmt::format("{} transactions of {} agree in data{}, in {} clocks\n", counts.transactions, Request::block,
                   setup.compare == RtlSetup::data ? "" : " and time", counts.clock_cycles);
+  if (counts.left_to_model != 0)
+    text += fmt::format("{} more were left out, as the design does not know their forms\n", counts.left_to_model);
   if (!block.error().empty()) {
     text.clear();
   } else if (!arguments[coverage_file].empty()) {

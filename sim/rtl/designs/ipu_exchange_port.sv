@@ -5,6 +5,7 @@ module ipu_exchange_port (
     input logic rst_n,
 
     input logic [4:0] cfg_bytes_per_cycle,
+    input logic [4:0] cfg_broadcast_bytes_per_cycle,
     input logic [9:0] cfg_descriptor_cycles,
 
     input  logic        desc_valid,
@@ -37,9 +38,10 @@ module ipu_exchange_port (
 );
   localparam logic [2:0] HEAD = 3'd0, RUN = 3'd1, ROUTE = 3'd2, COUNT = 3'd3, STRIDE = 3'd4, WALK = 3'd5, DRAIN = 3'd6;
   localparam logic [3:0] RECEIVE = 4'd1, STREAM_READ = 4'd2, LINK_RECEIVE = 4'd5, REMOTE_READ = 4'd6;
+  localparam logic [3:0] REMOTE_WRITE = 4'd7, LINK_GATHER = 4'd10;
 
   logic [2:0] state;
-  logic receives;
+  logic receives, broadcast;
   logic [1:0] route_words, depth, loop;
   logic [9:0] hold;
 
@@ -53,8 +55,9 @@ module ipu_exchange_port (
   logic [127:0] beat;
 
   wire [3:0] kind = desc_word[27:24];
-  wire ends_run = run_left <= {27'd0, cfg_bytes_per_cycle};
-  wire [4:0] bytes = ends_run ? run_left[4:0] : cfg_bytes_per_cycle;
+  wire [4:0] width = broadcast ? cfg_broadcast_bytes_per_cycle : cfg_bytes_per_cycle;
+  wire ends_run = run_left <= {27'd0, width};
+  wire [4:0] bytes = ends_run ? run_left[4:0] : width;
   wire has_room = !full || (receives ? wr_ready : tx_ready);
   wire moves = receives ? rx_valid && rx_ready : rd_valid && rd_ready;
   wire [23:0] next_base = left0 != 24'd1 ? base0 + stride0 : left1 != 24'd1 ? base1 + stride1 : base2 + stride2;
@@ -93,6 +96,7 @@ module ipu_exchange_port (
     if (!rst_n) begin
       state <= HEAD;
       receives <= 1'b0;
+      broadcast <= 1'b0;
       address <= 24'd0;
       run_left <= 32'd0;
     end else if (desc_ready) begin
@@ -101,8 +105,10 @@ module ipu_exchange_port (
           HEAD: begin
             {address, base0, base1, base2} <= {4{desc_word[23:0]}};
             {count0, count1, left0, left1, left2} <= {5{24'd1}};
-            receives <= kind == RECEIVE || kind == STREAM_READ || kind == LINK_RECEIVE || kind == REMOTE_READ;
-            route_words <= kind <= RECEIVE ? 2'd1 : kind >= REMOTE_READ ? 2'd3 : 2'd2;
+            receives <= kind == RECEIVE || kind == STREAM_READ || kind == LINK_RECEIVE || kind == REMOTE_READ ||
+                kind == LINK_GATHER;
+            broadcast <= desc_word[31] && kind <= RECEIVE;
+            route_words <= kind <= RECEIVE ? 2'd1 : kind == REMOTE_READ || kind == REMOTE_WRITE ? 2'd3 : 2'd2;
             depth <= desc_word[29:28];
             loop <= 2'd0;
             hold <= cfg_descriptor_cycles;
@@ -136,8 +142,8 @@ module ipu_exchange_port (
       if (hold != 10'd0) hold <= hold - 10'd1;
       if (done) state <= HEAD;
       if (moves && !ends_run) begin
-        address  <= address + {19'd0, cfg_bytes_per_cycle};
-        run_left <= run_left - {27'd0, cfg_bytes_per_cycle};
+        address  <= address + {19'd0, width};
+        run_left <= run_left - {27'd0, width};
       end else if (moves && left0 == 24'd1 && left1 == 24'd1 && left2 == 24'd1) begin
         state <= DRAIN;
       end else if (moves) begin

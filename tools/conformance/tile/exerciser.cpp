@@ -31,7 +31,8 @@ void move(bool takes_part, DescriptorKind kind, uint32_t peer, uint32_t& word, c
                                      tile::address_of(row),
                                      {tile::address_of(&word), sizeof(word), 0, {}},
                                      0,
-                                     kind == DescriptorKind::stream_read},
+                                     kind == DescriptorKind::stream_read,
+                                     false},
                                     list);
   tile::exchange<zone>(list, takes_part ? end - list : 0);
 }

@@ -1,0 +1,8 @@
+# C600: a PCIe card with one Mk2 chip, which has its own host link and no gateway.
+extends: mk2
+chip:
+  clock: 1.5 GHz                # published; the clock under load, at the card's cap of 185 W, is not
+host:
+  rate_in: 11.7 GB/s            # assumed: twice Mk1's rate, as the link is PCIe Gen4 and not Gen3
+  rate_out: 11.7 GB/s           # assumed
+  chips_per_link: 1             # published
