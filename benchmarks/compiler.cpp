@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <tuple>
 
 #include "compiler/compile.hpp"
 #include "compiler/ops/math.hpp"
@@ -17,7 +18,7 @@ namespace {
 using namespace ipusim;
 using namespace ipusim::compiler;
 
-void compile_chain(int64_t batch, int64_t width, int layers) {
+void compile_chain(int64_t batch, int64_t width, int layers, bool share) {
   const auto start = std::chrono::steady_clock::now();
   Graph graph;
   graph.program("main", [&] {
@@ -28,10 +29,11 @@ void compile_chain(int64_t batch, int64_t width, int layers) {
     for (int layer = 0; layer < layers; ++layer) x = maximum(matmul(x, weight({width, width})) + weight({width}), 0);
     graph.host_store(graph.stream({"y", x.type(), true}), x);
   });
-  const Executable executable = compile(graph, load_machine("mk2"));
+  const Executable executable = compile(graph, load_machine("mk2"), {.optimisations = {.share_layers = share}});
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
-  fmt::print("{}x{}, {} layers: {:.2f} s, {} MB, fullest tile {} KiB\n", batch, width, layers,
+  fmt::print("{}x{}, {} layers{}: {:.2f} s, {} MB, fullest tile {} KiB\n", batch, width, layers,
+             share ? "" : ", not shared",
              std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
              usage.ru_maxrss * 1024 / 1'000'000, executable.max_tile_bytes / 1024);
 }
@@ -40,11 +42,12 @@ void compile_chain(int64_t batch, int64_t width, int layers) {
 
 int main() {
   int failures = 0;
-  for (const auto& [batch, width] : {std::pair{1, 16}, {8, 64}, {32, 256}}) {
+  for (const auto& [batch, width, share] :
+       {std::tuple{1, 16, true}, {8, 64, true}, {32, 256, true}, {32, 256, false}}) {
     for (const int layers : {100, 1000}) {
       if (::fork() == 0) {
         try {
-          compile_chain(batch, width, layers);
+          compile_chain(batch, width, layers, share);
         } catch (const Error& error) {
           fmt::print("{}x{}, {} layers: {}\n", batch, width, layers, error.what());
           return 1;

@@ -40,7 +40,7 @@ class ModuleLowering {
       const Node& node = module_.nodes[id];
       if (node.is_view()) continue;
       const NodePlan plan = std::move(plan_.nodes[id]);
-      builder_.set_label(node.label);
+      builder_.set_label(node.label, node.call_labels);
       during(fmt::format("lowering '{}'", node.label),
              [&] { std::visit([&](const auto& op) { visit(node, op, plan); }, node.op); });
       bindings_.bind(id, plan);
@@ -82,8 +82,20 @@ class ModuleLowering {
     control(plan.tasks[0], {Control::Kind::exit_unless});
   }
 
-  void visit(const Node& /*node*/, const Invoke& invoke, const NodePlan& plan) {
-    control(plan.tasks[0], {Control::Kind::invoke, {}, {}, static_cast<int32_t>(invoke.function)});
+  void visit(const Node& node, const Invoke& invoke, const NodePlan& plan) {
+    Control call{Control::Kind::invoke, {}, {}, static_cast<int32_t>(invoke.function)};
+    const Node& first_call = *first_calls_.try_emplace(invoke.function, &node).first->second;
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const StorageId named = bindings_.view_of(first_call.inputs[index]).storage.value();
+      const StorageId given = bindings_.view_of(node.inputs[index]).storage.value();
+      const std::optional<Layout>& layout = plan_.storages[named].layout;
+      if (!plan_.storages[named].loaded || !layout) continue;
+      const Layout& own = plan_.storages[given].layout.value();
+      if (own.cuts != layout->cuts || own.order != layout->order || own.tiles != layout->tiles)
+        throw std::logic_error("the weights of a shared layer's calls have different layouts");
+      for (const Place& place : buffers_.places(given)) call.weights.push_back(place.buffer);
+    }
+    control(plan.tasks[0], std::move(call));
   }
 
   void visit(const Node& /*node*/, const End& /*end*/, const NodePlan& plan) {
@@ -93,7 +105,7 @@ class ModuleLowering {
 
   void copy(const Task& task) {
     copy_into(lowering_, std::get<CopyForm>(task.form).source, task.result.value());
-    builder_.exchange(task);
+    builder_.copy(task);
   }
 
   /// A repeat keeps its counter in a word on each tile, and a branch or exit tests one. The task may set that word.
@@ -116,6 +128,8 @@ class ModuleLowering {
   StorageBuffers buffers_;
   Lowering lowering_;
   int depth_ = 0;
+  /// By function.
+  std::map<uint32_t, const Node*> first_calls_;
 };
 
 }  // namespace

@@ -50,13 +50,18 @@ ReplicaWord ProgramBuilder::replica_word(std::vector<uint32_t> values) {
 
 void ProgramBuilder::exchange(const Task& task) {
   if (queued_.empty()) return;
-  if (!task.joins_exchange) {
+  if (!task.joins_exchange || !last_exchange_) {
     last_exchange_ = program_.steps.size();
     add_step(Exchange{});
   }
   auto& step = std::get<Exchange>(program_.steps[last_exchange_.value()].action);
   std::ranges::move(queued_, std::back_inserter(step.multicasts));
   queued_.clear();
+}
+
+void ProgramBuilder::copy(const Task& task) {
+  if (queued_.empty() && !task.joins_exchange) last_exchange_.reset();
+  exchange(task);
 }
 
 std::pair<size_t, size_t> ProgramBuilder::last_multicast() const {

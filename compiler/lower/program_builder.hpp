@@ -30,6 +30,9 @@ class ProgramBuilder {
   void queue(Multicast multicast) { queued_.push_back(std::move(multicast)); }
   /// Puts the queued multicasts, if there are any, in an exchange. Each function below that adds a step does so first.
   void exchange(const Task& task);
+  /// The same for a task that only copies. If all its data was in place, the exchange that the plan has for it is made
+  /// only when a later task joins that.
+  void copy(const Task& task);
   /// The step of the latest on-chip exchange, and the index of its last multicast.
   [[nodiscard]] std::pair<size_t, size_t> last_multicast() const;
 

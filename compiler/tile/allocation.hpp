@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/tile/lives.hpp"
+#include "compiler/tile/packing.hpp"
 #include "compiler/tile/tile_program.hpp"
 #include "support/error.hpp"
 
@@ -15,29 +15,36 @@ class OutOfMemory : public InputError {
 /// Where each buffer goes. Buffers whose lives do not overlap share memory.
 class Allocation {
  public:
-  explicit Allocation(const TileProgram& program);
+  /// How many bytes a tile has for its buffers, which is known only roughly until their addresses are.
+  struct Room {
+    int64_t least;
+    int64_t most;
+  };
+
+  /// There is a `room` for each tile. More time is spent on a tile whose buffers might otherwise not fit.
+  Allocation(const TileProgram& program, std::span<const Room> rooms);
 
   /// How far the buffer's start lies below the top of the memory for buffers.
   [[nodiscard]] int64_t depth(BufferId buffer) const { return depths_[buffer]; }
   /// The memory that a tile's buffers need.
   [[nodiscard]] int64_t extent(TileId tile) const { return extents_[tile.value]; }
 
-  /// Only where it changes.
-  [[nodiscard]] std::vector<MemoryLevel> levels(TileId tile) const;
+  /// Those that some step uses, or that are persistent.
+  [[nodiscard]] const std::vector<BufferId>& buffers_of(TileId tile) const { return buffers_of_tile_[tile.value]; }
+  [[nodiscard]] const Life& life(BufferId buffer) const { return lives_.buffers[buffer]; }
 
   /// The error for a tile that needs `other_bytes` for code besides its buffers, and has only `capacity`.
   [[nodiscard]] OutOfMemory failure(TileId tile, int64_t other_bytes, int64_t capacity, uint32_t chip = 0) const;
 
  private:
-  void place(uint32_t tile);
+  void place(uint32_t tile, const Room& room);
+  [[nodiscard]] PackedBuffer unplaced(BufferId buffer) const;
 
   const TileProgram& program_;
   Lives lives_;
   std::vector<std::vector<BufferId>> buffers_of_tile_;
   std::vector<int64_t> depths_;
   std::vector<int64_t> extents_;
-  /// The step at which each tile reaches its extent.
-  std::vector<uint32_t> fullest_steps_;
 };
 
 }  // namespace ipusim::compiler

@@ -16,6 +16,8 @@ class CommandWriter {
     std::memcpy(words_.data(), &header, sizeof(header));
   }
 
+  void reserve(int64_t bytes) { words_.reserve(bytes / 4); }
+
   void begin_program(size_t program, uint32_t image_address) {
     words_[sizeof(abi::ImageHeader) / 4 + program] = image_address + 4 * position();
   }
@@ -41,10 +43,7 @@ class CommandWriter {
 
   uint32_t& operator[](size_t position) { return words_[position]; }
   [[nodiscard]] int64_t bytes() const { return 4 * std::ssize(words_); }
-  std::vector<uint32_t> take() {
-    words_.shrink_to_fit();
-    return std::move(words_);
-  }
+  std::vector<uint32_t> take() { return std::move(words_); }
 
  private:
   std::vector<uint32_t> words_;

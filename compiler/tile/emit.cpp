@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
+#include <map>
 
 #include "compiler/threads/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
+#include "compiler/tile/command_sizes.hpp"
 #include "compiler/tile/command_writer.hpp"
 #include "compiler/tile/control_writer.hpp"
 #include "compiler/tile/message_order.hpp"
 #include "compiler/tile/rest_points.hpp"
 #include "compiler/tile/step_map.hpp"
+#include "compiler/tile/weight_pointers.hpp"
 #include "spec/isa/extension.hpp"
+#include "spec/machine/timing.hpp"
 #include "support/embedded_file.hpp"
 
 namespace ipusim {
@@ -23,12 +26,22 @@ namespace {
 
 using abi::Command;
 
-/// A tile's descriptors for one exchange.
-struct List {
+/// The descriptors of one exchange: each tile's list, one after another.
+struct Lists {
+  /// A word of a tile's list that holds an address within a buffer.
+  struct Pointer {
+    BufferId buffer;
+    uint32_t word;
+  };
+
   std::vector<uint32_t> words;
-  std::vector<Vertex::Patch> patches;
+  /// Where each tile's list starts, and then where the last one ends.
+  std::vector<size_t> starts;
+  /// By tile, if the exchange has external transfers.
+  std::vector<std::vector<Vertex::Patch>> patches;
+  /// Those to weights that calls replace.
+  std::vector<Pointer> pointers;
 };
-using Lists = std::vector<List>;
 
 /// Adds one chip to an executable.
 class Emitter {
@@ -39,23 +52,27 @@ class Emitter {
         code_(code),
         chip_(chip),
         first_table_(first_table),
-        allocation_(program),
         stack_bytes_((machine_.tile.workers + 1) * code.stack_bytes),
+        firmware_bytes_(result.image_address.value - isa::memory_base + stack_bytes_),
+        sizes_(command_sizes(program)),
+        allocation_(program, rooms()),
         writers_(start_images(program, code)),
         control_(writers_, result.image_address, [this](BufferId buffer) { return address(buffer); }),
+        pointers_(program, writers_, result.image_address, [this](BufferId buffer) { return address(buffer); }),
         steps_(program, chip),
         result_(result) {}
 
   void run() {
-    check_fit();
+    check_fit([&](uint32_t tile) { return sizes_[tile].least; });
     // A plan ends at a buffer that is larger than a tile, so the program is incomplete even if no step uses it.
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.bytes <= machine_.tile.memory) continue;
       throw OutOfMemory("tile {}:{} needs {} bytes of its {} for '{}'", chip_, buffer.tile.value, buffer.bytes,
                         machine_.tile.memory, program_.labels[buffer.label]);
     }
+    for (uint32_t tile = 0; tile < program_.tiles; ++tile) writers_[tile].reserve(sizes_[tile].most);
     // Lists are made in parallel, a batch of steps at a time so that they are not all held twice.
-    constexpr size_t batch = 32;
+    constexpr size_t batch = 16;
     const std::vector<bool> rests = rest_points(program_);
     for (size_t first = 0; first < program_.steps.size(); first += batch) {
       std::vector<Lists> lists(std::min(batch, program_.steps.size() - first));
@@ -65,11 +82,11 @@ class Emitter {
       });
       for (size_t i = 0; i < lists.size(); ++i) write(program_.steps[first + i], lists[i]);
     }
-    check_fit();
+    check_fit([&](uint32_t tile) { return writers_[tile].bytes(); });
     for (CommandWriter& writer : writers_) result_.tile_images.push_back(Blob::owning(writer.take()));
     for (const TensorBuffers& source : program_.tensors) add_tensor(source);
     steps_.finish(allocation_, result_.step_map);
-    result_.step_map.firmware_bytes = result_.image_address.value - isa::memory_base + stack_bytes_;
+    result_.step_map.firmware_bytes = firmware_bytes_;
     for (const auto& values : program_.replica_words)
       result_.patch_values.insert(result_.patch_values.end(), values.begin(), values.end());
     for (uint32_t tile = 0; tile < program_.tiles; ++tile)
@@ -123,13 +140,18 @@ class Emitter {
     return static_cast<uint32_t>(isa::memory_base + machine_.tile.memory - stack_bytes_ - allocation_.depth(buffer));
   }
 
-  void check_fit() {
-    const auto other_bytes = [&](uint32_t tile) {
-      return result_.image_address.value - isa::memory_base + writers_[tile].bytes() + stack_bytes_;
-    };
+  [[nodiscard]] std::vector<Allocation::Room> rooms() const {
+    const int64_t free = machine_.tile.memory - firmware_bytes_;
+    std::vector<Allocation::Room> rooms;
+    rooms.reserve(sizes_.size());
+    for (const CommandSize& size : sizes_) rooms.push_back({free - size.most, free - size.least});
+    return rooms;
+  }
+
+  void check_fit(const std::function<int64_t(uint32_t tile)>& command_bytes) {
+    const auto other_bytes = [&](uint32_t tile) { return firmware_bytes_ + command_bytes(tile); };
     const auto needed = [&](uint32_t tile) { return other_bytes(tile) + allocation_.extent(TileId{tile}); };
     uint32_t fullest = 0;
-
     for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
       if (needed(tile) > needed(fullest)) fullest = tile;
     }
@@ -139,12 +161,16 @@ class Emitter {
   }
 
   [[nodiscard]] Lists lists_for(const Exchange& exchange, bool rest_point) const {
-    Lists lists(program_.tiles);
+    Lists lists{.starts = {0}};
+    for (const uint32_t words : list_words(program_, exchange)) lists.starts.push_back(lists.starts.back() + words);
+    lists.words.resize(lists.starts.back());
+    std::vector<uint32_t> lengths(program_.tiles);
     const auto add = [&](BufferId buffer, isa::Descriptor descriptor) {
+      const uint32_t tile = program_.tile_of(buffer).value;
+      if (pointers_.is_replaced(buffer)) lists.pointers.push_back({buffer, lengths[tile]});
       descriptor.pattern.address += address(buffer);
-      std::array<uint32_t, isa::max_descriptor_words> words{};
-      std::vector<uint32_t>& list = lists[program_.tile_of(buffer).value].words;
-      list.insert(list.end(), words.data(), isa::encode(descriptor, words.data()));
+      uint32_t* const list = &lists.words[lists.starts[tile]];
+      lengths[tile] = isa::encode(descriptor, list + lengths[tile]) - list;
     };
     std::vector<uint32_t> sends(program_.tiles);
     for (const MessageRef& next : order_messages(program_, exchange, machine_)) {
@@ -153,18 +179,23 @@ class Emitter {
       const uint32_t sender = program_.tile_of(message.source).value;
       if (sends[sender] == isa::max_sends)
         throw OutOfMemory("tile {}:{} has over {} sends in one exchange", chip_, sender, isa::max_sends);
-      add(message.source, {isa::DescriptorKind::send, 0, 0, message.from});
-      for (const BufferId receiver : multicast.receivers)
-        add(receiver, {isa::DescriptorKind::receive, sender, sends[sender], message.to});
+      const bool broadcast = is_broadcast(machine_, std::ssize(multicast.receivers));
+      add(message.source, {.kind = isa::DescriptorKind::send, .pattern = message.from, .broadcast = broadcast});
+      const isa::Descriptor receive{.kind = isa::DescriptorKind::receive,
+                                    .peer = sender,
+                                    .index = sends[sender],
+                                    .pattern = message.to,
+                                    .broadcast = broadcast};
+      for (const BufferId receiver : multicast.receivers) add(receiver, receive);
       ++sends[sender];
     }
     // Only one stream marks the start of an iteration, however many share the iteration's first exchange.
     std::optional<uint32_t> resting_stream;
+    if (!exchange.external.empty()) lists.patches.resize(program_.tiles);
     for (const ExternalTransfer& transfer : exchange.external) {
-      List& list = lists[program_.tile_of(transfer.buffer).value];
-      const auto first = static_cast<uint32_t>(list.words.size());
-      if (transfer.address_word) list.patches.push_back({first, *transfer.address_word});
-      if (transfer.peer_word) list.patches.push_back({first + isa::peer_word, *transfer.peer_word});
+      const uint32_t tile = program_.tile_of(transfer.buffer).value;
+      if (transfer.address_word) lists.patches[tile].push_back({lengths[tile], *transfer.address_word});
+      if (transfer.peer_word) lists.patches[tile].push_back({lengths[tile] + isa::peer_word, *transfer.peer_word});
       isa::Descriptor descriptor = transfer.descriptor;
       descriptor.rest_point =
           rest_point && isa::is_stream(descriptor.kind) && resting_stream.value_or(descriptor.peer) == descriptor.peer;
@@ -182,21 +213,33 @@ class Emitter {
     } else if (const auto* exchange = std::get_if<Exchange>(&step.action)) {
       write(*exchange, lists);
     } else {
-      control_.write(std::get<Control>(step.action), program_.labels[step.label]);
+      const auto& control = std::get<Control>(step.action);
+      pointers_.before(control);
+      control_.write(control, program_.labels[step.label]);
+      pointers_.after(control);
     }
   }
 
   void write(const Vertex& vertex, LabelId label) {
     CommandWriter& writer = writers_[vertex.tile.value];
     if (program_.float_traps != 0) writer.open(Command::float_traps, {program_.float_traps | label << 8});
-    const uint32_t start = writer.open(Command::run, {code_.file.address_of(vertex.function).value, vertex.workers});
+    const uint32_t start =
+        writer.open(vertex.supervises ? Command::supervise : Command::run, {entry_of(vertex.function), vertex.workers});
     const uint32_t state = writer.position();
     steps_.mark(vertex.tile, state);
     writer.append(vertex.state);
     writer.close(start);
-    for (const Vertex::Reference& reference : vertex.references)
+    for (const Vertex::Reference& reference : vertex.references) {
       writer[state + reference.word] += address(reference.buffer);
+      if (pointers_.is_replaced(reference.buffer)) pointers_.note(reference.buffer, state + reference.word);
+    }
     note_patches(vertex.tile, state, vertex.patches);
+  }
+
+  uint32_t entry_of(std::string_view function) {
+    const auto [entry, fresh] = entries_.try_emplace(function);
+    if (fresh) entry->second = code_.file.address_of(function).value;
+    return entry->second;
   }
 
   /// Each patch's word is counted from `position` in the tile's image.
@@ -209,9 +252,11 @@ class Emitter {
     for (const ExternalTransfer& transfer : exchange.external) {
       if (isa::is_stream(transfer.descriptor.kind)) control_.note_stream(transfer.descriptor.peer);
     }
+    std::vector<uint32_t> positions(program_.tiles);
     for (uint32_t tile = 0; tile < program_.tiles; ++tile) {
       CommandWriter& writer = writers_[tile];
-      if (lists[tile].words.empty()) {
+      const auto list = std::span(lists.words).subspan(lists.starts[tile], lists.starts[tile + 1] - lists.starts[tile]);
+      if (list.empty()) {
         writer.sit_out();
         continue;
       }
@@ -220,11 +265,14 @@ class Emitter {
       if (exchange.group)
         note_patches(TileId{tile}, start,
                      std::array{Vertex::Patch{1, exchange.group->front()}, Vertex::Patch{2, exchange.group->back()}});
-      note_patches(TileId{tile}, writer.position(), lists[tile].patches);
-      steps_.mark(TileId{tile}, writer.position());
-      writer.append(lists[tile].words);
+      positions[tile] = writer.position();
+      if (!lists.patches.empty()) note_patches(TileId{tile}, positions[tile], lists.patches[tile]);
+      steps_.mark(TileId{tile}, positions[tile]);
+      writer.append(list);
       writer.close(start);
     }
+    for (const Lists::Pointer& pointer : lists.pointers)
+      pointers_.note(pointer.buffer, positions[program_.tile_of(pointer.buffer).value] + pointer.word);
   }
 
   const TileProgram& program_;
@@ -233,11 +281,17 @@ class Emitter {
   uint32_t chip_;
   /// The number, in the executable, of this chip's first replica word.
   uint32_t first_table_;
-  Allocation allocation_;
   int64_t stack_bytes_;
+  /// The firmware and the stacks, which every tile has.
+  int64_t firmware_bytes_;
+  std::vector<CommandSize> sizes_;
+  Allocation allocation_;
   std::vector<CommandWriter> writers_;
   ControlWriter control_;
+  WeightPointers pointers_;
   StepMapWriter steps_;
+  /// The addresses of the vertices' functions that have been looked up.
+  std::map<std::string_view, uint32_t> entries_;
   Executable& result_;
 };
 

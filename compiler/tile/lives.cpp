@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace ipusim::compiler {
 namespace {
@@ -55,7 +56,7 @@ class LifeFinder {
     // it stands lets the allocation find and describe what does not fit.
     for (uint32_t step = 0; step < steps; ++step) {
       const Control* control = control_at(step);
-      if (control != nullptr && control->kind == Control::Kind::function && !lives_.frames.contains(control->number))
+      if (control != nullptr && control->kind == Control::Kind::function && !lives_.calls.contains(control->number))
         invoke(control->number, ends_[step] - 1, {});
     }
     for (BufferId buffer = 0; buffer < program_.buffers.size(); ++buffer) {
@@ -104,10 +105,13 @@ class LifeFinder {
         seen[buffer] = true;
       });
     }
+    std::vector<uint32_t> listed_by(program_.buffers.size(), Life::outside);
     for (uint32_t step = 0; step < owners_.size(); ++step) {
       if (owners_[step] == Life::outside) continue;
       for_each_buffer(program_.steps[step], [&](BufferId buffer) {
-        if (lives_.buffers[buffer].function == Life::outside) functions_[owners_[step]].shared.push_back(buffer);
+        if (lives_.buffers[buffer].function != Life::outside || program_.buffers[buffer].persistent) return;
+        if (std::exchange(listed_by[buffer], owners_[step]) != owners_[step])
+          functions_[owners_[step]].shared.push_back(buffer);
       });
     }
   }
@@ -126,7 +130,8 @@ class LifeFinder {
 
   void invoke(uint32_t number, uint32_t step, const std::vector<uint32_t>& loops) {
     for (const uint32_t function : functions_.at(number).reached) {
-      extend(lives_.frames[function], step, loops);
+      std::vector<uint32_t>& calls = lives_.calls[function];
+      calls.insert(std::ranges::upper_bound(calls, step), step);
       for (const BufferId buffer : functions_.at(function).shared) use(buffer, step, loops);
     }
   }

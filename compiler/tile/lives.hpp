@@ -18,10 +18,12 @@ struct Life {
   [[nodiscard]] bool used() const { return first <= last; }
 };
 
+/// By function: the steps outside all functions during which it may run, in ascending order.
+using Calls = std::map<uint32_t, std::vector<uint32_t>>;
+
 struct Lives {
   std::vector<Life> buffers;
-  /// By function: when its own buffers are needed, in steps outside all functions.
-  std::map<uint32_t, Life> frames;
+  Calls calls;
 };
 
 Lives find_lives(const TileProgram& program);

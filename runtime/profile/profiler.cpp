@@ -1,6 +1,7 @@
 #include "runtime/profile/profiler.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/bytes.hpp"
 #include "support/error.hpp"
@@ -67,22 +68,32 @@ void Profiler::add(uint32_t chip, const TraceRecord& record) {
   state.with_host = record.address.value != 0;
 }
 
+const CommandMark* Profiler::TileState::follow(std::span<const CommandMark> marks, uint32_t word) {
+  if (next_mark >= marks.size() || marks[next_mark].word != word) {
+    const auto found = std::ranges::lower_bound(marks, word, {}, &CommandMark::word);
+    if (found == marks.end() || found->word != word) return nullptr;
+    next_mark = found - marks.begin();
+  }
+  const size_t first = next_mark;
+  while (next_mark < marks.size() && marks[next_mark].word == word) ++next_mark;
+  if (next_mark == first + 1) return latest = &marks[first];
+  uint32_t& call = calls[first];
+  return latest = &marks[first + std::exchange(call, (call + 1) % (next_mark - first))];
+}
+
 void Profiler::add_command(uint32_t chip, const TraceRecord& record) {
   ChipState& state = states_[chip];
   TileState& tile = state.tiles.at(record.tile);
   const std::vector<CommandMark>& marks = marks_[chip % executable_.chips * state.tiles.size() + record.tile];
   const uint32_t word = (record.address.value - executable_.image_address.value) / 4;
-  size_t index = tile.next_mark;
-  if (index >= marks.size() || marks[index].word != word)
-    index = std::ranges::lower_bound(marks, word, {}, &CommandMark::word) - marks.begin();
-  // The host's own sync has no list.
-  if (index == marks.size() || marks[index].word != word) return;
-  tile.next_mark = index + 1;
+  const bool marked = tile.follow(marks, word) != nullptr;
+  // A tile's further vertices and pieces in a step have no mark of their own. The host's own sync has no list.
+  if (!marked && (record.kind == TraceRecord::Kind::exchange || tile.latest == nullptr)) return;
 
-  const CommandMark& mark = marks[index];
+  const CommandMark& mark = *tile.latest;
   Profile::Chip& totals = profile_.chips[chip];
   Profile::Tile& spent = totals.tiles[record.tile];
-  ++totals.steps[mark.step].executions;
+  if (marked) ++totals.steps[mark.step].executions;
   if (record.kind == TraceRecord::Kind::exchange) {
     spent.exchange += (record.end - record.begin).value;
     spent.received_bytes += mark.received_bytes;

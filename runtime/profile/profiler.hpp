@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 
 #include "runtime/profile/profile.hpp"
 #include "spec/trace.hpp"
@@ -30,7 +31,14 @@ class Profiler {
   struct TileState {
     /// The mark that most likely comes next.
     size_t next_mark = 0;
+    /// A command of a shared layer has a mark for each call, and the calls take turns. For the first of such marks,
+    /// this has the call that comes next.
+    std::unordered_map<size_t, uint32_t> calls;
+    const CommandMark* latest = nullptr;
     std::vector<Stretch> stretches;
+
+    /// Moves on to the command at this word of the image, and returns its mark. Returns null if it has none.
+    const CommandMark* follow(std::span<const CommandMark> marks, uint32_t word);
   };
 
   struct ChipState {
