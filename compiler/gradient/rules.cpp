@@ -6,6 +6,7 @@
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/indexing.hpp"
 #include "compiler/ops/math.hpp"
+#include "compiler/ops/sorting.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -82,16 +83,24 @@ Tensor of(const Forward& f, const Contraction& op, size_t input, Tensor g) {
   return contraction_gradient(f, op, input, g);
 }
 
-Tensor of(const Forward& f, const Gather& /*op*/, size_t /*input*/, Tensor g) {
-  return scatter(g.graph().filled(f.input_type(0), 0), f.input(1), g, 0, ScalarOp::add);
+Tensor of(const Forward& f, const Gather& op, size_t /*input*/, Tensor g) {
+  return put_along(g.graph().filled(f.input_type(0), 0), f.input(1), g, {ScalarOp::add, true, op.axis});
+}
+
+/// Only plane 0 depends smoothly on the input, and no position comes twice in a row of it.
+Tensor of(const Forward& f, const Sort& /*op*/, size_t /*input*/, Tensor g) {
+  const Tensor positions = sorted_positions(f.output());
+  const Tensor kept = cast(reshape(slice(g, 0, 0, 1), positions.shape()), f.input_type(0).type);
+  return scatter_elements(g.graph().filled(f.input_type(0), 0), positions, kept, 1);
 }
 
 Tensor of(const Forward& f, const Scatter& op, size_t input, Tensor g) {
   const Tensor indices = f.input(1);
+  const auto picked = [&](Tensor rows) { return take_along(rows, indices, {.axis = op.axis}); };
   // Something of each row of the result, for each row of this input.
-  const auto met = [&](Tensor rows) { return input == 0 ? rows : gather(rows, indices); };
+  const auto met = [&](Tensor rows) { return input == 0 ? rows : picked(rows); };
   const auto fold = [&](ScalarOp how, const std::function<Tensor(Tensor x, bool is_base)>& value) {
-    return scatter(value(f.input(0), true), indices, value(f.input(2), false), 0, how);
+    return put_along(value(f.input(0), true), indices, value(f.input(2), false), {how, true, op.axis});
   };
   if (op.op == ScalarOp::add) return met(g);
   if (op.op == ScalarOp::mul) {
@@ -100,12 +109,16 @@ Tensor of(const Forward& f, const Scatter& op, size_t input, Tensor g) {
     return met(g) * product_slope(f.input(input), met(rest), met(zeros));
   }
   if (op.op == ScalarOp::cast) {
-    const Tensor order = positions(g.graph(), {indices.elements(), 1}, 0);
-    const Tensor last = scatter(g.graph().filled({DataType::int32, {g.shape()[0], 1}}, -1), indices, order);
+    Shape shape = indices.rank() == 1 ? Shape(g.rank(), 1) : indices.shape();
+    shape[op.axis] = f.input_type(2).shape[op.axis];
+    const Tensor order = broadcast_to(positions(g.graph(), shape, op.axis), shape);
+    shape[op.axis] = g.shape()[op.axis];
+    const Tensor last =
+        put_along(g.graph().filled({DataType::int32, shape}, -1), indices, order, {op.op, true, op.axis});
     return select(equal(met(last), input == 0 ? Operand(-1) : order), met(g), 0);
   }
   const Tensor ties = fold(ScalarOp::add, [&](Tensor x, bool is_base) {
-    return as_number(equal(x, is_base ? f.output() : gather(f.output(), indices)));
+    return as_number(equal(x, is_base ? f.output() : picked(f.output())));
   });
   return select(equal(f.input(input), met(f.output())), met(g / cast(ties, g.dtype())), 0);
 }

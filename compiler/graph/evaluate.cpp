@@ -120,18 +120,55 @@ HostTensor fold(const Node& node, const ScalarOpInfo::Form<Number>& form, const 
   });
 }
 
-HostTensor look_up(const Node& node, const HostTensor& table, const HostTensor& indices) {
-  const int64_t rows = table.shape()[0];
-  const auto row_bytes = static_cast<int64_t>(table.bytes().size()) / rows;
-  std::vector<std::byte> bytes;
-  for (const int64_t index : indices.integers()) {
-    if (index >= rows || index < (node.as<Gather>()->wraps ? -rows : 0)) {
-      throw InputError("index {} is out of range for an axis of {}", index, rows);
-    }
-    const auto row = table.bytes().subspan((index < 0 ? index + rows : index) * row_bytes, row_bytes);
-    bytes.insert(bytes.end(), row.begin(), row.end());
+HostTensor look_up(const Node& node, const Gather& gather, const HostTensor& table, const HostTensor& indices) {
+  const int64_t rows = table.shape()[gather.axis];
+  const int64_t size = size_of(table.type().type);
+  // One index picks a contiguous run: everything inside the indexed axis and the last axis that the indices vary along.
+  Shape index_strides(table.shape().size(), 0);
+  size_t outer_axes = gather.axis + 1;
+  if (indices.shape().size() == 1) index_strides[gather.axis] = 1;
+  for (size_t axis = 0; indices.shape().size() > 1 && axis < index_strides.size(); ++axis) {
+    if (indices.shape()[axis] == 1) continue;
+    index_strides[axis] = row_major_strides(indices.shape())[axis];
+    outer_axes = std::max(outer_axes, axis + 1);
   }
+  const Shape runs = part_of(node.type.shape, 0, outer_axes);
+  const Shape table_strides = part_of(row_major_strides(table.shape()), 0, outer_axes);
+  index_strides.resize(outer_axes);
+
+  std::vector<std::byte> bytes;
+  Shape place(outer_axes, 0);
+  do {
+    const int64_t index = indices.integer(offset_of(place, index_strides));
+    if (index >= rows || index < (gather.wraps ? -rows : 0))
+      throw InputError("index {} is out of range for an axis of {}", index, rows);
+    const int64_t first = offset_of(place, table_strides) +
+                          ((index < 0 ? index + rows : index) - place[gather.axis]) * table_strides[gather.axis];
+    const auto run = table.bytes().subspan(first * size, table_strides.back() * size);
+    bytes.insert(bytes.end(), run.begin(), run.end());
+  } while (next_index(place, runs));
   return {{table.type().type, node.type.shape}, Blob::owning(std::move(bytes))};
+}
+
+template <typename Number>
+HostTensor sort_rows(const Node& node, const Sort& sort, const HostTensor& input) {
+  const int64_t length = input.shape()[1];
+  const int64_t k = node.type.shape[2];
+  std::vector<int64_t> sources(input.type().elements());
+  std::iota(sources.begin(), sources.end(), 0);
+  const auto key = [&](int64_t source) {
+    const auto value = number_at<Number>(input, source);
+    return std::isnan(value) ? std::pair(true, Number{}) : std::pair(false, value);
+  };
+  for (auto row = sources.begin(); row != sources.end(); row += length)
+    std::stable_sort(row, row + length,
+                     [&](int64_t a, int64_t b) { return sort.descending ? key(b) < key(a) : key(a) < key(b); });
+  const int64_t plane_size = node.type.shape[1] * k;
+  return generate(wide(node.type.type, node.type.shape), [&](int64_t i) {
+    const int64_t source = sources[i % plane_size / k * length + i % k];
+    if (i < plane_size) return number_at<Number>(input, source);
+    return static_cast<Number>((source % length >> (i / plane_size - 1) * Sort::digit_bits) % (1 << Sort::digit_bits));
+  });
 }
 
 /// Every value on the way is kept, so their total is limited too, in proportion to the data that they come from.
@@ -192,7 +229,10 @@ HostTensor Evaluator::compute(const Node& node) const {
     return is_float(node.type.type) ? fold(node, info.on_floats.value(), inputs[0])
                                     : fold(node, info.on_integers.value(), inputs[0]);
   }
-  return look_up(node, inputs[0], inputs[1]);
+  if (const auto* sort = node.as<Sort>())
+    return is_float(node.type.type) ? sort_rows<double>(node, *sort, inputs[0])
+                                    : sort_rows<int64_t>(node, *sort, inputs[0]);
+  return look_up(node, std::get<Gather>(node.op), inputs[0], inputs[1]);
 }
 
 }  // namespace ipusim::compiler

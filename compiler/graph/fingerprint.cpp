@@ -16,10 +16,11 @@ class Fields {
   void of(const Strided& op) { add(op.offset, op.strides); }
   void of(const Concat& op) { add(op.axis); }
   void of(const Elementwise& op) { add(op.steps); }
-  void of(const Reduce& op) { add(op.op); }
+  void of(const Reduce& op) { add(op.op, op.terms.steps); }
   void of(const Contraction& op) { add(op.strides, op.dilations); }
-  void of(const Gather& op) { add(op.wraps, op.tied, std::bit_cast<int64_t>(op.memory_proportion)); }
-  void of(const Scatter& op) { add(op.op, op.wraps); }
+  void of(const Gather& op) { add(op.wraps, op.tied, std::bit_cast<int64_t>(op.memory_proportion), op.axis); }
+  void of(const Scatter& op) { add(op.op, op.wraps, op.axis); }
+  void of(const Sort& op) { add(op.descending); }
   void of(const ReplicaConstant& op) { add(op.values); }
   void of(const Collective& op) { add(op.kind, op.group.size, op.group.stride, op.op, op.sources); }
   void of(const Codelet& op) { add(op.function, op.parts, op.words); }

@@ -15,7 +15,8 @@ constexpr size_t max_nesting = 64;
 
 bool foldable(const Node& node) {
   return node.is_view() || node.as<Constant>() != nullptr || node.as<Elementwise>() != nullptr ||
-         node.as<Reduce>() != nullptr || node.as<Gather>() != nullptr || node.as<Surrogate>() != nullptr;
+         node.as<Reduce>() != nullptr || node.as<Gather>() != nullptr || node.as<Sort>() != nullptr ||
+         node.as<Surrogate>() != nullptr;
 }
 
 }  // namespace

@@ -41,7 +41,8 @@ struct Concat {
   size_t axis;
 };
 
-/// A formula over inputs of the result's shape. The last step's value is the result.
+/// A formula over inputs of the result's shape. The last step's value is the result. A step on floats computes in
+/// float32 and rounds to its own type. After the pass `mix_precisions`, its operands may be floats of any types.
 struct Elementwise {
   static constexpr std::string_view name = "elementwise";
   struct Operand {
@@ -64,10 +65,14 @@ struct Elementwise {
   std::vector<Step> steps;
 };
 
-/// Folds the axes that have extent 1 in the result with add, mul, min, max or bit_or.
+/// Folds the axes that have extent 1 in the result with add, mul, min, max or bit_or. After the pass `mix_precisions`,
+/// the input and the result may be floats of different types. The folding is then in float32.
 struct Reduce {
   static constexpr std::string_view name = "reduce";
   ScalarOp op;
+  /// What is folded: this formula over the inputs, which have one shape, or the only input if it has no steps. Only
+  /// the pass that fuses element-wise operations gives it any.
+  Elementwise terms;
 };
 
 /// A grouped convolution without padding, of which a batched matmul is the case of one axis and a kernel of 1:
@@ -79,7 +84,9 @@ struct Contraction {
   Shape dilations;
 };
 
-/// Rows of a matrix, by a vector of int32. Negative indices count from the end; others out of range stop the run.
+/// Picks rows of a table, which are its slices along `axis`, by int32 indices. Negative indices count from the end;
+/// others out of range stop the run. The indices are a vector, or else have the table's rank. Then each of their other
+/// axes has extent 1, or the table's extent if every position along it has indices of its own.
 struct Gather {
   static constexpr std::string_view name = "gather";
   /// Otherwise a negative index is out of range too.
@@ -88,14 +95,25 @@ struct Gather {
   bool tied = false;
   /// The share of a tile's memory that it may take, or 0 for the compiler's choice.
   double memory_proportion = 0;
+  size_t axis = 0;
 };
 
-/// Takes a matrix, indices as Gather's, and a row for each. Gives the matrix with each of those in turn folded into
+/// Takes a table, indices as Gather's, and a row for each. Gives the table with each of those in turn folded into
 /// the row that it names: by add, mul, min or max, or in its place by cast.
 struct Scatter {
   static constexpr std::string_view name = "scatter";
   ScalarOp op;
   bool wraps = true;
+  size_t axis = 0;
+};
+
+/// Takes a matrix, and gives [planes, rows, k]: the first k elements of each row after a stable sort, in which a NaN is
+/// greater than any number. The result is float32 for floats, and otherwise int32. Plane 0 has the elements. The other
+/// planes have their positions in the row, as digits of `digit_bits`, lowest first, so that float32 holds them exactly.
+struct Sort {
+  static constexpr std::string_view name = "sort";
+  static constexpr int32_t digit_bits = 24;
+  bool descending = false;
 };
 
 /// Random int32s from the tiles' generators, which its int32 input seeds.
@@ -203,6 +221,9 @@ struct FunctionCall : Effect {
 };
 
 /// What a FunctionCall becomes when its function is outlined: it runs the scope that has this number.
+/// A call of a shared layer has as inputs all the nodes outside the scope that the scope uses. The scope itself names
+/// those of the first call. Where a later call has another input, both are weights with one layout, and the later one
+/// is read in place of the first.
 struct Invoke : Effect {
   static constexpr std::string_view name = "invoke";
   uint32_t function;
@@ -249,10 +270,10 @@ struct End : Effect {
   static constexpr std::string_view name = "end";
 };
 
-using Primitive =
-    std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant, Collective, Read,
-                 Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin, ExitUnless, End, Scatter, RandomBits,
-                 Surrogate, Parameter, CallResult, ChipCopy, FunctionCall, Invoke, SeedTiles, LinkTransfer, Codelet>;
+using Primitive = std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant,
+                               Collective, Read, Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin,
+                               ExitUnless, End, Scatter, RandomBits, Surrogate, Parameter, CallResult, ChipCopy,
+                               FunctionCall, Invoke, SeedTiles, LinkTransfer, Codelet, Sort>;
 
 struct Node {
   Primitive op;
@@ -268,6 +289,8 @@ struct Node {
   Directives directives;
   /// A transfer that waits for the next one, and shares its sync.
   bool shares_sync = false;
+  /// In the function that repeated layers share: the label of the node that it stands for in each call, in order.
+  std::vector<std::string> call_labels;
 
   [[nodiscard]] int32_t chip() const { return directives.chip; }
   /// Its int32 value stands for an int64.

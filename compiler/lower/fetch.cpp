@@ -88,6 +88,26 @@ void add_walk(const Lowering& lowering, const View& view, const Walk& walk, Deli
   });
 }
 
+/// Removes the messages that would copy bytes of `receiver` onto themselves.
+void drop_messages_to_self(Delivery& delivery, BufferId receiver) {
+  const auto same_loop = [](isa::Pattern::Loop a, isa::Pattern::Loop b) {
+    return a.count == b.count && a.stride == b.stride;
+  };
+  auto literal = delivery.literals.begin();
+  size_t kept = 0;
+  for (size_t i = 0; i < delivery.messages.size(); ++i) {
+    const auto& [source, from, to] = delivery.messages[i];
+    if (literal != delivery.literals.end() && literal->first == i) {
+      (literal++)->first = kept;
+    } else if (source == receiver && from.address == to.address && from.run == to.run &&
+               std::ranges::equal(std::span(from.loops, from.depth), std::span(to.loops, to.depth), same_loop)) {
+      continue;
+    }
+    delivery.messages[kept++] = delivery.messages[i];
+  }
+  delivery.messages.resize(kept);
+}
+
 /// A multicast's literals are kept on its first receiver, which is where the planner has charged for them.
 void queue(const Lowering& lowering, Delivery delivery, std::vector<BufferId> receivers) {
   const TileId first = lowering.builder.program().tile_of(receivers.front());
@@ -152,7 +172,10 @@ void copy_into(const Lowering& lowering, const View& view, StorageId target) {
   for (size_t cell = 0; cell < layout.cells(); ++cell) {
     Delivery delivery;
     walks_into_cell(view, layout, cell, [&](const Walk& walk) { add_walk(lowering, view, walk, delivery); });
-    queue(lowering, std::move(delivery), {places[cell].buffer});
+    // What is already in its place stays there, so an update of a part of a variable moves only that part.
+    const BufferId buffer = places[cell].buffer;
+    drop_messages_to_self(delivery, buffer);
+    if (!delivery.messages.empty()) queue(lowering, std::move(delivery), {buffer});
   }
 }
 

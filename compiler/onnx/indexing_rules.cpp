@@ -43,14 +43,12 @@ Tensor place_points(const Call& call) {
 Tensor update_cache(const Call& call) {
   const auto axis = static_cast<int64_t>(checked_axis(call.integer("axis", -2), call[0].rank()));
   if (axis == 0) throw InputError("axis 0 is the batch");
-  const Tensor updates = move_axis(call.of_rank(1, call[0].rank()), axis, 1);
-  const Shape rows = part_of(updates.shape(), 0, 2);
-  Tensor places = positions(call.graph(), rows, 1);
-  if (call.has(2)) places = places + reshape(call[2], {rows[0], 1});
+  const Tensor updates = call.of_rank(1, call[0].rank());
+  Tensor places = positions(call.graph(), updates.shape(), axis);
+  if (call.has(2)) places = places + reshape(call[2], joined({{updates.shape()[0]}, Shape(updates.rank() - 1, 1)}));
   if (call.choice("mode", {"linear", "circular"}) == "circular")
     places = apply(ScalarOp::rem, {places, static_cast<double>(extent_of(call[0], axis))});
-  const Tensor points = stacked({broadcast_to(positions(call.graph(), rows, 0), rows), broadcast_to(places, rows)}, -1);
-  return move_axis(scatter_points(move_axis(call[0], axis, 1), points, updates, ScalarOp::cast), 1, axis);
+  return put_along(call[0], places, updates, {ScalarOp::cast, true, static_cast<size_t>(axis)});
 }
 
 Tensor compress(const Call& call) {

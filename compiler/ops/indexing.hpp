@@ -22,6 +22,11 @@ Tensor scatter(Tensor x, Tensor indices, Tensor updates, int64_t axis = 0, Scala
 Tensor scatter_elements(Tensor x, Tensor indices, Tensor updates, int64_t axis, ScalarOp op = ScalarOp::cast);
 Tensor scatter_points(Tensor x, Tensor indices, Tensor updates, ScalarOp op = ScalarOp::cast);
 
+/// The Gather and Scatter primitives, whose indices are a vector or have the rank of `x`, and may be broadcast along
+/// the other axes. Sums and products of narrow floats are kept in float32, and rounded once.
+Tensor take_along(Tensor x, Tensor indices, const Gather& op);
+Tensor put_along(Tensor x, Tensor indices, Tensor updates, const Scatter& op);
+
 /// `sizes[i]` elements from `starts[i]` along `axes[i]`. Starting before the axis, or going past it, is an error.
 Tensor dynamic_slice(Tensor x, Tensor starts, const Shape& axes, const Shape& sizes);
 /// `x` with that part replaced by `update`.

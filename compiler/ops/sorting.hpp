@@ -14,4 +14,7 @@ struct Ranked {
 /// greater than any number. With `k` as the whole extent, this is a stable sort.
 Ranked top_k(Tensor x, int64_t k, int64_t axis, bool greatest = true);
 
+/// The int32 positions in the result of a Sort primitive, as [rows, k].
+Tensor sorted_positions(Tensor planes);
+
 }  // namespace ipusim::compiler

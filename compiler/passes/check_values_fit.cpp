@@ -37,6 +37,13 @@ int64_t contracted_bytes(const Module& module, const Node& node) {
   return std::max(input.bytes(), weights.bytes());
 }
 
+/// A reduction holds an element once, however many windows or repeats of a view have it.
+int64_t folded_bytes(const Module& module, const Node& input) {
+  const int64_t all = input.type.bytes();
+  if (input.as<Strided>() == nullptr) return all;
+  return std::clamp(module.nodes[input.inputs[0]].type.bytes(), all / most_loads_of_a_chip, all);
+}
+
 /// What a chip holds while it does one operation. That includes operands which are only views of a small tensor.
 int64_t working_bytes(const Module& module, const Node& node) {
   int64_t bytes = node.type.bytes();
@@ -45,10 +52,12 @@ int64_t working_bytes(const Module& module, const Node& node) {
       bytes += repeats_elements(module.nodes[input]) ? 0 : module.nodes[input].type.bytes();
   } else if (node.as<Contraction>() != nullptr) {
     bytes = std::max(bytes, contracted_bytes(module, node) / most_loads_of_a_chip);
-  } else if (node.as<Gather>() != nullptr) {
+  } else if (node.as<Gather>() != nullptr || node.as<Sort>() != nullptr) {
     bytes = std::max(bytes, module.nodes[node.inputs[0]].type.bytes());
-  } else if (node.as<Reduce>() != nullptr || node.as<HostStore>() != nullptr || node.as<Assign>() != nullptr ||
-             node.as<RemoteStore>() != nullptr || node.as<Collective>() != nullptr) {
+  } else if (node.as<Reduce>() != nullptr) {
+    for (const NodeId input : node.inputs) bytes = std::max(bytes, folded_bytes(module, module.nodes[input]));
+  } else if (node.as<HostStore>() != nullptr || node.as<Assign>() != nullptr || node.as<RemoteStore>() != nullptr ||
+             node.as<Collective>() != nullptr) {
     bytes = std::max(bytes, module.nodes[node.inputs.back()].type.bytes());
   }
   return bytes;
@@ -74,7 +83,7 @@ void check(const Node& node, int64_t bytes, int64_t capacity) {
 /// A scatter with a long list of indices is done in thousands of parts, each of which is slow to lower, and puts a
 /// vertex on its chip's first tile.
 void check_scatters(const Module& module, const Machine& machine) {
-  constexpr int64_t vertex_bytes = sizeof(abi::ScatterRows) + 2 * sizeof(isa::VectorOperation);
+  constexpr int64_t vertex_bytes = sizeof(abi::IndexedRows) + sizeof(isa::VectorOperation);
   std::map<int32_t, int64_t> bytes_by_chip;
   for (const Node& node : module.nodes) {
     if (node.as<Scatter>() == nullptr) continue;

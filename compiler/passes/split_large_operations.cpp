@@ -6,6 +6,7 @@
 #include "compiler/graph/strides.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/passes/split_indexing.hpp"
 #include "compiler/plan/footprint.hpp"
 
 namespace ipusim::compiler {
@@ -24,11 +25,7 @@ class Splitter {
   Tensor split(const Contraction& op, Tensor x, Tensor weights, const TensorType& type, int halvings = 0) const {
     const Shape& result = type.shape;
     const bool heavy = is_heavy(x) || is_heavy(weights);
-    const int64_t all = x.type().bytes() + weights.type().bytes() + 2 * type.bytes();
-    const bool fits =
-        all <= tile_bytes_ || contraction_footprint(machine_, op, x.type(), weights.shape(), type) <= tile_bytes_;
-    const std::optional<Cut> cut =
-        (fits && !heavy) || halvings == max_halvings ? std::nullopt : best_cut(x, weights, result);
+    const std::optional<Cut> cut = !heavy || halvings == max_halvings ? std::nullopt : best_cut(x, weights, result);
     if (!cut) return x.graph().add(op, {x, weights}, type);
 
     const auto part = [&](int64_t first, int64_t end) {
@@ -47,31 +44,6 @@ class Splitter {
     if (cut->result >= 0) return concat({first, second}, cut->result);
     const Directed at_once(x.graph(), &Directives::sealed, true);
     return first + second;
-  }
-
-  Tensor split(const Gather& op, Tensor table, Tensor indices, int halvings = 0) const {
-    const auto own = static_cast<int64_t>(op.memory_proportion * static_cast<double>(machine_.tile.memory));
-    const int64_t count = indices.elements();
-    if (const int64_t columns = table.shape()[1]; is_heavy(table) && columns > 1 && halvings < max_halvings) {
-      const Tensor first = split(op, slice(table, 1, 0, half_of(columns)), indices, halvings + 1);
-      return concat({first, split(op, slice(table, 1, half_of(columns), columns), indices, halvings + 1)}, 1);
-    }
-    if (!worth_halving(gather_footprint, table, count, own > 0 ? std::min(own, tile_bytes_) : tile_bytes_, halvings)) {
-      return table.graph().add(op, {table, indices}, {table.dtype(), {count, table.shape()[1]}});
-    }
-    return concat({split(op, table, slice(indices, 0, 0, count / 2), halvings + 1),
-                   split(op, table, slice(indices, 0, count / 2, count), halvings + 1)},
-                  0);
-  }
-
-  Tensor split(const Scatter& op, Tensor table, Tensor indices, Tensor updates, int halvings = 0) const {
-    // Every tile gets all the indices, so no plan helps with a long list.
-    const int64_t count = indices.elements();
-    if (!worth_halving(scatter_footprint, table, count, std::min(tile_bytes_, machine_.tile.memory / 4), halvings)) {
-      return table.graph().add(op, {table, indices, updates}, table.type());
-    }
-    table = split(op, table, slice(indices, 0, 0, count / 2), slice(updates, 0, 0, count / 2), halvings + 1);
-    return split(op, table, slice(indices, 0, count / 2, count), slice(updates, 0, count / 2, count), halvings + 1);
   }
 
  private:
@@ -99,13 +71,6 @@ class Splitter {
     });
   }
 
-  [[nodiscard]] bool worth_halving(decltype(gather_footprint) footprint, Tensor table, int64_t count, int64_t limit,
-                                   int halvings) const {
-    if (count < 2 || halvings == max_halvings || limit == std::numeric_limits<int64_t>::max()) return false;
-    const int64_t whole = footprint(machine_, table.type(), count);
-    return whole > limit && footprint(machine_, table.type(), count / 2) < whole - whole / 10;
-  }
-
   const Machine& machine_;
   int64_t tile_bytes_;
   int64_t weight_bytes_;
@@ -122,10 +87,8 @@ void split_large_operations(Module& module, const Machine& machine, int64_t tile
     rewriter.stand_for(node);
     if (const auto* contraction = node.as<Contraction>()) {
       rewriter[id] = splitter.split(*contraction, x[0], x[1], node.type);
-    } else if (const auto* gather = node.as<Gather>()) {
-      rewriter[id] = splitter.split(*gather, x[0], x[1]);
-    } else if (const auto* scatter = node.as<Scatter>()) {
-      rewriter[id] = splitter.split(*scatter, x[0], x[1], x[2]);
+    } else if (const Tensor parts = split_indexing(node, x, machine, tile_bytes, weight_bytes)) {
+      rewriter[id] = parts;
     } else {
       rewriter.keep(id);
     }

@@ -35,8 +35,10 @@ class WeightStreamer {
 
  private:
   [[nodiscard]] bool looks_up_rows(const Node& node) const {
-    return node.as<Gather>() != nullptr && remote_[node.inputs[0]] && !remote_[node.inputs[1]] &&
-           module_.nodes[node.inputs[0]].as<Constant>() != nullptr;
+    const auto* gather = node.as<Gather>();
+    return gather != nullptr && gather->axis == 0 && node.type.shape.size() == 2 &&
+           module_.nodes[node.inputs[1]].type.shape.size() == 1 && remote_[node.inputs[0]] &&
+           !remote_[node.inputs[1]] && module_.nodes[node.inputs[0]].as<Constant>() != nullptr;
   }
 
   /// A table stays where it is, and only the rows that are wanted travel.

@@ -7,8 +7,7 @@
 
 namespace ipusim::compiler {
 
-/// These two are for `count` indices into the matrix `table`.
-int64_t gather_footprint(const Machine& machine, const TensorType& table, int64_t count);
-int64_t scatter_footprint(const Machine& machine, const TensorType& table, int64_t count);
+/// For keeping `k` elements of each row of the matrix `input`.
+int64_t sort_footprint(const Machine& machine, const Shape& input, int64_t k);
 
 }  // namespace ipusim::compiler

@@ -1,96 +1,223 @@
-// Exchanges have fixed patterns, so a run-time index selects locally: each tile looks the indices up in its own rows of
-// the table, gives zeros for the others, and the tiles' results are joined bit by bit.
+// Each tile looks the indices up in its own rows of the table and gives zeros for the others, and the tiles' results
+// are joined bit by bit. The work has the table's rows as axis 0, and then the axes of the result.
 
-#include <limits>
-
-#include "compiler/plan/block_search.hpp"
-#include "compiler/plan/footprint.hpp"
+#include "compiler/plan/indexing.hpp"
 #include "compiler/plan/operations.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-constexpr size_t table_rows = GatherAxes::table_rows;
-constexpr size_t lookups = GatherAxes::lookups;
-constexpr size_t columns = GatherAxes::columns;
-
-/// The columns are cut at multiples of this, so that the exchange moves no tiny runs.
-constexpr int64_t run_bytes = 32;
-
-BlockCosts costs(const Machine& machine, int64_t size) {
-  // The vertex spends `miss_issues` on every index, and `hit_issues` more on one that names a row of its own.
-  constexpr int64_t miss_issues = 7;
-  constexpr int64_t hit_issues = 12;
-  return [&machine, size](const Shape& block, const Shape& parts) {
-    // The table counts as moving even when it does not, which spreads a large one over many tiles.
-    const int64_t received = block[table_rows] * block[columns] * size + block[lookups] * 4;
-    const int64_t results = block[lookups] * block[columns];
-    const int64_t issues = block[lookups] * (miss_issues + hit_issues / parts[table_rows]) +
-                           2 * results * size / machine.vector.bytes_per_issue;
-    const int64_t cycles = received / machine.exchange.bytes_per_cycle + issues;
-    return BlockCost{static_cast<double>(cycles) + combining_cycles(machine, parts[table_rows], results, size) +
-                         tile_charge * static_cast<double>(element_count(parts)),
-                     received + 2 * results * size};
-  };
+/// How many of the tiles that hold the partial results for a block share out their joining. Each message takes a
+/// descriptor at both ends, so none is made so short that those would rival it in size.
+int64_t joining_tiles(int64_t parts, int64_t block_bytes) {
+  constexpr int64_t shortest_message = 128;
+  return std::clamp<int64_t>(block_bytes / shortest_message, 1, parts);
 }
 
-/// A matmul wants the table's rows as its features and its columns as the depth, so a cell is stored by columns.
-std::optional<Layout> tied_work(const Planning& planning, const View& table, int64_t count, int64_t memory) {
-  const Machine& machine = planning.machine;
-  const int64_t size = size_of(table.type);
-  const Shape granules = {machine.matrix.columns, count, machine.matrix.depth_bytes / size};
-  const Shape box = {table.shape[0], count, table.shape[1]};
-  // The matmul, which is taken to have a row for each lookup, combines partial sums if the columns are cut.
-  const auto with_matmul = [&, own = costs(machine, size)](const Shape& block, const Shape& parts) {
-    BlockCost cost = own(block, parts);
-    cost.cycles += combining_cycles(machine, parts[columns], count * block[table_rows], sizeof(float));
-    return cost;
-  };
-  Layout work = Layout::blocked(box, search_blocks(box, granules, machine.chip.tiles, memory, with_matmul),
-                                {columns, lookups, table_rows});
-  if (const auto held = planning.storage.layout_of(table)) {
-    const Shape order = held->order[0] == 0 ? Shape{table_rows, lookups, columns} : Shape{columns, lookups, table_rows};
-    work = {{held->cuts[0], {0, count}, held->cuts[1]}, order, held->tiles};
+/// The cost of joining so many partial results for each block. Its bytes are those that a tile receives and keeps.
+IndexedCost joining_cost(const Machine& machine, int64_t parts, int64_t block_bytes, int64_t tiles) {
+  if (parts == 1) return {0, 0};
+  const int64_t piece = ceil_div(block_bytes, joining_tiles(parts, block_bytes));
+  const Traffic traffic = contiguous_traffic(machine, parts * piece, parts);
+  const int64_t issues = parts * ceil_div(piece, machine.vector.bytes_per_issue * machine.tile.workers);
+  return {exchange_cycles(machine, traffic, tiles) +
+              static_cast<double>(machine.tile.workers * (machine.vector.start_issues + issues)),
+          (parts + 1) * piece + static_cast<int64_t>(traffic.code_bytes)};
+}
+
+/// What a gather costs if its table is already where the block needs it.
+IndexedCost lookup_cost(const Machine& machine, const IndexedShape& shape, const IndexedBlock& block,
+                        const Traffic& traffic = {}) {
+  const int64_t list_bytes = block.list_elements() * shape.element_size;
+  // Whoever reads a whole row of the result gets a message from each part of it.
+  const int64_t reading = block.column_parts * machine.exchange.descriptor_cycles;
+  const int64_t clearing = block.row_parts > 1 ? list_bytes / machine.vector.bytes_per_issue : 0;
+  const IndexedCost joining = joining_cost(machine, block.row_parts, list_bytes, block.cells());
+  return {exchange_cycles(machine, traffic + index_traffic(machine, block), block.cells()) +
+              IndexedRows(machine, shape, block.loops, IndexedRows::Direction::gather).cycles() + joining.cycles +
+              static_cast<double>(reading + clearing),
+          list_bytes + std::max(block.index_bytes(), joining.bytes)};
+}
+
+/// The cost if the table has to be fetched, from cells of `source_bytes`.
+IndexedCost fetching_cost(const Machine& machine, const IndexedShape& shape, const IndexedBlock& block,
+                          int64_t source_bytes) {
+  Traffic traffic = table_traffic(machine, shape, block);
+  traffic.sending = contiguous_traffic(machine, source_bytes, 1).sending;
+  IndexedCost cost = lookup_cost(machine, shape, block, traffic);
+  cost.bytes += block.table_elements() * shape.element_size;
+  return cost;
+}
+
+class GatherPlanner {
+ public:
+  GatherPlanner(const Planning& planning, const Node& node, const Gather& gather)
+      : planning_(planning), machine_(planning.machine), gather_(gather), shape_(indexed_shape(planning.module, node)) {
+    const auto allowed = static_cast<int64_t>(gather.memory_proportion * static_cast<double>(machine_.tile.memory));
+    search_ = {machine_.chip.tiles, allowed > 0 ? allowed : planning.memory.working_bytes(), shape_.list_order};
   }
-  const Shape block = work.blocks();
-  // In a cell that is stored by columns, the number of rows is a stride, for which the vector unit has 16 bits.
-  const bool fits =
-      2 * count * block[columns] * size <= memory && block[table_rows] <= std::numeric_limits<int16_t>::max();
-  return fits && work.cuts[table_rows] == even_cuts(box[table_rows], block[table_rows]) &&
-                 work.cuts[columns] == even_cuts(box[columns], block[columns])
-             ? std::optional(work)
-             : std::nullopt;
+
+  /// The layout that serves this gather best, for a table that has none yet.
+  [[nodiscard]] Layout for_new_table(bool loaded) const {
+    if (auto layout = gather_.tied && shape_.table.size() == 2 && shape_.axis == 0 ? tied_layout() : std::nullopt)
+      return *layout;
+    // Weights add up over a whole model, so each is spread more thinly than a temporary needs to be.
+    const int64_t small_bytes = loaded ? planning_.memory.imbalance_bytes() : search_.memory / 4;
+    const IndexedChoice choice = search_indexed(shape_, search_, [&](const IndexedBlock& block) {
+      IndexedCost cost = lookup_cost(machine_, shape_, block);
+      cost.uneven_bytes = uneven_bytes(machine_, shape_, block, small_bytes);
+      return cost;
+    });
+    return Layout::blocked(shape_.table, choice.block.table, search_.table_order);
+  }
+
+  /// The work: on the table's own cells, unless fetching the table is better.
+  [[nodiscard]] Layout for_table(const View& table) const {
+    IndexedSearch search = search_;
+    search.cuts_lookups = true;
+    if (table.repeats(shape_.axis)) {
+      // All the rows are the same, so a tile needs only one.
+      search.cuts_rows = false;
+      const auto cost_of = [&](const IndexedBlock& block) { return lookup_cost(machine_, shape_, block); };
+      return work_of(search_indexed(shape_, search, cost_of).block, search.table_order);
+    }
+    const std::optional<Layout> held = planning_.storage.layout_of(table);
+    const int64_t source_bytes = held ? element_count(held->blocks()) * shape_.element_size : 0;
+    const IndexedChoice moved = search_indexed(shape_, search, [&](const IndexedBlock& block) {
+      return fetching_cost(machine_, shape_, block, source_bytes);
+    });
+    if (const auto block = held ? IndexedBlock::of(shape_, *held) : std::nullopt; held && block) {
+      const IndexedCost cost = lookup_cost(machine_, shape_, *block);
+      if (std::pair(cost.excess(search.memory), cost.cycles) <=
+          std::pair(moved.cost.excess(search.memory), moved.cost.cycles))
+        return work_on(*held);
+    }
+    return work_of(moved.block, search.table_order);
+  }
+
+ private:
+  /// A matmul wants the table's rows as its features and its columns as the depth, so a cell is stored by columns.
+  [[nodiscard]] std::optional<Layout> tied_layout() const {
+    IndexedSearch search = search_;
+    search.table_order = {1, 0};
+    search.row_granule = search.column_granule = machine_.matrix.depth_bytes / shape_.element_size;
+    // The matmul, which is taken to have a row for each lookup, combines partial sums if the columns are cut.
+    const IndexedChoice choice = search_indexed(shape_, search, [&](const IndexedBlock& block) {
+      IndexedCost cost = fetching_cost(machine_, shape_, block, 0);
+      const int64_t sums = shape_.lookups * block.table[0] * size_of(DataType::float32);
+      cost.cycles += joining_cost(machine_, block.column_parts, sums, block.cells()).cycles;
+      return IndexedCost{cost.cycles, lookup_cost(machine_, shape_, block).bytes};
+    });
+    if (choice.cost.bytes > search.memory) return std::nullopt;
+    return Layout::blocked(shape_.table, choice.block.table, search.table_order);
+  }
+
+  /// The work's order has the table's, with the lookups just inside the rows.
+  [[nodiscard]] Shape work_order(const Shape& table_order) const {
+    Shape order;
+    for (const int64_t axis : table_order) {
+      if (axis == static_cast<int64_t>(shape_.axis)) order.push_back(0);
+      order.push_back(axis + 1);
+    }
+    return order;
+  }
+
+  [[nodiscard]] Layout work_of(const IndexedBlock& block, const Shape& table_order) const {
+    Shape extents = joined({{shape_.rows()}, shape_.table});
+    Shape blocks = joined({{block.loops.rows.count}, block.table});
+    extents[1 + shape_.axis] = shape_.lookups;
+    blocks[1 + shape_.axis] = block.loops.lookups.count;
+    return Layout::blocked(extents, blocks, work_order(table_order));
+  }
+
+  /// The work whose cells are those of a table's layout.
+  [[nodiscard]] Layout work_on(const Layout& table) const {
+    Shape axes = joined({{static_cast<int64_t>(shape_.axis)}, all_axes(table.rank())});
+    axes[1 + shape_.axis] = -1;
+    Layout work = table.select(axes);
+    work.cuts[1 + shape_.axis] = {0, shape_.lookups};
+    work.order = work_order(table.order);
+    return work;
+  }
+
+  const Planning& planning_;
+  const Machine& machine_;
+  const Gather& gather_;
+  IndexedShape shape_;
+  IndexedSearch search_{};
+};
+
+/// The order of the table's axes in a cell of the work.
+Shape table_order_in(const Layout& work) {
+  Shape order;
+  for (const int64_t axis : work.order) {
+    if (axis > 0) order.push_back(axis - 1);
+  }
+  return order;
 }
 
-Layout choose_work(const Planning& planning, const Gather& gather, const View& table, int64_t count) {
-  const Machine& machine = planning.machine;
-  const int64_t size = size_of(table.type);
-  const auto allowed = static_cast<int64_t>(gather.memory_proportion * static_cast<double>(machine.tile.memory));
-  const int64_t memory = allowed > 0 ? allowed : planning.memory.working_bytes();
-  if (auto work = gather.tied ? tied_work(planning, table, count, memory) : std::nullopt) return *work;
-  const Shape box = {table.shape[0], count, table.shape[1]};
-  return Layout::blocked(
-      box, search_blocks(box, {1, 1, run_bytes / size}, machine.chip.tiles, memory, costs(machine, size)), all_axes(3));
+/// The n-th piece of a block is joined on the tile of that block's n-th partial result.
+Task join_partials(const Planning& planning, StorageId id) {
+  const TensorType type = planning.storage[id].type;
+  const Layout partials = planning.storage[id].layout.value();
+  const int64_t parts = type.shape[0];
+  const FoldForm form{part_of(partials.order, 1), {0}};
+  Shape piece = partials.blocks();
+  piece = outer_blocks(piece, form.kept, joining_tiles(parts, element_count(piece) * size_of(type.type)));
+  std::vector<Cuts> blocks = partials.cuts;
+  blocks[0] = {0, 1};
+  Subdivision finer(blocks, piece);
+  Layout result{std::move(finer.cuts), partials.order};
+  for (const Subdivision::Piece& each : finer.pieces)
+    result.tiles.push_back(partials.tiles[each.index * (partials.cells() / parts) + each.cell]);
+
+  Task task{.work = result, .form = form};
+  task.work.cuts[0] = {0, parts};
+  planning.fetch(task, View::of(id, type));
+  planning.compute(task, type.type, std::move(result));
+  return task;
 }
 
 }  // namespace
 
-int64_t gather_footprint(const Machine& machine, const TensorType& table, int64_t count) {
-  const int64_t size = size_of(table.type);
-  return least_bytes({table.shape[0], count, table.shape[1]}, {1, 1, run_bytes / size}, machine.chip.tiles,
-                     costs(machine, size));
+IndexedCost gather_estimate(const Machine& machine, const IndexedShape& shape, int64_t memory) {
+  // A table that is spread evenly is where it would be anyway, and only what a tile holds beyond that counts.
+  const auto cost_of = [&](const IndexedBlock& block) {
+    IndexedCost cost = lookup_cost(machine, shape, block);
+    cost.bytes += uneven_bytes(machine, shape, block, 0);
+    return cost;
+  };
+  return search_indexed(shape, {machine.chip.tiles, memory, shape.list_order, true, true}, cost_of).cost;
+}
+
+Layout table_layout(const Planning& planning, const Node& user, const Gather& gather) {
+  return GatherPlanner(planning, user, gather).for_new_table(false);
 }
 
 NodePlan plan(const Planning& planning, const Node& node, const Gather& gather) {
   const View table = planning.input(node, 0);
-  Task task{choose_work(planning, gather, table, node.type.shape[0])};
+  const GatherPlanner planner(planning, node, gather);
+  if (planning.storage.free_copies(table) > 0)
+    planning.storage.place_like(table,
+                                planner.for_new_table(!table.storage || planning.storage[*table.storage].loaded));
+  Task task{planner.for_table(table)};
   const Layout& work = task.work;
-  const bool by_columns = work.order[0] == columns;
-  planning.fetch(task, table, {Need::along(work, table_rows), Need::along(work, columns)},
-                 by_columns ? Shape{1, 0} : Shape{0, 1});
+  std::vector<Need> needs;
+  for (size_t axis = 0; axis < table.shape.size(); ++axis) needs.push_back(Need::along(work, 1 + axis));
+  needs[gather.axis] = table.repeats(gather.axis) ? Need::whole(1) : Need::along(work, 0);
+  planning.fetch(task, table, needs, table_order_in(work));
   if (table.storage) planning.storage.notes(*table.storage).tied |= gather.tied;
-  planning.fetch(task, planning.input(node, 1), {Need::along(work, lookups)}, all_axes(1));
-  return compute_and_combine(planning, std::move(task), table.type, all_axes(3));
+  fetch_indices(planning, task, node, needs, Need::along(work, 1 + gather.axis));
+
+  Layout partials{work.cuts, {0}, work.tiles};
+  partials.cuts[0] = even_cuts(work.parts()[0], 1);
+  const IndexedShape shape = indexed_shape(planning.module, node);
+  for (const int64_t axis : shape.list_order) partials.order.push_back(axis + 1);
+  planning.compute(task, table.type, std::move(partials));
+  std::vector<Task> tasks;
+  tasks.push_back(std::move(task));
+  if (tasks[0].work.parts()[0] > 1) tasks.push_back(join_partials(planning, tasks[0].result.value()));
+  return NodePlan::of(std::move(tasks));
 }
 
 }  // namespace ipusim::compiler

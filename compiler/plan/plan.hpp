@@ -67,12 +67,6 @@ struct CopyForm {
   View source;
 };
 
-/// The axes of a gather's work. Those of a contraction's are in ContractionShape, and other work has the axes of its
-/// result or, in a fold or a transfer, of its first operand.
-struct GatherAxes {
-  static constexpr size_t table_rows = 0, lookups = 1, columns = 2;
-};
-
 /// Which step holds a task's transfers to or from the host, streaming memory or another chip.
 enum class TransferStep : uint8_t {
   own,

@@ -7,9 +7,11 @@
 
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/plan/boxes.hpp"
+#include "compiler/plan/indexing.hpp"
 #include "compiler/plan/operations.hpp"
 #include "compiler/plan/product_search.hpp"
 #include "compiler/plan/snapshots.hpp"
+#include "compiler/plan/updates.hpp"
 #include "compiler/plan/weight_groups.hpp"
 #include "support/internal_error.hpp"
 
@@ -45,7 +47,9 @@ class Planner {
         schedule_(memory_, machine.chip.tiles),
         products_(machine_, memory_),
         planning_{module, machine_, options, bindings_, storage_, memory_, schedule_, lifetimes_, products_},
-        copied_reads_(reads_needing_copies(module)) {
+        copied_reads_(reads_needing_copies(module)),
+        updated_inputs_(inputs_updated_in_place(module, lifetimes_, copied_reads_)),
+        table_users_(first_users_as_tables(module)) {
     for (const VariableInfo& variable : module.variables) {
       const StorageId id = storage_.add({.type = variable.type, .loaded = variable.initial.has_value()});
       storage_.notes(id).last_use = lifetimes_.last_use_of_variable(id);
@@ -64,8 +68,10 @@ class Planner {
         continue;
       }
       planning_.node_id = id;
+      const std::optional<StorageId> updated = offer_variable(id);
       during(fmt::format("planning '{}'", node.label),
              [&] { planned = std::visit([&](const auto& op) { return visit(id, node, op); }, node.op); });
+      if (updated) protect_variable(*updated, planned);
       keep_results(id, planned);
       bindings_.bind(id, planned);
       storage_.finish(id);
@@ -93,6 +99,26 @@ class Planner {
         members.push_back(read != nullptr ? read->variable : bindings_.view_of(id).storage.value());
       }
       storage_.group(std::move(members));
+    }
+  }
+
+  /// Lets a node write over the storage of a variable's value, if it is a step towards that variable's next value.
+  std::optional<StorageId> offer_variable(NodeId id) {
+    const auto input = updated_inputs_.find(id);
+    if (input == updated_inputs_.end()) return std::nullopt;
+    const std::optional<StorageId> storage = bindings_.view_of(input->second).storage;
+    if (storage) storage_.notes(*storage).updater = id;
+    return storage;
+  }
+
+  /// A result that lies in a variable's memory is not freed with its last use, so no other node may write over it.
+  void protect_variable(StorageId updated, const NodePlan& planned) {
+    const Task& task = planned.tasks[0];
+    if (!task.overwrites || storage_.notes(updated).is_result) return;
+    const std::vector<std::optional<StoredRun>>& runs = task.operands[*task.overwrites].in_place;
+    for (size_t cell = 0; cell < runs.size(); ++cell) {
+      if (tile_of(runs[cell], storage_.all()) == task.work.tiles[cell])
+        storage_.notes(task.result.value()).is_result = false;
     }
   }
 
@@ -157,12 +183,15 @@ class Planner {
     return NodePlan::of(std::move(task));
   }
 
-  /// A variable without a layout takes that of the first value assigned to it.
+  /// A variable without a layout takes the one that suits it as a table, or else that of its first value.
   NodePlan visit(NodeId /*id*/, const Node& node, const Assign& assign) {
     const View value = planning_.input(node, 0);
     const View target = View::of(assign.variable, {value.type, value.shape});
     if (storage_.is_unplaced(target)) {
       const bool to_io_tiles = node.directives.io_tiles && !storage_[assign.variable].loaded;
+      if (const auto user = table_users_.find(assign.variable); user != table_users_.end() && !to_io_tiles)
+        storage_.place_like(View::of(assign.variable, storage_[assign.variable].type),
+                            table_layout(planning_, module_.nodes[user->second]));
       if (const auto layout = to_io_tiles ? planning_.contiguous(node, value.shape) : storage_.layout_of(value))
         storage_.place_like(target, *layout);
       storage_.place_all(target);
@@ -183,6 +212,8 @@ class Planner {
   ProductSearch products_;
   Planning planning_;
   std::vector<bool> copied_reads_;
+  std::map<NodeId, NodeId> updated_inputs_;
+  std::map<uint32_t, NodeId> table_users_;
   std::vector<StorageId> awaited_;
 };
 

@@ -179,6 +179,11 @@ bool Planning::try_to_overwrite(Task& task, uint32_t operand) const {
   if (taken.view.shape != work.shape() || taken.in_place.size() != work.cells() || !work.is_ordered_as(taken.order) ||
       schedule.has_waiting_transfers())
     return false;
+  // Writing over a variable that the result is assigned to also saves the copy of that assignment.
+  const auto is_updated = [&](const Fetch& fetch) {
+    return fetch.view.storage && storage.notes(*fetch.view.storage).updater == node_id;
+  };
+  if (!is_updated(taken) && std::ranges::any_of(task.operands, is_updated)) return false;
   const auto original = [&](StorageId id) { return storage.notes(id).alias.value_or(id); };
   std::set<StorageId> originals;
   std::set<std::pair<StorageId, uint32_t>> cells;

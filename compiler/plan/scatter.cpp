@@ -1,46 +1,92 @@
-// Exchanges have fixed patterns, so each tile gets all the updates for its columns, and applies those to its own rows.
+// Each tile gets all the updates for its groups and columns, and applies those that name its own rows. It works in
+// the table's own memory if nothing needs the old values, and otherwise in a copy.
 
-#include "compiler/plan/block_search.hpp"
-#include "compiler/plan/footprint.hpp"
+#include "compiler/plan/indexing.hpp"
 #include "compiler/plan/operations.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-/// The columns are cut at multiples of this, so that the exchange moves no tiny runs.
-constexpr int64_t run_bytes = 32;
+IndexedCost update_cost(const Machine& machine, const IndexedShape& shape, const IndexedBlock& block,
+                        const Traffic& traffic = {}) {
+  const int64_t list_bytes = block.list_elements() * shape.element_size;
+  // A run of less than a word takes a cycle too.
+  const int64_t runs = block.column_parts > 1 ? block.list_elements() / block.loops.inner.count : 1;
+  const Traffic updates = contiguous_traffic(machine, list_bytes, runs, block.row_parts);
+  // The tile that holds a row of the updates sends a message to each part of it.
+  const int64_t sending = block.column_parts * machine.exchange.descriptor_cycles;
+  return {exchange_cycles(machine, traffic + updates + index_traffic(machine, block), block.cells()) +
+              IndexedRows(machine, shape, block.loops, IndexedRows::Direction::scatter).cycles() +
+              static_cast<double>(sending),
+          list_bytes + block.index_bytes()};
+}
 
-BlockCosts costs(const Machine& machine, int64_t count, int64_t size) {
-  return [&machine, count, size](const Shape& block, const Shape& parts) {
-    constexpr int64_t issues_for_an_index = 9;
-    const int64_t table = element_count(block) * size;
-    const int64_t updates = count * block[1] * size;
-    const int64_t cycles = (table + updates + 4 * count) / machine.exchange.bytes_per_cycle +
-                           count * issues_for_an_index * machine.tile.workers +
-                           (table + updates / parts[0]) / machine.vector.bytes_per_issue;
-    return BlockCost{static_cast<double>(cycles) + tile_charge * static_cast<double>(element_count(parts)),
-                     2 * table + updates + 4 * count};
+/// The best plan that copies the table, from cells of `source_bytes`.
+IndexedChoice best_copy(const Machine& machine, const IndexedShape& shape, int64_t memory, int64_t source_bytes) {
+  return search_indexed(shape, {machine.chip.tiles, memory, shape.list_order}, [&](const IndexedBlock& block) {
+    Traffic traffic = table_traffic(machine, shape, block);
+    traffic.sending = contiguous_traffic(machine, source_bytes, 1).sending;
+    IndexedCost cost = update_cost(machine, shape, block, traffic);
+    cost.bytes += uneven_bytes(machine, shape, block, 0);
+    return cost;
+  });
+}
+
+Layout layout_for_updates(const Planning& planning, const IndexedShape& shape, bool loaded) {
+  const Machine& machine = planning.machine;
+  const int64_t memory = planning.memory.working_bytes();
+  const auto cost_of = [&](const IndexedBlock& block) {
+    IndexedCost cost = update_cost(machine, shape, block);
+    cost.uneven_bytes = uneven_bytes(machine, shape, block, loaded ? planning.memory.imbalance_bytes() : memory / 4);
+    return cost;
   };
+  const IndexedChoice choice = search_indexed(shape, {machine.chip.tiles, memory, shape.list_order}, cost_of);
+  return Layout::blocked(shape.table, choice.block.table, shape.list_order);
 }
 
 }  // namespace
 
-int64_t scatter_footprint(const Machine& machine, const TensorType& table, int64_t count) {
-  const int64_t size = size_of(table.type);
-  return least_bytes(table.shape, {1, run_bytes / size}, machine.chip.tiles, costs(machine, count, size));
+IndexedCost scatter_estimate(const Machine& machine, const IndexedShape& shape, int64_t memory) {
+  return best_copy(machine, shape, memory, 0).cost;
 }
 
-NodePlan plan(const Planning& planning, const Node& node, const Scatter& /*scatter*/) {
-  const View updates = planning.input(node, 2);
-  const int64_t count = updates.shape[0];
-  const int64_t size = size_of(updates.type);
-  const int64_t tiles = tiles_for(node.type.elements() + element_count(updates.shape), planning.machine.chip.tiles);
-  const Shape blocks = search_blocks(node.type.shape, {1, run_bytes / size}, tiles, planning.memory.working_bytes(),
-                                     costs(planning.machine, count, size));
-  Task task{Layout::blocked(node.type.shape, blocks, {0, 1})};
-  planning.fetch(task, planning.input(node, 0));
-  planning.fetch(task, planning.input(node, 1), {Need::whole(count)}, {0});
-  planning.fetch(task, updates, {Need::whole(count), Need::along(task.work, 1)}, {0, 1});
+Layout table_layout(const Planning& planning, const Node& user, const Scatter& /*scatter*/) {
+  return layout_for_updates(planning, indexed_shape(planning.module, user), false);
+}
+
+NodePlan plan(const Planning& planning, const Node& node, const Scatter& scatter) {
+  const IndexedShape shape = indexed_shape(planning.module, node);
+  const View table = planning.input(node, 0);
+  const int64_t memory = planning.memory.working_bytes();
+  if (planning.storage.free_copies(table) > 0) {
+    const bool loaded = !table.storage || planning.storage[*table.storage].loaded;
+    planning.storage.place_like(table, layout_for_updates(planning, shape, loaded));
+  }
+
+  const std::optional<Layout> held = planning.storage.layout_of(table);
+  const IndexedChoice copy =
+      best_copy(planning.machine, shape, memory, held ? element_count(held->blocks()) * shape.element_size : 0);
+  const auto stays_in = [&](const Layout& layout) {
+    const std::optional<IndexedBlock> block = IndexedBlock::of(shape, layout);
+    if (!block) return false;
+    const IndexedCost cost = update_cost(planning.machine, shape, *block);
+    if (!planning.may_overwrite(node, 0))
+      return cost.bytes <= std::max(memory / 2, copy.cost.bytes) && cost.cycles <= copy.cost.cycles;
+    // Only a layout that suits the updates very badly is worth leaving, because the table then takes its memory twice,
+    // and may have to be copied back.
+    constexpr double most_slowdown = 4;
+    const int64_t copy_bytes = copy.cost.bytes + copy.block.table_elements() * shape.element_size;
+    return copy_bytes > memory ? cost.bytes <= copy_bytes
+                               : cost.bytes <= memory && cost.cycles <= most_slowdown * copy.cost.cycles;
+  };
+
+  Task task{held && stays_in(*held) ? *held : Layout::blocked(shape.table, copy.block.table, shape.list_order)};
+  planning.fetch(task, table);
+  std::vector<Need> needs = Planning::same_cells(task.work);
+  needs[scatter.axis] = Need::whole(shape.lookups);
+  fetch_indices(planning, task, node, needs, needs[scatter.axis]);
+  planning.fetch(task, planning.input(node, 2), needs, shape.list_order);
+  planning.try_to_overwrite(task, 0);
   planning.compute(task, node.type.type, task.work);
   return NodePlan::of(std::move(task));
 }

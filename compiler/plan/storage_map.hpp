@@ -24,6 +24,8 @@ class StorageMap {
     NodeId last_use = never;
     /// It holds the result of an operation, and is no variable or weight.
     bool is_result = false;
+    /// A node that may write over it although it is no result, because it holds a variable that is being updated.
+    NodeId updater = never;
     /// Some of its cells may be the very buffers of this other storage.
     std::optional<StorageId> alias;
     /// Its index among the groups of weights that must have one layout.
@@ -72,8 +74,10 @@ class StorageMap {
 
   /// Ends the planning of a node, and refunds the storages that no later one needs.
   void finish(NodeId node);
-  /// Whether a storage is a result that nothing needs after the node that is being planned.
-  [[nodiscard]] bool dies_now(StorageId id) const { return notes_[id].is_result && notes_[id].last_use <= now_; }
+  /// Whether nothing needs what a storage holds after the node that is being planned.
+  [[nodiscard]] bool dies_now(StorageId id) const {
+    return (notes_[id].is_result && notes_[id].last_use <= now_) || notes_[id].updater == now_;
+  }
 
   /// Lets nodes that are still to be planned stand in grids, for as long as it lasts, to see what would follow.
   class Trial {

@@ -172,8 +172,10 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
     shape = at.shape + at.front.shape[len(at.axes) :]
     wanted = [shape[axis] for axis in at.result_order]
     values = _core.reshape(values, values.shape[max(values.rank - len(wanted), 0) :])
-    updates = _core.transpose(_core.broadcast_to(values, wanted), _inverse(at.result_order))
-    result = _core.scatter_points(at.front, at.points, updates, ScalarOp.add if accumulate else ScalarOp.cast)
+    values, fold = _core.broadcast_to(values, wanted), ScalarOp.add if accumulate else ScalarOp.cast
+    if len(at.axes) == 1:
+        return _core.scatter(x, _core.reshape(at.points, at.shape), values, at.axes[0], fold)
+    result = _core.scatter_points(at.front, at.points, _core.transpose(values, _inverse(at.result_order)), fold)
     return _core.transpose(result, _inverse(at.order))
 
 
