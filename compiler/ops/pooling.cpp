@@ -86,7 +86,9 @@ Tensor Pool::windows_of(Tensor x, double fill) const {
 
 Tensor Pool::average(Tensor x, bool counts_padding) const {
   const Tensor counts = fold(x.graph().filled({x.dtype(), space_}, 1), ScalarOp::add, counts_padding ? 1 : 0, 0);
-  return fold(x, ScalarOp::add, 0, 0) / counts;
+  const Tensor sums = fold(x, ScalarOp::add, 0, 0);
+  // A product is quicker than a quotient, and its extra error is far below the rounding of a narrow float.
+  return is_narrow_float(x.dtype()) ? sums * (1 / counts) : sums / counts;
 }
 
 Tensor Pool::locate(Tensor x, Tensor greatest) const {

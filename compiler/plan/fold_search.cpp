@@ -34,7 +34,7 @@ class FoldSearch {
       order_ = memory_order(std::ranges::max_element(operands_, {}, elements)->grains);
     }
     // One instruction can then take all the folded axes.
-    if (round.checked) std::ranges::stable_partition(order_, [&](int64_t axis) { return !is_folded(axis); });
+    if (round.checked) order_ = with_folded_inside(order_);
   }
 
   [[nodiscard]] FoldChoice choose() const {
@@ -54,8 +54,13 @@ class FoldSearch {
     const int64_t tiles = std::max(tiles_for(element_count(round_.shape), machine_.chip.tiles),
                                    std::min(static_cast<int64_t>(std::sqrt(holders)), machine_.chip.tiles));
     const bool unbeatable = best && best->rank <= Rank{memory_, false, least_fetching_cycles(tiles)};
-    for (const bool cuts_folded : {false, true}) {
-      if (!unbeatable) consider(Layout::blocked(round_.shape, search(tiles, cuts_folded), order_), true);
+    if (!unbeatable) {
+      consider(Layout::blocked(round_.shape, search(tiles, order_, false), order_), true);
+      consider(Layout::blocked(round_.shape, search(tiles, order_, true), order_), true);
+      // The exchange can also turn columns into rows, an element at a time.
+      const Shape by_rows = with_folded_inside(order_);
+      if (form_.windows.empty() && !Layout::blocked(round_.shape, round_.shape, order_).is_ordered_as(by_rows))
+        consider(Layout::blocked(round_.shape, search(tiles, by_rows, false), by_rows), true);
     }
     Candidate& chosen = best.value();
     if (chosen.fetched) chosen.choice.work = planning_.memory.deal(std::move(chosen.choice.work));
@@ -82,6 +87,11 @@ class FoldSearch {
   };
 
   [[nodiscard]] bool is_folded(int64_t axis) const { return std::ranges::count(form_.folded, axis) > 0; }
+
+  [[nodiscard]] Shape with_folded_inside(Shape order) const {
+    std::ranges::stable_partition(order, [&](int64_t axis) { return !is_folded(axis); });
+    return order;
+  }
 
   [[nodiscard]] bool makes_progress(const Shape& block) const { return element_count(pick(block, form_.folded)) > 1; }
 
@@ -124,37 +134,67 @@ class FoldSearch {
       traffic = traffic + fetch_traffic(machine_, operand.view, operand.grains, box, order, audience);
   }
 
-  /// An estimate of the next round, if the cells give partial results. The tiles that hold those for a block can share
-  /// out that block, as long as each gets enough to give all its workers an issue.
+  /// An estimate of the rounds that follow if the cells give partial results: one, or two that each fold the square
+  /// root of their number. The tiles that hold them can share out a block, as long as all their workers get an issue.
   [[nodiscard]] double combining(const Shape& block, const Shape& parts) const {
     const int64_t partials = element_count(pick(parts, form_.folded));
     if (partials == 1) return 0;
     const int64_t bytes = results_of(block) * size_of(round_.type);
     const int64_t issue = machine_.vector.bytes_per_issue;
-    const int64_t share = ceil_div(bytes, std::clamp<int64_t>(bytes / (machine_.tile.workers * issue), 1, partials));
-    return exchange(contiguous_traffic(machine_, partials * share, partials), element_count(parts)) +
-           vector_launch_cycles(machine_) + static_cast<double>(partials * steps_for(share, issue));
+    const auto round_of = [&](int64_t count) {
+      const int64_t share = ceil_div(bytes, std::clamp<int64_t>(bytes / (machine_.tile.workers * issue), 1, count));
+      return exchange(contiguous_traffic(machine_, count * share, count), element_count(parts)) +
+             2 * vector_launch_cycles(machine_) + static_cast<double>(count * steps_for(share, issue));
+    };
+    return std::min(round_of(partials), 2 * round_of(static_cast<int64_t>(std::ceil(std::sqrt(partials)))));
   }
 
-  /// A quick estimate of a cell's vertices, which leaves out how well the workers share them.
-  [[nodiscard]] double rough_cycles(const Shape& block) const {
+  /// The issues that take a cell's elements through the vector unit once, in rows of only kept or only folded axes.
+  [[nodiscard]] int64_t pass_issues(const Shape& block, const Shape& order) const {
     int64_t row = 1;
     std::optional<bool> row_is_folded;
-    for (size_t i = order_.size(); i-- > 0;) {
-      const int64_t axis = order_[i];
+    for (size_t i = order.size(); i-- > 0;) {
+      const int64_t axis = order[i];
       if (block[axis] == 1) continue;
-      const bool slides = std::ranges::count(form_.windows, axis, &FoldForm::Window::positions) > 0;
-      if (row_is_folded.value_or(is_folded(axis)) != is_folded(axis) || (slides && row > 1)) break;
+      if (row_is_folded.value_or(is_folded(axis)) != is_folded(axis)) break;
       row_is_folded = is_folded(axis);
       row *= block[axis];
     }
-    const int64_t groups = element_count(block) / row * steps_for(row * element_size_, machine_.vector.bytes_per_issue);
-    return static_cast<double>(groups * (1 + std::ssize(round_.terms.steps)));
+    return element_count(block) / row * steps_for(row * element_size_, machine_.vector.bytes_per_issue);
   }
 
-  [[nodiscard]] Shape search(int64_t tiles, bool cuts_folded) const {
+  /// A quick estimate of a cell's vertices, which leaves out how well the workers share them.
+  [[nodiscard]] double rough_cycles(const Shape& block, const Shape& order) const {
+    if (form_.windows.empty())
+      return static_cast<double>(pass_issues(block, order) * (1 + std::ssize(round_.terms.steps)));
+    // The windows of an axis make rows of what lies inside it. The supervisor loops over its positions, or else over
+    // what lies outside it.
+    const Shape box = folded_box(form_, block);
+    int64_t outside = 1;
+    int64_t inside = element_count(box);
+    double cycles = 0;
+    for (const int64_t axis : order) {
+      inside /= box[axis];
+      const auto window = std::ranges::find(form_.windows, axis, &FoldForm::Window::positions);
+      if (window == form_.windows.end()) {
+        outside *= box[axis];
+        continue;
+      }
+      const bool contiguous = window->stride == 1;
+      const int64_t row = inside * (contiguous ? block[axis] : 1);
+      const int64_t rows = outside * (contiguous ? 1 : block[axis]);
+      const int64_t iterations = contiguous || inside == 1 ? 1 : std::min(outside, block[axis]);
+      cycles += static_cast<double>(block[window->kernel] - 1) *
+                (static_cast<double>(rows * steps_for(row * element_size_, machine_.vector.bytes_per_issue)) +
+                 static_cast<double>(iterations) * vector_launch_cycles(machine_));
+      outside *= block[axis];
+    }
+    return cycles;
+  }
+
+  [[nodiscard]] Shape search(int64_t tiles, const Shape& order, bool cuts_folded) const {
     Shape granules(round_.shape.size(), 1);
-    granules[order_.back()] = std::max<int64_t>(machine_.vector.bytes_per_issue / element_size_, 1);
+    granules[order.back()] = std::max<int64_t>(machine_.vector.bytes_per_issue / element_size_, 1);
     for (const int64_t axis : form_.folded) {
       if (!cuts_folded || std::ranges::count(form_.windows, axis, &FoldForm::Window::kernel) > 0)
         granules[axis] = round_.shape[axis];
@@ -163,8 +203,9 @@ class FoldSearch {
       if (!makes_progress(block)) return BlockCost{0, max_elements * 16};
       Traffic traffic;
       int64_t bytes = results_of(block) * size_of(round_.type);
-      for (const Operand& operand : operands_) add_fetch(operand, block, parts, order_, traffic, bytes);
-      const double cycles = exchange(traffic, element_count(parts)) + rough_cycles(block) + combining(block, parts);
+      for (const Operand& operand : operands_) add_fetch(operand, block, parts, order, traffic, bytes);
+      const double cycles =
+          exchange(traffic, element_count(parts)) + rough_cycles(block, order) + combining(block, parts);
       return BlockCost{planning_.memory.score(cycles, traffic.code_bytes), bytes};
     });
   }
@@ -181,20 +222,21 @@ class FoldSearch {
   }
 
   /// What the later nodes take, given the cycles of one reduction in this cut without its fetch, and of that fetch.
-  [[nodiscard]] double sequel_cycles(const Shape& block, const Shape& parts, double folding, double fetching,
-                                     bool stays) const {
+  [[nodiscard]] double sequel_cycles(const Layout& work, double folding, double fetching, bool stays) const {
     const FoldSequel& sequel = round_.sequel;
     if (sequel.steps == 0 && sequel.folds == 0) return 0;
+    const Shape block = work.blocks();
+    const Shape parts = work.parts();
     // Unless each result is on the one tile that needs it, it has to be sent back.
     const int64_t sharers = element_count(pick(parts, form_.folded));
     const int64_t result_bytes = results_of(block) * size_of(round_.type);
     const double returning =
         stays && sharers == 1 ? 0
                               : exchange(contiguous_traffic(machine_, result_bytes, 1, sharers), element_count(parts));
-    const int64_t elements =
-        stays ? element_count(block)
-              : element_count(round_.shape) / tiles_for(element_count(round_.shape), machine_.chip.tiles);
-    const int64_t mapping = sequel.steps * steps_for(elements * element_size_, machine_.vector.bytes_per_issue);
+    const int64_t elements = element_count(round_.shape);
+    const int64_t even_bytes = elements / tiles_for(elements, machine_.chip.tiles) * element_size_;
+    const int64_t mapping =
+        sequel.steps * (stays ? pass_issues(block, work.order) : even_bytes / machine_.vector.bytes_per_issue);
     const auto folds = static_cast<double>(sequel.folds);
     return static_cast<double>(mapping) + (1 + folds) * returning + folds * (folding + (stays ? 0 : fetching));
   }
@@ -219,7 +261,7 @@ class FoldSearch {
     const double own = folding.cycles() * static_cast<double>(most_cells) + combining(block, parts);
     // The copy has to leave room for a result of its own size.
     const bool keeps_input = fetched && round_.sequel.may_keep_input && 2 * bytes <= memory_;
-    const double cycles = fetching + own + sequel_cycles(block, parts, own, fetching, !fetched || keeps_input);
+    const double cycles = fetching + own + sequel_cycles(work, own, fetching, !fetched || keeps_input);
     const bool partial = element_count(pick(parts, form_.folded)) > 1;
     return {{std::move(work), folding.scratch_bytes(), keeps_input},
             fetched,

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "compiler/ops/pooling.hpp"
+#include "compiler/tile/emit.hpp"
+#include "compiler/tile/vector_nest.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {
@@ -163,6 +165,56 @@ TEST(VectorMemory, AChainAndASumOfSquaresNeedNoRoomForTheirIntermediateValues) {
   EXPECT_TRUE(matches(result.outputs[0], fold_by_definition(x.shape(), {DataType::float32, {3, 1}}, ScalarOp::add,
                                                             [&](const Shape& i) { return at(x, i) * at(x, i); })));
   EXPECT_TRUE(matches(result.outputs[1], tabulate(x.type(), [&](const Shape& i) { return at(x, i) * at(x, i) - 2; })));
+}
+
+RunCounters counters_of(int tiles, const TensorType& type, const std::function<Tensor(Tensor)>& formula) {
+  return run_formula(machine_named("mk2", {fmt::format("chip.tiles={}", tiles)}), {Random(1).tensor(type)},
+                     [&](const Tensors& x) { return Tensors{formula(x[0])}; })
+      .counters;
+}
+
+TEST(VectorCycles, OneRowIsSharedBetweenWorkersAndThenBetweenTiles) {
+  constexpr int64_t length = 24'000;
+  const auto on_chip = [](int tiles) {
+    const RunCounters counters =
+        counters_of(tiles, {DataType::float32, {1, length}}, [](Tensor x) { return reduce(x, ScalarOp::add, {1}); });
+    return (counters.total() - counters.host).value;
+  };
+  // A tile adds two float32 a cycle when all its workers are busy.
+  EXPECT_LT(on_chip(1), length / 2 + 600);
+  EXPECT_LT(on_chip(16), length / 2 / 16 + 1200);
+}
+
+TEST(VectorCycles, TheEstimateOfAVertexIsWithinATwentiethOfItsRun) {
+  const Machine machine = machine_named("mk2", {"chip.tiles=1"});
+  using enum VectorFormula::Value::Kind;
+  constexpr auto f32 = isa::ElementType::f32;
+  const VectorFormula formula{{{isa::VectorOp::fmul, f32, {{array, 0}, {array, 1}}},
+                               {isa::VectorOp::fexp, f32, {{array, 0}}},
+                               {isa::VectorOp::fadd, f32, {{step, 0}, {step, 1}}}}};
+  const auto cycles_of = [&](const VectorNest& nest, int times) {
+    TileProgram program{.buffers = {{TileId{0}, 0, 1 << 19, true}}};
+    const std::array<Place, 3> places = {{{0}, {0, 1 << 17}, {0, 2 << 17}}};
+    program.steps = {{0, Control{Control::Kind::program}},
+                     {0, ComputeSet{std::vector(times, nest.vertex(TileId{0}, places, {0, 3 << 17}))}},
+                     {0, Control{Control::Kind::end}}};
+    return static_cast<double>(engine_for(emit(program, machine))->run().compute.value);
+  };
+  // These take one instruction for each step, many pieces, and loops round small instructions.
+  for (const Shape& shape : {Shape{1, 1, 100}, Shape{1, 1, 30'000}, Shape{9, 11, 6}}) {
+    const VectorArray dense{f32, row_major_strides(shape)};
+    const VectorNest nest(machine, formula, shape, {dense, {f32, {shape[2], 0, 1}}, dense});
+    EXPECT_NEAR(nest.cycles() / (cycles_of(nest, 2) - cycles_of(nest, 1)), 1, 0.05) << to_string(shape);
+  }
+}
+
+TEST(VectorCycles, APoolFetchesLittleMoreThanItsInput) {
+  const TensorType type{DataType::float16, {2, 8, 32, 32}};
+  const RunCounters counters = counters_of(16, type, [](Tensor x) {
+    return Pool({32, 32}, {3, 3}, {{1, 1}, {1, 1}, {1, 1}, {1, 1}}, false).fold(x, ScalarOp::max, -9, -9);
+  });
+  // The result may have to move too, on its way to the host.
+  EXPECT_LT(counters.exchange_bytes, 3 * type.bytes());
 }
 
 }  // namespace
