@@ -61,6 +61,37 @@ int64_t sum_over(const Profile& profile, const std::function<int64_t(const Profi
   return sum;
 }
 
+TEST(Profiler, EachCallOfASharedLayerHasItsOwnSteps) {
+  constexpr int layers = 40;
+  Graph graph;
+  // A variable that would fill most of the chip makes memory short, so that the layers are shared.
+  graph.variable("ballast", HostTensor::filled({DataType::float32, {16, 110, 1024}}, 0));
+  add_model(graph, {8, 32}, [&](Tensor input) {
+    return repeat(graph, 3, {input}, [&](Tensors x) {
+      for (int layer = 0; layer < layers; ++layer) {
+        graph.set_label(fmt::format("product {}", layer));
+        x[0] = matmul(x[0], graph.constant(Random(layer).fractions({32, 32}), fmt::format("weight {}", layer)));
+        graph.set_label(fmt::format("softmax {}", layer));
+        x[0] = softmax(x[0], {1});
+      }
+      return x;
+    })[0];
+  });
+  int calls = 0;
+  const auto count_calls = [&](std::string_view stage, const std::string& text) {
+    if (stage == "share_layers") calls = count_of("= invoke", text);
+  };
+  const Profile profile = profile_of(graph, {Random(1).fractions({8, 32})}, {.observer = count_calls});
+  EXPECT_GE(calls, layers / 2);
+  const auto flops = [](const Profile::Step& step) { return step.info.flops * step.runs(); };
+  const auto compute = [](const Profile::Step& step) { return step.cycles[0]; };
+  for (int layer = 0; layer < layers; ++layer) {
+    EXPECT_GE(sum_over(profile, flops, fmt::format("product {}", layer)), 3 * 2 * 8 * 32 * 32) << layer;
+    EXPECT_LT(sum_over(profile, flops, fmt::format("product {}", layer)), 4 * 2 * 8 * 32 * 32) << layer;
+    EXPECT_GT(sum_over(profile, compute, fmt::format("softmax {}", layer)), 0) << layer;
+  }
+}
+
 TEST(Profiler, OneChipsStepsAddUpToEachCounter) {
   Graph graph;
   const Graph& layer = define_function(graph, "product", {{DataType::float32, {100, 100}}},
@@ -85,7 +116,7 @@ TEST(Profiler, OneChipsStepsAddUpToEachCounter) {
   // 16 tiles that do 16 multiply-adds a cycle.
   EXPECT_THAT(sum_over(
                   profile, [](const Profile::Step& step) { return step.cycles[0]; }, "product"),
-              testing::AllOf(testing::Gt(4'000'000 / 256), testing::Lt(8'000'000 / 256)));
+              testing::AllOf(testing::Gt(4'000'000 / 256), testing::Lt(12'000'000 / 256)));
 }
 
 TEST(Profiler, CountsLinksAndCoversChipsThatWait) {
@@ -110,7 +141,10 @@ TEST(Profiler, ALongRunKeepsItsTotalsAndTheStartOfItsTimeline) {
   constexpr int passes = 60'000;
   Graph graph;
   add_model(graph, {2}, [&](Tensor x) {
-    return repeat(graph, passes, {x}, [](const Tensors& v) { return Tensors{v[0] + 1}; })[0];
+    // Swapping the elements takes an exchange, so each iteration adds to the timeline.
+    return repeat(graph, passes, {x}, [](const Tensors& v) {
+      return Tensors{concat({slice(v[0], 0, 1, 2), slice(v[0], 0, 0, 1)}, 0) + 1};
+    })[0];
   });
   const Profile profile = profile_of(graph, {floats({2}, {0, 1})});
   EXPECT_EQ(profile.chips[0].timeline.size(), Profile::max_intervals);

@@ -1,0 +1,303 @@
+#include "compiler/graph/placement.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/indexing.hpp"
+#include "compiler/ops/products.hpp"
+#include "compiler/ops/random.hpp"
+#include "compiler/passes/repeats.hpp"
+#include "tests/support/graphs.hpp"
+
+namespace ipusim::test {
+namespace {
+
+constexpr int64_t layer_rows = 12;
+constexpr int64_t layer_width = 24;
+
+const Machine& narrow_tiles() {
+  static const Machine machine = machine_named("small", {"tile.memory=128 KiB", "chips=2"});
+  return machine;
+}
+
+/// Declares a variable that nothing uses and that would fill most of a chip, so that memory is short.
+void crowd(Graph& graph) { graph.variable("ballast", HostTensor::filled({DataType::float32, {16, 88, 256}}, 0)); }
+
+HostTensor layer_input(Random& random) { return random.tensor({DataType::float32, {layer_rows, layer_width}}); }
+
+/// A tensor of a graph, with the value that plain arithmetic on the host gives it.
+struct Checked {
+  Tensor tensor;
+  HostTensor value;
+};
+
+HostTensor clamped(const std::function<double(int64_t row, int64_t column)>& element) {
+  return tabulate({DataType::float32, {layer_rows, layer_width}},
+                  [&](const Shape& index) { return std::clamp(element(index[0], index[1]), -4.0, 4.0); });
+}
+
+/// Stacks of layers whose operations are chosen at random, and which differ in the ways that real networks do.
+class RandomStack {
+ public:
+  RandomStack(Graph& graph, uint32_t seed) : graph_(graph), random_(seed), variables_(seed % 2 == 0) {
+    for (int64_t step = random_.between(4, 7); step > 0; --step) recipe_.push_back(random_.between(0, 1 << 20));
+  }
+
+  /// Returns the last layer's output, and a few values from within the stack.
+  std::vector<Checked> build(const Checked& input) {
+    std::vector<Checked> outputs;
+    std::vector<Checked> values = {input, input};
+    const int64_t odd_layer = random_.between(-4, 4);
+    for (int64_t layer = 0; layer < 12; ++layer) {
+      graph_.set_label(fmt::format("layer {}", layer));
+      values.erase(values.begin(), values.end() - 2);
+      values.push_back(product(values.back(), false));
+      for (size_t step = 0; step < recipe_.size(); ++step) {
+        const int64_t choice = recipe_[step] + (layer == odd_layer && step == 1 ? 7 : 0);
+        values.push_back(apply(choice % 6, values.back(), values[choice / 6 % values.size()], input));
+        if (random_.between(0, 40) == 0) outputs.push_back(values.back());
+      }
+    }
+    outputs.push_back(values.back());
+    return outputs;
+  }
+
+ private:
+  Checked weight(const Shape& shape) {
+    const HostTensor value = random_.tensor({DataType::float32, shape}, -1, 1);
+    const std::string name = fmt::format("weight {}", weights_++);
+    return {variables_ ? graph_.read(graph_.variable(name, value)) : graph_.constant(value, name), value};
+  }
+
+  Checked product(const Checked& x, bool transposed) {
+    const Checked w = weight({layer_width, layer_width});
+    return {clamp(matmul(x.tensor, transposed ? transpose(w.tensor, {1, 0}) : w.tensor), -4, 4),
+            clamped([&](int64_t row, int64_t column) {
+              double sum = 0;
+              for (int64_t k = 0; k < layer_width; ++k)
+                sum += at(x.value, {row, k}) * at(w.value, transposed ? Shape{column, k} : Shape{k, column});
+              return sum;
+            })};
+  }
+
+  static Checked difference(const Checked& a, const Checked& b) {
+    return {clamp(a.tensor - b.tensor * 2, -4, 4), clamped([&](int64_t row, int64_t column) {
+              return at(a.value, {row, column}) - 2 * at(b.value, {row, column});
+            })};
+  }
+
+  Checked apply(int64_t kind, const Checked& x, const Checked& earlier, const Checked& input) {
+    if (kind == 0) return product(x, true);
+    if (kind == 1) return difference(x, earlier);
+    // Every layer works this mask out afresh, and `simplify` leaves only the first layer's.
+    if (kind == 2) return difference(product(x, false), mask_of(input));
+    if (kind == 3) {
+      const Checked bias = weight({layer_width});
+      return {clamp(x.tensor + bias.tensor, -4, 4), clamped([&](int64_t row, int64_t column) {
+                return at(x.value, {row, column}) + at(bias.value, {column});
+              })};
+    }
+    if (kind == 4) {
+      const Checked upper = weight({1, layer_width});
+      const Tensor shifted = concat({upper.tensor, slice(earlier.tensor, 0, 0, layer_rows - 1)}, 0);
+      return difference(x, {shifted, clamped([&](int64_t row, int64_t column) {
+                              return row == 0 ? at(upper.value, {0, column}) : at(earlier.value, {row - 1, column});
+                            })});
+    }
+    return difference(product(earlier, false), x);
+  }
+
+  static Checked mask_of(const Checked& input) {
+    return {minimum(absolute(input.tensor), 1), clamped([&](int64_t row, int64_t column) {
+              return std::min(std::abs(at(input.value, {row, column})), 1.0);
+            })};
+  }
+
+  Graph& graph_;
+  Random random_;
+  bool variables_;
+  std::vector<int64_t> recipe_;
+  int weights_ = 0;
+};
+
+/// Options that count the calls of shared layers and their functions.
+struct SharingCounts {
+  int calls = 0;
+  int functions = 0;
+
+  CompileOptions options() {
+    return {.observer = [this](std::string_view stage, const std::string& text) {
+      if (stage != "share_layers") return;
+      calls = count_of("= invoke", text);
+      functions = count_of("[function", text);
+    }};
+  }
+};
+
+TEST(SharedLayers, RandomStacksMatchPlainArithmetic) {
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    const HostTensor input = [&] {
+      Random random(seed);
+      return layer_input(random);
+    }();
+    HostTensors expected;
+    const Formula formula = [&](const Tensors& x) {
+      Graph& graph = x[0].graph();
+      crowd(graph);
+      const auto stack = [&](const Tensors& /*carried*/) {
+        Tensors outputs;
+        for (const Checked& output : RandomStack(graph, seed).build({x[0], input})) {
+          outputs.push_back(output.tensor);
+          expected.push_back(output.value);
+        }
+        return outputs;
+      };
+      if (seed % 3 != 0) return stack({});
+      // In a loop, the first call must get its own weights back after the last.
+      const Tensors last = repeat(graph, 2, x, [&](const Tensors& carried) { return Tensors{stack(carried).back()}; });
+      expected = {expected.back()};
+      return last;
+    };
+    SharingCounts counts;
+    const HostTensors outputs = run_formula(narrow_tiles(), {input}, formula, counts.options()).outputs;
+    EXPECT_GE(counts.calls, 2);
+    for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(matches(outputs[i], expected[i])) << i;
+  }
+}
+
+/// Sixteen layers, each of which multiplies by a weight of ones and zeros and then does `rest`.
+Formula plain_stack(const std::function<Tensor(Tensor x, int layer)>& rest, bool crowded = true) {
+  return [=](const Tensors& inputs) {
+    Tensor x = inputs[0];
+    if (crowded) crowd(x.graph());
+    const HostTensor identity = tabulate({DataType::float32, {layer_width, layer_width}},
+                                         [](const Shape& index) { return index[0] == index[1] ? 1 : 0; });
+    for (int layer = 0; layer < 16; ++layer) {
+      x.graph().set_label(fmt::format("layer {}", layer));
+      x = rest(matmul(x, x.graph().constant(identity, fmt::format("weight {}", layer))), layer);
+    }
+    return Tensors{x};
+  };
+}
+
+Tensor add_one(Tensor x, int /*layer*/) { return x + 1; }
+
+HostTensors zero_input() { return {HostTensor::filled({DataType::float32, {layer_rows, layer_width}}, 0)}; }
+
+TEST(SharedLayers, SaveCodeOnlyWhereMemoryIsShortOrTheCallsAreCheap) {
+  const auto code_bytes = [](bool crowded, bool share) {
+    return compile_formula(narrow_tiles(), zero_input(), plain_stack(add_one, crowded),
+                           {.optimisations = {.share_layers = share}})
+        ->tile_images[0]
+        .size();
+  };
+  EXPECT_LT(code_bytes(true, true) * 2, code_bytes(true, false));
+  EXPECT_EQ(code_bytes(false, true), code_bytes(false, false));
+}
+
+TEST(SharedLayers, TheHostReplacesTheWeightOfOneCall) {
+  SharingCounts counts;
+  ModelSession session(compile_formula(narrow_tiles(), zero_input(), plain_stack(add_one), counts.options()),
+                       device_for(narrow_tiles()));
+  EXPECT_EQ(counts.functions, 1);
+  EXPECT_EQ(session.run(numbered(zero_input())).outputs[0].real(0), 16);
+  for (const int layer : {0, 5, 15}) {
+    session.engine().write_tensor(fmt::format("weight {}", layer),
+                                  HostTensor::filled({DataType::float32, {layer_width, layer_width}}, 0));
+    EXPECT_EQ(session.run(numbered(zero_input())).outputs[0].real(0), 16 - layer);
+  }
+}
+
+TEST(SharedLayers, EachCallDrawsItsOwnRandomNumbers) {
+  // Each layer sets one more bit of every element, at random.
+  const Formula formula = plain_stack([](Tensor x, int /*layer*/) {
+    return x * 2 + cast(bernoulli(x.graph().filled(x.type(), 0.5)), DataType::float32);
+  });
+  SharingCounts counts;
+  const HostTensor bits = run_formula(narrow_tiles(), zero_input(), formula, counts.options()).outputs[0];
+  EXPECT_GE(counts.calls, 2);
+  std::set<double> distinct;
+  for (int64_t i = 0; i < layer_rows * layer_width; ++i) distinct.insert(bits.real(i));
+  EXPECT_GT(distinct.size(), 280);
+}
+
+TEST(SharedLayers, AFaultNamesItsOwnLayer) {
+  const Formula formula = plain_stack([](Tensor x, int /*layer*/) {
+    const Tensor rows = cast(reshape(slice(x, 1, 0, 1), {layer_rows}), DataType::int32);
+    const Tensor picked = gather(x, rows, 0);
+    return matmul(picked, x.graph().constant(HostTensor::filled({DataType::float32, {layer_width, layer_width}}, 0),
+                                             x.graph().label() + " zeros")) +
+           x + 1;
+  });
+  SharingCounts counts;
+  EXPECT_THAT(error_of<ApplicationError>([&] { run_formula(narrow_tiles(), zero_input(), formula, counts.options()); }),
+              Says("index 12 is out of range", "'layer 12'"));
+  EXPECT_GE(counts.calls, 2);
+}
+
+TEST(SharedLayers, EachStageOfAPipelineHasItsOwnFunction) {
+  Graph graph;
+  const TensorType type = zero_input()[0].type();
+  const Stream in = graph.stream({"in", type});
+  const Stream out = graph.stream({"out", type, true});
+  graph.program("main", [&] {
+    pipeline(graph, 3, [&] {
+      Tensor x = graph.host_load(in);
+      for (int chip = 0; chip < 2; ++chip) {
+        const Directed there = on_chip(graph, chip);
+        const std::string name = fmt::format("chip {} ", chip);
+        graph.variable(name + "ballast", HostTensor::filled({DataType::float32, {16, 88, 256}}, 0));
+        for (int layer = 0; layer < 16; ++layer) {
+          const HostTensor weight = tabulate({DataType::float32, {layer_width, layer_width}}, [&](const Shape& index) {
+            return index[0] == index[1] ? (layer == 3 ? 2 + chip : 1) : 0;
+          });
+          x = matmul(x, graph.constant(weight, name + std::to_string(layer))) + 1;
+        }
+      }
+      graph.host_store(out, x);
+    });
+  });
+  SharingCounts counts;
+  const auto engine = engine_for(graph, narrow_tiles(), counts.options());
+  EXPECT_EQ(counts.functions, 2);
+  const std::vector<float> inputs(3 * type.elements(), 1);
+  std::vector<float> outputs(inputs.size());
+  engine->connect("in", 0, ring_source(std::as_bytes(std::span(inputs))));
+  engine->connect("out", 0, ring_sink(std::as_writable_bytes(std::span(outputs))));
+  engine->run();
+  EXPECT_THAT(outputs, testing::Each(((1 + 3) * 2 + 13 + 3) * 3 + 13));
+}
+
+TEST(Repeats, AreTrueAndIncludeEveryRunOfEqualStretches) {
+  Random random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    // A run of equal stretches of a few kinds of token, between two other tokens.
+    std::vector<uint32_t> stretch(random.between(1, 9));
+    for (uint32_t& token : stretch) token = random.between(0, 2);
+    stretch[random.between(0, std::ssize(stretch) - 1)] = 3;
+    const auto copies = static_cast<size_t>(random.between(2, 9));
+    std::vector<uint32_t> tokens = {4};
+    for (size_t copy = 0; copy < copies; ++copy) tokens.insert(tokens.end(), stretch.begin(), stretch.end());
+    tokens.push_back(5);
+
+    bool found = false;
+    for (const Repeat& repeat : find_repeats(tokens)) {
+      found |= repeat.starts.size() == copies && repeat.length == stretch.size();
+      const auto text = [&](size_t i) {
+        return std::span(tokens).subspan(repeat.starts[i], repeat.length + repeat.slack);
+      };
+      for (size_t i = 1; i < repeat.starts.size(); ++i) {
+        ASSERT_GE(repeat.starts[i], repeat.starts[i - 1] + repeat.length);
+        ASSERT_TRUE(std::ranges::equal(text(i), text(0)));
+      }
+    }
+    ASSERT_TRUE(found) << testing::PrintToString(tokens);
+  }
+}
+
+TEST(Repeats, ALongRunGivesFew) {
+  size_t starts = 0;
+  for (const Repeat& repeat : find_repeats(std::vector<uint32_t>(10'000, 7))) starts += repeat.starts.size();
+  EXPECT_LE(starts, 30'000);
+}
+
+}  // namespace
+}  // namespace ipusim::test
