@@ -63,11 +63,20 @@ bool chosen(const Attempt& attempt) {
 
 bool always(const Attempt& /*attempt*/) { return true; }
 
+/// A trap could only name the last operation of a fused chain.
+bool fuses(const Attempt& attempt) {
+  return attempt.options.optimisations.fuse_elementwise && attempt.options.float_traps == 0;
+}
+
 /// After these, the weights are what the executable will hold, and the rest does not depend on their values.
 constexpr auto early_passes = std::to_array<Pass>({
     {"remove_dead_nodes", always, plain<remove_dead_nodes>},
     {"simplify", chosen<&Optimisations::simplify>, plain<simplify>},
-    {"fold_constants", chosen<&Optimisations::fold_constants>, plain<fold_constants>},
+    {"fold_constants", chosen<&Optimisations::fold_constants>,
+     [](Module& module, const Attempt& a) {
+       // A mask that turns out to hide nothing leaves more to simplify.
+       if (fold_constants(module) && a.options.optimisations.simplify) simplify(module);
+     }},
     {"narrow_constants", always, plain<narrow_constants>},
     {"cut_weights", [](const Attempt& a) { return a.moves_weights(); },
      [](Module& module, const Attempt& a) {
@@ -79,23 +88,31 @@ constexpr auto early_passes = std::to_array<Pass>({
     {"shard_over_chips", [](const Attempt& a) { return a.chips > 0; },
      [](Module& module, const Attempt& a) { shard_over_chips(module, a.machine, a.chips); }},
     {"stream_weights", [](const Attempt& a) { return a.options.remote_weights; }, plain<stream_weights>},
+    {"limit_io_transfers", [](const Attempt& a) { return a.options.io_tiles > 0; },
+     [](Module& module, const Attempt& a) {
+       for (const std::string& note : limit_io_transfers(module, a.machine, a.options.io_tiles)) {
+         if (a.options.log) a.options.log(note);
+       }
+     }},
     {"seed_tiles", [](const Attempt& a) { return a.options.stochastic_rounding; }, plain<seed_tiles>},
 });
 
 constexpr auto late_passes = std::to_array<Pass>({
+    {"align_with_producers", fuses, plain<align_with_producers>},
+    {"mix_precisions", fuses, plain<mix_precisions>},
+    {"merge_products", fuses, plain<merge_products>},
+    {"hoist_invariants", fuses, [](Module& module, const Attempt& a) { hoist_invariants(module, a.machine); }},
     {"split_large_operations", always,
      [](Module& module, const Attempt& a) {
        split_large_operations(module, a.machine, a.part_bytes(module), unlimited);
      }},
+    {"hoist_tables", always, plain<hoist_tables>},
     {"insert_copies", always, plain<insert_copies>},
     {"pipeline_loops", chosen<&Optimisations::pipeline_loops>, plain<pipeline_loops>},
     {"overlap_transfers",
      [](const Attempt& a) { return a.options.optimisations.overlap_transfers && a.options.io_tiles > 0; },
      plain<overlap_transfers>},
-    // A trap could only name the last operation of a fused chain.
-    {"fuse_elementwise",
-     [](const Attempt& a) { return a.options.optimisations.fuse_elementwise && a.options.float_traps == 0; },
-     plain<fuse_elementwise>},
+    {"fuse_elementwise", fuses, plain<fuse_elementwise>},
     {"merge_exchanges", chosen<&Optimisations::merge_exchanges>, plain<merge_exchanges>},
 });
 
@@ -150,14 +167,32 @@ std::function<void(size_t, size_t)> progress_of(const CompileOptions& options, d
 
 std::string heading_of(const Module& part) { return part.chips > 1 ? fmt::format("chip {}:\n", part.chip) : ""; }
 
+/// A trap names its operation by a label in the code, so layers whose labels differ cannot share that code.
+void share_layers_of_chips(std::vector<Module>& parts, const Attempt& attempt) {
+  const CompileOptions& options = attempt.options;
+  if (!options.optimisations.share_layers || options.float_traps != 0) return;
+  std::string listing;
+  for (Module& part : parts) {
+    during("running the compiler pass 'share_layers'", [&] {
+      share_layers(part, attempt.machine, attempt.thrift > 0);
+      remove_dead_nodes(part);
+    });
+    if (options.observer) listing += heading_of(part) + to_string(part);
+  }
+  if (options.observer) options.observer("share_layers", listing);
+}
+
 std::vector<Plan> plan_chips(const std::vector<Module>& parts, const Machine& machine, const Attempt& attempt) {
   const CompileOptions& options = attempt.options;
+  const TileCode code = options.code ? *options.code : TileCode::of(machine);
+  const int64_t firmware_bytes = code.file.segments.at(0).bytes + (machine.tile.workers + 1) * code.stack_bytes;
   std::vector<Plan> plans;
   plans.reserve(parts.size());
   std::string listing;
   for (const Module& part : parts) {
     plans.push_back(
-        make_plan(part, machine, {attempt.thrift > 0, options.io_tiles, progress_of(options, 0, planned_share, part)}));
+        make_plan(part, machine,
+                  {attempt.thrift, options.io_tiles, progress_of(options, 0, planned_share, part), firmware_bytes}));
     if (options.observer) listing += heading_of(part) + to_string(plans.back(), part);
   }
   if (options.observer) options.observer("plan", listing);
@@ -183,13 +218,13 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
   const CompileOptions& options = attempt.options;
   run_passes(late_passes, module, attempt);
   check_values_fit(module, machine);
-  const std::vector<Module> parts =
-      during("dividing the graph between chips", [&] { return partition(std::move(module)); });
+  std::vector<Module> parts = during("dividing the graph between chips", [&] { return partition(std::move(module)); });
   if (const uint32_t replicas = parts[0].replicas; parts.size() > chips_available(machine, replicas)) {
     throw InputError("{} replicas of {} chips need {}, and the machine '{}' has {}", replicas, parts.size(),
                      replicas * parts.size(), machine.name, machine.chips != 0 ? machine.chips : max_chips);
   }
 
+  share_layers_of_chips(parts, attempt);
   std::vector<TileProgram> programs = lower_chips(parts, plan_chips(parts, machine, attempt), machine, options);
   return during("placing buffers and writing the tiles' commands", [&] {
     return emit(std::move(programs), machine, options.code ? *options.code : TileCode::of(machine));
@@ -310,6 +345,7 @@ std::vector<std::string> stage_names() {
   std::vector<std::string> names = {"link_calls"};
   for (const Pass& pass : early_passes) names.emplace_back(pass.name);
   for (const Pass& pass : late_passes) names.emplace_back(pass.name);
+  names.emplace_back("share_layers");
   names.emplace_back("plan");
   names.emplace_back("lower");
   return names;

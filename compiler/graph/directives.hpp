@@ -13,7 +13,7 @@ enum class Integers : uint8_t {
   int64,        ///< Arithmetic that leaves 32 bits stops the run. On constants it is done in 64 bits.
 };
 
-/// How and where an operation is to be done. Only `integers` bears on its value.
+/// How and where an operation is to be done. Only `integers` and `half_partials` bear on its value.
 struct Directives {
   /// Among the replica's chips. Left open, it follows the operands. Constants are on every chip that needs them.
   int32_t chip = any_chip;
@@ -32,6 +32,9 @@ struct Directives {
   bool sealed = false;
   /// In a node it is settled: int32 or int64.
   Integers integers = Integers::as_operands;
+  /// Every matmul and convolution of float16 keeps its partial sums in float16, and what completes it, such as a bias,
+  /// a batch norm or attention's softmax, has no more precision than that.
+  bool half_partials = false;
 };
 
 }  // namespace ipusim::compiler

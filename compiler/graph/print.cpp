@@ -25,21 +25,27 @@ std::string remarks(const Node& node) {
                      node.directives.recomputed ? " again" : "", node.shares_sync ? " with the next" : "");
 }
 
+std::string names(const Elementwise& formula) {
+  std::vector<std::string_view> all;
+  for (const Elementwise::Step& step : formula.steps) all.push_back(info_of(step.op).name);
+  return fmt::to_string(fmt::join(all, " "));
+}
+
 std::string details(const Node& node) {
   if (const auto* view = node.as<Strided>())
     return fmt::format("[{}; {}]", view->offset, fmt::join(view->strides, ", "));
   if (const auto* concat = node.as<Concat>()) return fmt::format("[{}]", concat->axis);
-  if (const auto* reduce = node.as<Reduce>()) return fmt::format("[{}]", info_of(reduce->op).name);
+  if (const auto* reduce = node.as<Reduce>()) {
+    const std::string_view op = info_of(reduce->op).name;
+    return reduce->terms.steps.empty() ? fmt::format("[{}]", op) : fmt::format("[{} of {}]", op, names(reduce->terms));
+  }
   if (const auto access = access_of(node)) return fmt::format("[{}]", access->resource.index);
   if (const auto* call = node.as<FunctionCall>()) return fmt::format("[{}]", call->function);
   if (const auto* invoke = node.as<Invoke>()) return fmt::format("[{}]", invoke->function);
   if (const auto* result = node.as<CallResult>()) return fmt::format("[{}]", result->index);
   if (const auto* begin = node.as<Begin>()) return details(*begin, !node.inputs.empty());
   const auto* formula = node.as<Elementwise>();
-  if (formula == nullptr) return "";
-  std::vector<std::string_view> names;
-  for (const Elementwise::Step& step : formula->steps) names.push_back(info_of(step.op).name);
-  return fmt::format("[{}]", fmt::join(names, " "));
+  return formula == nullptr ? "" : fmt::format("[{}]", names(*formula));
 }
 
 }  // namespace

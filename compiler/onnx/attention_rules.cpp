@@ -22,19 +22,25 @@ Tensor by_head(const Call& call, size_t input, std::string_view heads) {
 /// The optional inputs of Attention.
 enum AttentionInput : size_t { mask = 3, past_key, past_value, lengths };
 
-/// Adds the mask to float32 [batch, heads, queries, keys], and puts minus infinity where a query must not look.
-Tensor masked(const Call& call, Tensor scores) {
+/// What hides keys from queries. Each broadcasts to [batch, heads, queries, keys], and may be missing.
+struct Masks {
+  /// Floats to add to the scores.
+  Tensor added;
+  /// True where a query may look.
+  Tensor allowed;
+};
+
+Masks masks_of(const Call& call, const Shape& shape) {
   Graph& graph = call.graph();
-  const Shape shape = scores.shape();
-  const auto allow = [&](Tensor where) { scores = select(broadcast_to(where, shape), scores, -HUGE_VAL); };
+  Masks masks;
+  const auto allow = [&](Tensor where) { masks.allowed = masks.allowed ? logical_and(masks.allowed, where) : where; };
   if (call.has(mask)) {
     const bool is_bool = call[mask].dtype() == DataType::boolean;
-    Tensor given = is_bool ? call[mask] : cast(call[mask], DataType::float32);
+    Tensor given = is_bool || is_float(call[mask].dtype()) ? call[mask] : cast(call[mask], DataType::float32);
     if (given.rank() > 0 && extent_of(given, -1) < shape[3] && (call.opset() > 23 || extent_of(given, -1) > 1))
       given = pad(given, -1, 0, shape[3] - extent_of(given, -1),
                   graph.filled({given.dtype(), {}}, is_bool ? 0 : -HUGE_VAL));
-    if (is_bool) allow(given);
-    if (!is_bool) scores = scores + broadcast_to(given, shape);
+    (is_bool ? masks.allowed : masks.added) = broadcast_to(given, shape);
   }
   const Tensor key = positions(graph, shape, 3);
   Tensor query = positions(graph, shape, 2);
@@ -51,7 +57,14 @@ Tensor masked(const Call& call, Tensor scores) {
   };
   window("left_window_size", key, query);
   window("right_window_size", query, key);
-  return scores;
+  return masks;
+}
+
+/// True for the keys that no query sees, as [batch, heads, keys, 1].
+Tensor hidden_keys(const Masks& masks, const Shape& shape) {
+  Tensor seen = masks.added ? not_equal(masks.added, -HUGE_VAL) : masks.allowed;
+  if (masks.added && masks.allowed) seen = logical_and(seen, masks.allowed);
+  return move_axis(logical_not(reduce(broadcast_to(seen, shape), ScalarOp::max, {2})), 2, 3);
 }
 
 Tensors attention(const Call& call) {
@@ -66,18 +79,16 @@ Tensors attention(const Call& call) {
   const int64_t heads = query.shape()[1];
   const double scale = call.real("scale", 1 / std::sqrt(static_cast<double>(query.shape()[3])));
   const double cap = call.real("softcap", 0);
-  // There are fewer queries than scores to scale, but scaling narrow floats would round them.
-  const Tensor turned = move_axis(repeat_heads(keys, heads), 2, 3);
-  const Tensor raw = is_narrow_float(query.dtype()) ? matmul_sums(query, turned) * scale
-                                                    : cast(matmul(query * scale, turned), DataType::float32);
+  const Tensor raw = attention_scores(query, repeat_heads(keys, heads), scale);
   const Tensor capped = cap > 0 ? cap * apply(ScalarOp::tanh, {raw / cap}) : raw;
-  const Tensor scores = masked(call, capped);
-  const Tensor weights = masked_softmax(scores, 3, MaskedRows::cleared_afterwards);
+  const Masks masks = masks_of(call, raw.shape());
+  Tensor scores = masks.added ? rounded_step(widened(capped) + widened(masks.added), raw.dtype()) : capped;
+  if (masks.allowed) scores = select(masks.allowed, scores, -HUGE_VAL);
+  const Tensor weights = softmax_as(scores, {3}, values.dtype(), MaskedRows::zero);
   Tensor seen = repeat_heads(values, heads);
   // Padding, and the unused part of a cache, may hold anything, and a weight of zero would not hide a NaN there.
-  if (call.has(mask) || call.has(lengths))
-    seen = select(move_axis(equal(reduce(scores, ScalarOp::max, {2}), -HUGE_VAL), 2, 3), 0, seen);
-  const Tensor result = cast(matmul(cast(weights, values.dtype()), seen), query.dtype());
+  if (call.has(mask) || call.has(lengths)) seen = select(hidden_keys(masks, raw.shape()), 0, seen);
+  const Tensor result = cast(matmul(weights, seen), query.dtype());
   const Tensors stages = {raw, capped, scores, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) throw InputError("qk_matmul_output_mode must be from 0 to 3");

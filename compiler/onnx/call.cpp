@@ -13,6 +13,8 @@ using onnx::AttributeProto;
 
 Graph& Call::graph() const { return scope_.import().graph; }
 
+Idioms& Call::idioms() const { return scope_.import().idioms; }
+
 int64_t Call::opset() const { return scope_.opset(); }
 
 int64_t Call::output_count() const { return node_.output_size(); }

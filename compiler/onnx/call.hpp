@@ -14,6 +14,7 @@ class NodeProto;
 
 namespace ipusim::compiler {
 
+class Idioms;
 class Scope;
 
 using Attributes = std::map<std::string_view, const onnx::AttributeProto*>;
@@ -34,6 +35,7 @@ class Call {
 
   [[nodiscard]] Graph& graph() const;
   [[nodiscard]] int64_t opset() const;
+  [[nodiscard]] Idioms& idioms() const;
   [[nodiscard]] int64_t output_count() const;
   /// Whether the node names this output.
   [[nodiscard]] bool wants(int output) const;

@@ -138,7 +138,7 @@ std::vector<Rule> elementwise_rules() {
       {"Clip", clip},
       {"Div", arithmetic(ScalarOp::div)},
       {"GeGLU", formula([](Tensor x, C c) { return gated_by(gelu_rule(x, c), c); })},
-      {"Gelu", formula(gelu_rule)},
+      {"Gelu", [](C c) { return gelu_rule(c[0], c); }},
       {"Identity", [](C c) { return c.value(0); }},
       {"IsInf", is_infinite},
       {"Max", variadic(ScalarOp::max)},

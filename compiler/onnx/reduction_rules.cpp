@@ -101,10 +101,11 @@ Tensors batch_normalization(const Call& call) {
   call.ignore({"momentum", "is_test", "spatial"});
   // Before opset 14, asking for the running statistics is what selects training.
   if (call.flag("training_mode") || (call.opset() < 14 && call.wants(1))) return training_batch_normalization(call);
-  const Tensor scale = per_channel(call, 1) / square_root(per_channel(call, 4) + call.real("epsilon", 1e-5));
-  const Tensor shift = per_channel(call, 2) - per_channel(call, 3) * scale;
-  if (!is_narrow_float(call[0].dtype())) return {multiply_add(call[0], scale, shift)};
-  return {cast(multiply_add(widened_product(call[0]), scale, shift), call[0].dtype())};
+  const ChannelStatistics channels{per_channel(call, 3), per_channel(call, 4), per_channel(call, 1),
+                                   per_channel(call, 2)};
+  if (!is_float(call[0].dtype())) throw InputError("input 0 must hold floats, not {}", name_of(call[0].dtype()));
+  const Tensor sums = unrounded_product(call[0]);
+  return {cast(batch_normalized(sums ? sums : call[0], channels, call.real("epsilon", 1e-5)), call[0].dtype())};
 }
 
 Tensor mean_variance_normalization(const Call& call) {

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "compiler/onnx/idioms.hpp"
 #include "compiler/onnx/model.hpp"
 
 namespace ipusim::compiler {
@@ -36,7 +37,7 @@ const std::map<std::string_view, Rule>& rules() {
   static const auto all = [] {
     std::map<std::string_view, Rule> by_name;
     for (const Group& group : groups) {
-      for (const Rule& rule : group.rules()) by_name.emplace(rule.name, rule);
+      for (const Rule& rule : group.rules()) by_name.emplace(rule.name, with_idioms(rule));
     }
     return by_name;
   }();

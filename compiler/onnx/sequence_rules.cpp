@@ -33,7 +33,7 @@ Value erase(const Call& call) {
   return Value::sequence_of(items);
 }
 
-Value split(const Call& call) {
+Value split_to_sequence(const Call& call) {
   const int64_t axis = call.integer("axis", 0);
   const int64_t extent = extent_of(call[0], axis);
   const bool keeps_axis = call.flag("keepdims", true) || call.has(1);
@@ -104,7 +104,7 @@ std::vector<Rule> sequence_rules() {
       {"SequenceInsert", insert},
       {"SequenceLength", [](C c) { return scalar(c, DataType::int64, c.value(0).sequence().size()); }},
       {"SequenceMap", map_over},
-      {"SplitToSequence", split},
+      {"SplitToSequence", split_to_sequence},
   };
 }
 

@@ -51,7 +51,8 @@ Tensor hard_swish(Tensor x, Definition definition) {
 }
 
 Tensor swish(Tensor x, double alpha) {
-  return float_formula(x, [&](Tensor t) { return t * sigmoid(scaled(t, alpha)); });
+  const auto gated = [&](Tensor t) { return logistic_gated(t, {alpha}); };
+  return x.dtype() == DataType::float16 ? gated(x) : float_formula(x, gated);
 }
 
 Tensor mish(Tensor x) {
@@ -62,6 +63,8 @@ Tensor approximate_gelu(Tensor x, Definition definition) {
   // The approximation is x (1 + tanh(scale (x + cubic x^3))) / 2.
   constexpr double cubic = 0.044715;
   const double scale = std::sqrt(2 / std::numbers::pi);
+  // Half of 1 + tanh(z) is sigmoid(2 z), which does not cancel for a negative z.
+  if (x.dtype() == DataType::float16) return logistic_gated(x, {2 * scale, 2 * scale * cubic});
   return float_formula(x, [&](Tensor t) {
     if (definition == Definition::onnx)
       return t * multiply_add(hyperbolic_tangent(t * multiply_add(t * t, cubic * scale, scale)), 0.5, 0.5);

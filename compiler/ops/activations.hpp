@@ -1,7 +1,7 @@
 #pragma once
 
-// Activation functions. All but `relu` take only floats, compute in float32 and round their result once.
-// functions.hpp has `sigmoid`, `softplus` and `gelu`.
+// Activation functions. All but `relu` take only floats, compute in float32 and round their result once, except
+// that `swish` and `approximate_gelu` keep float16 throughout. functions.hpp has `sigmoid`, `softplus` and `gelu`.
 
 #include "compiler/ops/math.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/functions.hpp"
+#include "compiler/ops/products.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -26,12 +27,22 @@ Tensor repeat_heads(Tensor x, int64_t heads) {
   return stretched(x, 1, heads / own);
 }
 
-Tensor masked_softmax(Tensor scores, int64_t axis, MaskedRows rows) {
-  const Tensor most = reduce(scores, ScalarOp::max, {axis});
-  const Tensor all_masked = equal(most, -HUGE_VAL);
-  if (rows == MaskedRows::cleared_afterwards) return select(all_masked, 0, softmax(scores, {axis}));
-  const Tensor powers = exponential(scores - select(all_masked, 0, most));
-  return powers / select(all_masked, 1, reduce(powers, ScalarOp::add, {axis}));
+Tensor attention_scores(Tensor queries, Tensor keys, double scale, Tensor mask) {
+  const Tensor sums = matmul_sums(queries, move_axis(keys, -2, -1));
+  const Tensor scores = mask ? multiply_add(sums, scale, broadcast_to(widened(mask), sums.shape())) : sums * scale;
+  return rounded_step(scores, partials_for(queries));
+}
+
+Tensor dot_product_attention(Tensor queries, Tensor keys, Tensor values, double scale, Tensor mask, bool causal) {
+  const int64_t heads = extent_of(queries, 1);
+  Tensor scores = attention_scores(queries, repeat_heads(keys, heads), scale, mask);
+  if (causal) {
+    Graph& graph = scores.graph();
+    const Tensor seen = less_equal(positions(graph, scores.shape(), 3), positions(graph, scores.shape(), 2));
+    scores = select(seen, scores, -HUGE_VAL);
+  }
+  const Tensor weights = softmax_as(scores, {-1}, values.dtype(), mask ? MaskedRows::zero : MaskedRows::nan);
+  return matmul(weights, repeat_heads(values, heads));
 }
 
 }  // namespace ipusim::compiler

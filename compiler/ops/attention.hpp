@@ -12,15 +12,13 @@ Tensor join_heads(Tensor x);
 /// Repeats each head of [batch, own heads, ...] until there are `heads`, so that neighbouring queries share a key.
 Tensor repeat_heads(Tensor x, int64_t heads);
 
-/// How `masked_softmax` gets zeros in a row whose scores are all minus infinity. The values are the same either way.
-enum class MaskedRows : uint8_t {
-  /// The plain softmax gives NaNs there, and a choice for each element replaces them. They raise a floating-point trap.
-  cleared_afterwards,
-  /// The row's maximum counts as 0 and its sum as 1, so that no NaN arises.
-  guarded,
-};
+/// The products of [..., queries, size] with [..., keys, size], times `scale`, plus `mask` if there is one. They have
+/// the type of the product's partial sums.
+Tensor attention_scores(Tensor queries, Tensor keys, double scale, Tensor mask = {});
 
-/// The softmax of float32 scores along an axis, where minus infinity marks a masked element.
-Tensor masked_softmax(Tensor scores, int64_t axis, MaskedRows rows);
+/// softmax(scores) times the values, where each is [batch, heads, steps, size], and keys and values may have fewer
+/// heads. `mask` is optional, and is added to the scores. A `causal` query sees only the keys up to its own position. A
+/// query whose keys are all masked by minus infinity gives zeros.
+Tensor dot_product_attention(Tensor queries, Tensor keys, Tensor values, double scale, Tensor mask, bool causal);
 
 }  // namespace ipusim::compiler

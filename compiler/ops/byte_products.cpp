@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/placement.hpp"
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/math.hpp"
 
@@ -41,6 +42,7 @@ Tensor convolve_in_parts(Tensor x, Tensor weights, const WindowGeometry& geometr
 }  // namespace
 
 Tensor byte_matmul(Tensor a, Tensor b) {
+  const Directed exact(a.graph(), &Directives::half_partials, false);
   const int64_t terms = extent_of(a, -1);
   const int64_t rows = b.rank() == 1 ? -1 : -2;
   if (terms <= exact_terms || extent_of(b, rows) != terms) return cast(matmul(a, b), DataType::int32);
@@ -50,6 +52,7 @@ Tensor byte_matmul(Tensor a, Tensor b) {
 }
 
 Tensor byte_convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups) {
+  const Directed exact(x.graph(), &Directives::half_partials, false);
   // The whole convolution checks the operands. Its value is not used, so it never reaches the device.
   convolution(x, weights, geometry, groups);
   return convolve_in_parts(x, weights, geometry, groups);

@@ -92,7 +92,17 @@ Tensor error_function_value(Tensor x) {
   return apply(ScalarOp::tanh, {t * fit});
 }
 
-Tensor sigmoid_value(Tensor x) { return 1 / (1 + exponential(-x)); }
+Tensor half_gelu_value(Tensor x) {
+  // A fit of logit(P(x)) / x, for the normal distribution P. Beyond 6, P rounds to 0 or 1.
+  return logistic_gated(x, {1.59444527, 0.0744673272, -7.66193718e-4}, 36);
+}
+
+Tensor half_gelu_slope(Tensor x, Tensor /*y*/) {
+  return in_single_precision(x, [](Tensor t) {
+    const Tensor density = exponential(t * t * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return multiply_add(t, density, multiply_add(error_function_value(t * (1 / std::numbers::sqrt2)), 0.5, 0.5));
+  });
+}
 
 Tensor softplus_value(Tensor x) {
   // log(1 + e) loses a small e to rounding. Scaling by how 1 + e was rounded restores it.
@@ -127,15 +137,31 @@ Tensor error_function(Tensor x) {
 }
 
 Tensor sigmoid(Tensor x) {
-  return smooth(x, sigmoid_value, [](Tensor, Tensor y) { return y * (1 - y); });
+  const Directed quietly(x.graph(), &Directives::quiet, true);
+  return apply(ScalarOp::logistic, {x});
+}
+
+Tensor logistic_gated(Tensor x, std::initializer_list<double> coefficients, double greatest_square) {
+  const Directed quietly(x.graph(), &Directives::quiet, true);
+  const auto step = [&](Tensor wide) { return widened(cast(wide, x.dtype())); };
+  const Tensor wide = widened(x);
+  auto next = std::rbegin(coefficients);
+  Operand factor = *next++;
+  if (next != std::rend(coefficients)) {
+    Tensor square = step(wide * wide);
+    if (greatest_square < HUGE_VAL) square = step(minimum(square, greatest_square));
+    for (; next != std::rend(coefficients); ++next) factor = step(multiply_add(factor, square, *next));
+  }
+  return x * sigmoid(factor.tensor || factor.number != 1 ? cast(wide * factor, x.dtype()) : x);
 }
 
 Tensor softplus(Tensor x) {
-  return smooth(x, softplus_value, [](Tensor t, Tensor) { return sigmoid_value(t); });
+  return smooth(x, softplus_value, [](Tensor t, Tensor) { return sigmoid(t); });
 }
 
 Tensor gelu(Tensor x) {
-  return in_single_precision(
+  if (x.dtype() == DataType::float16) return with_slope(x, half_gelu_value, half_gelu_slope);
+  return float_formula(
       x, [](Tensor wide) { return wide * multiply_add(error_function(wide * (1 / std::numbers::sqrt2)), 0.5, 0.5); });
 }
 
@@ -173,11 +199,18 @@ Tensor hyperbolic_cosine(Tensor x) {
   return smooth(x, hyperbolic_cosine_value, [](Tensor t, Tensor) { return hyperbolic_sine_value(t); });
 }
 
-Tensor softmax(Tensor x, const Shape& axes) {
-  return in_single_precision(x, [&](Tensor wide) {
-    const Tensor weights = exponential(wide - detach(reduce(wide, ScalarOp::max, axes)));
-    return weights / reduce(weights, ScalarOp::add, axes);
-  });
+Tensor softmax(Tensor x, const Shape& axes) { return softmax_as(x, axes, x.dtype(), MaskedRows::nan); }
+
+Tensor softmax_as(Tensor x, const Shape& axes, DataType type, MaskedRows rows) {
+  if (!is_float(x.dtype())) throw InputError("the input must hold floats, not {}", name_of(x.dtype()));
+  if (is_narrow_float(type)) x = unwidened(x);
+  Tensor most = detach(reduce(x, ScalarOp::max, axes));
+  // A masked row then has powers of 0. No other row has that sum, since its greatest power is 1.
+  if (rows == MaskedRows::zero) most = maximum(most, format_of(x.dtype()).lowest());
+  const Tensor powers = widened(exponential(rounded_step(widened(x) - widened(most), type)));
+  Tensor sum = reduce(powers, ScalarOp::add, axes);
+  if (rows == MaskedRows::zero) sum = select(equal(sum, 0), 1, sum);
+  return cast(powers * (1 / sum), type);
 }
 
 Tensor log_softmax(Tensor x, const Shape& axes) {

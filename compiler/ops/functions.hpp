@@ -2,6 +2,8 @@
 
 // Functions that the vector unit lacks, as formulas over what it has. Fusion makes each one vertex.
 
+#include <cmath>
+
 #include "compiler/ops/division.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/ops/powers.hpp"
@@ -11,6 +13,10 @@ namespace ipusim::compiler {
 Tensor error_function(Tensor x);
 Tensor sigmoid(Tensor x);
 Tensor softplus(Tensor x);
+/// x * sigmoid(x * p(x^2)), with each step rounded to the type of `x`. The coefficients of p run from the constant term
+/// up, and x^2 counts as at most `greatest_square`.
+Tensor logistic_gated(Tensor x, std::initializer_list<double> coefficients, double greatest_square = HUGE_VAL);
+/// For float16 it is a shorter formula, whose error is within 1e-4 plus 0.2% of the result.
 Tensor gelu(Tensor x);
 Tensor sign(Tensor x);
 /// Accurate to a few units in the last place up to about 10^5, and within 10^-6 for any angle.
@@ -27,7 +33,13 @@ Tensor log_add_exp(Tensor a, Tensor b, double log_of_base = 1);
 Tensor hyperbolic_sine(Tensor x);
 Tensor hyperbolic_cosine(Tensor x);
 
+/// What a softmax gives in a row whose elements are all minus infinity.
+enum class MaskedRows : uint8_t { nan, zero };
+
+/// The exponentials have the type of the result, and their sums are float32.
 Tensor softmax(Tensor x, const Shape& axes);
+/// The same with a result of the float `type`.
+Tensor softmax_as(Tensor x, const Shape& axes, DataType type, MaskedRows rows);
 Tensor log_softmax(Tensor x, const Shape& axes);
 
 /// The int32 position of the greatest (op max) or least (op min) element along an axis, which stays with extent 1.

@@ -70,6 +70,18 @@ Tensor cast(Tensor x, DataType type) {
       {narrowed(type), x.shape()});
 }
 
+Tensor unwidened(Tensor x) {
+  const auto* formula = x.node().as<Elementwise>();
+  if (formula == nullptr || formula->steps[0].op != ScalarOp::cast || x.dtype() != DataType::float32) return x;
+  const Tensor source(x.graph(), x.node().inputs[0]);
+  return is_narrow_float(source.dtype()) ? source : x;
+}
+
+Tensor rounded_step(Tensor x, DataType type) {
+  const Directed quietly(x.graph(), &Directives::quiet, true);
+  return cast(x, type);
+}
+
 Tensor operator-(Tensor x) { return is_float(x.dtype()) ? apply(ScalarOp::neg, {x}) : 0 - x; }
 
 Tensor absolute(Tensor x) {

@@ -25,6 +25,12 @@ Tensor cast(Tensor x, DataType type);
 
 /// Converts to the type that a tile computes in: narrow floats become float32, and bytes and bools become int32.
 inline Tensor widened(Tensor x) { return x.dtype() == computed_as(x.dtype()) ? x : cast(x, computed_as(x.dtype())); }
+/// The narrow float that `x` was widened from, or else `x` itself.
+Tensor unwidened(Tensor x);
+/// Rounds a value on the way through a formula to a narrow float, without a trap if it overflows. The compiler makes
+/// one instruction of a float32 operation and the conversions around it, so `rounded_step(widened(x) * 0.1, x.dtype())`
+/// is as quick as `x * 0.1`, and does not round the 0.1.
+Tensor rounded_step(Tensor x, DataType type);
 
 inline Tensor operator+(Operand a, Operand b) { return apply(ScalarOp::add, {a, b}); }
 inline Tensor operator-(Operand a, Operand b) { return apply(ScalarOp::sub, {a, b}); }

@@ -21,6 +21,14 @@ struct Standardized {
 };
 Standardized standardize(Tensor x, const Shape& axes, double epsilon);
 
+/// Floats that broadcast against the tensor to be normalised. The weight and the bias may be missing.
+struct ChannelStatistics {
+  Tensor mean, variance, weight, bias;
+};
+/// A batch norm in inference, as one multiply-add with a float32 result. Its scale and shift have the type of the
+/// partial sums that a product of `x` would have.
+Tensor batch_normalized(Tensor x, const ChannelStatistics& channels, double epsilon);
+
 /// x / sqrt(mean(x^2) + epsilon), computed in float32.
 Tensor rms_normalized(Tensor x, const Shape& axes, double epsilon);
 

@@ -85,7 +85,7 @@ std::vector<OperatorRow> rows() {
     {"sigmoid", sigmoid, "Sigmoid", "sigmoid", to_result},
     {"softplus", softplus, "Softplus", ""},
     {"mish", mish, "Mish", "mish"},
-    {"swish", [](Tensor x, S s) { return swish(x, s.numbers[0]); }, "Swish", "silu", formula, {{"alpha", 1}}},
+    {"swish", [](Tensor x, S s) { return swish(x, s.numbers[0]); }, "Swish", "silu", to_result, {{"alpha", 1}}},
     {"leaky_relu", [](Tensor x, S s) { return leaky_relu(x, s.numbers[0], s.definition); },
      "LeakyRelu", "leaky_relu", formula, {{"alpha", 0.01}}},
     {"elu", [](Tensor x, S s) { return elu(x, {s.numbers[0], s.numbers[1], s.numbers[2]}, s.definition); },

@@ -20,6 +20,13 @@ Tensor integer_matmul(Tensor a, Tensor b) {
   return squeeze(reduce(unsqueeze(a, {-1}) * unsqueeze(b, {-3}), ScalarOp::add, {-2}), {-2});
 }
 
+/// How many strided views lie between `x` and the tensor that they show.
+int view_depth(Tensor x) {
+  int depth = 0;
+  for (; x.node().as<Strided>() != nullptr; ++depth) x = {x.graph(), x.node().inputs[0]};
+  return depth;
+}
+
 /// A product of floats has the type of its partial sums.
 Tensor product(Tensor a, Tensor b, DataType partials) {
   require_same_type(a, b);
@@ -44,6 +51,9 @@ Tensor product(Tensor a, Tensor b, DataType partials) {
   const Shape group_shape = part_of(batch, 0, grouped);
   const int64_t groups = element_count(group_shape);
   a = reshape(broadcast_to(a, joined({batch, {m, k}})), {groups, element_count(part_of(batch, grouped)), m, k});
+  // The rows of a batch make one axis where their strides allow it, however the front end shaped them.
+  const Tensor rows = reshape(a, {groups, 1, a.shape()[1] * m, k});
+  if (view_depth(rows) <= std::max(view_depth(a), 1)) a = rows;
   b = reshape(broadcast_to(b, joined({group_shape, Shape(batch.size() - grouped, 1), {k, n}})), {groups, 1, k, n});
   return reshape(contract(a, b, {1}, {1}, partials), joined({batch, {m, n}}));
 }
@@ -142,7 +152,7 @@ Tensor convolved_with_zeros(Tensor x, Tensor weights, const WindowGeometry& geom
                     reach - geometry.before[i], reach - geometry.after[i] - (geometry.strides[i] - 1));
     weights = flipped(weights, axis);
   }
-  return contract(x, move_axis(weights, 1, -2), Shape(axes, 1), geometry.dilations);
+  return widened(contract(x, move_axis(weights, 1, -2), Shape(axes, 1), geometry.dilations));
 }
 
 /// [groups, batch, positions..., features] as [batch, groups * features, positions...].
@@ -166,6 +176,7 @@ Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations,
   const Shape places = x.shape()[2] == 0 && axes == 1
                            ? Shape{0}
                            : window_positions(part_of(x.shape(), 2, 2 + axes), kernel, strides, dilations);
+  if (sums == DataType::float32) sums = partials_for(x);
   const TensorType type{sums, joined({part_of(x.shape(), 0, 2), places, {weights.shape().back()}})};
   if (x.elements() == 0 || weights.elements() == 0) return x.graph().filled(type, 0);
   for (size_t i = 0; i < axes; ++i) {
@@ -173,6 +184,10 @@ Tensor contract(Tensor x, Tensor weights, Shape strides, const Shape& dilations,
     if (kernel[i] == 1) x = slice(x, static_cast<int64_t>(2 + i), 0, max_elements, std::exchange(strides[i], 1));
   }
   return x.graph().add(Contraction{strides, dilations}, {x, weights}, type);
+}
+
+DataType partials_for(Tensor x) {
+  return x.dtype() == DataType::float16 && x.graph().directives().half_partials ? x.dtype() : DataType::float32;
 }
 
 bool can_sum_in(DataType operands, DataType partials) {
@@ -209,8 +224,8 @@ Tensor convolution_sums(Tensor x, Tensor weights, const WindowGeometry& geometry
   const Shape space = part_of(all_axes(x.rank() + 1), 3);
   const Tensor images = by_group(pad_space(x, geometry, 0), groups);
   const Tensor filters = reshape(weights, joined({{groups, features / groups}, part_of(weights.shape(), 1)}));
-  return by_feature(
-      contract(images, transpose(filters, joined({{0}, space, {2, 1}})), geometry.strides, geometry.dilations));
+  return widened(by_feature(
+      contract(images, transpose(filters, joined({{0}, space, {2, 1}})), geometry.strides, geometry.dilations)));
 }
 
 Tensor transposed_convolution_sums(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups) {

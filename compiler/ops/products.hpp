@@ -1,6 +1,7 @@
 #pragma once
 
-// Matrix products and convolutions. Float sums are kept in float32 and rounded once.
+// Matrix products and convolutions. Float sums are kept in float32 and rounded once, unless the
+// directive `half_partials` asks for float16 sums of float16 operands.
 
 #include "compiler/ops/views.hpp"
 
@@ -11,6 +12,9 @@ Tensor matmul(Tensor a, Tensor b);
 /// The same with partial sums of this type. For float16 operands, float16 is quicker, and rounds once for each tile's
 /// share of a sum.
 Tensor matmul(Tensor a, Tensor b, DataType partials);
+
+/// The type of the partial sums that a product of `x` gets under the graph's present directives.
+DataType partials_for(Tensor x);
 
 /// Whether a product of such operands can keep its partial sums in the type `partials`.
 bool can_sum_in(DataType operands, DataType partials);

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "compiler/graph/evaluate.hpp"
+#include "compiler/graph/rewriter.hpp"
+#include "compiler/passes/node_patterns.hpp"
 #include "compiler/passes/passes.hpp"
 #include "support/error.hpp"
 
@@ -104,9 +107,31 @@ void choose_folded(Module& module) {
   }
 }
 
+bool is_uniform(const HostTensor& value) {
+  const DataType type = value.type().type;
+  if (value.type().elements() < 2 || (!is_float(type) && type != DataType::boolean)) return false;
+  const auto bytes = value.bytes();
+  return std::equal(bytes.begin() + size_of(type), bytes.end(), bytes.begin());
+}
+
+/// Makes each of these constants, whose elements are all the same, a broadcast literal.
+void make_literals(Module& module, const std::set<NodeId>& uniform) {
+  Rewriter rewriter(module);
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    const Node& node = module.nodes[id];
+    if (uniform.contains(id)) {
+      rewriter.stand_for(node);
+      rewriter[id] = rewriter.graph().filled(node.type, node.as<Constant>()->value.real(0));
+    } else {
+      rewriter.keep(id);
+    }
+  }
+  module = rewriter.finish();
+}
+
 }  // namespace
 
-void fold_constants(Module& module) {
+bool fold_constants(Module& module) {
   choose_folded(module);
   std::vector<bool> used_on_device(module.nodes.size());
   std::vector<bool> weights(module.nodes.size());
@@ -118,13 +143,23 @@ void fold_constants(Module& module) {
 
   Evaluator evaluator(module);
   std::vector<bool> folded(module.nodes.size());
+  // The vector unit widens a float as it loads it, so such a cast is folded only for other users.
+  std::vector<bool> needed_wide(module.nodes.size());
+  std::set<NodeId> uniform;
   for (auto id = static_cast<NodeId>(module.nodes.size()); id-- > 0;) {
     Node& node = module.nodes[id];
-    const bool replaced = node.known && used_on_device[id] && !node.is_view();
+    const bool stays =
+        !node.known || node.is_view() || (is_widening(module, node) && node.type.elements() > 1 && !needed_wide[id]);
+    const bool replaced = used_on_device[id] && !stays;
     for (const NodeId input : node.inputs) folded[input] = folded[input] || folded[id] || replaced;
-    if (used_on_device[id] ? !node.known || node.is_view() : node.has_effect()) {
-      for (const NodeId input : node.inputs) used_on_device[input] = true;
-    } else if (used_on_device[id]) {
+    if (used_on_device[id] ? stays : node.has_effect()) {
+      const bool wide = node.as<Strided>() != nullptr ? needed_wide[id] : node.as<Elementwise>() == nullptr;
+      for (const NodeId input : node.inputs) {
+        used_on_device[input] = true;
+        needed_wide[input] = needed_wide[input] || wide;
+      }
+    } else if (replaced) {
+      const bool computed = node.as<Constant>() == nullptr;
       try {
         // What follows from a weight is no literal either.
         node.op = Constant{evaluator.value(id), folded[id], weights[id]};
@@ -132,8 +167,11 @@ void fold_constants(Module& module) {
         throw InputError("'{}': {}", node.label, error.what());
       }
       node.inputs.clear();
+      if (computed && !weights[id] && is_uniform(node.as<Constant>()->value)) uniform.insert(id);
     }
   }
+  if (!uniform.empty()) make_literals(module, uniform);
+  return !uniform.empty();
 }
 
 }  // namespace ipusim::compiler

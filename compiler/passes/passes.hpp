@@ -19,7 +19,8 @@ void simplify(Module& module);
 
 /// Replaces computations on constants by their values, unless that would take more memory than their inputs do.
 /// Integer arithmetic that may pass beyond 32 bits is folded even then, since the device could not do it.
-void fold_constants(Module& module);
+/// A result whose floats or truth values are all the same becomes a literal. Returns whether there was such a result.
+bool fold_constants(Module& module);
 
 /// Gives int64 constants the device's 32 bits. The limits of int64 become those of int32, unless arithmetic is done on
 /// them. Throws InputError for any other value that does not fit.
@@ -27,6 +28,20 @@ void narrow_constants(Module& module);
 
 /// Starts each program by seeding the generators, for stochastic rounding.
 void seed_tiles(Module& module);
+
+/// Moves element-wise operations and reductions across reshapes and transposes, so that each has the very shape of the
+/// product or other result that feeds it. An operation whose operands all repeat along an axis is done once for it.
+void align_with_producers(Module& module);
+
+/// Leaves out conversions between floats that the vector unit does as it loads and stores, which changes no bit. Also
+/// makes a multiply-add of a product and a sum that end in a narrow float.
+void mix_precisions(Module& module);
+
+/// Makes one matmul of neighbouring ones that have the same input, weights that do not change, and like biases.
+void merge_products(Module& module);
+
+/// Works out small operands that depend only on weights, such as a batch norm's scale, at the start of their program.
+void hoist_invariants(Module& module, const Machine& machine);
 
 /// Does contractions, gathers and scatters in parts, one after another, so that each needs at most `tile_bytes` of a
 /// tile, and so that none has more than `weight_bytes` of constant weights.
@@ -42,16 +57,24 @@ void stream_weights(Module& module);
 /// equal weights and work together.
 void shard_over_chips(Module& module, const Machine& machine, uint32_t chips);
 
+/// Puts each computed table that a loop gathers a few rows from in a variable, just before the loop.
+void hoist_tables(Module& module);
+
 /// Adds a ChipCopy wherever a value is used on another chip. Conditions reach all the chips that follow them.
 void insert_copies(Module& module);
 
 /// Rewrites each pipelined loop so that its stages, which ChipCopies divide, work on different passes at once.
 void pipeline_loops(Module& module);
 
+/// Sends the streams whose items the I/O tiles have no room for straight to the compute tiles, largest first. The host
+/// link still prefetches them. Returns a sentence about each.
+std::vector<std::string> limit_io_transfers(Module& module, const Machine& machine, uint32_t io_tiles);
+
 /// Has the I/O tiles load the next pass's items, and store those of the pass before, while a loop's body computes.
 void overlap_transfers(Module& module);
 
-/// Joins element-wise operations whose intermediate values nothing else uses into one formula.
+/// Joins element-wise operations whose intermediate values nothing else uses into one formula. If only a reduction
+/// uses its result, the formula becomes that reduction's terms.
 void fuse_elementwise(Module& module);
 
 /// Brings together the independent transfers of each `merge_exchange` block, and has them share a sync.
@@ -59,5 +82,9 @@ void merge_exchanges(Module& module);
 
 /// A module for each chip of a replica, in which ChipCopies are LinkTransfers.
 std::vector<Module> partition(Module module);
+
+/// Makes the repeated layers of one chip's module calls of one function, where that saves enough of the tiles' memory.
+/// Unless memory is short, by its own estimate or as the caller says, the calls must also add hardly any cycles.
+void share_layers(Module& module, const Machine& machine, bool short_of_memory);
 
 }  // namespace ipusim::compiler

@@ -4,22 +4,16 @@
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/ops/views.hpp"
+#include "compiler/passes/node_patterns.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace ipusim::compiler {
 namespace {
 
-Tensor input_of(Tensor x, size_t index) { return {x.graph(), x.node().inputs[index]}; }
-
 /// The number that all of a tensor's elements are, if it is a literal.
 std::optional<double> number_in(Tensor x) {
   while (x.node().as<Strided>() != nullptr) x = input_of(x, 0);
   return is_literal(x.node()) ? std::optional(x.node().as<Constant>()->value.real(0)) : std::nullopt;
-}
-
-const Elementwise::Step* only_step(const Node& node) {
-  const auto* formula = node.as<Elementwise>();
-  return formula != nullptr && formula->steps.size() == 1 ? formula->steps.data() : nullptr;
 }
 
 /// An earlier tensor that has just the bits that this step would give. Adding 0 to a float changes -0, and so stays.
@@ -32,6 +26,8 @@ Tensor unchanged_by(const Elementwise::Step& step, const Tensors& x) {
     case ScalarOp::add: return step.floats ? Tensor() : is(1, 0) ? x[0] : is(0, 0) ? x[1] : Tensor();
     case ScalarOp::sub: return is(1, 0) && !std::signbit(number_in(x[1]).value_or(0)) ? x[0] : Tensor();
     case ScalarOp::select: return is(0, 0) ? x[2] : is(0, 1) || x[1].id() == x[2].id() ? x[1] : Tensor();
+    case ScalarOp::bit_and:
+      return step.type != DataType::boolean ? Tensor() : is(1, 1) ? x[0] : is(0, 1) ? x[1] : Tensor();
     case ScalarOp::neg: return before != nullptr && before->op == ScalarOp::neg ? input_of(x[0], 0) : Tensor();
     case ScalarOp::cast: {
       // Only a constant can hold more than 32 bits, which a cast to int32 then drops.

@@ -66,6 +66,9 @@ void bind_blocks(nb::module_& module) {
     return Block::of(graph, with_integers(graph, on ? DataType::int64 : DataType::int32));
   });
   module.def("sealed", [](Graph& graph) { return Block::of(graph, Directed(graph, &Directives::sealed, true)); });
+  module.def("with_partials", [](Graph& graph, DataType type) {
+    return Block::of(graph, Directed(graph, &Directives::half_partials, type == DataType::float16));
+  });
   module.def("quietly", [](Graph& graph) { return Block::of(graph, Directed(graph, &Directives::quiet, true)); });
 }
 

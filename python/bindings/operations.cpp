@@ -24,7 +24,7 @@ namespace {
 
 void bind_arithmetic(nb::module_& module) {
   nb::enum_<ScalarOp> ops(module, "ScalarOp");
-  for (uint8_t number = 0; number <= static_cast<uint8_t>(ScalarOp::shift_right); ++number) {
+  for (uint8_t number = 0; number <= static_cast<uint8_t>(ScalarOp::logistic); ++number) {
     const ScalarOp op{number};
     const bool is_keyword = op == ScalarOp::bit_and || op == ScalarOp::bit_or || op == ScalarOp::bit_xor;
     ops.value(fmt::format("{}{}", is_keyword ? "bit_" : "", info_of(op).name).c_str(), op);
@@ -97,11 +97,21 @@ void bind_reductions(nb::module_& module) {
       .def("log_sum_exp", &log_sum_exp)
       .def("softmax", &softmax)
       .def("log_softmax", &log_softmax)
-      .def("masked_softmax", [](Tensor x, int64_t axis) { return masked_softmax(x, axis, MaskedRows::guarded); })
+      .def("softmax_as",
+           [](Tensor x, int64_t axis, DataType type, bool masks_rows) {
+             return softmax_as(x, {axis}, type, masks_rows ? MaskedRows::zero : MaskedRows::nan);
+           })
       .def("determinant", &determinant);
   module.def("running_totals", &running_totals, "values"_a, "axis"_a, "combine"_a, "identity"_a = nb::none())
       .def("running_total", &running_total, "x"_a, "axis"_a, "combine"_a, "identity"_a = nb::none())
       .def("cumulative_sum", &cumulative_sum);
+  module.def(
+      "batch_normalized",
+      [](Tensor x, Tensor centre, Tensor variance, std::optional<Tensor> weight, std::optional<Tensor> bias,
+         double epsilon) {
+        return batch_normalized(x, {centre, variance, weight.value_or(Tensor()), bias.value_or(Tensor())}, epsilon);
+      },
+      "x"_a, "mean"_a, "variance"_a, "weight"_a.none(), "bias"_a.none(), "epsilon"_a);
   module.def("standardize", [](Tensor x, const Shape& axes, double epsilon) {
     const Standardized result = standardize(x, axes, epsilon);
     return Tensors{result.value, result.mean, result.inverse_deviation};
@@ -140,12 +150,17 @@ void bind_products(nb::module_& module) {
   nb::class_<WindowGeometry>(module, "WindowGeometry")
       .def(nb::init<Shape, Shape, Shape, Shape>(), "strides"_a, "dilations"_a, "before"_a, "after"_a);
   module.def("matmul", nb::overload_cast<Tensor, Tensor, DataType>(&matmul))
-      .def("can_sum_in", &can_sum_in)
       .def("matmul_sums", &matmul_sums)
       .def("convolution", &convolution)
       .def("convolution_sums", &convolution_sums)
       .def("transposed_convolution_sums", &transposed_convolution_sums)
       .def("transposed_convolution", &transposed_convolution);
+  module.def(
+      "dot_product_attention",
+      [](Tensor queries, Tensor keys, Tensor values, double scale, std::optional<Tensor> mask, bool causal) {
+        return dot_product_attention(queries, keys, values, scale, mask.value_or(Tensor()), causal);
+      },
+      "queries"_a, "keys"_a, "values"_a, "scale"_a, "mask"_a.none(), "causal"_a);
   nb::class_<Pool>(module, "Pool")
       .def(nb::init<Shape, Shape, const WindowGeometry&, bool>())
       .def("fold", &Pool::fold)

@@ -8,6 +8,7 @@
 #include "compiler/tile/emit.hpp"
 #include "python/bindings/casters.hpp"
 #include "python/bindings/runs.hpp"
+#include "runtime/batch_rates.hpp"
 #include "runtime/feeds/infeed_queue.hpp"
 #include "runtime/feeds/outfeed_queue.hpp"
 #include "runtime/ranks/job.hpp"
@@ -101,6 +102,7 @@ void bind_compiling(nb::module_& module) {
       .def_rw("stochastic_rounding", &CompileOptions::stochastic_rounding)
       .def_rw("cache", &CompileOptions::cache)
       .def_rw("log", &CompileOptions::log)
+      .def_rw("observer", &CompileOptions::observer)
       .def("trap_float_exceptions", [](CompileOptions& options) { options.float_traps = isa::all_float_exceptions; })
       .def("use_code", [](CompileOptions& options, const compiler::TileCode& code) {
         options.code = std::make_shared<compiler::TileCode>(code);
@@ -213,9 +215,24 @@ void bind_queues(nb::module_& module) {
           WithoutGil());
 }
 
+/// Each array has the three times of each of a stream's items.
+std::vector<StreamTimes> stream_times(const std::vector<HostTensor>& arrays) {
+  std::vector<StreamTimes> streams;
+  for (const HostTensor& array : arrays) {
+    StreamTimes& items = streams.emplace_back();
+    for (int64_t i = 0; i + 2 < array.type().elements(); i += 3)
+      items.push_back({array.integer(i), array.integer(i + 1), array.integer(i + 2)});
+  }
+  return streams;
+}
+
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
+  module.def("steady_period", [](const std::vector<HostTensor>& inputs, const std::vector<HostTensor>& outputs) {
+    const BatchRates rates = batch_rates(stream_times(inputs), stream_times(outputs));
+    return rates.steady ? std::optional(rates.period) : std::nullopt;
+  });
   bind_compiling(module);
   bind_engines(module);
   bind_queues(module);

@@ -44,6 +44,14 @@ def _settled(value: Value, wanted: Traced) -> Value:
     return (_core.reshape if value.elements == math.prod(wanted.shape) else _core.broadcast_to)(value, wanted.shape)
 
 
+def _softmax_rounded_by(node: Node) -> Node | None:
+    """The float32 softmax that the node converts to half precision, if it does. Its exponentials need be no wider."""
+    if node.op is not torch.ops.aten._to_copy.default or not (result := node.results[0]) or not result.shape:
+        return None
+    source: Node = node.args[0].node
+    return source if source.op is torch.ops.aten._softmax.default and result.dtype == torch.float16 else None
+
+
 def _label(origin: Origin) -> str:
     name = origin.operation.removeprefix("aten.").split(".")[0]
     place = f"{origin.scope}{'/' if origin.scope else ''}{name} at {Path(origin.file).name}:{origin.line}"
@@ -103,6 +111,7 @@ class Lowering:
         with ExitStack() as stack:
             if origin.chip is not None and self.plan.stages != [0]:
                 stack.enter_context(_core.on_chip(self.graph, origin.chip))
+            stack.enter_context(_core.with_partials(self.graph, self.partials))
             is_long = any(result and result.dtype == torch.int64 for result in node.results)
             stack.enter_context(_core.checking_overflow(self.graph, is_long))
             if origin.in_backward and origin.operation == "aten.add.Tensor":
@@ -142,11 +151,13 @@ class Lowering:
         return self.graph.filled(tensor_type(node.results[0].dtype, node.results[0].shape), 0)
 
     def _compute(self, node: Node, args: Any, kwargs: Any) -> Any:
+        if (softmax := _softmax_rounded_by(node)) is not None and not self.plan.trace.gradients:
+            return _core.softmax_as(self.value(softmax.args[0]), softmax.args[1], _core.DataType.float16, False)
         if not isinstance(node.op, Kind):
             rule = rule_for(node.op)
             assert rule is not None
             described = map_arguments(_described, Traced, (node.args, node.results))
-            return rule(Call(self.graph, self.partials, *described), *args, **kwargs)
+            return rule(Call(self.graph, *described), *args, **kwargs)
         if node.op is Kind.replace:
             return strides.replace(self.graph, args[0], node.detail[0], args[1], node.detail[1])
         if node.op is Kind.checkpoint:
@@ -174,10 +185,13 @@ class Lowering:
         self.graph.assign(found, _core.gather(self.graph.read(found), index, 0, False))
 
     def _load_for(self, scope: Node) -> None:
-        """What a loop or a branch loaded could not be used after it."""
+        """What a loop or a branch loaded, or worked out again, could not be used after it."""
         for node in needed_for([scope], known=self._results):
             if node.op is Kind.placeholder:
                 self._add(node)
+            for operand in node.operands:
+                if operand.node in self._forward:
+                    self.value(operand)
 
     def _body(self, body: Body) -> list[Value]:
         outer = dict(self._results)

@@ -80,9 +80,10 @@ def _elu_backward(gradient: Value, alpha: float, scale: float, input_scale: floa
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-@formula("gelu")
-def _gelu(x: Value, approximate: str = "none") -> Value:
-    return _core.gelu(x) if approximate == "none" else _core.approximate_gelu(x)
+@rule("gelu")
+def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
+    with _core.quietly(call.graph):
+        return _core.gelu(x) if approximate == "none" else _core.approximate_gelu(x)
 
 
 @formula("gelu_backward")

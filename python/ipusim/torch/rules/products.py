@@ -19,7 +19,7 @@ def _has_blas(x: Value) -> bool:
 def _sums(call: Call, a: Value, b: Value) -> Value:
     if not is_float(a):
         return _core.matmul(call.value(a, DataType.int32), call.value(b, DataType.int32), DataType.float32)
-    return _core.matmul_sums(a, b, call.partials if _core.can_sum_in(a.dtype, call.partials) else DataType.float32)
+    return _core.matmul_sums(a, b, DataType.float32)
 
 
 rule("mm bmm mv dot vdot _int_mm")(_sums)

@@ -84,7 +84,6 @@ def formula(names: str) -> Callable[[Rule], Rule]:
 @dataclass
 class Call:
     graph: _core.Graph
-    partials: DataType
     #: The positional arguments and the results as PyTorch has them, with tensors that have no data.
     arguments: Sequence[Any]
     results: Sequence[Any]

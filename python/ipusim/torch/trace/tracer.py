@@ -105,7 +105,7 @@ class Tracer:
             stack.enter_context(locks.tracing)
             attributes = Attributes(self.job.model)
             stack.callback(attributes.restore, variables_too=False)
-            stack.enter_context(lending.plain_operations())
+            stack.enter_context(lending.plain_operations(self.recording.training))
             stack.enter_context(lending.lending_tables(self.job.model, self.recording))
             stack.enter_context(lending.lending_flags(self.flags))
             stack.enter_context(lending.converting_in_place())

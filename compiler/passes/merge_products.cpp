@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "compiler/graph/fingerprint.hpp"
+#include "compiler/graph/rewriter.hpp"
+#include "compiler/ops/views.hpp"
+#include "compiler/passes/node_patterns.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace ipusim::compiler {
+namespace {
+
+/// The merged result lives until its last part has been used, so there cannot be any number of parts.
+constexpr size_t most_merged_products = 4;
+constexpr int64_t feature_axis = 3;
+
+/// A matmul, followed by the element-wise operations that complete it with operands for each feature.
+using Projection = std::vector<NodeId>;
+
+class ProductMerger {
+ public:
+  explicit ProductMerger(const Module& module)
+      : module_(module),
+        rewriter_(module),
+        unchanging_(unchanging_nodes(module)),
+        uses_(use_counts(module)),
+        vector_user_(module.nodes.size()) {
+    for (NodeId id = 0; id < module.nodes.size(); ++id) {
+      const Node& node = module.nodes[id];
+      if (node.as<Elementwise>() == nullptr && node.as<Reduce>() == nullptr) continue;
+      for (const NodeId input : node.inputs) vector_user_[input] = id;
+    }
+  }
+
+  /// Gives nothing if no products merge.
+  std::optional<Module> run() {
+    const std::map<NodeId, std::vector<Projection>> groups = find_groups();
+    if (groups.empty()) return std::nullopt;
+    for (NodeId id = 0; id < module_.nodes.size(); ++id) {
+      if (const auto group = groups.find(id); group != groups.end()) merge(group->second);
+      if (!rewriter_[id]) rewriter_.keep(id);
+    }
+    return rewriter_.finish();
+  }
+
+ private:
+  [[nodiscard]] bool is_per_feature(NodeId id) const {
+    const auto* view = module_.nodes[id].as<Strided>();
+    const Shape& shape = module_.nodes[id].type.shape;
+    const auto varies = [&](int64_t axis) { return shape[axis] > 1 && (view == nullptr || view->strides[axis] != 0); };
+    return unchanging_[id] && std::ranges::none_of(all_axes(feature_axis), varies);
+  }
+
+  /// The node that holds the operand's one value, if that is a literal.
+  [[nodiscard]] std::optional<NodeId> literal_behind(NodeId id) const {
+    if (module_.nodes[id].as<Strided>() != nullptr) id = module_.nodes[id].inputs[0];
+    return is_literal(module_.nodes[id]) ? std::optional(id) : std::nullopt;
+  }
+
+  /// It is empty if other element-wise work follows, which is better done on a product of its own.
+  [[nodiscard]] Projection projection_from(NodeId product) const {
+    const Node& node = module_.nodes[product];
+    const Shape& weights = module_.nodes[node.inputs[1]].type.shape;
+    if (weights.size() != feature_axis + 1 || weights[0] * weights[1] != 1 || !unchanging_[node.inputs[1]] ||
+        node.directives.in_sequence)
+      return {};
+    Projection chain = {product};
+    while (const std::optional<NodeId> user = vector_user_[chain.back()]) {
+      const Node& next = module_.nodes[*user];
+      const auto fits = [&](NodeId input) { return input == chain.back() || is_per_feature(input); };
+      if (uses_[chain.back()] > 1 || next.as<Elementwise>() == nullptr ||
+          !may_absorb(next, module_.nodes[chain.back()]) || !std::ranges::all_of(next.inputs, fits))
+        return {};
+      chain.push_back(*user);
+    }
+    return chain;
+  }
+
+  /// Equal for projections that differ only in their features.
+  [[nodiscard]] std::string signature(const Projection& chain) const {
+    std::string text;
+    for (size_t place = 0; place < chain.size(); ++place) {
+      Node node = module_.nodes[chain[place]];
+      node.type.shape.back() = 1;
+      text += fingerprint(node) + std::to_string(node.scope);
+      for (const NodeId input : place == 0 ? std::vector<NodeId>() : node.inputs) {
+        const std::optional<NodeId> literal = literal_behind(input);
+        text += input == chain[place - 1] ? "<" : literal ? fingerprint(module_.nodes[*literal]) : "+";
+        text += name_of(module_.nodes[input].type.type);
+      }
+    }
+    return text;
+  }
+
+  /// Equal for equal views of one tensor.
+  [[nodiscard]] std::string identity(NodeId id) const {
+    std::string text;
+    for (; module_.nodes[id].as<Strided>() != nullptr; id = module_.nodes[id].inputs[0])
+      text += fingerprint(module_.nodes[id]);
+    return text + std::to_string(id);
+  }
+
+  /// By the first product of each. Members are neighbours among the products, and so belong to one layer.
+  [[nodiscard]] std::map<NodeId, std::vector<Projection>> find_groups() const {
+    std::map<NodeId, std::vector<Projection>> groups;
+    std::string input;
+    std::map<std::string, NodeId> open;
+    for (NodeId id = 0; id < module_.nodes.size(); ++id) {
+      const Node& node = module_.nodes[id];
+      if (node.as<Contraction>() == nullptr) continue;
+      const std::string own = identity(node.inputs[0]);
+      if (std::exchange(input, own) != own) open.clear();
+      const Projection chain = projection_from(id);
+      if (chain.empty()) continue;
+      NodeId& first = open.try_emplace(signature(chain), id).first->second;
+      if (groups[first].size() == most_merged_products) first = id;
+      groups[first].push_back(chain);
+    }
+    std::erase_if(groups, [](const auto& group) { return group.second.size() < 2; });
+    return groups;
+  }
+
+  /// An unchanging node, which is added now if its place is later.
+  Tensor early(NodeId id) {
+    return copy_missing(
+        module_, id, [&](NodeId node) { return rewriter_[node]; },
+        [&](NodeId node, const Tensors& /*inputs*/) { rewriter_.keep(node); });
+  }
+
+  /// The members' operands of one operation, side by side and broadcast to `shape`.
+  Tensor joined_operand(const std::vector<Projection>& group, size_t place, size_t index, const Shape& shape) {
+    const auto operand = [&](const Projection& chain) { return module_.nodes[chain[place]].inputs[index]; };
+    if (const auto literal = literal_behind(operand(group[0])))
+      return broadcast_to(reshape(early(*literal), {}), shape);
+    Tensors rows;
+    for (const Projection& chain : group) {
+      const Tensor x = early(operand(chain));
+      rows.push_back(strided(x, {x.shape().back()}, 0, {1}));
+    }
+    return broadcast_to(concat(rows, 0), shape);
+  }
+
+  void merge(const std::vector<Projection>& group) {
+    Node product = module_.nodes[group[0][0]];
+    rewriter_.stand_for(product);
+    Tensors weights;
+    for (const Projection& chain : group) weights.push_back(early(module_.nodes[chain[0]].inputs[1]));
+    const Tensor all = concat(weights, feature_axis);
+    product.type.shape.back() = all.shape().back();
+    Tensor result = copy_node(rewriter_.graph(), product, {rewriter_[product.inputs[0]], all});
+
+    for (size_t place = 1; place < group[0].size(); ++place) {
+      Node node = module_.nodes[group[0][place]];
+      node.type.shape = result.shape();
+      Tensors inputs;
+      for (size_t index = 0; index < node.inputs.size(); ++index) {
+        const bool chained = node.inputs[index] == group[0][place - 1];
+        inputs.push_back(chained ? result : joined_operand(group, place, index, node.type.shape));
+      }
+      result = copy_node(rewriter_.graph(), node, inputs);
+    }
+
+    int64_t first = 0;
+    for (const Projection& chain : group) {
+      const int64_t end = first + module_.nodes[chain[0]].type.shape.back();
+      // Only the last node of a chain has users outside it, so the others merely count as done.
+      const Tensor part = slice(result, feature_axis, std::exchange(first, end), end);
+      for (const NodeId member : chain) rewriter_[member] = part;
+    }
+  }
+
+  const Module& module_;
+  Rewriter rewriter_;
+  std::vector<bool> unchanging_;
+  std::vector<uint32_t> uses_;
+  /// By node: an element-wise operation or a reduction that reads it directly.
+  std::vector<std::optional<NodeId>> vector_user_;
+};
+
+}  // namespace
+
+void merge_products(Module& module) {
+  if (std::optional<Module> merged = ProductMerger(module).run()) module = std::move(*merged);
+}
+
+}  // namespace ipusim::compiler
