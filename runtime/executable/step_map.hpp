@@ -13,7 +13,7 @@ struct StepInfo {
   Kind kind;
   uint32_t chip;
   uint32_t label;
-  /// Its vertices, or its tiles' lists.
+  /// The tiles that have a vertex or a list in it.
   uint32_t commands;
   int64_t flops;
   /// Received from tiles of the same chip, and sent to other chips.
@@ -21,7 +21,7 @@ struct StepInfo {
   int64_t link_bytes;
 };
 
-/// A vertex's state or an exchange's list, in a tile's image.
+/// The state of a step's first vertex, or its list, in a tile's image.
 struct CommandMark {
   uint32_t word;
   /// Among its chip's.
