@@ -117,7 +117,7 @@ TEST(Plan, IsListedBeforeTheTileProgram) {
     return Tensors{softmax(matmul(x[0], x[0].graph().constant(Random(2).fractions({128, 96}), "weights")), {1})};
   });
   EXPECT_THAT(text, Says("loaded float32 128x96 in blocks of", "= contraction: 128x1x1x64x96 in blocks of",
-                         "float32 with float32 sums", "folds axes 1", "keeps its input as s", "in place"));
+                         "float32 with float32 sums", "folds axes 3", "keeps its input as s", "in place"));
 }
 
 }  // namespace
