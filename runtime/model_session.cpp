@@ -4,6 +4,7 @@
 
 #include "runtime/ranks/job.hpp"
 #include "support/named.hpp"
+#include "support/packing.hpp"
 
 namespace ipusim {
 namespace {
@@ -35,7 +36,44 @@ void merge_on_rank_zero(Job& job, std::span<std::byte> output) {
   }
 }
 
+/// Collects the times of a run's stream items.
+class BatchClock {
+ public:
+  void note(const StreamInfo& stream, uint32_t replica, const StreamItemTimes& times) {
+    times_[{stream.to_host, stream.name, replica}].push_back(times);
+  }
+
+  /// Each rank of a job has seen only the streams of its own chips, and rank 0 brings them together.
+  [[nodiscard]] std::optional<BatchRates> rates(Job* job) const {
+    std::string ours;
+    for (const auto& [stream, items] : times_) {
+      pack(ours, std::get<bool>(stream));
+      pack(ours, items.size());
+      for (const StreamItemTimes& item : items) pack(ours, item);
+    }
+    std::vector<StreamTimes> inputs;
+    std::vector<StreamTimes> outputs;
+    for (const std::string& part : job != nullptr ? job->gather(ours) : std::vector{ours}) {
+      for (std::string_view rest = part; !rest.empty();) {
+        StreamTimes& items = (unpack<bool>(rest) ? outputs : inputs).emplace_back();
+        items.resize(unpack<size_t>(rest));
+        for (StreamItemTimes& item : items) item = unpack<StreamItemTimes>(rest);
+      }
+    }
+    if (outputs.empty()) return std::nullopt;
+    return batch_rates(inputs, outputs);
+  }
+
+ private:
+  /// By direction, name and replica.
+  std::map<std::tuple<bool, std::string, uint32_t>, StreamTimes> times_;
+};
+
 }  // namespace
+
+uint32_t model_batches(const Executable& executable) {
+  return executable.streams.empty() ? 1 : executable.streams.front().batches;
+}
 
 std::vector<StreamInfo> model_inputs(const Executable& executable) { return joined_streams(executable, false); }
 std::vector<StreamInfo> model_outputs(const Executable& executable) { return joined_streams(executable, true); }
@@ -81,7 +119,17 @@ ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOpti
     }
   }
 
+  BatchClock clock;
+  const bool streams_batches = model_batches(executable) > 1;
+  if (streams_batches) {
+    connected.item_times = [&](const StreamInfo& stream, uint32_t replica, const StreamItemTimes& times) {
+      clock.note(stream, replica, times);
+      if (options.item_times) options.item_times(stream, replica, times);
+    };
+  }
+
   Result result{{}, engine_.run({}, connected)};
+  if (streams_batches) result.rates = clock.rates(engine_.device().job());
   for (size_t i = 0; i < sinks.size(); ++i) {
     if (Job* job = engine_.device().job()) merge_on_rank_zero(*job, buffers[i]);
     const HostTensor output(sinks[i].device_type(), Blob::owning(std::move(buffers[i])));

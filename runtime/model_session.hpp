@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "runtime/batch_rates.hpp"
 #include "runtime/engine.hpp"
 
 namespace ipusim {
@@ -9,6 +10,7 @@ namespace ipusim {
 using NamedTensors = std::map<std::string, HostTensor, std::less<>>;
 
 /// Runs a compiled model: a program that reads each input stream once and writes each output stream once.
+/// A model that was compiled for several batches is given the same inputs for each, and the outputs are the last one's.
 /// With several replicas, axis 0 of each input is split between them, and their outputs are joined along it.
 /// Threads may share a session; their runs take turns.
 class ModelSession {
@@ -20,6 +22,8 @@ class ModelSession {
     /// In the model's order, with the types that it declares.
     std::vector<HostTensor> outputs;
     RunCounters counters;
+    /// It has a value if the run streamed several batches.
+    std::optional<BatchRates> rates;
   };
 
   /// Throws InputError for an input that is missing or unknown, or has the wrong shape or type. One that the
@@ -35,6 +39,9 @@ class ModelSession {
 /// A model's inputs or outputs in order, with the shapes that they have for all replicas together.
 std::vector<StreamInfo> model_inputs(const Executable& executable);
 std::vector<StreamInfo> model_outputs(const Executable& executable);
+
+/// How many batches a run of the model streams.
+uint32_t model_batches(const Executable& executable);
 
 /// The inputs in order, as the device takes them. Throws as `ModelSession::run` does, and needs no device.
 std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs);

@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp)
 add_library(ipusim_bench ${sources})
-target_link_libraries(ipusim_bench PUBLIC ipusim_compiler)
+target_link_libraries(ipusim_bench PUBLIC ipusim_compiler ipusim_generate)
 ipusim_embed(ipusim_bench silicon_measurements ${CMAKE_CURRENT_SOURCE_DIR}/bench/silicon.csv)
+ipusim_embed(ipusim_bench network_measurements ${CMAKE_CURRENT_SOURCE_DIR}/bench/networks.csv)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(ipusim ${sources})

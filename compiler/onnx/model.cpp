@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/graph/placement.hpp"
 #include "compiler/onnx/errors.hpp"
 #include "compiler/onnx/input_types.hpp"
 #include "compiler/onnx/scope.hpp"
+#include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/math.hpp"
 #include "support/files.hpp"
 
 namespace ipusim::compiler {
@@ -15,8 +18,24 @@ bool can_be_fixed(const TensorType& type) {
   return !is_float(type.type) || (type.shape.size() <= 1 && type.elements() <= 2 * static_cast<int64_t>(max_rank));
 }
 
-void store_output(Graph& graph, const onnx::ValueInfoProto& output, Tensor result) {
-  graph.set_label(output.name());
+Stream model_stream(Graph& graph, StreamInfo info, const ImportOptions& options) {
+  // One item can cross the link while the tiles take another, with a third to spare for the link's latency.
+  constexpr uint32_t prefetched_items = 3;
+  info.batches = options.batches;
+  if (options.batches > 1) info.depth = prefetched_items;
+  return graph.stream(std::move(info));
+}
+
+/// Gives a result the type of float that the file has for it. One that is not declared has that of the inputs.
+Tensor in_declared_precision(const onnx::GraphProto& source, const onnx::ValueInfoProto& output, Tensor result) {
+  const auto code_of = [](const onnx::ValueInfoProto& value) { return value.type().tensor_type().elem_type(); };
+  const auto is_half = [&](const onnx::ValueInfoProto& value) { return code_of(value) == onnx::TensorProto::FLOAT16; };
+  const bool half =
+      code_of(output) == onnx::TensorProto::UNDEFINED ? std::ranges::any_of(source.input(), is_half) : is_half(output);
+  return is_float(result.dtype()) ? cast(result, half ? DataType::float16 : DataType::float32) : result;
+}
+
+void store_output(Graph& graph, const onnx::ValueInfoProto& output, Tensor result, const ImportOptions& options) {
   const auto& extents = output.type().tensor_type().shape().dim();
   for (int axis = 1; graph.replicas() > 1 && axis < std::min<int>(extents.size(), result.rank()); ++axis) {
     if (extents[axis].dim_value() > 0 && extents[axis].dim_value() != result.shape()[axis]) {
@@ -26,11 +45,19 @@ void store_output(Graph& graph, const onnx::ValueInfoProto& output, Tensor resul
   }
   const int declared = output.type().tensor_type().elem_type();
   const DataType type = declared == onnx::TensorProto::UNDEFINED ? result.dtype() : onnx_data_type(declared);
-  graph.host_store(graph.stream({output.name(), {type, result.shape()}, true}), result);
+  const Directed route(graph, &Directives::io_tiles, options.io_tiles);
+  graph.host_store(model_stream(graph, {output.name(), {type, result.shape()}, true}, options), result);
+}
+
+Tensor load_input(Graph& graph, const StreamInfo& input, const ImportOptions& options) {
+  const Stream stream = model_stream(graph, input, options);
+  if (input.fixed) return graph.constant(*input.fixed);
+  const Directed route(graph, &Directives::io_tiles, options.io_tiles);
+  return graph.host_load(stream);
 }
 
 void add_main(const ModelFile& file, TensorReader& reader, Graph& graph, const NamedShapes& shapes,
-              const NamedTensors& fixed) {
+              const NamedTensors& fixed, const ImportOptions& options) {
   const onnx::GraphProto& source = file.proto().graph();
   const int64_t opset = standard_opset(file.proto().opset_import(), 0);
   const auto is_standard = [](const onnx::NodeProto& node) { return operator_name(node) == node.op_type(); };
@@ -38,20 +65,25 @@ void add_main(const ModelFile& file, TensorReader& reader, Graph& graph, const N
     throw InputError("it imports no version of the standard operators");
   Import import{file, reader, graph};
   Scope scope(import, opset);
-  graph.program("main", [&] {
+  if (options.half_precision) import.half.emplace(graph);
+  const Directed partials(graph, &Directives::half_partials, options.half_partials || graph.directives().half_partials);
+  const auto one_batch = [&] {
     for (const StreamInfo& input : input_streams(source, shapes, fixed, graph.replicas())) {
       graph.set_label(input.name);
-      const Stream stream = graph.stream(input);
-      const Tensor value = input.fixed ? graph.constant(*input.fixed) : graph.host_load(stream);
+      const Tensor value = load_input(graph, input, options);
       if (!input.fixed && can_be_fixed(input.type)) import.fixable_inputs[value.id()] = input.name;
-      scope.define(input.name, value);
+      scope.define(input.name, import.half ? import.half->input(value) : value);
     }
     scope.add(source);
     for (const onnx::ValueInfoProto& output : source.output()) {
-      at_place(fmt::format("output '{}'", output.name()),
-               [&] { store_output(graph, output, scope.value(output.name()).tensor()); });
+      at_place(fmt::format("output '{}'", output.name()), [&] {
+        graph.set_label(output.name());
+        const Tensor result = scope.value(output.name()).tensor();
+        store_output(graph, output, import.half ? in_declared_precision(source, output, result) : result, options);
+      });
     }
-  });
+  };
+  graph.program("main", [&] { options.batches > 1 ? pipeline(graph, options.batches, one_batch) : one_batch(); });
 }
 
 /// The part of `data` that the model needs when compiling, found by importing until nothing more is asked for.
@@ -64,7 +96,7 @@ NamedTensors needed_inputs(const ModelFile& file, TensorReader& reader, const Na
   while (std::ranges::any_of(data, is_candidate)) {
     try {
       Graph scratch;
-      add_main(file, reader, scratch, shapes, needed);
+      add_main(file, reader, scratch, shapes, needed, {});
       break;
     } catch (const InputNeeded& error) {
       const auto given = data.find(error.input());
@@ -88,8 +120,14 @@ std::shared_ptr<onnx::TensorProto> parse_tensor(const std::filesystem::path& pat
 
 }  // namespace
 
-OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path), file_(std::make_shared<ModelFile>(path)) {
-  at_place(path.string(), [&] { check_inputs_and_outputs(file_->proto().graph()); });
+OnnxModel::OnnxModel(const std::filesystem::path& path) : OnnxModel(std::make_shared<ModelFile>(path), path) {}
+
+OnnxModel::OnnxModel(const std::filesystem::path& path, const std::string& content)
+    : OnnxModel(std::make_shared<ModelFile>(path, content), path) {}
+
+OnnxModel::OnnxModel(std::shared_ptr<const ModelFile> file, std::filesystem::path path)
+    : path_(std::move(path)), file_(std::move(file)) {
+  at_place(path_.string(), [&] { check_inputs_and_outputs(file_->proto().graph()); });
 }
 
 std::vector<std::string> OnnxModel::input_names() const {
@@ -117,11 +155,18 @@ std::vector<std::string> OnnxModel::warnings() const {
 }
 
 void OnnxModel::import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data) const {
+  import_into(graph, shapes, data, {});
+}
+
+void OnnxModel::import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data,
+                            const ImportOptions& options) const {
+  if (options.batches == 0) throw InputError("a run needs at least one batch");
   NamedShapes all_shapes = shapes;
   for (const auto& [name, tensor] : data) all_shapes.emplace(name, tensor.shape());
   TensorReader reader = TensorReader::for_file(file_, path_);
-  at_place(path_.string(),
-           [&] { add_main(*file_, reader, graph, all_shapes, needed_inputs(*file_, reader, all_shapes, data)); });
+  at_place(path_.string(), [&] {
+    add_main(*file_, reader, graph, all_shapes, needed_inputs(*file_, reader, all_shapes, data), options);
+  });
 }
 
 HostTensor load_onnx_tensor(const std::filesystem::path& path) {

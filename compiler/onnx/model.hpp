@@ -12,11 +12,25 @@ class ModelFile;
 
 using NamedShapes = std::map<std::string, Shape, std::less<>>;
 
+/// How a model is to be run; docs/networks.md has the details.
+struct ImportOptions {
+  /// Weights and arithmetic of float32 become float16. Inputs and outputs keep their types.
+  bool half_precision = false;
+  /// Products of float16 keep their partial sums in float16.
+  bool half_partials = false;
+  /// A run streams so many batches through a loop. Streams are prefetched, and the chips of a replica form a pipeline.
+  uint32_t batches = 1;
+  /// Inputs and outputs go through the I/O tiles that CompileOptions reserves.
+  bool io_tiles = false;
+};
+
 /// An ONNX file. Every function throws InputError, naming the file and the node at fault.
 class OnnxModel {
  public:
   /// Refuses a file that is damaged, and lists all the operators in it that are not supported.
   explicit OnnxModel(const std::filesystem::path& path);
+  /// The same for the content of a file that is in memory. Messages call it by `path`.
+  OnnxModel(const std::filesystem::path& path, const std::string& content);
 
   /// In the model's order. Those that have an initializer are weights, and are left out.
   [[nodiscard]] std::vector<std::string> input_names() const;
@@ -33,8 +47,12 @@ class OnnxModel {
   /// `data` settles extents too. An input whose value is needed when compiling, such as Reshape's shape, takes it from
   /// there and becomes a fixed stream. No other value in `data` is used.
   void import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data = {}) const;
+  void import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data,
+                   const ImportOptions& options) const;
 
  private:
+  OnnxModel(std::shared_ptr<const ModelFile> file, std::filesystem::path path);
+
   std::filesystem::path path_;
   std::shared_ptr<const ModelFile> file_;
 };

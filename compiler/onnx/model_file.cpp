@@ -107,8 +107,10 @@ std::vector<std::string_view> names_read(const onnx::NodeProto& node) {
 
 }  // namespace
 
-ModelFile::ModelFile(const std::filesystem::path& path) {
-  bool parsed = proto_.ParseFromString(read_file(path, max_onnx_file_bytes));
+ModelFile::ModelFile(const std::filesystem::path& path) : ModelFile(path, read_file(path, max_onnx_file_bytes)) {}
+
+ModelFile::ModelFile(const std::filesystem::path& path, const std::string& content) {
+  bool parsed = proto_.ParseFromString(content);
   // The IR version is written first and the opsets after the graph, so a cut between fields shows too.
   if (!proto_.has_ir_version()) throw InputError("{} is not an ONNX model", path.string());
   for (const onnx::FunctionProto& source : proto_.functions()) {

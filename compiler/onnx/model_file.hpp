@@ -31,6 +31,8 @@ class ModelFile {
 
   /// Throws InputError if it is damaged, is beyond the limits above, or uses operators that have no rule.
   explicit ModelFile(const std::filesystem::path& path);
+  /// The same for a model that is in memory. Messages call it by `path`.
+  ModelFile(const std::filesystem::path& path, const std::string& content);
   ModelFile(const ModelFile&) = delete;
   ModelFile& operator=(const ModelFile&) = delete;
 

@@ -50,9 +50,13 @@ void Scope::add(const onnx::NodeProto& node) {
   } else {
     const Rule* rule = find_rule(operator_name(node));
     if (rule == nullptr) throw InputError("the operator is not supported");
-    const Call use(*this, node, attributes_of(node), std::move(inputs));
-    results = rule->build(use).values;
-    use.check_all_attributes_used();
+    const auto build = [&](Values operands) {
+      const Call use(*this, node, attributes_of(node), std::move(operands));
+      Values values = rule->build(use).values;
+      use.check_all_attributes_used();
+      return values;
+    };
+    results = import_.half ? import_.half->node(rule->name, std::move(inputs), build) : build(std::move(inputs));
   }
   for (int i = 0; i < node.output_size(); ++i) {
     if (node.output(i).empty()) continue;
@@ -92,6 +96,8 @@ Values Scope::run(const onnx::GraphProto& body, const Values& inputs) const {
   scope.add(body);
   Values outputs;
   for (const onnx::ValueInfoProto& output : body.output()) outputs.push_back(scope.value(output.name()));
+  // Both branches of an If, and all iterations of a loop, must give the same types.
+  for (Value& output : outputs) output = import_.half ? import_.half->narrowed(output) : output;
   return outputs;
 }
 

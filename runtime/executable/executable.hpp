@@ -26,6 +26,8 @@ struct StreamInfo {
   uint32_t chip = 0;
   /// The value that an input was compiled for. Then no program reads it.
   std::optional<HostTensor> fixed;
+  /// For an input or output of a model: how many batches, of one item each, a run streams through it.
+  uint32_t batches = 1;
   static constexpr uint32_t max_depth = 4096;
 
   [[nodiscard]] TensorType device_type() const { return {narrowed(type.type), type.shape}; }

@@ -139,7 +139,8 @@ class Reader {
 
   void add(const format::Stream& source) {
     result_.streams.push_back({source.name()->str(), type_of(source), source.to_host(), source.broadcast(),
-                               source.depth(), source.queue()->str(), source.chip(), value(source.fixed())});
+                               source.depth(), source.queue()->str(), source.chip(), value(source.fixed()),
+                               source.batches()});
     require(source.chip() < result_.chips, "a stream's chip");
     require(result_.streams.back().name.starts_with(source.queue()->str()), "a stream's queue");
     require(source.depth() <= StreamInfo::max_depth && result_.streams.back().device_type().bytes() < int64_t{1} << 32,

@@ -78,9 +78,10 @@ class Writer {
   }
 
   auto add(const StreamInfo& stream) {
-    return table(format::CreateStream, std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type),
-                                                  add(stream.type.shape), stream.to_host, stream.broadcast,
-                                                  stream.depth, add(stream.queue), stream.chip, add(stream.fixed)});
+    return table(
+        format::CreateStream,
+        std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type), add(stream.type.shape), stream.to_host,
+                   stream.broadcast, stream.depth, add(stream.queue), stream.chip, add(stream.fixed), stream.batches});
   }
 
   auto add(const RemoteBufferInfo& buffer) {

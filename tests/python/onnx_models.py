@@ -46,7 +46,7 @@ def command(verb, model, folder, *options, before=None):
         raise Refused(done.stderr)
 
 
-def on_device(nodes, inputs, constants=None, outputs="y"):
+def on_device(nodes, inputs, constants=None, outputs="y", options=()):
     """Gives the one output, or a list of several."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -54,7 +54,7 @@ def on_device(nodes, inputs, constants=None, outputs="y"):
             np.save(folder / f"{name}.npy", value)
         given = [f"--input={name}={folder}/{name}.npy" for name in inputs]
         model = model_of(nodes, inputs, constants or {}, outputs)
-        command("run", model, folder, "--config=small", f"--outputs={folder}/out", *given)
+        command("run", model, folder, "--config=small", f"--outputs={folder}/out", *given, *options)
         results = [np.load(folder / f"out/output_{i}.npy") for i in range(len(outputs.split()))]
     return results if len(results) > 1 else results[0]
 

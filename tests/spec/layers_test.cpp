@@ -98,7 +98,7 @@ const std::vector<Row> table = {
     {"tools/outcome", "support spec/*"},
     {"tools/report", "support spec/*"},
     {"tools/generate", "support spec/*"},
-    {"tools/bench", "support spec/* runtime/* compiler/*"},
+    {"tools/bench", "support spec/* runtime/* compiler/* tools/generate"},
     {"tools/sweep", "support spec/* runtime/* compiler/* tools/report tools/generate"},
     {"tools/conformance", "support spec/* driver cosim runtime/* tools/outcome tools/report"},
     {"tools/conformance/tile", "spec/* firmware tools/conformance"},

@@ -37,6 +37,26 @@ void add_device_options(Parser app, DeviceOptions& options, bool& json) {
   app.add_flag("--json", json, "Print one JSON object");
 }
 
+void add_measuring_options(Parser app, ModelOptions& options) {
+  constexpr int max_batches = 1'000'000;
+  const auto set_precision = [&options](const std::string& format) {
+    if (format == "bf16" || format == "fp8" || format == "int8" || format == "int4")
+      throw InputError("--precision {} is not supported; a model can be converted only to f16", format);
+    if (format != "f16" && format != "f32") throw InputError("--precision must be f16 or f32, not '{}'", format);
+    options.half_precision = format == "f16";
+  };
+  app.add_function("--precision", set_precision, "Convert float32 weights and arithmetic to f16, or leave them (f32)")
+      .type_name("f16|f32");
+  app.add_function(
+         "--partials", [&options](const std::string& format) { options.half_partials = format == "f16"; },
+         "The type of the partial sums of float16 products (default: f32)")
+      .one_of({"f16", "f32"});
+  app.add_count("--batches", options.batches, 1, max_batches,
+                "Stream so many batches through one run, and report their rate");
+  app.add_count("--io-tiles", options.io_tiles, 0, std::numeric_limits<uint16_t>::max(),
+                "Set so many tiles of each chip aside for transfers to and from the host");
+}
+
 void add_model_options(Parser app, ModelOptions& options, const std::string& help) {
   app.add_option("model", options.path, help).required().type_name("FILE");
   app.add_list("--input", options.inputs, "An input, as .npy or .pb").type_name("NAME=FILE");
@@ -57,6 +77,7 @@ void add_model_options(Parser app, ModelOptions& options, const std::string& hel
          "--weights", [&options](const std::string& place) { options.remote_weights = place == "remote"; },
          "Keep the weights on the tiles (the default), or stream them from remote buffers")
       .one_of({"tiles", "remote"});
+  add_measuring_options(app, options);
   app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round float16 results at random");
   app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
   app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")
@@ -132,8 +153,12 @@ int dispatch(int argc, char** argv) {
   BenchCommand bench;
   add_bench_kinds(add_command("bench", bench, "Time a microbenchmark on the model"), bench);
 
-  const ValidateCommand validate;
-  add_command("validate", validate, "Compare the model with measurements of silicon");
+  ValidateCommand validate;
+  Parser validate_app = add_command("validate", validate, "Compare the model with measurements of silicon");
+  validate_app.add_flag("--networks", validate.networks,
+                        "Compare whole networks at full size, and not microbenchmarks");
+  validate_app.add_list("--only", validate.only, "Run only the points whose ids contain this").type_name("TEXT");
+  validate_app.add_list("--skip", validate.skip, "Leave out the points whose ids contain this").type_name("TEXT");
   add_report_command(app);
   add_sweep_command(app);
   add_generate_command(app);

@@ -29,6 +29,11 @@ struct ModelOptions {
   /// Chips for each replica, or 0 for as few as it fits on.
   std::optional<uint32_t> pipeline;
   bool remote_weights = false;
+  /// These two say whether the option asks for float16. They have no value if it is not given.
+  std::optional<bool> half_precision;
+  std::optional<bool> half_partials;
+  std::optional<uint32_t> batches;
+  std::optional<uint32_t> io_tiles;
   bool stochastic_rounding = false;
   bool float_traps = false;
   std::string cache;

@@ -72,6 +72,12 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
         "{} is compiled already; --pipeline, --weights, --stochastic-rounding and --float-traps apply to compiling",
         options.path);
   }
+  if (options.half_precision.has_value() || options.half_partials.has_value() || options.io_tiles)
+    throw InputError("{} is compiled already; --precision, --partials and --io-tiles apply to compiling", options.path);
+  if (const uint32_t batches = model_batches(*compiled_); options.batches.value_or(batches) != batches) {
+    throw InputError("the loop over batches is part of the program, and {} was compiled with --batches {}",
+                     options.path, batches);
+  }
   std::vector<std::string> names;
   for (const StreamInfo& input : model_inputs(*compiled_)) names.push_back(input.name);
   for (const StoredTensor& weight : compiled_->tensors) {
@@ -131,11 +137,16 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                                                           compiler::CompileOptions options) const {
   if (!model_) return compiled_;
   compiler::Graph graph(options_.replicas.value_or(1));
-  model_->import_into(graph, shapes_, inputs_);
+  model_->import_into(graph, shapes_, inputs_,
+                      {.half_precision = options_.half_precision.value_or(false),
+                       .half_partials = options_.half_partials.value_or(false),
+                       .batches = options_.batches.value_or(1),
+                       .io_tiles = options_.io_tiles.value_or(0) > 0});
   Progress progress;
   options.threads = target.threads();
   options.shard_over = options_.pipeline;
   options.remote_weights = options_.remote_weights;
+  options.io_tiles = options_.io_tiles.value_or(0);
   options.stochastic_rounding = options_.stochastic_rounding;
   options.float_traps = options_.float_traps ? isa::all_float_exceptions : 0;
   options.cache = options_.cache;

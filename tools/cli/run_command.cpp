@@ -1,7 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include <random>
-
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/trace_collector.hpp"
 #include "runtime/ranks/link_relay.hpp"
@@ -10,6 +8,7 @@
 #include "runtime/tensor/npy_file.hpp"
 #include "support/packing.hpp"
 #include "support/parse_number.hpp"
+#include "tools/bench/random_inputs.hpp"
 #include "tools/cli/model_source.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
@@ -18,19 +17,6 @@
 
 namespace ipusim::cli {
 namespace {
-
-/// Floats are within (-1, 1). Others are 0 or 1, which suits indices and masks alike.
-void add_random_inputs(const Executable& executable, NamedTensors& inputs) {
-  std::mt19937 random;
-  for (const StreamInfo& input : model_inputs(executable)) {
-    if (input.fixed) continue;
-    std::vector<double> values(input.type.elements());
-    for (double& value : values)
-      value =
-          is_float(input.type.type) ? static_cast<double>(random()) * 0x1p-31 - 1 : static_cast<double>(random() & 1);
-    inputs.emplace(input.name, HostTensor::from_reals(input.type, values));
-  }
-}
 
 struct Outcome {
   ModelSession::Result result;
@@ -116,6 +102,17 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
   outcome.run_seconds = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
 }
 
+/// Gives a single batch the rate of the whole run if `--batches` asks for one, and warns of a rate that is not steady.
+void settle_rates(ModelSession::Result& result, const RunCommand& command, uint32_t batches) {
+  if (command.model.batches && !result.rates) {
+    const auto cycles = static_cast<double>(result.counters.total().value);
+    result.rates = {.period = cycles / batches, .latency = cycles / batches};
+  }
+  if (result.rates && !result.rates->steady)
+    fmt::print(stderr, "warning: --batches {} is too few to reach the steady state, so the rate is not final\n",
+               batches);
+}
+
 Json as_json(const Outcome& outcome, const Executable& executable, const Machine& machine) {
   const RunCounters& counters = outcome.result.counters;
   Json outputs = Json::array();
@@ -141,6 +138,13 @@ Json as_json(const Outcome& outcome, const Executable& executable, const Machine
                  {"wall_seconds",
                   {{"compile", outcome.compile_seconds}, {"load", outcome.load_seconds}, {"run", outcome.run_seconds}}},
                  {"outputs", outputs}};
+  if (const std::optional<BatchRates>& rates = outcome.result.rates) {
+    const double cycle = machine.seconds(Cycles{1});
+    result.update({{"batches", model_batches(executable)},
+                   {"batches_per_second", 1 / (rates->period * cycle)},
+                   {"latency_seconds", rates->latency * cycle},
+                   {"steady_state", rates->steady}});
+  }
   if (outcome.traffic)
     result["between_ranks"] = {{"exchanges", outcome.traffic->exchanges}, {"bytes", outcome.traffic->bytes}};
   return result;
@@ -165,6 +169,11 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
              executable.tiles_used * executable.replicas,
              executable.total_chips() > 1 ? fmt::format(" of {} chips", executable.total_chips()) : "",
              ceil_div(executable.max_tile_bytes, 1024));
+  if (const std::optional<BatchRates>& rates = outcome.result.rates) {
+    const double cycle = machine.seconds(Cycles{1});
+    fmt::print("batches         {}, at {:.1f} a second, with a latency of {:.1f} us\n", model_batches(executable),
+               1 / (rates->period * cycle), 1e6 * rates->latency * cycle);
+  }
   fmt::print("wall time       compile {:.2f} s, load {:.2f} s, run {:.3f} s\n", outcome.compile_seconds,
              outcome.load_seconds, outcome.run_seconds);
 }
@@ -182,7 +191,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   // Whatever is wrong with the request shows before a device starts.
   executable->check_runs_on(target.machine_with(executable->total_chips()));
   NamedTensors inputs = source.inputs();
-  if (command.random_inputs) add_random_inputs(*executable, inputs);
+  if (command.random_inputs) bench::add_random_inputs(*executable, inputs);
   narrow_inputs(*executable, inputs);
   const auto expected = source.expected_outputs();
   const std::vector<StreamInfo> outputs = model_outputs(*executable);
@@ -208,6 +217,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   });
   if (device->share().rank != 0) return 0;
 
+  settle_rates(outcome.result, command, model_batches(*executable));
   if (outcome.profiler) write_profile(outcome.profiler->finish(outcome.result.counters), command);
   const std::vector<HostTensor>& results = outcome.result.outputs;
   if (!command.output_folder.empty()) write_outputs(results, command.output_folder);

@@ -26,6 +26,8 @@ inline constexpr std::array figures = {
     Figure{"max_tile_bytes", "/max_tile_bytes", nullptr},
     Figure{"tiles_used", "/tiles_used", nullptr},
     Figure{"chips_used", "/chips", nullptr},
+    Figure{"batches_per_second", "/batches_per_second", nullptr},
+    Figure{"latency_seconds", "/latency_seconds", nullptr},
 };
 
 }  // namespace ipusim::sweep

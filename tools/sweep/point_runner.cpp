@@ -46,7 +46,11 @@ Row success(const Point& point, const std::string& output) {
   if (point.workload == Workload::model && point.parameters.contains("batch")) {
     batch = std::stod(point.parameters.at("batch"));
   }
-  if (batch > 0 && row.figures["seconds"] > 0) row.figures["items_per_second"] = batch / row.figures["seconds"];
+  if (const auto streamed = row.figures.find("batches_per_second"); batch > 0 && streamed != row.figures.end()) {
+    row.figures["items_per_second"] = batch * streamed->second;
+  } else if (batch > 0 && row.figures["seconds"] > 0) {
+    row.figures["items_per_second"] = batch / row.figures["seconds"];
+  }
   return row;
 }
 
@@ -86,7 +90,7 @@ Row run_point(const Point& point, const std::string& program, int threads) {
     command.insert(command.begin(), program);
     command.push_back(fmt::format("--threads={}", threads));
     const ChildResult child =
-        run_child(command, point.workload == Workload::generator ? Transformer(point.parameters).onnx() : "");
+        run_child(command, point.workload == Workload::generator ? Transformer(point.parameters).model().content : "");
     return child.status == 0 ? success(point, child.out) : failure(child);
   } catch (const InputError& error) {
     return {Row::Status::failed, error.what()};

@@ -1,0 +1,76 @@
+#include "tools/bench/networks.hpp"
+
+#include <boost/algorithm/string/split.hpp>
+
+#include <cmath>
+
+#include "compiler/compile.hpp"
+#include "support/embedded_file.hpp"
+#include "support/named.hpp"
+#include "tools/bench/random_inputs.hpp"
+#include "tools/generate/generators.hpp"
+
+namespace ipusim {
+std::span<const EmbeddedFile> network_measurements();
+}
+
+namespace ipusim::bench {
+namespace {
+
+bool takes_images(const std::string& network) {
+  const auto& all = generate::generators();
+  return std::ranges::count(all[index_named(all, network, "generator")].parameters, "images",
+                            &generate::Parameter::name) > 0;
+}
+
+}  // namespace
+
+std::vector<NetworkPoint> network_points() {
+  std::vector<std::string> lines;
+  boost::split(lines, network_measurements().front().content, [](char letter) { return letter == '\n'; });
+  std::vector<NetworkPoint> points;
+  for (size_t line = 1; line < lines.size() && !lines[line].empty(); ++line) {
+    std::vector<std::string> fields;
+    boost::split(fields, lines[line], [](char letter) { return letter == ','; });
+    points.push_back({.id = fields.at(0),
+                      .network = fields.at(1),
+                      .parameters = {{"batch", fields.at(2)}},
+                      .batch = std::stoll(fields.at(2)),
+                      .io_tiles = static_cast<uint32_t>(std::stoul(fields.at(3))),
+                      .samples_per_second = std::stod(fields.at(4)),
+                      .conditions = fields.at(5),
+                      .source = fields.at(6)});
+    if (takes_images(points.back().network)) points.back().parameters["images"] = "f16";
+  }
+  return points;
+}
+
+compiler::OnnxModel generate_network(const NetworkPoint& point) {
+  return {point.id, generate::generate_model(point.network, point.parameters).content};
+}
+
+std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& model, const NetworkPoint& point,
+                                                  const Machine& machine, int threads) {
+  // Two batches give one interval between outputs. I/O tiles are one more stage, which takes one more batch to fill.
+  const bool has_io_tiles = point.io_tiles > 0;
+  compiler::Graph graph;
+  model.import_into(
+      graph, {}, {},
+      {.half_precision = true, .half_partials = true, .batches = has_io_tiles ? 3U : 2U, .io_tiles = has_io_tiles});
+  return std::make_shared<Executable>(
+      compiler::compile(graph, machine, {.threads = threads, .io_tiles = point.io_tiles}));
+}
+
+BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device) {
+  NamedTensors inputs;
+  add_random_inputs(*executable, inputs);
+  const ModelSession::Result result = ModelSession(executable, std::move(device)).run(inputs);
+  for (const HostTensor& output : result.outputs) {
+    if (!std::ranges::all_of(output.reals(), [](double value) { return std::isfinite(value); }))
+      throw ApplicationError("an output of the network is not finite");
+  }
+  if (!result.rates || !result.rates->steady) throw ApplicationError("the run did not reach its steady state");
+  return *result.rates;
+}
+
+}  // namespace ipusim::bench
