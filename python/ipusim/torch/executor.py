@@ -25,7 +25,7 @@ from ipusim.torch.assumptions import Assumptions, names_in, shared_memory
 from ipusim.torch.compiled import Compiled
 from ipusim.torch.enums import ConnectionType
 from ipusim.torch.interface import Interface
-from ipusim.torch.latency import Latencies, latencies
+from ipusim.torch.latency import Latencies, latencies, throughput
 from ipusim.torch.log import warn
 from ipusim.torch.model_view import Views, viewed
 from ipusim.torch.options import Options
@@ -70,6 +70,7 @@ class PoplarExecutor:
         self._detached = False
         self._counters: dict[str, int] = {}
         self._latencies: Callable[[], Latencies] | None = None
+        self._throughput: Callable[[], float] | None = None
         self._anchored: dict[str, Tensor] = {}
         self._optimizer_hooks: list[RemovableHandle] = []
         if optimizer is not None:
@@ -179,6 +180,7 @@ class PoplarExecutor:
         outputs, self._counters, times = compiled.run(arguments.tensors, self._optimizer)
         streams, machine = [output.stream for output in interface.outputs], compiled.device.target.machine
         self._latencies = lambda: latencies(times, interface.inputs, streams, machine.settings["chip.clock"])
+        self._throughput = lambda: throughput(times, interface.inputs, streams, machine.settings["chip.clock"])
 
         for name, stream in interface.changed_inputs.items():
             firsts = [self._groups.index(group) for group in range(len(set(self._groups)))]
@@ -400,6 +402,12 @@ class PoplarExecutor:
 
     def getIpuHostLatency(self) -> Spread:
         return self._last_latencies().ipu_to_host
+
+    def getThroughput(self) -> float:
+        """The micro-batches that each replica finished in a simulated second, once its pipelines were full."""
+        if self._throughput is None:
+            raise InputError("the model has not run yet")
+        return self._throughput()
 
     def getTensorNames(self) -> list[str]:
         return list(self._ready().interface.tensor_names)

@@ -1,4 +1,4 @@
-"""The latencies of a call's micro-batches, from the simulated times at which the device moved each stream item."""
+"""The latencies of a call's micro-batches, and their rate, from the times at which the device moved each item."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ipusim import _core
+from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
 
 #: The least, the greatest and the mean, in seconds.
@@ -63,6 +65,20 @@ def latencies(times: Mapping[str, Array], inputs: Iterable[str], outputs: Iterab
         spread(_time_on_link(taken) if taken else np.zeros(1)),
         spread(_time_on_link(given)),
     )
+
+
+def throughput(times: Mapping[str, Array], inputs: Iterable[str], outputs: Iterable[str], clock: float) -> float:
+    """The micro-batches that each replica finishes in a second, in steady state. It takes what `latencies` does."""
+    taken, given = (
+        [np.ascontiguousarray(items) for name in names if name in times for items in times[name].swapaxes(0, 1)]
+        for names in (inputs, outputs)
+    )
+    if any(len(items) != len(given[0]) for items in taken if given):
+        raise InputError("the throughput needs the output of every micro-batch; use OutputMode.All")
+    period = _core.steady_period(taken, given)
+    if period is None:
+        raise InputError("the call had too few micro-batches to reach the steady state; raise deviceIterations")
+    return clock / period
 
 
 def _aligned(streams: list[Array], filler: int) -> Array:

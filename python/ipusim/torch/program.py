@@ -32,8 +32,10 @@ _DEPTH = 3
 class _Sender:
     """Takes a value of each micro-batch, or iteration, and sends what its mode asks for."""
 
-    def __init__(self, graph: _core.Graph, output: Output, item: TensorType, chip: int) -> None:
-        self.graph, self.mode, self.chip = graph, output.mode, chip
+    def __init__(
+        self, graph: _core.Graph, output: Output, item: TensorType, chip: int, on_io_tiles: bool = False
+    ) -> None:
+        self.graph, self.mode, self.chip, self.on_io_tiles = graph, output.mode, chip, on_io_tiles
         self.stream = graph.stream(output.stream, item, True, _DEPTH)
         self.dtype = _core.narrowed(item.dtype)
         self.held = None
@@ -46,7 +48,8 @@ class _Sender:
     def take(self, value: Value) -> None:
         with _core.on_chip(self.graph, self.chip):
             if self.held is None:
-                self.graph.host_store(self.stream, value)
+                with (_core.on_io_tiles if self.on_io_tiles else _stay)(self.graph):
+                    self.graph.host_store(self.stream, value)
             else:
                 value = _core.cast(value, self.kept.dtype)
                 self.graph.assign(
@@ -168,7 +171,8 @@ class Program:
         return Output(stream, int(OutputMode.All if single else mode), period)
 
     def _send(self, output: Output, value: Traced) -> None:
-        sender = _Sender(self.graph, output, tensor_type(value.dtype, value.shape), self.plan.chip_of(value))
+        item, on_io_tiles = tensor_type(value.dtype, value.shape), self.options.TensorLocations.num_io_tiles > 0
+        sender = _Sender(self.graph, output, item, self.plan.chip_of(value), on_io_tiles)
         self.senders.append((sender, value))
 
     def _declare_streams(self) -> None:
