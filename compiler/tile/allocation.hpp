@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "compiler/tile/packing.hpp"
 #include "compiler/tile/tile_program.hpp"
 #include "support/error.hpp"
@@ -26,7 +28,8 @@ class Allocation {
 
   /// How far the buffer's start lies below the top of the memory for buffers.
   [[nodiscard]] int64_t depth(BufferId buffer) const { return depths_[buffer]; }
-  /// The memory that a tile's buffers need.
+  /// The memory that a tile's buffers need. If any tile's is more than its most room, the others' may be lower bounds,
+  /// and the depths have no meaning.
   [[nodiscard]] int64_t extent(TileId tile) const { return extents_[tile.value]; }
 
   /// Those that some step uses, or that are persistent.
@@ -37,7 +40,13 @@ class Allocation {
   [[nodiscard]] OutOfMemory failure(TileId tile, int64_t other_bytes, int64_t capacity, uint32_t chip = 0) const;
 
  private:
-  void place(uint32_t tile, const Room& room);
+  /// Packs the buffers that are not persistent, which lie beyond so many bytes of those that are.
+  using Packer = std::function<int64_t(std::span<PackedBuffer> buffers, int64_t persistent)>;
+
+  /// Keeps the tile's earlier packing if that is better.
+  void place(uint32_t tile, const Packer& pack);
+  void tighten(std::span<const Room> rooms);
+  [[nodiscard]] Peak peak_of(TileId tile) const;
   [[nodiscard]] PackedBuffer unplaced(BufferId buffer) const;
 
   const TileProgram& program_;

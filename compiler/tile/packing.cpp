@@ -71,33 +71,51 @@ int64_t first_fit(std::vector<PackedBuffer*>& buffers) {
   return deepest;
 }
 
-/// Puts buffers one at a time in the lowest gap between those already placed that are live with them.
+/// Ranges of memory in ascending order, of which no two touch.
+using Ranges = std::vector<std::pair<int64_t, int64_t>>;
+
+void include(Ranges& ranges, int64_t start, int64_t end) {
+  const auto first = std::ranges::lower_bound(ranges, start, {}, &Ranges::value_type::second);
+  auto after = first;
+  for (; after != ranges.end() && after->first <= end; ++after) {
+    start = std::min(start, after->first);
+    end = std::max(end, after->second);
+  }
+  if (first == after) {
+    ranges.emplace(first, start, end);
+  } else {
+    *first = {start, end};
+    ranges.erase(first + 1, after);
+  }
+}
+
+/// Puts buffers one at a time in the lowest gap between those already placed that are live with them. The steps are
+/// divided into periods, so that the many long-lived values of a training step count as a few ranges of memory.
 class GapFinder {
  public:
   GapFinder(std::span<const PackedBuffer> buffers, const Calls& calls) : calls_(calls) {
-    constexpr size_t buffers_in_a_period = 32;
-    std::vector<uint32_t> firsts;
-    firsts.reserve(buffers.size());
-    for (const PackedBuffer& buffer : buffers) firsts.push_back(outer_life(buffer.life).first);
-    std::ranges::sort(firsts);
-    for (size_t i = 0; i < firsts.size(); i += buffers_in_a_period) {
-      if (starts_.empty() || firsts[i] > starts_.back()) starts_.push_back(firsts[i]);
+    constexpr size_t bounds_in_a_period = 48;
+    std::vector<uint32_t> bounds;
+    for (const PackedBuffer& buffer : buffers) {
+      if (buffer.life.function == Life::outside) bounds.insert(bounds.end(), {buffer.life.first, buffer.life.last + 1});
+    }
+    std::ranges::sort(bounds);
+    for (size_t i = 0; i < bounds.size(); i += bounds_in_a_period) {
+      if (bounds[i] > starts_.back()) starts_.push_back(bounds[i]);
     }
     periods_.resize(starts_.size());
   }
 
   void place(PackedBuffer& buffer) {
-    const Life outer = outer_life(buffer.life);
-    const size_t first = period_of(outer.first);
-    const size_t last = period_of(outer.last);
     taken_.clear();
-    const auto avoid = [&](const std::vector<const PackedBuffer*>& others) {
-      for (const PackedBuffer* other : others) {
+    visit_periods(buffer.life, [&](const Period& period, bool throughout) {
+      const Ranges& ranges = throughout ? period.ever_taken : period.always_taken;
+      taken_.insert(taken_.end(), ranges.begin(), ranges.end());
+      if (throughout) return;
+      for (const PackedBuffer* other : period.passing) {
         if (live_together(buffer.life, other->life)) taken_.emplace_back(other->depth - other->bytes, other->depth);
       }
-    };
-    avoid(periods_[first].entering);
-    for (size_t period = first; period <= last; ++period) avoid(periods_[period].starting);
+    });
     std::ranges::sort(taken_);
     int64_t start = 0;
     for (const auto& [from, to] : taken_) {
@@ -105,21 +123,38 @@ class GapFinder {
       start = std::max(start, to);
     }
     buffer.depth = start + buffer.bytes;
-    periods_[first].starting.push_back(&buffer);
-    for (size_t period = first + 1; period <= last; ++period) periods_[period].entering.push_back(&buffer);
+    visit_periods(buffer.life, [&](Period& period, bool throughout) {
+      include(period.ever_taken, start, buffer.depth);
+      if (throughout) return include(period.always_taken, start, buffer.depth);
+      period.passing.push_back(&buffer);
+    });
   }
 
  private:
-  /// The placed buffers that may be live in a range of steps: those that start in it, and those from before.
+  /// What has been placed so far in a range of steps.
   struct Period {
-    std::vector<const PackedBuffer*> starting;
-    std::vector<const PackedBuffer*> entering;
+    /// The memory of the buffers that are live in any of its steps, and in all of them.
+    Ranges ever_taken;
+    Ranges always_taken;
+    /// The buffers that are live in only some.
+    std::vector<const PackedBuffer*> passing;
   };
 
-  [[nodiscard]] Life outer_life(const Life& life) const {
-    if (life.function == Life::outside) return life;
+  /// Calls `visit` with each period that a life meets, and whether the life lasts throughout it.
+  template <typename Visit>
+  void visit_periods(const Life& life, const Visit& visit) {
+    if (life.function == Life::outside) {
+      const size_t first = period_of(life.first);
+      const size_t last = period_of(life.last);
+      for (size_t period = first; period <= last; ++period) visit(periods_[period], first < period && period < last);
+      return;
+    }
     const std::vector<uint32_t>& steps = calls_.at(life.function);
-    return {steps.front(), steps.back()};
+    for (auto call = steps.begin(); call != steps.end();) {
+      const size_t period = period_of(*call);
+      visit(periods_[period], false);
+      call = period + 1 == starts_.size() ? steps.end() : std::lower_bound(call, steps.end(), starts_[period + 1]);
+    }
   }
 
   [[nodiscard]] size_t period_of(uint32_t step) const {
@@ -141,7 +176,7 @@ class GapFinder {
 
   const Calls& calls_;
   /// The first step of each period.
-  std::vector<uint32_t> starts_;
+  std::vector<uint32_t> starts_ = {0};
   std::vector<Period> periods_;
   std::vector<std::pair<int64_t, int64_t>> taken_;
 };

@@ -29,12 +29,12 @@ struct Peak {
 Peak find_peak(std::span<const PackedBuffer> buffers, const Calls& calls);
 
 /// Gives each buffer the first gap that is free when its life starts. A function's own buffers are one block, from its
-/// first call to its last. This takes little time, but the gaps that it leaves may add a third to the peak. Returns
+/// first call to its last. This takes little time, but the gaps that it leaves may add much to the peak. Returns
 /// the greatest depth.
 int64_t pack_in_order(std::span<PackedBuffer> buffers, const Calls& calls);
 
-/// Places the largest buffers first, and tries a few other orders while the depth is over `room`. It takes time for
-/// each pair of buffers that are live together, and comes within a few percent of the peak. Returns the greatest depth.
+/// Places the largest buffers first, and tries a few other orders while the depth is over `room`. It takes several
+/// times as long, and comes within a few percent of the peak. Returns the greatest depth.
 int64_t pack_by_size(std::span<PackedBuffer> buffers, const Calls& calls, int64_t room);
 
 }  // namespace ipusim::compiler

@@ -15,7 +15,7 @@ std::vector<PackedBuffer> random_lives(Random& random, Calls& calls) {
   std::vector<PackedBuffer> buffers;
   for (int i = 0; i < 200; ++i) {
     const auto first = static_cast<uint32_t>(random.between(0, steps));
-    const auto length = static_cast<uint32_t>(random.between(0, random.among({1, 1, 4, 30})));
+    const auto length = static_cast<uint32_t>(random.between(0, random.among({1, 1, 1, 4, 4, 30, 100})));
     buffers.push_back({{first, first + length, random.among<uint32_t>({Life::outside, Life::outside, 0, 1})},
                        8 * random.between(1, random.among({8, 100, 2000}))});
   }
@@ -59,6 +59,27 @@ TEST(Packing, KeepsLiveBuffersApartAndWastesLittle) {
     depths += depth;
   }
   EXPECT_LT(depths, peaks * 105 / 100);
+}
+
+/// A program for one tile, whose last exchange needs a large buffer while a small one is live. If buffers took the
+/// first gap in turn, the small one would lie beyond an earlier one and leave no room for the large one before it.
+TileProgram awkward_lives(int64_t large_bytes) {
+  TileProgram program{.labels = {"main", "early", "late"}};
+  program.buffers = {{TileId{0}, 1, 300 << 10}, {TileId{0}, 1, 8}, {TileId{0}, 2, large_bytes}};
+  const auto copy = [](BufferId from, BufferId to) { return Exchange{{{{to}, {{from, {0, 4}, {0, 4}}}}}}; };
+  program.steps = {{0, Control{Control::Kind::program}},
+                   {1, copy(0, 0)},
+                   {1, copy(0, 1)},
+                   {2, copy(1, 2)},
+                   {0, Control{Control::Kind::end}}};
+  return program;
+}
+
+TEST(Packing, FillsATileOrSaysWhatItNeeds) {
+  const Machine machine = load_machine("small");
+  EXPECT_LT(emit(awkward_lives(600 << 10), machine).max_tile_bytes, 610 << 10);
+  EXPECT_THAT(error_of([&] { emit(awkward_lives(620 << 10), machine); }),
+              testing::ContainsRegex("needs 62[5-9] KiB .* at step 'late'. Largest: data for 'late' 620 KiB"));
 }
 
 /// One exchange between the tiles of a chip, and the cycles of its busiest port.

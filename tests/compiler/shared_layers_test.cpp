@@ -1,4 +1,6 @@
+#include "compiler/gradient/gradients.hpp"
 #include "compiler/graph/placement.hpp"
+#include "compiler/ops/calls.hpp"
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/indexing.hpp"
 #include "compiler/ops/products.hpp"
@@ -231,6 +233,49 @@ TEST(SharedLayers, AFaultNamesItsOwnLayer) {
   EXPECT_THAT(error_of<ApplicationError>([&] { run_formula(narrow_tiles(), zero_input(), formula, counts.options()); }),
               Says("index 12 is out of range", "'layer 12'"));
   EXPECT_GE(counts.calls, 2);
+}
+
+TEST(SharedLayers, ATrainingStepSharesBothDirections) {
+  const Formula formula = [](const Tensors& inputs) {
+    Graph& graph = inputs[0].graph();
+    crowd(graph);
+    Random random(3);
+    std::vector<Variable> variables;
+    variables.reserve(16);
+    for (int layer = 0; layer < 16; ++layer)
+      variables.push_back(graph.variable(std::to_string(layer), random.fractions({layer_width, layer_width})));
+    return repeat(graph, 3, inputs, [&](const Tensors& /*carried*/) {
+      Tensors weights;
+      Tensor x = inputs[0];
+      for (const Variable variable : variables) {
+        const Tensor y = matmul(x, weights.emplace_back(graph.read(variable))) / 16;
+        x = x / 2 + y / (1 + y * y) + 0.25;
+      }
+      const Tensors slopes = gradients({x}, {x}, weights);
+      for (size_t i = 0; i < variables.size(); ++i) graph.assign(variables[i], weights[i] - slopes[i] / 8);
+      return Tensors{x};
+    });
+  };
+  const HostTensors inputs = {Random(4).fractions({layer_rows, layer_width})};
+  SharingCounts counts;
+  EXPECT_TRUE(matches(
+      run_formula(narrow_tiles(), inputs, formula, counts.options()).outputs[0],
+      run_formula(narrow_tiles(), inputs, formula, {.optimisations = {.share_layers = false}}).outputs[0], 1e-4));
+  EXPECT_GE(counts.functions, 2);
+}
+
+TEST(SharedLayers, MayLieWithinAFunctionThatIsCalledTwice) {
+  const Formula formula = [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    crowd(graph);
+    const Graph& stack = define_function(graph, "stack", {x[0].type()},
+                                         [](Graph&, const Tensors& y) { return plain_stack(add_one, false)(y); });
+    const Tensor once = call(graph, stack, x)[0];
+    return Tensors{call(graph, stack, {once * 2})[0] + once};
+  };
+  SharingCounts counts;
+  EXPECT_EQ(run_formula(narrow_tiles(), zero_input(), formula, counts.options()).outputs[0].real(0), 64);
+  EXPECT_EQ(counts.functions, 2);
 }
 
 TEST(SharedLayers, EachStageOfAPipelineHasItsOwnFunction) {
