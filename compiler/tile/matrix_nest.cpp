@@ -70,20 +70,27 @@ struct MethodChoice {
 
 MethodChoice choice_of(const Machine& machine, isa::MatrixPrecision precision, isa::MatrixMethod method,
                        const InputWalk& walk, int64_t share) {
-  // The scalar instructions that the vertex spends on starting, on setting up its loops, and on each iteration.
-  constexpr int64_t vertex_issues = 7;
-  constexpr int64_t nest_issues = 90;
-  constexpr int64_t iteration_issues = 20;
+  // The scalar instructions that the vertex spends on starting, on setting up its loops, and on each iteration of the
+  // innermost loop and of an outer one.
+  constexpr int64_t vertex_issues = 9;
+  constexpr int64_t nest_issues = 91;
+  constexpr int64_t iteration_issues = 21;
+  constexpr int64_t outer_iteration_issues = 51;
 
   // Taps that lie end to end in the input can fill a block as channels do.
   const bool joins_taps = method == isa::MatrixMethod::blocked && walk.window[0].stride == walk.channels;
   const size_t tap_axis = joins_taps ? 1 : 0;
   int64_t iterations = 1;
-  for (size_t i = tap_axis + 2; i < walk.window.size(); ++i) iterations *= walk.window[i].count;
-  for (size_t i = InputWalk::row_axes; i < walk.rows.size(); ++i) iterations *= walk.rows[i].count;
+  int64_t outer_iterations = 0;
+  const auto add_loop = [&](const InputAxis& axis) {
+    if (iterations > 1) outer_iterations = (outer_iterations + 1) * axis.count;
+    iterations *= axis.count;
+  };
+  for (size_t i = tap_axis + 2; i < walk.window.size(); ++i) add_loop(walk.window[i]);
+  for (size_t i = InputWalk::row_axes; i < walk.rows.size(); ++i) add_loop(walk.rows[i]);
   // Under loops, one group's weights or sums do not follow another's, so the groups need a loop too.
   const bool loops = iterations > 1;
-  if (loops) iterations *= walk.groups.count;
+  if (loops && walk.groups.count > 1) add_loop(walk.groups);
 
   const BlockedProduct product{.precision = precision,
                                .method = method,
@@ -95,8 +102,8 @@ MethodChoice choice_of(const Machine& machine, isa::MatrixPrecision precision, i
                                .channels = walk.channels * (joins_taps ? walk.window[0].count : 1),
                                .line_rows = walk.rows[0].count,
                                .row_taps = taps_moved(walk.rows[0].stride, walk.window[tap_axis].stride)};
-  const int64_t scalar = vertex_issues + (loops ? nest_issues + iterations * iteration_issues : 0);
-  return {product, tap_axis, scalar + iterations * blocked_issues(machine, product)};
+  const int64_t looping = nest_issues + iterations * iteration_issues + outer_iterations * outer_iteration_issues;
+  return {product, tap_axis, vertex_issues + (loops ? looping : 0) + iterations * blocked_issues(machine, product)};
 }
 
 uint32_t field(int64_t value) { return static_cast<uint32_t>(value); }

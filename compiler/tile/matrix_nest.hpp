@@ -33,7 +33,7 @@ class MatrixNest {
  public:
   MatrixNest(const Machine& machine, const ContractionShape& shape, const Shape& work);
 
-  /// The vertex's cycles, for the planner. They are exact unless it has loops.
+  /// The vertex's cycles, for the planner.
   [[nodiscard]] int64_t cycles() const { return cycles_; }
   /// With `accumulate`, the vertex adds to what the result holds.
   [[nodiscard]] Vertex vertex(TileId tile, Place input, Place weights, Place result, bool accumulate = false) const;

@@ -207,6 +207,27 @@ void add_unit_seeds(std::vector<std::string>& seeds) {
         isa::MatrixOperation{
             precision, 1, {}, 0, place(0, 4 * 6), place(1, 6 * 19), place(2, 4 * 19), 4, 19, 2, 6, 12, 2, 3, 3},
         turn % 2 == 0 ? isa::all_float_exceptions : 0);
+    // Two groups of two planes, whose depth is two segments of two taps. A has 30 elements in each group.
+    struct Extended : isa::MatrixOperation, isa::MatrixExtension {};
+    const uint8_t method = turn % 2 == 0 ? isa::MatrixMethod::few_channels : isa::MatrixMethod::blocked;
+    add(isa::Unit::matrix,
+        Extended{{precision,
+                  1,
+                  {},
+                  method,
+                  place(0, 2 * 30),
+                  place(1, 2 * 12 * 5),
+                  place(2, 2 * 4 * 5),
+                  4,
+                  5,
+                  2,
+                  3,
+                  0,
+                  2,
+                  3,
+                  9},
+                 {2, 12, 2, 3, 2, 30}},
+        turn % 4 == 0 ? isa::all_float_exceptions : 0);
   }
 }
 
@@ -245,6 +266,13 @@ void add_exchange_seeds(std::vector<std::string>& seeds) {
                                      {link_send, tile, 7, plain},
                                      {link_receive, 0, 7, plain}}),
                             one_tile));
+  }
+  // Both chips run the same list.
+  for (const std::string& list : {encoded({{link_broadcast, 1, 7, plain}, {link_receive, 1 << 16, 7, plain}}),
+                                  encoded({{link_scatter, 1 << 16, 7, plain}, {link_gather, 0, 7, plain}})}) {
+    Code code = Code().operands(data_address, list.size(), 0);
+    seeds.push_back(
+        seed_of(code.issue(isa::control_opcode, isa::Control::exchange, isa::Zone::system), list, one_tile));
   }
 }
 

@@ -19,6 +19,9 @@ namespace {
 
 using namespace isa;
 
+/// An instruction of the methods that hold a block of weights.
+struct Extended : MatrixOperation, MatrixExtension {};
+
 class Units : public testing::Test {
  protected:
   /// Four areas of 16 KiB follow the place of the operation.
@@ -61,6 +64,38 @@ class Units : public testing::Test {
     std::memcpy(data<std::byte>(index) + size_t{element} * format.bytes(), &bits, format.bytes());
   }
 
+  /// One element of C as docs/tile.md defines it, with A, B and C in areas 1, 2 and 0, on the blocks of a Mk2.
+  float defined_sum(const Extended& op, uint32_t group, uint32_t row, uint32_t column) {
+    const NumberFormat& operands = format_of(form_of(op.precision).operands);
+    const NumberFormat& sums = format_of(form_of(op.precision).sums);
+    const uint32_t taps = op.method == MatrixMethod::blocked ? 1 : 4;
+    const uint32_t channels = op.method == MatrixMethod::few_channels ? 4
+                              : op.precision == MatrixPrecision::f32  ? 8
+                                                                      : 16;
+    const uint32_t depth = op.segments * op.taps * op.segment_depth, in_plane = row % op.plane_rows;
+    const uint32_t start = group * op.group_stride + row / op.plane_rows * op.plane_stride +
+                           in_plane / op.line_rows * op.line_stride + in_plane % op.line_rows * op.row_stride;
+    // The key is a block's place in the order, and the value has the places of its factors in A and B.
+    std::map<std::array<uint32_t, 3>, std::vector<std::pair<uint32_t, uint32_t>>> blocks;
+    for (uint32_t k = 0; k < depth; ++k) {
+      const uint32_t i = k % op.segment_depth, t = k / op.segment_depth % op.taps, s = k / op.segment_depth / op.taps;
+      blocks[{s, t / taps, i / channels}].emplace_back(start + s * op.segment_stride + t * op.tap_stride + i,
+                                                       (group * depth + k) * op.columns + column);
+    }
+    float sum = op.accumulate != 0 ? get(0, (group * op.rows + row) * op.columns + column, sums) : 0;
+    for (const auto& [order, factors] : blocks) {
+      for (const auto& [a, b] : factors) sum = std::fma(get(1, a, operands), get(2, b, operands), sum);
+      sum = decode_float(sums, encode_float(sums, sum));
+    }
+    return sum;
+  }
+
+  /// A dense product of 4 x `depth` by `depth` x `columns`, in one group.
+  static Extended in_blocks(MatrixPrecision precision, uint32_t depth, uint32_t columns) {
+    return {{precision, 0, {}, MatrixMethod::blocked, area(1), area(2), area(0), 4, columns, 4, depth, 0, 1, depth, 0},
+            {4, 0, 1, 0, 1, 0}};
+  }
+
   float uniform(float least, float most) { return std::uniform_real_distribution(least, most)(random_); }
 
   Machine machine_ = load_machine("small");
@@ -77,7 +112,8 @@ TEST_F(Units, EveryVectorOperationGivesTheSameBitsOnEveryTarget) {
     data(1)[i] = random_() % 3 == 0 ? special[random_() % special.size()] : uniform(-20, 20);
   }
   for (int trial = 0; trial < 3000; ++trial) {
-    const auto op = static_cast<VectorOp>(trial % static_cast<int>(VectorOp::random));
+    const auto op = static_cast<VectorOp>(trial % vector_op_count);
+    if (op == VectorOp::random) continue;
     const auto columns = static_cast<int32_t>(1 + random_() % 300);
     const auto operand = [&](uint32_t index) {
       const ElementType natural = traits_of(op).float_sources() ? ElementType::f32 : ElementType::i32;
@@ -117,6 +153,32 @@ TEST_F(Units, FunctionsAreWithinAFewUnitsInTheLastPlace) {
   check(VectorOp::flog, std::log, [&] { return std::exp(uniform(-100, 88)); });
   check(VectorOp::flog, std::log, [&] { return uniform(0.5, 2); });
   check(VectorOp::ftanh, std::tanh, [&] { return uniform(-1, 1) * std::exp(uniform(-8, 4)); });
+  check(
+      VectorOp::flogistic, [](double x) { return 1 / (1 + std::exp(-x)); }, [&] { return uniform(-87, 30); });
+}
+
+TEST_F(Units, TheLogisticFunctionSaturatesWithoutATrap) {
+  std::ranges::copy(std::array{-INFINITY, -1e30F, -0.F, 1e30F, INFINITY, NAN}, data(1));
+  run(
+      VectorOperation{
+          .op = VectorOp::flogistic, .rows = 1, .columns = 6, .result = dense(0, 0), .sources = {dense(1, 0)}},
+      {0, 1}, all_float_exceptions);
+  EXPECT_THAT(std::vector(data(0), data(0) + 6), testing::ElementsAre(0, 0, 0.5, 1, 1, testing::IsNan()));
+}
+
+TEST_F(Units, FunctionsAreQuickerOnlyWithTheirFlagAndHalvesThroughout) {
+  const auto issues_of_a_group = [&](VectorOp op, uint8_t flags, ElementType source) {
+    const VectorOperand result = dense(0, 0, ElementType::f16);
+    const int64_t issues =
+        run(VectorOperation{op, VectorForm::map, SliceAxis::rows, flags, 1, 2, result, {dense(1, 0, source)}});
+    return issues - machine_.vector.start_issues;
+  };
+  for (const VectorOp op : {VectorOp::fexp, VectorOp::flog, VectorOp::ftanh, VectorOp::flogistic}) {
+    EXPECT_EQ(issues_of_a_group(op, half_function, ElementType::f16), 2);
+    EXPECT_EQ(issues_of_a_group(op, half_function, ElementType::f32), 4);
+    EXPECT_EQ(issues_of_a_group(op, 0, ElementType::f16), 4);
+  }
+  EXPECT_EQ(issues_of_a_group(VectorOp::fsqrt, half_function, ElementType::f16), 4);
 }
 
 TEST_F(Units, ProductsAreFusedInAscendingDepth) {
@@ -149,6 +211,81 @@ TEST_F(Units, ProductsAreFusedInAscendingDepth) {
       for (uint32_t i = 0; i < rows * columns; ++i) ASSERT_EQ(get(0, i, sums), expected[i]) << "trial " << trial;
     });
   }
+}
+
+TEST_F(Units, SumsAreRoundedAfterEachBlockOfWeights) {
+  const auto up_to = [&](uint32_t most) { return static_cast<uint32_t>(1 + random_() % most); };
+  for (int trial = 0; trial < 120; ++trial) {
+    const MatrixForm& form = matrix_forms[trial % matrix_form_count];
+    const uint8_t method = trial % 2 == 0 ? MatrixMethod::blocked : MatrixMethod::few_channels;
+    const uint32_t channels = up_to(trial % 4 == 0 ? 36 : 6);
+    const Extended op{{form.code, static_cast<uint8_t>(up_to(2) - 1), SliceAxis::rows, method, area(1), area(2),
+                       area(0), up_to(15), up_to(20), up_to(4), up_to(40), up_to(90), up_to(2), channels, up_to(90)},
+                      {up_to(9), up_to(150), up_to(channels > 6 ? 1 : 6), up_to(2) * channels, up_to(2), up_to(300)}};
+    for (uint32_t index = 0; index < 3; ++index) {
+      for (uint32_t i = 0; i < 4096; ++i)
+        set(index, i, format_of(index == 0 ? form.sums : form.operands), uniform(-1, 1));
+    }
+    // The element after C must stay as it is.
+    const uint32_t count = op.groups * op.rows * op.columns;
+    std::vector<float> expected(count + 1, get(0, count, format_of(form.sums)));
+    for (uint32_t i = 0; i < count; ++i)
+      expected[i] = defined_sum(op, i / op.columns / op.rows, i / op.columns % op.rows, i % op.columns);
+    const std::vector<float> before(data(0), data(0) + 4096);
+    on_each_target([&] {
+      std::ranges::copy(before, data(0));
+      run(op, {0, 3});
+      run(op, {3, ~0U});
+      for (uint32_t i = 0; i <= count; ++i)
+        ASSERT_EQ(get(0, i, format_of(form.sums)), expected[i]) << "trial " << trial;
+    });
+  }
+}
+
+TEST_F(Units, APartialSumThatOverflowsInMemoryTraps) {
+  // The first block's sum is 160,000, and the second takes it all away again.
+  const NumberFormat& half = format_of(DataType::float16);
+  for (uint32_t i = 0; i < 4 * 32; ++i) set(1, i, half, 100);
+  for (uint32_t k = 0; k < 32; ++k) set(2, k, half, k < 16 ? 100 : -100);
+  EXPECT_THROW(run(in_blocks(MatrixPrecision::f16, 32, 1), {0, 4}, float_overflow), sim::Trap);
+  EXPECT_NO_THROW(run(in_blocks(MatrixPrecision::mixed, 32, 1), {0, 4}, float_overflow));
+}
+
+TEST_F(Units, EveryBlockOfWeightsCostsTheSameHoweverFull) {
+  const auto blocks = [&](MatrixPrecision precision, uint32_t depth, uint32_t columns) {
+    const auto issues = [&](const Extended& op) {
+      return static_cast<double>(run(op) - machine_.matrix.launch_issues);
+    };
+    return issues(in_blocks(precision, depth, columns)) / issues(in_blocks(precision, 1, 1));
+  };
+  EXPECT_EQ(blocks(MatrixPrecision::f16, 16, 16), 1);
+  EXPECT_EQ(blocks(MatrixPrecision::f16, 33, 17), 6);
+  EXPECT_EQ(blocks(MatrixPrecision::mixed, 32, 17), 6);
+  EXPECT_EQ(blocks(MatrixPrecision::f32, 17, 16), 6);
+}
+
+TEST_F(Units, MalformedExtensionsTrap) {
+  const auto cause = [&](const std::function<void(Extended&)>& change) -> std::optional<FaultCause> {
+    Extended op = in_blocks(MatrixPrecision::f32, 8, 8);
+    change(op);
+    try {
+      run(op);
+    } catch (const sim::Trap& trap) {
+      return trap.fault.cause;
+    }
+    return std::nullopt;
+  };
+  EXPECT_EQ(cause([](Extended& op) { op.groups = 2; }), std::nullopt);
+  EXPECT_EQ(cause([](Extended& op) { op.method = matrix_method_count; }), FaultCause::bad_operation);
+  EXPECT_EQ(cause([](Extended& op) { op.slice_axis = SliceAxis::columns; }), FaultCause::bad_operation);
+  for (uint32_t MatrixExtension::*count : {&Extended::plane_rows, &Extended::taps, &Extended::groups})
+    EXPECT_EQ(cause([&](Extended& op) { op.*count = 0; }), FaultCause::bad_operation);
+  EXPECT_EQ(cause([](Extended& op) { op.groups = op.columns = op.segment_depth = 1 << 24; }), FaultCause::bad_load);
+  EXPECT_EQ(cause([](Extended& op) { op.groups = 2, op.group_stride = 1 << 20; }), FaultCause::bad_load);
+  EXPECT_EQ(cause([](Extended& op) { op.taps = 2, op.tap_stride = 1 << 20; }), FaultCause::bad_load);
+  EXPECT_EQ(cause([](Extended& op) { op.plane_rows = 3, op.plane_stride = 1 << 20; }), FaultCause::bad_load);
+  // The second group's C is the start of A.
+  EXPECT_EQ(cause([](Extended& op) { op.groups = 2, op.c = area(1) - 128; }), FaultCause::bad_operation);
 }
 
 TEST_F(Units, StochasticRoundingIsUnbiased) {
