@@ -158,38 +158,49 @@ extern "C" [[noreturn]] void indexed_rows(const abi::IndexedRows& state, uint32_
   count[state.shared] = least(state.share, count[state.shared] - first[state.shared]);
   isa::VectorOperation operation;
   copy_words(operation, *reinterpret_cast<const isa::VectorOperation*>(&state + 1));
-  const abi::IndexedRows own = state;
-  const uint32_t first_row = own.first_row + first[rows];
+  const uint32_t table_rows = state.table_rows;
+  const uint32_t first_row = state.first_row + first[rows];
   const uint32_t row_count = count[rows];
-  const uint32_t slice_count = count[slices];
-  const uint32_t end_group = first[groups] + count[groups];
+  const uint32_t link_distance = state.links - state.indices;
+  const auto link_of = [=](const uint32_t* index) -> const uint32_t*& {
+    return *tile::at<const uint32_t*>(tile::address_of(index) + link_distance);
+  };
+  const bool finds = state.linking == abi::IndexedRows::Linking::find;
+  const bool follows = state.linking == abi::IndexedRows::Linking::follow;
 
   uint32_t group = first[groups];
+  const uint32_t end_group = group + count[groups];
   do {
-    const uint32_t to = own.to.address + group * own.to.group_step;
-    const uint32_t from = own.from.address + group * own.from.group_step;
-    const uint32_t* indices = tile::at<const uint32_t>(own.indices) + group * own.extents[lookups];
+    const uint32_t to = state.to.address + group * state.to.group_step;
+    const uint32_t from = state.from.address + group * state.from.group_step;
+    const uint32_t* indices = tile::at<const uint32_t>(state.indices) + group * state.extents[lookups];
     const uint32_t* index = indices + first[lookups];
     const uint32_t* const end = index + count[lookups];
+    const uint32_t* found = index;
     do {
       // Without this, the compiler steps more counters, which slows down every index that misses.
       asm("" : "+r"(index));
       uint32_t row = *index - first_row;
       if (row >= row_count) [[likely]] {
-        if (*index < own.table_rows) [[likely]]
+        if (*index < table_rows) [[likely]]
           continue;
-        if (*index + own.wrap >= own.table_rows)
+        if (*index + state.wrap >= table_rows)
           tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | state.label << 8, *index);
-        row += own.wrap;
+        row += state.wrap;
         if (row >= row_count) continue;
+      }
+      if (finds) {
+        found = link_of(found) = index;
+        continue;
       }
       row += first[rows];
       const auto lookup = static_cast<uint32_t>(index - indices);
-      operation.result.address = to + lookup * own.to.lookup_step + row * own.to.row_step;
+      operation.result.address = to + lookup * state.to.lookup_step + row * state.to.row_step;
       operation.sources[1].address = operation.result.address;
-      operation.sources[0].address = from + lookup * own.from.lookup_step + row * own.from.row_step;
-      tile::run(operation, first[slices], slice_count);
-    } while (++index != end);
+      operation.sources[0].address = from + lookup * state.from.lookup_step + row * state.from.row_step;
+      tile::run(operation, first[slices], count[slices]);
+    } while ((index = follows ? link_of(index) : index + 1) != end);
+    if (finds) link_of(found) = end;
   } while (++group != end_group);
   tile::exit_worker();
 }

@@ -117,6 +117,10 @@ struct IndexedRows {
   /// The groups each have their own indices and their own part of the table. The rows are those on this tile, and the
   /// slices are those of the operation.
   enum Range : uint32_t { groups, lookups, rows, slices, range_count };
+  /// With one group, the workers can first share out the lookups to `find` those that name a row on this tile. For
+  /// each one found, and for its own first, a worker writes the address of the next such index to that lookup's word at
+  /// `links`, and does nothing else. A second vertex can then `follow` the links, and pass over the other lookups.
+  enum class Linking : uint32_t { none, find, follow };
   /// An address, and the bytes that each group, each lookup and each row add to it.
   struct Operand {
     uint32_t address;
@@ -131,6 +135,8 @@ struct IndexedRows {
   uint32_t extents[range_count];
   /// The address of the int32 indices, [groups][lookups].
   uint32_t indices;
+  Linking linking;
+  uint32_t links;
   /// The rows of the whole table. An index beyond them has `wrap` added, and stops the run if it is still beyond them.
   uint32_t table_rows;
   uint32_t wrap;

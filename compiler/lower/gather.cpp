@@ -34,9 +34,10 @@ void lower(const Lowering& lowering, const Node& node, const Gather& gather, con
     const int64_t lookups = std::exchange(box[gather.axis], has_one_row ? 1 : extents[0]);
     RowLoops loops = RowLoops::of(shape, box, task.operands[0].order, lookups).value();
     if (has_one_row) loops.rows = {extents[0], 0, 0};
-    vertices.push_back(IndexedRows(lowering.machine, shape, loops, IndexedRows::Direction::gather)
-                           .vertex(work.tiles[cell], {tables[cell], indices[cell], partials[cell], work.origin(cell)[0],
-                                                      gather.wraps, label, isa::VectorOp::imove, bits}));
+    IndexedRows(lowering.machine, shape, loops, IndexedRows::Direction::gather)
+        .append_to(vertices, work.tiles[cell],
+                   {tables[cell], indices[cell], partials[cell], work.origin(cell)[0], gather.wraps, label,
+                    isa::VectorOp::imove, bits});
   }
   lowering.builder.compute(task, std::move(vertices));
   if (combines) fold_partials(lowering, plan.tasks[1], {isa::VectorOp::ior, bits});

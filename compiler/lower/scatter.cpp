@@ -33,10 +33,12 @@ void lower(const Lowering& lowering, const Node& node, const Scatter& scatter, c
       vertices.push_back(copy.finish());
     }
     const RowLoops loops = RowLoops::of(shape, work.extents(cell), work.order, shape.lookups).value();
-    vertices.push_back(
-        IndexedRows(lowering.machine, shape, loops, IndexedRows::Direction::scatter)
-            .vertex(work.tiles[cell], {tables[cell], indices[cell], updates[cell], work.origin(cell)[scatter.axis],
-                                       scatter.wraps, label, fold, type, checks}));
+    const IndexedRows rows(lowering.machine, shape, loops, IndexedRows::Direction::scatter);
+    std::optional<Place> links;
+    if (rows.link_bytes() > 0) links = Place{lowering.builder.buffer(work.tiles[cell], rows.link_bytes())};
+    rows.append_to(vertices, work.tiles[cell],
+                   {tables[cell], indices[cell], updates[cell], work.origin(cell)[scatter.axis], scatter.wraps, label,
+                    fold, type, checks, links});
   }
   lowering.builder.compute(task, std::move(vertices));
 }

@@ -15,10 +15,10 @@ IndexedCost update_cost(const Machine& machine, const IndexedShape& shape, const
   const Traffic updates = contiguous_traffic(machine, list_bytes, runs, block.row_parts);
   // The tile that holds a row of the updates sends a message to each part of it.
   const int64_t sending = block.column_parts * machine.exchange.descriptor_cycles;
-  return {exchange_cycles(machine, traffic + updates + index_traffic(machine, block), block.cells()) +
-              IndexedRows(machine, shape, block.loops, IndexedRows::Direction::scatter).cycles() +
+  const IndexedRows rows(machine, shape, block.loops, IndexedRows::Direction::scatter);
+  return {exchange_cycles(machine, traffic + updates + index_traffic(machine, block), block.cells()) + rows.cycles() +
               static_cast<double>(sending),
-          list_bytes + block.index_bytes()};
+          list_bytes + block.index_bytes() + rows.link_bytes()};
 }
 
 /// The best plan that copies the table, from cells of `source_bytes`.

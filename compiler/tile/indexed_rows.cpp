@@ -1,13 +1,18 @@
 #include "compiler/tile/indexed_rows.hpp"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
 namespace {
+
+// The vertex's instructions: to start, for each group, for each index, and the more for one that names its own row.
+constexpr double row_start_issues = 80;
+constexpr double row_group_issues = 22;
+constexpr double row_index_issues = 7;
+constexpr double row_hit_issues = 19;
 
 Shape strides_in_order(const Shape& extents, const Shape& order) {
   const Shape nested = row_major_strides(pick(extents, order));
@@ -81,47 +86,66 @@ IndexedRows::IndexedRows(const Machine& machine, const IndexedShape& shape, cons
       table_rows_(shape.rows()),
       element_size_(shape.element_size),
       slice_axis_(loops.outer.count >= std::min(machine.tile.workers, loops.inner.count) ? isa::SliceAxis::rows
-                                                                                         : isa::SliceAxis::columns) {
-  using Range = abi::IndexedRows::Range;
-  // The vertex's instructions: to start, for each group, for each index, and the more for one that names its own row.
-  constexpr double start_issues = 100;
-  constexpr double group_issues = 14;
-  constexpr double index_issues = 6;
-  constexpr double hit_issues = 17;
-  const bool by_rows = slice_axis_ == isa::SliceAxis::rows;
-  const bool dense = loops.inner.table_step <= 1 && loops.inner.list_step <= 1;
-  const int64_t lane_bytes = dense ? element_size_ : machine.vector.bytes_per_issue;
-  const std::array extents = {loops.groups.count, loops.lookups.count, loops.rows.count,
-                              by_rows ? loops.outer.count : loops.inner.count};
-  const auto cycles_of = [&](const std::array<int64_t, Range::range_count>& own) {
-    const auto operation = static_cast<double>(
-        vector_issues(machine, isa::VectorOp::imove, by_rows ? own[Range::slices] : loops.outer.count,
-                      by_rows ? loops.inner.count : own[Range::slices], lane_bytes));
-    const auto indices = static_cast<double>(own[Range::groups] * own[Range::lookups]);
-    const double hits =
-        std::max(1.0, indices * static_cast<double>(own[Range::rows]) / static_cast<double>(table_rows_));
-    return static_cast<double>(machine.tile.workers) *
-           (start_issues + group_issues * static_cast<double>(own[Range::groups]) + index_issues * indices +
-            hits * (hit_issues + operation));
-  };
-
-  share_ = extents[shared_];
-  cycles_ = cycles_of(extents);
-  // Updates of one row must be done in order, so the workers of a scatter cannot share out the lookups.
-  for (const Range range :
-       {Range::groups, direction == Direction::gather ? Range::lookups : Range::rows, Range::slices}) {
-    auto own = extents;
-    own[range] = ceil_div(extents[range], machine.tile.workers);
-    if (const double cycles = cycles_of(own); cycles < cycles_) {
-      cycles_ = cycles;
-      shared_ = range;
-      share_ = own[range];
-      workers_ = ceil_div(extents[range], share_);
-    }
-  }
+                                                                                         : isa::SliceAxis::columns),
+      sharing_(best_sharing(machine, static_cast<double>(loops.lookups.count))) {
+  if (direction == Direction::gather || loops.groups.count > 1 || loops.rows.count == table_rows_) return;
+  // Every worker of a scatter reads all the indices, unless they first share the search for the few that matter.
+  const int64_t workers = machine.tile.workers;
+  const int64_t share = ceil_div(loops.lookups.count, workers);
+  const double finding = static_cast<double>(workers) *
+                         (row_start_issues + row_group_issues + row_index_issues * static_cast<double>(share));
+  const Sharing linked =
+      best_sharing(machine, static_cast<double>(workers + loops.lookups.count * loops.rows.count / table_rows_));
+  if (finding + linked.cycles >= sharing_.cycles) return;
+  sharing_ = linked;
+  finding_share_ = share;
+  finding_cycles_ = finding;
 }
 
-Vertex IndexedRows::vertex(TileId tile, const Arguments& arguments) const {
+std::array<int64_t, abi::IndexedRows::range_count> IndexedRows::extents() const {
+  return {loops_.groups.count, loops_.lookups.count, loops_.rows.count,
+          slice_axis_ == isa::SliceAxis::rows ? loops_.outer.count : loops_.inner.count};
+}
+
+IndexedRows::Sharing IndexedRows::best_sharing(const Machine& machine, double lookups_read) const {
+  using Range = abi::IndexedRows::Range;
+  const bool by_rows = slice_axis_ == isa::SliceAxis::rows;
+  const bool dense = loops_.inner.table_step <= 1 && loops_.inner.list_step <= 1;
+  const int64_t lane_bytes = dense ? element_size_ : machine.vector.bytes_per_issue;
+  const auto shared_by = [&](Range range, int64_t workers) {
+    auto own = extents();
+    const int64_t share = own[range] = ceil_div(own[range], workers);
+    const auto operation = static_cast<double>(
+        vector_issues(machine, isa::VectorOp::imove, by_rows ? own[Range::slices] : loops_.outer.count,
+                      by_rows ? loops_.inner.count : own[Range::slices], lane_bytes));
+    const auto groups = static_cast<double>(own[Range::groups]);
+    const auto lookups = static_cast<double>(own[Range::lookups]);
+    const double hits = groups * lookups * static_cast<double>(own[Range::rows]) / static_cast<double>(table_rows_);
+    const double issues = row_start_issues +
+                          groups * (row_group_issues + row_index_issues * std::min(lookups, lookups_read)) +
+                          std::max(hits, 1.0) * (row_hit_issues + operation);
+    return Sharing{range, share, ceil_div(extents()[range], share), static_cast<double>(machine.tile.workers) * issues};
+  };
+  // Updates of one row must be done in order, so the workers of a scatter cannot share out the lookups.
+  const int64_t workers = machine.tile.workers;
+  return std::ranges::min({shared_by(Range::groups, 1), shared_by(Range::groups, workers),
+                           shared_by(direction_ == Direction::gather ? Range::lookups : Range::rows, workers),
+                           shared_by(Range::slices, workers)},
+                          {}, &Sharing::cycles);
+}
+
+void IndexedRows::append_to(std::vector<Vertex>& vertices, TileId tile, const Arguments& arguments) const {
+  using enum abi::IndexedRows::Linking;
+  if (finding_share_ > 0) {
+    const Sharing finding{abi::IndexedRows::lookups, finding_share_, ceil_div(loops_.lookups.count, finding_share_),
+                          finding_cycles_};
+    vertices.push_back(vertex(tile, arguments, finding, find));
+  }
+  vertices.push_back(vertex(tile, arguments, sharing_, finding_share_ > 0 ? follow : none));
+}
+
+Vertex IndexedRows::vertex(TileId tile, const Arguments& arguments, const Sharing& sharing,
+                           abi::IndexedRows::Linking linking) const {
   const auto word = [](int64_t value) { return static_cast<uint32_t>(value); };
   const auto operand = [&](int64_t RowLoops::Loop::*step) {
     return abi::IndexedRows::Operand{0, word(loops_.groups.*step * element_size_),
@@ -135,20 +159,22 @@ Vertex IndexedRows::vertex(TileId tile, const Arguments& arguments) const {
   const bool gathers = direction_ == Direction::gather;
   const auto to = gathers ? &RowLoops::Loop::list_step : &RowLoops::Loop::table_step;
   const auto from = gathers ? &RowLoops::Loop::table_step : &RowLoops::Loop::list_step;
-  const int64_t slices = slice_axis_ == isa::SliceAxis::rows ? loops_.outer.count : loops_.inner.count;
+  const auto [groups, lookups, rows, slices] = extents();
 
-  Vertex vertex{tile, "indexed_rows", word(workers_)};
-  vertex.append(abi::IndexedRows{
-      .share = word(share_),
-      .shared = shared_,
-      .extents = {word(loops_.groups.count), word(loops_.lookups.count), word(loops_.rows.count), word(slices)},
-      .table_rows = word(table_rows_),
-      .wrap = arguments.wraps ? word(table_rows_) : 0,
-      .label = arguments.label,
-      .first_row = word(arguments.first_row),
-      .to = operand(to),
-      .from = operand(from)});
+  Vertex vertex{tile, "indexed_rows", word(sharing.workers)};
+  vertex.append(abi::IndexedRows{.share = word(sharing.share),
+                                 .shared = sharing.range,
+                                 .extents = {word(groups), word(lookups), word(rows), word(slices)},
+                                 .linking = linking,
+                                 .table_rows = word(table_rows_),
+                                 .wrap = arguments.wraps ? word(table_rows_) : 0,
+                                 .label = arguments.label,
+                                 .first_row = word(arguments.first_row),
+                                 .to = operand(to),
+                                 .from = operand(from)});
   vertex.refer(offsetof(abi::IndexedRows, indices), arguments.indices);
+  if (linking != abi::IndexedRows::Linking::none)
+    vertex.refer(offsetof(abi::IndexedRows, links), arguments.links.value());
   vertex.refer(offsetof(abi::IndexedRows, to), gathers ? arguments.list : arguments.table);
   vertex.refer(offsetof(abi::IndexedRows, from), gathers ? arguments.table : arguments.list);
   isa::VectorOperation operation{.op = arguments.op,

@@ -2,6 +2,8 @@
 
 // How one tile gathers or scatters, with the firmware's `indexed_rows` vertex.
 
+#include <array>
+
 #include "compiler/graph/strides.hpp"
 #include "compiler/tile/vector_chain.hpp"
 #include "spec/machine/machine.hpp"
@@ -44,7 +46,7 @@ struct RowLoops {
                                     int64_t lookups);
 };
 
-/// One tile's vertex, with the quickest way to share it between the workers.
+/// One tile's part of a gather or scatter, with the quickest way to share it between the workers.
 class IndexedRows {
  public:
   enum class Direction : uint8_t { gather, scatter };
@@ -52,7 +54,9 @@ class IndexedRows {
   IndexedRows(const Machine& machine, const IndexedShape& shape, const RowLoops& loops, Direction direction);
 
   /// An estimate, for indices that are spread evenly over the table.
-  [[nodiscard]] double cycles() const { return cycles_; }
+  [[nodiscard]] double cycles() const { return sharing_.cycles + finding_cycles_; }
+  /// The scratch memory that it needs, for the links between the lookups that name the tile's own rows.
+  [[nodiscard]] int64_t link_bytes() const { return finding_cycles_ > 0 ? 4 * loops_.lookups.count : 0; }
 
   struct Arguments {
     Place table, indices, list;
@@ -65,19 +69,34 @@ class IndexedRows {
     isa::VectorOp op;
     isa::ElementType type;
     Checks checks;
+    /// It must be given if `link_bytes` is not 0.
+    std::optional<Place> links;
   };
-  [[nodiscard]] Vertex vertex(TileId tile, const Arguments& arguments) const;
+  void append_to(std::vector<Vertex>& vertices, TileId tile, const Arguments& arguments) const;
 
  private:
+  struct Sharing {
+    abi::IndexedRows::Range range;
+    int64_t share;
+    int64_t workers;
+    double cycles;
+  };
+
+  [[nodiscard]] std::array<int64_t, abi::IndexedRows::range_count> extents() const;
+  /// The quickest, if each worker that does not share out the lookups reads so many of each group's.
+  [[nodiscard]] Sharing best_sharing(const Machine& machine, double lookups_read) const;
+  [[nodiscard]] Vertex vertex(TileId tile, const Arguments& arguments, const Sharing& sharing,
+                              abi::IndexedRows::Linking linking) const;
+
   RowLoops loops_;
   Direction direction_;
   int64_t table_rows_;
   int64_t element_size_;
   isa::SliceAxis slice_axis_;
-  abi::IndexedRows::Range shared_ = abi::IndexedRows::groups;
-  int64_t share_ = 1;
-  int64_t workers_ = 1;
-  double cycles_ = 0;
+  Sharing sharing_;
+  /// These are 0 unless the workers first find the lookups that name the tile's own rows.
+  int64_t finding_share_ = 0;
+  double finding_cycles_ = 0;
 };
 
 }  // namespace ipusim::compiler

@@ -84,6 +84,19 @@ TEST(Indexing, LongListsAreSharedBetweenTheTiles) {
   EXPECT_LT(run_formula(load_machine("small"), inputs, histogram).counters.compute.value, 6 * 30'000);
 }
 
+TEST(Indexing, TheWorkersShareTheSearchForATilesOwnRows) {
+  Random random(7);
+  // The table is too long for copies of it to be made.
+  const HostTensors inputs = {random.tensor({DataType::int32, {100'000}}),
+                              random.tensor({DataType::int32, {3001}}, -999, 99'999),
+                              random.tensor({DataType::int32, {3001}}, 4, 999)};
+  const auto found =
+      run_formula(load_machine("small"), inputs, [](const Tensors& x) { return Tensors{scatter(x[0], x[1], x[2])}; });
+  EXPECT_TRUE(matches(found.outputs[0], put_by_definition(inputs[0], inputs[1], inputs[2], 0, ScalarOp::cast)));
+  // Otherwise each worker would spend seven issues, of six cycles, on every index.
+  EXPECT_LT(found.counters.compute.value, 3001 * 21);
+}
+
 TEST(Indexing, SumsOfHalvesAreRoundedOnce) {
   // Each 1 alone is lost beside 2,048.
   const HostTensors inputs = {HostTensor::filled({DataType::float16, {400, 8}}, 2048),

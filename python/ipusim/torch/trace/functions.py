@@ -21,6 +21,7 @@ from ipusim.torch.trace.losses import LOSS_ADAPTERS
 from ipusim.torch.trace.masked_writes import MASKED_WRITES
 from ipusim.torch.trace.nodes import arguments_of, map_arguments
 from ipusim.torch.trace.recorder import Recorder
+from ipusim.torch.trace.recurrence import RECURRENCES
 
 _LOSS_ENDINGS = ("_loss", "cross_entropy", "cross_entropy_with_logits", "kl_div")
 _NEEDS_VALUES = {
@@ -134,6 +135,8 @@ class Functions(TorchFunctionMode):
             return reshaping.reshape_in_place(self.recorder.storages, name, *args, **kwargs)
         if func in MASKED_WRITES and (written := MASKED_WRITES[func](*args, **kwargs)) is not NotImplemented:
             return written
+        if func in RECURRENCES and (results := RECURRENCES[func](*args, **kwargs)) is not NotImplemented:
+            return results
         if func is functional.one_hot:
             _check_classes(*args, **kwargs)
         if name in _SPARSE_SWITCHES:

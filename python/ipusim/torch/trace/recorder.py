@@ -97,6 +97,15 @@ class Recorder(TorchDispatchMode):
         finally:
             self.nodes, self._drawn = outer, drawn
 
+    @contextmanager
+    def as_one_operation(self, name: str) -> Iterator[None]:
+        """The nodes that are made meanwhile all have this operation's origin, and so its label and its chip."""
+        outer, self._origin = self._origin, self._origin or self.origin(name)
+        try:
+            yield
+        finally:
+            self._origin = outer
+
     def read(self, tensor: Tensor) -> Traced:
         return self.storages.read(self._stand_in(tensor))
 
