@@ -14,6 +14,7 @@ import pytest
 from stored_files import MODULES, READERS, json_of
 
 HERE = Path(__file__).parent
+TIMING_KEYS = {"cycles", "seconds", "simulated_seconds", "bytes_per_second"}
 
 
 @pytest.fixture(params=sorted(HERE.glob("releases/*")), ids=lambda folder: folder.name)
@@ -33,10 +34,26 @@ def without_additions(actual: Any, expected: Any) -> Any:
     return actual
 
 
+def without_timing(figures: Any) -> Any:
+    """Leaves out what follows from the model's timing, which a later version may correct."""
+    if isinstance(figures, dict):
+        return {key: without_timing(value) for key, value in figures.items() if key not in TIMING_KEYS}
+    return figures
+
+
 @pytest.mark.parametrize("kind", [kind for kind in READERS if kind != "python_names"])
 def test_it_reads_as_it_did_in_the_release(release: Path, kind: str) -> None:
-    expected = expected_of(release, kind)
+    expected = without_timing(expected_of(release, kind))
     assert without_additions(READERS[kind](release), expected) == expected
+
+
+def test_an_executable_keeps_its_cycles_on_one_chip_of_its_own_machine(release: Path) -> None:
+    """Of the keys that the first release's machine lacks, only one has a default that slows a chip's old code."""
+    machine = release / "machine.yaml"
+    if "sync.island_cycles" not in machine.read_text():
+        machine.write_text(machine.read_text() + "sync.island_cycles: 0\n")
+    expected = expected_of(release, "executable")
+    assert without_additions(READERS["executable"](release), expected) == expected
 
 
 def test_python_names_remain_and_their_parameters_keep_their_places(release: Path) -> None:
@@ -60,14 +77,14 @@ def test_a_sweep_resumes_from_the_points_of_the_release(release: Path) -> None:
     """Points are named for the programs that ran them, so the old files are given the names that these programs use."""
     points = release / "sweep-results/points"
 
-    def cycles_of(point: Path) -> float | None:
-        return json.loads(point.read_text())["figures"].get("cycles")
+    def slowest_last() -> list[Path]:
+        return sorted(points.iterdir(), key=lambda point: json.loads(point.read_text())["figures"].get("cycles", 0))
 
-    old_points = {cycles_of(point): point.read_text() for point in points.iterdir()}
+    old_points = [point.read_text() for point in slowest_last()]
     shutil.rmtree(points)
     count = json_of(release, "sweep", "sweep.yaml")["points"]
-    for point in points.iterdir():
-        point.write_text(old_points[cycles_of(point)])
+    for point, text in zip(slowest_last(), old_points, strict=True):
+        point.write_text(text)
     assert json_of(release, "sweep", "sweep.yaml")["reused"] == count
     expected = expected_of(release, "sweep")
     assert without_additions(READERS["sweep"](release), expected) == expected

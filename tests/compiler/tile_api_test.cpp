@@ -70,6 +70,34 @@ TEST_F(TileApi, CopiesAnyElementsBetweenAnyTilesAtOnce) {
   EXPECT_EQ(engine->read_tensor("array").integers(), values);
 }
 
+TEST_F(TileApi, BroadcastsScattersAndGathersAcrossChipsKeepTheirOrder) {
+  Random random(2);
+  constexpr int64_t tiles = 48, share = 200;
+  std::vector<tiles::Stretch> mapping;
+  for (int i = 0; i < tiles; ++i) mapping.push_back({tile(i / 16, i % 16), share});
+  std::vector<int64_t> values = random.tensor({DataType::int32, {tiles * share}}, 0, 99'999).integers();
+  const Slice array = program.variable("array", integers(values), mapping);
+  program.program("main", [&] {
+    for (int step = 0; step < 60; ++step) {
+      const bool gathers = step % 3 == 0, broadcasts = step % 3 == 1;
+      const int64_t root = random.between(0, tiles - 1) * share, count = random.between(1, 3);
+      const int64_t stride = broadcasts ? 0 : random.among<int64_t>({count, count + 1, -count});
+      std::vector<tiles::Copy> copies;
+      const std::vector<int64_t> old = values;
+      for (int64_t leaf = random.between(0, 20); leaf < tiles; leaf += random.among<int64_t>({1, 1, 1, 1, 1, 2})) {
+        int64_t from = root + (stride < 0 ? share - count : 0) + leaf * stride, to = leaf * share + step;
+        if (gathers) std::swap(from, to);
+        copies.push_back({array.part(from, count), array.part(to, count)});
+        std::copy_n(old.begin() + from, count, values.begin() + to);
+      }
+      program.copy(copies);
+    }
+  });
+  const auto engine = engine_for(program.compile());
+  engine->run();
+  EXPECT_EQ(engine->read_tensor("array").integers(), values);
+}
+
 TEST_F(TileApi, AllChipsFollowAFlagThatAVertexSets) {
   use(counting);
   const Slice counts = program.temporary(DataType::int32, {{tile(2, 5), 1}, {tile(0, 9), 1}});

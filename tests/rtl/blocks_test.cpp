@@ -71,6 +71,24 @@ TEST(Blocks, FollowTheMachineAndAnyNumberOfThreads) {
   }
 }
 
+TEST(Blocks, ThePortMovesBroadcastsAndLinkCollectivesUnlessItDoesNotKnowThem) {
+  for (const auto& [kind, tiles] :
+       {std::pair("broadcast", "9"), {"broadcast", "40"}, {"scatter", "40"}, {"gather", "40"}}) {
+    const Words bench = {"bench", kind, "--tiles", tiles, "--bytes", "100"};
+    const json cycles = json_of(with(bench, {}))["cycles"];
+    const json shipped = json_of(with(bench, {"rtl.exchange=replace", "rtl.tiles=2"}));
+    EXPECT_EQ(shipped["cycles"], cycles) << kind;
+    EXPECT_EQ(shipped["rtl"]["exchange"]["left_to_model"], 0) << kind;
+    const json old = json_of(
+        with(bench, {"rtl.exchange=lockstep", "rtl.tiles=2", "rtl.plugins.exchange=" + plugin("exchange_version_1")}));
+    EXPECT_EQ(old["cycles"], cycles) << kind;
+    EXPECT_GT(old["rtl"]["exchange"]["left_to_model"], 0) << kind;
+  }
+  const json too_wide =
+      json_of(with({"bench", "broadcast", "--bytes", "100"}, {"rtl.exchange=replace", "exchange.bytes_per_cycle=16"}));
+  EXPECT_GT(too_wide["rtl"]["exchange"]["left_to_model"], 0);
+}
+
 TEST(Blocks, ReplaceStreamsWeightsAndPipelinesAlike) {
   for (const Words& options : {Words{"--weights", "remote"}, Words{"--pipeline", "2"}, Words{"--float-traps"}}) {
     const auto run = [&](const std::string& mode) {
@@ -202,7 +220,7 @@ TEST(Waves, HoldTheWindowAndNoMore) {
   const int64_t first = std::stoll(converted.out.substr(converted.out.find("\n#") + 2));
   const int64_t last = std::stoll(converted.out.substr(converted.out.rfind("\n#") + 2));
   EXPECT_EQ(first, 10 * cycle);
-  EXPECT_THAT((last - first) / 10, testing::AllOf(testing::Gt(28), testing::Lt(100)));
+  EXPECT_THAT((last - first) / 10, testing::AllOf(testing::Gt(76), testing::Lt(150)));
 }
 
 }  // namespace

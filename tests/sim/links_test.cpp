@@ -9,9 +9,10 @@ using Messages = std::vector<sim::PacketRouter::Message>;
 
 /// Cycles are nanoseconds.
 Machine machine_with(int chips, const std::string& topology = "ladder") {
-  return machine_named("small", {"chip.clock=1 GHz", fmt::format("chips={}", chips), "topology=" + topology,
-                                 "link.entry_latency=240 ns", "link.board_latency=200 ns", "link.rail_latency=100 ns",
-                                 "link.packet_bytes=256", "link.header_bytes=32", "link.packet_cycles=12"});
+  return machine_named(
+      "small", {"chip.clock=1 GHz", fmt::format("chips={}", chips), "topology=" + topology, "link.entry_latency=240 ns",
+                "link.board_latency=200 ns", "link.rail_latency=100 ns", "link.packet_bytes=256",
+                "link.header_bytes=32", "link.packet_cycles=12", "link.packet_interval=0 ns"});
 }
 
 /// From every tile of a chip to the same tile of another, for each pair.
@@ -93,6 +94,61 @@ TEST(Links, TrafficSharesALinkOnlyInOneDirection) {
 
 TEST(Links, OneTileIsSlowerThanItsPort) {
   EXPECT_NEAR((256 << 10) / nanoseconds(machine_with(2), {{0, 1}}, 256 << 10, 1), 256 / (64.0 + 12 + 288 / 32.0), 0.05);
+}
+
+/// When a tile has received what it was sent.
+int64_t received_at(const Machine& machine, const Messages& messages, uint32_t tile) {
+  sim::PacketRouter router(machine);
+  router.carry(messages);
+  return router.finish_time(tile).value;
+}
+
+TEST(Links, ShortPacketsHoldALinkForItsInterval) {
+  Machine machine = machine_with(2);
+  machine.exchange.island_cycles = 0;
+  machine.link.packet_interval = 7'500;
+  EXPECT_EQ(nanoseconds(machine, {{0, 1}}, 4, 9) - nanoseconds(machine, {{0, 1}}, 4, 1), 8 * 7.5);
+}
+
+TEST(Links, PacketsBeyondTheCreditsWaitForARoundTrip) {
+  Machine machine = machine_with(2);
+  machine.link.packet_cycles = 0;
+  const auto gather = [&](int64_t credits) {
+    machine.link.credits = credits;
+    Messages messages;
+    for (uint32_t tile = 0; tile < 16; ++tile) messages.push_back({16 + tile, 0, 4});
+    return static_cast<double>(received_at(machine, messages, 0));
+  };
+  constexpr double sending = 36 / 32.0;
+  constexpr double one_way = sending + 200 + 240 + 1;
+  EXPECT_NEAR(gather(16), 1 + one_way + 15 * sending, 1);
+  EXPECT_NEAR(gather(4), 1 + 4 * one_way + 3 * 200 + 3 * sending, 1);
+  EXPECT_NEAR(gather(1), 1 + 16 * one_way + 15 * 200, 1);
+}
+
+TEST(Links, OneCopyOfABroadcastServesTheChipsOnItsWay) {
+  const Machine machine = machine_with(8);
+  constexpr uint32_t packets = 1000;
+  const auto packet_time = [&](uint32_t first, uint32_t chips) {
+    sim::PacketRouter router(machine);
+    router.carry(Messages{{.from = 0, .to = 16 * first, .bytes = 256 * packets, .chips = chips}});
+    for (uint32_t chip = first; chip < first + chips; ++chip)
+      EXPECT_NEAR(router.broadcast_time(0, ChipId{chip}).value, router.finish_time(0).value, 1000) << chip;
+    return static_cast<double>(router.finish_time(0).value) / packets;
+  };
+  // The port reads a packet once. The rail then carries a copy for each other board, and the board's link one beside
+  // them.
+  constexpr double port = 64 + 12, link = 288 / 32.0;
+  EXPECT_NEAR(packet_time(2, 2), port + link, 0.01);
+  EXPECT_NEAR(packet_time(0, 4), port + link, 0.01);
+  EXPECT_NEAR(packet_time(0, 8), port + 3 * link, 0.01);
+}
+
+TEST(Links, TheWordsOfAScatterShareAPacket) {
+  const Machine machine = machine_with(2);
+  const Messages scatter = {{.from = 0, .to = 16, .bytes = 64, .tiles = 16}};
+  EXPECT_EQ(received_at(machine, scatter, 16), (12 + 16) + 96 / 32 + 200 + 240 + (12 + 1));
+  EXPECT_EQ(received_at(machine, scatter, 31), received_at(machine, scatter, 16) + 3 * machine.exchange.island_cycles);
 }
 
 }  // namespace

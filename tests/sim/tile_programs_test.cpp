@@ -23,11 +23,15 @@ std::string exchanging(const std::string& body) {
            int run() {
              const uint32_t self = out[0] = tile::read_csr<isa::Csr::tile>();
              uint32_t* end = list;
+             bool broadcast = false;
              const auto send = [&](uint32_t bytes) {
-               end = isa::encode({isa::DescriptorKind::send, 0, 0, {tile::address_of(out), bytes}}, end);
+               end = isa::encode({isa::DescriptorKind::send, 0, 0, {tile::address_of(out), bytes}, 0, false, broadcast},
+                                 end);
              };
              const auto receive = [&](uint32_t peer, uint32_t index, uint32_t bytes) {
-               end = isa::encode({isa::DescriptorKind::receive, peer, index, {tile::address_of(in), bytes}}, end);
+               end = isa::encode(
+                   {isa::DescriptorKind::receive, peer, index, {tile::address_of(in), bytes}, 0, false, broadcast},
+                   end);
              };
          )cpp" +
          body + "; tile::exchange(list, end - list); return in[0]; }";
@@ -79,6 +83,18 @@ TEST(Exchange, TimeIsWidthAndDistanceAndAMulticastIsNoSlower) {
   EXPECT_EQ(cycles("true", 4004), cycles("self == 1471", 4004));
 }
 
+TEST(Exchange, ABroadcastIsTwiceAsFastIfFourTilesTakeItAndAllAskForThat) {
+  const auto cycles = [](const std::string& marked, int receivers) {
+    const std::string body =
+        fmt::format("broadcast = {}; if (self == 0) send(4000); else if (self >= 4) receive(0, 0, 4000)", marked);
+    // The receivers are all in the second island.
+    return run(compile_for_tile(exchanging(body)), 4 + receivers).counters.exchange.value - 59 - 2;
+  };
+  EXPECT_EQ(cycles("true", 4), 500);
+  EXPECT_EQ(cycles("true", 3), 1000);
+  EXPECT_EQ(cycles("self != 5", 4), 1000);
+}
+
 TEST(Exchange, SendersToOneTileTakeTurns) {
   const std::string gather = "if (self > 0) send(4000); else for (int i = 1; i < 4; ++i) receive(i, 0, 4000)";
   EXPECT_EQ(run(compile_for_tile(exchanging(gather)), 4).counters.exchange, Cycles{59 + 3 * 1000});
@@ -109,6 +125,32 @@ TEST(Exchange, TransfersBeyondTheChipAreChecked) {
   EXPECT_THAT(failure(exchanging(with("stream_read")), 1), Says("stream 65536 does not exist"));
   EXPECT_THAT(failure(exchanging("tile::write_csr<isa::Csr::sync_group>(3); tile::sync<isa::Zone::system>()"), 1),
               Says("sync group 0x3"));
+}
+
+TEST(Exchange, DescriptorsForManyTilesAreChecked) {
+  const auto refusal = [](const std::string& kind, uint32_t peer, uint32_t runs) {
+    return failure(exchanging(fmt::format("end = isa::encode({{isa::DescriptorKind::{}, {}, 7, "
+                                          "{{tile::address_of(in), 4, 1, {{{{{}, 4}}}}}}}}, end); "
+                                          "tile::exchange<isa::Zone::system>(list, end - list)",
+                                          kind, peer, runs)),
+                   1);
+  };
+  EXPECT_THAT(refusal("link_broadcast", 0 << 16 | 1, 1), Says("message 7", "outside the sync group"));
+  EXPECT_THAT(refusal("link_broadcast", 1 << 16 | 0, 1), Says("message 7", "outside the sync group"));
+  EXPECT_THAT(refusal("link_scatter", 10, 7), Says("message 7", "tile 0:10"));
+  EXPECT_THAT(refusal("link_gather", 3, 2), Says("message 7", "tile 0:3", "no match"));
+}
+
+TEST(Sync, TakesThePublishedTimeOnMk2AndLessIfTheLastToArriveIsNearTheSpine) {
+  const auto cycles = [](int late_tile) {
+    const std::string program =
+        assemble(fmt::format("csrr t0, 0xcc0; li t1, {}; bne t0, t1, 2f; li t0, 100; 1: addi t0, t0, -1; bnez t0, 1b; "
+                             "2: .insn r4 0x0b, 3, 0, x0, x0, x0, x0; li a0, 0; li a7, 93; ecall",
+                             late_tile));
+    return run(program, 1472, load_machine("mk2")).counters.sync.value;
+  };
+  EXPECT_EQ(cycles(1471), 150);
+  EXPECT_EQ(cycles(0), 150 - 22 * 2);
 }
 
 TEST(Sync, ATileThatSitsOutRejoinsAtTheRightOne) {

@@ -17,6 +17,9 @@ TEST(Machine, ShippedOnesHaveThePublishedFigures) {
   const Machine mk2 = load_machine("mk2");
   EXPECT_EQ(std::tuple(mk2.chip.tiles, mk2.tile.memory, mk2.chip.clock), std::tuple(1472, 624 << 10, 1'325'000'000));
   EXPECT_EQ(load_machine("bow").chip.clock, 1'850'000'000);
+  const Machine c600 = load_machine("c600");
+  EXPECT_EQ(std::tuple(c600.chip.clock, c600.host.rate_out, c600.host.chips_per_link),
+            std::tuple(1'500'000'000, 11'700'000'000, 1));
   EXPECT_EQ(load_machine("small").chip.tiles, 16);
   EXPECT_EQ(std::pair(load_machine("pod4").chips, load_machine("pod16").chips), std::pair(4L, 16L));
 }

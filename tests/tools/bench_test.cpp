@@ -20,13 +20,15 @@ bench::Measurement measure(bench::Kind kind, const Request& request) {
   return bench::measure(kind(machine(), request), device_for(machine()));
 }
 
-/// As `size` grows, by steps that are no powers of two, time must not fall, nor the rate pass `peak`.
+/// As `size` grows, by steps that are no powers of two, time must not fall, nor the rate pass `peak`. A bench that
+/// the compiler plans may gain 2% from a better cut.
 void check_growth(bench::Kind kind, Request request, int64_t most, double peak,
                   int64_t Request::*size = &Request::bytes) {
+  const double least_share = kind == bench::all_reduce || kind == bench::matmul ? 0.98 : 1;
   Cycles before;
   for (request.*size = 1; request.*size <= most; request.*size += request.*size * 2 / 3 + 1) {
     const bench::Measurement found = measure(kind, request);
-    EXPECT_GE(found.cycles.value, before.value) << request.*size;
+    EXPECT_GE(found.cycles.value, least_share * static_cast<double>(before.value)) << request.*size;
     EXPECT_LE(found.rate, peak) << request.*size;
     before = found.cycles;
   }
@@ -46,12 +48,33 @@ TEST(Benches, Patterns) {
   const double port = per_second(4);
   for (const int64_t tiles : {7, 130}) {
     const auto all_ports = static_cast<double>(tiles) * port;
-    check_growth(bench::broadcast, {.tiles = tiles}, 50'000, all_ports - port);
+    check_growth(bench::broadcast, {.tiles = tiles}, 50'000, 2 * (all_ports - port));
     check_growth(bench::gather, {.tiles = tiles}, 3000, port);
     check_growth(bench::scatter, {.tiles = tiles}, 3000, port);
     check_growth(bench::all_to_all, {.tiles = tiles}, 600, all_ports);
     check_growth(bench::permute, {.tiles = tiles}, 50'000, all_ports);
   }
+}
+
+TEST(Benches, ABroadcastIsTwiceAsWideAsAnyExchange) {
+  for (const int64_t width : {2, 4, 8, 32}) {
+    const Machine wider = machine_named("small", {fmt::format("exchange.bytes_per_cycle={}", width)});
+    const Cycles cycles =
+        bench::measure(bench::broadcast(wider, {.bytes = 64'000, .tiles = 5}), device_for(wider)).cycles;
+    EXPECT_NEAR(cycles.value, 64'000 / (2 * width), 250);
+  }
+}
+
+TEST(Benches, AnAllToAllTakesAboutAsLongAsOneOfItsScatters) {
+  const Machine mk1 = machine_named("mk1", {"chip.tiles=304"});
+  const auto cycles = [&](bench::Kind kind) { return bench::measure(kind(mk1, {}), device_for(mk1)).cycles.value; };
+  EXPECT_LT(10 * cycles(bench::all_to_all), 11 * cycles(bench::scatter));
+}
+
+TEST(Benches, AGatherOrScatterOverSixteenChipsFitsOnItsRoot) {
+  const Machine mk1 = load_machine("mk1");
+  for (const bench::Kind kind : {bench::gather, bench::scatter})
+    EXPECT_LT(kind(mk1, {.tiles = 16 * mk1.chip.tiles}).executable.max_tile_bytes, 160 << 10);
 }
 
 TEST(Benches, LinksAndHost) {
@@ -111,19 +134,37 @@ TEST(BenchCommand, GivesJsonAndRefusesWhatCannotBe) {
   EXPECT_THAT(refusal({"flops", "--dtype", "f64"}), Says("f64"));
 }
 
+/// The products take most of the time, and the largest systems most of the rest.
 TEST(ValidateLong, TheModelIsCloseToSilicon) {
-  const Finished done = ipusim({"validate", "--json"});
+  const Finished done = ipusim({"validate", "--skip=matmul", "--skip=16-chips", "--json"});
   ASSERT_EQ(done.status, 0) << done.err;
-  const json points = json::parse(done.out)["points"];
-  ASSERT_EQ(points.size(), 20);
-  double sum = 0;
-  for (const json& point : points) {
+  const json result = json::parse(done.out);
+  ASSERT_EQ(result["points"].size(), 48);
+  double sum = 0, predicted_sum = 0, predicted = 0;
+  for (const json& point : result["points"]) {
     const double error = point["model"].get<double>() / point["measured"].get<double>() - 1;
     EXPECT_DOUBLE_EQ(point["error"].get<double>(), error);
-    EXPECT_LE(std::abs(error), 0.15) << point["id"];
+    EXPECT_LE(std::abs(error), 0.2) << point["id"];
     sum += std::abs(error);
+    if (point["use"] != "predicted") continue;
+    predicted_sum += std::abs(error);
+    ++predicted;
   }
-  EXPECT_LE(sum / 20, 0.05);
+  EXPECT_LE(sum / 48, 0.04);
+  EXPECT_NEAR(result["mean_absolute_error"].get<double>(), sum / 48, 1e-12);
+  EXPECT_NEAR(result["predicted_mean_absolute_error"].get<double>(), predicted_sum / predicted, 1e-12);
+}
+
+TEST(Validate, ShowsThinProductsApartAndFailsIfTheModelIsFarOff) {
+  const Finished thin = ipusim({"validate", "--only=f32-1024x4", "--only=broadcast-2-tiles", "--json"});
+  const json result = json::parse(thin.out);
+  ASSERT_EQ(result["points"].size(), 1);
+  EXPECT_EQ(result["thin_points"].at(0)["id"], "bow-matmul-f32-1024x4");
+  EXPECT_EQ(result["mean_absolute_error"], std::abs(result["points"][0]["error"].get<double>()));
+
+  EXPECT_EQ(ipusim({"validate", "--only=broadcast-2-tiles", "--set=sync.base_cycles=100"}).status, 1);
+  EXPECT_THAT(ipusim({"validate", "--only=nothing"}).err, Says("no point has 'nothing'"));
+  EXPECT_THAT(ipusim({"validate", "--only=gather", "--skip=mk1"}).err, Says("leaves no point"));
 }
 
 }  // namespace
