@@ -63,6 +63,7 @@ constexpr auto half_rows = std::to_array<HalfRow>({
     {"RNN", HalfRole::product},
     {"ReduceL1", HalfRole::sums},
     {"ReduceL2", HalfRole::sums},
+    {"ReduceProd", HalfRole::sums},
     {"ReduceSum", HalfRole::sums},
     {"ReduceSumSquare", HalfRole::sums},
     {"Resize", HalfRole::follows, 1},
