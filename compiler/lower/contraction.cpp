@@ -5,8 +5,9 @@ namespace {
 
 void multiply(const Lowering& lowering, const Task& task, const ProductForm& form) {
   const Layout& work = task.work;
-  const std::vector<Place> inputs = fetch(lowering, task, 0);
-  const std::vector<Place> weights = fetch(lowering, task, 1);
+  std::vector<Place> streamed = fetch(lowering, task, 0);
+  std::vector<Place> held = fetch(lowering, task, 1);
+  if (form.transposed) std::swap(streamed, held);
   const std::vector<Place>& sums = lowering.result(task);
   const bool accumulates = form.first[ContractionShape::channel_axis] > 0;
   Shape first_sum = form.first;
@@ -20,7 +21,7 @@ void multiply(const Lowering& lowering, const Task& task, const ProductForm& for
     products += element_count(part);
     const int64_t skipped = offset_of(first_sum, dense_strides(extents, work.order)) * size_of(form.shape.form.sums);
     vertices.push_back(form.nest(lowering.machine, part)
-                           .vertex(work.tiles[cell], inputs[cell], weights[cell], sums[cell] + skipped, accumulates));
+                           .vertex(work.tiles[cell], streamed[cell], held[cell], sums[cell] + skipped, accumulates));
   }
   lowering.builder.compute(task, std::move(vertices), 2 * products * element_count(form.shape.kernel));
 }

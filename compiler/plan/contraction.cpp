@@ -69,7 +69,16 @@ ProductCut choose_cut(const Planning& planning, const Product& product) {
 
 Layout lay_out_work(const Planning& planning, const Product& product, const ProductCut& cut) {
   Layout work = grid_of_work(product, cut);
-  if (!cut.follows) return planning.memory.deal(Layout::blocked(product.work, cut.block, work.order));
+  if (!cut.follows) {
+    Shape numbering = all_axes(work.rank());
+    if (cut.neighbours_share_weights) std::rotate(numbering.begin() + batch_axis, numbering.end() - 1, numbering.end());
+    const Shape steps = dense_strides(cut.parts, numbering);
+    Shape part(work.rank(), 0);
+    do {
+      work.tiles.emplace_back(offset_of(part, steps));
+    } while (next_index(part, cut.parts));
+    return planning.memory.deal(std::move(work));
+  }
   // The operand's axes in the order of the work's, which is the order in which cells are numbered.
   const Layout held = planning.storage.layout_of(product.operands[*cut.follows].view).value();
   const auto last = static_cast<int64_t>(held.rank()) - 1;

@@ -17,8 +17,8 @@ struct FullOperand {
 
 /// The cycles of the formula if it works in a layout. An operand that is older than the newest may join an earlier
 /// exchange, and so needs no sync.
-double cycles_in(const Planning& planning, const Elementwise& formula, const std::vector<FullOperand>& operands,
-                 const Layout& work) {
+double cycles_in(const Planning& planning, const Elementwise& formula, const std::vector<View>& views,
+                 const std::vector<FullOperand>& operands, const Layout& work) {
   const Machine& machine = planning.machine;
   const StepIndex newest = std::ranges::max(operands, {}, &FullOperand::ready).ready;
   const Shape block = work.blocks();
@@ -36,10 +36,31 @@ double cycles_in(const Planning& planning, const Elementwise& formula, const std
   const int64_t tiles = std::max(planning.memory.tiles_in_use(), std::min(std::ssize(work.tiles), machine.chip.tiles));
   const double moving =
       needs_sync ? exchange_cycles(machine, traffic, tiles) : std::max(traffic.receiving, traffic.sending);
-  int64_t bytes = 0;
-  for (const Elementwise::Step& step : formula.steps) bytes += element_count(block) * size_of(step.type);
-  return (moving + static_cast<double>(bytes) / static_cast<double>(machine.vector.bytes_per_issue)) *
-         static_cast<double>(std::ranges::max(cells_on));
+  return (moving + map_cost(planning, formula, views, work).cycles) * static_cast<double>(std::ranges::max(cells_on));
+}
+
+/// The elements of the largest view that is made of a node's value, directly or through a few others.
+int64_t broadcast_elements(const Planning& planning, NodeId id, int depth = 3) {
+  int64_t most = planning.module.nodes[id].type.elements();
+  for (const NodeId user : planning.lifetimes.users(id)) {
+    if (depth > 0 && planning.module.nodes[user].is_view())
+      most = std::max(most, broadcast_elements(planning, user, depth - 1));
+  }
+  return most;
+}
+
+/// A vector that is worked out from weights and then broadcast, such as a norm's scale, would be sent to all its users
+/// by one tile if it were laid out for its own size. It is cut into short runs instead, which take turns round those
+/// users.
+std::optional<Layout> layout_for_broadcast(const Planning& planning, const Node& node) {
+  constexpr int64_t run_bytes = 64;
+  const int64_t tiles = planning.machine.chip.tiles;
+  const int64_t users = tiles_for(broadcast_elements(planning, planning.node_id), tiles);
+  const int64_t cells = std::min(ceil_div(node.type.bytes(), run_bytes), users);
+  if (users <= tiles_for(node.type.elements(), tiles)) return std::nullopt;
+  const Shape order = all_axes(node.type.shape.size());
+  return planning.memory.deal(Layout::blocked(node.type.shape, outer_blocks(node.type.shape, order, cells), order),
+                              users);
 }
 
 /// Works where one of the operands is, or else spreads the work afresh, whichever is quicker.
@@ -55,11 +76,12 @@ Layout choose_layout(const Planning& planning, const Node& node, const Elementwi
     if (storage.free_copies(view) == 0)
       operands.push_back({view, std::move(grains), storage.layout_of(view), storage.ready_of(view)});
   }
+  if (auto layout = operands.empty() ? layout_for_broadcast(planning, node) : std::nullopt) return *layout;
   Layout afresh = storage.plain_layout(node.type, order.value_or(all_axes(node.type.shape.size())));
   const Layout* best = &afresh;
-  double least = operands.empty() ? 0 : cycles_in(planning, formula, operands, afresh);
+  double least = operands.empty() ? 0 : cycles_in(planning, formula, views, operands, afresh);
   for (const FullOperand& operand : operands) {
-    const double cycles = operand.layout ? cycles_in(planning, formula, operands, *operand.layout) : least;
+    const double cycles = operand.layout ? cycles_in(planning, formula, views, operands, *operand.layout) : least;
     if (operand.layout && (cycles < least || (cycles == least && best == &afresh)))
       std::tie(least, best) = std::pair(cycles, &*operand.layout);
   }

@@ -27,7 +27,7 @@ constexpr double descriptor_bytes = 20;
 struct Audience {
   /// The number of different boxes that are fetched.
   int64_t boxes;
-  /// The number of tiles that receive each.
+  /// The number of neighbouring tiles that receive each, which decides whether it is a broadcast.
   int64_t users = 1;
 };
 

@@ -8,6 +8,7 @@ namespace ipusim::compiler {
 
 MemoryBudget::MemoryBudget(const Machine& machine, const MemoryDemand& demand, int thrift)
     : tile_bytes_(machine.tile.memory),
+      neighbours_(machine.exchange.broadcast_factor),
       demand_(demand),
       thrift_(thrift),
       lasting_bytes_(machine.chip.tiles),
@@ -80,10 +81,10 @@ void MemoryBudget::hold(const Layout& layout, int64_t element_size) {
   }
 }
 
-Layout MemoryBudget::deal(Layout layout) {
-  if (thrift_ == 0) return layout;
-  for (TileId& tile : layout.tiles) tile = TileId{(tile.value + next_dealt_) % lasting_bytes_.size()};
-  next_dealt_ = (next_dealt_ + layout.cells()) % lasting_bytes_.size();
+Layout MemoryBudget::deal(Layout layout, int64_t among) {
+  const int64_t first = next_dealt_ % among / neighbours_ * neighbours_;
+  for (TileId& tile : layout.tiles) tile = TileId{(tile.value + first) % among};
+  next_dealt_ = round_up(first + std::ssize(layout.tiles), neighbours_);
   return layout;
 }
 

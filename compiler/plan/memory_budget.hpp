@@ -68,13 +68,17 @@ class MemoryBudget {
 
   /// Takes a layout on the first tiles. In a thrifty plan, each such layout starts on the tile after the last one's
   /// end, because otherwise the first tiles would hold the code of every small operation.
-  Layout deal(Layout layout);
+  Layout deal(Layout layout) { return thrift_ > 0 ? deal(std::move(layout), tiles()) : layout; }
+  /// Does so in any plan, going round the first `among` tiles.
+  Layout deal(Layout layout, int64_t among);
 
  private:
   [[nodiscard]] int64_t tiles() const { return std::ssize(lasting_bytes_); }
   [[nodiscard]] TileId home_for(std::span<const TileId> users, int64_t bytes) const;
 
   int64_t tile_bytes_;
+  /// Dealing keeps these groups of neighbouring tiles together, so that they can still take a broadcast.
+  int64_t neighbours_;
   MemoryDemand demand_;
   int thrift_;
   int64_t imbalance_bytes_;
@@ -84,7 +88,7 @@ class MemoryBudget {
   double code_share_;
 
   bool hopeless_ = false;
-  size_t next_dealt_ = 0;
+  int64_t next_dealt_ = 0;
   int64_t tiles_in_use_ = 1;
   int64_t housed_bytes_ = 0;
   /// For each compute tile.

@@ -124,6 +124,9 @@ void Planning::fetch(Task& task, const View& view, std::vector<Need> needs, Shap
     bytes[box] = walk.elements() * size_of(view.type);
     // A box that cannot fit will be reported, and may have any number of pieces.
     if (bytes[box] == 0 || bytes[box] > machine.tile.memory) return;
+    // A tile that left a broadcast out would keep its neighbour from receiving it at the broadcast rate.
+    if (is_broadcast(machine, std::ssize(boxes.receivers(box, std::nullopt))))
+      return origins[box].add(*this, view, walk);
     origins[box].add(*this, view, walk, [&](StorageId id, const Walk& only) {
       operand.in_place[box] = find_run(id, storage[id].layout.value(), only);
     });

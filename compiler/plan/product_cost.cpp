@@ -31,6 +31,13 @@ int64_t pass_extent(int64_t extent, int64_t passes, int64_t granule) {
   return std::min(round_up(ceil_div(extent, passes), granule), extent);
 }
 
+Audience audience_of(size_t operand, const ProductCut& cut) {
+  const int64_t tiles = element_count(cut.parts);
+  const int64_t weight_boxes = cut.parts[channels] * cut.parts[ContractionShape::group_axis] * cut.parts.back();
+  const int64_t boxes = operand == Product::input ? tiles / cut.parts.back() : weight_boxes;
+  return {boxes, tiles / boxes};
+}
+
 }  // namespace
 
 bool Product::may_be_transposed() const {
@@ -105,18 +112,24 @@ int64_t ProductCost::span(const ProductCut& cut) const {
   return std::max(element_count(cut.parts), memory_.tiles_in_use());
 }
 
+bool ProductCost::can_broadcast(size_t operand, const ProductCut& cut) const {
+  const Audience audience = audience_of(operand, cut);
+  // A cut that follows an operand has that operand's tiles, in whatever order they are.
+  return is_broadcast(machine_, audience.users) &&
+         (audience.boxes == 1 || (!cut.follows && audience.users % machine_.exchange.broadcast_factor == 0));
+}
+
 ProductCost::Supply ProductCost::supply(size_t operand, const ProductCut& cut) const {
   const Product::Operand& source = product_.operands[operand];
-  const int64_t tiles = element_count(cut.parts);
-  const int64_t weight_boxes = cut.parts[channels] * cut.parts[ContractionShape::group_axis] * cut.parts.back();
-  const int64_t boxes = operand == Product::input ? tiles / cut.parts.back() : weight_boxes;
-  const Audience audience{boxes, tiles / boxes};
+  const auto [boxes, users] = audience_of(operand, cut);
+  const bool shared = cut.neighbours_share_weights == (operand == Product::weights) && can_broadcast(operand, cut);
+  const Audience audience{boxes, shared ? users : 1};
   const Shape box = box_of(operand, cut.pass);
   const int64_t size = size_of(source.view.type);
   Supply result{.bytes = element_count(box) * size};
   if (source.free_copies == 0 && cut.follows != operand) {
     result.traffic = source.grains.empty()
-                         ? contiguous_traffic(machine_, result.bytes, audience.users, audience.users)
+                         ? contiguous_traffic(machine_, result.bytes, users, audience.users)
                          : fetch_traffic(machine_, source.view, source.grains, box, orders_[operand], audience);
     return result;
   }
@@ -126,7 +139,7 @@ ProductCost::Supply ProductCost::supply(size_t operand, const ProductCut& cut) c
   const int64_t pieces = memory_.pieces_for(lasting, boxes);
   const int64_t even = element_count(source.view.shape) * size * source.free_copies / machine_.chip.tiles;
   result.surplus_bytes = std::max<int64_t>(lasting / pieces - even - memory_.imbalance_bytes(), 0);
-  if (audience.users == 1 && pieces == 1 && is_run_of(box, whole, orders_[operand])) {
+  if (users == 1 && pieces == 1 && is_run_of(box, whole, orders_[operand])) {
     result.bytes = 0;
     return result;
   }
@@ -155,6 +168,10 @@ ProductCost::Fold ProductCost::fold(const ProductCut& cut, bool exact) const {
 }
 
 int64_t ProductCost::evaluate(ProductCut& cut, const Fold& folding) const {
+  cut.neighbours_share_weights =
+      can_broadcast(Product::weights, cut) &&
+      (!can_broadcast(Product::input, cut) ||
+       element_count(box_of(Product::weights, cut.pass)) > element_count(box_of(Product::input, cut.pass)));
   const Supply input = supply(Product::input, cut);
   const Supply weights = supply(Product::weights, cut);
   const Traffic traffic = input.traffic + weights.traffic;

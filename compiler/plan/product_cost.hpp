@@ -42,6 +42,9 @@ struct ProductCut {
   // ProductCost works the rest out.
   /// What one pass does of a cell.
   Shape pass;
+  /// Neighbouring tiles can share only one of the operands, and so only that one can be broadcast. It is the input if
+  /// the features are the innermost axis in the numbering of the tiles, and the weights if the rows are.
+  bool neighbours_share_weights = false;
   /// By how much it breaks the limits on memory, in sixteenths of the operation's allowance.
   int64_t excess = 0;
   double cycles = 0;
@@ -87,6 +90,8 @@ class ProductCost {
   };
 
   [[nodiscard]] Shape box_of(size_t operand, const Shape& work) const;
+  /// Whether the tiles that use one box of an operand can be whole groups of neighbours, and so take a broadcast.
+  [[nodiscard]] bool can_broadcast(size_t operand, const ProductCut& cut) const;
   [[nodiscard]] Supply supply(size_t operand, const ProductCut& cut) const;
   [[nodiscard]] Fold fold(const ProductCut& cut, bool exact) const;
   /// Fills in the costs of a cut whose passes are set. Returns the bytes of the operands' copies.

@@ -72,9 +72,9 @@ NodePlan plan(const Planning& planning, const Node& node, const Scatter& scatter
     const IndexedCost cost = update_cost(planning.machine, shape, *block);
     if (!planning.may_overwrite(node, 0))
       return cost.bytes <= std::max(memory / 2, copy.cost.bytes) && cost.cycles <= copy.cost.cycles;
-    // Only a layout that suits the updates very badly is worth leaving, because the table then takes its memory twice,
-    // and may have to be copied back.
-    constexpr double most_slowdown = 4;
+    // A copy takes the table's memory twice, and may have to be copied back. Beside a list of updates that is about as
+    // large, that matters little. Otherwise only a layout that suits the updates very badly is worth leaving.
+    const double most_slowdown = 4 * shape.lookups < shape.rows() ? 4 : 1;
     const int64_t copy_bytes = copy.cost.bytes + copy.block.table_elements() * shape.element_size;
     return copy_bytes > memory ? cost.bytes <= copy_bytes
                                : cost.bytes <= memory && cost.cycles <= most_slowdown * copy.cost.cycles;

@@ -31,6 +31,9 @@ class MessageScheduler {
       : machine_(machine), tactic_(tactic) {
     ports_.reserve(program.tiles);
     for (uint32_t tile = 0; tile < program.tiles; ++tile) ports_.push_back({TilePosition(machine, TileId{tile})});
+    for (const Multicast& multicast : exchange.multicasts) {
+      for (const BufferId receiver : multicast.receivers) ports_[program.tile_of(receiver).value].receives = true;
+    }
     std::map<std::vector<uint32_t>, size_t> by_tiles;
     for (uint32_t index = 0; index < exchange.multicasts.size(); ++index) {
       const Multicast& multicast = exchange.multicasts[index];
@@ -92,14 +95,23 @@ class MessageScheduler {
     /// While a stream has claimed the tile, this is not kept up to date.
     int64_t receive_free = 0;
     bool claimed = false;
+    bool receives = false;
     /// The streams that wait for the claim to end.
     std::vector<uint32_t> waiting;
   };
 
   using Phases = std::vector<std::vector<uint32_t>>;
 
+  [[nodiscard]] bool has_broadcast_paths(const std::vector<uint32_t>& tiles) const {
+    const auto lends = [&](TileId tile) {
+      return tile.value >= ports_.size() || !ports_[tile.value].receives ||
+             std::ranges::binary_search(tiles, tile.value);
+    };
+    return std::ranges::all_of(tiles, [&](uint32_t tile) { return has_broadcast_path(machine_, TileId{tile}, lends); });
+  }
+
   void add_messages(const TileProgram& program, const Multicast& multicast, uint32_t index, MessageStream& stream) {
-    const int64_t receivers = std::ssize(multicast.receivers);
+    const int64_t receivers = has_broadcast_paths(stream.tiles) ? std::ssize(stream.tiles) : 1;
     int64_t total = 0;
     if (stream.messages.empty()) stream.messages.reserve(multicast.messages.size());
     for (uint32_t number = 0; number < multicast.messages.size(); ++number) {

@@ -14,7 +14,7 @@ struct Send {
   uint32_t bytes;
   /// The slowest of the sender's and the receivers' patterns sets the pace.
   Cycles duration;
-  /// The slowest that those marked as broadcasts are at the plain rate, which holds if too few tiles take the message.
+  /// The slowest that those marked as broadcasts are at the plain rate, which holds if the message is no broadcast.
   Cycles plain_duration;
   uint32_t receivers = 0;
   /// How many of the ports involved have other messages to handle first.
@@ -40,6 +40,9 @@ struct Party {
   TilePosition position;
   Queue sends;
   Queue receives;
+  bool receives_any = false;
+  /// The latest broadcast that it was found to take.
+  const Send* taking = nullptr;
 };
 
 class Scheduler {
@@ -113,6 +116,7 @@ class Scheduler {
       send.duration = std::max(send.duration, duration);
       send.plain_duration = std::max(send.plain_duration, plain_duration(descriptor));
       ++send.receivers;
+      parties_[index].receives_any = true;
       ++send.blockers;
       receives_.push_back({index, number, send.first_receive});
       send.first_receive = static_cast<uint32_t>(receives_.size() - 1);
@@ -125,6 +129,20 @@ class Scheduler {
     if (--sends_[send].blockers == 0) ready_.push_back(send);
   }
 
+  bool moves_as_broadcast(const Send& send) {
+    if (!is_broadcast(machine_, send.receivers)) return false;
+    for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling)
+      parties_[receives_[i].receiver].taking = &send;
+    const auto lends = [&](TileId tile) {
+      const uint32_t party = party_of_tile_[tile.value];
+      return party == none || !parties_[party].receives_any || parties_[party].taking == &send;
+    };
+    for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling) {
+      if (!has_broadcast_path(machine_, lists_[receives_[i].receiver].tile, lends)) return false;
+    }
+    return true;
+  }
+
   void transmit(const Send& send) {
     Party& sender = parties_[send.sender];
     Cycles start = sender.sends.free;
@@ -132,8 +150,8 @@ class Scheduler {
       const Party& receiver = parties_[receives_[i].receiver];
       start = std::max(start, receiver.receives.free - exchange_latency(machine_, sender.position, receiver.position));
     }
-    sender.sends.free =
-        start + (is_broadcast(machine_, send.receivers) ? send.duration : std::max(send.duration, send.plain_duration));
+    const bool slowed = send.plain_duration > send.duration && !moves_as_broadcast(send);
+    sender.sends.free = start + (slowed ? send.plain_duration : send.duration);
     if (++sender.sends.next < sender.sends.end) unblock(sender.sends.next);
     for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling) {
       Party& receiver = parties_[receives_[i].receiver];

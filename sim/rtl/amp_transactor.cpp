@@ -156,6 +156,7 @@ class AmpTransactor : public Transactor<AmpRequest> {
     require(sum_bytes % 32 == 0, "a multiple of 32 as matrix.sum_bytes");
     bench_.input("cfg_launch_issues", 10).set(launch);
     bench_.input("cfg_block_issues", 10).set(restart);
+    bench_.input("cfg_line_issues", 10).set(bench_.setting("matrix.line_issues"));
     bench_.input("cfg_sum_bytes", 11).set(sum_bytes);
     most_block_columns_ = sum_bytes / 2;
     // Many programs never use this block, so a machine with another is refused only when one does.

@@ -81,7 +81,7 @@ struct Descriptor {
   /// A stream transfer that begins a pass of a loop. A drain stops the chip before it.
   bool rest_point;
   /// A send or receive that moves at the broadcast rate, if the message has enough receivers. Other kinds ignore it.
-  bool broadcast;
+  bool broadcast = false;
 };
 
 constexpr uint32_t max_descriptor_words = 5 + 2 * max_loops;

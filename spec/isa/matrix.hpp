@@ -12,7 +12,7 @@ enum class MatrixPrecision : uint8_t { f32, mixed, f16 };
 /// The rates and sizes of a machine's matrix unit, which are the `matrix` keys of docs/machines.md.
 struct MatrixUnit {
   int64_t macs_f32, macs_f16, macs_mixed, start_issues, weight_bytes_per_cycle, depth_bytes, columns;
-  int64_t sum_bytes, launch_issues, block_issues, few_taps, few_channels, few_sum_bytes;
+  int64_t sum_bytes, launch_issues, block_issues, line_issues, few_taps, few_channels, few_sum_bytes;
 };
 
 /// A pair of formats that the matrix unit works in. Sums are float32 inside the unit, and are rounded to their own

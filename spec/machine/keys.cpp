@@ -44,6 +44,7 @@ constexpr auto keys = std::to_array<MachineKey>({
     {KEY(matrix.sum_bytes), count, 4, 1024, timing, 4},
     {KEY(matrix.launch_issues), count, 1, 1000},
     {KEY(matrix.block_issues), count, 0, 1000},
+    {KEY(matrix.line_issues), count, 0, 1000},
     {KEY(matrix.few_taps), count, 1, 64},
     {KEY(matrix.few_channels), count, 1, 64},
     {KEY(matrix.few_sum_bytes), count, 4, 256, timing, 4},

@@ -53,14 +53,15 @@ inline int64_t blocked_issues(const Machine& machine, const BlockedProduct& prod
   // The input enters one position at a time. A line's first row needs a position for each tap of the block, and a
   // later row needs only those that the filter has moved onto.
   const int64_t moved = product.row_taps == 0 ? block.taps : std::min(product.row_taps, block.taps);
-  int64_t positions = product.rows * moved;
-  if (moved < block.taps) positions += ceil_div(product.rows, product.line_rows) * (block.taps - moved);
+  const int64_t lines = product.rows <= product.line_rows ? 1 : ceil_div(product.rows, product.line_rows);
+  const int64_t positions = product.rows * moved + lines * (block.taps - moved);
 
   const int64_t weights = block.taps * block.channels * block.columns;
   const int64_t load =
       ceil_div(weights * isa::operand_size(product.precision), unit.weight_bytes_per_cycle * machine.tile.workers);
   const int64_t stream = steps_for(positions * weights, unit.*isa::form_of(product.precision).rate);
-  return unit.launch_issues + blocks * (unit.block_issues + load + stream);
+  // Rows stream at one stride, so the stream stops and starts again at the end of each line.
+  return unit.launch_issues + blocks * (unit.block_issues + load + stream + (lines - 1) * unit.line_issues);
 }
 
 }  // namespace ipusim

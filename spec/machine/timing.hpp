@@ -57,7 +57,20 @@ inline bool is_broadcast(const Machine& machine, int64_t receivers) {
   return receivers >= machine.exchange.broadcast_tiles;
 }
 
-/// The rate at which a message leaves its sender, and enters each of so many receivers on the same chip.
+/// A broadcast enters a tile by the paths of a whole group of `broadcast_factor` neighbours. This says whether
+/// `lends(neighbour)` holds for each tile of the group, which it should if that tile takes the same message or receives
+/// nothing in the exchange.
+template <typename Lends>
+bool has_broadcast_path(const Machine& machine, TileId tile, const Lends& lends) {
+  const int64_t first = tile.value - tile.value % machine.exchange.broadcast_factor;
+  const int64_t end = std::min(first + machine.exchange.broadcast_factor, machine.chip.tiles);
+  for (int64_t neighbour = first; neighbour < end; ++neighbour) {
+    if (!lends(TileId{neighbour})) return false;
+  }
+  return true;
+}
+
+/// The rate at which a message leaves its sender, and enters each of so many neighbouring receivers on the same chip.
 inline int64_t message_bytes_per_cycle(const Machine& machine, int64_t receivers) {
   return machine.exchange.bytes_per_cycle * (is_broadcast(machine, receivers) ? machine.exchange.broadcast_factor : 1);
 }

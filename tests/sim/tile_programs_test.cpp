@@ -95,6 +95,17 @@ TEST(Exchange, ABroadcastIsTwiceAsFastIfFourTilesTakeItAndAllAskForThat) {
   EXPECT_EQ(cycles("self != 5", 4), 1000);
 }
 
+TEST(Exchange, ABroadcastNeedsThePathsOfItsReceiversNeighbours) {
+  // Tiles 0 and 1 each send to four of the tiles from 4 to 11.
+  const auto cycles = [](const std::string& sender) {
+    const std::string body =
+        fmt::format("broadcast = true; if (self < 2) send(4000); else if (self >= 4) receive({}, 0, 4000)", sender);
+    return run(compile_for_tile(exchanging(body)), 12).counters.exchange.value - 59 - 4;
+  };
+  EXPECT_EQ(cycles("self / 2 % 2"), 500);
+  EXPECT_EQ(cycles("self % 2"), 1000);
+}
+
 TEST(Exchange, SendersToOneTileTakeTurns) {
   const std::string gather = "if (self > 0) send(4000); else for (int i = 1; i < 4; ++i) receive(i, 0, 4000)";
   EXPECT_EQ(run(compile_for_tile(exchanging(gather)), 4).counters.exchange, Cycles{59 + 3 * 1000});

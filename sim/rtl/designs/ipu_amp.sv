@@ -14,6 +14,7 @@ module ipu_amp (
     input logic [ 3:0] cfg_lanes_f16,
     input logic [ 9:0] cfg_launch_issues,
     input logic [ 9:0] cfg_block_issues,
+    input logic [ 9:0] cfg_line_issues,
     input logic [10:0] cfg_sum_bytes,
 
     input  logic        cmd_valid,
@@ -61,7 +62,7 @@ module ipu_amp (
 
   // The command. `moved` is the positions that enter the window for each row of a line but its first.
   logic [1:0] precision;
-  logic accumulate, few;
+  logic accumulate, whole, few;
   logic [23:0] groups, rows, columns, depth, taps, channels, line_rows;
   logic [2:0] moved;
   logic [23:0] block_channels, block_columns;
@@ -70,9 +71,10 @@ module ipu_amp (
   logic [2:0] state;
   logic [9:0] starting;
   logic [47:0] filled;
-  // The beat's place in the block and its row's place in a line, and the clocks until the window holds that row.
+  // The beat's place in the block and its row's place in a line, and the clocks until that row can enter: those of a
+  // line's restart, and those in which the window slides.
   logic [23:0] step, column_offset, place;
-  logic [4:0] sliding;
+  logic [10:0] sliding;
 
   logic [23:0] block_column, block_k, channels_left;
   logic [2:0] block_groups, live_taps;
@@ -104,13 +106,16 @@ module ipu_amp (
   wire ends_line = place + 24'd1 == line_rows;
   wire ends_rows = in_row + 24'd1 == rows;
   wire ends_block = ends_sum && ends_rows && column_offset + 24'd8 >= block_columns;
+  wire [4:0] slide = !few ? 5'd0 : (ends_line ? 5'd3 : {2'd0, moved} - 5'd1) * position_clocks;
+  // The rows pass once for every eight columns of a block, and the restart is paid on the first of those passes.
+  wire restarts = !whole && ends_line && !ends_rows && column_offset == 24'd0;
   wire [23:0] k_left = step < channels_left ? channels_left - step : 24'd0;
   wire [7:0] live_lanes = ~(8'hff << (k_left < {20'd0, lanes} ? k_left[3:0] : lanes));
   wire [15:0] window_lanes = ~(16'hffff << steps) << step[3:0];
 
   assign cmd_ready = state == IDLE;
   assign fill_valid = state == FILL;
-  assign in_ready = state == STREAM && sliding == 5'd0 && advance;
+  assign in_ready = state == STREAM && sliding == 11'd0 && advance;
   assign in_column = block_column + column_offset;
   assign in_k = few ? block_k : block_k + step;
   assign out_group = in_group;
@@ -152,9 +157,9 @@ module ipu_amp (
 
   always_ff @(posedge clk) begin
     if (!rst_n) begin
-      few <= 1'b0;
+      {whole, few} <= 2'd0;
     end else if (accepts) begin
-      {precision, accumulate, few} <= {cmd_precision, cmd_accumulate, cmd_few};
+      {precision, accumulate, whole, few} <= {cmd_precision, cmd_accumulate, cmd_whole, cmd_few};
       {rows, columns, depth, line_rows} <= {cmd_rows, cmd_columns, cmd_depth, cmd_line_rows};
       {groups, taps, channels} <= cmd_whole ? {24'd1, 24'd1, cmd_depth} : {cmd_groups, cmd_taps, cmd_channels};
       moved <= cmd_row_taps == 24'd0 || cmd_row_taps > 24'd4 ? 3'd4 : cmd_row_taps[2:0];
@@ -183,7 +188,7 @@ module ipu_amp (
         FILL:
         if (fill_ready) begin
           filled <= filled + {27'd0, cfg_fill_bytes};
-          sliding <= few ? 5'd3 * position_clocks : 5'd0;
+          sliding <= {6'd0, few ? 5'd3 * position_clocks : 5'd0};
           if (filled + {27'd0, cfg_fill_bytes} >= block_bytes) state <= STREAM;
         end
         STREAM:
@@ -191,11 +196,11 @@ module ipu_amp (
           step <= ends_sum ? 24'd0 : step + {19'd0, steps};
           if (ends_sum) in_row <= ends_rows ? 24'd0 : in_row + 24'd1;
           if (ends_sum) place <= ends_rows || ends_line ? 24'd0 : place + 24'd1;
-          if (ends_sum && few) sliding <= (ends_line ? 5'd3 : {2'd0, moved} - 5'd1) * position_clocks;
+          if (ends_sum) sliding <= {6'd0, slide} + {1'b0, restarts ? cfg_line_issues : 10'd0};
           if (ends_sum && ends_rows) column_offset <= ends_block ? 24'd0 : column_offset + 24'd8;
           if (ends_block) state <= DRAIN;
-        end else if (sliding != 5'd0) begin
-          sliding <= sliding - 5'd1;
+        end else if (sliding != 11'd0) begin
+          sliding <= sliding - 11'd1;
         end
         default:
         if (drained) begin
