@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "spec/machine/timing.hpp"
@@ -13,10 +14,13 @@ namespace {
 
 /// A layer is shared only if that saves this part of a tile's memory.
 constexpr double least_saving = 1.0 / 64;
-/// Memory is short if weights, values and unshared code would fill this part of it.
-constexpr double crowded_part = 2.0 / 3;
-/// Otherwise a call may add only this part to the layer's cycles.
-constexpr double slight_delay = 1.0 / 64;
+
+/// The part that calls may add to a layer's cycles, if weights, values and unshared code would fill this part of
+/// memory.
+double tolerated_delay(double filled) {
+  if (filled > 0.9) return std::numeric_limits<double>::infinity();
+  return filled > 2.0 / 3 ? 1.0 / 16 : 1.0 / 64;
+}
 
 /// Bytes of a tile's commands: a vertex with a few messages, one message, and a call with its `rebase`.
 constexpr double operation_bytes = 256;
@@ -50,7 +54,7 @@ class LayerChooser {
     for (const NodeId id : sequence.operations) add_estimates(id);
     std::partial_sum(live_.begin(), live_.end(), live_.begin());
     const double data = static_cast<double>(module.lasting_bytes()) + std::ranges::max(live_);
-    crowded_ = short_of_memory || data / tiles_ + code_.back() > crowded_part * memory_;
+    tolerated_delay_ = tolerated_delay(short_of_memory ? 1 : (data / tiles_ + code_.back()) / memory_);
   }
 
   std::vector<RepeatedLayer> run() {
@@ -108,7 +112,7 @@ class LayerChooser {
       if (operand.passing == RepeatedLayer::Operand::Passing::copied && !fed[index]) copy(operand.nodes[0], true);
     }
     return saved >= least_saving * memory_ &&
-           (crowded_ || delay <= slight_delay * (cycles_[first + layer.length] - cycles_[first]));
+           delay <= tolerated_delay_ * (cycles_[first + layer.length] - cycles_[first]);
   }
 
   /// Moves the stretches, within their slack, to where the fewest bytes pass from one to the next.
@@ -148,7 +152,7 @@ class LayerChooser {
   std::vector<double> code_ = {0};
   std::vector<double> cycles_ = {0};
   std::vector<double> live_;
-  bool crowded_ = false;
+  double tolerated_delay_ = 0;
   std::vector<bool> taken_;
   std::vector<RepeatedLayer> layers_;
 };

@@ -92,7 +92,9 @@ class TimedExchange {
 
   void add(const std::vector<uint32_t>& receivers, const std::vector<uint32_t>& senders, uint32_t bytes) {
     Multicast& multicast = exchange_.multicasts.emplace_back();
-    const int64_t cycles = port_cycles(machine_, {0, bytes}, std::ssize(receivers)).value;
+    // Every tile receives something here, so only neighbours can take a message at the broadcast rate.
+    const bool neighbours = receivers.back() - receivers.front() + 1 == receivers.size();
+    const int64_t cycles = port_cycles(machine_, {0, bytes}, neighbours ? std::ssize(receivers) : 1).value;
     for (const uint32_t tile : receivers) {
       multicast.receivers.push_back(buffer(tile, bytes * std::ssize(senders)));
       received_[tile] += cycles * std::ssize(senders);

@@ -20,7 +20,7 @@ const Machine& narrow_tiles() {
 }
 
 /// Declares a variable that nothing uses and that would fill most of a chip, so that memory is short.
-void crowd(Graph& graph) { graph.variable("ballast", HostTensor::filled({DataType::float32, {16, 88, 256}}, 0)); }
+void crowd(Graph& graph) { graph.variable("ballast", HostTensor::filled({DataType::float32, {16, 112, 256}}, 0)); }
 
 HostTensor layer_input(Random& random) { return random.tensor({DataType::float32, {layer_rows, layer_width}}); }
 
@@ -289,7 +289,7 @@ TEST(SharedLayers, EachStageOfAPipelineHasItsOwnFunction) {
       for (int chip = 0; chip < 2; ++chip) {
         const Directed there = on_chip(graph, chip);
         const std::string name = fmt::format("chip {} ", chip);
-        graph.variable(name + "ballast", HostTensor::filled({DataType::float32, {16, 88, 256}}, 0));
+        graph.variable(name + "ballast", HostTensor::filled({DataType::float32, {16, 112, 256}}, 0));
         for (int layer = 0; layer < 16; ++layer) {
           const HostTensor weight = tabulate({DataType::float32, {layer_width, layer_width}}, [&](const Shape& index) {
             return index[0] == index[1] ? (layer == 3 ? 2 + chip : 1) : 0;

@@ -65,7 +65,7 @@ TEST(Profiler, EachCallOfASharedLayerHasItsOwnSteps) {
   constexpr int layers = 40;
   Graph graph;
   // A variable that would fill most of the chip makes memory short, so that the layers are shared.
-  graph.variable("ballast", HostTensor::filled({DataType::float32, {16, 110, 1024}}, 0));
+  graph.variable("ballast", HostTensor::filled({DataType::float32, {16, 140, 1024}}, 0));
   add_model(graph, {8, 32}, [&](Tensor input) {
     return repeat(graph, 3, {input}, [&](Tensors x) {
       for (int layer = 0; layer < layers; ++layer) {
