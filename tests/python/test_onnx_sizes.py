@@ -37,7 +37,7 @@ HUGE = {
     "Attention": expanded([1, 1, E, 8], node("Attention", "e e e", "z")),
     "Gather": expanded([E, E], node("Gather", "e i", "z"), i=long([5, 1, 2])),
     "ScatterElements": expanded(
-        [10**9], node("Cast", "e", "i", to=TensorProto.INT64), node("ScatterElements", "x i e", "z")
+        [10**11], node("Cast", "e", "i", to=TensorProto.INT64), node("ScatterElements", "x i e", "z")
     ),
     "a shape": (
         [

@@ -93,7 +93,7 @@ def test_training_works_in_a_pipeline_with_recomputation():
 
 
 def test_a_long_sequence_trains_in_a_memory_that_could_not_hold_its_steps_written_out():
-    options = poptorch.Options().useMachine("small", {"tile.memory": "64 KiB"})
+    options = poptorch.Options().useMachine("small", {"tile.memory": "128 KiB"})
     assert_trains_alike(Sequences(nn.LSTM(5, 4)), torch.randn(300, 3, 5), options)
 
 

@@ -141,6 +141,15 @@ class _Points:
         rank, others = len(self.shape), x.rank - len(self.axes)
         self.result_order = [*range(rank, rank + before), *range(rank), *range(rank + before, rank + others)]
 
+    def in_own_order(self, call: Call, x: Value) -> Value:
+        """The points in all of the axes up to the last indexed one, with one for each position along the others."""
+        others = [axis for axis in range(self.axes[-1]) if axis not in self.axes]
+        shape = self.shape + [x.shape[axis] for axis in others] + [1]
+        points = _core.reshape(self.points, self.shape + [1] * len(others) + [len(self.axes)])
+        columns = {axis: part(points, -1, i, i + 1) for i, axis in enumerate(self.axes)}
+        columns |= {axis: _core.positions(call.graph, shape, len(self.shape) + i) for i, axis in enumerate(others)}
+        return _core.concat([_core.broadcast_to(columns[axis], shape) for axis in sorted(columns)], -1)
+
 
 def _inverse(order: Sequence[int]) -> list[int]:
     return [order.index(axis) for axis in range(len(order))]
@@ -175,8 +184,11 @@ def _index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Va
     values, fold = _core.broadcast_to(values, wanted), ScalarOp.add if accumulate else ScalarOp.cast
     if len(at.axes) == 1:
         return _core.scatter(x, _core.reshape(at.points, at.shape), values, at.axes[0], fold)
-    result = _core.scatter_points(at.front, at.points, _core.transpose(values, _inverse(at.result_order)), fold)
-    return _core.transpose(result, _inverse(at.order))
+    updates = _core.transpose(values, _inverse(at.result_order))
+    # A few points are cheaper to repeat along the axes that are not indexed than `x` is to transpose.
+    if 4 * math.prod(at.shape) <= math.prod(x.shape[axis] for axis in at.axes):
+        return _core.scatter_points(x, at.in_own_order(call, x), updates, fold)
+    return _core.transpose(_core.scatter_points(at.front, at.points, updates, fold), _inverse(at.order))
 
 
 @decomposition("masked_select")
