@@ -113,6 +113,7 @@ constexpr auto late_passes = std::to_array<Pass>({
      [](const Attempt& a) { return a.options.optimisations.overlap_transfers && a.options.io_tiles > 0; },
      plain<overlap_transfers>},
     {"fuse_elementwise", fuses, plain<fuse_elementwise>},
+    {"slice_wide_sums", always, [](Module& module, const Attempt& a) { slice_wide_sums(module, a.machine, a.thrift); }},
     {"merge_exchanges", chosen<&Optimisations::merge_exchanges>, plain<merge_exchanges>},
 });
 

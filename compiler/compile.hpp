@@ -19,6 +19,7 @@ struct Optimisations {
   bool overlap_transfers = true;
   bool fuse_elementwise = true;
   bool merge_exchanges = true;
+  bool share_layers = true;
 };
 
 struct CompileOptions {

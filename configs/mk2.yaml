@@ -25,8 +25,8 @@ matrix:
   depth_bytes: 32               # published: a block has 16 fp16 or 8 fp32 input channels
   columns: 8                    # assumed
   sum_bytes: 32                 # published: a block has 16 fp16 or 8 fp32 output channels
-  launch_issues: 4              # fitted: with block_issues, to a vertex of one block on Bow
-  block_issues: 34              # fitted
+  launch_issues: 1              # fitted: with block_issues, to a vertex of one block on Bow
+  block_issues: 37              # fitted, to the products
   line_issues: 12               # assumed: the time of two rows to drain and fill, and four scalar instructions
   few_taps: 4                   # published
   few_channels: 4               # published

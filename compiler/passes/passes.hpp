@@ -43,8 +43,8 @@ void merge_products(Module& module);
 /// Works out small operands that depend only on weights, such as a batch norm's scale, at the start of their program.
 void hoist_invariants(Module& module, const Machine& machine);
 
-/// Does contractions, gathers and scatters in parts, one after another, so that each needs at most `tile_bytes` of a
-/// tile, and so that none has more than `weight_bytes` of constant weights.
+/// Does gathers, scatters and sorts in parts, one after another, so that each needs at most `tile_bytes` of a tile. It
+/// also cuts them, and contractions, so that none has more than `weight_bytes` of constant weights.
 void split_large_operations(Module& module, const Machine& machine, int64_t tile_bytes, int64_t weight_bytes);
 
 /// Makes each slice of a weight that has more than `bytes` a weight of its own.
@@ -76,6 +76,10 @@ void overlap_transfers(Module& module);
 /// Joins element-wise operations whose intermediate values nothing else uses into one formula. If only a reduction
 /// uses its result, the formula becomes that reduction's terms.
 void fuse_elementwise(Module& module);
+
+/// If memory is short, does each large product whose sums are rounded to a narrower type in slices, each together with
+/// the element-wise operation that rounds it. Each level of `thrift` halves the slices.
+void slice_wide_sums(Module& module, const Machine& machine, int thrift);
 
 /// Brings together the independent transfers of each `merge_exchange` block, and has them share a sync.
 void merge_exchanges(Module& module);

@@ -73,8 +73,21 @@ std::optional<std::vector<Cuts>> cuts_of_needs(const View& view, const std::vect
 
 Layout Planning::contiguous(const Node& node, const Shape& shape) const {
   const bool io = node.directives.io_tiles && options.io_tiles > 0;
-  Layout layout = spread(shape, all_axes(shape.size()), io ? options.io_tiles : machine.chip.tiles);
-  for (TileId& tile : layout.tiles) tile.value += io ? machine.chip.tiles : 0;
+  const Shape order = all_axes(shape.size());
+  const int64_t elements = element_count(shape);
+  const int64_t tiles = tiles_for(elements, io ? options.io_tiles : machine.chip.tiles);
+  const int64_t size = size_of(node.inputs.empty() ? node.type.type : module.nodes[node.inputs.back()].type.type);
+  // A grid of stretches may leave many tiles empty. If that is too uneven, each tile takes several shorter stretches.
+  constexpr int64_t most_stretches = 16;
+  Shape blocks = outer_blocks(shape, order, tiles);
+  const bool even = (element_count(blocks) - elements / tiles) * size <= memory.imbalance_bytes();
+  for (int64_t each = 2; !even && each <= most_stretches && element_count(blocks) * size > memory.imbalance_bytes();
+       each *= 2)
+    blocks = outer_blocks(shape, order, tiles * each);
+  Layout layout = Layout::blocked(shape, blocks, order);
+  const int64_t cells = std::ssize(layout.tiles);
+  for (TileId& tile : layout.tiles)
+    tile = TileId{(cells > tiles ? tile.value * tiles / cells : tile.value) + (io ? machine.chip.tiles : 0)};
   return layout;
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/plan/product_cost.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "spec/machine/timing.hpp"
 
@@ -29,6 +30,17 @@ bool is_run_of(const Shape& part, const Shape& whole, const Shape& order) {
 /// The extent of a pass, if an axis is done in so many nearly equal ones.
 int64_t pass_extent(int64_t extent, int64_t passes, int64_t granule) {
   return std::min(round_up(ceil_div(extent, passes), granule), extent);
+}
+
+/// The extents of a pass that writes one contiguous stretch of a cell's result, for about so many passes.
+Shape stretch_of(Shape block, const Shape& order, const Shape& granules, int64_t passes) {
+  for (size_t i = 1; i < order.size() && passes > 1; ++i) {
+    const int64_t extent = block[order[i]];
+    const int64_t granule = granules[order[i]];
+    block[order[i]] = pass_extent(extent, passes, passes * granule <= extent ? granule : 1);
+    passes = ceil_div(passes, extent);
+  }
+  return block;
 }
 
 Audience audience_of(size_t operand, const ProductCut& cut) {
@@ -193,7 +205,7 @@ int64_t ProductCost::evaluate(ProductCut& cut, const Fold& folding) const {
   return copies;
 }
 
-// Passes along the channels shrink both operands. Passes along the outermost axis of the result write consecutive parts
+// Passes along the channels shrink both operands. Passes along the outer axes of the result write consecutive parts
 // of it, and help where there are few channels.
 void ProductCost::complete(ProductCut& cut, bool exact) const {
   const Fold folding = fold(cut, exact);
@@ -202,14 +214,14 @@ void ProductCost::complete(ProductCut& cut, bool exact) const {
   const int64_t allowed = std::max(working_bytes_ - sums, working_bytes_ / 8);
   if (evaluate(cut, folding) <= allowed) return;
 
-  const auto outer = std::find_if(result_order_.begin() + 1, result_order_.end() - 1,
-                                  [&](int64_t axis) { return cut.block[axis] > 1; });
-  const int64_t rows = cut.block[*outer];
+  const int64_t results = element_count(cut.block) / cut.block[channels];
   const int64_t depth = cut.block[channels];
   ProductCut trial = cut;
-  for (int64_t passes = 1; passes <= std::min(rows, most_passes); passes += (passes + 1) / 2) {
-    trial.pass = cut.block;
-    trial.pass[*outer] = pass_extent(rows, passes, granules_[*outer]);
+  Shape tried;
+  for (int64_t passes = 1; passes <= std::min(results, most_passes); passes += (passes + 1) / 2) {
+    const Shape stretch = stretch_of(cut.block, result_order_, granules_, passes);
+    if (passes > 1 && stretch == std::exchange(tried, stretch)) continue;
+    trial.pass = stretch;
     const int64_t copies = evaluate(trial, folding);
     if (copies > allowed) {
       const int64_t granule = granules_[channels];

@@ -56,6 +56,8 @@ struct Vertex {
   std::vector<uint32_t> state;
   std::vector<Reference> references;
   std::vector<Patch> patches;
+  /// The function runs on the supervisor, and starts the workers itself.
+  bool supervises = false;
 
   /// Returns the byte position of the fields.
   template <typename Fields>
@@ -124,6 +126,9 @@ struct Control {
   int32_t number = 0;
   /// The exchange, and its multicast, that sets the words.
   std::optional<std::pair<size_t, size_t>> set_by;
+  /// The weights that an invoke gives its function. The function's steps name those of its first invoke, and each
+  /// call reads its own in their place.
+  std::vector<BufferId> weights;
 
   [[nodiscard]] bool opens() const { return kind != Kind::exit_unless && kind != Kind::end && kind != Kind::invoke; }
   [[nodiscard]] bool loops() const { return kind == Kind::repeat || kind == Kind::loop; }
@@ -132,6 +137,8 @@ struct Control {
 struct Step {
   LabelId label;
   std::variant<ComputeSet, Exchange, Control> action;
+  /// In the function that repeated layers share, the step's label in call k is this plus k. Elsewhere it is 0.
+  LabelId call_labels = 0;
 };
 
 /// A StoredTensor whose pieces have buffers, in order, and no addresses yet.

@@ -148,11 +148,11 @@ TEST(Splitting, DoesInPartsWhatDoesNotFit) {
   const auto check = [&](const HostTensors& inputs, const Formula& formula) {
     std::string text;
     const auto observer = [&](std::string_view stage, const std::string& listed) {
-      text = stage == "split_large_operations" ? listed : text;
+      text = stage == "plan" ? listed : text;
     };
     EXPECT_TRUE(matches(run_formula(tight, inputs, formula, {.observer = observer}).outputs[0],
                         run_formula(load_machine("mk2"), inputs, formula).outputs[0]));
-    EXPECT_GT(count_of("= contraction", text), 1);
+    EXPECT_GT(count_of("a pass of", text), 1);
   };
   check({random.tensor({DataType::float32, {450, 470}}), random.tensor({DataType::float32, {470, 430}})},
         [](const Tensors& x) { return Tensors{matmul(x[0], x[1])}; });

@@ -164,6 +164,19 @@ TEST_F(ProductPlans, AResultTakesThePlaceOfAnOperandOnlyIfNothingElseNeedsThat) 
   check([&](Tensor y) { return Tensors{formula(y), y}; }, false, of_square);
 }
 
+TEST_F(ProductPlans, WideSumsAreRoundedASliceAtATimeIfTheyDoNotFitWhole) {
+  // The sums would take 96 KiB of each tile, and their rounded values 48 more.
+  const Machine machine = machine_named("small", {"chip.tiles=8", "tile.memory=128 KiB"});
+  Random random(8);
+  const HostTensor a = random.tensor({DataType::float16, {1023, 16}});
+  const HostTensor b = random.tensor({DataType::float16, {16, 192}});
+  const HostTensors outputs =
+      run(machine, {a}, [&](const Tensors& x) { return Tensors{matmul(x[0], x[0].graph().constant(b, "b")) + 1}; });
+  const HostTensor sums = plain_matmul(a, b);
+  EXPECT_TRUE(matches(outputs[0], tabulate(sums.type(), [&](const Shape& i) { return at(sums, i) + 1; })));
+  EXPECT_GT(lines_of("elementwise").size(), 2) << last_plan;
+}
+
 TEST(Sweeps, MoreTilesMemoryOrExchangeWidthNeverCostMuchMore) {
   Random random(6);
   const HostTensors weights = {random.fractions({96, 320}), random.fractions({320, 96})};
