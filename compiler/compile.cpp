@@ -186,14 +186,14 @@ void share_layers_of_chips(std::vector<Module>& parts, const Attempt& attempt) {
 std::vector<Plan> plan_chips(const std::vector<Module>& parts, const Machine& machine, const Attempt& attempt) {
   const CompileOptions& options = attempt.options;
   const TileCode code = options.code ? *options.code : TileCode::of(machine);
-  const int64_t firmware_bytes = code.file.segments.at(0).bytes + (machine.tile.workers + 1) * code.stack_bytes;
+  const int64_t reserved_bytes = code.file.segments.at(0).bytes + (machine.tile.workers + 1) * code.stack_bytes;
   std::vector<Plan> plans;
   plans.reserve(parts.size());
   std::string listing;
   for (const Module& part : parts) {
     plans.push_back(
         make_plan(part, machine,
-                  {attempt.thrift, options.io_tiles, progress_of(options, 0, planned_share, part), firmware_bytes}));
+                  {attempt.thrift, options.io_tiles, progress_of(options, 0, planned_share, part), reserved_bytes}));
     if (options.observer) listing += heading_of(part) + to_string(plans.back(), part);
   }
   if (options.observer) options.observer("plan", listing);
@@ -234,18 +234,22 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
 
 Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {
   std::exception_ptr plainest;
+  int64_t least_shortfall = unlimited;
   for (; attempt.thrift <= max_thrift; ++attempt.thrift) {
     try {
       return build(module, machine, attempt);
     } catch (const ValuesTooLarge&) {
       if (!plainest) throw;
       break;
-    } catch (const OutOfMemory&) {
+    } catch (const OutOfMemory& error) {
       // The errors of thriftier attempts name the parts of operations and their descriptors, which hides the cause.
       // The user is therefore given the error of one of the first two.
       if (attempt.thrift <= 1) plainest = std::current_exception();
       // No plan makes room for weights that are too many.
       if (attempt.thrift > 0 && module.lasting_bytes() > attempt.chip_bytes() * std::max(attempt.chips, 1U)) break;
+      // Smaller parts now take more code than they save in data.
+      if (attempt.thrift > 1 && error.shortfall > least_shortfall) break;
+      if (error.shortfall > 0) least_shortfall = std::min(least_shortfall, error.shortfall);
     }
   }
   std::rethrow_exception(plainest);

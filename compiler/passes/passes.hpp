@@ -78,7 +78,7 @@ void overlap_transfers(Module& module);
 void fuse_elementwise(Module& module);
 
 /// If memory is short, does each large product whose sums are rounded to a narrower type in slices, each together with
-/// the element-wise operation that rounds it. Each level of `thrift` halves the slices.
+/// the element-wise operation that rounds it. Each level of `thrift` above 1 halves the slices.
 void slice_wide_sums(Module& module, const Machine& machine, int thrift);
 
 /// Brings together the independent transfers of each `merge_exchange` block, and has them share a sync.

@@ -107,7 +107,7 @@ void slice_wide_sums(Module& module, const Machine& machine, int thrift) {
   const int64_t free = chips * machine.chip.tiles * machine.tile.memory - module.lasting_bytes();
   const Lifetimes lifetimes(module);
   if (free <= 0 || (thrift == 0 && lifetimes.peak_bytes() <= free * 2 / 3)) return;
-  const int64_t most_bytes = (free / chips / 4 >> thrift) + 1;
+  const int64_t most_bytes = (free / chips / 4 >> std::max(thrift - 1, 0)) + 1;
   module = SumSlicer(module, lifetimes, most_bytes).run();
 }
 

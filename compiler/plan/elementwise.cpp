@@ -15,10 +15,10 @@ struct FullOperand {
   StepIndex ready;
 };
 
-/// The cycles of the formula if it works in a layout. An operand that is older than the newest may join an earlier
+/// The score of the formula if it works in a layout. An operand that is older than the newest may join an earlier
 /// exchange, and so needs no sync.
-double cycles_in(const Planning& planning, const Elementwise& formula, const std::vector<View>& views,
-                 const std::vector<FullOperand>& operands, const Layout& work) {
+double score_in(const Planning& planning, const Elementwise& formula, const std::vector<View>& views,
+                const std::vector<FullOperand>& operands, const Layout& work) {
   const Machine& machine = planning.machine;
   const StepIndex newest = std::ranges::max(operands, {}, &FullOperand::ready).ready;
   const Shape block = work.blocks();
@@ -36,7 +36,9 @@ double cycles_in(const Planning& planning, const Elementwise& formula, const std
   const int64_t tiles = std::max(planning.memory.tiles_in_use(), std::min(std::ssize(work.tiles), machine.chip.tiles));
   const double moving =
       needs_sync ? exchange_cycles(machine, traffic, tiles) : std::max(traffic.receiving, traffic.sending);
-  return (moving + map_cost(planning, formula, views, work).cycles) * static_cast<double>(std::ranges::max(cells_on));
+  const auto cells = static_cast<double>(std::ranges::max(cells_on));
+  return planning.memory.score((moving + map_cost(planning, formula, views, work).cycles) * cells,
+                               traffic.code_bytes * cells);
 }
 
 /// The elements of the largest view that is made of a node's value, directly or through a few others.
@@ -77,13 +79,14 @@ Layout choose_layout(const Planning& planning, const Node& node, const Elementwi
       operands.push_back({view, std::move(grains), storage.layout_of(view), storage.ready_of(view)});
   }
   if (auto layout = operands.empty() ? layout_for_broadcast(planning, node) : std::nullopt) return *layout;
-  Layout afresh = storage.plain_layout(node.type, order.value_or(all_axes(node.type.shape.size())));
+  Layout afresh =
+      storage.plain_layout(node.type, order.value_or(all_axes(node.type.shape.size())), formula.steps.size());
   const Layout* best = &afresh;
-  double least = operands.empty() ? 0 : cycles_in(planning, formula, views, operands, afresh);
+  double least = operands.empty() ? 0 : score_in(planning, formula, views, operands, afresh);
   for (const FullOperand& operand : operands) {
-    const double cycles = operand.layout ? cycles_in(planning, formula, views, operands, *operand.layout) : least;
-    if (operand.layout && (cycles < least || (cycles == least && best == &afresh)))
-      std::tie(least, best) = std::pair(cycles, &*operand.layout);
+    const double score = operand.layout ? score_in(planning, formula, views, operands, *operand.layout) : least;
+    if (operand.layout && (score < least || (score == least && best == &afresh)))
+      std::tie(least, best) = std::pair(score, &*operand.layout);
   }
   return best == &afresh ? planning.memory.deal(std::move(afresh)) : *best;
 }

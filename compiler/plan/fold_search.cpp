@@ -51,7 +51,8 @@ class FoldSearch {
         consider(*operand.held, false);
     }
     // However few its elements are, a tensor on very many tiles is gathered more quickly in two rounds than in one.
-    const int64_t tiles = std::max(tiles_for(element_count(round_.shape), machine_.chip.tiles),
+    const int64_t passes = 1 + std::ssize(round_.terms.steps) + round_.sequel.steps + 2 * round_.sequel.folds;
+    const int64_t tiles = std::max(tiles_for(element_count(round_.shape) * passes, machine_.chip.tiles),
                                    std::min(static_cast<int64_t>(std::sqrt(holders)), machine_.chip.tiles));
     const bool unbeatable = best && best->rank <= Rank{memory_, false, least_fetching_cycles(tiles)};
     if (!unbeatable) {

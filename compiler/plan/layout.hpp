@@ -69,7 +69,7 @@ Shape outer_blocks(const Shape& shape, const Shape& axes, int64_t cells);
 /// and the last is cut only at multiples of `granule`, so that cells are made of long runs.
 Shape even_blocks(const Shape& shape, const Shape& axes, int64_t cells, int64_t granule);
 
-/// How many tiles deserve a share of so many elements. Small tensors use few.
+/// How many tiles deserve a share of so many elements, each counted once for every instruction that it goes through.
 int64_t tiles_for(int64_t elements, int64_t available);
 
 /// A layout for a tensor that nothing else decides one for.

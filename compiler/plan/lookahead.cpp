@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/graph/scopes.hpp"
 #include "compiler/plan/product_search.hpp"
+#include "compiler/tile/vector_nest.hpp"
 #include "support/error.hpp"
 
 namespace ipusim::compiler {
@@ -85,7 +85,8 @@ bool Lookahead::is_still_to_be_made(NodeId input, int64_t elements) const {
 double Lookahead::moving_cycles(const View& view, const Layout& grid) const {
   const Traffic traffic = fetch_traffic(planning_.machine, view, planning_.storage.grains_of(view), grid.blocks(),
                                         grid.order, {element_count(grid.parts())});
-  return exchange_cycles(planning_.machine, traffic, planning_.memory.tiles_in_use());
+  return planning_.memory.score(exchange_cycles(planning_.machine, traffic, planning_.memory.tiles_in_use()),
+                                traffic.code_bytes);
 }
 
 double Lookahead::elementwise_cycles(const User& user, StorageMap::Trial& trial) const {
@@ -114,23 +115,25 @@ double Lookahead::reduction_cycles(const User& user) const {
   const Node& node = planning_.module.nodes[user.id];
   const Machine& machine = planning_.machine;
   const View view = planning_.input(node, user.input);
+  Shape order = memory_order(planning_.storage.grains_of(view));
+  const auto is_kept = [&](int64_t axis) { return node.type.shape[axis] == view.shape[axis]; };
+  std::ranges::stable_partition(order, is_kept);
+  const Layout by_rows = planning_.storage.plain_layout({view.type, view.shape}, order);
+  const double fetched = moving_cycles(view, by_rows) + streaming_cycles(machine, by_rows, view.type, 1);
   const std::optional<Layout> grid = planning_.storage.grid_of(view);
-  if (!grid) {
-    const Shape order = memory_order(planning_.storage.grains_of(view));
-    return moving_cycles(view, planning_.storage.plain_layout({view.type, view.shape}, order));
-  }
+  if (!grid) return fetched;
+
   const Shape blocks = grid->blocks();
+  const Shape parts = grid->parts();
   int64_t results = 1;
-  bool shared = false;
-  for (size_t axis = 0; axis < blocks.size(); ++axis) {
-    const bool folded = node.type.shape[axis] != view.shape[axis];
-    shared |= folded && blocks[axis] < view.shape[axis];
-    results *= folded ? 1 : blocks[axis];
-  }
-  // Partial results travel to the tile that folds them, and the result comes back.
-  const Traffic partials = contiguous_traffic(machine, results * size_of(node.type.type), 1);
-  return streaming_cycles(machine, *grid, view.type, 1) +
-         (shared ? 2 * exchange_cycles(machine, partials, planning_.memory.tiles_in_use()) : 0);
+  int64_t sharers = 1;
+  for (const int64_t axis : order) (is_kept(axis) ? results : sharers) *= is_kept(axis) ? blocks[axis] : parts[axis];
+  const double local = streaming_cycles(machine, *grid, view.type, 1);
+  if (sharers == 1) return local;
+  // Partial results travel to the tiles that fold them, and the results come back.
+  const Traffic partials = contiguous_traffic(machine, std::max(results, sharers) * size_of(node.type.type), sharers);
+  return std::min(fetched, local + 2 * (exchange_cycles(machine, partials, planning_.memory.tiles_in_use()) +
+                                        vector_launch_cycles(machine)));
 }
 
 double Lookahead::cycles(Layout grid) const {

@@ -13,9 +13,10 @@ MemoryBudget::MemoryBudget(const Machine& machine, const MemoryDemand& demand, i
       thrift_(thrift),
       lasting_bytes_(machine.chip.tiles),
       live_bytes_(machine.chip.tiles) {
-  const int64_t even = demand.firmware_bytes + (demand.lasting_bytes + demand.peak_bytes) / tiles();
+  const int64_t even = demand.reserved_bytes + (demand.lasting_bytes + demand.peak_bytes) / tiles();
   const int64_t room = std::max(tile_bytes_ - even, tile_bytes_ / 32);
-  imbalance_bytes_ = (room / 8) >> thrift;
+  // Finer pieces need more descriptors, so the first level of thrift leaves them alone.
+  imbalance_bytes_ = (room / 8) >> std::max(thrift - 1, 0);
   early_bytes_ = thrift > 0 ? 0 : room / 16;
   // An operation seldom has a use for more code than this, so a short program leaves the rest to its data.
   constexpr double ample_code_bytes = 6144;
@@ -30,16 +31,18 @@ int64_t MemoryBudget::working_bytes() const {
   for (size_t tile = 0; tile < live_bytes_.size(); ++tile)
     fullest = std::max(fullest, lasting_bytes_[tile] + live_bytes_[tile]);
   const int64_t to_be_housed = std::max<int64_t>(demand_.lasting_bytes - housed_bytes_, 0) / tiles();
-  const int64_t free = tile_bytes_ - demand_.firmware_bytes - code_bytes_ - early_bytes_ - fullest - to_be_housed;
+  const int64_t free = tile_bytes_ - demand_.reserved_bytes - code_bytes_ - early_bytes_ - fullest - to_be_housed;
   // Buffers with different lives leave gaps between them.
   const int64_t usable = free - free * (1 + 2 * thrift_) / 10;
   return std::max(usable, tile_bytes_ / 64);
 }
 
 double MemoryBudget::score(double cycles, double code_bytes) const {
-  // Using the whole share must save 1% of the cycles, and each further share a quarter.
+  // Using the whole share must save 1% of the cycles, and each further share a quarter. With thrift, a tenth
+  // less code is worth about a third more cycles there.
   const double shares = code_bytes / code_share_;
-  return cycles * (1 + 0.01 * shares + 0.25 * std::max(shares - 1, 0.0));
+  const double beyond = 1 + 0.25 * std::max(shares - 1, 0.0);
+  return cycles * (1 + 0.01 * shares) * (thrift_ > 0 ? beyond * beyond * beyond : beyond);
 }
 
 int64_t MemoryBudget::pieces_for(int64_t box_bytes, int64_t boxes) const {

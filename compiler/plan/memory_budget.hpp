@@ -16,8 +16,8 @@ struct MemoryDemand {
   int64_t peak_bytes;
   /// The number of operations that need code, where a product counts as 1 and a simpler operation as less.
   double operations;
-  /// What the firmware and the stacks take of every tile.
-  int64_t firmware_bytes;
+  /// What the plan may not use of any tile, such as the firmware and the stacks.
+  int64_t reserved_bytes;
 };
 
 /// Shares out the compute tiles' memory. It balances the lasting data (weights, variables and literals) between them,

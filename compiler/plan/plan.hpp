@@ -119,8 +119,8 @@ struct PlanOptions {
   uint32_t io_tiles = 0;
   /// Told how many of the module's nodes are done.
   std::function<void(size_t done, size_t all)> progress;
-  /// What the firmware and the stacks take of every tile.
-  int64_t firmware_bytes = 0;
+  /// What the plan may not use of any tile, such as the firmware and the stacks.
+  int64_t reserved_bytes = 0;
 };
 
 /// Plans one chip's module, on which all the passes have run. The same arguments always give the same plan. Throws

@@ -31,7 +31,7 @@ MemoryDemand demand_of(const Module& module, const Lifetimes& lifetimes, const P
     if (node.is_free() || node.is_control() || node.as<Read>() != nullptr) continue;
     operations += node.as<Contraction>() != nullptr ? 1 : simple_operation;
   }
-  return {module.lasting_bytes(), lifetimes.peak_bytes(), operations, options.firmware_bytes};
+  return {module.lasting_bytes(), lifetimes.peak_bytes(), operations, options.reserved_bytes};
 }
 
 class Planner {

@@ -198,9 +198,9 @@ void StorageMap::place_like(const View& view, Layout layout, std::span<const std
   adopt(view, layout);
 }
 
-Layout StorageMap::plain_layout(const TensorType& type, const Shape& order) const {
+Layout StorageMap::plain_layout(const TensorType& type, const Shape& order, size_t steps) const {
   const int64_t size = size_of(type.type);
-  const int64_t tiles = tiles_for(type.elements(), plan_.compute_tiles);
+  const int64_t tiles = tiles_for(type.elements() * static_cast<int64_t>(steps), plan_.compute_tiles);
   // Whole rows spare later reductions an exchange, so they are kept unless they leave the tiles very unevenly loaded.
   constexpr int64_t tolerated_bytes = 2048;
   constexpr int64_t run_bytes = 32;

@@ -69,8 +69,9 @@ class StorageMap {
   void place_like(const View& view, Layout layout, std::span<const std::span<const TileId>> users = {});
   /// Gives a plain layout to each storage behind the view that has none.
   void place_all(const View& view);
-  /// A layout that spreads a tensor evenly over as many tiles as it deserves, with its axes stored in `order`.
-  [[nodiscard]] Layout plain_layout(const TensorType& type, const Shape& order) const;
+  /// A layout that spreads a tensor evenly over as many tiles as it deserves, with its axes stored in `order`. Its
+  /// elements are to go through so many `steps` of a formula.
+  [[nodiscard]] Layout plain_layout(const TensorType& type, const Shape& order, size_t steps = 1) const;
 
   /// Ends the planning of a node, and refunds the storages that no later one needs.
   void finish(NodeId node);

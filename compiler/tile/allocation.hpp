@@ -12,6 +12,9 @@ namespace ipusim::compiler {
 class OutOfMemory : public InputError {
  public:
   using InputError::InputError;
+
+  /// The bytes that the fullest tile lacks, or 0 if that is not known.
+  int64_t shortfall = 0;
 };
 
 /// Where each buffer goes. Buffers whose lives do not overlap share memory.

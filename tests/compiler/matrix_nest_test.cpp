@@ -105,13 +105,21 @@ TEST(MatrixVertex, FollowsTheDefinitionAndItsEstimate) {
 }
 
 TEST(MatrixVertex, LoadsEachBlockOnceForABatchOfImages) {
-  const Machine machine = machine_named("mk2");
+  const Machine machine = machine_named("mk2", {"matrix.line_issues=0"});
   EXPECT_EQ(MatrixNest(machine, half_filter({3, 3}), {32, 1, 4, 7, 7, 32}).cycles(),
             MatrixNest(machine, half_filter({}), {288, 1, 196, 32}).cycles());
 }
 
+TEST(MatrixVertex, RestartsAtTheEndOfEachLine) {
+  const auto cycles = [](const std::string& setting) {
+    return MatrixNest(machine_named("mk2", {setting}), half_filter({3, 3}), {32, 1, 6, 5, 7, 32}).cycles();
+  };
+  // There are 36 blocks of weights, each worker has five lines, and an issue takes six cycles.
+  EXPECT_EQ(cycles("matrix.line_issues=10") - cycles("matrix.line_issues=0"), 36 * 4 * 10 * 6);
+}
+
 TEST(MatrixVertex, DoesFourChannelsOfADepthwiseFilterAtOnce) {
-  const Machine machine = machine_named("mk2");
+  const Machine machine = machine_named("mk2", {"matrix.line_issues=0"});
   const auto cycles = [&](int64_t taps, int64_t groups) {
     return static_cast<double>(MatrixNest(machine, half_filter({taps, taps}), {1, groups, 1, 120, 120, 1}).cycles());
   };

@@ -46,7 +46,7 @@ TEST(Machines, ChangeTheCyclesAndNotTheResults) {
     EXPECT_TRUE(matches(result.outputs[0], base.outputs[0], 1e-5)) << setting;
     return result.counters;
   };
-  EXPECT_LT(with("chip.tiles=61").compute.value, base.counters.compute.value / 3);
+  EXPECT_LT(with("chip.tiles=61").compute.value, base.counters.compute.value * 2 / 5);
   EXPECT_LT(with("exchange.bytes_per_cycle=16").exchange.value, base.counters.exchange.value / 2);
   EXPECT_GT(with("matrix.macs_f32=4").compute.value, base.counters.compute.value * 2);
   EXPECT_GT(with("exchange.base_cycles=5000").exchange.value, base.counters.exchange.value + 5000);

@@ -81,7 +81,8 @@ TEST(Training, APipelineKeepsItsChipsBusy) {
 TEST(Training, RemoteOrShardedStateLeavesTheTiles) {
   const auto bytes = [](const TrainingOptions& options) { return train(adam(), options, 4, 1, 300).tile_bytes; };
   const uint32_t state = 2 * 3 * 300 * 300 * 4 / 16;
-  EXPECT_LT(bytes({.remote_state = true}), bytes({}) - state / 2);
+  // A layer's remote state is on the tiles while that layer is updated.
+  EXPECT_LT(bytes({.remote_state = true}), bytes({}) - state / 4);
   EXPECT_LT(bytes({.sharded_state = true}), bytes({}) - state / 2);
 }
 

@@ -78,6 +78,7 @@ void add_model_options(Parser app, ModelOptions& options, const std::string& hel
          "Keep the weights on the tiles (the default), or stream them from remote buffers")
       .one_of({"tiles", "remote"});
   add_measuring_options(app, options);
+  app.add_list("--without", options.without, "Turn an optimisation off, to see what it gains").type_name("PASS");
   app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round float16 results at random");
   app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
   app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")

@@ -34,6 +34,8 @@ struct ModelOptions {
   std::optional<bool> half_partials;
   std::optional<uint32_t> batches;
   std::optional<uint32_t> io_tiles;
+  /// The names of the optimisations that are turned off.
+  std::vector<std::string> without;
   bool stochastic_rounding = false;
   bool float_traps = false;
   std::string cache;

@@ -15,13 +15,23 @@ int execute(const CompileCommand& command, const DeviceOptions& options, bool js
   }
   if (looks_like_executable(command.model.path)) throw InputError("{} is compiled already", command.model.path);
   std::string listing;
+  // If no attempt fits, the first one's listing shows best what the program asks for.
+  std::string first_listing;
   compiler::CompileOptions compile_options;
   if (!command.print.empty()) {
     compile_options.observer = [&](std::string_view stage, const std::string& text) {
-      if (stage == command.print) listing = text;
+      if (stage != command.print) return;
+      if (first_listing.empty()) first_listing = text;
+      listing = text;
     };
   }
-  const auto executable = ModelSource(command.model).executable(target, compile_options);
+  std::shared_ptr<const Executable> executable;
+  try {
+    executable = ModelSource(command.model).executable(target, compile_options);
+  } catch (const InputError&) {
+    if (!json) fmt::print("{}", first_listing);
+    throw;
+  }
   save_executable(*executable, command.output);
   if (json) {
     Json report = {{"tiles_used", executable->tiles_used},

@@ -3,12 +3,27 @@
 #include <boost/algorithm/string.hpp>
 
 #include "runtime/tensor/npy_file.hpp"
+#include "support/named.hpp"
 #include "support/parse_number.hpp"
 #include "support/suggestion.hpp"
 #include "tools/cli/progress.hpp"
 
 namespace ipusim::cli {
 namespace {
+
+void turn_off(compiler::Optimisations& optimisations, std::string_view name) {
+  using compiler::Optimisations;
+  struct Switch {
+    std::string name;
+    bool Optimisations::*flag;
+  };
+  const std::vector<Switch> switches = {
+      {"outline_calls", &Optimisations::outline_calls},         {"simplify", &Optimisations::simplify},
+      {"fold_constants", &Optimisations::fold_constants},       {"pipeline_loops", &Optimisations::pipeline_loops},
+      {"overlap_transfers", &Optimisations::overlap_transfers}, {"fuse_elementwise", &Optimisations::fuse_elementwise},
+      {"merge_exchanges", &Optimisations::merge_exchanges},     {"share_layers", &Optimisations::share_layers}};
+  optimisations.*switches[index_named(switches, name, "optimisation")].flag = false;
+}
 
 namespace fs = std::filesystem;
 
@@ -72,8 +87,11 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
         "{} is compiled already; --pipeline, --weights, --stochastic-rounding and --float-traps apply to compiling",
         options.path);
   }
-  if (options.half_precision.has_value() || options.half_partials.has_value() || options.io_tiles)
-    throw InputError("{} is compiled already; --precision, --partials and --io-tiles apply to compiling", options.path);
+  if (options.half_precision.has_value() || options.half_partials.has_value() || options.io_tiles ||
+      !options.without.empty()) {
+    throw InputError("{} is compiled already; --precision, --partials, --io-tiles and --without apply to compiling",
+                     options.path);
+  }
   if (const uint32_t batches = model_batches(*compiled_); options.batches.value_or(batches) != batches) {
     throw InputError("the loop over batches is part of the program, and {} was compiled with --batches {}",
                      options.path, batches);
@@ -144,6 +162,7 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                        .io_tiles = options_.io_tiles.value_or(0) > 0});
   Progress progress;
   options.threads = target.threads();
+  for (const std::string& name : options_.without) turn_off(options.optimisations, name);
   options.shard_over = options_.pipeline;
   options.remote_weights = options_.remote_weights;
   options.io_tiles = options_.io_tiles.value_or(0);
