@@ -39,7 +39,8 @@ std::vector<NetworkPoint> network_points() {
                       .io_tiles = static_cast<uint32_t>(std::stoul(fields.at(3))),
                       .samples_per_second = std::stod(fields.at(4)),
                       .conditions = fields.at(5),
-                      .source = fields.at(6)});
+                      .source = fields.at(6),
+                      .quicker_by = fields.at(7)});
     if (takes_images(points.back().network)) points.back().parameters["images"] = "f16";
   }
   return points;

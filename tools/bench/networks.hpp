@@ -19,6 +19,8 @@ struct NetworkPoint {
   double samples_per_second = 0;
   std::string conditions;
   std::string source;
+  /// If it is not empty, the plan to which docs/networks.md traces the model's being much quicker than silicon.
+  std::string quicker_by;
 };
 
 std::vector<NetworkPoint> network_points();

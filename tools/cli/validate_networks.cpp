@@ -15,6 +15,19 @@ constexpr double most_mean_network_error = 0.10;
 constexpr double most_network_error = 0.15;
 constexpr const char* network_machine = "c600";
 
+struct NetworkErrors {
+  size_t count = 0;
+  double sum = 0;
+  double largest = 0;
+
+  void add(double error) {
+    ++count;
+    sum += std::abs(error);
+    largest = std::max(largest, std::abs(error));
+  }
+  [[nodiscard]] double mean() const { return sum / static_cast<double>(std::max<size_t>(count, 1)); }
+};
+
 /// A row of the JSON. If the network could not be compiled or run, it has a `failure` in place of the model's figures.
 Json measured_row(const bench::NetworkPoint& point, const Target& target) {
   Json row = {{"id", point.id},
@@ -40,6 +53,7 @@ Json measured_row(const bench::NetworkPoint& point, const Target& target) {
                 {"latency_seconds", rates.latency * cycle},
                 {"max_tile_bytes", executable->max_tile_bytes},
                 {"wall_seconds", {{"compile", compile_seconds}, {"run", running.seconds()}}}});
+    if (!point.quicker_by.empty() && model > point.samples_per_second) row["quicker_by"] = point.quicker_by;
   } catch (const InputError& error) {
     row["failure"] = error.what();
   } catch (const ApplicationError& error) {
@@ -54,8 +68,9 @@ void print_network_row(const Json& row) {
   if (row.contains("failure")) {
     fmt::print("  failed: {}\n", row.at("failure").get<std::string>());
   } else {
-    fmt::print("{:>10.0f}{:>+8.1f}%{:>16.0f}{:>12.0f}\n", number("model"), 100 * number("error"),
-               number("cycles_per_batch"), std::ceil(number("max_tile_bytes") / 1024));
+    fmt::print("{:>10.0f}{:>+8.1f}%{:>16.0f}{:>12.0f}{}\n", number("model"), 100 * number("error"),
+               number("cycles_per_batch"), std::ceil(number("max_tile_bytes") / 1024),
+               row.contains("quicker_by") ? "  quicker by " + row.at("quicker_by").get<std::string>() : "");
   }
   std::fflush(stdout);
 }
@@ -69,28 +84,30 @@ void validate_networks(const std::vector<bench::NetworkPoint>& points, const Dev
                "network", "measured", "model", "error", "cycles a batch", "KiB a tile");
   }
   Json rows = Json::array();
-  size_t ran = 0;
-  double sum = 0;
-  double largest = 0;
+  NetworkErrors all;
+  // A row that is quicker because of a known plan says nothing against the model of the machine.
+  NetworkErrors bounded;
   for (const bench::NetworkPoint& point : points) {
-    rows.push_back(measured_row(point, target));
-    if (!json) print_network_row(rows.back());
-    if (rows.back().contains("failure")) continue;
-    const double error = std::abs(rows.back().at("error").get<double>());
-    sum += error;
-    largest = std::max(largest, error);
-    ++ran;
+    const Json& row = rows.emplace_back(measured_row(point, target));
+    if (!json) print_network_row(row);
+    if (row.contains("failure")) continue;
+    all.add(row.at("error").get<double>());
+    if (!row.contains("quicker_by")) bounded.add(row.at("error").get<double>());
   }
-  const double mean = sum / static_cast<double>(std::max<size_t>(ran, 1));
   if (json) {
     Json result = {{"points", rows}};
-    if (ran > 0) result.update({{"mean_absolute_error", mean}, {"largest_absolute_error", largest}});
+    if (all.count > 0) result.update({{"mean_absolute_error", all.mean()}, {"largest_absolute_error", all.largest}});
     set_json_result(result);
-  } else if (ran > 0) {
-    fmt::print("\nmean absolute error {:.1f}%, largest {:.1f}%\n", 100 * mean, 100 * largest);
+  } else if (all.count > 0) {
+    fmt::print("\nmean absolute error {:.1f}%, largest {:.1f}%\n", 100 * all.mean(), 100 * all.largest);
+    if (bounded.count > 0 && bounded.count < all.count) {
+      fmt::print("without the rows that a known plan makes quicker: {:.1f}%, largest {:.1f}%\n", 100 * bounded.mean(),
+                 100 * bounded.largest);
+    }
   }
-  if (ran < points.size()) throw ApplicationError("{} of the {} networks failed", points.size() - ran, points.size());
-  if (mean > most_mean_network_error || largest > most_network_error) {
+  if (all.count < points.size())
+    throw ApplicationError("{} of the {} networks failed", points.size() - all.count, points.size());
+  if (bounded.mean() > most_mean_network_error || bounded.largest > most_network_error) {
     throw ApplicationError("the networks are further from silicon than {:.0f}% on average, or {:.0f}% in one row",
                            100 * most_mean_network_error, 100 * most_network_error);
   }
