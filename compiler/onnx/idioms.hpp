@@ -20,7 +20,7 @@ class Idioms {
   };
 
   /// An operator that merely passes a tensor on does not replace its origin.
-  void note(Tensor result, Origin origin) { origins_.try_emplace(result.id(), std::move(origin)); }
+  void note(Tensor result, const Origin& origin) { origins_.try_emplace(result.id(), origin); }
   /// Null unless the operator `op` made `x`.
   [[nodiscard]] const Origin* made_by(Tensor x, std::string_view op) const {
     const auto found = origins_.find(x.id());

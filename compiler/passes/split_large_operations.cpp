@@ -7,7 +7,6 @@
 #include "compiler/ops/math.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/split_indexing.hpp"
-#include "compiler/plan/footprint.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -17,10 +16,10 @@ constexpr int max_halvings = 12;
 
 int64_t half_of(int64_t extent) { return extent > 32 ? round_up(extent / 2, 16) : extent / 2; }
 
+/// Halves a contraction until no part has a constant operand of more than so many bytes.
 class Splitter {
  public:
-  Splitter(const Machine& machine, int64_t tile_bytes, int64_t weight_bytes)
-      : machine_(machine), tile_bytes_(tile_bytes), weight_bytes_(weight_bytes) {}
+  explicit Splitter(int64_t weight_bytes) : weight_bytes_(weight_bytes) {}
 
   Tensor split(const Contraction& op, Tensor x, Tensor weights, const TensorType& type, int halvings = 0) const {
     const Shape& result = type.shape;
@@ -71,15 +70,13 @@ class Splitter {
     });
   }
 
-  const Machine& machine_;
-  int64_t tile_bytes_;
   int64_t weight_bytes_;
 };
 
 }  // namespace
 
 void split_large_operations(Module& module, const Machine& machine, int64_t tile_bytes, int64_t weight_bytes) {
-  const Splitter splitter(machine, tile_bytes, weight_bytes);
+  const Splitter splitter(weight_bytes);
   Rewriter rewriter(module);
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     const Node& node = module.nodes[id];

@@ -94,8 +94,8 @@ IndexedRows::IndexedRows(const Machine& machine, const IndexedShape& shape, cons
   const int64_t share = ceil_div(loops.lookups.count, workers);
   const double finding = static_cast<double>(workers) *
                          (row_start_issues + row_group_issues + row_index_issues * static_cast<double>(share));
-  const Sharing linked =
-      best_sharing(machine, static_cast<double>(workers + loops.lookups.count * loops.rows.count / table_rows_));
+  const int64_t hits = loops.lookups.count * loops.rows.count / table_rows_;
+  const Sharing linked = best_sharing(machine, static_cast<double>(workers + hits));
   if (finding + linked.cycles >= sharing_.cycles) return;
   sharing_ = linked;
   finding_share_ = share;

@@ -61,7 +61,7 @@ TEST(Benches, ABroadcastIsTwiceAsWideAsAnyExchange) {
     const Machine wider = machine_named("small", {fmt::format("exchange.bytes_per_cycle={}", width)});
     const Cycles cycles =
         bench::measure(bench::broadcast(wider, {.bytes = 64'000, .tiles = 5}), device_for(wider)).cycles;
-    EXPECT_NEAR(cycles.value, 64'000 / (2 * width), 250);
+    EXPECT_NEAR(cycles.value, 64'000.0 / (2 * width), 250);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "support/named.hpp"
 #include "tools/generate/encoders.hpp"
 #include "tools/generate/resnet.hpp"
