@@ -87,11 +87,14 @@ class UpdateFinder {
     }
     if (chain.empty() || !reads_in_place(link, variable)) return;
     const NodeId first = chain.begin()->first;
+    // A node that starts another variable's chain leaves its result in that variable's memory.
+    if (inputs_.contains(first)) return;
     if (first < busy_until_[variable] || first < last_control_) return;
     // After the assignment, the last link is only still in its memory if that moved nothing.
     const NodeId needed = lifetimes_.last_use(last);
     if (needed > assignment && (moved || is_assigned_between(variable, assignment, needed))) return;
-    use(variable, needed);
+    // Even its last user must not start the next chain, since that would read the memory that it writes over.
+    use(variable, needed + 1);
     inputs_.merge(chain);
   }
 

@@ -245,6 +245,60 @@ TEST(UpdatesInPlace, NeverChangeAValueThatIsStillNeeded) {
   }
 }
 
+/// A square of integers that differ from their neighbours.
+HostTensor random_square(uint32_t seed) { return Random(seed).tensor({DataType::int32, {64, 64}}, 1, 99); }
+
+TEST(UpdatesInPlace, OfOneVariableLeaveAnotherThatWasGivenAnEarlierStepAlone) {
+  const HostTensor a = random_square(1);
+  const HostTensor b = random_square(2);
+  const HostTensors inputs = {HostTensor::filled({DataType::int32, {1}}, 5),
+                              HostTensor::filled({DataType::int32, {1, 64}}, 0)};
+  const auto found = run_formula(load_machine("small"), inputs, [&](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable first = graph.variable("a", a);
+    const Variable second = graph.variable("b", b);
+    const Tensor left = graph.read(first);
+    const Tensor total = left + graph.read(second);
+    graph.assign(first, total);
+    graph.assign(second, scatter(total, x[0], x[1]));
+    return Tensors{graph.read(first), graph.read(second)};
+  });
+  const auto total = [&](const Shape& i) { return at(a, i) + at(b, i); };
+  EXPECT_TRUE(matches(found.outputs[0], tabulate(a.type(), total)));
+  EXPECT_TRUE(matches(found.outputs[1], tabulate(a.type(), [&](const Shape& i) { return i[0] == 5 ? 0 : total(i); })));
+}
+
+TEST(UpdatesInPlace, DoNotWriteOverTheLastUpdateWhileTheyReadIt) {
+  const HostTensor start = random_square(1);
+  const HostTensor step = random_square(2);
+  const auto found = run_formula(machine_named("small", {"chip.tiles=1"}), {step}, [&](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable variable = graph.variable("v", start);
+    const Tensor total = graph.read(variable) + x[0];
+    graph.assign(variable, total);
+    graph.assign(variable, graph.read(variable) * slice(total, 0, 0, 1));
+    return Tensors{graph.read(variable)};
+  });
+  const auto total = [&](const Shape& i) { return at(start, i) + at(step, i); };
+  EXPECT_TRUE(matches(found.outputs[0], tabulate(start.type(), [&](const Shape& i) {
+                        return total(i) * total({0, i[1]});
+                      })));
+}
+
+TEST(UpdatesInPlace, AnOutputThatFollowsOneIsGatheredBeforeItIsSent) {
+  const HostTensor input = random_square(1);
+  const auto found = run_formula(load_machine("small"), {input}, [&](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable variable = graph.variable("v", random_square(2));
+    graph.assign(variable, graph.read(variable) + x[0]);
+    return Tensors{x[0], transpose(x[0], {1, 0})};
+  });
+  EXPECT_TRUE(matches(found.outputs[0], input));
+  EXPECT_TRUE(matches(found.outputs[1], tabulate(input.type(), [&](const Shape& i) {
+                        return at(input, {i[1], i[0]});
+                      })));
+}
+
 TEST(UpdatesInPlace, AStepOfAScanCostsTheSameHoweverLongTheScanIs) {
   const auto cycles_of_a_step = [](int64_t length) {
     const HostTensor x = Random(6).tensor({DataType::float32, {length, 256}});
