@@ -78,13 +78,13 @@ void ProgramBuilder::transfer(const Task& task, std::vector<ExternalTransfer> tr
                               std::optional<std::array<ReplicaWord, 2>> group) {
   std::ranges::move(transfers, std::back_inserter(waiting_));
   if (task.transfer_step == TransferStep::with_next) return;
-  const size_t steps = program_.steps.size();
   exchange(task);
-  // If the exchange that the task joins was made only now, it stands after the previous transfers, and ours must
-  // follow.
-  if (task.transfer_step == TransferStep::own || program_.steps.size() > steps)
+  // An exchange that `copy` has put off may stand after the previous transfers, and then ours must follow it.
+  auto* previous =
+      task.transfer_step == TransferStep::own ? nullptr : &std::get<Exchange>(program_.steps.back().action);
+  if (previous == nullptr || previous->external.empty())
     return add_step(Exchange{{}, std::exchange(waiting_, {}), group});
-  std::ranges::move(waiting_, std::back_inserter(std::get<Exchange>(program_.steps.back().action).external));
+  std::ranges::move(waiting_, std::back_inserter(previous->external));
   waiting_.clear();
 }
 
