@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "compiler/cache.hpp"
 #include "compiler/graph/fingerprint.hpp"
@@ -125,6 +126,26 @@ void run_passes(std::span<const Pass> passes, Module& module, const Attempt& att
       remove_dead_nodes(module);
     });
     if (attempt.options.observer) attempt.options.observer(pass.name, to_string(module));
+  }
+}
+
+/// The names that several different weights share. A model that is imported as float16 may use a weight both rounded
+/// and exact, and replacing only one of the two would leave the model half updated.
+std::set<std::string> weights_in_several_forms(const Module& module) {
+  std::map<std::string_view, const HostTensor*> first_forms;
+  std::set<std::string> names;
+  for (const Node& node : module.nodes) {
+    const auto* constant = node.as<Constant>();
+    if (constant == nullptr || !constant->weight) continue;
+    const auto [first, is_first] = first_forms.emplace(node.label, &constant->value);
+    if (!is_first && !std::ranges::equal(first->second->bytes(), constant->value.bytes())) names.insert(node.label);
+  }
+  return names;
+}
+
+void mark_as_folded(Module& module, const std::set<std::string>& names) {
+  for (Node& node : module.nodes) {
+    if (auto* constant = std::get_if<Constant>(&node.op)) constant->folded |= names.contains(node.label);
   }
 }
 
@@ -275,7 +296,10 @@ void declare(const Module& module, Executable& executable) {
 /// With `cached_only` it builds nothing, and logs no miss.
 std::optional<Executable> compile_module(Module module, const Machine& machine, const Attempt& attempt,
                                          bool cached_only = false) {
+  remove_dead_nodes(module);
+  const std::set<std::string> irreplaceable = weights_in_several_forms(module);
   run_passes(early_passes, module, attempt);
+  mark_as_folded(module, irreplaceable);
   if (module.nodes.empty()) throw InputError("the graph has no program");
   const std::vector<HostTensor> weights = number_weights(module);
   std::optional<CacheEntry> entry;

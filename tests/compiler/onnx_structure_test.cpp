@@ -102,6 +102,29 @@ TEST(OnnxInputs, AMatrixOfFloatsIsNeverFixed) {
   EXPECT_THAT(error_of([&] { result_of({{"x", floats({1, 1}, {1})}}, nodes); }), Says("'x'", "only at run time"));
 }
 
+TEST(OnnxWeights, OneThatIsUsedBothRoundedAndExactCannotBeReplaced) {
+  const NamedTensors inputs = {{"x", floats({2}, {1, 2})}};
+  const auto weight = [](const std::string& name) {
+    return fmt::format("initializer {{ name: '{}' data_type: 1 dims: 2 float_data: [3, 4] }} ", name);
+  };
+  // The negative of w is worked out in float32, and nothing needs that of v.
+  const auto model =
+      model_of(inputs, weight("w") + weight("v") + node("Neg", {"w"}, {"n"}) + node("Neg", {"v"}, {"unused"}) +
+                           node("Sum", {"x", "w", "v"}, {"s"}) + node("Mul", {"s", "n"}, {"y"}));
+  const Machine machine = load_machine("small");
+  const HostTensor zeros = HostTensor::filled({DataType::float16, {2}}, 0);
+  for (const bool folds : {true, false}) {
+    Graph graph;
+    loaded(model).import_into(graph, {}, inputs, {.half_precision = true});
+    CompileOptions options;
+    options.optimisations.fold_constants = folds;
+    ModelSession session(std::make_shared<Executable>(compile(graph, machine, options)), device_for(machine));
+    EXPECT_THAT(error_of([&] { session.engine().write_tensor("w", zeros); }), Says("worked out from 'w'"));
+    session.engine().write_tensor("v", zeros);
+    EXPECT_TRUE(matches(session.run(inputs).outputs[0], floats({2}, {-12, -24})));
+  }
+}
+
 TEST(OnnxFunctions, TakeAttributesFromTheCallOrTheirDefaults) {
   const NamedTensors inputs = {{"x", floats({2}, {-8, 3})}};
   auto model =
