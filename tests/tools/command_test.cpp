@@ -84,6 +84,33 @@ TEST_F(Command, ACompiledProgramRunsAlikeOnAServedDevice) {
   EXPECT_THAT(refusal({"run", scratch("digits.ipux"), images_}), Says("chip.tiles", "16", "1472"));
 }
 
+TEST_F(Command, TurningAnOptimisationOffChangesTheCyclesButNotTheOutputs) {
+  const auto cycles_with = [&](Words options) {
+    options.insert(options.begin(),
+                   {"run", digits("digits.onnx"), images_, "--config=small", "--outputs", scratch("out")});
+    const int64_t cycles = json_of(options)["cycles"]["total"];
+    EXPECT_TRUE(matches(load_npy(scratch("out/output_0.npy")), load_npy(digits("scores.npy")), 1e-4));
+    return cycles;
+  };
+  const int64_t optimised = cycles_with({});
+  EXPECT_GT(cycles_with({"--without=fuse_elementwise"}), optimised);
+  Words without_any;
+  for (const char* pass : {"outline_calls", "simplify", "fold_constants", "pipeline_loops", "overlap_transfers",
+                           "fuse_elementwise", "merge_exchanges", "share_layers"})
+    without_any.push_back(fmt::format("--without={}", pass));
+  EXPECT_GT(cycles_with(without_any), optimised);
+  EXPECT_THAT(refusal({"run", digits("digits.onnx"), images_, "--without=fold_constant"}),
+              Says("'fold_constant'", "did you mean 'fold_constants'"));
+}
+
+TEST_F(Command, ThePlanOfAModelThatDoesNotFitIsListed) {
+  const Finished run = ipusim({"compile", digits("digits.onnx"), "--shape=images=100x1x8x8", "--config=small",
+                               "--set=tile.memory=24KiB", "--print=plan", "-o", scratch("large.ipux")});
+  EXPECT_THAT(failure(2, run), Says("tile", "needs"));
+  EXPECT_THAT(run.out, Says("in blocks of", "writes s"));
+  EXPECT_FALSE(std::filesystem::exists(scratch("large.ipux")));
+}
+
 TEST_F(Command, ReplicasShareTheBatch) {
   const Words run = {"run",   digits("digits.onnx"), images_,        "--config",
                      "small", "--outputs",           scratch("out"), "--replicas"};
