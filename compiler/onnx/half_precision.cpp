@@ -95,6 +95,12 @@ Values in_float32(Values values) {
   return values;
 }
 
+/// The tensor that `x` shows, through any number of views.
+Tensor viewed_by(Tensor x) {
+  while (x.node().as<Strided>() != nullptr) x = {x.graph(), x.node().inputs[0]};
+  return x;
+}
+
 /// Applies `change` to the tensor behind the views of `x`, so that a broadcast or a weight is converted only once.
 Tensor behind_views(Tensor x, const std::function<Tensor(Tensor)>& change) {
   Tensors views;
@@ -107,12 +113,21 @@ Tensor behind_views(Tensor x, const std::function<Tensor(Tensor)>& change) {
   return x;
 }
 
-/// Rounds a value that is known only at run time. Infinities stay, and so do the overflows that are no masks.
-Tensor with_masks_saturated(Tensor x) {
-  const Tensor low = logical_and(less(x, -largest_half), less(-HUGE_VAL, x));
-  const Tensor high = logical_and(less(std::nextafter(static_cast<float>(least_mask), 0.0F), x), less(x, HUGE_VAL));
+double below_least_mask() { return std::nextafter(static_cast<float>(least_mask), 0.0F); }
+
+/// Rounds a value that is known only at run time. Infinities stay, and so do the overflows that are no masks. A
+/// negative value is a mask if it is below `-beyond`.
+Tensor with_masks_saturated(Tensor x, double beyond = largest_half) {
+  const Tensor low = logical_and(less(x, -beyond), less(-HUGE_VAL, x));
+  const Tensor high = logical_and(less(below_least_mask(), x), less(x, HUGE_VAL));
   return cast(select(low, -half_mask, select(high, half_mask, x)), DataType::float16);
 }
+
+bool is_vector_of_floats(const Value& value) {
+  return is_tensor_of(value, DataType::float32) && value.tensor().rank() == 1;
+}
+
+bool is_known_matrix(const Value& value) { return value && is_known_or_absent(value) && value.tensor().rank() > 1; }
 
 /// Whether a node is done in float16 even if none of its inputs is that yet.
 bool starts_half(const HalfRow& row, const Values& inputs) {
@@ -122,7 +137,10 @@ bool starts_half(const HalfRow& row, const Values& inputs) {
     case HalfRole::carries: return true;
     case HalfRole::narrows: return !known;
     case HalfRole::product:
-      // A matmul that adds nothing up is how exporters multiply positions by the frequencies of a rotary embedding.
+      // An outer product is how exporters multiply positions by the frequencies of a rotary embedding.
+      if (row.name == "Einsum" && std::ranges::any_of(inputs, is_vector_of_floats) &&
+          std::ranges::none_of(inputs, is_known_matrix))
+        return false;
       if (row.name == "MatMul" && has_floats && inputs[0].tensor().rank() > 0 && inputs[0].tensor().shape().back() == 1)
         return false;
       return !known;
@@ -146,11 +164,13 @@ Values HalfPrecision::node(std::string_view name, Values inputs, const Build& bu
   if (row.role == HalfRole::converts) return conversion(std::move(inputs), build);
   Values precise = inputs;
   for (Value& value : precise) value = exact(value);
-  if (row.role == HalfRole::sums) return build(in_float32(std::move(precise)));
+  if (row.role == HalfRole::sums) return noted_as_sums(build(in_float32(std::move(precise))));
 
   const size_t operands = std::min(row.first_setting, inputs.size());
-  if (std::ranges::none_of(std::span(precise).first(operands), is_half_tensor) && !starts_half(row, precise))
-    return build(std::move(precise));
+  if (std::ranges::none_of(std::span(precise).first(operands), is_half_tensor) && !starts_half(row, precise)) {
+    const bool from_sums = std::ranges::any_of(precise, [&](const Value& value) { return follows_from_sum(value); });
+    return from_sums ? noted_as_sums(build(std::move(precise))) : build(std::move(precise));
+  }
   if (row.role == HalfRole::arithmetic && inputs.size() == 2 && inputs[0] && inputs[1])
     return arithmetic(name, inputs, build);
   const BeyondHalf beyond = row.role == HalfRole::product  ? BeyondHalf::refused
@@ -166,9 +186,25 @@ Values HalfPrecision::conversion(Values inputs, const Build& build) {
   inputs[0] = exact(given);
   // The second input only lends its type, which in the file is float32.
   if (inputs.size() == 2 && is_half_tensor(inputs[1])) inputs[1] = graph_.filled({DataType::float32, {}}, 0);
-  Values results = build(std::move(inputs));
-  if (is_half_tensor(given) && is_tensor_of(results.at(0), DataType::float32)) results[0] = given;
+  Values results = build(inputs);
+  if (!is_half_tensor(given)) return results;
+  if (is_tensor_of(results.at(0), DataType::float32)) return {given};
+  // Keras gives a model its token ids as floats, and float16 has only the integers up to 2,048.
+  const auto loaded = loaded_.find(viewed_by(given.tensor()).id());
+  if (loaded == loaded_.end() || is_half_tensor(results[0])) return results;
+  inputs[0] = behind_views(given.tensor(), [&](Tensor) { return loaded->second; });
+  return build(std::move(inputs));
+}
+
+Values HalfPrecision::noted_as_sums(Values results) {
+  for (const Value& result : results) {
+    if (is_tensor_of(result, DataType::float32)) sums_.insert(viewed_by(result.tensor()).id());
+  }
   return results;
+}
+
+bool HalfPrecision::follows_from_sum(const Value& value) const {
+  return is_tensor_of(value, DataType::float32) && sums_.contains(viewed_by(value.tensor()).id());
 }
 
 Values HalfPrecision::arithmetic(std::string_view name, const Values& inputs, const Build& build) {
@@ -190,8 +226,7 @@ Values HalfPrecision::arithmetic(std::string_view name, const Values& inputs, co
 
   Tensor a = narrowed(inputs[0]).tensor();
   Tensor b = narrowed(inputs[1]).tensor();
-  if (name == "Add" && a.elements() < b.elements()) a = as_mask(a);
-  if (name == "Add" && b.elements() < a.elements()) b = as_mask(b);
+  if (name == "Add") std::tie(a, b) = std::pair(as_mask(a, b), as_mask(b, a));
   Values results = build({a, b});
   // A square overflows from 256 on, so the mean that is taken of it gets it unrounded.
   if (name == "Pow" ? number_in(inputs[1]) == 2 : name == "Mul" && a.id() == b.id()) {
@@ -201,11 +236,11 @@ Values HalfPrecision::arithmetic(std::string_view name, const Values& inputs, co
   return results;
 }
 
-Tensor HalfPrecision::as_mask(Tensor x) {
-  Tensor source = x;
-  while (source.node().as<Strided>() != nullptr) source = {graph_, source.node().inputs[0]};
+Tensor HalfPrecision::as_mask(Tensor x, Tensor scores) {
+  const Tensor source = viewed_by(x);
   const auto loaded = loaded_.find(source.id());
-  return loaded == loaded_.end() ? x : behind_views(x, [&](Tensor) { return with_masks_saturated(loaded->second); });
+  if (loaded == loaded_.end() || std::min(x.elements(), source.elements()) >= scores.elements()) return x;
+  return behind_views(x, [&](Tensor) { return with_masks_saturated(loaded->second); });
 }
 
 Value HalfPrecision::exact(const Value& value) const {
@@ -232,7 +267,9 @@ Tensor HalfPrecision::narrow(Tensor x, BeyondHalf beyond) {
   const Tensor result = behind_views(x, [&](Tensor source) {
     if (source.node().as<Constant>() != nullptr) return narrow_constant(source, beyond);
     if (source.node().known) return narrow_known(source, beyond);
-    return beyond == BeyondHalf::masks ? with_masks_saturated(source) : cast(source, DataType::float16);
+    if (beyond != BeyondHalf::masks) return cast(source, DataType::float16);
+    // A sum that merely overflows must become infinite, since a finite value in its place would go unnoticed.
+    return with_masks_saturated(source, follows_from_sum(source) ? below_least_mask() : largest_half);
   });
   exact_[result.id()] = x;
   return result;

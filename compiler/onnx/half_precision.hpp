@@ -41,8 +41,12 @@ class HalfPrecision {
   Values conversion(Values inputs, const Build& build);
   /// Builds a node of two operands, of which at least one is float16.
   Values arithmetic(std::string_view name, const Values& inputs, const Build& build);
-  /// If `x` is a view of an input of the model, this is the same view with masks saturated. Otherwise it is `x`.
-  Tensor as_mask(Tensor x);
+  /// If `x` is a view of an input of the model that is broadcast over `scores`, this is the same view with masks
+  /// saturated. Otherwise it is `x`.
+  Tensor as_mask(Tensor x, Tensor scores);
+  /// Remembers that these results follow from a sum, and returns them.
+  Values noted_as_sums(Values results);
+  [[nodiscard]] bool follows_from_sum(const Value& value) const;
 
   Graph& graph_;
   Evaluator evaluator_;
@@ -54,6 +58,8 @@ class HalfPrecision {
   std::map<std::pair<NodeId, BeyondHalf>, Tensor> constants_;
   /// The known nodes that have been found to fit.
   std::set<NodeId> fitting_;
+  /// The float32 nodes that are sums, or are worked out from one.
+  std::set<NodeId> sums_;
 };
 
 }  // namespace ipusim::compiler

@@ -41,6 +41,11 @@ MASKS = {
     "selected": ([node("Where", "m x lowest", "s")], {"m": KEPT > 0}, {}),
     "a weight": ([node("Add", "x mask", "s")], {}, {"mask": ADDED}),
     "an input": ([node("Add", "x mask", "s")], {"mask": ADDED}, {}),
+    "an expanded input": (
+        [node("Shape", "x", "n"), node("Expand", "mask n", "e"), node("Add", "x e", "s")],
+        {"mask": ADDED},
+        {},
+    ),
 }
 
 
@@ -68,6 +73,18 @@ def test_shapes_and_positions_that_pass_through_floats_are_exact() -> None:
     check([node("Resize", "x - scales")], {"x": normal(3000)}, {"scales": np.array([1.0004], np.float32)}, 0)
     angles = [node("Cast", "p", "f", to=FLOAT), node("MatMul", "w f", "a"), node("Cos", "a", "c"), node("Mul", "c x")]
     check(angles, {"p": np.arange(4090, 4098)[None], "x": normal(3, 8)}, {"w": np.float32([[1], [0.3], [0.01]])})
+    angles[1] = node("Einsum", "w f", "a", equation="i,j->ij")
+    check(angles, {"p": np.arange(4090, 4098), "x": normal(3, 8)}, {"w": np.float32([1, 0.3, 0.01])})
+
+
+def test_token_ids_that_arrive_as_floats_are_exact() -> None:
+    ids = [node("Transpose", "x", "t"), node("Cast", "t", "i", to=onnx.TensorProto.INT32), node("Gather", "table i")]
+    check(ids, {"x": np.float32([[2049, 7], [4099, 3001]])}, {"table": normal(4100, 2)}, 0)
+
+
+def test_a_negative_sum_beyond_the_range_is_not_taken_for_a_mask() -> None:
+    nodes = [node("ReduceSum", "x", "s"), node("Neg", "s", "n"), node("Add", "x n")]
+    assert (on_device(nodes, {"x": np.full(300, 1000, np.float32)}, options=HALF) == -np.inf).all()
 
 
 @pytest.mark.parametrize("square", [node("Pow", "d two", "s"), node("Mul", "d d", "s")], ids=["Pow", "Mul"])
@@ -125,6 +142,17 @@ def test_float16_partial_sums_round_on_the_way(dtype: Any) -> None:
         for partials in ("--partials=f32", "--partials=f16")
     )
     assert 1.2 * single < half < 10 * single
+
+
+def test_an_overflow_and_partials_without_effect_are_warned_of(capsys: Any) -> None:
+    def warnings(scale: float, *options: str) -> Any:
+        x = normal(4, 4, scale=scale)
+        on_device([node("MatMul", "x w")], {"x": x}, {"w": x}, options=options)
+        return capsys.readouterr().err.strip()
+
+    assert warnings(1, *HALF, "--partials=f16") == ""
+    assert "of output 'y' are infinite or NaN" in warnings(1000, *HALF)
+    assert "--partials f16 changes nothing" in warnings(1, "--partials=f16")
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp8", "int8", "int4"])

@@ -25,6 +25,12 @@ void turn_off(compiler::Optimisations& optimisations, std::string_view name) {
   optimisations.*switches[index_named(switches, name, "optimisation")].flag = false;
 }
 
+bool has_half_sums(const compiler::Module& module) {
+  return std::ranges::any_of(module.nodes, [](const compiler::Node& node) {
+    return node.as<compiler::Contraction>() != nullptr && node.type.type == DataType::float16;
+  });
+}
+
 namespace fs = std::filesystem;
 
 /// Splits NAME=VALUE. Either side may hold a '=', so the model's names decide where.
@@ -160,6 +166,11 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                        .half_partials = options_.half_partials.value_or(false),
                        .batches = options_.batches.value_or(1),
                        .io_tiles = options_.io_tiles.value_or(0) > 0});
+  if (options_.half_partials.value_or(false) && !options_.half_precision.value_or(false) &&
+      !has_half_sums(graph.module()))
+    fmt::print(
+        stderr,
+        "warning: --partials f16 changes nothing, since no product is float16; --precision f16 converts the model\n");
   Progress progress;
   options.threads = target.threads();
   for (const std::string& name : options_.without) turn_off(options.optimisations, name);

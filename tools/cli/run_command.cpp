@@ -1,5 +1,8 @@
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <cmath>
+
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/trace_collector.hpp"
 #include "runtime/ranks/link_relay.hpp"
@@ -113,6 +116,21 @@ void settle_rates(ModelSession::Result& result, const RunCommand& command, uint3
                batches);
 }
 
+/// An overflow in float16 is silent, and the few values that are printed seldom show it.
+void warn_of_overflow(const std::vector<HostTensor>& results, const std::vector<StreamInfo>& outputs) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!is_float(results[i].type().type)) continue;
+    const std::vector<double> values = results[i].reals();
+    const auto count = std::ranges::count_if(values, [](double value) { return !std::isfinite(value); });
+    if (count == 0) continue;
+    fmt::print(stderr,
+               "warning: {} of the {} elements of output '{}' are infinite or NaN; if a value overflowed float16, "
+               "--float-traps finds the node\n",
+               count, values.size(), outputs[i].name);
+    return;
+  }
+}
+
 Json as_json(const Outcome& outcome, const Executable& executable, const Machine& machine) {
   const RunCounters& counters = outcome.result.counters;
   Json outputs = Json::array();
@@ -220,6 +238,8 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   settle_rates(outcome.result, command, model_batches(*executable));
   if (outcome.profiler) write_profile(outcome.profiler->finish(outcome.result.counters), command);
   const std::vector<HostTensor>& results = outcome.result.outputs;
+  if (command.model.half_precision.value_or(false) || command.model.half_partials.value_or(false))
+    warn_of_overflow(results, outputs);
   if (!command.output_folder.empty()) write_outputs(results, command.output_folder);
   for (const auto& [index, wanted] : expected) {
     outcome.checks[index] = compare(results[index], wanted, {command.relative_tolerance, command.absolute_tolerance});
