@@ -21,7 +21,7 @@ struct Storage {
   std::optional<Layout> layout;
   /// The host loads it, so it occupies its memory for the whole run.
   bool loaded = false;
-  /// It is a temporary variable that is read before it is assigned, so it must survive from one iteration to the next.
+  /// It is a temporary variable that may be read before it is assigned, so it must last from one iteration to the next.
   bool loops_back = false;
 };
 

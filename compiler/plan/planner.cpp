@@ -7,6 +7,7 @@
 
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/plan/boxes.hpp"
+#include "compiler/plan/carried_temporaries.hpp"
 #include "compiler/plan/indexing.hpp"
 #include "compiler/plan/operations.hpp"
 #include "compiler/plan/product_search.hpp"
@@ -50,8 +51,10 @@ class Planner {
         copied_reads_(reads_needing_copies(module)),
         updated_inputs_(inputs_updated_in_place(module, lifetimes_, copied_reads_)),
         table_users_(first_users_as_tables(module)) {
+    const std::vector<bool> carried = carried_temporaries(module);
     for (const VariableInfo& variable : module.variables) {
       const StorageId id = storage_.add({.type = variable.type, .loaded = variable.initial.has_value()});
+      storage_[id].loops_back = !variable.initial && carried[id];
       storage_.notes(id).last_use = lifetimes_.last_use_of_variable(id);
     }
     bind_weights();
@@ -172,12 +175,10 @@ class Planner {
   }
 
   NodePlan visit(NodeId id, const Node& node, const Read& read) {
-    Storage& variable = storage_[read.variable];
-    if (!variable.loaded && !variable.layout) variable.loops_back = true;
     if (!copied_reads_[id]) return {.storage = read.variable};
     const View view = View::of(read.variable, node.type);
     storage_.place_all(view);
-    const StorageId copy = storage_.allocate(node.type.type, variable.layout.value());
+    const StorageId copy = storage_.allocate(node.type.type, storage_[read.variable].layout.value());
     Task task = planning_.copy(view, copy);
     storage_.notes(copy).ready = schedule_.exchange(task);
     return NodePlan::of(std::move(task));
@@ -189,9 +190,12 @@ class Planner {
     const View target = View::of(assign.variable, {value.type, value.shape});
     if (storage_.is_unplaced(target)) {
       const bool to_io_tiles = node.directives.io_tiles && !storage_[assign.variable].loaded;
-      if (const auto user = table_users_.find(assign.variable); user != table_users_.end() && !to_io_tiles)
-        storage_.place_like(View::of(assign.variable, storage_[assign.variable].type),
-                            table_layout(planning_, module_.nodes[user->second]));
+      if (const auto user = table_users_.find(assign.variable); user != table_users_.end() && !to_io_tiles) {
+        // The temporary of a shared layer may be read in another shape than its own.
+        const Node& lookup = module_.nodes[user->second];
+        storage_.place_like(View::of(assign.variable, module_.nodes[lookup.inputs[0]].type),
+                            table_layout(planning_, lookup));
+      }
       if (const auto layout = to_io_tiles ? planning_.contiguous(node, value.shape) : storage_.layout_of(value))
         storage_.place_like(target, *layout);
       storage_.place_all(target);

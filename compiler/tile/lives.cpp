@@ -101,7 +101,9 @@ class LifeFinder {
     for (uint32_t step = 0; step < owners_.size(); ++step) {
       for_each_buffer(program_.steps[step], [&](BufferId buffer) {
         uint32_t& function = lives_.buffers[buffer].function;
-        function = !seen[buffer] || function == owners_[step] ? owners_[step] : Life::outside;
+        // What an iteration leaves for the next, a call may also leave for the next call.
+        const bool own = (!seen[buffer] || function == owners_[step]) && !program_.buffers[buffer].loops_back;
+        function = own ? owners_[step] : Life::outside;
         seen[buffer] = true;
       });
     }
