@@ -11,13 +11,15 @@ namespace {
 /// The values that move last for the whole program, so together they may take only one part in so many of the memory.
 constexpr int64_t hoisted_memory_parts = 64;
 
-/// For each node, the Begin of its program if the node runs whenever that does, and otherwise nothing.
+/// For each node, the start of its program if the node runs whenever that does, and otherwise nothing. The start is the
+/// program's Begin, or the seeding of the generators that stochastic rounding draws from.
 std::vector<std::optional<NodeId>> certain_programs(const Module& module) {
   std::vector<std::optional<NodeId>> programs(module.nodes.size());
   std::vector<std::optional<NodeId>> open = {std::nullopt};
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     const Node& node = module.nodes[id];
     programs[id] = open.back();
+    if (node.as<SeedTiles>() != nullptr && open.back()) open.back() = id;
     if (node.as<End>() != nullptr) open.pop_back();
     if (const auto* begin = node.as<Begin>()) {
       const bool runs = begin->kind == Begin::Kind::repeat && node.inputs.empty() && begin->count > 0;
@@ -27,7 +29,7 @@ std::vector<std::optional<NodeId>> certain_programs(const Module& module) {
   return programs;
 }
 
-/// By the Begin of each program: the values that move there, together with what they are computed from.
+/// By the start of each program: the values that move there, together with what they are computed from.
 std::map<NodeId, std::vector<NodeId>> invariant_operands(const Module& module, int64_t budget) {
   const std::vector<std::optional<NodeId>> programs = certain_programs(module);
   std::vector<bool> invariant = unchanging_nodes(module);

@@ -136,14 +136,22 @@ std::vector<uint32_t> tokens_of(const Module& module, const std::vector<Role>& r
                                 const std::vector<NodeId>& regions) {
   Appearances appearances;
   Numbering numbers;
+  // A call redirects all of its function's addresses of a weight, so the function cannot also read that for itself.
+  std::vector<bool> is_weight(module.variables.size());
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    const auto* read = module.nodes[id].as<Read>();
+    if (read != nullptr && roles[id] == Role::weight) is_weight[read->variable] = true;
+  }
   std::vector<uint32_t> tokens(module.nodes.size());
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     const Node& node = module.nodes[id];
     appearances.add(node, roles[id]);
     if (roles[id] != Role::operation) continue;
-    tokens[id] = numbers(may_be_shared(node) ? fmt::format("{} {}{}{}", regions[id], appearances.of_inputs(node),
-                                                           action_of(node), fault_labels(node))
-                                             : std::to_string(id));
+    const auto* read = node.as<Read>();
+    const bool shared = may_be_shared(node) && (read == nullptr || !is_weight[read->variable]);
+    tokens[id] = numbers(
+        shared ? fmt::format("{} {}{}{}", regions[id], appearances.of_inputs(node), action_of(node), fault_labels(node))
+               : std::to_string(id));
   }
   return tokens;
 }
