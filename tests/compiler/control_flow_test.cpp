@@ -1,5 +1,7 @@
 #include "compiler/ops/control_flow.hpp"
 
+#include "compiler/ops/calls.hpp"
+#include "compiler/ops/products.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {
@@ -141,6 +143,64 @@ TEST(ControlFlow, RandomProgramsAgreeWithTheHost) {
       EXPECT_TRUE(engine->read_tensor(std::to_string(i)).integers() == state[i])
           << "seed " << seed << ", variable " << i;
   }
+}
+
+HostTensor square_of(double value) { return HostTensor::filled({DataType::float32, {64, 64}}, value); }
+
+/// Work whose intermediate values take any memory that is free. It gives `x` * 64 if all the elements are equal.
+Tensor busy_work(Tensor x) { return matmul(transpose(x + 1, {1, 0}) - 1, x.graph().constant(square_of(1)) + x * 0); }
+
+void assign_if(Tensor condition, Variable variable, Tensor value) {
+  const auto assign = [&] {
+    condition.graph().assign(variable, value);
+    return Tensors{};
+  };
+  conditional(condition, assign, [] { return Tensors{}; });
+}
+
+TEST(Temporaries, KeepAValueThatOnlyAnEarlierIterationAssigned) {
+  const auto found = run_formula(load_machine("small"), {square_of(1)}, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable kept = graph.temporary(x[0].type());
+    const Tensors last = repeat(graph, 3, {x[0], graph.filled({DataType::int32, {}}, 0)}, [&](const Tensors& carried) {
+      const Tensor next = busy_work(carried[0]);
+      assign_if(equal(carried[1], 0), kept, next);
+      return Tensors{next, carried[1] + 1};
+    });
+    return Tensors{graph.read(kept), last[0]};
+  });
+  EXPECT_TRUE(matches(found.outputs[0], square_of(64)));
+}
+
+TEST(Temporaries, KeepTheirValueThroughTheTestThatEndsALoop) {
+  const auto found = run_formula(load_machine("small"), {square_of(1)}, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable kept = graph.temporary(x[0].type());
+    while_loop(
+        graph, x,
+        [](const Tensors& carried) {
+          return less(reduce(busy_work(carried[0]), ScalarOp::max, {0, 1}), 200);
+        },
+        [&](const Tensors& carried) {
+          graph.assign(kept, carried[0]);
+          return Tensors{carried[0] + 1};
+        });
+    return Tensors{graph.read(kept)};
+  });
+  EXPECT_TRUE(matches(found.outputs[0], square_of(3)));
+}
+
+TEST(Temporaries, KeepAValueThatOnlyAnEarlierCallAssigned) {
+  const auto found = run_formula(load_machine("small"), {square_of(1)}, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    const Variable kept = graph.temporary(x[0].type());
+    const Graph& first_value = define_function(graph, "first", {x[0].type()}, [&](Graph& own, const Tensors& given) {
+      assign_if(less(strided(busy_work(given[0]), {}, 0, {}), 100), kept, given[0]);
+      return Tensors{own.read(kept)};
+    });
+    return call(graph, first_value, {call(graph, first_value, x)[0] + 5});
+  });
+  EXPECT_TRUE(matches(found.outputs[0], square_of(1)));
 }
 
 }  // namespace

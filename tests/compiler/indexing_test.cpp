@@ -299,6 +299,28 @@ TEST(UpdatesInPlace, AnOutputThatFollowsOneIsGatheredBeforeItIsSent) {
                       })));
 }
 
+TEST(UpdatesInPlace, AnOutputThatFollowsOneIsCopiedBeforeItIsSent) {
+  const HostTensor start = random_square(1);
+  Graph graph;
+  const Variable total = graph.variable("total", random_square(2));
+  const Variable other = graph.variable("other", start);
+  const auto store = [&](const std::string& name, Tensor x) {
+    graph.host_store(graph.stream({name, x.type(), true}), x);
+  };
+  graph.program("main", [&] {
+    const Tensor x = graph.host_load(graph.stream({"0", start.type()}));
+    graph.assign(total, graph.read(total) + x);
+    store("input", x);
+    const Tensor old = graph.read(other);
+    store("old", old);
+    graph.assign(other, x);
+    store("old again", old);
+  });
+  const Machine machine = machine_named("small", {"chips=1"});
+  ModelSession session(std::make_shared<Executable>(compile(graph, machine)), device_for(machine));
+  EXPECT_TRUE(matches(session.run(numbered({random_square(3)})).outputs[1], start));
+}
+
 TEST(UpdatesInPlace, AStepOfAScanCostsTheSameHoweverLongTheScanIs) {
   const auto cycles_of_a_step = [](int64_t length) {
     const HostTensor x = Random(6).tensor({DataType::float32, {length, 256}});

@@ -165,5 +165,15 @@ TEST(HoistInvariants, MovesAScaleOutOfALoopUnlessTheProgramChangesItsSource) {
   }
 }
 
+TEST(HoistInvariants, MovesNothingBeforeTheSeedOfStochasticRounding) {
+  const HostTensor input = HostTensor::filled({DataType::float16, {8, 8}}, 1);
+  const auto formula = [](const Tensors& x) {
+    const Variable square = x[0].graph().variable("square", HostTensor::filled({DataType::float16, {8}}, 2));
+    return Tensors{x[0] * square_root(x[0].graph().read(square))};
+  };
+  const std::string text = listing("hoist_invariants", {input}, formula, {.stochastic_rounding = true});
+  EXPECT_LT(text.find("= seed"), text.find("[sqrt]")) << text;
+}
+
 }  // namespace
 }  // namespace ipusim::test

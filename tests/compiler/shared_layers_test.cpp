@@ -344,5 +344,44 @@ TEST(Repeats, ALongRunGivesFew) {
   EXPECT_LE(starts, 30'000);
 }
 
+HostTensor even_square(double value) { return HostTensor::filled({DataType::float32, {64, 64}}, value); }
+
+TEST(SharedLayers, ReadTheFirstLayersWeightInEveryCallIfEachLayerDoes) {
+  constexpr int layers = 12;
+  const auto found = run_formula(load_machine("small"), {even_square(0)}, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    graph.variable("ballast", HostTensor::filled({DataType::float32, {2'400'000}}, 0));
+    std::vector<Variable> weights;
+    Tensor value = x[0];
+    Tensors old_values;
+    for (int layer = 0; layer < layers; ++layer) {
+      weights.push_back(graph.variable(std::to_string(layer), even_square(layer + 1)));
+      for (const int64_t axis : {0, 1, 0}) value = value - reduce(value, ScalarOp::max, {axis});
+      value = value + graph.read(weights.back());
+      old_values.push_back(graph.read(weights[0]));
+      for (const int64_t axis : {0, 1, 0}) value = value - reduce(value, ScalarOp::min, {axis});
+    }
+    graph.assign(weights[0], value);
+    return old_values;
+  });
+  for (const HostTensor& old : found.outputs) EXPECT_TRUE(matches(old, even_square(1)));
+}
+
+TEST(SharedLayers, MayGiveATableOfAnotherShapeThanTheirFirstOperand) {
+  const HostTensors inputs = {even_square(1), HostTensor::filled({DataType::int32, {1}}, 3)};
+  const auto found = run_formula(load_machine("small"), inputs, [](const Tensors& x) {
+    Graph& graph = x[0].graph();
+    graph.variable("ballast", HostTensor::filled({DataType::float32, {2'400'000}}, 0));
+    // A product's result has four axes, and a scatter's keeps the two of its table.
+    Tensor value = matmul(x[0], x[0]) * 2;
+    for (int layer = 0; layer < 24; ++layer) {
+      const Tensor averaged = matmul(value, graph.constant(even_square(1.0 / 64), std::to_string(layer)));
+      value = scatter(averaged, x[1], slice(averaged, 0, 0, 1));
+    }
+    return Tensors{gather(value, x[1])};
+  });
+  EXPECT_TRUE(matches(found.outputs[0], HostTensor::filled({DataType::float32, {1, 64}}, 128)));
+}
+
 }  // namespace
 }  // namespace ipusim::test
