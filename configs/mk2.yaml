@@ -20,6 +20,10 @@ matrix:
   macs_f32: 16                  # derived
   macs_f16: 64                  # derived
   macs_mixed: 32                # derived from PopLibs: fp16 products with fp32 sums
+  macs_bf16: 0                  # published: no IPU has bfloat16 products
+  macs_fp8: 0                   # published: only the C600 has fp8
+  macs_int8: 0                  # published: no IPU has integer products
+  macs_int4: 0                  # published
   start_issues: 8               # derived from PopLibs' estimate of 50 cycles
   weight_bytes_per_cycle: 16    # PopLibs' estimate
   depth_bytes: 32               # published: a block has 16 fp16 or 8 fp32 input channels

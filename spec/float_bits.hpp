@@ -3,6 +3,7 @@
 // Conversions between float and the bits of any real format that is no wider than it.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -22,13 +23,13 @@ class NarrowFloatLayout {
         sign_(1U << (format.bits - 1)),
         first_special_(has_infinity_ ? sign_ - (1U << fraction_bits_) : sign_ - 1) {}
 
-  /// The result is exact. NaNs keep their sign and payload, and become quiet.
+  /// The result is exact. A NaN becomes the quiet one of the same sign.
   [[nodiscard]] constexpr float decode(uint32_t bits) const {
     const uint32_t sign = (bits & sign_) != 0 ? float_sign : 0;
     const uint32_t magnitude = bits & (sign_ - 1);
     if (magnitude >= first_special_) {
       const bool infinite = has_infinity_ && magnitude == first_special_;
-      return std::bit_cast<float>(sign | float_infinity | (infinite ? 0 : float_quiet) | magnitude << missing_bits_);
+      return std::bit_cast<float>(sign | float_infinity | (infinite ? 0 : float_quiet));
     }
     // Scaling moves the exponent to float's bias and normalises subnormals.
     const auto scale = static_cast<float>(power_of_two(float_bias - bias_));
@@ -37,14 +38,12 @@ class NarrowFloatLayout {
   }
 
   /// Rounds to nearest, with ties to even. A value beyond the range becomes infinite, or a NaN if the format has no
-  /// infinity. NaNs keep their sign and the top of their payload, and become quiet.
+  /// infinity. A NaN becomes the quiet one of the same sign.
   [[nodiscard]] constexpr uint32_t encode(float value) const {
     const auto bits = std::bit_cast<uint32_t>(value);
     const uint32_t sign = (bits & float_sign) != 0 ? sign_ : 0;
     const uint32_t magnitude = bits & ~float_sign;
-    if (magnitude > float_infinity) {
-      return sign | first_special_ | ((magnitude | float_quiet) - float_infinity) >> missing_bits_;
-    }
+    if (magnitude > float_infinity) return sign | nan();
     // Subnormals have the scale of exponent 1, and no leading one in their significand.
     const int32_t float_exponent = std::max(static_cast<int32_t>(magnitude >> float_fraction_bits), 1);
     const uint32_t significand = magnitude - ((float_exponent - 1) << float_fraction_bits);
@@ -55,6 +54,11 @@ class NarrowFloatLayout {
     // The leading one, and any carry from rounding, add to the exponent.
     return sign | std::min((std::max(exponent - 1, 0) << fraction_bits_) + rounded, first_special_);
   }
+
+  /// The bits of the positive quiet NaN.
+  [[nodiscard]] constexpr uint32_t nan() const { return first_special_ | float_quiet >> missing_bits_; }
+  /// The bits that a positive value beyond the range becomes.
+  [[nodiscard]] constexpr uint32_t overflow() const { return first_special_; }
 
  private:
   static constexpr int32_t float_fraction_bits = 23;
@@ -73,16 +77,37 @@ class NarrowFloatLayout {
   uint32_t first_special_;
 };
 
-/// The value of the low `format.bits` of `bits`. float16 has a quicker routine that gives the same results.
+/// The value of each pattern of a format of 8 bits.
+template <DataType type>
+inline constexpr std::array<float, 256> byte_float_values = [] {
+  std::array<float, 256> values{};
+  for (uint32_t bits = 0; bits < values.size(); ++bits) values[bits] = NarrowFloatLayout(format_of(type)).decode(bits);
+  return values;
+}();
+
+/// The value of the low `format.bits` of `bits`. It is NarrowFloatLayout's, except that a NaN of 16 bits keeps its
+/// payload.
 inline float decode_float(const NumberFormat& format, uint32_t bits) {
-  if (format.type == DataType::float16) return half_to_float(bits);
-  return format.is_narrow_float() ? NarrowFloatLayout(format).decode(bits) : std::bit_cast<float>(bits);
+  switch (format.type) {
+    case DataType::float16: return half_to_float(bits);
+    case DataType::bfloat16: return std::bit_cast<float>(bits << 16);
+    case DataType::float8_e4m3: return byte_float_values<DataType::float8_e4m3>[bits & 0xff];
+    case DataType::float8_e5m2: return byte_float_values<DataType::float8_e5m2>[bits & 0xff];
+    default: return format.is_narrow_float() ? NarrowFloatLayout(format).decode(bits) : std::bit_cast<float>(bits);
+  }
 }
 
-/// The bits of the format's nearest value, as NarrowFloatLayout::encode defines it.
+/// The bits of the format's nearest value, as NarrowFloatLayout::encode defines it, except that a NaN keeps the top of
+/// its payload in float16.
 inline uint32_t encode_float(const NumberFormat& format, float value) {
   if (format.type == DataType::float16) return float_to_half(value);
   return format.is_narrow_float() ? NarrowFloatLayout(format).encode(value) : std::bit_cast<uint32_t>(value);
+}
+
+/// The value clamped to the format's finite range. A NaN stays as it is.
+inline float saturated(const NumberFormat& format, float value) {
+  const auto largest = static_cast<float>(format.largest());
+  return std::clamp(value, -largest, largest);
 }
 
 }  // namespace ipusim

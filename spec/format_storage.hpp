@@ -4,6 +4,7 @@
 // never looks at the table as it runs.
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <tuple>
 #include <type_traits>
@@ -16,6 +17,15 @@ template <int32_t bytes>
 using UnsignedOfSize =
     std::tuple_element_t<std::countr_zero(uint32_t{bytes}), std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
 
+/// A float from which any format of at most 22 bits of precision rounds as it would from `value` itself. If `value`
+/// lies between two floats, this is the one whose last bit is set, which is never a tie.
+inline float rounded_to_odd(double value) {
+  const auto nearest = static_cast<float>(value);
+  const auto bits = std::bit_cast<uint32_t>(nearest);
+  if (nearest == value || !std::isfinite(nearest) || (bits & 1) != 0) return nearest;
+  return std::bit_cast<float>(std::abs(nearest) < std::abs(value) ? bits + 1 : bits - 1);
+}
+
 /// An element of a real format that C++ has no type for.
 template <DataType type>
 struct NarrowFloat {
@@ -24,7 +34,8 @@ struct NarrowFloat {
   static constexpr const NumberFormat& format() { return format_of(type); }
 
   NarrowFloat() = default;
-  explicit NarrowFloat(double value) : bits(encode_float(format(), static_cast<float>(value))) {}
+  /// It rounds once, as NumPy does.
+  explicit NarrowFloat(double value) : bits(encode_float(format(), rounded_to_odd(value))) {}
   explicit operator double() const { return decode_float(format(), bits); }
 };
 
@@ -37,12 +48,24 @@ struct Boolean {
   explicit operator double() const { return byte != 0 ? 1 : 0; }
 };
 
+/// An int4 in the low bits of a byte. The high bits are written as zeros and ignored, as in ml_dtypes.
+struct Nibble {
+  uint8_t byte;
+
+  Nibble() = default;
+  /// It keeps the low bits, as C++'s integers do.
+  constexpr explicit Nibble(int64_t value) : byte(value & 0xf) {}
+  [[nodiscard]] constexpr int32_t value() const { return ((byte & 0xf) ^ 8) - 8; }
+  explicit operator double() const { return value(); }
+};
+
 /// A value of the type that holds the format of `code`, which is a DataType or an isa::ElementType.
 template <auto code>
 auto storage_of() {
   constexpr NumberFormat format = format_of(code);
-  static_assert(format.bits % 8 == 0, "elements that share a byte have no C++ type");
-  if constexpr (format.is_narrow_float()) {
+  if constexpr (format.type == DataType::int4) {
+    return Nibble{};
+  } else if constexpr (format.is_narrow_float()) {
     return NarrowFloat<format.type>{};
   } else if constexpr (format.is_float()) {
     return std::conditional_t<format.bits == 32, float, double>{};

@@ -8,11 +8,25 @@
 namespace ipusim {
 
 /// The format of a tensor's elements. The values are stored in executables.
-enum class DataType : uint8_t { float32, float16, int32, boolean, int8, uint8, int64, float64 };
+enum class DataType : uint8_t {
+  float32,
+  float16,
+  int32,
+  boolean,
+  int8,
+  uint8,
+  int64,
+  float64,
+  bfloat16,
+  float8_e4m3,
+  float8_e5m2,
+  int4
+};
 
 namespace isa {
-/// The format of an operand of a tile instruction. A bool is a u8 that holds 0 or 1.
-enum class ElementType : uint8_t { f32, f16, i32, u16, u8, i8 };
+/// The format of an operand of a tile instruction. A bool is a u8 that holds 0 or 1. Elements of i4 are packed two
+/// to a byte, the first in the low bits, and the units can only read them.
+enum class ElementType : uint8_t { f32, f16, i32, u16, u8, i8, bf16, e4m3, e5m2, i4 };
 }  // namespace isa
 
 /// Marks a format that only tile instructions use, and no tensor.
@@ -30,7 +44,7 @@ constexpr double power_of_two(int32_t exponent) {
 }
 
 struct NumberFormat {
-  /// The name in messages and in Python. NumPy and PyTorch call the format by the same name.
+  /// The name in messages and in Python. NumPy with ml_dtypes, and PyTorch, call the format by the same name.
   const char* name;
   /// The name in options and tables, such as "fp16".
   const char* short_name;
@@ -48,14 +62,18 @@ struct NumberFormat {
   DataType computed_as;
   /// The value of ONNX's TensorProto.DataType.
   int32_t onnx_code;
-  /// The type in the header of a .npy file, without the byte order. It is empty if NumPy has none.
+  /// The type in the header of a .npy file, without the byte order. One that starts with V says only
+  /// how many bytes an element has, so formats may share it.
   const char* npy_code;
   /// The value of DLPack's DLDataTypeCode, by which arrays pass to and from Python.
   uint8_t dlpack_code;
   /// If false, a real's highest exponent holds ordinary numbers, and only the pattern of all ones is a NaN.
   bool has_infinity = kind == NumberKind::real;
 
+  /// The size of an element in a tensor. An int4 has a byte to itself there, and is in its low bits.
   [[nodiscard]] constexpr int32_t bytes() const { return (bits + 7) >> 3; }
+  /// Whether the units read several elements from one byte.
+  [[nodiscard]] constexpr bool is_packed() const { return bits < 8; }
   [[nodiscard]] constexpr bool is_float() const { return kind == NumberKind::real; }
   [[nodiscard]] constexpr bool is_signed() const { return is_float() || kind == NumberKind::signed_integer; }
   /// Whether it is a real that is widened for arithmetic, so that storing a result rounds it.
@@ -91,16 +109,20 @@ using E = isa::ElementType;
 // clang-format off
 inline constexpr NumberFormat rows[] = {
   // Under "bits" are those of the whole, the exponent and the fraction. The codes are ONNX's, .npy's and DLPack's.
-  // name     short   kind              bits        type        element    on_device   computed_as codes
-  {"float32", "fp32", real,             32,  8, 23, D::float32, E::f32,    D::float32, D::float32,  1, "f4", 2},
-  {"float16", "fp16", real,             16,  5, 10, D::float16, E::f16,    D::float16, D::float32, 10, "f2", 2},
-  {"int32",   "i32",  signed_integer,   32,  0,  0, D::int32,   E::i32,    D::int32,   D::int32,    6, "i4", 0},
-  {"bool",    "bool", boolean,           8,  0,  0, D::boolean, E::u8,     D::boolean, D::int32,    9, "b1", 6},
-  {"int8",    "i8",   signed_integer,    8,  0,  0, D::int8,    E::i8,     D::int8,    D::int32,    3, "i1", 0},
-  {"uint8",   "u8",   unsigned_integer,  8,  0,  0, D::uint8,   E::u8,     D::uint8,   D::int32,    2, "u1", 1},
-  {"int64",   "i64",  signed_integer,   64,  0,  0, D::int64,   host_only, D::int32,   D::int32,    7, "i8", 0},
-  {"float64", "fp64", real,             64, 11, 52, D::float64, host_only, D::float32, D::float32, 11, "f8", 2},
-  {"uint16",  "u16",  unsigned_integer, 16,  0,  0, tile_only,  E::u16,    tile_only,  D::int32,    4, "u2", 1},
+  // name           short   kind              bits        type            element    on_device       computed_as codes
+  {"float32",       "fp32", real,             32,  8, 23, D::float32,     E::f32,    D::float32,     D::float32,  1, "f4",  2},
+  {"float16",       "fp16", real,             16,  5, 10, D::float16,     E::f16,    D::float16,     D::float32, 10, "f2",  2},
+  {"int32",         "i32",  signed_integer,   32,  0,  0, D::int32,       E::i32,    D::int32,       D::int32,    6, "i4",  0},
+  {"bool",          "bool", boolean,           8,  0,  0, D::boolean,     E::u8,     D::boolean,     D::int32,    9, "b1",  6},
+  {"int8",          "i8",   signed_integer,    8,  0,  0, D::int8,        E::i8,     D::int8,        D::int32,    3, "i1",  0},
+  {"uint8",         "u8",   unsigned_integer,  8,  0,  0, D::uint8,       E::u8,     D::uint8,       D::int32,    2, "u1",  1},
+  {"int64",         "i64",  signed_integer,   64,  0,  0, D::int64,       host_only, D::int32,       D::int32,    7, "i8",  0},
+  {"float64",       "fp64", real,             64, 11, 52, D::float64,     host_only, D::float32,     D::float32, 11, "f8",  2},
+  {"uint16",        "u16",  unsigned_integer, 16,  0,  0, tile_only,      E::u16,    tile_only,      D::int32,    4, "u2",  1},
+  {"bfloat16",      "bf16", real,             16,  8,  7, D::bfloat16,    E::bf16,   D::bfloat16,    D::float32, 16, "V2",  4},
+  {"float8_e4m3fn", "e4m3", real,              8,  4,  3, D::float8_e4m3, E::e4m3,   D::float8_e4m3, D::float32, 17, "V1", 10, false},
+  {"float8_e5m2",   "e5m2", real,              8,  5,  2, D::float8_e5m2, E::e5m2,   D::float8_e5m2, D::float32, 19, "f1", 12},
+  {"int4",          "i4",   signed_integer,    4,  0,  0, D::int4,        E::i4,     D::int8,        D::int32,   22, "V1",  0},
 };
 // clang-format on
 
@@ -146,7 +168,7 @@ constexpr const NumberFormat& format_of(DataType type) {
 constexpr int64_t size_of(DataType type) { return format_of(type).bytes(); }
 constexpr bool is_float(DataType type) { return format_of(type).is_float(); }
 constexpr bool is_narrow_float(DataType type) { return format_of(type).is_narrow_float(); }
-/// The type that stands for it on the device: int64 and float64 exist only on the host.
+/// The type that stands for it on the device: tensors of int64, float64 and int4 exist only on the host.
 constexpr DataType narrowed(DataType type) { return format_of(type).on_device; }
 /// The type in which a tile does arithmetic on it.
 constexpr DataType computed_as(DataType type) { return format_of(type).computed_as; }
@@ -161,6 +183,9 @@ constexpr const NumberFormat& format_of(ElementType type) {
 }
 constexpr int32_t size_of(ElementType type) { return format_of(type).bytes(); }
 constexpr bool is_float(ElementType type) { return format_of(type).is_float(); }
+/// How many of the bytes that the vector unit handles in an issue slot are taken by one contiguous element. No float
+/// lane is narrower than float16's.
+constexpr int32_t lane_bytes_of(ElementType type) { return is_float(type) && size_of(type) < 2 ? 2 : size_of(type); }
 
 }  // namespace isa
 

@@ -96,7 +96,7 @@ struct VectorLoop {
 };
 
 /// `matrix_nest` repeats an operation under the `depth` MatrixLoops that follow, outermost first. If the operation has
-/// an isa::MatrixExtension, that comes before the loops.
+/// an isa::MatrixExtension, that comes before the loops. An operation with isa::WeightScales can have no loops.
 struct MatrixNest {
   uint32_t share;
   uint32_t depth;

@@ -21,6 +21,9 @@ struct ipusim_engine : Engine {
 namespace {
 
 static_assert(IPUSIM_UINT8 == static_cast<int>(DataType::uint8));
+static_assert(IPUSIM_BFLOAT16 == static_cast<int>(DataType::bfloat16));
+static_assert(IPUSIM_FLOAT8_E4M3 == static_cast<int>(DataType::float8_e4m3));
+static_assert(IPUSIM_FLOAT8_E5M2 == static_cast<int>(DataType::float8_e5m2));
 
 thread_local std::string last_error;
 thread_local std::string_view last_action;

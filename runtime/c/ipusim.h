@@ -27,7 +27,18 @@ typedef enum {
   IPUSIM_CANCELLED,
 } ipusim_status;
 
-typedef enum { IPUSIM_FLOAT32, IPUSIM_FLOAT16, IPUSIM_INT32, IPUSIM_BOOL, IPUSIM_INT8, IPUSIM_UINT8 } ipusim_type;
+/* The type of a stream's items. Streams of int64, float64 and int4 carry int32, float32 and int8. */
+typedef enum {
+  IPUSIM_FLOAT32,
+  IPUSIM_FLOAT16,
+  IPUSIM_INT32,
+  IPUSIM_BOOL,
+  IPUSIM_INT8,
+  IPUSIM_UINT8,
+  IPUSIM_BFLOAT16 = 8,
+  IPUSIM_FLOAT8_E4M3, /* It has no infinities: ONNX and ml_dtypes call it E4M3FN. */
+  IPUSIM_FLOAT8_E5M2,
+} ipusim_type;
 
 /* Its pointers are valid while the executable is. */
 typedef struct {

@@ -63,6 +63,10 @@ Json describe(const Machine& machine) {
           {"clock", machine.chip.clock},
           {"peak_flops_f32", rate(2 * machine.matrix.macs_f32)},
           {"peak_flops_f16", rate(2 * machine.matrix.macs_f16)},
+          {"peak_flops_bf16", rate(2 * machine.matrix.macs_bf16)},
+          {"peak_flops_fp8", rate(2 * machine.matrix.macs_fp8)},
+          {"peak_flops_int8", rate(2 * machine.matrix.macs_int8)},
+          {"peak_flops_int4", rate(2 * machine.matrix.macs_int4)},
           {"peak_exchange_bytes", rate(machine.exchange.bytes_per_cycle)}};
 }
 

@@ -28,15 +28,34 @@ std::string_view after_key(std::string_view header, std::string_view key) {
   return without("'\": ", header.substr(position + key.size()));
 }
 
+/// Whether NumPy knows the type only through ml_dtypes. That gives float8_e5m2 the code f1, which NumPy writes but
+/// refuses to read.
+bool is_foreign(DataType type) {
+  const std::string_view code = format_of(type).npy_code;
+  return code.starts_with('V') || code == "f1";
+}
+
+/// The code of elements that are plain bytes.
+std::string bytes_code(DataType type) { return fmt::format("V{}", size_of(type)); }
+
 /// `code` is the header's, with its byte order.
-DataType parse_type(std::string_view code) {
+DataType parse_type(std::string_view code, std::optional<DataType> expected) {
+  const std::string_view bare = without("<>|=", code);
   std::vector<std::string_view> known;
+  std::vector<DataType> candidates;
   for (const NumberFormat* format : tensor_formats) {
-    if (std::string_view(format->npy_code).empty()) continue;
-    if (format->npy_code == without("<>|=", code)) return format->type;
-    known.emplace_back(format->npy_code);
+    if (format->npy_code == bare || (is_foreign(format->type) && bytes_code(format->type) == bare))
+      candidates.push_back(format->type);
+    if (std::ranges::count(known, format->npy_code) == 0) known.emplace_back(format->npy_code);
   }
-  throw InputError("its element type '{}' is not one of {}", code, fmt::join(known, ", "));
+  if (candidates.empty()) throw InputError("its element type '{}' is not one of {}", code, fmt::join(known, ", "));
+  if (candidates.size() == 1) return candidates[0];
+  if (expected && std::ranges::count(candidates, *expected) > 0) return *expected;
+  std::vector<std::string_view> names(candidates.size());
+  std::ranges::transform(candidates, names.begin(), [](DataType type) { return name_of(type); });
+  throw InputError("its element type '{}' could be any of {}, since NumPy records only their size; {}", code,
+                   fmt::join(names, ", "),
+                   expected ? fmt::format("{} is needed here", name_of(*expected)) : "nothing here says which");
 }
 
 Shape parse_shape(std::string_view text) {
@@ -51,7 +70,7 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-HostTensor parse(std::string file) {
+HostTensor parse(std::string file, std::optional<DataType> expected) {
   if (!file.starts_with(magic)) throw InputError("it is not a NumPy .npy file");
   const size_t length_at = magic.size() + 2;
   if (file.size() < length_at + 4) throw InputError("it is truncated");
@@ -65,7 +84,7 @@ HostTensor parse(std::string file) {
 
   std::string_view code = after_key(header, "descr");
   code = code.substr(0, code.find_first_of("'\""));
-  const TensorType type{parse_type(code), parse_shape(after_key(header, "shape"))};
+  const TensorType type{parse_type(code, expected), parse_shape(after_key(header, "shape"))};
 
   const size_t data_at = header_at + length;
   const size_t bytes = file.size() - data_at;
@@ -86,10 +105,12 @@ HostTensor parse(std::string file) {
 
 }  // namespace
 
-HostTensor load_npy(const std::filesystem::path& path) {
+HostTensor load_npy(const std::filesystem::path& path) { return load_npy(path, std::nullopt); }
+
+HostTensor load_npy(const std::filesystem::path& path, std::optional<DataType> expected) {
   std::string file = read_file(path, max_file_bytes);
   try {
-    return parse(std::move(file));
+    return parse(std::move(file), expected);
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
@@ -99,8 +120,7 @@ void save_npy(const HostTensor& tensor, const std::filesystem::path& path) {
   constexpr int64_t preamble_bytes = 10;
   constexpr int64_t alignment = 64;
   const DataType type = tensor.type().type;
-  const std::string_view code = format_of(type).npy_code;
-  if (code.empty()) throw InputError("{}: a .npy file cannot hold {}", path.string(), name_of(type));
+  const std::string code = is_foreign(type) ? bytes_code(type) : format_of(type).npy_code;
   const std::string fields =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(type) == 1 ? '|' : '<',
                   code, fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");

@@ -20,7 +20,9 @@ int64_t truncated(double value) {
 
 template <typename To, typename From>
 To cast(From value) {
-  if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+  if constexpr (std::is_same_v<To, Nibble>) {
+    return Nibble(cast<int64_t>(value));
+  } else if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
     return static_cast<To>(value);
   } else if constexpr (std::is_integral_v<To>) {
     return static_cast<To>(truncated(static_cast<double>(value)));
@@ -162,7 +164,8 @@ HostTensor HostTensor::narrowed_to(const TensorType& expected, std::string_view 
     throw InputError("{} has the type {}, but must have {}", what, name_of(type_.type), name_of(expected.type));
   }
   try {
-    return converted(narrowed(expected.type));
+    // The device would take any int8 for an int4.
+    return (expected.type == DataType::int4 ? converted(expected.type) : *this).converted(narrowed(expected.type));
   } catch (const InputError& error) {
     throw InputError("{}: {}", what, error.what());
   }

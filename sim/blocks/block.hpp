@@ -31,6 +31,8 @@ class Block {
   virtual ~Block() = default;
   /// `cycle` is the chip's time, for error messages, waveforms and recordings. Throws sim::Trap.
   virtual Response transact(const Request& request, Cycles cycle) = 0;
+  /// Tells the block that the model has done an operation that no request can express, so that reports can say so.
+  virtual void leave_to_model() {}
 };
 
 }  // namespace ipusim::blocks

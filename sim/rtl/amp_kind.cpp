@@ -56,7 +56,7 @@ class AmpKind final : public Kind<AmpRequest> {
   AmpRequest read(const RecordReader& record) override {
     constexpr int64_t largest_extent = 1 << 23;
     const auto extent = [&](const char* name) { return static_cast<uint32_t>(record.number(name, largest_extent)); };
-    AmpRequest request{static_cast<isa::MatrixPrecision>(record.number("precision", isa::matrix_form_count - 1)),
+    AmpRequest request{static_cast<isa::MatrixPrecision>(record.number("precision", isa::basic_matrix_form_count - 1)),
                        record.flag("accumulate"),
                        extent("rows"),
                        extent("columns"),

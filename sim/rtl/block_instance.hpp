@@ -24,6 +24,7 @@ class BlockInstance final : public Instance, public Block<Request> {
   }
 
   Response transact(const Request& request, Cycles cycle) override;
+  void leave_to_model() override { ++counts_.left_to_model; }
   /// Throws sim::Trap unless the RTL agrees with `expected`. A request that the design does not know is only counted.
   void compare(const Request& request, Cycles cycle, const Response& expected);
   void finish() override;
@@ -100,10 +101,7 @@ Response BlockInstance<Request>::checked_answer(const Request& request) {
 
 template <typename Request>
 void BlockInstance<Request>::compare(const Request& request, Cycles cycle, const Response& expected) {
-  if (!kind_->knows(plugin_, request)) {
-    ++counts_.left_to_model;
-    return;
-  }
+  if (!kind_->knows(plugin_, request)) return leave_to_model();
   attempt(
       cycle, [&] { return kind_->describe(request); },
       [&] {

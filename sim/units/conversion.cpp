@@ -1,5 +1,6 @@
 #include "sim/units/conversion.hpp"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -69,38 +70,70 @@ void store(Stored /*unused*/, std::span<const uint32_t> lanes, const Elements& t
   store_each<UnsignedOfSize<sizeof(Stored)>>(lanes, to, [](uint32_t lane) { return lane; });
 }
 
+void load(Nibble /*unused*/, const Elements& from, std::span<uint32_t> lanes) {
+  ptrdiff_t nibble = from.high_nibble ? 1 : 0;
+  for (uint32_t& lane : lanes) {
+    lane = Nibble(std::to_integer<int32_t>(from.data[nibble >> 1]) >> (nibble & 1) * 4).value();
+    nibble += from.stride;
+  }
+}
+
 template <DataType type>
 void load(NarrowFloat<type> stored, const Elements& from, std::span<uint32_t> lanes) {
-  // Hosts have SIMD instructions for float16.
-  if (type == DataType::float16 && from.stride == 1) {
-    return vector_kernels().widen_halves(reinterpret_cast<const uint16_t*>(from.data),
-                                         reinterpret_cast<float*>(lanes.data()), lanes.size());
-  }
   load_each<decltype(stored.bits)>(
       from, lanes, [](uint32_t bits) { return std::bit_cast<uint32_t>(decode_float(format_of(type), bits)); });
 }
 
 template <DataType type>
 void store(NarrowFloat<type> stored, std::span<const uint32_t> lanes, const Elements& to, RandomGenerator* random) {
-  if (type == DataType::float16 && to.stride == 1 && random == nullptr) {
-    return vector_kernels().narrow_to_halves(reinterpret_cast<const float*>(lanes.data()),
-                                             reinterpret_cast<uint16_t*>(to.data), lanes.size());
-  }
   store_each<decltype(stored.bits)>(lanes, to, [&](uint32_t lane) {
     const auto value = std::bit_cast<float>(lane);
     return random != nullptr ? round_stochastically<type>(value, random->next()) : encode_float(format_of(type), value);
   });
 }
 
+/// Converts contiguous elements of i4 to float lanes, a byte at a time.
+void widen_nibbles(const Elements& from, std::span<uint32_t> lanes) {
+  static constexpr auto pairs = [] {
+    std::array<std::array<float, 2>, 256> values{};
+    for (int32_t byte = 0; byte < 256; ++byte)
+      values[byte] = {static_cast<float>(Nibble(byte).value()), static_cast<float>(Nibble(byte >> 4).value())};
+    return values;
+  }();
+  const auto* next = reinterpret_cast<const uint8_t*>(from.data);
+  size_t i = 0;
+  if (from.high_nibble && !lanes.empty()) lanes[i++] = std::bit_cast<uint32_t>(pairs[*next++][1]);
+  for (; i + 2 <= lanes.size(); i += 2) std::memcpy(&lanes[i], &pairs[*next++], sizeof(pairs[0]));
+  if (i < lanes.size()) lanes[i] = std::bit_cast<uint32_t>(pairs[*next][0]);
+}
+
 }  // namespace
 
 void load_lanes(const Elements& from, bool to_float, std::span<uint32_t> lanes) {
+  if (to_float && from.stride == 1) {
+    if (const auto widen = vector_kernels().widen[static_cast<size_t>(from.type)])
+      return widen(from.data, reinterpret_cast<float*>(lanes.data()), lanes.size());
+    if (from.type == isa::ElementType::i4) return widen_nibbles(from, lanes);
+  }
   with_storage(from.type, [&](auto stored) { load(stored, from, lanes); });
   if (isa::is_float(from.type) != to_float) change_domain(lanes, to_float);
 }
 
-void store_lanes(std::span<uint32_t> lanes, bool from_float, const Elements& to, RandomGenerator* random) {
-  if (isa::is_float(to.type) != from_float) change_domain(lanes, !from_float);
+void store_lanes(std::span<uint32_t> lanes, bool from_float, const Elements& to, RandomGenerator* random,
+                 bool saturates) {
+  const NumberFormat& format = isa::format_of(to.type);
+  if (format.is_float() != from_float) change_domain(lanes, !from_float);
+  if (format.is_narrow_float()) {
+    if (saturates) {
+      const auto largest = static_cast<float>(format.largest());
+      for (uint32_t& lane : lanes)
+        lane = std::bit_cast<uint32_t>(std::clamp(std::bit_cast<float>(lane), -largest, largest));
+    }
+    if (to.stride == 1 && random == nullptr) {
+      const auto narrow = vector_kernels().narrow[static_cast<size_t>(to.type)];
+      return narrow(reinterpret_cast<const float*>(lanes.data()), to.data, lanes.size());
+    }
+  }
   with_storage(to.type, [&](auto stored) { store(stored, lanes, to, random); });
 }
 

@@ -30,7 +30,8 @@ class FloatWatch {
   /// `at_pole` says that an infinite result is exact, as 1 / 0 is.
   void wrote(float value, bool at_pole = false) const {
     if (stays_finite(value) || read_nan_) return;
-    if (std::isnan(value)) return raise(traps_, isa::float_invalid);
+    // A format that has no infinity turns one into a NaN.
+    if (std::isnan(value) || (read_infinity_ && !format_.has_infinity)) return raise(traps_, isa::float_invalid);
     if (!read_infinity_) raise(traps_, at_pole ? isa::float_division_by_zero : isa::float_overflow);
   }
 

@@ -18,10 +18,9 @@ constexpr int64_t batch = 256;
 using Batch = std::array<uint32_t, batch + TileMemory::slack_bytes / 4>;
 
 /// Reads the batch of lanes that starts at element `first` of `count`.
-std::span<const uint32_t> read(Elements from, bool floats, int64_t first, int64_t count, Batch& storage) {
+std::span<const uint32_t> read(const Elements& from, bool floats, int64_t first, int64_t count, Batch& storage) {
   const std::span lanes = std::span(storage).first(std::min(batch, count - first));
-  from.data += first * from.stride * isa::size_of(from.type);
-  load_lanes(from, floats, lanes);
+  load_lanes(from.moved(first * from.stride), floats, lanes);
   return lanes;
 }
 

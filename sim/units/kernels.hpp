@@ -39,11 +39,15 @@ struct MatrixProduct {
 /// The units' arithmetic for one host instruction set. All sets give the same bits.
 struct VectorKernels {
   using Map = void (*)(size_t rows, size_t columns, const Lanes& result, const Lanes* sources);
+  using Widen = void (*)(const std::byte* from, float* to, size_t count);
+  using Narrow = void (*)(const float* from, std::byte* to, size_t count);
 
   /// Indexed by VectorOp. That of `random` is not used.
   std::array<Map, isa::vector_op_count> map;
-  void (*widen_halves)(const uint16_t* from, float* to, size_t count);
-  void (*narrow_to_halves)(const float* from, uint16_t* to, size_t count);
+  /// Indexed by ElementType, these convert contiguous elements as decode_float and encode_float do. Every narrow float
+  /// has both, and i8 can be widened. The others are null.
+  std::array<Widen, isa::element_type_count> widen;
+  std::array<Narrow, isa::element_type_count> narrow;
 };
 
 /// These use the best instruction set that the host has, or the one that a test has made Highway choose.

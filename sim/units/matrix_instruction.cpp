@@ -6,18 +6,30 @@ namespace {
 /// No count or stride is more than this, and neither is the depth, so no address can overflow 64 bits.
 constexpr uint32_t largest_field = 1 << 24;
 
+bool has_valid_weights(const MatrixInstruction& op) {
+  const isa::MatrixForm& form = isa::form_of(op.precision);
+  const NumberFormat& weights = format_of(form.weights);
+  if (!form.takes_scale()) return op.exponent == 0 && op.has_weight_scales == 0 && (op.b & (weights.bytes() - 1)) == 0;
+  if (std::abs(op.exponent) > isa::max_matrix_exponent || (weights.is_packed() && op.segment_depth % 2 != 0))
+    return false;
+  const isa::WeightScales& scales = op.scales;
+  return op.has_weight_scales == 0 ||
+         (scales.channels > 0 && static_cast<uint8_t>(scales.type) < isa::element_type_count &&
+          isa::is_float(scales.type) && (scales.address & (isa::size_of(scales.type) - 1)) == 0);
+}
+
 bool is_valid(const MatrixInstruction& op) {
   if (static_cast<uint8_t>(op.precision) >= isa::matrix_form_count || op.method >= isa::matrix_method_count)
     return false;
   const auto last_axis = op.method == isa::MatrixMethod::whole ? isa::SliceAxis::columns : isa::SliceAxis::rows;
   const uint64_t runs = uint64_t{op.segments} * op.taps;
-  return op.slice_axis <= last_axis &&
-         std::min({op.line_rows, op.plane_rows, op.groups, op.segments, op.taps, op.segment_depth}) > 0 &&
+  const uint32_t taps = op.taps;
+  return op.slice_axis <= last_axis && has_valid_weights(op) &&
+         std::min({op.line_rows, op.plane_rows, op.groups, op.segments, taps, op.segment_depth}) > 0 &&
          std::max({op.rows, op.columns, op.groups, op.row_stride, op.line_stride, op.plane_stride, op.segment_stride,
                    op.tap_stride, op.group_stride}) <= largest_field &&
          runs <= largest_field && runs * op.segment_depth <= largest_field &&
-         ((op.a | op.b) & (isa::operand_size(op.precision) - 1)) == 0 &&
-         (op.c & (isa::sum_size(op.precision) - 1)) == 0;
+         (op.a & (isa::operand_size(op.precision) - 1)) == 0 && (op.c & (isa::sum_size(op.precision) - 1)) == 0;
 }
 
 /// The start of the farthest among the first `rows` of a plane. It ends the last line, or else the last full one.
@@ -48,6 +60,10 @@ MatrixInstruction::MatrixInstruction(const TileMemory& memory, TileAddress addre
           method == isa::MatrixMethod::whole
               ? isa::MatrixExtension{.plane_rows = largest_field, .taps = 1, .groups = 1}
               : fetch_operation<isa::MatrixExtension>(memory, TileAddress{address.value + sizeof(MatrixOperation)})) {
+  if (has_weight_scales != 0) {
+    scales = fetch_operation<isa::WeightScales>(
+        memory, TileAddress{address.value + sizeof(MatrixOperation) + sizeof(MatrixExtension)});
+  }
   if (!is_valid(*this)) throw Trap(FaultCause::bad_operation, address.value);
 }
 
@@ -81,7 +97,11 @@ Extent MatrixInstruction::a_extent() const {
 }
 
 Extent MatrixInstruction::b_extent() const {
-  return {b, b + bytes_of_groups(groups, depth() * columns * isa::operand_size(precision))};
+  return {b, b + bytes_of_groups(groups, isa::weight_bytes(precision, depth() * columns))};
+}
+
+Extent MatrixInstruction::scales_extent() const {
+  return {scales.address, scales.address + bytes_of_groups(groups, scale_rows() * columns * isa::size_of(scales.type))};
 }
 
 Extent MatrixInstruction::c_extent(const Window& window) const {
@@ -101,7 +121,9 @@ BlockedProduct MatrixInstruction::product_of(const Window& window) const {
           .taps = taps,
           .channels = segment_depth,
           .line_rows = std::min(line_rows, plane_rows),
-          .row_taps = taps_moved(row_stride, tap_stride)};
+          .row_taps = taps_moved(row_stride, tap_stride),
+          .scale_bytes = has_weight_scales != 0 ? isa::size_of(scales.type) : 0,
+          .scale_channels = scales.channels};
 }
 
 }  // namespace ipusim::sim

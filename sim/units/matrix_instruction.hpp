@@ -10,10 +10,17 @@ namespace ipusim::sim {
 /// A matrix instruction as read from tile memory, and where its elements are. One whose method is `whole` is given an
 /// extension that adds no axis.
 struct MatrixInstruction : isa::MatrixOperation, isa::MatrixExtension {
+  /// It means something only if `has_weight_scales` is set.
+  isa::WeightScales scales{};
+
   /// Throws Trap unless the instruction is in the tile's memory and well formed.
   MatrixInstruction(const TileMemory& memory, TileAddress address);
 
   [[nodiscard]] int64_t depth() const { return int64_t{segments} * taps * segment_depth; }
+  /// The rows of `scales` that each group has.
+  [[nodiscard]] int64_t scale_rows() const {
+    return int64_t{segments} * taps * ceil_div(segment_depth, scales.channels);
+  }
   /// Where step k of a row of A is, in elements from the row's start.
   [[nodiscard]] int64_t depth_offset(int64_t k) const;
   /// The elements from the start of a row of A to the end of its farthest run.
@@ -26,6 +33,7 @@ struct MatrixInstruction : isa::MatrixOperation, isa::MatrixExtension {
   // These cover all the groups. A and B are whole, and C is only the window's part. There must be a row and a column.
   [[nodiscard]] Extent a_extent() const;
   [[nodiscard]] Extent b_extent() const;
+  [[nodiscard]] Extent scales_extent() const;
   [[nodiscard]] Extent c_extent(const Window& window) const;
 
   [[nodiscard]] BlockedProduct product_of(const Window& window) const;

@@ -4,11 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "sim/units/conversion.hpp"
 #include "sim/units/float_traps.hpp"
 #include "sim/units/matrix_instruction.hpp"
 #include "sim/units/matrix_methods.hpp"
-#include "spec/float_bits.hpp"
+#include "spec/format_storage.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -18,7 +17,7 @@ struct Workspace {
   std::vector<int64_t> row_offsets;
   std::vector<const float*> a_rows;
   std::vector<DepthRun> runs;
-  std::vector<float> a, b, c;
+  std::vector<float> a, b, c, scales;
 };
 thread_local Workspace workspace;
 
@@ -30,27 +29,67 @@ struct MatrixSlice {
   const std::byte* b;
   std::byte* c;
   std::span<const int64_t> row_offsets;
+  /// It is null unless the weights have scales.
+  const std::byte* scales = nullptr;
 };
 
-/// Converts a matrix of narrow floats into `buffer`, and returns where it starts there.
-float* widened(const NumberFormat& format, const std::byte* matrix, int64_t bytes, std::vector<float>& buffer) {
-  const auto count = static_cast<size_t>(bytes / format.bytes());
-  buffer.resize(std::max(buffer.size(), count + TileMemory::slack_bytes));
-  // Products are often small, so float16 goes straight to its SIMD kernel.
-  if (format.type == DataType::float16) {
-    vector_kernels().widen_halves(reinterpret_cast<const uint16_t*>(matrix), buffer.data(), count);
-  } else {
-    load_lanes({const_cast<std::byte*>(matrix), 1, format.element}, true,
-               {reinterpret_cast<uint32_t*>(buffer.data()), count});
-  }
+float* room_for(int64_t count, std::vector<float>& buffer) {
+  buffer.resize(std::max(buffer.size(), static_cast<size_t>(count) + TileMemory::slack_bytes));
   return buffer.data();
 }
 
-/// Rounds contiguous sums to a narrow float format.
-void store_narrowed(const NumberFormat& format, float* sums, std::byte* row, size_t count) {
-  if (format.type == DataType::float16)
-    return vector_kernels().narrow_to_halves(sums, reinterpret_cast<uint16_t*>(row), count);
-  store_lanes({reinterpret_cast<uint32_t*>(sums), count}, true, {row, 1, format.element}, nullptr);
+/// Converts contiguous elements of a narrow format into `buffer`, and returns where they start there.
+float* widened(const NumberFormat& format, const std::byte* matrix, int64_t count, std::vector<float>& buffer) {
+  float* const values = room_for(count, buffer);
+  vector_kernels().widen[static_cast<size_t>(format.element)](matrix, values, count);
+  return values;
+}
+
+/// So many elements of a matrix, from its element `first`, as floats. They are in `buffer` unless they were floats.
+const float* as_floats(const NumberFormat& format, const std::byte* matrix, int64_t first, int64_t count,
+                       std::vector<float>& buffer) {
+  const std::byte* start = matrix + first * format.bytes();
+  return format.type == DataType::float32 ? reinterpret_cast<const float*>(start)
+                                          : widened(format, start, count, buffer);
+}
+
+/// Converts weights of int4, which are packed along the depth, into `buffer`, and returns where they start there.
+float* unpacked(const std::byte* bytes, int64_t depth, int64_t columns, std::vector<float>& buffer) {
+  float* const values = room_for(depth * columns, buffer);
+  for (int64_t k = 0; k < depth; ++k) {
+    const std::byte* row = bytes + k / 2 * columns;
+    for (int64_t i = 0; i < columns; ++i)
+      values[k * columns + i] = static_cast<float>(Nibble(std::to_integer<int32_t>(row[i]) >> k % 2 * 4).value());
+  }
+  return values;
+}
+
+/// One group's B for a form that takes a scale, as floats that have been multiplied by all their scales.
+[[gnu::noinline]] const float* scaled_weights(const MatrixSlice& slice, int64_t group, Workspace& space) {
+  const MatrixInstruction& op = slice.op;
+  const NumberFormat& format = format_of(isa::form_of(op.precision).weights);
+  const int64_t columns = op.columns;
+  const int64_t count = op.depth() * columns;
+  const std::byte* stored = slice.b + group * isa::weight_bytes(op.precision, count);
+  float* const weights =
+      format.is_packed() ? unpacked(stored, op.depth(), columns, space.b) : widened(format, stored, count, space.b);
+  if (op.exponent != 0) {
+    // This is exact, since no weight of 8 bits leaves float's normal range.
+    const auto factor = static_cast<float>(power_of_two(op.exponent));
+    for (float& weight : std::span(weights, count)) weight *= factor;
+  }
+  if (op.has_weight_scales == 0) return weights;
+
+  const int64_t scale_count = op.scale_rows() * columns;
+  const float* scales =
+      as_floats(isa::format_of(op.scales.type), slice.scales, group * scale_count, scale_count, space.scales);
+  for (float* row = weights; row < weights + count;) {
+    for (int64_t left = op.segment_depth; left > 0; left -= op.scales.channels, scales += columns) {
+      for (int64_t k = std::min<int64_t>(left, op.scales.channels); k > 0; --k, row += columns)
+        std::transform(row, row + columns, scales, row, std::multiplies());
+    }
+  }
+  return weights;
 }
 
 /// An infinity or NaN among the operands of a group's slice excuses all its results.
@@ -133,30 +172,29 @@ template <isa::MatrixPrecision code>
 [[gnu::flatten]] void multiply_groups(const MatrixSlice& slice, uint32_t float_traps,
                                       std::span<const uint32_t> answer) {
   constexpr const NumberFormat& operands = format_of(isa::form_of(code).operands);
+  constexpr const NumberFormat& weights = format_of(isa::form_of(code).weights);
   constexpr const NumberFormat& sums = format_of(isa::form_of(code).sums);
   const MatrixInstruction& op = slice.op;
   const auto rows = static_cast<size_t>(slice.window.rows);
   const auto columns = static_cast<size_t>(slice.window.columns);
-  const auto as_floats = [&](const std::byte* matrix, int64_t first, int64_t count, std::vector<float>& buffer) {
-    const std::byte* start = matrix + first * operands.bytes();
-    return operands.is_narrow_float() ? widened(operands, start, count * operands.bytes(), buffer)
-                                      : reinterpret_cast<const float*>(start);
-  };
   // Only the part of A that is under the slice's rows is widened.
   const auto [nearest, farthest] = std::ranges::minmax(slice.row_offsets);
-  const int64_t weights = op.depth() * op.columns;
-  const int64_t c_bytes = ((slice.window.rows - 1) * op.columns + slice.window.columns) * sums.bytes();
+  const int64_t b_count = op.depth() * op.columns;
+  const int64_t c_count = (slice.window.rows - 1) * op.columns + slice.window.columns;
   Workspace& space = workspace;
   space.a_rows.resize(rows);
 
   for (int64_t group = 0; group < op.groups; ++group) {
-    const float* a = as_floats(slice.a, group * op.group_stride + nearest, farthest - nearest + op.row_span(), space.a);
+    const float* a =
+        as_floats(operands, slice.a, group * op.group_stride + nearest, farthest - nearest + op.row_span(), space.a);
     for (size_t row = 0; row < rows; ++row) space.a_rows[row] = a + (slice.row_offsets[row] - nearest);
+    const float* b = isa::form_of(code).takes_scale() ? scaled_weights(slice, group, space)
+                                                      : as_floats(weights, slice.b, group * b_count, b_count, space.b);
     std::byte* c = slice.c + group * op.rows * op.columns * sums.bytes();
     const MatrixProduct product{
         .a_rows = space.a_rows.data(),
-        .b = as_floats(slice.b, group * weights, weights, space.b) + slice.window.first_column,
-        .c = sums.is_narrow_float() ? widened(sums, c, c_bytes, space.c) : reinterpret_cast<float*>(c),
+        .b = b + slice.window.first_column,
+        .c = sums.is_narrow_float() ? widened(sums, c, c_count, space.c) : reinterpret_cast<float*>(c),
         .rows = rows,
         .columns = columns,
         .b_stride = op.columns,
@@ -174,8 +212,10 @@ template <isa::MatrixPrecision code>
       multiply(product);
     }
     const size_t contiguous = columns == op.columns ? rows : 1;
-    for (size_t row = 0; sums.is_narrow_float() && row < rows; row += contiguous)
-      store_narrowed(sums, product.c + row * op.columns, c + row * op.columns * sums.bytes(), contiguous * columns);
+    for (size_t row = 0; sums.is_narrow_float() && row < rows; row += contiguous) {
+      vector_kernels().narrow[static_cast<size_t>(sums.element)](
+          product.c + row * op.columns, c + row * op.columns * sums.bytes(), contiguous * columns);
+    }
   }
 }
 
@@ -190,6 +230,7 @@ int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress a
                        uint32_t float_traps, blocks::Block<blocks::AmpRequest>* datapath, Cycles cycle) {
   static constexpr auto multipliers = multipliers_of(std::make_integer_sequence<uint8_t, isa::matrix_form_count>());
   const MatrixInstruction op(memory, address);
+  if (isa::form_of(op.precision).rate(machine.matrix) == 0) throw Trap(FaultCause::bad_operation, address.value);
   const Window window(op.rows, op.columns, op.slice_axis, slice);
   if (window.empty()) return 0;
 
@@ -197,6 +238,11 @@ int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress a
   MatrixSlice operands{op, window, memory.readable(a.begin, a.bytes()), memory.readable(b.begin, b.bytes()),
                        memory.writable(c.begin, c.bytes())};
   if (c.overlaps(a) || c.overlaps(b)) throw Trap(FaultCause::bad_operation, address.value);
+  if (op.has_weight_scales != 0) {
+    const Extent scales = op.scales_extent();
+    operands.scales = memory.readable(scales.begin, scales.bytes());
+    if (c.overlaps(scales)) throw Trap(FaultCause::bad_operation, address.value);
+  }
 
   Workspace& space = workspace;
   const BlockedProduct extents = op.product_of(window);
@@ -204,7 +250,9 @@ int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress a
   operands.row_offsets = space.row_offsets;
   list_depth_runs(machine, extents, op.segment_stride, op.tap_stride, space.runs);
   blocks::Response response{slice_issues(machine, extents, op.columns)};
-  if (datapath != nullptr) [[unlikely]] {
+  if (datapath != nullptr && !isa::is_basic(op.precision)) [[unlikely]] {
+    datapath->leave_to_model();
+  } else if (datapath != nullptr) [[unlikely]] {
     // Windows that overlap can make A far larger than the tile.
     constexpr int64_t most_elements = 1 << 26;
     if (op.groups * window.rows * op.depth() > most_elements) throw Trap(FaultCause::bad_operation, address.value);

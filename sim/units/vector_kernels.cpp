@@ -2,12 +2,13 @@
 
 #include "sim/base/integer_division.hpp"
 #include "sim/units/kernels.hpp"
-#include "spec/half.hpp"
+#include "spec/format_storage.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sim/units/vector_kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include "sim/units/formats-inl.hpp"
 #include "sim/units/functions-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -105,31 +106,28 @@ void map(size_t rows, size_t columns, const Lanes& result, const Lanes* sources)
   }
 }
 
-void widen_halves(const uint16_t* from, float* to, size_t count) {
-  size_t i = 0;
-  for (; native_halves && i + hn::Lanes(FloatTag()) <= count; i += hn::Lanes(FloatTag())) {
-    const auto halves = hn::LoadU(HalfTag(), reinterpret_cast<const hwy::float16_t*>(from + i));
-    hn::StoreU(hn::PromoteTo(FloatTag(), halves), FloatTag(), to + i);
-  }
-  for (; i < count; ++i) to[i] = half_to_float(from[i]);
+template <isa::ElementType type>
+constexpr VectorKernels::Widen widening_of() {
+  if constexpr (isa::format_of(type).is_narrow_float() || type == isa::ElementType::i8) return widen_elements<type>;
+  return nullptr;
 }
 
-void narrow_to_halves(const float* from, uint16_t* to, size_t count) {
-  size_t i = 0;
-  for (; native_halves && i + hn::Lanes(FloatTag()) <= count; i += hn::Lanes(FloatTag())) {
-    const auto halves = hn::DemoteTo(HalfTag(), hn::LoadU(FloatTag(), from + i));
-    hn::StoreU(halves, HalfTag(), reinterpret_cast<hwy::float16_t*>(to + i));
-  }
-  for (; i < count; ++i) to[i] = float_to_half(from[i]);
+template <isa::ElementType type>
+constexpr VectorKernels::Narrow narrowing_of() {
+  if constexpr (isa::format_of(type).is_narrow_float()) return narrow_elements<type>;
+  return nullptr;
 }
 
-template <size_t... ops>
-constexpr VectorKernels make_kernels(std::index_sequence<ops...>) {
-  return {{map<static_cast<VectorOp>(ops)>...}, widen_halves, narrow_to_halves};
+template <size_t... ops, uint8_t... types>
+constexpr VectorKernels make_kernels(std::index_sequence<ops...>, std::integer_sequence<uint8_t, types...>) {
+  return {{map<static_cast<VectorOp>(ops)>...},
+          {widening_of<isa::ElementType{types}>()...},
+          {narrowing_of<isa::ElementType{types}>()...}};
 }
 
 const VectorKernels* target_kernels() {
-  static constexpr VectorKernels kernels = make_kernels(std::make_index_sequence<isa::vector_op_count>());
+  static constexpr VectorKernels kernels = make_kernels(std::make_index_sequence<isa::vector_op_count>(),
+                                                        std::make_integer_sequence<uint8_t, isa::element_type_count>());
   return &kernels;
 }
 

@@ -27,9 +27,13 @@ struct Operand {
   ElementType type;
   int32_t element_bytes;
   Extent extent;
+  bool high_nibble = false;
 
   [[nodiscard]] Elements at(int64_t row, int64_t column) const {
-    return {data + (row * row_stride + column * column_stride) * element_bytes, column_stride, type};
+    const ptrdiff_t distance = row * row_stride + column * column_stride;
+    if (type == ElementType::i4) [[unlikely]]
+      return Elements{data, column_stride, type, high_nibble}.moved(distance);
+    return {data + distance * element_bytes, column_stride, type};
   }
   /// Whether kernels can work on it where it is.
   [[nodiscard]] bool is_lanes(bool floats) const {
@@ -54,8 +58,8 @@ bool well_formed(const isa::VectorOperation& op) {
   };
   const isa::VectorOpTraits& traits = isa::traits_of(op.op);
   const bool reduces = op.form != VectorForm::map;
-  return (traits.reduces || !reduces) && op.result.immediate == 0 && valid(op.result) &&
-         std::all_of(op.sources, op.sources + (reduces ? 1 : traits.sources), valid);
+  return (traits.reduces || !reduces) && op.result.immediate == 0 && op.result.type != ElementType::i4 &&
+         valid(op.result) && std::all_of(op.sources, op.sources + (reduces ? 1 : traits.sources), valid);
 }
 
 class Execution {
@@ -93,7 +97,7 @@ class Execution {
   [[nodiscard]] int64_t issues(const Machine& machine) const {
     const auto width = [&](const Operand& operand) -> int64_t {
       if (operand.column_stride == 0) return 1;
-      return operand.column_stride == 1 ? operand.element_bytes : machine.vector.bytes_per_issue;
+      return operand.column_stride == 1 ? isa::lane_bytes_of(operand.type) : machine.vector.bytes_per_issue;
     };
     int64_t lane_bytes = width(result_);
     for (size_t i = 0; i < count_; ++i) lane_bytes = std::max(lane_bytes, width(sources_[i]));
@@ -108,6 +112,8 @@ class Execution {
       return {reinterpret_cast<std::byte*>(&operand.address), 0, 0,
               traits_.float_sources() ? ElementType::f32 : ElementType::i32, sizeof(operand.address)};
     }
+    if (operand.type == ElementType::i4) [[unlikely]]
+      return locate_packed(operand, window, memory);
     const int32_t element_bytes = isa::size_of(operand.type);
     const int64_t size = element_bytes;
     const int64_t start =
@@ -119,13 +125,29 @@ class Execution {
     return {data, operand.row_stride, operand.column_stride, operand.type, element_bytes, extent};
   }
 
+  [[nodiscard, gnu::noinline]] Operand locate_packed(const isa::VectorOperand& operand, const Window& window,
+                                                     const TileMemory& memory) const {
+    const int64_t first = 2 * int64_t{operand.address} + window.first_row * operand.row_stride +
+                          window.first_column * operand.column_stride;
+    Extent nibbles{first, first + 1};
+    nibbles.repeat(rows_, operand.row_stride);
+    nibbles.repeat(columns_, operand.column_stride);
+    const int64_t start = first >> 1;
+    std::byte* data = memory.contains(start, 1) ? memory.bytes().data() + (start - isa::memory_base) : nullptr;
+    const Extent bytes{nibbles.begin >> 1, (nibbles.end + 1) >> 1};
+    return {data, operand.row_stride, operand.column_stride, operand.type, 1, bytes, (first & 1) != 0};
+  }
+
   [[gnu::noinline]] void check_integers() const {
     const IntegerChecks checks(op_);
     if (!checks.needed()) return;
     const Operand& first = sources_[0];
     if (op_.form == VectorForm::reduce_columns) {
-      for (int64_t column = 0; column < columns_; ++column)
-        checks.check_total({first.at(0, column).data, first.row_stride, first.type}, rows_);
+      for (int64_t column = 0; column < columns_; ++column) {
+        Elements terms = first.at(0, column);
+        terms.stride = first.row_stride;
+        checks.check_total(terms, rows_);
+      }
       return;
     }
     for (int64_t row = 0; row < rows_; ++row) {
@@ -176,15 +198,16 @@ class Execution {
   }
 
   void write(Buffer& buffer, int64_t row, int64_t column, int64_t count) {
+    const bool saturates = (op_.flags & isa::saturates) != 0;
     if (FloatWatch::enabled(traps_)) {
-      const FloatWatch watch(traps_, format_of(result_.type));
+      const FloatWatch watch(traps_, format_of(saturates ? ElementType::f32 : result_.type));
       for (int64_t i = 0; i < count; ++i) {
         const auto result = std::bit_cast<float>(buffer[i]);
         if (!watch.stays_finite(result)) check_exceptions(watch, result, row, column + i);
       }
     }
     store_lanes(std::span(buffer).first(count), traits_.float_result(), result_.at(row, column),
-                (op_.flags & isa::stochastic) != 0 ? &random_ : nullptr);
+                (op_.flags & isa::stochastic) != 0 ? &random_ : nullptr, saturates);
   }
 
   void map_in_bursts() {

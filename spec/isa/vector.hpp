@@ -91,7 +91,7 @@ constexpr int32_t reduction_lanes = 16;
 enum class SliceAxis : uint8_t { rows, columns };
 
 struct VectorOperand {
-  /// For an immediate, the value itself, in the operation's domain.
+  /// For an immediate, the value itself, in the operation's domain. An operand of i4 starts in the low bits of a byte.
   uint32_t address;
   /// Strides are in elements. Zero repeats an element.
   int32_t row_stride;
@@ -111,6 +111,9 @@ enum VectorFlag : uint8_t {
   /// If the source and the result are float16, an operation that has a form for them takes
   /// `vector.half_function_issues` in place of `vector.function_issues`. The result is the same.
   half_function = 16,
+  /// A result that is stored as a narrow float is first clamped to that format's finite range, so it cannot overflow.
+  /// Infinities are clamped too, and a NaN stays a NaN.
+  saturates = 32,
 };
 
 /// The source whose `address` holds a label for the fault of a failed check. It is free for that, because no operation

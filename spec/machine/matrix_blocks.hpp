@@ -15,7 +15,9 @@ struct WeightBlock {
     const Machine::Matrix& unit = machine.matrix;
     const bool few = method == isa::MatrixMethod::few_channels;
     taps = few ? unit.few_taps : 1;
-    channels = few ? unit.few_channels : steps_for(unit.depth_bytes, isa::operand_size(precision));
+    const int64_t size = isa::operand_size(precision);
+    // The load that brings a position's few channels brings twice as many of fp8.
+    channels = few ? unit.few_channels * (size == 1 ? 2 : 1) : steps_for(unit.depth_bytes, size);
     columns = steps_for(few ? unit.few_sum_bytes : unit.sum_bytes, isa::sum_size(precision));
   }
 };
@@ -28,6 +30,8 @@ struct BlockedProduct {
   int64_t line_rows;
   /// How many taps the filter moves from one row of a line to the next; see `taps_moved`.
   int64_t row_taps;
+  /// If the operation has isa::WeightScales, these are the size of one scale and the channels that share it.
+  int64_t scale_bytes = 0, scale_channels = 1;
 };
 
 /// Returns 0 if a row does not start on a later tap of the row before, so that the two share no input.
@@ -41,7 +45,8 @@ inline int64_t groups_in_block(const WeightBlock& block, isa::MatrixMethod metho
   return std::min(block.channels / channels, block.columns / columns);
 }
 
-/// Issue slots for the slice. A block takes as long when it is partly empty as when it is full.
+/// Issue slots for the slice. A block takes as long when it is partly empty as when it is full. The machine must
+/// have the form.
 inline int64_t blocked_issues(const Machine& machine, const BlockedProduct& product) {
   const Machine::Matrix& unit = machine.matrix;
   const WeightBlock block(machine, product.precision, product.method);
@@ -57,9 +62,13 @@ inline int64_t blocked_issues(const Machine& machine, const BlockedProduct& prod
   const int64_t positions = product.rows * moved + lines * (block.taps - moved);
 
   const int64_t weights = block.taps * block.channels * block.columns;
-  const int64_t load =
-      ceil_div(weights * isa::operand_size(product.precision), unit.weight_bytes_per_cycle * machine.tile.workers);
-  const int64_t stream = steps_for(positions * weights, unit.*isa::form_of(product.precision).rate);
+  const int64_t scale_bytes =
+      product.scale_bytes == 0
+          ? 0
+          : product.scale_bytes * block.taps * steps_for(block.channels, product.scale_channels) * block.columns;
+  const int64_t load = ceil_div(isa::weight_bytes(product.precision, weights) + scale_bytes,
+                                unit.weight_bytes_per_cycle * machine.tile.workers);
+  const int64_t stream = steps_for(positions * weights, isa::form_of(product.precision).rate(unit));
   // Rows stream at one stride, so the stream stops and starts again at the end of each line.
   return unit.launch_issues + blocks * (unit.block_issues + load + stream + (lines - 1) * unit.line_issues);
 }

@@ -20,9 +20,9 @@ inline int64_t steps_for(int64_t amount, int64_t step) {
 }
 inline int64_t padded(int64_t amount, int64_t step) { return steps_for(amount, step) * step; }
 
-/// Issue slots for `rows` x `columns` elements of a vector operation. `lane_bytes` is the widest operand's element
-/// size, or all of `vector.bytes_per_issue` if an operand is strided, since each load then brings one element.
-/// `halves` says that the operands are all float16, and that the operation has the flag `half_function`.
+/// Issue slots for `rows` x `columns` elements of a vector operation. `lane_bytes` is the widest operand's
+/// isa::lane_bytes_of, or all of `vector.bytes_per_issue` if an operand is strided, since each load then brings one
+/// element. `halves` says that the operands are all float16, and that the operation has the flag `half_function`.
 inline int64_t vector_issues(const Machine& machine, isa::VectorOp op, int64_t rows, int64_t columns,
                              int64_t lane_bytes, bool halves = false) {
   const int64_t groups = rows * steps_for(columns * lane_bytes, machine.vector.bytes_per_issue);
@@ -45,9 +45,9 @@ struct MatrixBlock {
 inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
   const Machine::Matrix& unit = machine.matrix;
   const int64_t size = isa::operand_size(block.precision);
-  const int64_t rate = unit.*isa::form_of(block.precision).rate;
+  const int64_t rate = isa::form_of(block.precision).rate(unit);
   const int64_t depth = padded(block.depth, unit.depth_bytes >> std::countr_zero(static_cast<uint64_t>(size)));
-  const int64_t weight_bytes = depth * padded(block.weight_columns, unit.columns) * size;
+  const int64_t weight_bytes = isa::weight_bytes(block.precision, depth * padded(block.weight_columns, unit.columns));
   return unit.start_issues + ceil_div(weight_bytes, unit.weight_bytes_per_cycle * machine.tile.workers) +
          steps_for(block.rows * depth * padded(block.columns, unit.columns), rate);
 }

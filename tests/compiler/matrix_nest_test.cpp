@@ -86,7 +86,7 @@ TEST(MatrixVertex, FollowsTheDefinitionAndItsEstimate) {
     const Machine& machine = machines[trial / 70];
     const int64_t axes = trial % 5;
     const int64_t widest = axes < 3 ? random.among<int64_t>({1, 3, 20}) : 2;
-    ContractionShape shape{isa::matrix_forms[random.between(0, isa::matrix_form_count - 1)]};
+    ContractionShape shape{isa::matrix_forms[random.between(0, isa::basic_matrix_form_count - 1)]};
     Shape work = {random.between(1, widest), random.between(1, widest == 1 ? 6 : 2), random.between(1, 2)};
     for (int64_t i = 0; i < axes; ++i) {
       shape.kernel.push_back(random.between(1, axes == 1 ? 6 : axes == 4 ? 2 : 3));

@@ -18,6 +18,21 @@ TEST(MatrixRtl, APluginOfVersionOneIsGivenOnlyTheMethodThatItKnows) {
   EXPECT_EQ(json_of({"replay", released, "--plugin", wrong}, 1)["mismatches"], 1);
 }
 
+TEST(MatrixRtl, LeavesFormsThatItLacksToTheModelAndSaysSo) {
+  for (const std::string format : {"bf16", "fp8", "int8", "int4"}) {
+    const Words bench = {"bench", "flops", "--dtype=" + format, "--set=matrix.macs_" + format + "=64"};
+    const json modelled = json_of(with(bench, {}));
+    for (const std::string mode : {"lockstep", "replace"}) {
+      // The bench checks the products.
+      const json found = json_of(with(bench, {"rtl.amp=" + mode, "rtl.tiles=1", "rtl.record=" + scratch("record")}));
+      EXPECT_EQ(found["cycles"], modelled["cycles"]);
+      EXPECT_EQ(found["rtl"]["amp"]["transactions"], 0);
+      EXPECT_GT(found["rtl"]["amp"]["left_to_model"], 0);
+    }
+    EXPECT_THAT(ipusim(with(bench, {"rtl.amp=replace", "rtl.tiles=1"})).out, testing::HasSubstr("left to the model"));
+  }
+}
+
 TEST(MatrixRtl, FollowsTheKeysOfItsBlocks) {
   for (const Words& settings :
        {Words{"matrix.launch_issues=1", "matrix.block_issues=3", "matrix.macs_f16=8", "matrix.macs_mixed=8"},

@@ -22,12 +22,12 @@ TEST(Npy, WritesWhatNumPyWrote) {
 
 TEST(Npy, KeepsEveryTypeAndShape) {
   for (uint8_t type = 0; type < data_type_count; ++type) {
-    if (std::string_view(format_of(DataType{type}).npy_code).empty()) continue;
     for (const Shape& shape : {Shape{}, Shape{0}, Shape{5}, Shape{2, 1, 3}}) {
-      const HostTensor tensor = Random(type).tensor({static_cast<DataType>(type), shape}, 0, 9);
+      const HostTensor tensor = Random(type).tensor({static_cast<DataType>(type), shape}, 0, 7);
       save_npy(tensor, scratch("a.npy"));
-      EXPECT_EQ(load_npy(scratch("a.npy")).type(), tensor.type());
-      EXPECT_TRUE(matches(load_npy(scratch("a.npy")), tensor));
+      const HostTensor loaded = load_npy(scratch("a.npy"), DataType{type});
+      EXPECT_EQ(loaded.type(), tensor.type());
+      EXPECT_TRUE(matches(loaded, tensor));
     }
   }
 }
@@ -37,6 +37,38 @@ TEST(Npy, ReadsFortranOrderAndBigEndianData) {
               testing::ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_THAT(read("{'shape': (1L,), 'fortran_order': False, 'descr': '>i4'}", "\0\0\1\2"s).integers(),
               testing::ElementsAre(258));
+}
+
+TEST(Npy, TakesPlainBytesAsAFormatOnlyIfThereIsNoDoubt) {
+  const auto header = [](const std::string& code) {
+    return "{'descr': '" + code + "', 'fortran_order': False, 'shape': (1,), }";
+  };
+  EXPECT_EQ(read(header("<V2"), "\x80\xbf").real(0), -1);
+  EXPECT_EQ(read(header("<f1"), "\x3e").real(0), 1.5);
+  EXPECT_THAT(error_of([&] { read(header("<V1"), "\x3e"); }), Says("a.npy", "float8_e4m3fn, float8_e5m2, int4"));
+  EXPECT_EQ(load_npy(scratch("a.npy"), DataType::float8_e4m3).real(0), 1.75);
+  EXPECT_EQ(load_npy(scratch("a.npy"), DataType::int4).integer(0), -2);
+  EXPECT_THAT(error_of([] { load_npy(scratch("a.npy"), DataType::int8); }), Says("int8 is needed"));
+}
+
+TEST(Narrowing, RoundsADoubleOnce) {
+  for (const NumberFormat* format : tensor_formats) {
+    if (!format->is_narrow_float()) continue;
+    const auto rounded = [&](double value) { return HostTensor::filled({format->type, {}}, value).real(0); };
+    // As floats, both would be ties, and would round the other way.
+    EXPECT_EQ(rounded(1 + format->epsilon() / 2 + 0x1p-40), 1 + format->epsilon()) << format->name;
+    EXPECT_EQ(rounded(-1 - 3 * format->epsilon() / 2 + 0x1p-40), -1 - format->epsilon()) << format->name;
+  }
+}
+
+TEST(Narrowing, Int4TravelsAsInt8AndKeepsItsRange) {
+  const TensorType nibbles{DataType::int4, {1}};
+  EXPECT_EQ(HostTensor::filled(nibbles, -8).bytes()[0], std::byte{0x08});
+  EXPECT_EQ(HostTensor::filled(nibbles, -8).narrowed_to(nibbles, "x").bytes()[0], std::byte{0xf8});
+  EXPECT_THAT(error_of([&] {
+                (void)HostTensor::filled({DataType::int8, {1}}, 8).narrowed_to(nibbles, "x");
+              }),
+              Says("8", "does not fit in int4"));
 }
 
 TEST(Npy, RefusesWhatItCannotRead) {

@@ -1,109 +1,12 @@
 // The vector and matrix units, on every instruction set that the host has.
 
-#include <hwy/targets.h>
-
 #include <cmath>
 #include <map>
-#include <random>
 
-#include "sim/units/matrix_unit.hpp"
-#include "sim/units/vector_unit.hpp"
-#include "spec/float_bits.hpp"
-#include "spec/isa/extension.hpp"
-#include "spec/isa/matrix.hpp"
-#include "spec/machine/reader.hpp"
-#include "tests/support/errors.hpp"
+#include "tests/sim/units_fixture.hpp"
 
-namespace ipusim::test {
+namespace ipusim::test::units {
 namespace {
-
-using namespace isa;
-
-/// An instruction of the methods that hold a block of weights.
-struct Extended : MatrixOperation, MatrixExtension {};
-
-class Units : public testing::Test {
- protected:
-  /// Four areas of 16 KiB follow the place of the operation.
-  static constexpr uint32_t area(uint32_t index) { return memory_base + 1024 + index * 16384; }
-  static VectorOperand dense(uint32_t index, int32_t columns, ElementType type = ElementType::f32) {
-    return {area(index), columns, 1, type, 0};
-  }
-
-  template <typename Value = float>
-  Value* data(uint32_t index) {
-    return reinterpret_cast<Value*>(memory_.writable(area(index), 16384));
-  }
-
-  template <typename Operation>
-  int64_t run(const Operation& operation, sim::Slice slice = {0, ~0U}, uint32_t float_traps = 0) {
-    std::memcpy(memory_.bytes().data(), &operation, sizeof(operation));
-    if constexpr (std::is_same_v<Operation, VectorOperation>) {
-      return sim::execute_vector(machine_, memory_, generator_, TileAddress{memory_base}, slice, float_traps);
-    } else {
-      return sim::execute_matrix(machine_, memory_, TileAddress{memory_base}, slice, float_traps);
-    }
-  }
-
-  static void on_each_target(const std::function<void()>& check) {
-    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      SCOPED_TRACE(hwy::TargetName(target));
-      hwy::SetSupportedTargetsForTest(target);
-      check();
-    }
-    hwy::SetSupportedTargetsForTest(0);
-  }
-
-  float get(uint32_t index, uint32_t element, const NumberFormat& format) {
-    uint32_t bits = 0;
-    std::memcpy(&bits, data<std::byte>(index) + size_t{element} * format.bytes(), format.bytes());
-    return decode_float(format, bits);
-  }
-  void set(uint32_t index, uint32_t element, const NumberFormat& format, float value) {
-    const uint32_t bits = encode_float(format, value);
-    std::memcpy(data<std::byte>(index) + size_t{element} * format.bytes(), &bits, format.bytes());
-  }
-
-  /// One element of C as docs/tile.md defines it, with A, B and C in areas 1, 2 and 0, on the blocks of a Mk2.
-  float defined_sum(const Extended& op, uint32_t group, uint32_t row, uint32_t column) {
-    const NumberFormat& operands = format_of(form_of(op.precision).operands);
-    const NumberFormat& sums = format_of(form_of(op.precision).sums);
-    const uint32_t taps = op.method == MatrixMethod::blocked ? 1 : 4;
-    const uint32_t channels = op.method == MatrixMethod::few_channels ? 4
-                              : op.precision == MatrixPrecision::f32  ? 8
-                                                                      : 16;
-    const uint32_t depth = op.segments * op.taps * op.segment_depth, in_plane = row % op.plane_rows;
-    const uint32_t start = group * op.group_stride + row / op.plane_rows * op.plane_stride +
-                           in_plane / op.line_rows * op.line_stride + in_plane % op.line_rows * op.row_stride;
-    // The key is a block's place in the order, and the value has the places of its factors in A and B.
-    std::map<std::array<uint32_t, 3>, std::vector<std::pair<uint32_t, uint32_t>>> blocks;
-    for (uint32_t k = 0; k < depth; ++k) {
-      const uint32_t i = k % op.segment_depth, t = k / op.segment_depth % op.taps, s = k / op.segment_depth / op.taps;
-      blocks[{s, t / taps, i / channels}].emplace_back(start + s * op.segment_stride + t * op.tap_stride + i,
-                                                       (group * depth + k) * op.columns + column);
-    }
-    float sum = op.accumulate != 0 ? get(0, (group * op.rows + row) * op.columns + column, sums) : 0;
-    for (const auto& [order, factors] : blocks) {
-      for (const auto& [a, b] : factors) sum = std::fma(get(1, a, operands), get(2, b, operands), sum);
-      sum = decode_float(sums, encode_float(sums, sum));
-    }
-    return sum;
-  }
-
-  /// A dense product of 4 x `depth` by `depth` x `columns`, in one group.
-  static Extended in_blocks(MatrixPrecision precision, uint32_t depth, uint32_t columns) {
-    return {{precision, 0, {}, MatrixMethod::blocked, area(1), area(2), area(0), 4, columns, 4, depth, 0, 1, depth, 0},
-            {4, 0, 1, 0, 1, 0}};
-  }
-
-  float uniform(float least, float most) { return std::uniform_real_distribution(least, most)(random_); }
-
-  Machine machine_ = load_machine("small");
-  std::mt19937 random_;
-  std::vector<std::byte> bytes_ = std::vector<std::byte>(70 << 10);
-  sim::TileMemory memory_{std::span(bytes_).first(68 << 10)};
-  sim::RandomGenerator generator_;
-};
 
 TEST_F(Units, EveryVectorOperationGivesTheSameBitsOnEveryTarget) {
   for (uint32_t i = 0; i < 3 * 4096; ++i) {
@@ -117,8 +20,8 @@ TEST_F(Units, EveryVectorOperationGivesTheSameBitsOnEveryTarget) {
     const auto columns = static_cast<int32_t>(1 + random_() % 300);
     const auto operand = [&](uint32_t index) {
       const ElementType natural = traits_of(op).float_sources() ? ElementType::f32 : ElementType::i32;
-      return dense(index, columns,
-                   random_() % 4 == 0 ? static_cast<ElementType>(random_() % element_type_count) : natural);
+      const auto any = static_cast<ElementType>(random_() % element_type_count);
+      return dense(index, columns, random_() % 4 == 0 && (index > 0 || any != ElementType::i4) ? any : natural);
     };
     const auto form = static_cast<VectorForm>(traits_of(op).reduces ? random_() % 3 : 0);
     const VectorOperation operation{op,
@@ -183,7 +86,7 @@ TEST_F(Units, FunctionsAreQuickerOnlyWithTheirFlagAndHalvesThroughout) {
 
 TEST_F(Units, ProductsAreFusedInAscendingDepth) {
   for (int trial = 0; trial < 90; ++trial) {
-    const MatrixForm& form = matrix_forms[trial / 2 % matrix_form_count];
+    const MatrixForm& form = matrix_forms[trial / 2 % basic_matrix_form_count];
     const NumberFormat& operands = format_of(form.operands);
     const NumberFormat& sums = format_of(form.sums);
     const uint32_t rows = 1 + random_() % 15;
@@ -209,35 +112,6 @@ TEST_F(Units, ProductsAreFusedInAscendingDepth) {
       run(operation, {0, 3});
       run(operation, {3, ~0U});
       for (uint32_t i = 0; i < rows * columns; ++i) ASSERT_EQ(get(0, i, sums), expected[i]) << "trial " << trial;
-    });
-  }
-}
-
-TEST_F(Units, SumsAreRoundedAfterEachBlockOfWeights) {
-  const auto up_to = [&](uint32_t most) { return static_cast<uint32_t>(1 + random_() % most); };
-  for (int trial = 0; trial < 120; ++trial) {
-    const MatrixForm& form = matrix_forms[trial % matrix_form_count];
-    const uint8_t method = trial % 2 == 0 ? MatrixMethod::blocked : MatrixMethod::few_channels;
-    const uint32_t channels = up_to(trial % 4 == 0 ? 36 : 6);
-    const Extended op{{form.code, static_cast<uint8_t>(up_to(2) - 1), SliceAxis::rows, method, area(1), area(2),
-                       area(0), up_to(15), up_to(20), up_to(4), up_to(40), up_to(90), up_to(2), channels, up_to(90)},
-                      {up_to(9), up_to(150), up_to(channels > 6 ? 1 : 6), up_to(2) * channels, up_to(2), up_to(300)}};
-    for (uint32_t index = 0; index < 3; ++index) {
-      for (uint32_t i = 0; i < 4096; ++i)
-        set(index, i, format_of(index == 0 ? form.sums : form.operands), uniform(-1, 1));
-    }
-    // The element after C must stay as it is.
-    const uint32_t count = op.groups * op.rows * op.columns;
-    std::vector<float> expected(count + 1, get(0, count, format_of(form.sums)));
-    for (uint32_t i = 0; i < count; ++i)
-      expected[i] = defined_sum(op, i / op.columns / op.rows, i / op.columns % op.rows, i % op.columns);
-    const std::vector<float> before(data(0), data(0) + 4096);
-    on_each_target([&] {
-      std::ranges::copy(before, data(0));
-      run(op, {0, 3});
-      run(op, {3, ~0U});
-      for (uint32_t i = 0; i <= count; ++i)
-        ASSERT_EQ(get(0, i, format_of(form.sums)), expected[i]) << "trial " << trial;
     });
   }
 }
@@ -268,17 +142,13 @@ TEST_F(Units, MalformedExtensionsTrap) {
   const auto cause = [&](const std::function<void(Extended&)>& change) -> std::optional<FaultCause> {
     Extended op = in_blocks(MatrixPrecision::f32, 8, 8);
     change(op);
-    try {
-      run(op);
-    } catch (const sim::Trap& trap) {
-      return trap.fault.cause;
-    }
-    return std::nullopt;
+    return fault_of(op);
   };
   EXPECT_EQ(cause([](Extended& op) { op.groups = 2; }), std::nullopt);
   EXPECT_EQ(cause([](Extended& op) { op.method = matrix_method_count; }), FaultCause::bad_operation);
   EXPECT_EQ(cause([](Extended& op) { op.slice_axis = SliceAxis::columns; }), FaultCause::bad_operation);
-  for (uint32_t MatrixExtension::*count : {&Extended::plane_rows, &Extended::taps, &Extended::groups})
+  EXPECT_EQ(cause([](Extended& op) { op.taps = 0; }), FaultCause::bad_operation);
+  for (uint32_t MatrixExtension::*count : {&Extended::plane_rows, &Extended::groups})
     EXPECT_EQ(cause([&](Extended& op) { op.*count = 0; }), FaultCause::bad_operation);
   EXPECT_EQ(cause([](Extended& op) { op.groups = op.columns = op.segment_depth = 1 << 24; }), FaultCause::bad_load);
   EXPECT_EQ(cause([](Extended& op) { op.groups = 2, op.group_stride = 1 << 20; }), FaultCause::bad_load);
@@ -327,7 +197,7 @@ TEST_F(Units, OverflowTrapsWhereTheStoredResultStopsBeingFinite) {
 
 TEST_F(Units, CodesThatNameNoFormatTrap) {
   const auto product = [&](uint8_t code) {
-    run(MatrixOperation{MatrixPrecision{code}, 0, {}, 0, area(1), area(2), area(0), 1, 1, 1, 1, 0, 1, 1, 0});
+    run(MatrixOperation{MatrixPrecision{code}, 0, {}, 0, area(1), area(2), area(0), 1, 1, 1, 1, 0, 1, 2, 0});
   };
   EXPECT_NO_THROW(product(matrix_form_count - 1));
   EXPECT_THROW(product(matrix_form_count), sim::Trap);
@@ -365,4 +235,4 @@ TEST_F(Units, OperationsThatLeaveMemoryTrap) {
 }
 
 }  // namespace
-}  // namespace ipusim::test
+}  // namespace ipusim::test::units

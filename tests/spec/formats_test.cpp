@@ -52,10 +52,12 @@ TEST(Formats, LimitsFollowFromTheRow) {
 
 TEST(Formats, StoredCodesKeepTheirMeaning) {
   uint8_t code = 0;
-  for (const char* name : {"float32", "float16", "int32", "bool", "int8", "uint8", "int64", "float64"})
+  for (const char* name : {"float32", "float16", "int32", "bool", "int8", "uint8", "int64", "float64", "bfloat16",
+                           "float8_e4m3fn", "float8_e5m2", "int4"})
     EXPECT_STREQ(format_of(DataType{code++}).name, name);
   code = 0;
-  for (const char* name : {"float32", "float16", "int32", "uint16", "uint8", "int8"})
+  for (const char* name :
+       {"float32", "float16", "int32", "uint16", "uint8", "int8", "bfloat16", "float8_e4m3fn", "float8_e5m2", "int4"})
     EXPECT_STREQ(format_of(isa::ElementType{code++}).name, name);
   EXPECT_EQ(isa::find_matrix_form(DataType::float32, DataType::float32)->code, isa::MatrixPrecision{0});
   EXPECT_EQ(isa::find_matrix_form(DataType::float16, DataType::float32)->code, isa::MatrixPrecision{1});
@@ -86,13 +88,18 @@ TEST(Formats, RowsAgreeWithEachOther) {
 
 TEST(FloatBits, TheGeneralConversionIsFloat16sOnEveryPattern) {
   const NarrowFloatLayout layout(half);
-  for (uint32_t bits = 0; bits <= 0xffff; ++bits)
-    ASSERT_EQ(std::bit_cast<uint32_t>(layout.decode(bits)), std::bit_cast<uint32_t>(half_to_float(bits))) << bits;
+  // Only float16's own routines keep a NaN's payload.
+  const auto without_payload = [](float value) { return std::isnan(value) ? std::copysign(NAN, value) : value; };
+  for (uint32_t bits = 0; bits <= 0xffff; ++bits) {
+    ASSERT_EQ(std::bit_cast<uint32_t>(layout.decode(bits)),
+              std::bit_cast<uint32_t>(without_payload(half_to_float(bits))))
+        << bits;
+  }
   // Rounding looks at a float's top 20 bits, and at whether any below them is set.
   for (uint32_t top = 0; top < 1U << 20; ++top) {
     for (const uint32_t low : {0U, 1U, 0x800U, 0xfffU}) {
       const auto value = std::bit_cast<float>(top << 12 | low);
-      ASSERT_EQ(layout.encode(value), float_to_half(value)) << value;
+      ASSERT_EQ(layout.encode(value), float_to_half(without_payload(value))) << value;
     }
   }
 }

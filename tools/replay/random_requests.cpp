@@ -70,7 +70,7 @@ std::vector<uint32_t> RandomRequests::numbers(size_t count, const NumberFormat& 
 }
 
 void RandomRequests::fill(rtl::AmpRequest& request) {
-  const isa::MatrixForm& form = isa::matrix_forms[between(0, isa::matrix_form_count - 1)];
+  const isa::MatrixForm& form = isa::matrix_forms[between(0, isa::basic_matrix_form_count - 1)];
   request.precision = form.code;
   request.accumulate = one_in(2);
   request.rows = between(1, 5);

@@ -33,6 +33,7 @@ class Field {
     if (found == value_.end()) fail(fmt::format("has no '{}'", key));
     return {*found, this, key, 0};
   }
+  [[nodiscard]] bool has(const char* key) const { return value_.contains(key); }
   [[nodiscard]] Field item(size_t index) const { return {value_.at(index), this, nullptr, index}; }
 
   size_t length(size_t least = 0, size_t most = max_file_bytes) const {
@@ -155,6 +156,10 @@ void check_profile(const Json& json) {
   machine.member("tiles_per_column").whole(1, max_tiles);
   for (const char* key : {"tile_bytes", "clock", "peak_flops_f32", "peak_flops_f16", "peak_exchange_bytes"}) {
     machine.member(key).positive();
+  }
+  // These are 0 if the machine lacks the format, and a profile need not have them.
+  for (const char* key : {"peak_flops_bf16", "peak_flops_fp8", "peak_flops_int8", "peak_flops_int4"}) {
+    if (machine.has(key)) machine.member(key).amount();
   }
 
   const Field cycles = root.member("cycles");

@@ -20,8 +20,14 @@ function rooflineView(profile) {
     };
   });
   // A roof's ridge is the intensity above which arithmetic, and no longer the exchange, limits the rate.
-  const roofs = [["float16", machine.peak_flops_f16], ["float32", machine.peak_flops_f32]].map(
-      ([name, peak]) => ({name, peak, ridge: peak / bandwidth}));
+  // Formats with the same peak share a roof, and one that the machine lacks has none.
+  const formats = [
+    ["float16", "f16"], ["float32", "f32"], ["bf16", "bf16"], ["fp8", "fp8"], ["int8", "int8"], ["int4", "int4"]
+  ].map(([name, key]) => ({name, peak: machine[`peak_flops_${key}`]})).filter(format => format.peak > 0);
+  const roofs = [...new Set(formats.map(format => format.peak))].map(peak => {
+    const name = formats.filter(format => format.peak === peak).map(format => format.name).join(", ");
+    return {name, peak, ridge: peak / bandwidth};
+  });
   // Besides the dots, the scales take in a stretch of the slope, and some room beyond each ridge and above each roof.
   const x = logScale([1, ...roofs.map(roof => roof.ridge * 3), ...dots.map(dot => dot.x)]);
   const y = logScale([bandwidth / 2, ...roofs.map(roof => roof.peak * 1.5), ...dots.map(dot => dot.y)]);
