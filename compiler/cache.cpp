@@ -29,9 +29,9 @@ constexpr size_t digits_of_a_part = 16;
 
 std::string describe(const CompileOptions& options) {
   const Optimisations& on = options.optimisations;
-  return fmt::format("{} {} {} {} {} {} {} {} {}", on.pipeline_loops, on.overlap_transfers, on.fuse_elementwise,
+  return fmt::format("{} {} {} {} {} {} {} {} {} {}", on.pipeline_loops, on.overlap_transfers, on.fuse_elementwise,
                      on.merge_exchanges, on.share_layers, options.shard_over.value_or(~0U), options.io_tiles,
-                     options.stochastic_rounding, options.float_traps);
+                     options.stochastic_rounding, options.float_traps, options.tensor_parallel);
 }
 
 std::string describe(const Machine& machine, const Module& module) {

@@ -10,6 +10,7 @@
 #include "compiler/graph/fingerprint.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/ops/feeds.hpp"
+#include "compiler/parallel/tensor_parallel.hpp"
 #include "compiler/passes/check_values_fit.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/plan.hpp"
@@ -34,6 +35,8 @@ struct Attempt {
   int thrift = 0;
 
   [[nodiscard]] int64_t chip_bytes() const { return machine.chip.tiles * machine.tile.memory; }
+  /// The memory of the chips that share each stage's tensors.
+  [[nodiscard]] int64_t stage_bytes() const { return chip_bytes() * options.tensor_parallel; }
   [[nodiscard]] bool caches() const { return !options.cache.empty() && !options.code; }
   [[nodiscard]] bool moves_weights() const { return chips > 0 || options.remote_weights; }
 
@@ -73,21 +76,23 @@ bool fuses(const Attempt& attempt) {
 constexpr auto early_passes = std::to_array<Pass>({
     {"remove_dead_nodes", always, plain<remove_dead_nodes>},
     {"simplify", chosen<&Optimisations::simplify>, plain<simplify>},
+    {"narrow_products", always, plain<narrow_products>},
     {"fold_constants", chosen<&Optimisations::fold_constants>,
      [](Module& module, const Attempt& a) {
        // A mask that turns out to hide nothing leaves more to simplify.
        if (fold_constants(module) && a.options.optimisations.simplify) simplify(module);
      }},
     {"narrow_constants", always, plain<narrow_constants>},
+    {"expand_dequantization", always, plain<expand_dequantization>},
     {"cut_weights", [](const Attempt& a) { return a.moves_weights(); },
      [](Module& module, const Attempt& a) {
-       const int64_t bytes = std::min(a.chip_bytes() / 16, int64_t{64} << 20);
+       const int64_t bytes = std::min(a.chip_bytes() / 16, int64_t{64} << 20) * a.options.tensor_parallel;
        split_large_operations(module, a.machine, unlimited, bytes);
        remove_dead_nodes(module);
        cut_weights(module, bytes);
      }},
     {"shard_over_chips", [](const Attempt& a) { return a.chips > 0; },
-     [](Module& module, const Attempt& a) { shard_over_chips(module, a.machine, a.chips); }},
+     [](Module& module, const Attempt& a) { shard_over_chips(module, a.stage_bytes(), a.chips); }},
     {"stream_weights", [](const Attempt& a) { return a.options.remote_weights; }, plain<stream_weights>},
     {"limit_io_transfers", [](const Attempt& a) { return a.options.io_tiles > 0; },
      [](Module& module, const Attempt& a) {
@@ -99,6 +104,8 @@ constexpr auto early_passes = std::to_array<Pass>({
 });
 
 constexpr auto late_passes = std::to_array<Pass>({
+    {"assign_early", always, plain<assign_early>},
+    {"share_repeated_weights", fuses, plain<share_repeated_weights>},
     {"align_with_producers", fuses, plain<align_with_producers>},
     {"mix_precisions", fuses, plain<mix_precisions>},
     {"merge_products", fuses, plain<merge_products>},
@@ -108,6 +115,7 @@ constexpr auto late_passes = std::to_array<Pass>({
        split_large_operations(module, a.machine, a.part_bytes(module), unlimited);
      }},
     {"hoist_tables", always, plain<hoist_tables>},
+    {"copy_shared_weights", always, plain<copy_shared_weights>},
     {"insert_copies", always, plain<insert_copies>},
     {"pipeline_loops", chosen<&Optimisations::pipeline_loops>, plain<pipeline_loops>},
     {"overlap_transfers",
@@ -242,8 +250,9 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
   check_values_fit(module, machine);
   std::vector<Module> parts = during("dividing the graph between chips", [&] { return partition(std::move(module)); });
   if (const uint32_t replicas = parts[0].replicas; parts.size() > chips_available(machine, replicas)) {
-    throw InputError("{} replicas of {} chips need {}, and the machine '{}' has {}", replicas, parts.size(),
-                     replicas * parts.size(), machine.name, machine.chips != 0 ? machine.chips : max_chips);
+    throw InputError("{} replicas of {} chips need {}, and the machine '{}' has {}", replicas / options.tensor_parallel,
+                     parts.size() * options.tensor_parallel, replicas * parts.size(), machine.name,
+                     machine.chips != 0 ? machine.chips : max_chips);
   }
 
   share_layers_of_chips(parts, attempt);
@@ -276,6 +285,24 @@ Executable build_to_fit(const Module& module, const Machine& machine, Attempt at
   std::rethrow_exception(plainest);
 }
 
+/// As `build_to_fit`, for a module whose `weights` are numbered and whose tensors may have to be split between chips.
+Executable split_and_build(const Module& module, std::span<const HostTensor> weights, const Machine& machine,
+                           const Attempt& attempt) {
+  const uint32_t chips = attempt.options.tensor_parallel;
+  if (chips == 1) return build_to_fit(module, machine, attempt);
+  Module shared = module;
+  std::vector<SplitWeight> parts;
+  during("running the compiler pass 'split_tensors'", [&] {
+    parts = split_tensors(shared, attempt.machine, chips, weights.size());
+    remove_dead_nodes(shared);
+  });
+  if (attempt.options.observer) attempt.options.observer("split_tensors", to_string(shared));
+  Executable executable = build_to_fit(shared, machine, attempt);
+  executable.replicas = shared.replicas;
+  join_replicas(executable, chips, weights, parts);
+  return executable;
+}
+
 void declare(const Module& module, Executable& executable) {
   const auto chip_of = [&](Resource::Kind kind, size_t index) {
     const auto home = module.homes.find({kind, static_cast<uint32_t>(index)});
@@ -306,7 +333,7 @@ std::optional<Executable> compile_module(Module module, const Machine& machine, 
   if (attempt.caches()) entry.emplace(module, machine, attempt.options);
   if (cached_only && !entry.value().exists()) return std::nullopt;
   std::optional<Executable> cached = entry ? entry->load(weights) : std::nullopt;
-  Executable executable = cached ? std::move(*cached) : build_to_fit(module, machine, attempt);
+  Executable executable = cached ? std::move(*cached) : split_and_build(module, weights, machine, attempt);
   executable.machine = machine;
   declare(module, executable);
   if (entry && !cached) entry->store(executable);
@@ -314,9 +341,9 @@ std::optional<Executable> compile_module(Module module, const Machine& machine, 
 }
 
 Executable compile_on_fewest_chips(const Module& module, const Machine& machine, Attempt attempt) {
-  const uint32_t most = chips_available(machine, module.replicas);
+  const uint32_t most = chips_available(machine, module.replicas * attempt.options.tensor_parallel);
   // A quarter of the memory is left for code and for values.
-  const int64_t weights = attempt.options.remote_weights ? 0 : module.lasting_bytes();
+  const int64_t weights = attempt.options.remote_weights ? 0 : module.lasting_bytes() / attempt.options.tensor_parallel;
   std::vector<uint32_t> counts = {
       static_cast<uint32_t>(std::clamp<int64_t>(ceil_div(weights, attempt.chip_bytes() * 3 / 4), 1, most))};
   // Once each chip holds few weights, something else is too large, and more chips would not help.
@@ -338,11 +365,19 @@ Executable compile_on_fewest_chips(const Module& module, const Machine& machine,
 }
 
 void check(const Graph& graph, const Machine& machine, const CompileOptions& options) {
-  const uint32_t chips = std::max(options.shard_over.value_or(1), 1U);
+  if (options.tensor_parallel < 1 || options.tensor_parallel > max_chips)
+    throw InputError("tensors can be split over 1 to {} chips, not {}", max_chips, options.tensor_parallel);
+  if (options.tensor_parallel > 1 && options.remote_weights)
+    throw InputError("tensor parallelism keeps each chip's part of a weight on that chip, so weights cannot be remote");
+  if (options.tensor_parallel > 1 && options.stochastic_rounding) {
+    throw InputError(
+        "tensor parallelism cannot use stochastic rounding: each chip would round its copy of a value differently");
+  }
+  const uint64_t chips = uint64_t{std::max(options.shard_over.value_or(1), 1U)} * options.tensor_parallel;
   if (chips > chips_available(machine, graph.replicas())) {
     throw InputError("{} replicas{} need {} chips, and the machine '{}' has {}", graph.replicas(),
-                     chips > 1 ? fmt::format(" of {} chips", chips) : "", uint64_t{chips} * graph.replicas(),
-                     machine.name, machine.chips != 0 ? machine.chips : max_chips);
+                     chips > 1 ? fmt::format(" of {} chips", chips) : "", chips * graph.replicas(), machine.name,
+                     machine.chips != 0 ? machine.chips : max_chips);
   }
   if (options.io_tiles >= machine.chip.tiles) {
     throw InputError("{} I/O tiles leave none of the {} to compute", options.io_tiles, machine.chip.tiles);
@@ -373,6 +408,7 @@ Executable compile(const Graph& graph, const Machine& machine, const CompileOpti
 std::vector<std::string> stage_names() {
   std::vector<std::string> names = {"link_calls"};
   for (const Pass& pass : early_passes) names.emplace_back(pass.name);
+  names.emplace_back("split_tensors");
   for (const Pass& pass : late_passes) names.emplace_back(pass.name);
   names.emplace_back("share_layers");
   names.emplace_back("plan");

@@ -36,6 +36,9 @@ struct CompileOptions {
   /// Splits a replica over this many chips, in place of the graph's own placement, or over as few as it fits on.
   std::optional<uint32_t> shard_over;
   static constexpr uint32_t fewest_chips = 0;
+  /// Splits the products, with their weights, over this many chips, which work at once and add up their results with
+  /// collectives. A replica that has several chips already gets this many for each of them.
+  uint32_t tensor_parallel = 1;
   /// Keeps weights in streaming memory, and loads each when it is used.
   bool remote_weights = false;
   /// How many tiles of each chip are set aside for `on_io_tiles`. With none, that changes nothing.

@@ -205,6 +205,24 @@ extern "C" [[noreturn]] void indexed_rows(const abi::IndexedRows& state, uint32_
   tile::exit_worker();
 }
 
+/// The case of `indexed_rows` that has one index and one worker. It sets the addresses in its state's own operation.
+extern "C" [[noreturn]] void indexed_row(abi::IndexedRows& state) {
+  using enum abi::IndexedRows::Range;
+  uint32_t index = *tile::at<const uint32_t>(state.indices);
+  if (index >= state.table_rows) [[unlikely]] {
+    if (index + state.wrap >= state.table_rows)
+      tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | state.label << 8, index);
+    index += state.wrap;
+  }
+  if (const uint32_t row = index - state.first_row; row < state.extents[rows]) {
+    auto& operation = *reinterpret_cast<isa::VectorOperation*>(&state + 1);
+    operation.sources[1].address = operation.result.address = state.to.address + row * state.to.row_step;
+    operation.sources[0].address = state.from.address + row * state.from.row_step;
+    tile::run(operation, 0, state.extents[slices]);
+  }
+  tile::exit_worker();
+}
+
 extern "C" [[noreturn]] void sort_keys(const abi::SortKeys& given, uint32_t worker) {
   const abi::SortKeys state = given;
   uint32_t i = worker * state.share;

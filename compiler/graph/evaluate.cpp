@@ -22,6 +22,10 @@ HostTensor generate(const TensorType& type, Element element) {
   if constexpr (std::is_integral_v<decltype(element(0))>) {
     return HostTensor::from_integers(type, values);
   } else {
+    // The device computes a narrow float in float32, and rounds that.
+    if (is_narrow_float(type.type)) {
+      for (double& value : values) value = static_cast<float>(value);
+    }
     return HostTensor::from_reals(type, values);
   }
 }
@@ -80,6 +84,11 @@ HostTensor apply_step(const Elementwise::Step& step, const Shape& shape, const I
   const ScalarOpInfo& info = info_of(step.op);
   if (step.floats && step.op == ScalarOp::cast && !is_float(step.type))
     return generate(type, [&](int64_t i) { return truncated(operands[0].real(i), step.int64); });
+  if (step.saturates) {
+    const double largest = format_of(step.type).largest();
+    return generate(
+        type, [&](int64_t i) { return std::clamp(step_at(info.on_floats.value(), operands, i), -largest, largest); });
+  }
   if (step.floats) return generate(type, [&](int64_t i) { return step_at(info.on_floats.value(), operands, i); });
 
   const bool needs_divisor = !step.quiet && (step.op == ScalarOp::div || step.op == ScalarOp::rem);

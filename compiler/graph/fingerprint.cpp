@@ -17,7 +17,8 @@ class Fields {
   void of(const Concat& op) { add(op.axis); }
   void of(const Elementwise& op) { add(op.steps); }
   void of(const Reduce& op) { add(op.op, op.terms.steps); }
-  void of(const Contraction& op) { add(op.strides, op.dilations); }
+  void of(const Contraction& op) { add(op.strides, op.dilations, op.weights, op.exponents); }
+  void of(const Dequantize& op) { add(op.axis, op.coding); }
   void of(const Gather& op) { add(op.wraps, op.tied, std::bit_cast<int64_t>(op.memory_proportion), op.axis); }
   void of(const Scatter& op) { add(op.op, op.wraps, op.axis); }
   void of(const Sort& op) { add(op.descending); }
@@ -38,9 +39,10 @@ class Fields {
   std::string bytes;
 
  private:
+  void put(const Coding& coding) { add(coding.packed, coding.group, coding.shifted, coding.scaled); }
   void put(const Elementwise::Operand& operand) { add(operand.is_step, operand.index); }
   void put(const Elementwise::Step& step) {
-    add(step.op, step.type, step.floats, step.operands, step.quiet, step.int64);
+    add(step.op, step.type, step.floats, step.operands, step.quiet, step.int64, step.saturates);
   }
 
   template <typename Value>

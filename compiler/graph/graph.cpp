@@ -168,7 +168,7 @@ Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type)
 }
 
 Tensor Graph::constant(HostTensor value, std::string name) {
-  if (const DataType given = value.type().type; is_float(given) && given != narrowed(given))
+  if (const DataType given = value.type().type; given != DataType::int64 && given != narrowed(given))
     value = value.converted(narrowed(given));
   TensorType type{narrowed(value.type().type), value.shape()};
   const bool weight = !name.empty() && is_float(type.type) && !type.shape.empty();

@@ -2,6 +2,7 @@
 
 // The few operations that a graph is made of. Everything else is written in terms of them.
 
+#include <array>
 #include <variant>
 
 #include "compiler/graph/directives.hpp"
@@ -61,6 +62,8 @@ struct Elementwise {
     bool int64 = false;
     /// In a fused formula: the label of the node that it came from, for errors at run time.
     std::string label;
+    /// A result beyond the range of its narrow float becomes the largest finite value of its sign.
+    bool saturates = false;
   };
   std::vector<Step> steps;
 };
@@ -75,13 +78,39 @@ struct Reduce {
   Elementwise terms;
 };
 
+/// How quantised numbers are stored along one axis.
+struct Coding {
+  /// A byte has two signed 4-bit codes, the first in its low bits, so the codes' axis is half as long.
+  bool packed = false;
+  /// So many neighbours share a scale and a zero point, and the last group may be short. With 0, the whole axis does.
+  int64_t group = 0;
+  /// Whether zero points, and then scales, follow the codes among a node's inputs. They have the codes' rank, and their
+  /// extents along the other axes.
+  bool shifted = false;
+  bool scaled = false;
+};
+
 /// A grouped convolution without padding, of which a batched matmul is the case of one axis and a kernel of 1:
 /// [groups, batch, space..., channels] with [groups, kernel..., channels, features] gives
 /// [groups, batch, positions..., features]: as float32 or, with float16 partial sums, as float16.
+///
+/// After the pass `narrow_products`, the operands may have different types, and the weights may be the codes of a
+/// Dequantize, which its zero points and scales then follow.
 struct Contraction {
   static constexpr std::string_view name = "contraction";
   Shape strides;
   Shape dilations;
+  /// Its axis is that of the channels.
+  Coding weights;
+  /// Each of the two operands, if its elements are bytes, stands for its value times 2 to this power.
+  std::array<int32_t, 2> exponents{};
+};
+
+/// Gives (codes - zero points) * scales. It is never folded, and none is left after the pass `expand_dequantization`.
+struct Dequantize {
+  static constexpr std::string_view name = "dequantize";
+  size_t axis = 0;
+  Coding coding;
 };
 
 /// Picks rows of a table, which are its slices along `axis`, by int32 indices. Negative indices count from the end;
@@ -273,7 +302,7 @@ struct End : Effect {
 using Primitive = std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant,
                                Collective, Read, Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin,
                                ExitUnless, End, Scatter, RandomBits, Surrogate, Parameter, CallResult, ChipCopy,
-                               FunctionCall, Invoke, SeedTiles, LinkTransfer, Codelet, Sort>;
+                               FunctionCall, Invoke, SeedTiles, LinkTransfer, Codelet, Sort, Dequantize>;
 
 struct Node {
   Primitive op;

@@ -12,6 +12,16 @@ Ir::Ir(uint32_t replicas) : values_(replicas) {
   graphs_.emplace_back(values_);
 }
 
+void Ir::begin_program(const std::string& name) {
+  if (name.empty()) throw InputError("a program needs a name");
+  if (values_.open_scopes() != 1) throw InputError("the program '{}' cannot begin inside a loop or a branch", name);
+  if (!programs_.insert(name).second) throw InputError("there is a program named '{}' already", name);
+  values_.close_scope();
+  values_.set_label(name);
+  values_.open_scope({{}, compiler::Begin::Kind::program}, {});
+  ++main_graph().program_number_;
+}
+
 MutableTensor MutableGraph::input(const TensorType& type, const std::string& name, Passing passing,
                                   const Where& where) {
   return add_op("input", {}, where, [&] {

@@ -59,11 +59,15 @@ class MutableGraph {
   /// Completes a subgraph. Returns the indices of the by-reference inputs whose final values follow the outputs among
   /// its results.
   const std::vector<size_t>& complete();
+  /// Counts the programs of a main graph from 0, and is that of the one being written.
+  [[nodiscard]] size_t program_number() const { return program_number_; }
   [[nodiscard]] size_t output_count() const { return outputs_; }
   /// The default buffer for such rows. Throws InputError if another tensor is stored in it.
   RemoteBufferHandle claim_default_buffer(const TensorType& row, const MutableTensor& tensor);
 
  private:
+  friend class Ir;
+
   struct Reference {
     size_t input;
     MutableTensor tensor;
@@ -75,18 +79,22 @@ class MutableGraph {
   std::string op_name_;
   int names_ = 0;
   size_t outputs_ = 0;
+  size_t program_number_ = 0;
   std::vector<Reference> references_;
   std::optional<std::vector<size_t>> changed_inputs_;
   std::map<uint32_t, MutableTensor> default_occupants_;
 };
 
-/// A program made by hand, whose tensors may be changed in place. It compiles to an executable with the program "main".
+/// Programs made by hand, whose tensors may be changed in place. They compile to one executable. The first is "main".
 class Ir {
  public:
   explicit Ir(uint32_t replicas = 1);
 
   MutableGraph& main_graph() { return graphs_.front(); }
   MutableGraph& create_graph(std::string name) { return graphs_.emplace_back(values_.function(std::move(name))); }
+  /// Completes the program so far. The main graph's operations go to a new one from now on, which `Engine::run` runs by
+  /// this name. Programs share variables, constants, subgraphs, streams and remote buffers, and no other tensors.
+  void begin_program(const std::string& name);
 
   Stream h2d_stream(std::string name, const TensorType& type) { return values_.stream({std::move(name), type}); }
   Stream d2h_stream(std::string name, const TensorType& type) { return values_.stream({std::move(name), type, true}); }
@@ -103,6 +111,7 @@ class Ir {
  private:
   compiler::Graph values_;
   std::deque<MutableGraph> graphs_;
+  std::set<std::string> programs_ = {"main"};
 };
 
 }  // namespace ipusim::inplace

@@ -36,8 +36,9 @@ compiler::Tensor MutableTensor::current(State& state) {
   if (state.whole) {
     const compiler::Tensor whole = current(*state.whole);
     if (whole.id() != state.seen.id()) state.value = distinct(state.lens.view(state.seen = whole));
-  } else if (!state.value) {
-    state.value = state.graph->values().read(state.variable.value());
+  } else if (state.variable && (!state.value || state.program != state.graph->program_number())) {
+    state.value = state.graph->values().read(*state.variable);
+    state.program = state.graph->program_number();
   }
   return state.value;
 }
@@ -52,6 +53,7 @@ void MutableTensor::set(compiler::Tensor value) const {
   if (target->constant) throw InputError("'{}' is a constant, and cannot be changed", target->name);
   if (target->variable) target->graph->values().assign(*target->variable, value);
   target->value = distinct(value);
+  target->program = target->graph->program_number();
 }
 
 }  // namespace ipusim::inplace

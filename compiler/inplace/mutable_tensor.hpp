@@ -63,6 +63,8 @@ class MutableTensor {
     std::shared_ptr<State> whole;
     Lens lens;
     compiler::Tensor seen;
+    /// For a variable: the number of the program in which `value` was read or assigned.
+    size_t program = 0;
   };
 
   [[nodiscard]] State& state() const;

@@ -10,7 +10,7 @@ inline Checks checks_of(const Lowering& lowering, const Node& node, const Elemen
   const bool divides = !step.floats && !step.quiet && (step.op == ScalarOp::div || step.op == ScalarOp::rem);
   const bool overflows = step.int64 && may_overflow(step.op, step.floats);
   return {static_cast<uint8_t>((step.quiet ? isa::quiet : 0) | (divides ? isa::checks_divisor : 0) |
-                               (overflows ? isa::checks_overflow : 0)),
+                               (overflows ? isa::checks_overflow : 0) | (step.saturates ? isa::saturates : 0)),
           divides || overflows ? lowering.builder.add_label(step.label.empty() ? node.label : step.label) : 0};
 }
 

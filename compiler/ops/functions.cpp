@@ -207,7 +207,10 @@ Tensor softmax_as(Tensor x, const Shape& axes, DataType type, MaskedRows rows) {
   Tensor most = detach(reduce(x, ScalarOp::max, axes));
   // A masked row then has powers of 0. No other row has that sum, since its greatest power is 1.
   if (rows == MaskedRows::zero) most = maximum(most, format_of(x.dtype()).lowest());
-  const Tensor powers = widened(exponential(rounded_step(widened(x) - widened(most), type)));
+  // With fewer bits than float16 has, rounding an exponent would cost the result several units in its last place.
+  const Tensor exponents = widened(x) - widened(most);
+  const Tensor powers = widened(type == DataType::float16 ? exponential(rounded_step(exponents, type))
+                                                          : rounded_step(exponential(exponents), type));
   Tensor sum = reduce(powers, ScalarOp::add, axes);
   if (rows == MaskedRows::zero) sum = select(equal(sum, 0), 1, sum);
   return cast(powers * (1 / sum), type);

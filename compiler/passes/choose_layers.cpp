@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "compiler/graph/strides.hpp"
 #include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
@@ -35,8 +36,9 @@ constexpr int max_rounds = 4;
 double multiply_adds(const Module& module, const Node& node) {
   if (node.as<Contraction>() == nullptr) return 0;
   const Shape& weights = module.nodes[node.inputs[1]].type.shape;
-  return static_cast<double>(node.type.elements()) * static_cast<double>(element_count(weights)) /
-         static_cast<double>(std::max<int64_t>(weights.front() * weights.back(), 1));
+  const int64_t terms =
+      element_count(part_of(weights, 1, weights.size() - 2)) * module.nodes[node.inputs[0]].type.shape.back();
+  return static_cast<double>(node.type.elements()) * static_cast<double>(terms);
 }
 
 class LayerChooser {

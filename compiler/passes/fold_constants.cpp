@@ -78,6 +78,15 @@ std::vector<bool> needing_64_bits(const Module& module) {
   return needing;
 }
 
+/// Whether the node converts bytes or bfloat16, in which a model keeps weights so that they take less memory.
+bool widens_a_small_format(const Module& module, const Node& node) {
+  const Elementwise::Step* step = only_step(node);
+  if (step == nullptr || step->op != ScalarOp::cast || !is_float(step->type)) return false;
+  const DataType source = module.nodes[node.inputs[0]].type.type;
+  const bool small = source == DataType::bfloat16 || (size_of(source) == 1 && source != DataType::boolean);
+  return small && size_of(step->type) > size_of(source);
+}
+
 /// Leaves `known` set only in the nodes that the host is to work out.
 void choose_folded(Module& module) {
   constexpr int64_t always_small = 1 << 16;
@@ -102,6 +111,10 @@ void choose_folded(Module& module) {
     if (!node.known || needs_64_bits[id]) continue;
     node.known = inputs_folded;
     if (!node.known || node.is_free()) continue;
+    if (stored[id] > always_small && widens_a_small_format(module, node)) {
+      node.known = false;
+      continue;
+    }
     node.known = widest[id] <= std::clamp(stored[id], always_small, Evaluator::max_elements) && elements <= budget;
     if (node.known) budget -= elements;
   }

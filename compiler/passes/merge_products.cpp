@@ -14,6 +14,8 @@ namespace {
 /// The merged result lives until its last part has been used, so there cannot be any number of parts.
 constexpr size_t most_merged_products = 4;
 constexpr int64_t feature_axis = 3;
+/// With no more rows than this, a product's time is mostly its syncs and its loads of weights, whatever follows it.
+constexpr int64_t few_rows = 32;
 
 /// A matmul, followed by the element-wise operations that complete it with operands for each feature.
 using Projection = std::vector<NodeId>;
@@ -58,14 +60,17 @@ class ProductMerger {
     return is_literal(module_.nodes[id]) ? std::optional(id) : std::nullopt;
   }
 
-  /// It is empty if other element-wise work follows, which is better done on a product of its own.
+  /// It is empty if there are many rows and other element-wise work follows, which is better done on a product of its
+  /// own.
   [[nodiscard]] Projection projection_from(NodeId product) const {
     const Node& node = module_.nodes[product];
     const Shape& weights = module_.nodes[node.inputs[1]].type.shape;
-    if (weights.size() != feature_axis + 1 || weights[0] * weights[1] != 1 || !unchanging_[node.inputs[1]] ||
-        node.directives.in_sequence)
+    const bool fixed =
+        std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](NodeId id) { return unchanging_[id]; });
+    if (weights.size() != feature_axis + 1 || weights[0] * weights[1] != 1 || !fixed || node.directives.in_sequence)
       return {};
     Projection chain = {product};
+    if (node.type.elements() <= few_rows * node.type.shape.back()) return chain;
     while (const std::optional<NodeId> user = vector_user_[chain.back()]) {
       const Node& next = module_.nodes[*user];
       const auto fits = [&](NodeId input) { return input == chain.back() || is_per_feature(input); };
@@ -84,9 +89,9 @@ class ProductMerger {
       Node node = module_.nodes[chain[place]];
       node.type.shape.back() = 1;
       text += fingerprint(node) + std::to_string(node.scope);
-      for (const NodeId input : place == 0 ? std::vector<NodeId>() : node.inputs) {
+      for (const NodeId input : std::span(node.inputs).subspan(place == 0 ? 1 : 0)) {
         const std::optional<NodeId> literal = literal_behind(input);
-        text += input == chain[place - 1] ? "<" : literal ? fingerprint(module_.nodes[*literal]) : "+";
+        text += place > 0 && input == chain[place - 1] ? "<" : literal ? fingerprint(module_.nodes[*literal]) : "+";
         text += name_of(module_.nodes[input].type.type);
       }
     }
@@ -144,11 +149,16 @@ class ProductMerger {
   void merge(const std::vector<Projection>& group) {
     Node product = module_.nodes[group[0][0]];
     rewriter_.stand_for(product);
-    Tensors weights;
-    for (const Projection& chain : group) weights.push_back(early(module_.nodes[chain[0]].inputs[1]));
-    const Tensor all = concat(weights, feature_axis);
-    product.type.shape.back() = all.shape().back();
-    Tensor result = copy_node(rewriter_.graph(), product, {rewriter_[product.inputs[0]], all});
+    Tensors operands = {rewriter_[product.inputs[0]]};
+    for (size_t index = 1; index < product.inputs.size(); ++index) {
+      Tensors parts;
+      for (const Projection& chain : group) parts.push_back(early(module_.nodes[chain[0]].inputs[index]));
+      const Tensor all = concat(parts, feature_axis);
+      const std::optional<NodeId> literal = literal_behind(product.inputs[index]);
+      operands.push_back(literal ? broadcast_to(reshape(early(*literal), {}), all.shape()) : all);
+    }
+    product.type.shape.back() = operands[1].shape().back();
+    Tensor result = copy_node(rewriter_.graph(), product, operands);
 
     for (size_t place = 1; place < group[0].size(); ++place) {
       Node node = module_.nodes[group[0][place]];

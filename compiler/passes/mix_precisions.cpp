@@ -36,6 +36,7 @@ void absorb_into_rounding(Node& node, const Node& producer) {
   if (step == nullptr || !step->floats || step->type != DataType::float32) return;
   Elementwise formula{{*step}};
   formula.steps[0].type = node.type.type;
+  formula.steps[0].saturates = only_step(node)->saturates;
   node.op = std::move(formula);
   node.inputs = producer.inputs;
 }

@@ -133,25 +133,25 @@ class Appearances {
 
 /// By node. Only those of operations have a meaning.
 std::vector<uint32_t> tokens_of(const Module& module, const std::vector<Role>& roles,
-                                const std::vector<NodeId>& regions) {
+                                const std::vector<NodeId>& regions, const std::map<uint32_t, NodeId>& weight_reads) {
   Appearances appearances;
   Numbering numbers;
-  // A call redirects all of its function's addresses of a weight, so the function cannot also read that for itself.
-  std::vector<bool> is_weight(module.variables.size());
-  for (NodeId id = 0; id < module.nodes.size(); ++id) {
-    const auto* read = module.nodes[id].as<Read>();
-    if (read != nullptr && roles[id] == Role::weight) is_weight[read->variable] = true;
-  }
   std::vector<uint32_t> tokens(module.nodes.size());
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     const Node& node = module.nodes[id];
     appearances.add(node, roles[id]);
     if (roles[id] != Role::operation) continue;
+    // A call redirects all of its function's addresses of a weight. The function can therefore assign each call's own,
+    // and cannot also read one for itself.
     const auto* read = node.as<Read>();
-    const bool shared = may_be_shared(node) && (read == nullptr || !is_weight[read->variable]);
-    tokens[id] = numbers(
-        shared ? fmt::format("{} {}{}{}", regions[id], appearances.of_inputs(node), action_of(node), fault_labels(node))
-               : std::to_string(id));
+    const auto* assign = node.as<Assign>();
+    const bool shared = may_be_shared(node) && (read == nullptr || !weight_reads.contains(read->variable));
+    const std::string action = assign != nullptr && weight_reads.contains(assign->variable)
+                                   ? "assign " + to_string(module.variables[assign->variable].type)
+                                   : action_of(node);
+    tokens[id] =
+        numbers(shared ? fmt::format("{} {}{}{}", regions[id], appearances.of_inputs(node), action, fault_labels(node))
+                       : std::to_string(id));
   }
   return tokens;
 }
@@ -206,7 +206,11 @@ OperationSequence::OperationSequence(const Module& module)
     : positions(module.nodes.size()), last_uses(module.nodes.size()) {
   const std::vector<NodeId> regions = regions_of(module);
   roles = roles_of(module, regions);
-  const std::vector<uint32_t> by_node = tokens_of(module, roles, regions);
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    const auto* read = module.nodes[id].as<Read>();
+    if (read != nullptr && roles[id] == Role::weight) weight_reads.emplace(read->variable, id);
+  }
+  const std::vector<uint32_t> by_node = tokens_of(module, roles, regions, weight_reads);
   order = order_of(module, roles, common_operations(module, roles, by_node));
   for (const NodeId id : order) {
     if (roles[id] != Role::operation) continue;

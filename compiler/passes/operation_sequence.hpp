@@ -11,7 +11,8 @@ struct OperationSequence {
     operation,
     view,
     literal,
-    /// A constant that is loaded, or the value of a variable that no shared layer can change while it is in use.
+    /// A constant that is loaded, or the value of a variable that does not change while that value is in use. A layer
+    /// may assign such a variable once.
     weight,
   };
 
@@ -19,6 +20,8 @@ struct OperationSequence {
 
   /// By node.
   std::vector<Role> roles;
+  /// For each variable that is a weight, a Read that has that role.
+  std::map<uint32_t, NodeId> weight_reads;
   /// The operations and the Reads of weights, in the module's order but for one change. An operation that is done once
   /// for many layers, such as making a mask, is moved out of the first of them, to just after its operands.
   std::vector<NodeId> order;

@@ -17,6 +17,10 @@ void remove_dead_nodes(Module& module);
 /// Does equal operations once, and leaves out those that change no value.
 void simplify(Module& module);
 
+/// Has contractions and gathers read the codes of quantised tensors, and narrow weights in place of their conversions.
+/// A scale that is the same for all the terms of a sum is applied to that sum.
+void narrow_products(Module& module);
+
 /// Replaces computations on constants by their values, unless that would take more memory than their inputs do.
 /// Integer arithmetic that may pass beyond 32 bits is folded even then, since the device could not do it.
 /// A result whose floats or truth values are all the same becomes a literal. Returns whether there was such a result.
@@ -26,8 +30,17 @@ bool fold_constants(Module& module);
 /// them. Throws InputError for any other value that does not fit.
 void narrow_constants(Module& module);
 
+/// Writes each Dequantize that is left as element-wise operations. Those of weights go just before their first user.
+void expand_dequantization(Module& module);
+
 /// Starts each program by seeding the generators, for stochastic rounding.
 void seed_tiles(Module& module);
+
+/// Assigns a variable directly after the scatter that updates it, so that later users read the variable itself.
+void assign_early(Module& module);
+
+/// Makes one group of the groups of a matmul that have the same weights, as the heads of grouped-query attention do.
+void share_repeated_weights(Module& module);
 
 /// Moves element-wise operations and reductions across reshapes and transposes, so that each has the very shape of the
 /// product or other result that feeds it. An operation whose operands all repeat along an axis is done once for it.
@@ -54,11 +67,15 @@ void cut_weights(Module& module, int64_t bytes);
 void stream_weights(Module& module);
 
 /// Gives each of `chips` chips a stretch of the operations, with equal weights where memory is short and otherwise with
-/// equal weights and work together.
-void shard_over_chips(Module& module, const Machine& machine, uint32_t chips);
+/// equal weights and work together. A chip has `memory` bytes. Later users of a weight go to the chip of its first.
+void shard_over_chips(Module& module, int64_t memory, uint32_t chips);
 
 /// Puts each computed table that a loop gathers a few rows from in a variable, just before the loop.
 void hoist_tables(Module& module);
+
+/// Gives a chip its own copy of each variable of another chip that it multiplies by or gathers from, if no program
+/// assigns that variable.
+void copy_shared_weights(Module& module);
 
 /// Adds a ChipCopy wherever a value is used on another chip. Conditions reach all the chips that follow them.
 void insert_copies(Module& module);

@@ -26,7 +26,12 @@ Wiring wiring_of(const Module& module, const OperationSequence& sequence, uint32
   Wiring wiring;
   std::unordered_map<int64_t, uint32_t> numbers;
   for (uint32_t position = start; position < start + length; ++position) {
-    for (std::vector<NodeId> pending = module.nodes[sequence.operations[position]].inputs; !pending.empty();) {
+    const Node& node = module.nodes[sequence.operations[position]];
+    std::vector<NodeId> pending = node.inputs;
+    // A weight that is assigned is an operand too.
+    if (const auto* assign = node.as<Assign>(); assign != nullptr && sequence.weight_reads.contains(assign->variable))
+      pending.push_back(sequence.weight_reads.at(assign->variable));
+    while (!pending.empty()) {
       NodeId id = pending.back();
       pending.pop_back();
       while (module.nodes[id].as<Strided>() != nullptr) id = module.nodes[id].inputs[0];

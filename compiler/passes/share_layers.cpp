@@ -116,6 +116,21 @@ class LayerSharer {
     }
   }
 
+  [[nodiscard]] std::set<uint32_t> variables_assigned(const RepeatedLayer& layer, size_t call) const {
+    std::set<uint32_t> variables;
+    for (uint32_t position = 0; position < layer.length; ++position) {
+      if (const auto* assign = module_.nodes[operation(layer, call, position)].as<Assign>())
+        variables.insert(assign->variable);
+    }
+    return variables;
+  }
+
+  [[nodiscard]] bool is_assigned_weight(NodeId id, const std::set<uint32_t>& assigned) const {
+    const auto* read = module_.nodes[id].as<Read>();
+    return read != nullptr && sequence_.roles[id] == OperationSequence::Role::weight &&
+           assigned.contains(read->variable);
+  }
+
   void write_call(Function& function, size_t call) {
     const RepeatedLayer& layer = function.layer;
     const NodeId first = operation(layer, call, 0);
@@ -126,12 +141,16 @@ class LayerSharer {
         in_place[*result.feeds] =
             layer.operands[*result.feeds].nodes[call] == operation(layer, call - 1, result.position);
     }
+    const std::set<uint32_t> assigned = variables_assigned(layer, call);
     std::vector<NodeId> direct;
+    std::vector<NodeId> changed;
     for (size_t index = 0; index < layer.operands.size(); ++index) {
       const NodeId value = layer.operands[index].nodes[call];
       const auto* read = module_.nodes[value].as<Read>();
       if (layer.operands[index].passing == Passing::copied) {
         if (!in_place[index]) append_effect(Assign{{}, function.parameters[index]}, {bring(value, outer_)}, first);
+      } else if (is_assigned_weight(value, assigned)) {
+        changed.push_back(value);
       } else if (read != nullptr && sequence_.roles[value] == OperationSequence::Role::weight) {
         // The planner may bind a Read that has other users to a copy, and the call needs the variable itself.
         direct.push_back(append_read(read->variable, value, first));
@@ -139,7 +158,10 @@ class LayerSharer {
         direct.push_back(bring(value, outer_));
       }
     }
-    if (call == 0) define(function, direct);
+    if (call == 0) define(function, direct, assigned);
+    // These Reads come after the function, or they would be taken for values that must outlast its assignments.
+    for (const NodeId value : changed)
+      direct.push_back(append_read(std::get<Read>(module_.nodes[value].op).variable, value, first));
     append_effect(Invoke{{}, function.number}, std::move(direct), first);
     for (size_t index = 0; index < layer.results.size(); ++index) {
       const NodeId result = operation(layer, call, layer.results[index].position);
@@ -147,7 +169,7 @@ class LayerSharer {
     }
   }
 
-  void define(const Function& function, std::span<const NodeId> direct) {
+  void define(const Function& function, std::span<const NodeId> direct, const std::set<uint32_t>& assigned) {
     const RepeatedLayer& layer = function.layer;
     const NodeId first = operation(layer, 0, 0);
     const NodeId begin =
@@ -158,11 +180,13 @@ class LayerSharer {
     };
     label_calls(begin, 0);
 
-    // Views, literals, and any further Reads of a weight are copied into the function as its operations need them.
+    // Views, literals, the Reads of a weight that the function assigns, and any further Reads of another weight are
+    // copied into the function as its operations need them.
     NewNodes inner;
     auto next_direct = direct.begin();
     for (size_t index = 0; index < layer.operands.size(); ++index) {
       const NodeId value = layer.operands[index].nodes[0];
+      if (is_assigned_weight(value, assigned)) continue;
       const bool copied = layer.operands[index].passing == Passing::copied;
       inner[value] = copied ? append_read(function.parameters[index], value, first) : *next_direct++;
       if (copied) label_calls(inner[value], 0);

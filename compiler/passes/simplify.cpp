@@ -30,6 +30,7 @@ Tensor unchanged_by(const Elementwise::Step& step, const Tensors& x) {
       return step.type != DataType::boolean ? Tensor() : is(1, 1) ? x[0] : is(0, 1) ? x[1] : Tensor();
     case ScalarOp::neg: return before != nullptr && before->op == ScalarOp::neg ? input_of(x[0], 0) : Tensor();
     case ScalarOp::cast: {
+      if (step.saturates) return {};
       // Only a constant can hold more than 32 bits, which a cast to int32 then drops.
       if (step.type == x[0].dtype())
         return x[0].node().known && x[0].node().is_int64() && !step.int64 ? Tensor() : x[0];

@@ -5,7 +5,7 @@
 
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/graph/strides.hpp"
-#include "compiler/ops/views.hpp"
+#include "compiler/ops/contractions.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/lifetimes.hpp"
 
@@ -24,7 +24,7 @@ Tensor slice_of_product(Rewriter& rewriter, const Node& node, int64_t axis, int6
   const int64_t stride = spatial ? op.strides[axis - 2] : 1;
   const int64_t reach = spatial ? (operands[1].shape()[axis - 1] - 1) * op.dilations[axis - 2] : 0;
   operands[0] = slice(operands[0], axis, first * stride, (end - 1) * stride + reach + 1);
-  if (axis == 0) operands[1] = slice(operands[1], 0, first, end);
+  if (axis == 0) operands = slice_product_weights(std::move(operands), 0, first, end);
   TensorType type = node.type;
   type.shape[axis] = end - first;
   return rewriter.graph().add(op, operands, type);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/coding.hpp"
 #include "compiler/plan/lookahead.hpp"
 #include "compiler/plan/operations.hpp"
 #include "compiler/plan/product_search.hpp"
@@ -31,7 +32,7 @@ Product placed_product(const Planning& planning, const Node& node) {
 }
 
 Layout grid_of_work(const Product& product, const ProductCut& cut) {
-  Layout grid{.order = ProductForm{product.shape, cut.transposed}.result_order()};
+  Layout grid{.order = product.form(cut.transposed).result_order()};
   if (cut.follows) {
     grid.cuts = cuts_following(product, *cut.follows).value();
   } else {
@@ -45,7 +46,7 @@ Layout grid_of_work(const Product& product, const ProductCut& cut) {
 Subdivision result_cells(const Machine& machine, const Product& product, const ProductCut& cut, const Layout& work) {
   std::vector<Cuts> cuts = work.cuts;
   cuts[channel_axis] = {0, 1};
-  return {cuts, folded_piece(machine, {product.shape, cut.transposed}, cut.block, cut.parts[channel_axis])};
+  return {cuts, folded_piece(machine, product.form(cut.transposed), cut)};
 }
 
 ProductCut choose_cut(const Planning& planning, const Product& product) {
@@ -89,8 +90,18 @@ Layout lay_out_work(const Planning& planning, const Product& product, const Prod
   return work;
 }
 
-/// What each cell needs of the input and of the weights, for its part of one pass.
-std::array<std::vector<Need>, 2> needs_of(const Layout& work, const ProductForm& form) {
+/// What cells need of the codes (part 0) or of a parameter, given what they need of the weights that those stand for.
+std::vector<Need> needs_of_part(const StoredFormat& stored, size_t part, std::vector<Need> needs) {
+  for (Need::Range& range : needs[needs.size() - 2].ranges)
+    range = {stored_position(stored.coding, part, range.first), stored_extent(stored.coding, part, range.count)};
+  for (size_t axis = 0; part > 0 && axis < needs.size(); ++axis) {
+    if (stored.parameters[part - 1].shape[axis] == 1) needs[axis] = Need::whole(1);
+  }
+  return needs;
+}
+
+/// What each cell needs of each operand of the task, for its part of one pass.
+std::vector<std::vector<Need>> needs_of(const Layout& work, const ProductForm& form) {
   const auto along = [&](size_t axis) {
     Need need = Need::along(work, axis);
     for (Need::Range& range : need.ranges) {
@@ -110,15 +121,34 @@ std::array<std::vector<Need>, 2> needs_of(const Layout& work, const ProductForm&
   input.push_back(along(channel_axis));
   weights.push_back(along(channel_axis));
   weights.push_back(along(work.rank() - 1));
-  return {std::move(input), std::move(weights)};
+  const StoredFormat& stored = form.stored[Product::weights];
+  std::vector<std::vector<Need>> needs = {std::move(input)};
+  for (size_t part = 0; part <= stored.parameters.size(); ++part) {
+    if (part == 0 || !stored.parameters[part - 1].literal) needs.push_back(needs_of_part(stored, part, weights));
+  }
+  return needs;
+}
+
+/// The form of a task that does all of each cell.
+ProductForm form_of_cells(const Product& product, const ProductCut& cut) {
+  ProductForm form = product.form(cut.transposed);
+  form.first = Shape(cut.block.size(), 0);
+  form.extents = cut.block;
+  return form;
 }
 
 std::vector<Task> multiply_in_passes(const Planning& planning, const Product& product, const ProductCut& cut,
                                      const Layout& work) {
-  ProductForm form{product.shape, cut.transposed, Shape(work.rank(), 0), cut.block};
-  const std::array orders = {form.input_order(), form.weight_order()};
-  for (const size_t i : {Product::weights, Product::input})
-    planning.place_for_users(work, product.operands[i].view, needs_of(work, form)[i], orders[i]);
+  ProductForm form = form_of_cells(product, cut);
+  std::vector<View> views = {product.operands[Product::input].view, product.operands[Product::weights].view};
+  views.insert(views.end(), product.parameters.begin(), product.parameters.end());
+  std::vector<Shape> orders(views.size(), form.weight_order());
+  orders[Product::input] = form.input_order();
+  // The input comes last, so that the weights have the first choice of the tiles' memory.
+  for (size_t turn = 1; turn <= views.size(); ++turn) {
+    const size_t i = turn % views.size();
+    planning.place_for_users(work, views[i], needs_of(work, form)[i], orders[i]);
+  }
 
   Layout partials = work;
   partials.cuts[channel_axis] = even_cuts(cut.parts[channel_axis], 1);
@@ -131,9 +161,8 @@ std::vector<Task> multiply_in_passes(const Planning& planning, const Product& pr
   do {
     for (size_t axis = 0; axis < work.rank(); ++axis) form.first[axis] = pass[axis] * cut.pass[axis];
     Task& task = tasks.emplace_back(Task{.work = work, .result = sums, .form = form});
-    std::array needs = needs_of(work, form);
-    for (const size_t i : {Product::input, Product::weights})
-      planning.fetch(task, product.operands[i].view, std::move(needs[i]), orders[i]);
+    std::vector<std::vector<Need>> needs = needs_of(work, form);
+    for (size_t i = 0; i < views.size(); ++i) planning.fetch(task, views[i], std::move(needs[i]), orders[i]);
     if (tasks.size() > 1) planning.schedule.close_exchange();
     planning.storage.notes(sums).ready = planning.schedule.compute(task);
   } while (next_index(pass, passes) && !planning.memory.hopeless());
@@ -155,6 +184,16 @@ Task fold_partial_sums(const Planning& planning, const Layout& work, Subdivision
 }
 
 }  // namespace
+
+void place_weights_of(Planning planning, NodeId product_id) {
+  planning.node_id = product_id;
+  const Product product = product_of(planning, planning.module.nodes[product_id]);
+  const ProductCut cut = choose_cut(planning, product);
+  const Layout work = lay_out_work(planning, product, cut);
+  const ProductForm form = form_of_cells(product, cut);
+  planning.place_for_users(work, product.operands[Product::weights].view, needs_of(work, form)[Product::weights],
+                           form.weight_order());
+}
 
 NodePlan plan(const Planning& planning, const Node& node, const Contraction& /*contraction*/) {
   const Product product = placed_product(planning, node);

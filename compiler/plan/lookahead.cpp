@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/plan/product_search.hpp"
+#include "compiler/plan/vector_operands.hpp"
 #include "compiler/tile/vector_nest.hpp"
-#include "support/error.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -35,13 +35,22 @@ Product product_of(const Planning& planning, const Node& node) {
   const auto& op = std::get<Contraction>(node.op);
   const View input = planning.input(node, 0);
   const View weights = planning.input(node, 1);
-  const isa::MatrixForm* form = isa::find_matrix_form(input.type, node.type.type);
-  if (form == nullptr) {
-    throw Error("the matrix unit cannot multiply {} with {} sums", format_of(input.type).name,
-                format_of(node.type.type).name);
-  }
-  Product product{{*form, part_of(weights.shape, 1, 1 + op.strides.size()), op.strides, op.dilations},
+  Product product{{{}, part_of(weights.shape, 1, 1 + op.strides.size()), op.strides, op.dilations},
                   joined({{input.shape.back()}, node.type.shape})};
+  product.stored = {StoredFormat{input.type, op.exponents[0]}, StoredFormat{weights.type, op.exponents[1], op.weights}};
+  for (size_t index = 2; index < node.inputs.size(); ++index) {
+    const View view = planning.input(node, index);
+    const std::optional<HostTensor> literal = planning.bindings.literal_of(view);
+    product.stored[Product::weights].parameters.push_back(
+        {view.type, without_repeats(view).shape, view.repeats(),
+         literal ? std::optional(static_cast<float>(literal->real(0))) : std::nullopt});
+    if (!literal) product.parameters.push_back(without_repeats(view));
+  }
+  for (const bool transposed : {false, true}) {
+    product.units[transposed ? 1 : 0] = choose_form(planning.machine, product.stored, node.type.type,
+                                                    product.shape.kernel, input.shape.back(), transposed);
+  }
+  product.shape.form = product.units[0].form;
   // The boxes of a windowed input overlap, so they make no layout. Of two views of one tensor, only one can choose.
   const bool input_may_be_free = product.may_be_transposed() && (!input.storage || input.storage != weights.storage);
   product.operands = {operand_of(planning, input, input_may_be_free), operand_of(planning, weights, true)};

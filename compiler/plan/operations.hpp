@@ -24,4 +24,7 @@ NodePlan plan(const Planning& planning, const Node& node, const RemoteStore& sto
 NodePlan plan(const Planning& planning, const Node& node, const LinkTransfer& transfer);
 NodePlan plan(const Planning& planning, const Node& node, const Collective& collective);
 
+/// Gives the weights of a later product, which have no layout yet, the one that suits it best.
+void place_weights_of(Planning planning, NodeId product_id);
+
 }  // namespace ipusim::compiler

@@ -30,6 +30,18 @@ std::string describe(const Fetch& fetch, const Layout& work, const Plan& plan) {
   return fmt::format("{} as {} {}", describe(fetch.view), copies, copies == 1 ? "copy" : "copies");
 }
 
+void describe_formats(const ProductForm& product, std::vector<std::string>& phrases) {
+  const isa::MatrixForm& form = product.shape.form;
+  const std::string held = form.weights == form.operands ? "" : fmt::format(" by {}", format_of(form.weights).name);
+  phrases.push_back(fmt::format("{}{} with {} sums", format_of(form.operands).name, held, format_of(form.sums).name));
+  for (size_t i = 0; i < product.stored.size(); ++i) {
+    const StoredFormat& stored = product.stored[i];
+    if (!product.conversions[i]) continue;
+    phrases.push_back(fmt::format("converts its {} from {}", i == 0 ? "input" : "weights",
+                                  format_of(stored.coding.packed ? DataType::int4 : stored.type).name));
+  }
+}
+
 std::string describe(const Task& task, const Plan& plan) {
   std::vector<std::string> phrases;
   if (task.work.cells() > 0) phrases.push_back(describe(task.work));
@@ -43,8 +55,7 @@ std::string describe(const Task& task, const Plan& plan) {
   if (scratch > 0) phrases.push_back(fmt::format("{} bytes of scratch", scratch));
   if (const auto* copy = std::get_if<CopyForm>(&task.form)) phrases.push_back("copies " + describe(copy->source));
   if (const auto* product = std::get_if<ProductForm>(&task.form)) {
-    const isa::MatrixForm& form = product->shape.form;
-    phrases.push_back(fmt::format("{} with {} sums", format_of(form.operands).name, format_of(form.sums).name));
+    describe_formats(*product, phrases);
     if (product->transposed) phrases.emplace_back("transposed");
     if (product->extents != task.work.blocks())
       phrases.push_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/graph/coding.hpp"
 #include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
@@ -52,15 +53,24 @@ Audience audience_of(size_t operand, const ProductCut& cut) {
 
 }  // namespace
 
+ProductForm Product::form(bool transposed) const {
+  const UnitChoice& unit = units[transposed ? 1 : 0];
+  ProductForm result{.shape = shape, .transposed = transposed, .stored = stored, .conversions = unit.conversions};
+  result.shape.form = unit.form;
+  result.shape.scaling = unit.scaling;
+  return result;
+}
+
 bool Product::may_be_transposed() const {
   return element_count(shape.kernel) == 1 && element_count(shape.strides) == 1;
 }
 
-Shape folded_piece(const Machine& machine, const ProductForm& form, Shape block, int64_t sharers) {
+Shape folded_piece(const Machine& machine, const ProductForm& form, const ProductCut& cut) {
+  Shape block = cut.block;
   block[channels] = 1;
-  // The next product wants whole blocks of channels.
   const int64_t granule = std::max<int64_t>(machine.matrix.depth_bytes / size_of(form.shape.form.operands), 1);
-  return even_blocks(block, form.result_order(), sharers, granule);
+  return even_blocks(block, form.result_order(), cut.parts[channels],
+                     cut.fold_granule > 0 ? cut.fold_granule : granule);
 }
 
 std::optional<std::vector<Cuts>> cuts_following(const Product& product, size_t operand) {
@@ -71,14 +81,21 @@ std::optional<std::vector<Cuts>> cuts_following(const Product& product, size_t o
   for (const int64_t extent : product.work) cuts.push_back({0, extent});
   cuts[ContractionShape::group_axis] = held[0];
   const ContractionShape& shape = product.shape;
+  const Coding& coding = product.stored[Product::weights].coding;
+  const auto keeps_groups_whole = [&] {
+    return std::all_of(cuts[channels].begin(), cuts[channels].end() - 1,
+                       [&](int64_t position) { return position % cut_multiple(coding) == 0; });
+  };
   if (operand == Product::weights) {
     cuts[channels] = held[held.size() - 2];
+    for (int64_t& position : cuts[channels]) position *= numbers_served(coding, 0);
     cuts.back() = held.back();
     const bool whole_kernel =
         std::all_of(held.begin() + 1, held.end() - 2, [](const Cuts& c) { return c.size() == 2; });
-    return whole_kernel ? std::optional(cuts) : std::nullopt;
+    return whole_kernel && keeps_groups_whole() ? std::optional(cuts) : std::nullopt;
   }
   cuts[channels] = held.back();
+  if (!keeps_groups_whole()) return std::nullopt;
   cuts[ContractionShape::batch_axis] = held[1];
   for (size_t i = 0; i < shape.kernel.size(); ++i) {
     const size_t axis = ContractionShape::first_position_axis + i;
@@ -96,7 +113,7 @@ ProductCost::ProductCost(const Machine& machine, const MemoryBudget& memory, con
     : machine_(machine),
       memory_(memory),
       product_(product),
-      form_{product.shape, transposed},
+      form_(product.form(transposed)),
       working_bytes_(working_bytes),
       granules_(form_.granules(machine, product.work)),
       orders_{form_.input_order(), form_.weight_order()},
@@ -112,8 +129,22 @@ std::optional<ProductCut> ProductCost::following(size_t operand) const {
   return cut;
 }
 
+std::vector<ProductCut> ProductCost::foldings(ProductCut cut) const {
+  std::vector<ProductCut> cuts;
+  int64_t least = max_elements;
+  for (const int64_t granule : {0, 4, 1}) {
+    cut.fold_granule = granule;
+    const int64_t piece = element_count(folded_piece(machine_, form_, cut));
+    if (2 * piece > least) continue;
+    least = piece;
+    complete(cuts.emplace_back(cut), true);
+  }
+  return cuts;
+}
+
 Shape ProductCost::box_of(size_t operand, const Shape& work) const {
-  return operand == Product::input ? form_.shape.input_box(work) : form_.weight_box(work);
+  return operand == Product::input ? form_.shape.input_box(work)
+                                   : form_.stored[operand].part_box(0, form_.weight_box(work));
 }
 
 int64_t ProductCost::sum_bytes(const Shape& block) const {
@@ -161,13 +192,29 @@ ProductCost::Supply ProductCost::supply(size_t operand, const ProductCut& cut) c
   return result;
 }
 
+ProductCost::Supply ProductCost::prepared(size_t operand, const ProductCut& cut) const {
+  Supply result = supply(operand, cut);
+  // The parameters lie as the codes do, and so move only if those do.
+  if (operand == Product::weights && result.bytes > 0 && !product_.parameters.empty()) {
+    const int64_t bytes = form_.stored[operand].parameter_bytes(form_.weight_box(cut.pass));
+    result.bytes += bytes;
+    result.traffic = result.traffic + contiguous_traffic(machine_, bytes, audience_of(operand, cut).users);
+  }
+  if (const std::optional<OperandConversion> conversion = form_.conversion(machine_, operand, cut.pass)) {
+    result.bytes += conversion->result_bytes() + conversion->scratch_bytes();
+    result.cycles = conversion->cycles();
+    result.code_bytes = command_bytes;
+  }
+  return result;
+}
+
 ProductCost::Fold ProductCost::fold(const ProductCut& cut, bool exact) const {
   const int64_t sharers = cut.parts[channels];
   const int64_t sums = sum_bytes(cut.block);
   if (sharers == 1) return {.result_bytes = sums};
   const int64_t size = size_of(form_.shape.form.sums);
-  const int64_t piece = exact ? element_count(folded_piece(machine_, form_, cut.block, sharers)) * size
-                              : std::max(ceil_div(sums, sharers), std::min(sums, machine_.matrix.depth_bytes));
+  const int64_t piece = exact ? element_count(folded_piece(machine_, form_, cut)) * size
+                              : std::max(ceil_div(sums, sharers), std::min(sums, machine_.vector.bytes_per_issue));
   Traffic traffic = contiguous_traffic(machine_, piece * sharers, sharers);
   traffic.code_bytes += static_cast<double>(ceil_div(sums, piece)) * descriptor_bytes;
   // The scalar instructions of the vertex that adds them up.
@@ -184,16 +231,18 @@ int64_t ProductCost::evaluate(ProductCut& cut, const Fold& folding) const {
       can_broadcast(Product::weights, cut) &&
       (!can_broadcast(Product::input, cut) ||
        element_count(box_of(Product::weights, cut.pass)) > element_count(box_of(Product::input, cut.pass)));
-  const Supply input = supply(Product::input, cut);
-  const Supply weights = supply(Product::weights, cut);
+  const Supply input = prepared(Product::input, cut);
+  const Supply weights = prepared(Product::weights, cut);
   const Traffic traffic = input.traffic + weights.traffic;
   double passes = 1;
   for (size_t axis = 0; axis < cut.block.size(); ++axis) {
     if (cut.pass[axis] != cut.block[axis]) passes *= static_cast<double>(ceil_div(cut.block[axis], cut.pass[axis]));
   }
-  cut.cycles = folding.cycles + passes * (exchange_cycles(machine_, traffic, span(cut)) + command_cycles +
-                                          static_cast<double>(form_.nest(machine_, cut.pass).cycles()));
-  cut.score = memory_.score(cut.cycles, folding.code_bytes + passes * (traffic.code_bytes + command_bytes));
+  cut.cycles =
+      folding.cycles + passes * (exchange_cycles(machine_, traffic, span(cut)) + command_cycles + input.cycles +
+                                 weights.cycles + static_cast<double>(form_.nest(machine_, cut.pass).cycles()));
+  cut.score = memory_.score(cut.cycles, folding.code_bytes + passes * (traffic.code_bytes + input.code_bytes +
+                                                                       weights.code_bytes + command_bytes));
 
   const int64_t copies = input.bytes + weights.bytes;
   const int64_t surplus = input.surplus_bytes + weights.surplus_bytes;

@@ -27,7 +27,13 @@ struct Product {
   /// The extents of all the work.
   Shape work;
   std::array<Operand, 2> operands;
+  std::array<StoredFormat, 2> stored;
+  /// What the matrix unit does if the product is not transposed, and if it is.
+  std::array<UnitChoice, 2> units;
+  /// Those of the weights' zero points and scales that are no literals, without their repeats.
+  boost::container::small_vector<View, 2> parameters;
 
+  [[nodiscard]] ProductForm form(bool transposed) const;
   [[nodiscard]] bool may_be_transposed() const;
 };
 
@@ -38,6 +44,9 @@ struct ProductCut {
   bool transposed = false;
   /// The operand whose own grid this is, so that it need not move.
   std::optional<size_t> follows;
+  /// The tiles share out a cell's partial sums in runs of a multiple of this. With 0, they are whole blocks of the
+  /// matrix unit, which suit the next product best.
+  int64_t fold_granule = 0;
 
   // ProductCost works the rest out.
   /// What one pass does of a cell.
@@ -55,8 +64,8 @@ struct ProductCut {
   }
 };
 
-/// The part of a cell of partial sums that one tile folds, when the `sharers` tiles that made them share that work.
-Shape folded_piece(const Machine& machine, const ProductForm& form, Shape block, int64_t sharers);
+/// The part of a cell of partial sums that one tile folds, when the tiles that made them share that work.
+Shape folded_piece(const Machine& machine, const ProductForm& form, const ProductCut& cut);
 
 /// The cuts of the work that leave an operand where it is, if its grid allows that.
 std::optional<std::vector<Cuts>> cuts_following(const Product& product, size_t operand);
@@ -69,6 +78,9 @@ class ProductCost {
   [[nodiscard]] const Shape& granules() const { return granules_; }
   /// Chooses the passes of a cut, and fills in its costs. Unless `exact`, partial sums are taken to divide evenly.
   void complete(ProductCut& cut, bool exact) const;
+  /// The cut, completed, with each `fold_granule` that gives another piece. Finer pieces keep more tiles busy if a cell
+  /// has few sums, and cost more descriptors.
+  [[nodiscard]] std::vector<ProductCut> foldings(ProductCut cut) const;
   /// The cut that leaves an operand in place, if there is one.
   [[nodiscard]] std::optional<ProductCut> following(size_t operand) const;
 
@@ -79,6 +91,9 @@ class ProductCost {
     int64_t bytes = 0;
     /// How much more than its tolerated share of the operand a tile would hold for the whole run.
     int64_t surplus_bytes = 0;
+    /// Those of the vertices that convert it.
+    double cycles = 0;
+    double code_bytes = 0;
   };
 
   /// The cost of folding the partial sums of a cell. The bytes are those of the copies and of the result.
@@ -89,10 +104,13 @@ class ProductCost {
     int64_t result_bytes = 0;
   };
 
+  /// The box of an operand's stored elements that a box of work reads.
   [[nodiscard]] Shape box_of(size_t operand, const Shape& work) const;
   /// Whether the tiles that use one box of an operand can be whole groups of neighbours, and so take a broadcast.
   [[nodiscard]] bool can_broadcast(size_t operand, const ProductCut& cut) const;
   [[nodiscard]] Supply supply(size_t operand, const ProductCut& cut) const;
+  /// Adds what the weights' zero points and scales, and the conversion of the operand on its tile, cost in a pass.
+  [[nodiscard]] Supply prepared(size_t operand, const ProductCut& cut) const;
   [[nodiscard]] Fold fold(const ProductCut& cut, bool exact) const;
   /// Fills in the costs of a cut whose passes are set. Returns the bytes of the operands' copies.
   int64_t evaluate(ProductCut& cut, const Fold& folding) const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/graph/strides.hpp"
-#include "compiler/tile/matrix_nest.hpp"
+#include "compiler/plan/product_formats.hpp"
 
 namespace ipusim::compiler {
 
@@ -16,6 +16,10 @@ struct ProductForm {
   /// to the result.
   Shape first;
   Shape extents;
+  /// For the input and for the weights: how it is stored, and the type that each tile converts its box to, if any. The
+  /// task's operands are the input, the weights, and those of the weights' parameters that are no literals.
+  std::array<StoredFormat, 2> stored;
+  std::array<std::optional<DataType>, 2> conversions;
 
   /// The orders in which a tile stores the axes of the input, of the weights and of the work's result.
   [[nodiscard]] Shape input_order() const;
@@ -26,9 +30,13 @@ struct ProductForm {
   [[nodiscard]] Shape weight_box(const Shape& work) const;
   /// What the task does of a cell with these extents. It is empty along an axis if the cell ends before `first`.
   [[nodiscard]] Shape part_of_cell(Shape cell) const;
+  /// How a tile converts the input (0) or the weights (1) for a box of work, if it must.
+  [[nodiscard]] std::optional<OperandConversion> conversion(const Machine& machine, size_t operand,
+                                                            const Shape& work) const;
   /// How the matrix unit does a box of work.
   [[nodiscard]] MatrixNest nest(const Machine& machine, const Shape& work) const;
-  /// For each axis of the work, the multiple at which a cut wastes nothing of the matrix unit.
+  /// For each axis of the work, the multiple at which a cut wastes nothing of the matrix unit. The channels of
+  /// coded weights can be cut nowhere else.
   [[nodiscard]] Shape granules(const Machine& machine, const Shape& work) const;
 };
 

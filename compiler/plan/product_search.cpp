@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+
+#include "compiler/graph/coding.hpp"
 
 namespace ipusim::compiler {
 namespace {
@@ -117,6 +120,13 @@ std::vector<int64_t> search_key(const Product& product, int64_t working_bytes, i
                               std::ssize(shape.kernel)};
   for (const Shape* list : {&product.work, &shape.kernel, &shape.strides, &shape.dilations})
     key.insert(key.end(), list->begin(), list->end());
+  for (const StoredFormat& stored : product.stored) {
+    key.insert(key.end(), {static_cast<int64_t>(stored.type), stored.exponent, numbers_served(stored.coding, 0),
+                           stored.coding.group, std::ssize(stored.parameters)});
+    for (const StoredFormat::Parameter& parameter : stored.parameters)
+      key.insert(key.end(),
+                 {static_cast<int64_t>(parameter.type), parameter.literal ? 0 : element_count(parameter.shape)});
+  }
   for (const Product::Operand& operand : product.operands) {
     key.insert(key.end(), {operand.free_copies, std::ssize(operand.grains)});
     key.insert(key.end(), operand.view.shape.begin(), operand.view.shape.end());
@@ -136,8 +146,8 @@ const std::vector<ProductCut>& ProductSearch::search(const Product& product, int
     for (auto& [parts, cut] : Explorer(cost, product.work, transposed, machine_.chip.tiles).best)
       found.push_back(std::move(cut));
     keep_best(found, 4 * shortlist_length);
-    for (ProductCut& cut : found) cost.complete(cut, true);
-    cuts.insert(cuts.end(), found.begin(), found.end());
+    for (const ProductCut& cut : found)
+      cuts.push_back(std::ranges::min(cost.foldings(cut), std::mem_fn(&ProductCut::is_better_than)));
   });
   keep_best(cuts, shortlist_length);
   return cuts;
@@ -152,12 +162,22 @@ std::vector<ProductCut> ProductSearch::shortlist(const Product& product, int64_t
     }
   });
   keep_best(cuts, cuts.size());
-  return cuts;
+  std::vector<ProductCut> all;
+  for (const ProductCut& cut : cuts) {
+    for (ProductCut& folding : ProductCost(machine_, memory_, product, cut.transposed, working_bytes).foldings(cut))
+      all.push_back(std::move(folding));
+  }
+  keep_best(all, all.size());
+  return all;
 }
 
 double ProductSearch::estimate(const Product& product, int64_t working_bytes) {
   working_bytes = coarsened(working_bytes);
-  Product anywhere{product.shape, product.work};
+  Product anywhere{.shape = product.shape,
+                   .work = product.work,
+                   .stored = product.stored,
+                   .units = product.units,
+                   .parameters = product.parameters};
   for (size_t i = 0; i < 2; ++i) anywhere.operands[i] = {product.operands[i].view, product.operands[i].free_copies};
   const std::vector<ProductCut>& usual = search(anywhere, working_bytes);
   std::optional<ProductCut> best;

@@ -6,6 +6,25 @@
 #include "compiler/graph/scopes.hpp"
 
 namespace ipusim::compiler {
+namespace {
+
+/// A shared layer names the variables of its first call, and a later call has its own in their places.
+std::vector<uint32_t> variables_changed(const Module& module, const Scopes::Scope& function, const Node& first_call,
+                                        const Node& call) {
+  std::vector<uint32_t> variables;
+  for (const Resource& resource : function.changed) {
+    if (resource.kind != Resource::Kind::variable) continue;
+    variables.push_back(resource.index);
+    for (size_t index = 0; index < call.inputs.size(); ++index) {
+      const auto* named = module.nodes[first_call.inputs[index]].as<Read>();
+      const auto* own = module.nodes[call.inputs[index]].as<Read>();
+      if (named != nullptr && own != nullptr && named->variable == resource.index) variables.back() = own->variable;
+    }
+  }
+  return variables;
+}
+
+}  // namespace
 
 std::vector<bool> reads_needing_copies(const Module& module) {
   const auto count = static_cast<NodeId>(module.nodes.size());
@@ -15,14 +34,15 @@ std::vector<bool> reads_needing_copies(const Module& module) {
   constexpr NodeId none = 0;
   std::vector<NodeId> loop_of(count);
   std::map<NodeId, NodeId> outer;
+  std::map<uint32_t, const Node*> first_calls;
   NodeId loop = none;
   for (NodeId id = 0; id < count; ++id) {
     const Node& node = module.nodes[id];
     if (const auto* assign = node.as<Assign>()) assignments[assign->variable].push_back(id);
     if (const auto* invoke = node.as<Invoke>()) {
-      for (const Resource& resource : scopes.invoked(*invoke).changed) {
-        if (resource.kind == Resource::Kind::variable) assignments[resource.index].push_back(id);
-      }
+      const Node& first_call = *first_calls.try_emplace(invoke->function, &node).first->second;
+      for (const uint32_t variable : variables_changed(module, scopes.invoked(*invoke), first_call, node))
+        assignments[variable].push_back(id);
     }
     loop_of[id] = loop;
     const auto* begin = node.as<Begin>();

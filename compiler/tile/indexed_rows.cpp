@@ -13,6 +13,8 @@ constexpr double row_start_issues = 80;
 constexpr double row_group_issues = 22;
 constexpr double row_index_issues = 7;
 constexpr double row_hit_issues = 19;
+/// All the instructions of the vertex for a single index.
+constexpr double single_row_issues = 24;
 
 Shape strides_in_order(const Shape& extents, const Shape& order) {
   const Shape nested = row_major_strides(pick(extents, order));
@@ -128,10 +130,15 @@ IndexedRows::Sharing IndexedRows::best_sharing(const Machine& machine, double lo
   };
   // Updates of one row must be done in order, so the workers of a scatter cannot share out the lookups.
   const int64_t workers = machine.tile.workers;
-  return std::ranges::min({shared_by(Range::groups, 1), shared_by(Range::groups, workers),
-                           shared_by(direction_ == Direction::gather ? Range::lookups : Range::rows, workers),
-                           shared_by(Range::slices, workers)},
-                          {}, &Sharing::cycles);
+  const Sharing shared =
+      std::ranges::min({shared_by(Range::groups, 1), shared_by(Range::groups, workers),
+                        shared_by(direction_ == Direction::gather ? Range::lookups : Range::rows, workers),
+                        shared_by(Range::slices, workers)},
+                       {}, &Sharing::cycles);
+  const auto whole_row = static_cast<double>(
+      vector_issues(machine, isa::VectorOp::imove, loops_.outer.count, loops_.inner.count, lane_bytes));
+  const Sharing single{Range::groups, 1, 1, static_cast<double>(workers) * (single_row_issues + whole_row), true};
+  return loops_.groups.count * loops_.lookups.count == 1 && single.cycles < shared.cycles ? single : shared;
 }
 
 void IndexedRows::append_to(std::vector<Vertex>& vertices, TileId tile, const Arguments& arguments) const {
@@ -161,7 +168,7 @@ Vertex IndexedRows::vertex(TileId tile, const Arguments& arguments, const Sharin
   const auto from = gathers ? &RowLoops::Loop::table_step : &RowLoops::Loop::list_step;
   const auto [groups, lookups, rows, slices] = extents();
 
-  Vertex vertex{tile, "indexed_rows", word(sharing.workers)};
+  Vertex vertex{tile, sharing.single ? "indexed_row" : "indexed_rows", word(sharing.workers)};
   vertex.append(abi::IndexedRows{.share = word(sharing.share),
                                  .shared = sharing.range,
                                  .extents = {word(groups), word(lookups), word(rows), word(slices)},

@@ -80,6 +80,8 @@ class IndexedRows {
     int64_t share;
     int64_t workers;
     double cycles;
+    /// There is one index, and one worker runs the shorter vertex `indexed_row`.
+    bool single = false;
   };
 
   [[nodiscard]] std::array<int64_t, abi::IndexedRows::range_count> extents() const;

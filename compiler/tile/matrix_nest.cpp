@@ -68,7 +68,7 @@ struct MethodChoice {
   int64_t issues;
 };
 
-MethodChoice choice_of(const Machine& machine, isa::MatrixPrecision precision, isa::MatrixMethod method,
+MethodChoice choice_of(const Machine& machine, const ContractionShape& shape, isa::MatrixMethod method,
                        const InputWalk& walk, int64_t share) {
   // The scalar instructions that the vertex spends on starting, on setting up its loops, and on each iteration of the
   // innermost loop and of an outer one.
@@ -92,7 +92,8 @@ MethodChoice choice_of(const Machine& machine, isa::MatrixPrecision precision, i
   const bool loops = iterations > 1;
   if (loops && walk.groups.count > 1) add_loop(walk.groups);
 
-  const BlockedProduct product{.precision = precision,
+  const MatrixScaling& scaling = shape.scaling;
+  const BlockedProduct product{.precision = shape.form.code,
                                .method = method,
                                .groups = loops ? 1 : walk.groups.count,
                                .rows = share,
@@ -101,7 +102,9 @@ MethodChoice choice_of(const Machine& machine, isa::MatrixPrecision precision, i
                                .taps = walk.window[tap_axis].count,
                                .channels = walk.channels * (joins_taps ? walk.window[0].count : 1),
                                .line_rows = walk.rows[0].count,
-                               .row_taps = taps_moved(walk.rows[0].stride, walk.window[tap_axis].stride)};
+                               .row_taps = taps_moved(walk.rows[0].stride, walk.window[tap_axis].stride),
+                               .scale_bytes = scaling.scale_type ? isa::size_of(*scaling.scale_type) : 0,
+                               .scale_channels = scaling.scale_channels > 0 ? scaling.scale_channels : walk.channels};
   const int64_t looping = nest_issues + iterations * iteration_issues + outer_iterations * outer_iteration_issues;
   return {product, tap_axis, vertex_issues + (loops ? looping : 0) + iterations * blocked_issues(machine, product)};
 }
@@ -134,14 +137,15 @@ MatrixNest::MatrixNest(const Machine& machine, const ContractionShape& shape, co
   const InputWalk walk(shape, work);
   const int64_t rows = walk.instruction_rows();
   const int64_t share = ceil_div(rows, machine.tile.workers);
-  const MethodChoice by_blocks = choice_of(machine, shape.form.code, isa::MatrixMethod::blocked, walk, share);
-  const MethodChoice by_taps = choice_of(machine, shape.form.code, isa::MatrixMethod::few_channels, walk, share);
+  const MethodChoice by_blocks = choice_of(machine, shape, isa::MatrixMethod::blocked, walk, share);
+  const MethodChoice by_taps = choice_of(machine, shape, isa::MatrixMethod::few_channels, walk, share);
   const auto& [product, tap_axis, issues] = by_taps.issues < by_blocks.issues ? by_taps : by_blocks;
   // The workers start a clock apart, so the last to end is the last that has a full share.
   cycles_ = issues * machine.tile.workers + rows / share - 1;
 
   const int64_t size = size_of(shape.form.operands);
-  int64_t b_step = product.segments * product.taps * product.channels * product.columns * size;
+  int64_t b_step =
+      isa::weight_bytes(shape.form.code, product.segments * product.taps * product.channels * product.columns);
   int64_t c_step = rows * product.columns * size_of(shape.form.sums);
   for (size_t i = tap_axis + 2; i < walk.window.size(); b_step *= walk.window[i++].count)
     loops_.push_back({field(walk.window[i].count), field(walk.window[i].stride * size), field(b_step), 0});
@@ -166,17 +170,23 @@ MatrixNest::MatrixNest(const Machine& machine, const ContractionShape& shape, co
   extension_ = {.plane_rows = field(walk.rows[0].count * walk.rows[1].count),
                 .plane_stride = field(walk.rows[2].stride),
                 .taps = field(product.taps),
+                .has_weight_scales = shape.scaling.scale_type.has_value(),
+                .exponent = shape.scaling.exponent,
                 .tap_stride = field(walk.window[tap_axis].stride),
                 .groups = field(product.groups),
                 .group_stride = field(walk.groups.stride)};
+  if (shape.scaling.scale_type)
+    scales_ = {.channels = field(product.scale_channels), .type = *shape.scaling.scale_type};
 }
 
-Vertex MatrixNest::vertex(TileId tile, Place input, Place weights, Place result, bool accumulate) const {
+Vertex MatrixNest::vertex(TileId tile, Place input, Place weights, Place result, bool accumulate, Place scales) const {
   abi::MatrixNest state = state_;
   state.operation.accumulate = accumulate ? 1 : 0;
   Vertex vertex{tile, "matrix_nest", field(ceil_div(state.operation.rows, state.share))};
   vertex.append(state);
   vertex.append(extension_);
+  if (extension_.has_weight_scales != 0)
+    vertex.refer(vertex.append(scales_) + offsetof(isa::WeightScales, address), scales);
   for (size_t i = loops_.size(); i-- > 0;) vertex.append(loops_[i]);
   vertex.refer(offsetof(abi::MatrixNest, operation.a), input);
   vertex.refer(offsetof(abi::MatrixNest, operation.b), weights);

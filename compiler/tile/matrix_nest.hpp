@@ -6,6 +6,15 @@
 
 namespace ipusim::compiler {
 
+/// What the matrix unit multiplies its products by.
+struct MatrixScaling {
+  /// All of them, by 2 to this power.
+  int32_t exponent = 0;
+  /// If it is set, each weight has a scale of this type, which so many channels share. With 0, all of a box's do.
+  std::optional<isa::ElementType> scale_type;
+  int64_t scale_channels = 0;
+};
+
 /// A contraction's work is a box with the axes [channels, groups, batch, positions..., features].
 struct ContractionShape {
   static constexpr size_t channel_axis = 0, group_axis = 1, batch_axis = 2, first_position_axis = 3;
@@ -15,6 +24,7 @@ struct ContractionShape {
   Shape kernel;
   Shape strides;
   Shape dilations;
+  MatrixScaling scaling;
 
   /// How much of the input's spatial axis `i` is under so many positions.
   [[nodiscard]] int64_t reach(size_t i, int64_t positions) const {
@@ -35,12 +45,14 @@ class MatrixNest {
 
   /// The vertex's cycles, for the planner.
   [[nodiscard]] int64_t cycles() const { return cycles_; }
-  /// With `accumulate`, the vertex adds to what the result holds.
-  [[nodiscard]] Vertex vertex(TileId tile, Place input, Place weights, Place result, bool accumulate = false) const;
+  /// With `accumulate`, the vertex adds to what the result holds. `scales` is used only if the weights have any.
+  [[nodiscard]] Vertex vertex(TileId tile, Place input, Place weights, Place result, bool accumulate = false,
+                              Place scales = {}) const;
 
  private:
   abi::MatrixNest state_{};
   isa::MatrixExtension extension_{};
+  isa::WeightScales scales_{};
   /// The innermost comes first.
   boost::container::small_vector<abi::MatrixLoop, 3> loops_;
   int64_t cycles_ = 0;

@@ -99,7 +99,7 @@ void VectorNest::choose_slots() {
   size_t result_busy_until = folded_axis_ ? steps : 0;
   int64_t widest = 1;
   for (size_t step = 0; step < steps; ++step) {
-    widest = std::max<int64_t>(widest, isa::size_of(formula_.steps[step].type));
+    widest = std::max<int64_t>(widest, isa::lane_bytes_of(formula_.steps[step].type));
     for (const VectorFormula::Value source : formula_.steps[step].sources) {
       if (source.kind == ValueKind::step) last_use[source.number] = step;
       if (source.kind == ValueKind::array && arrays_[source.number].overwritten) result_busy_until = step;
@@ -146,6 +146,11 @@ void VectorNest::consider(Mapping mapping) {
   }
 
   const Loops all = loops(mapping);
+  const auto splits_a_byte = [&](const VectorArray& array) {
+    return isa::format_of(array.type).is_packed() &&
+           std::ranges::any_of(all, [&](const Loop& loop) { return loop.step * array.strides[loop.axis] % 2 != 0; });
+  };
+  if (std::ranges::any_of(arrays_, splits_a_byte)) return;
   const int64_t slot = machine_->tile.workers;
   auto cycles = static_cast<double>(VectorFirmware::command_cycles);
   if (all.empty()) {
@@ -207,7 +212,7 @@ int64_t VectorNest::issues(const Mapping& mapping, int64_t extent) const {
     const Operand operand = operand_of(value);
     if (operand.kind == Operand::Kind::immediate) return 1;
     const int64_t stride = operand.kind == Operand::Kind::slot ? 1 : arrays_[operand.number].strides[mapping.columns];
-    return stride == 0 ? 1 : stride == 1 ? isa::size_of(type_of(value)) : machine_->vector.bytes_per_issue;
+    return stride == 0 ? 1 : stride == 1 ? isa::lane_bytes_of(type_of(value)) : machine_->vector.bytes_per_issue;
   };
   int64_t total = 0;
   for (size_t index = 0; index < formula_.steps.size(); ++index) {
@@ -297,7 +302,7 @@ void VectorNest::append_loops(Vertex& vertex, const Loops& loops,
   std::vector<int64_t> travelled(arrays_.size());
   const auto append = [&](const Loop& loop) {
     const auto step = [&](size_t array) {
-      return loop.step * arrays_[array].strides[loop.axis] * isa::size_of(arrays_[array].type);
+      return loop.step * arrays_[array].strides[loop.axis] * isa::format_of(arrays_[array].type).bits / 8;
     };
     vertex.append(abi::VectorLoop{static_cast<uint32_t>(loop.count), static_cast<uint32_t>(loop.count)});
     for (const auto& [position, array] : moving) vertex.append(static_cast<uint32_t>(step(array) - travelled[array]));

@@ -1,10 +1,27 @@
 #include "runtime/device/loader.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "support/bytes.hpp"
 
 namespace ipusim {
+namespace {
+
+/// Where a chip's part lies in a tensor that is split between chips.
+struct PartBox {
+  int64_t offset;
+  Shape strides;
+  Shape extents;
+};
+
+PartBox part_box(const StoredTensor& tensor, uint32_t chip) {
+  const Placement::Parts& parts = tensor.placement.parts.value();
+  return {parts.starts[chip], {parts.pitch, 1}, {tensor.initial.type().elements() / parts.pitch, parts.run}};
+}
+
+}  // namespace
 
 DmaQueue::Target Loader::target(DmaKind kind, TileId tile, TileAddress address) const {
   const uint32_t tiles = executable_.active_tiles();
@@ -36,22 +53,49 @@ void Loader::load_images() const {
 }
 
 void Loader::write(const StoredTensor& tensor, const HostTensor& value) const {
+  const Placement& placement = tensor.placement;
   const int64_t size = size_of(value.type().type);
-  for (const Placement::Piece& piece : tensor.placement.pieces) {
-    const auto place =
-        dma_.write(target(DmaKind::to_tiles, piece.tile, piece.address), element_count(piece.extents) * size);
-    pack_strided(&value.bytes()[piece.offset * size], tensor.placement.strides, piece.extents, size, place.data());
+  std::vector<std::byte> part;
+  std::optional<ChipId> packed_for;
+  for (const Placement::Piece& piece : placement.pieces) {
+    const DmaQueue::Target place = target(DmaKind::to_tiles, piece.tile, piece.address);
+    if (placement.parts && std::exchange(packed_for, place.chip) != place.chip) {
+      const PartBox box = part_box(tensor, piece.tile.value / executable_.active_tiles());
+      part.resize(element_count(box.extents) * size);
+      pack_strided(&value.bytes()[box.offset * size], box.strides, box.extents, size, part.data());
+    }
+    const std::span<const std::byte> held = placement.parts ? part : value.bytes();
+    pack_strided(&held[piece.offset * size], placement.strides, piece.extents, size,
+                 dma_.write(place, element_count(piece.extents) * size).data());
   }
 }
 
 void Loader::read(const StoredTensor& tensor, std::span<std::byte> value) const {
-  const int64_t size = size_of(tensor.initial.type().type);
   const Placement& placement = tensor.placement;
-  for (const Placement::Piece& piece : placement.pieces) {
+  const int64_t size = size_of(tensor.initial.type().type);
+  const auto read_piece = [&](const Placement::Piece& piece, std::span<std::byte> held) {
     dma_.read(target(DmaKind::from_tile, piece.tile, piece.address), element_count(piece.extents) * size,
-              [&placement, &piece, size, value](std::span<const std::byte> bytes) {
-                unpack_strided(bytes.data(), placement.strides, piece.extents, size, &value[piece.offset * size]);
+              [&placement, &piece, size, held](std::span<const std::byte> bytes) {
+                unpack_strided(bytes.data(), placement.strides, piece.extents, size, &held[piece.offset * size]);
               });
+  };
+  if (!placement.parts) {
+    for (const Placement::Piece& piece : placement.pieces) read_piece(piece, value);
+    return;
+  }
+  for (uint32_t chip = 0; chip < executable_.chips; ++chip) {
+    const auto is_here = [&](const Placement::Piece& piece) {
+      return piece.tile.value / executable_.active_tiles() == chip;
+    };
+    if (std::ranges::none_of(placement.pieces, is_here)) continue;
+    const PartBox box = part_box(tensor, chip);
+    std::vector<std::byte> part(element_count(box.extents) * size);
+    pack_strided(&value[box.offset * size], box.strides, box.extents, size, part.data());
+    for (const Placement::Piece& piece : placement.pieces) {
+      if (is_here(piece)) read_piece(piece, part);
+    }
+    dma_.flush();
+    unpack_strided(part.data(), box.strides, box.extents, size, &value[box.offset * size]);
   }
 }
 

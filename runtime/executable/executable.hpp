@@ -65,9 +65,20 @@ struct Placement {
     Shape extents;
   };
 
+  /// Of a tensor that is split between chips. Each chip's part is `run` elements of every `pitch`, from that chip's
+  /// start on. Parts may overlap.
+  struct Parts {
+    int64_t run = 0;
+    int64_t pitch = 0;
+    /// By chip of the replica.
+    std::vector<int64_t> starts;
+  };
+
   /// In the row-major tensor, for each axis of a piece.
   Shape strides;
   std::vector<Piece> pieces;
+  /// If it is set, offsets and strides count the elements of the part that the piece's chip has.
+  std::optional<Parts> parts;
 };
 
 /// A weight or a variable. The program does not depend on its value. A weight that several chips use has an entry for

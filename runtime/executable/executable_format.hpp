@@ -12,7 +12,10 @@ namespace ipusim::format {
 
 /// The line ends and the ^Z show up a transfer in text mode.
 constexpr std::array<char, 8> magic = {'I', 'P', 'U', 'X', '\r', '\n', '\x1a', '\n'};
-constexpr uint32_t version = 2;
+/// The newest version, which has tensors that are split between chips.
+constexpr uint32_t version = 3;
+/// A file without such tensors has this version, so that earlier releases read it.
+constexpr uint32_t version_without_parts = 2;
 
 struct Preamble {
   std::array<char, 8> magic;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <fstream>
 
 #include "runtime/executable/executable.hpp"
@@ -102,6 +103,17 @@ class Reader {
 
   [[nodiscard]] Placement placement(const format::Placement& source, const TensorType& type) const {
     Placement result{shape_of(source.strides())};
+    int64_t elements = type.elements();
+    if (source.part_starts() != nullptr) {
+      const auto& starts = aligned(source.part_starts());
+      const Placement::Parts& parts =
+          result.parts.emplace(source.part_run(), source.part_pitch(), std::vector(starts.begin(), starts.end()));
+      const auto fits = [&](int64_t start) { return start >= 0 && start <= parts.pitch - parts.run; };
+      require(parts.run > 0 && parts.run <= parts.pitch && elements > 0 && elements % parts.pitch == 0 &&
+                  parts.starts.size() == result_.chips && std::ranges::all_of(parts.starts, fits),
+              "a tensor's parts");
+      elements = elements / parts.pitch * parts.run;
+    }
     const size_t rank = result.strides.size();
     require(source.extents()->size() == source.pieces()->size() * rank, "a tensor's pieces");
     uint32_t next_extent = 0;
@@ -115,8 +127,7 @@ class Reader {
         last += static_cast<__int128_t>(extents[axis] - 1) * result.strides[axis];
       }
       check_shape(extents);
-      require(piece->offset() >= 0 && last < type.elements() && piece->tile() < result_.tile_images.size(),
-              "a piece's place");
+      require(piece->offset() >= 0 && last < elements && piece->tile() < result_.tile_images.size(), "a piece's place");
       require_in_memory(piece->address(), element_count(extents) * size_of(type.type));
       result.pieces.push_back({TileId{piece->tile()}, TileAddress{piece->address()}, piece->offset(), extents});
     }

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "runtime/executable/executable.hpp"
 #include "runtime/executable/executable_format.hpp"
 #include "spec/machine/keys.hpp"
@@ -13,7 +15,7 @@ class Writer {
   void write(const Executable& executable, const std::filesystem::path& path) {
     builder_.Finish(header(executable));
     const auto header_bytes = std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
-    format::Preamble preamble{format::magic, format::version, builder_.GetSize(), section_bytes_,
+    format::Preamble preamble{format::magic, version_, builder_.GetSize(), section_bytes_,
                               format::checksum(header_bytes)};
     preamble.own_checksum = format::checksum(preamble);
     sections_.insert(sections_.begin(), {std::as_bytes(std::span(&preamble, 1)), header_bytes});
@@ -40,11 +42,14 @@ class Writer {
     return builder_.CreateVector(each(items, [&](const Item& item) { return add(item); }));
   }
 
+  /// Bytes that several blobs share, such as the images of chips that run one program, are written once.
   format::Section section(const Blob& blob) {
-    const format::Section result(section_bytes_, blob.size(), format::checksum(blob.bytes()));
+    const auto [entry, fresh] = written_.try_emplace({blob.bytes().data(), blob.size()});
+    if (!fresh) return entry->second;
+    entry->second = {section_bytes_, blob.size(), format::checksum(blob.bytes())};
     sections_.push_back(blob.bytes());
     section_bytes_ += blob.size();
-    return result;
+    return entry->second;
   }
 
   auto add(const std::string& text) { return builder_.CreateString(text); }
@@ -60,8 +65,14 @@ class Writer {
       extents.insert(extents.end(), piece.extents.begin(), piece.extents.end());
       return format::Piece(piece.offset, piece.tile.value, piece.address.value);
     });
+    const Placement::Parts parts = placement.parts.value_or(Placement::Parts{});
+    flatbuffers::Offset<flatbuffers::Vector<int64_t>> starts;
+    if (placement.parts) {
+      starts = builder_.CreateVector(parts.starts);
+      version_ = format::version;
+    }
     return table(format::CreatePlacement, std::tuple{add(placement.strides), builder_.CreateVectorOfStructs(pieces),
-                                                     builder_.CreateVector(extents)});
+                                                     builder_.CreateVector(extents), parts.run, parts.pitch, starts});
   }
 
   flatbuffers::Offset<format::Value> add(const std::optional<HostTensor>& value) {
@@ -135,6 +146,8 @@ class Writer {
   }
 
   bool with_weights_;
+  uint32_t version_ = format::version_without_parts;
+  std::map<std::pair<const std::byte*, size_t>, format::Section> written_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<std::span<const std::byte>> sections_;
   uint64_t section_bytes_ = 0;

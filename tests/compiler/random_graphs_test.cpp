@@ -245,7 +245,8 @@ CompileOptions options_for(uint32_t seed) {
   return options;
 }
 
-void check_seed(uint32_t seed, const Machine& machine, int64_t chips) {
+/// With `stages`, the compiler places the operations on the chips in place of the graph.
+void check_seed(uint32_t seed, const Machine& machine, int64_t chips, uint32_t tensor_parallel, bool stages) {
   SCOPED_TRACE(seed);
   Random random(seed);
   const auto matrix = [&] {
@@ -270,7 +271,9 @@ void check_seed(uint32_t seed, const Machine& machine, int64_t chips) {
   for (CompileOptions options : {CompileOptions{}, options_for(seed)}) {
     options.io_tiles = machine.chip.tiles > 1 && seed % 3 == 0 ? 5 : 0;
     Machine sized = machine;
-    sized.chips = chips;
+    sized.chips = chips * tensor_parallel;
+    options.tensor_parallel = tensor_parallel;
+    if (stages) options.shard_over = chips;
     ModelSession session(std::make_shared<Executable>(ir.compile(sized, options)), device_for(sized));
     const Plain kept = Plain::of(inputs[1]);
     for (int run = 0; run < 2; ++run) {
@@ -282,13 +285,16 @@ void check_seed(uint32_t seed, const Machine& machine, int64_t chips) {
   }
 }
 
-void check_seeds(uint32_t first, uint32_t count, const Machine& machine, int64_t chips = 1) {
-  for (uint32_t seed = first; seed < first + count; ++seed) check_seed(seed, machine, chips);
+void check_seeds(uint32_t first, uint32_t count, const Machine& machine, int64_t chips = 1,
+                 uint32_t tensor_parallel = 1, bool stages = false) {
+  for (uint32_t seed = first; seed < first + count; ++seed) check_seed(seed, machine, chips, tensor_parallel, stages);
 }
 
 TEST(RandomGraphs, OnOneTile) { check_seeds(0, 16, machine_named("small", {"chip.tiles=1", "tile.memory=2 MiB"})); }
 TEST(RandomGraphs, OnSixteenTiles) { check_seeds(100, 24, load_machine("small")); }
 TEST(RandomGraphs, OnThreeChips) { check_seeds(200, 24, load_machine("small"), 3); }
+TEST(RandomGraphs, InThreeStages) { check_seeds(400, 6, load_machine("small"), 3, 1, true); }
+TEST(RandomGraphs, WithTensorsOverFourChips) { check_seeds(500, 6, load_machine("small"), 1, 4); }
 TEST(RandomGraphsLong, OnAWholeChip) { check_seeds(300, 16, load_machine("mk2")); }
 
 }  // namespace

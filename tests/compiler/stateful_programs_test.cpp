@@ -397,9 +397,9 @@ class StatefulProgram {
   int streams_ = 0;
 };
 
-void check_stateful_programs(uint32_t first, uint32_t count, int tiles, int chips) {
+void check_stateful_programs(uint32_t first, uint32_t count, int tiles, int chips, uint32_t tensor_parallel = 1) {
   const Machine machine =
-      machine_named("small", {"chip.tiles=" + std::to_string(tiles), "chips=" + std::to_string(chips),
+      machine_named("small", {"chip.tiles=" + std::to_string(tiles), "chips=" + std::to_string(chips * tensor_parallel),
                               tiles > 4 ? "tile.memory=128 KiB" : "tile.memory=256 KiB"});
   for (uint32_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
@@ -410,7 +410,8 @@ void check_stateful_programs(uint32_t first, uint32_t count, int tiles, int chip
     options.io_tiles = seed % 4 == 1 ? tiles / 4 : 0;
     options.optimisations.simplify = seed % 5 != 0;
     options.optimisations.fuse_elementwise = seed % 11 != 0;
-    options.remote_weights = seed % 13 == 0;
+    options.remote_weights = seed % 13 == 0 && tensor_parallel == 1;
+    options.tensor_parallel = tensor_parallel;
     program.build(graph);
     ModelSession session(std::make_shared<Executable>(compile(graph, machine, options)), device_for(machine));
     for (int run = 0; run < 2; ++run) {
@@ -426,6 +427,8 @@ void check_stateful_programs(uint32_t first, uint32_t count, int tiles, int chip
 TEST(StatefulPrograms, OnThreeTiles) { check_stateful_programs(0, 30, 3, 1); }
 TEST(StatefulPrograms, OnSixteenTiles) { check_stateful_programs(100'000, 30, 16, 1); }
 TEST(StatefulPrograms, OnTwoChips) { check_stateful_programs(200'000, 30, 4, 2); }
+TEST(StatefulPrograms, WithTensorsOverThreeChips) { check_stateful_programs(300'000, 12, 4, 1, 3); }
+TEST(StatefulPrograms, WithTensorsOverTwoPairsOfChips) { check_stateful_programs(400'000, 8, 4, 2, 2); }
 
 }  // namespace
 }  // namespace ipusim::test

@@ -86,9 +86,10 @@ const std::vector<Row> table = {
      "support spec/* runtime/tensor runtime/executable compiler/threads compiler/graph compiler/tile "
      "compiler/plan"},
     {"compiler/passes", "support spec/* runtime/tensor compiler/graph compiler/ops compiler/tile compiler/plan"},
+    {"compiler/parallel", "support spec/* runtime/tensor runtime/executable compiler/graph compiler/ops"},
     {"compiler",
      "support spec/* runtime/tensor runtime/executable compiler/threads compiler/graph compiler/ops "
-     "compiler/tile compiler/plan compiler/lower compiler/passes"},
+     "compiler/tile compiler/plan compiler/lower compiler/passes compiler/parallel"},
     {"compiler/inplace", "support spec/* compiler/graph compiler/ops compiler/gradient compiler"},
     {"compiler/tile_api",
      "support spec/* runtime/tensor runtime/executable compiler/graph compiler/ops compiler/tile "
