@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/onnx/layer_parts.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/ops/activations.hpp"
 #include "compiler/ops/attention.hpp"
@@ -85,10 +86,13 @@ Tensors attention(const Call& call) {
   Tensor scores = masks.added ? rounded_step(widened(capped) + widened(masks.added), raw.dtype()) : capped;
   if (masks.allowed) scores = select(masks.allowed, scores, -HUGE_VAL);
   const Tensor weights = softmax_as(scores, {3}, values.dtype(), MaskedRows::zero);
-  Tensor seen = repeat_heads(values, heads);
+  // Values are repeated last, which is only a view, unless the mask differs between the heads that share them.
+  const bool by_query_head = call.has(mask) && call[mask].rank() > 2 && extent_of(call[mask], -3) > 1;
+  Tensor seen = by_query_head ? repeat_heads(values, heads) : values;
   // Padding, and the unused part of a cache, may hold anything, and a weight of zero would not hide a NaN there.
-  if (call.has(mask) || call.has(lengths)) seen = select(hidden_keys(masks, raw.shape()), 0, seen);
-  const Tensor result = cast(matmul(weights, seen), query.dtype());
+  if (call.has(mask) || call.has(lengths))
+    seen = select(slice(hidden_keys(masks, raw.shape()), 1, 0, seen.shape()[1]), 0, seen);
+  const Tensor result = cast(matmul(weights, repeat_heads(seen, heads)), query.dtype());
   const Tensors stages = {raw, capped, scores, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) throw InputError("qk_matmul_output_mode must be from 0 to 3");
@@ -96,24 +100,16 @@ Tensors attention(const Call& call) {
 }
 
 Tensor rotary_embedding(const Call& call) {
-  const Tensor x = cast(by_head(call, 0, "num_heads"), DataType::float32);
+  const Tensor x = by_head(call, 0, "num_heads");
   const int64_t given = call.integer("rotary_embedding_dim", 0);
   const int64_t size = given == 0 ? x.shape()[3] : given;
   if (size < 0 || size > x.shape()[3] || size % 2 != 0)
     throw InputError("cannot rotate {} of a head's {} elements in pairs", size, x.shape()[3]);
-  const bool interleaved = call.flag("interleaved");
-  const Tensor a = interleaved ? slice(x, 3, 0, size, 2) : slice(x, 3, 0, size / 2);
-  const Tensor b = interleaved ? slice(x, 3, 1, size, 2) : slice(x, 3, size / 2, size);
   const auto table = [&](size_t input) {
-    const Tensor rows = call.has(3) ? gather(call.floats(input), call.of_rank(3, 2)) : call.floats(input);
-    return broadcast_to(unsqueeze(rows, {1}), a.shape());
+    return call.has(3) ? gather(call.floats(input), call.of_rank(3, 2)) : call.floats(input);
   };
-  const Tensor cos = table(1);
-  const Tensor sin = table(2);
-  const Tensor turned = stacked({cos * a - sin * b, sin * a + cos * b}, interleaved ? 4 : 3);
-  const Tensor result =
-      concat({reshape(turned, joined({part_of(x.shape(), 0, 3), {size}})), slice(x, 3, size, max_elements)}, 3);
-  return cast(call[0].rank() == 4 ? result : join_heads(result), call[0].dtype());
+  const Tensor result = rotated_pairs(x, table(1), table(2), size / 2, call.flag("interleaved"));
+  return call[0].rank() == 4 ? result : join_heads(result);
 }
 
 /// Each head's state is a matrix of [key size, value size], which every token decays and adds to.

@@ -15,6 +15,8 @@ Graph& Call::graph() const { return scope_.import().graph; }
 
 Idioms& Call::idioms() const { return scope_.import().idioms; }
 
+NarrowIntegers& Call::narrow_integers() const { return scope_.import().narrow_integers; }
+
 int64_t Call::opset() const { return scope_.opset(); }
 
 int64_t Call::output_count() const { return node_.output_size(); }
@@ -36,6 +38,24 @@ Tensor Call::floats(size_t input) const {
   const Tensor x = (*this)[input];
   if (!is_float(x.dtype())) throw InputError("input {} must hold floats, not {}", input, name_of(x.dtype()));
   return cast(x, DataType::float32);
+}
+
+Tensor Call::optional_list(size_t input, int64_t length, DataType type) const {
+  if (!has(input)) return {};
+  const Tensor x = (*this)[input];
+  if (!is_float(x.dtype()) || x.elements() != length)
+    throw InputError("input {} must be a list of {} floats, not {}", input, length, to_string(x.type()));
+  return cast(flatten(x), type);
+}
+
+void Call::refuse_input(size_t input, std::string_view name) const {
+  if (has(input)) throw InputError("input {}, '{}', is not supported", input, name);
+}
+
+void Call::refuse_inputs_from(size_t first) const {
+  for (size_t input = first; input < inputs_.size(); ++input) {
+    if (has(input)) throw InputError("input {} is not supported", input);
+  }
 }
 
 const HostTensor& Call::known(Tensor x) const {
@@ -152,6 +172,16 @@ HostTensor Call::tensor(std::string_view name) const {
       return {{DataType::int64, {ints.size()}}, Blob::owning(std::vector(ints.begin(), ints.end()))};
     default: throw InputError("the attribute '{}' must hold numbers", name);
   }
+}
+
+Tensor Call::constant(std::string_view name) const {
+  const Tensor result = graph().constant(tensor(name));
+  return narrow_integers().note(result, nibbles_of(find(name, 0, true)->t().data_type()));
+}
+
+void Call::require_default(std::string_view name, int64_t fallback) const {
+  if (const int64_t given = integer(name, fallback); given != fallback)
+    throw InputError("the attribute '{}' is {}, but only {} is supported", name, given, fallback);
 }
 
 Shape Call::list_or_input(std::string_view name, size_t input, std::optional<Shape> fallback) const {

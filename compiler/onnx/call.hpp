@@ -15,6 +15,7 @@ class NodeProto;
 namespace ipusim::compiler {
 
 class Idioms;
+class NarrowIntegers;
 class Scope;
 
 using Attributes = std::map<std::string_view, const onnx::AttributeProto*>;
@@ -36,6 +37,7 @@ class Call {
   [[nodiscard]] Graph& graph() const;
   [[nodiscard]] int64_t opset() const;
   [[nodiscard]] Idioms& idioms() const;
+  [[nodiscard]] NarrowIntegers& narrow_integers() const;
   [[nodiscard]] int64_t output_count() const;
   /// Whether the node names this output.
   [[nodiscard]] bool wants(int output) const;
@@ -49,6 +51,12 @@ class Call {
   [[nodiscard]] Tensor of_rank(size_t input, size_t rank) const;
   /// An input that must hold floats, as float32.
   [[nodiscard]] Tensor floats(size_t input) const;
+  /// An input of floats that must have this many elements, as a list of `type`. It is empty if the input is left out.
+  [[nodiscard]] Tensor optional_list(size_t input, int64_t length, DataType type) const;
+  /// Throws InputError if the input is given.
+  void refuse_input(size_t input, std::string_view name) const;
+  /// Throws InputError if any input from this one on is given.
+  void refuse_inputs_from(size_t first) const;
   /// A value that has to be known when compiling. Throws InputNeeded if an input's data could make it so.
   [[nodiscard]] const HostTensor& known(Tensor x) const;
   [[nodiscard]] const HostTensor& known(size_t input) const { return known((*this)[input]); }
@@ -72,8 +80,12 @@ class Call {
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   /// Any numeric attribute: a tensor, a number or a list.
   HostTensor tensor(std::string_view name) const;
+  /// The tensor in an attribute, as a constant.
+  Tensor constant(std::string_view name) const;
   /// A list that older opsets give as an attribute and newer ones as an input.
   Shape list_or_input(std::string_view name, size_t input, std::optional<Shape> fallback = {}) const;
+  /// For an integer attribute of which only the default is supported.
+  void require_default(std::string_view name, int64_t fallback) const;
   /// For attributes that make no difference to inference.
   void ignore(std::initializer_list<std::string_view> names) const { asked_.insert(names); }
 

@@ -2,11 +2,13 @@
 
 #include <cmath>
 
+#include "compiler/onnx/nibbles.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "compiler/onnx/unrounded.hpp"
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/ops/operator_table.hpp"
+#include "compiler/ops/quantized.hpp"
 #include "compiler/ops/views.hpp"
 #include "support/error.hpp"
 
@@ -109,10 +111,31 @@ Tensor parametric_relu(const Call& call) {
   return select(less(x, 0), slope * (is_float(x.dtype()) ? x : minimum(x, 0)), x);
 }
 
-Tensor convert(const Call& call, DataType type) {
-  // These attributes concern 8-bit floats only.
-  call.ignore({"saturate", "round_mode"});
-  return cast(call[0], type);
+/// Keeps the low four bits of an integer, or of a float that is rounded to the nearest one.
+Tensor wrapped_to_nibbles(Tensor x, Nibbles kind) {
+  const Tensor whole = is_float(x.dtype()) ? apply(ScalarOp::round, {widened(x)}) : x;
+  const Tensor low = apply(ScalarOp::bit_and, {cast(whole, DataType::int32), 15});
+  return cast(kind == Nibbles::int4 ? apply(ScalarOp::bit_xor, {low, 8}) - 8 : low, byte_type_of(kind));
+}
+
+/// `type` counts only if the result is not of 4 bits.
+Tensor convert(const Call& call, DataType type, Nibbles kind) {
+  // It concerns only a type that is not supported.
+  call.ignore({"round_mode"});
+  const bool saturates = call.flag("saturate", true);
+  NarrowIntegers& narrow = call.narrow_integers();
+  const Tensor x = call[0];
+  if (kind != Nibbles::none) return narrow.note(wrapped_to_nibbles(x, kind), kind);
+  // The result must be a new tensor, since the bytes of `x` are known to stand for 4 bits.
+  if (narrow.kind_of(x) != Nibbles::none && type == x.dtype()) return apply(ScalarOp::cast, {x});
+  if (!is_float(type) || size_of(type) > 1 || !saturates) return cast(x, type);
+  return saturated_cast(is_float(x.dtype()) ? x : cast(x, DataType::float32), type);
+}
+
+Tensor cast_rule(const Call& call) {
+  const int64_t code = call.integer("to");
+  const Nibbles kind = nibbles_of(code);
+  return convert(call, kind == Nibbles::none ? onnx_data_type(code) : byte_type_of(kind), kind);
 }
 
 Tensor shift_bits(const Call& call) {
@@ -133,8 +156,8 @@ std::vector<Rule> elementwise_rules() {
        [](C c) {
          return apply(ScalarOp::bit_xor, {c[0], c[0].dtype() == DataType::uint8 ? 255.0 : -1.0});
        }},
-      {"Cast", [](C c) { return convert(c, onnx_data_type(c.integer("to"))); }},
-      {"CastLike", [](C c) { return convert(c, c[1].meant_dtype()); }},
+      {"Cast", cast_rule},
+      {"CastLike", [](C c) { return convert(c, c[1].meant_dtype(), c.narrow_integers().kind_of(c[1])); }},
       {"Clip", clip},
       {"Div", arithmetic(ScalarOp::div)},
       {"GeGLU", formula([](Tensor x, C c) { return gated_by(gelu_rule(x, c), c); })},

@@ -11,10 +11,13 @@
 namespace ipusim::compiler {
 namespace {
 
+bool has_16_bit_floats(Tensor x) { return is_float(x.dtype()) && size_of(x.dtype()) == 2; }
+
 /// Looks back from the inputs of one operator.
 class IdiomMatcher {
  public:
-  explicit IdiomMatcher(const Call& call) : call_(call) {}
+  /// `type` is that of the operator's result.
+  IdiomMatcher(const Call& call, DataType type) : call_(call), type_(type) {}
 
   /// x * (erf(x / sqrt(2)) + 1) * 0.5, with the factors in any order.
   [[nodiscard]] Tensor exact_gelu() const {
@@ -36,7 +39,7 @@ class IdiomMatcher {
     const Tensor centred = unwidened(call_[0]);
     const Tensors difference = inputs_of(centred, "Sub");
     const auto [variance, epsilon] = with_number(input_of(call_[1], "Sqrt"), "Add");
-    if (difference.empty() || !variance || centred.dtype() != DataType::float16) return {};
+    if (difference.empty() || !variance || !has_16_bit_floats(centred)) return {};
     const Tensor x = unwidened(difference[0]);
     const Tensor centre = difference[1];
     const Tensors power = inputs_of(input_of(variance, "ReduceMean"), "Pow");
@@ -64,7 +67,7 @@ class IdiomMatcher {
     return softmax_again(call_[2], MaskedRows::zero);
   }
 
-  /// A softmax in float32 whose result is converted to float16.
+  /// A softmax in float32 whose result is converted to 16 bits.
   [[nodiscard]] Tensor narrowed_softmax() const {
     return call_[0].dtype() == DataType::float32 ? softmax_again(call_[0], MaskedRows::nan) : Tensor();
   }
@@ -88,9 +91,11 @@ class IdiomMatcher {
     return x.node().known && x.elements() == 1 ? std::optional(call_.known(x).real(0)) : std::nullopt;
   }
 
-  /// Whether `x` is the number, to float16's precision.
+  /// Whether `x` is the number, to the precision of the result's type.
   [[nodiscard]] bool is_near(Tensor x, double number) const { return is_near(number_of(x).value_or(0), number); }
-  static bool is_near(double value, double number) { return std::abs(value - number) <= number * 0x1p-11; }
+  [[nodiscard]] bool is_near(double value, double number) const {
+    return std::abs(value - number) <= number * format_of(type_).epsilon() / 2;
+  }
 
   /// The operands of the commutative operator that made `x`, if one of them is a number.
   [[nodiscard]] std::pair<Tensor, double> with_number(Tensor x, std::string_view op) const {
@@ -116,10 +121,11 @@ class IdiomMatcher {
   [[nodiscard]] Tensor softmax_again(Tensor weights, MaskedRows rows) const {
     const Idioms::Origin* origin = call_.idioms().made_by(weights, "Softmax");
     if (origin == nullptr || !origin->last_axis) return {};
-    return softmax_as(origin->inputs[0], {-1}, DataType::float16, rows);
+    return softmax_as(origin->inputs[0], {-1}, type_, rows);
   }
 
   const Call& call_;
+  DataType type_;
 };
 
 struct IdiomPart {
@@ -159,8 +165,8 @@ Rule with_idioms(const Rule& rule) {
             const Tensor plain = build(call).values[0].tensor();
             // Before opset 7, operands broadcast by other rules.
             if (call.opset() < 7 || plain.node().known) return plain;
-            if (part->match != nullptr && (plain.dtype() == DataType::float16 || part->op == "Div")) {
-              const Tensor whole = (IdiomMatcher(call).*part->match)();
+            if (part->match != nullptr && (has_16_bit_floats(plain) || part->op == "Div")) {
+              const Tensor whole = (IdiomMatcher(call, plain.dtype()).*part->match)();
               if (whole && whole.type() == plain.type()) return whole;
             }
             Idioms::Origin origin{part->op, {}, part->op == "Softmax" && is_last_axis_softmax(call)};

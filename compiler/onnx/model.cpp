@@ -29,10 +29,16 @@ Stream model_stream(Graph& graph, StreamInfo info, const ImportOptions& options)
 /// Gives a result the type of float that the file has for it. One that is not declared has that of the inputs.
 Tensor in_declared_precision(const onnx::GraphProto& source, const onnx::ValueInfoProto& output, Tensor result) {
   const auto code_of = [](const onnx::ValueInfoProto& value) { return value.type().tensor_type().elem_type(); };
-  const auto is_half = [&](const onnx::ValueInfoProto& value) { return code_of(value) == onnx::TensorProto::FLOAT16; };
-  const bool half =
-      code_of(output) == onnx::TensorProto::UNDEFINED ? std::ranges::any_of(source.input(), is_half) : is_half(output);
-  return is_float(result.dtype()) ? cast(result, half ? DataType::float16 : DataType::float32) : result;
+  if (!is_float(result.dtype()) || size_of(result.dtype()) == 1) return result;
+  if (code_of(output) != onnx::TensorProto::UNDEFINED) {
+    const DataType declared = onnx_data_type(code_of(output));
+    return is_float(declared) ? cast(result, declared) : result;
+  }
+  for (const onnx::ValueInfoProto& input : source.input()) {
+    if (code_of(input) == onnx::TensorProto::FLOAT16 || code_of(input) == onnx::TensorProto::BFLOAT16)
+      return cast(result, onnx_data_type(code_of(input)));
+  }
+  return cast(result, DataType::float32);
 }
 
 void store_output(Graph& graph, const onnx::ValueInfoProto& output, Tensor result, const ImportOptions& options) {
@@ -65,21 +71,22 @@ void add_main(const ModelFile& file, TensorReader& reader, Graph& graph, const N
     throw InputError("it imports no version of the standard operators");
   Import import{file, reader, graph};
   Scope scope(import, opset);
-  if (options.half_precision) import.half.emplace(graph);
+  if (options.precision != Precision::as_stored) import.reduced.emplace(graph, options);
   const Directed partials(graph, &Directives::half_partials, options.half_partials || graph.directives().half_partials);
   const auto one_batch = [&] {
     for (const StreamInfo& input : input_streams(source, shapes, fixed, graph.replicas())) {
       graph.set_label(input.name);
       const Tensor value = load_input(graph, input, options);
+      import.narrow_integers.note(value, nibbles_of(format_of(input.type.type).onnx_code));
       if (!input.fixed && can_be_fixed(input.type)) import.fixable_inputs[value.id()] = input.name;
-      scope.define(input.name, import.half ? import.half->input(value) : value);
+      scope.define(input.name, import.reduced ? import.reduced->input(value) : value);
     }
     scope.add(source);
     for (const onnx::ValueInfoProto& output : source.output()) {
       at_place(fmt::format("output '{}'", output.name()), [&] {
         graph.set_label(output.name());
         const Tensor result = scope.value(output.name()).tensor();
-        store_output(graph, output, import.half ? in_declared_precision(source, output, result) : result, options);
+        store_output(graph, output, import.reduced ? in_declared_precision(source, output, result) : result, options);
       });
     }
   };
@@ -140,6 +147,16 @@ std::vector<std::string> OnnxModel::optional_input_names() const {
   std::vector<std::string> names;
   for (const auto& [name, shape] : input_defaults(file_->proto().graph())) names.push_back(name);
   return names;
+}
+
+std::optional<DataType> OnnxModel::input_type(std::string_view name) const {
+  for (const onnx::ValueInfoProto& input : file_->proto().graph().input()) {
+    if (input.name() != name) continue;
+    const auto* format =
+        std::ranges::find(tensor_formats, input.type().tensor_type().elem_type(), &NumberFormat::onnx_code);
+    if (format != tensor_formats.end()) return (*format)->type;
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> OnnxModel::warnings() const {

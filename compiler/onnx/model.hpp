@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/graph/graph.hpp"
+#include "compiler/onnx/precision.hpp"
 #include "runtime/model_session.hpp"
 
 namespace ipusim::compiler {
@@ -14,14 +15,18 @@ using NamedShapes = std::map<std::string, Shape, std::less<>>;
 
 /// How a model is to be run; docs/networks.md has the details.
 struct ImportOptions {
-  /// Weights and arithmetic of float32 become float16. Inputs and outputs keep their types.
-  bool half_precision = false;
-  /// Products of float16 keep their partial sums in float16.
+  Precision precision = Precision::as_stored;
+  /// Products of float16 and of fp8 keep their partial sums in float16.
   bool half_partials = false;
   /// A run streams so many batches through a loop. Streams are prefetched, and the chips of a replica form a pipeline.
   uint32_t batches = 1;
   /// Inputs and outputs go through the I/O tiles that CompileOptions reserves.
   bool io_tiles = false;
+  /// For fp8, the program only measures the operands that are not weights, and leaves them in float16.
+  /// `measured_ranges`, in calibration.hpp, runs such a program.
+  bool calibrating = false;
+  /// For fp8, the result of that run, from which the scales follow.
+  OperandRanges ranges;
 };
 
 /// An ONNX file. Every function throws InputError, naming the file and the node at fault.
@@ -37,6 +42,9 @@ class OnnxModel {
   /// The inputs that have an initializer. That is only their default: one that `import_into` is given a shape or data
   /// for becomes an input like any other.
   [[nodiscard]] std::vector<std::string> optional_input_names() const;
+
+  /// The element type that the file declares for an input. It has no value for an unknown name or type.
+  [[nodiscard]] std::optional<DataType> input_type(std::string_view name) const;
 
   /// What a user should be told of a model that is accepted: each version of the operators that the rules do not cover.
   [[nodiscard]] std::vector<std::string> warnings() const;

@@ -25,12 +25,16 @@ constexpr Group groups[] = {
     {"Resampling", resampling_rules},
     {"Recurrent layers", recurrent_rules},
     {"Attention", attention_rules},
-    {"8-bit integers", quantization_rules},
+    {"Quantisation", quantization_rules},
     {"Signals", signal_rules},
     {"Random numbers", random_rules},
     {"Losses and optimisers", training_rules},
     {"Control flow", control_rules},
     {"Sequences and optionals", sequence_rules},
+    {"onnxruntime's attention", microsoft_attention_rules},
+    {"onnxruntime's fused layers", microsoft_layer_rules},
+    {"onnxruntime's quantised weights", microsoft_quantized_rules},
+    {"onnxruntime's 8-bit layers", microsoft_byte_rules},
 };
 
 const std::map<std::string_view, Rule>& rules() {

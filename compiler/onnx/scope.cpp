@@ -18,6 +18,7 @@ Value Scope::value(const std::string& name) const {
     if (!constant) {
       constant = import_.graph.constant(
           at_place(fmt::format("weight '{}'", name), [&] { return import_.reader.read(*weight->second); }), name);
+      import_.narrow_integers.note(constant, nibbles_of(weight->second->data_type()));
     }
     return constant;
   }
@@ -56,7 +57,9 @@ void Scope::add(const onnx::NodeProto& node) {
       use.check_all_attributes_used();
       return values;
     };
-    results = import_.half ? import_.half->node(rule->name, std::move(inputs), build) : build(std::move(inputs));
+    results = import_.reduced
+                  ? import_.reduced->node(rule->name, Call(*this, node, attributes_of(node), std::move(inputs)), build)
+                  : build(std::move(inputs));
   }
   for (int i = 0; i < node.output_size(); ++i) {
     if (node.output(i).empty()) continue;
@@ -97,7 +100,7 @@ Values Scope::run(const onnx::GraphProto& body, const Values& inputs) const {
   Values outputs;
   for (const onnx::ValueInfoProto& output : body.output()) outputs.push_back(scope.value(output.name()));
   // Both branches of an If, and all iterations of a loop, must give the same types.
-  for (Value& output : outputs) output = import_.half ? import_.half->narrowed(output) : output;
+  for (Value& output : outputs) output = import_.reduced ? import_.reduced->narrowed(output) : output;
   return outputs;
 }
 

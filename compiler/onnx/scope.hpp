@@ -3,9 +3,10 @@
 #include <unordered_map>
 
 #include "compiler/onnx/call.hpp"
-#include "compiler/onnx/half_precision.hpp"
 #include "compiler/onnx/idioms.hpp"
 #include "compiler/onnx/model_file.hpp"
+#include "compiler/onnx/nibbles.hpp"
+#include "compiler/onnx/reduced_precision.hpp"
 
 namespace ipusim::compiler {
 
@@ -19,9 +20,10 @@ struct Import {
   std::map<NodeId, std::string> fixable_inputs;
   std::map<const onnx::TensorProto*, Tensor> weights;
   int64_t nodes_added = 0;
-  /// It has a value if float32 arithmetic is to become float16.
-  std::optional<HalfPrecision> half;
+  /// It has a value if the model is converted to another precision.
+  std::optional<ReducedPrecision> reduced;
   Idioms idioms;
+  NarrowIntegers narrow_integers;
 };
 
 /// The names of the main graph, or of one run of a subgraph or function. Adds their nodes to the graph.

@@ -15,14 +15,14 @@ Tensor integer_constant(Graph& graph, const Shape& shape, const Shape& values) {
 
 Tensor constant(const Call& call) {
   for (const std::string_view name : {"value_float", "value_floats", "value_int", "value_ints"}) {
-    if (call.has(name)) return call.graph().constant(call.tensor(name));
+    if (call.has(name)) return call.constant(name);
   }
-  return call.graph().constant(call.tensor("value"));
+  return call.constant("value");
 }
 
 Tensor constant_of_shape(const Call& call) {
-  const HostTensor value = call.has("value") ? call.tensor("value") : HostTensor::filled({DataType::float32, {}}, 0);
-  return broadcast_to(reshape(call.graph().constant(value), {}), call.known_list(0));
+  const Tensor value = call.has("value") ? call.constant("value") : call.graph().filled({DataType::float32, {}}, 0);
+  return broadcast_to(reshape(value, {}), call.known_list(0));
 }
 
 Tensor shape_of(const Call& call) {

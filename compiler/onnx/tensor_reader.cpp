@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/nibbles.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/parse_number.hpp"
@@ -30,6 +31,25 @@ Blob typed_data(const TensorProto& tensor, DataType type) {
   }
 }
 
+/// Two elements share a byte, the first in its low bits. Each gets a byte of its own, and stays in the low bits.
+Blob spread_nibbles(const Blob& packed, int64_t count) {
+  if (std::ssize(packed.bytes()) != (count + 1) / 2)
+    throw InputError("{} elements of 4 bits take {} bytes, but there are {}", count, (count + 1) / 2, packed.size());
+  std::vector<std::byte> bytes(count);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = packed.bytes()[i / 2] >> (i % 2 * 4) & std::byte{15};
+  return Blob::owning(std::move(bytes));
+}
+
+std::string element_type_name(int64_t code) {
+  // These are newer than the oldest ONNX library that this builds with.
+  static const std::map<int64_t, std::string> newer = {{18, "FLOAT8E4M3FNUZ"}, {20, "FLOAT8E5M2FNUZ"},
+                                                       {23, "FLOAT4E2M1"},     {24, "FLOAT8E8M0"},
+                                                       {25, "UINT2"},          {26, "INT2"}};
+  if (const auto found = newer.find(code); found != newer.end()) return found->second;
+  const std::string& name = TensorProto::DataType_Name(static_cast<int>(code));
+  return name.empty() ? std::to_string(code) : name;
+}
+
 size_t byte_count(const onnx::StringStringEntryProto& entry) {
   const std::string& text = entry.value();
   size_t count = 0;
@@ -52,8 +72,9 @@ DataType onnx_data_type(int64_t code) {
   for (const NumberFormat* format : tensor_formats) {
     if (format->onnx_code == code) return format->type;
   }
-  const std::string& name = TensorProto::DataType_Name(static_cast<int>(code));
-  throw InputError("the element type {} is not supported", name.empty() ? std::to_string(code) : name);
+  if (nibbles_of(code) == Nibbles::uint4)
+    throw InputError("the element type UINT4 is not supported here, only inside a model");
+  throw InputError("the element type {} is not supported", element_type_name(code));
 }
 
 TensorReader TensorReader::for_file(std::shared_ptr<const void> owner, const std::filesystem::path& path) {
@@ -64,11 +85,17 @@ TensorReader TensorReader::for_file(std::shared_ptr<const void> owner, const std
 }
 
 HostTensor TensorReader::read(const TensorProto& tensor) {
-  const TensorType type{onnx_data_type(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+  const Nibbles nibbles = nibbles_of(tensor.data_type());
+  const TensorType type{nibbles == Nibbles::uint4 ? DataType::uint8 : onnx_data_type(tensor.data_type()),
+                        {tensor.dims().begin(), tensor.dims().end()}};
   check_shape(type.shape);
-  if (tensor.data_location() == TensorProto::EXTERNAL) return {type, external_data(tensor, type.bytes())};
-  if (tensor.has_raw_data()) return {type, Blob(owner_, std::as_bytes(std::span(tensor.raw_data())))};
-  return {type, typed_data(tensor, type.type)};
+  const auto stored = [&](size_t bytes) {
+    if (tensor.data_location() == TensorProto::EXTERNAL) return external_data(tensor, bytes);
+    if (tensor.has_raw_data()) return Blob(owner_, std::as_bytes(std::span(tensor.raw_data())));
+    return typed_data(tensor, type.type);
+  };
+  if (nibbles == Nibbles::none) return {type, stored(type.bytes())};
+  return {type, spread_nibbles(stored((type.elements() + 1) / 2), type.elements())};
 }
 
 Blob TensorReader::read_external_file(const std::filesystem::path& location) const {

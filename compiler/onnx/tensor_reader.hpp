@@ -29,6 +29,7 @@ class TensorReader {
   /// which is how Hugging Face's cache keeps a model.
   static TensorReader for_file(std::shared_ptr<const void> owner, const std::filesystem::path& path);
 
+  /// The elements of a UINT4 tensor become uint8.
   HostTensor read(const onnx::TensorProto& tensor);
 
  private:

@@ -115,7 +115,7 @@ TEST(OnnxWeights, OneThatIsUsedBothRoundedAndExactCannotBeReplaced) {
   const HostTensor zeros = HostTensor::filled({DataType::float16, {2}}, 0);
   for (const bool folds : {true, false}) {
     Graph graph;
-    loaded(model).import_into(graph, {}, inputs, {.half_precision = true});
+    loaded(model).import_into(graph, {}, inputs, {.precision = Precision::f16});
     CompileOptions options;
     options.optimisations.fold_constants = folds;
     ModelSession session(std::make_shared<Executable>(compile(graph, machine, options)), device_for(machine));

@@ -21,8 +21,10 @@ class Refused(Exception):
 
 
 def node(operator, inputs, outputs="y", **attributes):
-    """Names are separated by spaces, and a dash stands for an input that is left out."""
-    return helper.make_node(operator, [name.strip("-") for name in inputs.split()], outputs.split(), **attributes)
+    """Names are separated by spaces, and a dash stands for one that is left out. An operator may follow its domain."""
+    domain, _, name = operator.rpartition(".")
+    inputs, outputs = ([word.strip("-") for word in names.split()] for names in (inputs, outputs))
+    return helper.make_node(name, inputs, outputs, domain=domain or None, **attributes)
 
 
 def model_of(nodes, inputs, constants, outputs="y"):
@@ -33,7 +35,8 @@ def model_of(nodes, inputs, constants, outputs="y"):
     weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
     results = [helper.make_empty_tensor_value_info(name) for name in outputs.split()]
     graph = helper.make_graph(nodes, "test", declared, results, weights)
-    return onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)]))
+    opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in {"", *(n.domain for n in nodes)}]
+    return onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=opsets))
 
 
 def command(verb, model, folder, *options, before=None):

@@ -104,6 +104,27 @@ TEST(Benches, Matmuls) {
                &Request::k);
 }
 
+TEST(Benches, NarrowFormatsRunAtTheirOwnRatesOrAreConverted) {
+  for (const auto& [type, key] : {std::pair{DataType::bfloat16, "bf16"},
+                                  {DataType::float8_e4m3, "fp8"},
+                                  {DataType::float8_e5m2, "fp8"},
+                                  {DataType::int8, "int8"},
+                                  {DataType::int4, "int4"}}) {
+    SCOPED_TRACE(name_of(type));
+    const std::string path = std::string("matrix.macs_") + key;
+    const Machine without = machine_named("mk2", {"chip.tiles=4"});
+    const Machine with = machine_named("mk2", {"chip.tiles=4", path + "=128"});
+    const Request request{.type = type, .m = 240, .k = 129, .n = 64};
+    const auto on = [&](const Machine& target, bench::Kind kind) {
+      return bench::measure(kind(target, request), device_for(target));
+    };
+    EXPECT_THAT(on(with, bench::flops).rate / per_second(4 * 2 * 128),
+                testing::AllOf(testing::Gt(0.95), testing::Le(1)));
+    EXPECT_THAT(error_of([&] { bench::flops(without, request); }), Says(path));
+    EXPECT_LT(on(with, bench::matmul).cycles, on(without, bench::matmul).cycles);
+  }
+}
+
 TEST(Benches, NoticeWrongData) {
   bench::Workload workload = bench::transfer(machine(), {.to = tile(0, 1)});
   workload.connect = [](Engine& engine) { engine.write_tensor("sent", HostTensor::filled({DataType::uint8, {4}}, 7)); };

@@ -16,6 +16,14 @@ Measurement measure(Workload workload, const std::shared_ptr<Device>& device) {
   return {cycles, seconds, workload.amount / seconds, workload.flops ? "flops_per_second" : "bytes_per_second"};
 }
 
+const isa::MatrixForm& product_form(DataType weights) {
+  for (const DataType sums : {DataType::float16, DataType::float32}) {
+    if (const auto* form = isa::find_matrix_form(is_float(weights) ? weights : DataType::float16, weights, sums))
+      return *form;
+  }
+  throw InputError("the matrix unit has no form for weights of {}", name_of(weights));
+}
+
 HostTensor noise(int64_t bytes, uint64_t seed) {
   std::mt19937_64 random(seed);
   std::vector<uint64_t> words(ceil_div(bytes, 8));

@@ -6,6 +6,7 @@
 
 #include "compiler/tile_api/array.hpp"
 #include "runtime/engine.hpp"
+#include "spec/isa/matrix.hpp"
 
 namespace ipusim::bench {
 
@@ -20,6 +21,7 @@ struct Request {
   bool both_ways = false;
   bool to_host = false;
   bool triad = false;
+  /// The format of a product's weights; see `product_form`.
   DataType type = DataType::float32;
   int64_t m = 1024, k = 1024, n = 1024;
   uint32_t replicas = 2;
@@ -64,6 +66,9 @@ struct Measurement {
 /// One repetition's time: what the second adds to a run. Throws ApplicationError if the data comes out wrong.
 Measurement measure(Workload workload, const std::shared_ptr<Device>& device);
 
+/// The quickest form for such weights. Its rows have the same format, or float16 if that is an integer. Throws
+/// InputError if the instruction set has none.
+const isa::MatrixForm& product_form(DataType weights);
 /// Bytes that follow from the seed.
 HostTensor noise(int64_t bytes, uint64_t seed);
 /// Whole numbers from -1 to 1, whose products sum exactly.

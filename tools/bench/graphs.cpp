@@ -9,6 +9,7 @@
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/ops/products.hpp"
+#include "compiler/ops/quantized.hpp"
 #include "support/error.hpp"
 #include "tools/bench/bench.hpp"
 
@@ -42,13 +43,30 @@ Executable repeated_graph(Graph& graph, const Machine& machine, const TensorType
 
 Workload matmul(const Machine& machine, const Request& request) {
   const auto m = static_cast<double>(request.m), k = static_cast<double>(request.k), n = static_cast<double>(request.n);
-  check_fits(machine, (m * k + k * n + m * n) * static_cast<double>(size_of(request.type)));
-  const HostTensor a = small_numbers({request.type, {request.m, request.k}}, 1);
-  const HostTensor b = small_numbers({request.type, {request.k, request.n}}, 2);
+  const isa::MatrixForm& form = product_form(request.type);
+  const auto bytes = [](DataType type) { return format_of(type).bits / 8.0; };
+  check_fits(machine, m * k * bytes(form.operands) + k * n * bytes(form.weights) + m * n * bytes(form.sums));
+  const HostTensor a = small_numbers({form.operands, {request.m, request.k}}, 1);
+  const HostTensor b = small_numbers({narrowed(form.weights), {request.k, request.n}}, 2);
+  const bool packed = format_of(form.weights).is_packed();
   Graph graph;
-  const std::array operands = {graph.variable("a", a), graph.variable("b", b)};
+  std::vector operands = {graph.variable("a", a), graph.variable("b", packed ? compiler::packed_int4(b, 0) : b)};
+  // Integer weights have scales as --precision gives them: one for each column, or for each group of 32 in it.
+  const int64_t group = packed ? 32 : 0;
+  if (!is_float(form.weights)) {
+    const Shape shape = {packed ? ceil_div(request.k, group) : 1, request.n};
+    operands.push_back(graph.variable("scales", HostTensor::filled({form.operands, shape}, 1)));
+  }
   const auto product = [&](Graph& inner) {
-    return compiler::matmul(inner.read(operands[0]), inner.read(operands[1]), request.type);
+    const Tensor rows = inner.read(operands[0]);
+    Tensor weights = inner.read(operands[1]);
+    if (!is_float(form.weights)) {
+      const compiler::Quantized parts{
+          .codes = weights, .scales = inner.read(operands[2]), .group = group, .packed = packed};
+      weights = slice(dequantized(parts, form.operands), 0, 0, request.k);
+    }
+    return form.sums == form.operands ? compiler::matmul(rows, weights, form.sums)
+                                      : cast(matmul_sums(rows, weights, form.sums), form.sums);
   };
 
   // Checking it all would take as long as simulating it.
@@ -67,7 +85,7 @@ Workload matmul(const Machine& machine, const Request& request) {
     }
     return right;
   };
-  return {repeated_graph(graph, machine, {request.type, {request.m, request.n}}, product), 2 * m * k * n, true, check};
+  return {repeated_graph(graph, machine, {form.sums, {request.m, request.n}}, product), 2 * m * k * n, true, check};
 }
 
 Workload all_reduce(const Machine& machine, const Request& request) {

@@ -55,9 +55,11 @@ std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& mod
   // Two batches give one interval between outputs. I/O tiles are one more stage, which takes one more batch to fill.
   const bool has_io_tiles = point.io_tiles > 0;
   compiler::Graph graph;
-  model.import_into(
-      graph, {}, {},
-      {.half_precision = true, .half_partials = true, .batches = has_io_tiles ? 3U : 2U, .io_tiles = has_io_tiles});
+  model.import_into(graph, {}, {},
+                    {.precision = compiler::Precision::f16,
+                     .half_partials = true,
+                     .batches = has_io_tiles ? 3U : 2U,
+                     .io_tiles = has_io_tiles});
   return std::make_shared<Executable>(
       compiler::compile(graph, machine, {.threads = threads, .io_tiles = point.io_tiles}));
 }

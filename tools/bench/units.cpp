@@ -3,7 +3,9 @@
 #include <bit>
 #include <cstring>
 
+#include "compiler/ops/quantized.hpp"
 #include "compiler/tile/matrix_nest.hpp"
+#include "spec/machine/keys.hpp"
 #include "spec/machine/matrix_blocks.hpp"
 #include "support/error.hpp"
 #include "tools/bench/bench.hpp"
@@ -64,6 +66,13 @@ int64_t room_of(const Machine& machine) {
   return (machine.tile.memory - code_bytes - (machine.tile.workers + 1) * abi::stack_bytes) * 7 / 8;
 }
 
+/// The path of the machine key that gives the form's rate.
+std::string_view rate_key_of(const isa::MatrixForm& form) {
+  Machine machine;
+  const auto gives_rate = [&](const MachineKey& key) { return &key.field(machine) == &(machine.matrix.*form.key); };
+  return std::ranges::find_if(machine_keys(), gives_rate)->path;
+}
+
 }  // namespace
 
 Workload memory(const Machine& machine, const Request& request) {
@@ -97,32 +106,38 @@ Workload memory(const Machine& machine, const Request& request) {
 }
 
 Workload flops(const Machine& machine, const Request& request) {
-  const isa::MatrixForm* form = isa::find_matrix_form(request.type, request.type);
-  if (form == nullptr)
-    throw InputError("the matrix unit has no form with operands and sums in {}", name_of(request.type));
+  const isa::MatrixForm& form = product_form(request.type);
+  if (form.rate(machine.matrix) == 0) {
+    throw InputError("the matrix unit of '{}' has no products of {}, since {} is 0; `bench matmul` converts them",
+                     machine.name, name_of(form.weights), rate_key_of(form));
+  }
   // A filter that fills one block of weights slides along a line. It has many rows and little data, so loading the
   // block hardly counts.
-  const WeightBlock block(machine, form->code, isa::MatrixMethod::blocked);
-  const int64_t taps = block.channels;
+  const WeightBlock block(machine, form.code, isa::MatrixMethod::blocked);
+  const bool packed = format_of(form.weights).is_packed();
+  const int64_t channels = packed ? 2 : 1;
+  const int64_t taps = block.channels / channels;
+  const int64_t depth = taps * channels;
   const int64_t columns = block.columns;
-  const int64_t row_bytes = (1 + columns) * size_of(request.type);
+  const int64_t row_bytes = channels * size_of(form.operands) + columns * size_of(form.sums);
   const int64_t rows =
       std::clamp<int64_t>(room_of(machine) / 2 / row_bytes / machine.tile.workers, 1, 2048) * machine.tile.workers;
-  const HostTensor line = small_numbers({request.type, {rows + taps - 1}}, 1);
-  const HostTensor filter = small_numbers({request.type, {taps * columns}}, 2);
+  const HostTensor line = small_numbers({form.operands, {(rows + taps - 1) * channels}}, 1);
+  const HostTensor filter = small_numbers({narrowed(form.weights), {depth, columns}}, 2);
   const std::vector<double> inputs = line.reals();
   const std::vector<double> weights = filter.reals();
   std::vector<double> sums(rows * columns);
   for (int64_t i = 0; i < rows * columns; ++i) {
-    for (int64_t k = 0; k < taps; ++k) sums[i] += inputs[i / columns + k] * weights[k * columns + i % columns];
+    for (int64_t k = 0; k < depth; ++k)
+      sums[i] += inputs[i / columns * channels + k] * weights[k * columns + i % columns];
   }
 
   EveryTile chip(machine);
   chip.add_array("line", line);
-  chip.add_array("filter", filter);
-  const compiler::MatrixNest nest(machine, {*form, {taps}, {1}, {1}}, {1, 1, 1, rows, columns});
-  return chip.finish(HostTensor::from_reals({request.type, {rows * columns}}, sums),
-                     static_cast<double>(2 * rows * columns * taps), true,
+  chip.add_array("filter", packed ? compiler::packed_int4(filter, 0) : filter);
+  const compiler::MatrixNest nest(machine, {form, {taps}, {1}, {1}}, {channels, 1, 1, rows, columns});
+  return chip.finish(HostTensor::from_reals({form.sums, {rows * columns}}, sums),
+                     static_cast<double>(2 * rows * columns * depth), true,
                      [&](TileId tile, const std::vector<compiler::Place>& places) {
                        return nest.vertex(tile, places[0], places[1], places[2]);
                      });

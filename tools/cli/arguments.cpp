@@ -1,5 +1,9 @@
 #include "tools/cli/arguments.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "compiler/compile.hpp"
 #include "support/parse_number.hpp"
 #include "tools/cli/bench_command.hpp"
@@ -40,16 +44,18 @@ void add_device_options(Parser app, DeviceOptions& options, bool& json) {
 void add_measuring_options(Parser app, ModelOptions& options) {
   constexpr int max_batches = 1'000'000;
   const auto set_precision = [&options](const std::string& format) {
-    if (format == "bf16" || format == "fp8" || format == "int8" || format == "int4")
-      throw InputError("--precision {} is not supported; a model can be converted only to f16", format);
-    if (format != "f16" && format != "f32") throw InputError("--precision must be f16 or f32, not '{}'", format);
-    options.half_precision = format == "f16";
+    const auto& names = compiler::precision_names;
+    const auto* name = std::ranges::find(names, format);
+    if (name == names.end())
+      throw InputError("--precision must be one of {}, not '{}'", fmt::join(names, ", "), format);
+    options.precision = static_cast<compiler::Precision>(name - names.begin());
   };
-  app.add_function("--precision", set_precision, "Convert float32 weights and arithmetic to f16, or leave them (f32)")
-      .type_name("f16|f32");
+  app.add_function("--precision", set_precision,
+                   "Convert weights and arithmetic (f16, bf16, fp8), only weights (int8, int4), or nothing (f32)")
+      .type_name("FORMAT");
   app.add_function(
          "--partials", [&options](const std::string& format) { options.half_partials = format == "f16"; },
-         "The type of the partial sums of float16 products (default: f32)")
+         "The type of the partial sums of float16 and fp8 products (default: f32)")
       .one_of({"f16", "f32"});
   app.add_count("--batches", options.batches, 1, max_batches,
                 "Stream so many batches through one run, and report their rate");
@@ -63,6 +69,7 @@ void add_model_options(Parser app, ModelOptions& options, const std::string& hel
   app.add_list("--shape", options.shapes, "An input's shape, where the model leaves it open").type_name("NAME=1x128");
   app.add_option("--data", options.data_folder, "A folder of input_N.pb, and of output_N.pb to check against")
       .type_name("DIR");
+  app.add_flag("--random-inputs", options.random_inputs, "Make up the inputs that are not given");
   app.add_count("--replicas", options.replicas, 1, max_chips, "Split axis 0 of each input between so many chips");
   const auto set_pipeline = [&options](const std::string& text) {
     uint32_t chips = compiler::CompileOptions::fewest_chips;
@@ -73,13 +80,14 @@ void add_model_options(Parser app, ModelOptions& options, const std::string& hel
   };
   app.add_function("--pipeline", set_pipeline, "Split the model over so many chips, or as few as it fits on")
       .type_name("N|auto");
+  app.add_count("--tensor-parallel", options.tensor_parallel, 1, max_chips, "Split each product over so many chips");
   app.add_function(
          "--weights", [&options](const std::string& place) { options.remote_weights = place == "remote"; },
          "Keep the weights on the tiles (the default), or stream them from remote buffers")
       .one_of({"tiles", "remote"});
   add_measuring_options(app, options);
   app.add_list("--without", options.without, "Turn an optimisation off, to see what it gains").type_name("PASS");
-  app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round float16 results at random");
+  app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round narrow floats at random");
   app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
   app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")
       .from_environment("IPUSIM_CACHE")
@@ -92,7 +100,6 @@ void add_run_options(Parser app, RunCommand& command) {
     return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "it must be 0 or more";
   };
   add_model_options(app, command.model, "MODEL.onnx or PROGRAM.ipux");
-  app.add_flag("--random-inputs", command.random_inputs, "Make up the inputs that are not given");
   app.add_option("--outputs", command.output_folder, "Write output_N.npy there").type_name("DIR");
   app.add_option("--profile", command.profile_folder, "Write profile.json and trace.json there").type_name("DIR");
   app.add_option("--rtol", command.relative_tolerance, "Relative tolerance of the check")

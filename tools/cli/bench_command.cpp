@@ -34,6 +34,20 @@ void add_choice(Parser app, const std::string& name, const std::string& first, c
       .one_of({first, second});
 }
 
+void add_dtype(Parser app, DataType& type) {
+  using enum DataType;
+  static const std::vector<std::pair<std::string, DataType>> choices = {
+      {"f32", float32},      {"f16", float16},      {"bf16", bfloat16}, {"fp8", float8_e4m3},
+      {"e4m3", float8_e4m3}, {"e5m2", float8_e5m2}, {"int8", int8},     {"int4", int4}};
+  std::vector<std::string> words;
+  for (const auto& [word, format] : choices) words.push_back(word);
+  const auto store = [words, &type](const std::string& word) {
+    type = choices.at(std::ranges::find(words, word) - words.begin()).second;
+  };
+  app.add_function("--dtype", store, "The default is f32. fp8 is e4m3. int8 and int4 are weights, with f16 rows")
+      .one_of(words);
+}
+
 std::pair<bench::Workload, std::shared_ptr<Device>> prepare(const BenchCommand& command, const DeviceOptions& options,
                                                             bool may_divide) {
   if (command.kind == nullptr) throw InputError("a kind of bench is needed (see --help)");
@@ -71,8 +85,7 @@ void add_bench_kinds(Parser app, BenchCommand& command) {
     return bench;
   };
   const auto with_type = [&](Parser bench) {
-    add_choice(bench, "--dtype", "f32", "f16",
-               [&](bool half) { request.type = half ? DataType::float16 : DataType::float32; });
+    add_dtype(bench, request.type);
     return bench;
   };
   const auto pattern = [&](const std::string& name, bench::Kind function, const std::string& help) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/onnx/precision.hpp"
+
 namespace ipusim::cli {
 
 /// Which machine to use.
@@ -25,12 +27,14 @@ struct ModelOptions {
   /// Each is NAME=1x128.
   std::vector<std::string> shapes;
   std::string data_folder;
+  bool random_inputs = false;
   std::optional<uint32_t> replicas;
   /// Chips for each replica, or 0 for as few as it fits on.
   std::optional<uint32_t> pipeline;
   bool remote_weights = false;
-  /// These two say whether the option asks for float16. They have no value if it is not given.
-  std::optional<bool> half_precision;
+  std::optional<uint32_t> tensor_parallel;
+  std::optional<compiler::Precision> precision;
+  /// Whether `--partials` asks for float16. It has no value if the option is not given.
   std::optional<bool> half_partials;
   std::optional<uint32_t> batches;
   std::optional<uint32_t> io_tiles;
@@ -45,7 +49,6 @@ struct RunCommand {
   ModelOptions model;
   std::string output_folder;
   std::string profile_folder;
-  bool random_inputs = false;
   double relative_tolerance = 1e-3;
   double absolute_tolerance = 1e-5;
   int iterations = 1;

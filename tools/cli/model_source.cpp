@@ -2,10 +2,12 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include "compiler/onnx/calibration.hpp"
 #include "runtime/tensor/npy_file.hpp"
 #include "support/named.hpp"
 #include "support/parse_number.hpp"
 #include "support/suggestion.hpp"
+#include "tools/bench/random_inputs.hpp"
 #include "tools/cli/progress.hpp"
 
 namespace ipusim::cli {
@@ -55,8 +57,8 @@ Shape parse_shape(const std::string& text) {
   return shape;
 }
 
-HostTensor load_tensor(const fs::path& path) {
-  return boost::iequals(path.extension().string(), ".pb") ? compiler::load_onnx_tensor(path) : load_npy(path);
+HostTensor load_tensor(const fs::path& path, std::optional<DataType> expected) {
+  return boost::iequals(path.extension().string(), ".pb") ? compiler::load_onnx_tensor(path) : load_npy(path, expected);
 }
 
 /// The folder's files PREFIX_N.pb, by N.
@@ -93,8 +95,9 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
         "{} is compiled already; --pipeline, --weights, --stochastic-rounding and --float-traps apply to compiling",
         options.path);
   }
-  if (options.half_precision.has_value() || options.half_partials.has_value() || options.io_tiles ||
-      !options.without.empty()) {
+  if (options.tensor_parallel)
+    throw InputError("{} is compiled already; --tensor-parallel applies to compiling", options.path);
+  if (options.precision || options.half_partials.has_value() || options.io_tiles || !options.without.empty()) {
     throw InputError("{} is compiled already; --precision, --partials, --io-tiles and --without apply to compiling",
                      options.path);
   }
@@ -114,12 +117,20 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
   read_inputs(names, {});
 }
 
+std::optional<DataType> ModelSource::input_type(const std::string& name) const {
+  if (model_) return model_->input_type(name);
+  const std::vector<StreamInfo> streams = model_inputs(*compiled_);
+  const auto stream = std::ranges::find(streams, name, &StreamInfo::name);
+  return stream != streams.end() ? std::optional(stream->type.type) : std::nullopt;
+}
+
 void ModelSource::read_inputs(const std::vector<std::string>& required, const std::vector<std::string>& optional) {
   std::vector<std::string> names = required;
   names.insert(names.end(), optional.begin(), optional.end());
   for (const std::string& text : options_.inputs) {
     const auto [name, path] = split_named(text, names, "NAME=FILE");
-    if (!inputs_.emplace(name, load_tensor(path)).second) throw InputError("input '{}' is given twice", name);
+    if (!inputs_.emplace(name, load_tensor(path, input_type(name))).second)
+      throw InputError("input '{}' is given twice", name);
   }
   const auto from_folder = numbered_files(options_.data_folder, "input_");
   if (!options_.data_folder.empty() && from_folder.empty() && expected_outputs().empty()) {
@@ -160,23 +171,56 @@ std::map<size_t, HostTensor> ModelSource::expected_outputs() const {
 std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                                                           compiler::CompileOptions options) const {
   if (!model_) return compiled_;
+  using compiler::Precision;
+  const Precision precision = options_.precision.value_or(Precision::as_stored);
   compiler::Graph graph(options_.replicas.value_or(1));
   model_->import_into(graph, shapes_, inputs_,
-                      {.half_precision = options_.half_precision.value_or(false),
+                      {.precision = precision,
                        .half_partials = options_.half_partials.value_or(false),
                        .batches = options_.batches.value_or(1),
-                       .io_tiles = options_.io_tiles.value_or(0) > 0});
-  if (options_.half_partials.value_or(false) && !options_.half_precision.value_or(false) &&
+                       .io_tiles = options_.io_tiles.value_or(0) > 0,
+                       .ranges = precision == Precision::fp8 ? calibrated_ranges(target) : compiler::OperandRanges()});
+  if (options_.half_partials.value_or(false) && precision != Precision::f16 && precision != Precision::fp8 &&
       !has_half_sums(graph.module()))
     fmt::print(
         stderr,
         "warning: --partials f16 changes nothing, since no product is float16; --precision f16 converts the model\n");
+  options.io_tiles = options_.io_tiles.value_or(0);
+  return compiled(graph, target, std::move(options));
+}
+
+compiler::OperandRanges ModelSource::calibrated_ranges(const Target& target) const {
+  for (const std::string& name : model_->input_names()) {
+    if (inputs_.contains(name) || options_.random_inputs) continue;
+    throw InputError(
+        "--precision fp8 takes its scales from a run of the model, but input '{}' has no value; give it with --input "
+        "or --data, or use --random-inputs",
+        name);
+  }
+  compiler::Graph graph(options_.replicas.value_or(1));
+  model_->import_into(graph, shapes_, inputs_,
+                      {.precision = compiler::Precision::fp8,
+                       .half_partials = options_.half_partials.value_or(false),
+                       .calibrating = true});
+  const auto executable = compiled(graph, target, {});
+  executable->check_runs_on(target.machine_with(executable->total_chips()));
+  NamedTensors inputs = inputs_;
+  if (options_.random_inputs) bench::add_random_inputs(*executable, inputs);
+  narrow_inputs(*executable, inputs);
+  Progress progress;
+  progress.show("calibrating");
+  ModelSession session(executable, target.device(executable->total_chips()));
+  return compiler::measured_ranges(session, inputs);
+}
+
+std::shared_ptr<const Executable> ModelSource::compiled(const compiler::Graph& graph, const Target& target,
+                                                        compiler::CompileOptions options) const {
   Progress progress;
   options.threads = target.threads();
   for (const std::string& name : options_.without) turn_off(options.optimisations, name);
   options.shard_over = options_.pipeline;
+  options.tensor_parallel = options_.tensor_parallel.value_or(1);
   options.remote_weights = options_.remote_weights;
-  options.io_tiles = options_.io_tiles.value_or(0);
   options.stochastic_rounding = options_.stochastic_rounding;
   options.float_traps = options_.float_traps ? isa::all_float_exceptions : 0;
   options.cache = options_.cache;

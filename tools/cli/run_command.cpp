@@ -124,7 +124,7 @@ void warn_of_overflow(const std::vector<HostTensor>& results, const std::vector<
     const auto count = std::ranges::count_if(values, [](double value) { return !std::isfinite(value); });
     if (count == 0) continue;
     fmt::print(stderr,
-               "warning: {} of the {} elements of output '{}' are infinite or NaN; if a value overflowed float16, "
+               "warning: {} of the {} elements of output '{}' are infinite or NaN; if a value overflowed its format, "
                "--float-traps finds the node\n",
                count, values.size(), outputs[i].name);
     return;
@@ -209,7 +209,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   // Whatever is wrong with the request shows before a device starts.
   executable->check_runs_on(target.machine_with(executable->total_chips()));
   NamedTensors inputs = source.inputs();
-  if (command.random_inputs) bench::add_random_inputs(*executable, inputs);
+  if (command.model.random_inputs) bench::add_random_inputs(*executable, inputs);
   narrow_inputs(*executable, inputs);
   const auto expected = source.expected_outputs();
   const std::vector<StreamInfo> outputs = model_outputs(*executable);
@@ -238,7 +238,8 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   settle_rates(outcome.result, command, model_batches(*executable));
   if (outcome.profiler) write_profile(outcome.profiler->finish(outcome.result.counters), command);
   const std::vector<HostTensor>& results = outcome.result.outputs;
-  if (command.model.half_precision.value_or(false) || command.model.half_partials.value_or(false))
+  if (command.model.precision.value_or(compiler::Precision::as_stored) != compiler::Precision::as_stored ||
+      command.model.half_partials.value_or(false))
     warn_of_overflow(results, outputs);
   if (!command.output_folder.empty()) write_outputs(results, command.output_folder);
   for (const auto& [index, wanted] : expected) {

@@ -17,7 +17,7 @@ struct Parameter {
   int64_t least = 0;
   int64_t most = 0;
   /// The words allowed. An empty entry is unused.
-  std::array<std::string_view, 3> words;
+  std::array<std::string_view, 6> words;
   /// The value that a generator uses when none is given.
   std::string_view fallback;
   /// If this is more than 1, the value may be up to so many numbers, with commas between them.

@@ -15,8 +15,9 @@ struct RunParameter {
 inline constexpr std::array run_parameters = {
     RunParameter{{.name = "replicas", .least = 1, .most = max_chips}, "--replicas"},
     RunParameter{{.name = "stages", .least = 1, .most = max_chips, .words = {"auto"}}, "--pipeline"},
+    RunParameter{{.name = "tensor_parallel", .least = 1, .most = max_chips}, "--tensor-parallel"},
     RunParameter{{.name = "weights", .words = {"tiles", "remote"}}, "--weights"},
-    RunParameter{{.name = "precision", .words = {"f32", "f16"}}, "--precision"},
+    RunParameter{{.name = "precision", .words = {"f32", "f16", "bf16", "fp8", "int8", "int4"}}, "--precision"},
     RunParameter{{.name = "partials", .words = {"f32", "f16"}}, "--partials"},
     RunParameter{{.name = "batches", .least = 1, .most = 1'000'000}, "--batches"},
     RunParameter{{.name = "io_tiles", .most = UINT16_MAX}, "--io-tiles"},
