@@ -24,9 +24,15 @@ using namespace nb::literals;
 
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
-/// Both copy. Nothing for an element type that a tensor cannot have.
-std::optional<HostTensor> tensor_of(const InputArray& array);
-nb::object array_of(const HostTensor& tensor);
+/// The format of an array whose element type NumPy has from ml_dtypes. It is null for any other object.
+const NumberFormat* added_format_of(nb::handle array) noexcept;
+/// A view of such an array as unsigned integers, which DLPack can carry. It is null if there is none.
+nb::object bits_of(nb::handle array, const NumberFormat& format) noexcept;
+
+/// Copies an array, as the format `added` if that is given. The result is empty for a type that no tensor has.
+std::optional<HostTensor> tensor_of(const InputArray& array, const NumberFormat* added);
+/// Copies a tensor. The result is null, with Python's error set, if the type needs ml_dtypes and that is missing.
+nb::object array_of(const HostTensor& tensor) noexcept;
 
 void bind_types(nb::module_& module);
 void bind_graph(nb::module_& module);
@@ -63,8 +69,11 @@ struct type_caster<ipusim::HostTensor> {
   template <typename Flags>
   bool from_python(handle source, Flags flags, cleanup_list* cleanup) noexcept {
     make_caster<ipusim::python::InputArray> array;
-    const auto tensor =
-        array.from_python(source, flags, cleanup) ? ipusim::python::tensor_of(array.value) : std::nullopt;
+    const ipusim::NumberFormat* added = ipusim::python::added_format_of(source);
+    const object plain = added != nullptr ? ipusim::python::bits_of(source, *added) : borrow(source);
+    const auto tensor = plain && array.from_python(plain, flags, cleanup)
+                            ? ipusim::python::tensor_of(array.value, added)
+                            : std::nullopt;
     if (tensor) value = *tensor;
     return tensor.has_value();
   }

@@ -147,6 +147,12 @@ void bind_graph(nb::module_& module) {
       .def("set_label", &Graph::set_label)
       .def("repeat", [](Graph& graph, int64_t count, const Tensors& initial,
                         const LoopBody& body) { return repeat(graph, count, initial, body); })
+      // The loop goes on while the first of its values is true.
+      .def("repeat_while",
+           [](Graph& graph, const Tensors& initial, const LoopBody& body) {
+             const auto first = [](const Tensors& values) { return values.at(0); };
+             return while_loop(graph, initial, first, body);
+           })
       .def("pipeline", &pipeline)
       .def("__str__", [](const Graph& graph) { return to_string(graph); });
   module.def("conditional", &conditional);

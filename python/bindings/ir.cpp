@@ -63,6 +63,7 @@ void bind_classes(nb::module_& module) {
       .def(nb::init<uint32_t>())
       .def("main_graph", &Ir::main_graph, nb::rv_policy::reference_internal)
       .def("create_graph", &Ir::create_graph, nb::rv_policy::reference_internal)
+      .def("begin_program", &Ir::begin_program)
       .def("h2d_stream", &Ir::h2d_stream)
       .def("d2h_stream", &Ir::d2h_stream)
       .def("remote_buffer", &Ir::remote_buffer);

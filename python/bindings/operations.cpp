@@ -1,19 +1,23 @@
 // The functions of compiler/ops/.
 
 #include <fmt/format.h>
+#include <nanobind/stl/tuple.h>
 
 #include "compiler/graph/placement.hpp"
 #include "compiler/ops/attention.hpp"
+#include "compiler/ops/byte_products.hpp"
 #include "compiler/ops/determinant.hpp"
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/indexing.hpp"
 #include "compiler/ops/norms.hpp"
 #include "compiler/ops/operator_table.hpp"
 #include "compiler/ops/pooling.hpp"
+#include "compiler/ops/quantized.hpp"
 #include "compiler/ops/random.hpp"
 #include "compiler/ops/scans.hpp"
 #include "compiler/ops/sorting.hpp"
 #include "compiler/ops/views.hpp"
+#include "compiler/ops/weight_codes.hpp"
 #include "python/bindings/casters.hpp"
 
 namespace ipusim::python {
@@ -169,6 +173,24 @@ void bind_products(nb::module_& module) {
       .def("pick", &Pool::pick);
 }
 
+void bind_quantized(nb::module_& module) {
+  module.def(
+      "dequantized",
+      [](Tensor codes, std::optional<Tensor> scales, DataType type, int64_t axis, int64_t group, bool packed,
+         std::optional<Tensor> zero_points) {
+        return dequantized({codes, scales.value_or(Tensor()), zero_points.value_or(Tensor()), axis, group, packed},
+                           type);
+      },
+      "codes"_a, "scales"_a.none(), "dtype"_a, "axis"_a = 0, "group"_a = 0, "packed"_a = false,
+      "zero_points"_a = nb::none());
+  module.def("saturated_cast", [](Tensor x, DataType type) { return saturated_cast(x, type); });
+  module.def("byte_matmul", [](Tensor a, Tensor b) { return byte_matmul({a}, {b}); });
+  module.def("integer_codes", [](const HostTensor& weights, DataType type, const Shape& summed) {
+    const WeightCodes made = integer_codes(weights, type, summed);
+    return std::tuple(made.codes, made.scales, made.group, made.packed);
+  });
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& module) {
@@ -177,6 +199,7 @@ void bind_operations(nb::module_& module) {
   bind_reductions(module);
   bind_rearranging(module);
   bind_products(module);
+  bind_quantized(module);
 }
 
 }  // namespace ipusim::python

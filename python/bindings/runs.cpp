@@ -42,8 +42,10 @@ struct Collected : StreamSink {
   void put(std::span<const std::byte> item, const std::stop_token& /*stop*/) override {
     bytes.insert(bytes.end(), item.begin(), item.end());
     ++items;
+    if (on_item) on_item(item);
   }
 
+  std::function<void(std::span<const std::byte>)> on_item;
   std::vector<std::byte> bytes;
   int64_t items = 0;
 };
@@ -61,6 +63,12 @@ class Connections {
       auto& sinks = outputs_.emplace_back(&stream, 0).second;
       for (uint32_t replica = 0; replica < engine.executable().replicas; ++replica) {
         const auto sink = std::make_shared<Collected>();
+        if (const auto listener = request.listeners.find(stream.name); listener != request.listeners.end()) {
+          sink->on_item = [&stream, &listen = listener->second, replica](std::span<const std::byte> item) {
+            const HostTensor given(stream.device_type(), Blob::owning(std::vector(item.begin(), item.end())));
+            listen(given.converted(stream.type.type), replica);
+          };
+        }
         all_.push_back({stream.name, replica, nullptr, sink});
         if (engine.is_here(replica)) sinks.push_back(sink);
       }
@@ -147,10 +155,10 @@ class ItemTimes {
 };
 
 /// Without the GIL.
-RunCounters run_until_signalled(Engine& engine, RunOptions options) {
+RunCounters run_until_signalled(Engine& engine, std::string_view program, RunOptions options) {
   std::stop_source stop;
   options.stop = stop.get_token();
-  std::future<RunCounters> running = engine.run_async({}, std::move(options));
+  std::future<RunCounters> running = engine.run_async(program, std::move(options));
   constexpr std::chrono::milliseconds between_looks{50};
   std::exception_ptr raised;
   while (!raised && running.wait_for(between_looks) == std::future_status::timeout) {
@@ -182,7 +190,7 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
   }
   RunCounters counters;
   try {
-    counters = run_until_signalled(engine, options);
+    counters = run_until_signalled(engine, request.program, options);
   } catch (const InputError&) {
     throw;
   } catch (const std::exception&) {

@@ -8,6 +8,9 @@ namespace ipusim::python {
 
 using Arrays = std::map<std::string, HostTensor>;
 
+/// It is given each item of an output, and the item's replica, while the run goes on.
+using Listener = std::function<void(HostTensor item, uint32_t replica)>;
+
 struct RunRequest {
   /// By stream: [items, sources, shape...].
   Arrays inputs;
@@ -16,6 +19,10 @@ struct RunRequest {
   /// A folder, or nothing.
   std::string profile;
   bool wants_times = false;
+  /// By default it is the first.
+  std::string program;
+  /// By stream.
+  std::map<std::string, Listener> listeners;
 };
 
 struct RunResult {
@@ -26,7 +33,7 @@ struct RunResult {
   Arrays times;
 };
 
-/// Runs the first program. Call it with the GIL, which it releases. If a signal's handler raises, it cancels the run.
+/// Runs a program. Call it with the GIL, which it releases. If a signal's handler raises, it cancels the run.
 /// Threads may share the engine. A profile is also written for a run that is cancelled or fails.
 RunResult run(Engine& engine, const RunRequest& request, const std::function<void(std::string)>& print);
 

@@ -71,6 +71,16 @@ void bind_compiling(nb::module_& module) {
       .def_ro("machine", &Executable::machine)
       .def_ro("replicas", &Executable::replicas)
       .def_prop_ro("chips", &Executable::total_chips)
+      // The names of the streams that each program uses, by the program's name.
+      .def_prop_ro("programs",
+                   [](const Executable& executable) {
+                     std::map<std::string, std::vector<std::string>> programs;
+                     for (const ProgramInfo& program : executable.programs) {
+                       std::vector<std::string>& names = programs[program.name];
+                       for (const uint32_t stream : program.streams) names.push_back(executable.streams[stream].name);
+                     }
+                     return programs;
+                   })
       .def("initial",
            [](const Executable& executable, const std::string& name) {
              const auto tensor = std::ranges::find(executable.tensors, name, &StoredTensor::name);
@@ -100,6 +110,8 @@ void bind_compiling(nb::module_& module) {
       .def_rw("allow_independent_replicas", &CompileOptions::allow_independent_replicas)
       .def_rw("io_tiles", &CompileOptions::io_tiles)
       .def_rw("stochastic_rounding", &CompileOptions::stochastic_rounding)
+      .def_rw("tensor_parallel", &CompileOptions::tensor_parallel)
+      .def_rw("shard_over", &CompileOptions::shard_over)
       .def_rw("cache", &CompileOptions::cache)
       .def_rw("log", &CompileOptions::log)
       .def_rw("observer", &CompileOptions::observer)
@@ -150,6 +162,7 @@ void bind_engines(nb::module_& module) {
           WithoutGil());
 
   using Print = std::function<void(std::string)>;
+  using Listeners = std::map<std::string, Listener>;
   nb::class_<PythonEngine>(module, "Engine")
       .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>>(), WithoutGil())
       .def_prop_ro("inherited", [](const PythonEngine& engine) { return !engine.device().owner().is_this_one(); })
@@ -157,20 +170,23 @@ void bind_engines(nb::module_& module) {
       .def(
           "run",
           [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
-             std::string profile) {
-            const RunResult result = run(engine, {std::move(inputs), std::move(sources), std::move(profile)}, print);
+             std::string profile, std::string program) {
+            const RunResult result = run(
+                engine, {std::move(inputs), std::move(sources), std::move(profile), false, std::move(program)}, print);
             return std::pair(result.outputs, by_name(result.counters));
           },
-          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "")
+          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "")
       .def(
           "run_timed",
           [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
-             std::string profile) {
-            const RunResult result =
-                run(engine, {std::move(inputs), std::move(sources), std::move(profile), true}, print);
+             std::string profile, std::string program, std::optional<Listeners> listeners) {
+            const RunResult result = run(engine,
+                                         {std::move(inputs), std::move(sources), std::move(profile), true,
+                                          std::move(program), std::move(listeners).value_or(Listeners())},
+                                         print);
             return std::tuple(result.outputs, by_name(result.counters), result.times);
           },
-          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "")
+          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "", "listeners"_a = nb::none())
       .def("read_tensor", &Engine::read_tensor, "name"_a, "replica"_a = 0, WithoutGil())
       .def("write_tensor", &Engine::write_tensor, "name"_a, "value"_a, "replica"_a = nb::none(), WithoutGil())
       .def("read_remote", &Engine::read_remote, "buffer"_a, "row"_a, "replica"_a = 0, WithoutGil())

@@ -1,5 +1,6 @@
 // Arrays, their types, and errors.
 
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -49,23 +50,55 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 }  // namespace
 
-std::optional<HostTensor> tensor_of(const InputArray& array) {
-  const auto* const format = std::ranges::find_if(
-      tensor_formats, [&](const NumberFormat* candidate) { return dtype_of(*candidate) == array.dtype(); });
+const NumberFormat* added_format_of(nb::handle array) noexcept {
+  // NumPy marks the types that other packages register by this value of `isbuiltin`.
+  constexpr int registered = 2;
+  const nb::object type = nb::getattr(array, "dtype", nb::none());
+  int origin = 0;
+  std::string name;
+  if (!nb::try_cast(nb::getattr(type, "isbuiltin", nb::none()), origin) || origin != registered ||
+      !nb::try_cast(nb::getattr(type, "name", nb::none()), name))
+    return nullptr;
+  const auto* const format = std::ranges::find(tensor_formats, name, &NumberFormat::name);
+  return format != tensor_formats.end() ? *format : nullptr;
+}
+
+nb::object bits_of(nb::handle array, const NumberFormat& format) noexcept {
+  try {
+    return array.attr("view")(fmt::format("u{}", format.bytes()));
+  } catch (const nb::python_error&) {
+    return {};
+  }
+}
+
+std::optional<HostTensor> tensor_of(const InputArray& array, const NumberFormat* added) {
+  const auto* const format = std::ranges::find_if(tensor_formats, [&](const NumberFormat* candidate) {
+    return added != nullptr ? candidate == added : dtype_of(*candidate) == array.dtype();
+  });
   if (format == tensor_formats.end() || array.ndim() > max_rank) return std::nullopt;
   const auto* bytes = static_cast<const std::byte*>(array.data());
   return HostTensor({(*format)->type, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())},
                     Blob::owning(std::vector(bytes, bytes + array.nbytes())));
 }
 
-nb::object array_of(const HostTensor& tensor) {
+nb::object array_of(const HostTensor& tensor) noexcept {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   // NumPy wants an address even for no elements.
   auto* const copy = new std::byte[tensor.bytes().size() + 1];
   std::ranges::copy(tensor.bytes(), copy);
   const nb::capsule owner(copy, [](void* bytes) noexcept { delete[] static_cast<std::byte*>(bytes); });
-  return nb::cast(nb::ndarray<nb::numpy>(copy, shape.size(), shape.data(), owner, nullptr,
-                                         dtype_of(format_of(tensor.type().type))));
+  const auto array_as = [&](nb::dlpack::dtype type) {
+    return nb::cast(nb::ndarray<nb::numpy>(copy, shape.size(), shape.data(), owner, nullptr, type));
+  };
+  const NumberFormat& format = format_of(tensor.type().type);
+  try {
+    if (nb::hasattr(nb::module_::import_("numpy"), format.name)) return array_as(dtype_of(format));
+    const nb::object added = nb::module_::import_("ipusim.ir.arrays").attr("numpy_type")(format.type);
+    return array_as(format.bytes() == 1 ? nb::dtype<uint8_t>() : nb::dtype<uint16_t>()).attr("view")(added);
+  } catch (nb::python_error& error) {
+    error.restore();
+    return {};
+  }
 }
 
 void bind_types(nb::module_& module) {
@@ -93,7 +126,11 @@ void bind_types(nb::module_& module) {
       .def_prop_ro("shape", [](const TensorType& type) { return type.shape; })
       .def("__str__", [](const TensorType& type) { return to_string(type); });
   module.def("narrowed", &narrowed);
-  module.def("fingerprint", [](const InputArray& array) { return XXH3_64bits(array.data(), array.nbytes()); });
+  module.def("fingerprint", [](const nb::object& given) {
+    const NumberFormat* added = added_format_of(given);
+    const auto array = nb::cast<InputArray>(added != nullptr ? bits_of(given, *added) : given);
+    return XXH3_64bits(array.data(), array.nbytes());
+  });
 }
 
 }  // namespace ipusim::python

@@ -30,6 +30,7 @@ from ipusim.ir.session import Session
 
 float32, float16, float64, int32, int64 = dtype.float32, dtype.float16, dtype.float64, dtype.int32, dtype.int64
 int8, uint8, bool = dtype.int8, dtype.uint8, dtype.bool
+bfloat16, float8_e4m3fn, float8_e5m2, int4 = dtype.bfloat16, dtype.float8_e4m3fn, dtype.float8_e5m2, dtype.int4
 
 __all__ = [
     "CollectiveOperator",
@@ -45,10 +46,13 @@ __all__ = [
     "Tensor",
     "TensorByRef",
     "TensorSpec",
+    "bfloat16",
     "bool",
     "constant",
     "d2h_stream",
     "dtype",
+    "float8_e4m3fn",
+    "float8_e5m2",
     "float16",
     "float32",
     "float64",
@@ -56,6 +60,7 @@ __all__ = [
     "gmg",
     "h2d_stream",
     "in_sequence",
+    "int4",
     "int8",
     "int32",
     "int64",

@@ -1,5 +1,6 @@
 """NumPy's arrays and types as the device's."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,10 +17,20 @@ TypeLike = DataType | DTypeLike
 def data_type(like: TypeLike) -> DataType:
     if isinstance(like, DataType):
         return like
-    name = np.dtype(like).name
+    name = like if isinstance(like, str) and like in DataType.__members__ else np.dtype(like).name
     if name not in DataType.__members__:
         raise InputError(f"the device has no type {name}; it has {', '.join(DataType.__members__)}")
     return DataType[name]
+
+
+def numpy_type(like: TypeLike) -> np.dtype[Any]:
+    """The types that NumPy lacks come from ml_dtypes, which is needed only for those."""
+    name = data_type(like).name
+    try:
+        found: np.dtype[Any] = np.dtype(getattr(np, name, None) or getattr(importlib.import_module("ml_dtypes"), name))
+    except ImportError:
+        raise InputError(f"arrays of {name} need the package ml_dtypes; pip install ml_dtypes") from None
+    return found
 
 
 def tensor_type(like: TypeLike, shape: Sequence[int]) -> TensorType:
@@ -29,4 +40,4 @@ def tensor_type(like: TypeLike, shape: Sequence[int]) -> TensorType:
 def as_array(data: ArrayLike, like: TypeLike | None = None) -> Array:
     """Dense, in the host's byte order, and of a type that the device has."""
     array = np.asarray(data)
-    return np.asarray(array, data_type(array.dtype if like is None else like).name, order="C")
+    return np.asarray(array, numpy_type(array.dtype if like is None else like), order="C")

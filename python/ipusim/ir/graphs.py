@@ -20,6 +20,8 @@ from ipusim.errors import InputError
 from ipusim.ir.arrays import TypeLike, as_array, tensor_type
 
 _open_graphs: ContextVar[tuple[Graph, ...]] = ContextVar("open graphs", default=())
+#: These add nothing to a program, and may stand between programs.
+_DECLARATIONS = (native.variable, native.constant)
 
 
 def here() -> _core.Where:
@@ -201,6 +203,9 @@ class Graph:
 def add_ops(operation: Callable[..., Any], *arguments: object) -> list[Tensor]:
     """Adds a native operation to the current graph, and gives its results."""
     graph = gcg()
+    if graph is graph.ir.main_graph and graph.ir.is_between_programs and operation not in _DECLARATIONS:
+        what = "'main' is complete once another program has begun; add operations within `with ir.program(name):`"
+        raise InputError("{}:{}: {}".format(*user_line(), what))
 
     def unwrap(value: object) -> object:
         if isinstance(value, list | tuple):
@@ -222,7 +227,7 @@ def combine(operation: Callable[..., Any], a: Operand, b: Operand) -> Tensor:
 
 
 class Ir:
-    """A program for each of `replication` replicas."""
+    """Programs for each of `replication` replicas. What is added to the main graph is the program "main"."""
 
     def __init__(self, replication: int = 1) -> None:
         if not 1 <= replication <= _core.max_chips:
@@ -232,6 +237,25 @@ class Ir:
         self.main_graph = Graph(self, self.handle.main_graph(), "main")
         self.streams: list[Stream] = []
         self._numbers = itertools.count()
+        #: Whether the block of the latest program has ended.
+        self.is_between_programs = False
+        self._open_program: str | None = None
+
+    @contextmanager
+    def program(self, name: str) -> Iterator[Graph]:
+        """Its operations are another program, which `Session.run` runs by this name. That completes the one before.
+
+        Programs share variables, constants, subgraphs, streams and remote buffers, and no other tensors.
+        """
+        if self._open_program is not None:
+            raise InputError("{}:{}: the program '{}' is inside '{}'".format(*user_line(), name, self._open_program))
+        self.handle.begin_program(name)
+        self._open_program, self.is_between_programs = name, False
+        try:
+            with self.main_graph:
+                yield self.main_graph
+        finally:
+            self._open_program, self.is_between_programs = None, True
 
     def fresh_name(self, kind: str) -> str:
         return f"{kind} {next(self._numbers)}"

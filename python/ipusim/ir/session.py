@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ipusim import _core
 from ipusim._target import PathLike, Target, print_for_tile
 from ipusim.errors import InputError
-from ipusim.ir.arrays import Array, as_array
+from ipusim.ir.arrays import Array, as_array, numpy_type
 from ipusim.ir.graphs import Ir, RemoteBufferHandle, Stream, Tensor
 
 
@@ -72,16 +72,23 @@ class Session:
             raise InputError("the session is closed")
         return engine
 
-    def run(self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "") -> dict[Stream, Array]:
+    def run(
+        self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "", program: str = "main"
+    ) -> dict[Stream, Array]:
         """An array has leading axes of transfers and of replicas, each only if there are several."""
-        replicas = self.ir.replication_factor
+        replicas, programs = self.ir.replication_factor, self.executable.programs
+        if program not in programs:
+            raise InputError(f"the Ir has no program '{program}'; it has {', '.join(programs)}")
+        of_others = {name for streams in programs.values() for name in streams} - set(programs[program])
         arrays = {stream.name: self._items(stream, as_array(data)) for stream, data in (inputs or {}).items()}
-        outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile))
+        if unread := of_others & arrays.keys():
+            raise InputError(f"the program '{program}' does not read stream '{min(unread)}'")
+        outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile), program)
         results = {}
-        for stream in filter(lambda stream: stream.to_host, self.ir.streams):
+        for stream in (one for one in self.ir.streams if one.to_host and one.name not in of_others):
             array = outputs[stream.name]
             if stream.is_empty:
-                array = np.empty((*array.shape, *stream.shape), stream.dtype.name)
+                array = np.empty((*array.shape, *stream.shape), numpy_type(stream.dtype))
             results[stream] = array.squeeze(tuple(axis for axis in (0, 1) if array.shape[axis] == 1))
         return results
 

@@ -16,10 +16,12 @@ from ipusim.torch.annotations import (
     ipu_print_tensor,
     isRunningOnIpu,
     nop,
+    outfeed,
     recomputationCheckpoint,
     removeBlocks,
     serializedMatMul,
     set_available_memory,
+    while_loop,
 )
 from ipusim.torch.enums import (
     AutoStage,
@@ -37,6 +39,7 @@ from ipusim.torch.hooks import registerPostCompileHook, registerPreCompileHook
 from ipusim.torch.loader import DataLoader
 from ipusim.torch.log import setLogLevel
 from ipusim.torch.options import Options, TensorLocationSettings, ipuHardwareIsAvailable, ipuHardwareVersion
+from ipusim.torch.quantize import quantizeWeights
 from ipusim.torch.strategies import PipelinedExecution, ShardedExecution, Stage
 from ipusim.torch.structure import ICustomArgParser, registerCustomArgParser
 
@@ -82,7 +85,9 @@ __all__ = [
     "load",
     "nop",
     "optim",
+    "outfeed",
     "profiling",
+    "quantizeWeights",
     "recomputationCheckpoint",
     "registerCustomArgParser",
     "registerPostCompileHook",
@@ -92,4 +97,5 @@ __all__ = [
     "setLogLevel",
     "set_available_memory",
     "trainingModel",
+    "while_loop",
 ]

@@ -180,6 +180,45 @@ def for_loop(count: int, body: Callable[..., Tensor | Sequence[Tensor]], inputs:
     return values
 
 
+def while_loop(
+    condition: Callable[..., Tensor], body: Callable[..., Tensor | Sequence[Tensor]], inputs: Sequence[Tensor]
+) -> list[Tensor]:
+    """Runs `body` on its own last results for as long as `condition` is true of them. No gradient passes through it."""
+
+    def tested(values: list[Tensor]) -> list[Tensor]:
+        if not isinstance(test := condition(*values), Tensor) or test.numel() != 1:
+            raise refusal("the condition of a while_loop must return a tensor of one element")
+        return [test.reshape(()).bool().clone(), *values]
+
+    def step(values: list[Tensor]) -> list[Tensor]:
+        if not _are_alike(results := _listed(body(*values[1:])), values[1:]):
+            raise refusal("the body of a while_loop must return tensors like those that it takes")
+        return tested(results)
+
+    values = tested(_listed(inputs))
+    if (tracer := current.get()) is None:
+        while values[0]:
+            values = step(values)
+        return values[1:]
+    if torch.is_grad_enabled():
+        raise refusal("a while_loop has no gradient; put it under torch.no_grad(), or use for_loop")
+    if (results := control_flow.loop(tracer, None, Step(body, step), values)) is None:
+        raise refusal(
+            "the body of this while_loop assigns to an attribute, or changes which of its values share memory; "
+            "write to buffers in place, and return tensors of its own"
+        )
+    return results[1:]
+
+
+def outfeed(tensor: Tensor, name: str) -> None:
+    """Sends the tensor to the host at once, each time that this is reached. See the executor's `getOutfeed`."""
+    if (tracer := current.get()) is None:
+        return
+    if tracer.recording.training or tensor.numel() == 0:
+        raise refusal("an outfeed is for inference, and for a tensor that has elements")
+    marks.outfeed(tracer.recorder, tensor, name)
+
+
 def cond(
     condition: Tensor,
     then_body: Callable[..., Tensor | Sequence[Tensor]],

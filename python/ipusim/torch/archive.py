@@ -9,6 +9,7 @@ import pickle
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,14 @@ from torch import nn
 from ipusim import _core
 from ipusim._target import PathLike
 from ipusim.errors import InputError
-from ipusim.ir.arrays import Array
+from ipusim.ir.arrays import Array, numpy_type
 from ipusim.torch import optim
 from ipusim.torch.device_state import DeviceState
 from ipusim.torch.interface import Interface
 from ipusim.torch.log import logger
 from ipusim.torch.options import Options
+from ipusim.torch.tensors import as_tensor
+from ipusim.torch.updates import Updates
 from ipusim.torch.weights import state_of
 
 VERSION = 1
@@ -45,7 +48,8 @@ _DAMAGE = (
 @dataclass
 class Archive:
     options: Options
-    interface: Interface
+    #: That of each entry point.
+    interfaces: list[Interface]
     executable: _core.Executable
     #: One value for all replicas, or one for each.
     state: dict[str, list[Array]]
@@ -57,8 +61,12 @@ class Archive:
     #: The rank that saved it.
     process: int
 
+    @property
+    def updates(self) -> Updates | None:
+        return next((interface.updates for interface in self.interfaces if interface.updates), None)
+
     def check_fits(self, model: nn.Module, options: Options, training: bool, processes: int) -> None:
-        if (self.interface.updates is not None) != training:
+        if (self.updates is not None) != training:
             raise InputError(f"the file's model is for {'inference' if training else 'training'}")
         for ours, theirs in zip(options._of_the_program(), self.options._of_the_program(), strict=True):
             if ours != theirs:
@@ -88,12 +96,17 @@ def _describe_optimizer(optimizer: torch.optim.Optimizer) -> dict[str, Any]:
     return {"class": ours.__name__, "groups": groups}
 
 
+def _storable(array: Array) -> Array:
+    """The types of ml_dtypes are stored as plain bytes, since a .npy file cannot name them. The executable does."""
+    return array if hasattr(np, array.dtype.name) else array.view(f"V{array.itemsize}")
+
+
 def write(
     path: PathLike,
     model: nn.Module,
     optimizer: torch.optim.Optimizer | None,
     options: Options,
-    interface: Interface,
+    interfaces: Sequence[Interface],
     device: DeviceState,
     export_model: bool,
 ) -> None:
@@ -101,12 +114,14 @@ def write(
     manifest: dict[str, Any] = {
         "ipusim_model": VERSION,
         "options": options._as_json(),
-        "interface": interface.as_json(),
+        "interface": interfaces[0].as_json(),
         "tensors": _describe_tensors(model),
         "optimizer": optimizer and _describe_optimizer(optimizer),
         "export_model": export_model,
         "state": {},
     }
+    if len(interfaces) > 1:
+        manifest["more_interfaces"] = [interface.as_json() for interface in interfaces[1:]]
     target = Path(path).resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -118,7 +133,8 @@ def write(
                     values = device.read_all(name)
                     manifest["state"][name] = entry = f"state/{number}.npy"
                     with file.open(entry, "w", force_zip64=True) as stored:
-                        np.save(stored, np.stack(values[:1] if all(one is values[0] for one in values) else values))
+                        distinct = values[:1] if all(one is values[0] for one in values) else values
+                        np.save(stored, _storable(np.stack(distinct)))
                 if export_model:
                     try:
                         file.writestr("model.pickle", pickle.dumps(model))
@@ -147,11 +163,13 @@ def read(path: PathLike) -> Archive:
             # A file from elsewhere must not name files to read or write here, and this process knows its own rank.
             local = ("cache_path", "profile_dir", "device", "machine", "machine_settings", "Distributed")
             options._read_json({key: value for key, value in manifest["options"].items() if key not in local})
+            executable = _core.Executable(file.extract("program.ipux", folder))
             state = {name: np.load(io.BytesIO(file.read(entry))) for name, entry in manifest["state"].items()}
+            state |= {name: x.view(executable.initial(name).dtype) for name, x in state.items() if x.dtype.kind == "V"}
             return Archive(
                 options,
-                Interface.from_json(manifest["interface"]),
-                _core.Executable(file.extract("program.ipux", folder)),
+                [Interface.from_json(one) for one in (manifest["interface"], *manifest.get("more_interfaces", ()))],
+                executable,
                 {name: [values[replica, ...] for replica in range(len(values))] for name, values in state.items()},
                 manifest["tensors"],
                 manifest["optimizer"],
@@ -175,7 +193,7 @@ def module_of(archive: Archive) -> nn.Module:
     made: dict[str, torch.Tensor] = {}
     for name, (first, dtype, is_parameter) in archive.tensors.items():
         if first not in made:
-            tensor = torch.from_numpy(archive.state[first][0].astype(dtype))
+            tensor = as_tensor(archive.state[first][0].astype(numpy_type(dtype)))
             made[first] = nn.Parameter(tensor, tensor.is_floating_point()) if is_parameter else tensor
         *owners, own = name.split(".")
         owner: nn.Module = model
@@ -188,7 +206,7 @@ def module_of(archive: Archive) -> nn.Module:
 
 
 def optimizer_of(archive: Archive, model: nn.Module) -> torch.optim.Optimizer | None:
-    updates = archive.interface.updates
+    updates = archive.updates
     if updates is None or archive.optimizer is None:
         return None
     groups = [

@@ -51,7 +51,7 @@ class Assumptions:
     def __init__(self, model: nn.Module, trace: Trace | None = None, arguments: Arguments | None = None) -> None:
         """A program that was loaded from a file has no trace."""
         self._model, self._identity = model, trace and trace.identity
-        self._example = arguments
+        self.example = arguments
         self._orders = {arguments.order} if arguments else set()
         self._strides = arguments.strides if arguments and trace and trace.depends_on_strides else None
         self._reshapes_inputs = trace is not None and trace.reshapes_inputs
@@ -64,7 +64,7 @@ class Assumptions:
 
     def for_a_file(self, trace_again: Callable[[Arguments], Trace]) -> dict[str, str] | None:
         """What a loaded program must ask of its arguments, as it cannot be traced again. None if it is one itself."""
-        if (example := self._example) is None:
+        if (example := self.example) is None:
             return None
         required = {"strides": self._strides} if self._strides else {}
         if (backwards := example.reversed()).order != example.order:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,14 +13,15 @@ from ipusim._target import print_for_tile
 from ipusim.errors import ApplicationError, InputError, RecoverableError
 from ipusim.ir.arrays import Array
 from ipusim.torch.arguments import Arguments
-from ipusim.torch.assumptions import Assumptions, names_in, shared_memory
+from ipusim.torch.assumptions import names_in, shared_memory
 from ipusim.torch.device_state import DeviceState
+from ipusim.torch.entry_points import EntryPoint
 from ipusim.torch.interface import Interface
 from ipusim.torch.log import logger, warn
 from ipusim.torch.lowering import FAILED_CHECK
 from ipusim.torch.optimizer_state import OptimizerState
 from ipusim.torch.options import Options
-from ipusim.torch.tensors import as_numpy
+from ipusim.torch.tensors import as_numpy, as_tensor
 from ipusim.torch.weights import Weights
 
 
@@ -33,19 +34,25 @@ class Compiled:
         self,
         model: nn.Module,
         executable: _core.Executable,
-        interface: Interface,
+        entries: Sequence[EntryPoint],
         options: Options,
         job: _core.Job | None,
-        assumptions: Assumptions,
         flags: Mapping[int, bool],
     ) -> None:
         """`flags` has each module's `training`, by its id."""
-        self.interface, self.options, self.assumptions, self.flags = interface, options, assumptions, flags
+        self.entries = {entry.interface.method: entry for entry in entries}
+        self.options, self.flags = options, flags
+        #: That of the entry point that trains, if one does.
+        self.training = next((entry.interface for entry in entries if entry.interface.updates), None)
+        #: The weights and buffers that any entry point changes.
+        self.changed_state = list(dict.fromkeys(name for entry in entries for name in entry.interface.changed_state))
         self.device = DeviceState(executable, options._target(job))
         self.weights = Weights(model, self.device)
         sharded = options.TensorLocations.optimizer.sharded and job is None
-        self.optimizer = OptimizerState(interface, self.device, sharded) if interface.updates else None
-        self.seen_updates = interface.updates
+        self.optimizer = OptimizerState(self.training, self.device, sharded) if self.training else None
+        self.seen_updates = self.training.updates if self.training else None
+        #: Whether the user has detached it from its device.
+        self.is_detached = False
         #: False if the model's tensors were read from a file, which does not keep what they share.
         self.has_own_tensors = True
         self._groups = options._input_groups()
@@ -62,8 +69,15 @@ class Compiled:
         """The optimizer has loaded a state, of which the next call will warn."""
         self.seen_updates = None
 
-    def check_sharing(self, arguments: Arguments) -> None:
-        now, then = shared_memory(self.interface, self.weights.tensors, arguments), self.interface.shared_memory
+    def take_over(self, earlier: Compiled) -> None:
+        """Goes on with the buffers and the random generators of an executable that had fewer entry points."""
+        for name in [*earlier.changed_state, *earlier.device.random_names()]:
+            if name in self.device.names:
+                self.device.write(name, earlier.device.read_all(name))
+        self.is_detached = earlier.is_detached
+
+    def check_sharing(self, interface: Interface, arguments: Arguments) -> None:
+        now, then = shared_memory(interface, self.weights.tensors, arguments), interface.shared_memory
         for group in now:
             if group not in then:
                 raise InputError(
@@ -74,21 +88,25 @@ class Compiled:
             if group not in now and (self.has_own_tensors or "argument" in names_in(group)):
                 raise InputError(f"{names_in(group)} shared memory when the model was compiled; wrap it again")
 
-    def _items(self, tensor: Tensor) -> Array:
-        array, count, groups = as_numpy(tensor), self.options._micro_batches(), len(set(self._groups))
+    def _items(self, tensor: Tensor, options: Options) -> Array:
+        array, count, groups = as_numpy(tensor), options._micro_batches(), len(set(self._groups))
         shape = array.shape if count == 1 else (len(array) // count, *array.shape[1:])
         return array.reshape(count // groups, groups, *shape)
 
     def run(
-        self, tensors: Mapping[str, Tensor], optimizer: Optimizer | None
+        self,
+        entry: EntryPoint,
+        tensors: Mapping[str, Tensor],
+        optimizer: Optimizer | None,
+        callbacks: Mapping[str, Callable[[Tensor], object]],
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
-        """Gives the outputs by stream, the counters, and the times of the transfers."""
-        inputs = {name: self._items(tensor) for name, tensor in tensors.items()}
+        """Gives the outputs by stream, the counters, and the times of the transfers. `callbacks` are by outfeed."""
+        inputs = {name: self._items(tensor, entry.options) for name, tensor in tensors.items()}
         if self._loss_to_report:
             report, self._loss_to_report = self._loss_to_report, ""
             warn(f"the device has been reset: {report}")
         try:
-            outputs, counters, times = self._run_on_device(inputs)
+            outputs, counters, times = self._run_on_device(entry.interface, inputs, callbacks)
         except RecoverableError as error:
             if report := self._recover(error.recovery_action, optimizer):
                 error.args, self._loss_to_report = (f"{error}; {report}",), report
@@ -103,17 +121,48 @@ class Compiled:
             logger.info("the call took %d cycles", counters["total"])
         return outputs, counters, times
 
-    def _run_on_device(self, inputs: Mapping[str, Array]) -> tuple[Mapping[str, Array], dict[str, int], Any]:
+    def _run_on_device(
+        self, interface: Interface, inputs: Mapping[str, Array], callbacks: Mapping[str, Callable[[Tensor], object]]
+    ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
+        prefix, raised = interface.prefix, list[BaseException]()
+
+        def listener(callback: Callable[[Tensor], object]) -> Callable[[Array, int], None]:
+            def listen(item: Array, replica: int) -> None:
+                try:
+                    callback(as_tensor(item))
+                except BaseException as error:
+                    raised.append(error)
+                    raise
+
+            return listen
+
+        listeners = {
+            prefix + stream: listener(callbacks[name])
+            for name, stream in interface.outfeeds.items()
+            if name in callbacks
+        }
+        streams = {prefix + name: items for name, items in inputs.items()}
         with self.device.lock:
             engine = self.device.attach()
             try:
-                result = engine.run_timed(inputs, self._groups, print_for_tile, self.options.profile_dir)
+                outputs, counters, times = engine.run_timed(
+                    streams, self._groups, print_for_tile, self.options.profile_dir, interface.program, listeners
+                )
+            except Exception:
+                if raised:
+                    raise raised[0] from None
+                raise
             finally:
-                self.weights.fall_behind(() if self.device.is_inherited else self.interface.changed_state)
-            self.weights.calls_ahead += 1
-            if self.optimizer is not None:
+                self.weights.fall_behind(() if self.device.is_inherited else interface.changed_state)
+            if self.optimizer is None or interface.updates is not None:
+                self.weights.calls_ahead += 1
+            if self.optimizer is not None and interface.updates is not None:
                 self.optimizer.calls_ahead += 1
-            return result
+
+        def own(arrays: Mapping[str, Array]) -> dict[str, Array]:
+            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+        return own(outputs), counters, own(times)
 
     def _recover(self, action: str, optimizer: Optimizer | None) -> str:
         """Resets the device, and gives it the newest state that the host has. Says what has been lost, if anything."""
@@ -121,13 +170,13 @@ class Compiled:
         self.weights.give_up()
         self.device.device.recover(action)
         calls, self.weights.calls_ahead = self.weights.calls_ahead, 0
-        self.weights.to_device(self.interface.changed_state)
+        self.weights.to_device(self.changed_state)
         if self.optimizer is None or optimizer is None:
             lost = f"the changes of {_counted(calls, 'call')} lost, and the buffers are as the host last had them"
-            return lost if calls and self.interface.changed_state else ""
+            return lost if calls and self.changed_state else ""
         steps, behind = (self.options.device_iterations * count for count in (calls, self.optimizer.calls_ahead))
         self.optimizer.restore(optimizer, self.weights.tensors)
         report = f"{_counted(steps, 'training step')} lost, and the weights are as the host last had them"
-        if behind > steps and any(self.interface.optimizer_state.values()):
+        if behind > steps and any(self.optimizer.parts.values()):
             return f"{report}; of the optimizer's state, {_counted(behind, 'step')} lost"
         return report if steps else ""

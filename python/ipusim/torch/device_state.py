@@ -52,7 +52,11 @@ class DeviceState:
         with self.lock:
             if self.engine is not None:
                 self._parked = {name: self.read_all(name) for name in self.names}
-            self.engine = self.device = None
+            self.release()
+
+    def release(self) -> None:
+        """Gives up the device, and what it holds."""
+        self.engine = self.device = None
 
     def read(self, name: str, replica: int = 0) -> Array:
         if self.engine is not None:

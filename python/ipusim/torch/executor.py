@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 import pickle
+import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -19,23 +19,24 @@ from torch.utils.hooks import RemovableHandle
 from ipusim import _core
 from ipusim._target import PathLike
 from ipusim.errors import InputError
+from ipusim.ir.arrays import Array
 from ipusim.torch import archive, hooks, locks, processes
 from ipusim.torch.arguments import Arguments
-from ipusim.torch.assumptions import Assumptions, names_in, shared_memory
 from ipusim.torch.compiled import Compiled
+from ipusim.torch.entry_points import Call, EntryPoint, link, method_of
 from ipusim.torch.enums import ConnectionType
-from ipusim.torch.interface import Interface
-from ipusim.torch.latency import Latencies, latencies, throughput
+from ipusim.torch.interface import FORWARD
 from ipusim.torch.log import warn
+from ipusim.torch.measurements import Measurements, Transfers
 from ipusim.torch.model_view import Views, viewed
 from ipusim.torch.options import Options
-from ipusim.torch.plan import Plan
-from ipusim.torch.program import Program
-from ipusim.torch.trace import tracer
+from ipusim.torch.tensors import as_tensor
 from ipusim.torch.updates import SETTINGS, Updates
 from ipusim.torch.weights import state_of
 
-Spread = tuple[float, float, float]
+if TYPE_CHECKING:
+    from ipusim.torch.generation.generator import Generator
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
@@ -55,10 +56,16 @@ def _in_turn(
     return locked
 
 
-class PoplarExecutor:
+def _can_generate(model: nn.Module) -> bool:
+    """Whether it has Hugging Face's `generate`. If that library has not been imported, it has not."""
+    return "transformers" in sys.modules and isinstance(model, sys.modules["transformers"].GenerationMixin)
+
+
+class PoplarExecutor(Measurements):
     """The first call compiles. Attributes that it lacks are the model's."""
 
     def __init__(self, model: nn.Module, options: Options | None, optimizer: Optimizer | None) -> None:
+        super().__init__()
         self._model, self._views = model, Views(model)
         self._lock = locks.ProcessLock()
         self._options = options or Options()
@@ -67,10 +74,11 @@ class PoplarExecutor:
         self._optimizer = optimizer
         self._compiled: Compiled | None = None
         self._seed: int = self._options.random_seed or 0
-        self._detached = False
-        self._counters: dict[str, int] = {}
-        self._latencies: Callable[[], Latencies] | None = None
-        self._throughput: Callable[[], float] | None = None
+        #: Gives each call of `generate` its seed, once the user has seeded this executor.
+        self._seeds = None if self._options.random_seed is None else np.random.default_rng(self._seed)
+        self._generator: Generator | None = None
+        self._outfeeds: dict[str, Tensor] = {}
+        self._outfeed_callbacks: dict[str, Callable[[Tensor], object]] = {}
         self._anchored: dict[str, Tensor] = {}
         self._optimizer_hooks: list[RemovableHandle] = []
         if optimizer is not None:
@@ -81,7 +89,9 @@ class PoplarExecutor:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self._views.attribute(name)
+        if self._compiled is not None and name in self._compiled.entries:
+            return self.entryPoint(name)
+        return self._generate if name == "generate" and _can_generate(self._model) else self._views.attribute(name)
 
     def __repr__(self) -> str:
         return repr(self._model)
@@ -97,9 +107,19 @@ class PoplarExecutor:
     # Compiling.
 
     def isCompiled(self) -> bool:
-        return self._compiled is not None
+        return bool(self._executables())
+
+    def _executables(self) -> list[Compiled]:
+        """That of the entry points, and that of `generate`, as far as they have been compiled."""
+        decoder = self._generator.executor if self._generator else None
+        return [one._compiled for one in (self, decoder) if one is not None and one._compiled is not None]
+
+    def _all_ready(self) -> list[Compiled]:
+        return self._executables() or [self._ready()]
 
     def _ready(self) -> Compiled:
+        if self._compiled is None and self.isCompiled():
+            raise InputError("this needs forward or an entry point, and only generate() has been compiled")
         if self._compiled is None:
             raise InputError("the model has not been compiled yet")
         return self._compiled
@@ -107,110 +127,135 @@ class PoplarExecutor:
     def _updates(self, optimizer: Optimizer) -> Updates:
         return Updates.of(optimizer, {id(tensor): name for name, tensor in self._model.named_parameters()})
 
-    def _trace(self, arguments: Arguments, paths: Sequence[str], updates: Updates | None) -> tracer.Trace:
-        """`paths` puts the arguments' tensors in order."""
-        state, inputs = state_of(self._model), arguments.first_micro_batch(self._options)
-        job = tracer.Job(
-            self._model,
-            lambda stand_ins: arguments.with_tensors(dict(zip(paths, stand_ins, strict=True))),
-            [inputs[path] for path in paths],
-            state,
-            [name for group in updates.groups for name in group.weights] if updates else None,
-            self._views.flags(),
-            self._options.execution_strategy["chips"],
-        )
-        return tracer.trace(job)
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        self._compile({FORWARD: (args, kwargs)})
+
+    def compileEntryPoints(self, **examples: Any) -> None:
+        """Compiles methods of the model, by name, as programs of one executable that share its weights and buffers.
+
+        An example is a tuple of arguments, a dict of keyword arguments, or one tensor. Afterwards the executor's
+        method of that name runs on the device.
+        """
+        calls: dict[str, Call] = {}
+        for name, example in examples.items():
+            if not isinstance(example, tuple | dict | Tensor):
+                raise InputError(f"the example for '{name}' must be a tuple of arguments, a dict of them, or a tensor")
+            args = (example,) if isinstance(example, Tensor) else example
+            calls[name] = ((), args) if isinstance(args, dict) else (args, {})
+        self._compile(calls)
+
+    def entryPoint(self, name: str) -> Callable[..., Any]:
+        """A function that runs a method or a submodule on the device. Its first call adds it to the executable."""
+        if self._compiled is None or name not in self._compiled.entries:
+            method_of(self._model, name)
+        return lambda *args, **kwargs: self._call(name, args, kwargs)
 
     @_in_turn
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        if self._compiled is not None:
+    def _compile(self, calls: Mapping[str, Call]) -> None:
+        """It compiles the earlier entry points again beside any new ones, and their state lasts."""
+        earlier = self._compiled
+        entries = dict(earlier.entries) if earlier else {}
+        if calls.keys() <= entries.keys():
             return
+        if self._optimizer is not None and FORWARD not in {*calls, *entries}:
+            raise InputError("a training model must compile forward before its other entry points, or with them")
         hooks.before_compiling(self._model)
-        parameters = inspect.signature(self._model.forward).parameters.values()
-        positional = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
-        arguments, state = Arguments(positional, args, kwargs), state_of(self._model)
-        if job := self._job():
-            processes.take_first_process_state(job, state)
+        job = self._job()
+        if earlier is not None:
+            self._check_flags(earlier)
+            self.copyWeightsToHost()
+        elif job:
+            processes.take_first_process_state(job, state_of(self._model))
         updates = self._updates(self._optimizer) if self._optimizer else None
-        trace = self._trace(arguments, list(arguments.tensors), updates)
+        for name in (name for name in calls if name not in entries):
+            entries[name] = EntryPoint.traced(self._views, self._options, name, calls[name], updates)
         if self._optimizer is None and self._views.misses_eval():
             warn("eval() was called after the model was wrapped, so it runs in training mode; call it before")
-        for message in trace.warnings:
-            warn(message)
-        interface = Interface(positional, arguments.form, trace.result, updates=updates)
-        program = Program(Plan(trace), state, self._options, interface, job.ranks if job else 1)
-        interface.shared_memory = shared_memory(interface, state, arguments)
-        self._check_micro_batches_apart(interface.shared_memory)
-        self._install(program.compile(), interface, job, Assumptions(self._model, trace, arguments))
-        self.random_seed = self._seed
+        self._install(*link(self._model, list(entries.values()), self._options, job.ranks if job else 1), job)
+        compiled = self._ready()
+        self._seed_replicas(self._seed)
+        if earlier is not None:
+            compiled.take_over(earlier)
+            earlier.device.release()
         if self._optimizer is not None:
             self.setOptimizer(self._optimizer)
-        if self._options.connection_type == ConnectionType.Always:
-            self._ready().device.attach()
+        if self._options.connection_type == ConnectionType.Always and not compiled.is_detached:
+            compiled.device.attach()
         hooks.after_compiling(self._model)
-
-    def _check_micro_batches_apart(self, shared: Sequence[list[Any]]) -> None:
-        """A micro-batch sees what it writes to its own inputs, and not what another one does."""
-        for group in shared if self._options._micro_batches() > 1 else ():
-            inputs = [place for name, *place in group if name.startswith(" ")]
-            if inputs and inputs != inputs[:1] * len(group):
-                raise InputError(f"{names_in(group)} overlap, and with several micro-batches none of them may change")
 
     def _job(self) -> _core.Job | None:
         return None if self._optimizer is None else processes.job_for_training(self._options)
 
-    def _install(
-        self, executable: _core.Executable, interface: Interface, job: _core.Job | None, assumptions: Assumptions
-    ) -> None:
-        self._compiled = Compiled(
-            self._model, executable, interface, self._options, job, assumptions, self._views.flags()
-        )
+    def _install(self, executable: _core.Executable, entries: Sequence[EntryPoint], job: _core.Job | None) -> None:
+        self._compiled = Compiled(self._model, executable, entries, self._options, job, self._views.flags())
 
     # Running.
 
-    @_in_turn
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._options.connection_type == ConnectionType.Never:
-            raise InputError("the options say ConnectionType.Never, so the model can be compiled and not run")
-        self.compile(*args, **kwargs)
+        return self._call(FORWARD, args, kwargs)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
+
+    @_in_turn
+    def _call(self, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self._check_may_run()
+        self._compile({method: (args, kwargs)})
         compiled = self._ready()
-        interface = compiled.interface
+        entry = compiled.entries[method]
+        interface, options = entry.interface, entry.options
         arguments = Arguments(interface.positional, args, kwargs)
-        self._check_call(compiled, arguments)
-        outputs, self._counters, times = compiled.run(arguments.tensors, self._optimizer)
-        streams, machine = [output.stream for output in interface.outputs], compiled.device.target.machine
-        self._latencies = lambda: latencies(times, interface.inputs, streams, machine.settings["chip.clock"])
-        self._throughput = lambda: throughput(times, interface.inputs, streams, machine.settings["chip.clock"])
+        self._check_call(compiled, entry, arguments)
+        outputs, self._counters, times = compiled.run(
+            entry, arguments.tensors, self._optimizer, self._outfeed_callbacks
+        )
+        clock = compiled.device.target.machine.settings["chip.clock"]
+        self._timing = Transfers(times, interface.inputs, [output.stream for output in interface.outputs], clock)
 
         for name, stream in interface.changed_inputs.items():
             firsts = [self._groups.index(group) for group in range(len(set(self._groups)))]
             with torch.no_grad():
                 tensor = arguments.tensors[name]
-                tensor.copy_(torch.from_numpy(outputs[stream][:, firsts]).reshape(tensor.shape))
+                tensor.copy_(as_tensor(outputs[stream][:, firsts]).reshape(tensor.shape))
         for stream, title in interface.prints.items():
             for value in (value for item in outputs[stream] for value in item):
                 print(f"{title}{': ' if title else ''}{value}")
-        counts = self._options.device_iterations, self._options.Training.gradient_accumulation
+        self._outfeeds = {name: _without_lone_replica(outputs[stream]) for name, stream in interface.outfeeds.items()}
+        counts = options.device_iterations, options.Training.gradient_accumulation
         self._anchored = {name: one.joined(outputs[one.stream], counts[0]) for name, one in interface.anchors.items()}
         return interface.result.build(output.joined(outputs[output.stream], *counts) for output in interface.outputs)
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self(*args, **kwargs)
+    @_in_turn
+    def _generate(self, *args: Any, **kwargs: Any) -> Any:
+        """Hugging Face's `generate`, on the device. docs/language-models.md lists its arguments."""
+        from ipusim.torch.generation.generator import Generator  # It needs transformers, which is optional.
 
-    def _check_call(self, compiled: Compiled, arguments: Arguments) -> None:
-        interface = compiled.interface
+        self._check_may_run()
+        self._generator = self._generator or Generator(self._views, self._options)
+        result, self._counters, self._timing = self._generator.generate(self._seeds, args, kwargs)
+        return result
+
+    def _check_may_run(self) -> None:
+        if self._options.connection_type == ConnectionType.Never:
+            raise InputError("the options say ConnectionType.Never, so the model can be compiled and not run")
+        if any(compiled.is_detached for compiled in self._executables()):
+            raise InputError("the model is detached from its device; call attachToDevice()")
+
+    def _check_flags(self, compiled: Compiled) -> None:
+        if any(flag != compiled.flags.get(module, flag) for module, flag in self._views.flags().items()):
+            raise InputError("train() or eval() has changed the model since it was compiled; wrap it again")
+
+    def _check_call(self, compiled: Compiled, entry: EntryPoint, arguments: Arguments) -> None:
+        interface = entry.interface
         if arguments.form != interface.arguments:
             raise InputError(arguments.form.difference(interface.arguments, ""))
         for what, saved in interface.required.items():
             if (now := getattr(arguments, what)) != saved:
                 raise InputError(f"the loaded program depends on its arguments' {what}: it needs {saved}, not {now}")
-        if self._detached:
-            raise InputError("the model is detached from its device; call attachToDevice()")
-        if any(flag != compiled.flags.get(module, flag) for module, flag in self._views.flags().items()):
-            raise InputError("train() or eval() has changed the model since it was compiled; wrap it again")
-        compiled.assumptions.check(arguments, lambda: self._trace(arguments, interface.inputs, interface.updates))
+        self._check_flags(compiled)
+        entry.assumptions.check(arguments, lambda: entry.trace_again(self._views, arguments))
         compiled.weights.before_a_call()
-        compiled.check_sharing(arguments)
+        compiled.check_sharing(interface, arguments)
         if self._optimizer is not None and (updates := self._updates(self._optimizer)) != compiled.seen_updates:
             compiled.seen_updates = updates
             warn("the optimizer's settings or state have changed, and the device has not got them; call setOptimizer()")
@@ -220,22 +265,25 @@ class PoplarExecutor:
     @_in_turn
     def copyWeightsToHost(self) -> None:
         """The optimizer's state too."""
-        self._ready().weights.to_host()
-        if self._optimizer is not None:
+        for compiled in self._all_ready():
+            compiled.weights.to_host()
+        if self._optimizer is not None and self._compiled is not None:
             self._ready().fetch_optimizer_state(self._optimizer)
 
     @_in_turn
     def copyWeightsToDevice(self) -> None:
-        self._ready().weights.to_device()
+        for compiled in self._all_ready():
+            compiled.weights.to_device()
 
     @_in_turn
     def copyNamedBuffersToDevice(self) -> None:
-        self._ready().weights.to_device([name for name, _ in self._model.named_buffers()])
+        for compiled in self._all_ready():
+            compiled.weights.to_device([name for name, _ in compiled.weights.model.named_buffers()])
 
     @_in_turn
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:
         result = self._model.load_state_dict(state_dict, strict)
-        if self._compiled is not None:
+        if self.isCompiled():
             self.copyWeightsToDevice()
         return result
 
@@ -245,8 +293,8 @@ class PoplarExecutor:
         if self._optimizer is None:
             raise InputError("an inference model has no optimizer")
         updates = self._updates(optimizer)
-        if (compiled := self._compiled) and compiled.interface.updates and compiled.optimizer:
-            updates.check_replaces(compiled.interface.updates)
+        if (compiled := self._compiled) and compiled.training and compiled.training.updates and compiled.optimizer:
+            updates.check_replaces(compiled.training.updates)
             compiled.device.write(SETTINGS, [updates.values()])
             compiled.optimizer.to_device(optimizer, compiled.weights.tensors)
             compiled.seen_updates = updates
@@ -269,7 +317,7 @@ class PoplarExecutor:
 
     @random_seed.setter
     def random_seed(self, seed: int) -> None:
-        self._seed = seed
+        self._seed, self._seeds = seed, np.random.default_rng(seed)
         if self._compiled is not None:
             self._seed_replicas(seed)
 
@@ -298,27 +346,31 @@ class PoplarExecutor:
     # The device.
 
     def isAttachedToDevice(self) -> bool:
-        return self._compiled is not None and self._compiled.device.engine is not None
+        return any(compiled.device.engine is not None for compiled in self._executables())
 
     @_in_turn
     def detachFromDevice(self) -> None:
         """Its state waits on the host."""
         if not self.isAttachedToDevice():
             raise InputError("the model is not attached to a device")
-        self._ready().device.detach()
-        self._detached = True
+        for compiled in self._executables():
+            compiled.device.detach()
+            compiled.is_detached = True
 
     @_in_turn
     def attachToDevice(self) -> None:
         if self.isAttachedToDevice():
             raise InputError("the model is attached to a device already")
-        self._ready().device.attach()
-        self._detached = False
+        for compiled in self._all_ready():
+            compiled.device.attach()
+            compiled.is_detached = False
 
     @_in_turn
     def destroy(self) -> None:
         """Brings the weights to the host, and gives up the device and the executable."""
         _in_training.discard(self)
+        if self._generator is not None:
+            self._generator.release()
         if (compiled := self._compiled) is None:
             return
         if compiled.device.is_inherited:
@@ -329,7 +381,7 @@ class PoplarExecutor:
             self.copyWeightsToHost()
         finally:
             compiled.weights.give_up()
-            self._compiled, self._detached = None, False
+            self._compiled = None
             for hook in self._optimizer_hooks:
                 hook.remove()
 
@@ -339,10 +391,12 @@ class PoplarExecutor:
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
         compiled = self._ready()
         compiled.weights.to_host()
-        interface = compiled.interface
-        required = compiled.assumptions.for_a_file(lambda call: self._trace(call, interface.inputs, interface.updates))
-        interface = interface if required is None else dataclasses.replace(interface, required=required)
-        archive.write(filename, self._model, self._optimizer, self._options, interface, compiled.device, export_model)
+        interfaces = []
+        for entry in compiled.entries.values():
+            required = entry.assumptions.for_a_file(functools.partial(entry.trace_again, self._views))
+            interface = entry.interface
+            interfaces.append(interface if required is None else dataclasses.replace(interface, required=required))
+        archive.write(filename, self._model, self._optimizer, self._options, interfaces, compiled.device, export_model)
 
     def compileAndExport(self, filename: PathLike, *args: Any, export_model: bool = True, **kwargs: Any) -> None:
         self.compile(*args, **kwargs)
@@ -363,7 +417,9 @@ class PoplarExecutor:
         loaded.check_fits(self._model, self._options, self._optimizer is not None, job.ranks if job else 1)
         if job and own_weights:
             processes.take_first_process_state(job, state_of(self._model))
-        self._install(loaded.executable, loaded.interface, job, Assumptions(self._model))
+        trains = self._optimizer is not None
+        entries = [EntryPoint.loaded(self._model, self._options, one, trains) for one in loaded.interfaces]
+        self._install(loaded.executable, entries, job)
         self._ready().has_own_tensors = own_weights
         device = self._ready().device
         if not (self._options.machine or self._options.device):
@@ -374,48 +430,33 @@ class PoplarExecutor:
             # The file has only its own process's generators, and replicas must not share one.
             self._seed_replicas([word % 2**32 for word in self.rng_state])
 
-    # Measurements, of the last call and in simulated time.
+    # What the last call has sent besides its result.
 
-    def getPerfCounters(self) -> dict[str, int]:
-        """Cycles (total, compute, exchange, sync and host), and counts of instructions, syncs and bytes."""
-        if not self._counters:
-            raise InputError("the model has not run yet")
-        return dict(self._counters)
+    def getOutfeed(self, name: str) -> Tensor:
+        """What `outfeed` has sent, along a new axis. An axis of replicas follows it if there are several."""
+        if name not in self._outfeeds:
+            raise InputError(f"the last call has no outfeed '{name}'")
+        return self._outfeeds[name]
 
-    def cycleCount(self) -> int:
-        return self.getPerfCounters()["total"]
-
-    def _last_latencies(self) -> Latencies:
-        if self._latencies is None:
-            raise InputError("the model has not run yet")
-        return self._latencies()
-
-    def getLatency(self) -> Spread:
-        """The least, the greatest and the mean seconds from a micro-batch's input to its output."""
-        return self._last_latencies().total
-
-    def getComputeLatency(self) -> Spread:
-        return self._last_latencies().compute
-
-    def getHostIpuLatency(self) -> Spread:
-        return self._last_latencies().host_to_ipu
-
-    def getIpuHostLatency(self) -> Spread:
-        return self._last_latencies().ipu_to_host
-
-    def getThroughput(self) -> float:
-        """The micro-batches that each replica finished in a simulated second, once its pipelines were full."""
-        if self._throughput is None:
-            raise InputError("the model has not run yet")
-        return self._throughput()
+    @_in_turn
+    def setOutfeedCallback(self, name: str, callback: Callable[[Tensor], object] | None) -> None:
+        """It gets each tensor during the call, on another thread, and must not use this executor. None removes it."""
+        self._outfeed_callbacks.pop(name, None)
+        self._outfeed_callbacks.update({name: callback} if callback else {})
 
     def getTensorNames(self) -> list[str]:
-        return list(self._ready().interface.tensor_names)
+        return list(
+            dict.fromkeys(name for one in self._ready().entries.values() for name in one.interface.tensor_names)
+        )
 
     def getAnchoredTensor(self, short_name: str) -> Tensor:
         if short_name not in self._anchored:
             raise InputError(f"no call has given an anchored tensor '{short_name}'")
         return self._anchored[short_name]
+
+
+def _without_lone_replica(items: Array) -> Tensor:
+    return as_tensor(items[:, 0] if items.shape[1] == 1 else items)
 
 
 def _module_of(model: nn.Module | PoplarExecutor) -> nn.Module:

@@ -1,4 +1,4 @@
-"""What the host needs to know to call a compiled model."""
+"""What the host needs to know to call one entry point of a compiled model."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ import torch
 from ipusim.ir.arrays import Array
 from ipusim.torch.enums import OutputMode
 from ipusim.torch.structure import Form
+from ipusim.torch.tensors import as_tensor
 from ipusim.torch.updates import Updates
+
+FORWARD = "forward"
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Output:
             items = kept.reshape(kept.shape[0] * kept.shape[1], *items.shape[1:])
         count, shape = items.shape[0] * items.shape[1], items.shape[2:]
         whole = (count * shape[0], *shape[1:]) if shape else () if count == 1 else (count,)
-        return torch.from_numpy(np.asarray(items.reshape(whole), order="C"))
+        return as_tensor(np.asarray(items.reshape(whole), order="C"))
 
 
 @dataclass
@@ -58,12 +61,25 @@ class Interface:
     shared_memory: list[list[Any]] = field(default_factory=list)
     #: The `order` and the `strides` that the arguments must have, where these matter. Only a file has them, if any.
     required: dict[str, str] = field(default_factory=dict)
+    #: The model's method that it runs. A file has this only if it is not the default.
+    method: str = FORWARD
+    #: The streams of the outfeeds, by the outfeeds' names. A file has this only if there are any.
+    outfeeds: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def program(self) -> str:
+        """The name of its program in the executable."""
+        return "main" if self.method == FORWARD else self.method
+
+    @property
+    def prefix(self) -> str:
+        """In the executable, the names of its streams start with this."""
+        return "" if self.method == FORWARD else f"{self.method}/"
 
     def as_json(self) -> dict[str, Any]:
         plain = replace(self, arguments=Form(""), result=Form(""))
-        values = {
-            key: value for key, value in asdict(plain).items() if value or key not in ("shared_memory", "required")
-        }
+        optional = {"shared_memory": [], "required": {}, "method": FORWARD, "outfeeds": {}}
+        values = {key: value for key, value in asdict(plain).items() if key not in optional or value != optional[key]}
         return values | {"arguments": self.arguments.as_json(), "result": self.result.as_json()}
 
     @staticmethod

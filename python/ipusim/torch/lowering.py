@@ -18,6 +18,8 @@ from ipusim.errors import InputError, during
 from ipusim.torch import strides
 from ipusim.torch.plan import Plan
 from ipusim.torch.rules import Call
+from ipusim.torch.rules.table import stored_as
+from ipusim.torch.shared_state import SharedState
 from ipusim.torch.tensors import as_numpy, tensor_type
 from ipusim.torch.trace.nodes import Body, Kind, Node, Origin, Traced, listed, map_arguments, needed_for
 from ipusim.torch.trace.operations import rule_for
@@ -38,18 +40,19 @@ def _described(value: Traced) -> torch.Tensor:
 
 def _settled(value: Value, wanted: Traced) -> Value:
     """Rules leave the last cast and broadcast to this."""
-    value = _core.cast(value, _core.narrowed(tensor_type(wanted.dtype).dtype))
+    value = stored_as(value, _core.narrowed(tensor_type(wanted.dtype).dtype))
     if tuple(value.shape) == wanted.shape:
         return value
     return (_core.reshape if value.elements == math.prod(wanted.shape) else _core.broadcast_to)(value, wanted.shape)
 
 
 def _softmax_rounded_by(node: Node) -> Node | None:
-    """The float32 softmax that the node converts to half precision, if it does. Its exponentials need be no wider."""
+    """The float32 softmax that the node converts to 16 bits, if it does. Its exponentials need be no wider."""
     if node.op is not torch.ops.aten._to_copy.default or not (result := node.results[0]) or not result.shape:
         return None
     source: Node = node.args[0].node
-    return source if source.op is torch.ops.aten._softmax.default and result.dtype == torch.float16 else None
+    is_half = result.dtype in (torch.float16, torch.bfloat16)
+    return source if source.op is torch.ops.aten._softmax.default and is_half else None
 
 
 def _label(origin: Origin) -> str:
@@ -64,17 +67,17 @@ class Lowering:
     def __init__(
         self,
         plan: Plan,
-        graph: _core.Graph,
+        shared: SharedState,
         partials: _core.DataType,
-        code: _core.TileCode | None,
         printed: Mapping[Node, _core.Stream],
         load: Callable[[Key], Value],
+        store: Callable[[str, Value], None],
     ) -> None:
-        """`load` gives a placeholder's value, and is called just before its first use."""
-        self.plan, self.graph, self.partials, self.code = plan, graph, partials, code
-        self.printed, self.load = printed, load
+        """`load` gives a placeholder's value, and is called just before its first use. `store` changes a buffer."""
+        self.plan, self.graph, self.partials, self.code = plan, shared.graph, partials, shared.code
+        self.printed, self.load, self.store = printed, load, store
         self._results: dict[Node, Sequence[Value | None]] = {}
-        self._checks = 0
+        self._checks = shared.checks
         self._forward: set[Node] = set()
         self._recomputed: _core.Recomputation | None = None
 
@@ -152,7 +155,9 @@ class Lowering:
 
     def _compute(self, node: Node, args: Any, kwargs: Any) -> Any:
         if (softmax := _softmax_rounded_by(node)) is not None and not self.plan.trace.gradients:
-            return _core.softmax_as(self.value(softmax.args[0]), softmax.args[1], _core.DataType.float16, False)
+            assert node.results[0] is not None
+            rounded = tensor_type(node.results[0].dtype).dtype
+            return _core.softmax_as(self.value(softmax.args[0]), softmax.args[1], rounded, False)
         if not isinstance(node.op, Kind):
             rule = rule_for(node.op)
             assert rule is not None
@@ -180,8 +185,7 @@ class Lowering:
         """The tiles stop at an index that is out of range. The variable keeps the lookup from being left out."""
         self.graph.set_label(label)
         index = _core.reshape(_core.cast(wrong, _core.DataType.int32), [1])
-        self._checks += 1
-        found = self.graph.variable(f"check {self._checks}", np.zeros(1, np.int32))
+        found = self.graph.variable(f"check {next(self._checks)}", np.zeros(1, np.int32))
         self.graph.assign(found, _core.gather(self.graph.read(found), index, 0, False))
 
     def _load_for(self, scope: Node) -> None:
@@ -202,13 +206,32 @@ class Lowering:
 
     def _loop(self, node: Node, first: Sequence[Value]) -> list[Value]:
         (body,) = node.bodies
+        names = [result and self.plan.kept_in_place.get(result) for result in node.results]
+        for name, operand, value in zip(names, node.operands, first, strict=True):
+            if name and operand is not (old := self.plan.trace.placeholders[name]):
+                # What else uses the buffer's old value must get it before the loop replaces it.
+                self.value(old)
+                self.store(name, value)
+
+        def with_buffers(carried: Sequence[Value]) -> list[Value]:
+            others = iter(carried)
+            return [self.load(name) if name else next(others) for name in names]
+
+        def without_buffers(values: Sequence[Value]) -> list[Value]:
+            return [value for name, value in zip(names, values, strict=True) if not name]
 
         def iteration(carried: Sequence[Value]) -> list[Value]:
             assert body.carried is not None
-            self._results[body.carried] = carried
-            return self._body(body)
+            self._results[body.carried] = with_buffers(carried)
+            results = self._body(body)
+            for name, value in zip(names, results, strict=True):
+                if name:
+                    self.store(name, value)
+            return without_buffers(results)
 
-        return self.graph.repeat(node.detail, first, iteration)
+        if node.detail is None:
+            return with_buffers(self.graph.repeat_while(without_buffers(first), iteration))
+        return with_buffers(self.graph.repeat(node.detail, without_buffers(first), iteration))
 
     def _branch(self, node: Node, test: Value) -> list[Value]:
         return _core.conditional(test, lambda: self._body(node.bodies[0]), lambda: self._body(node.bodies[1]))

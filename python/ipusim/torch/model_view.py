@@ -75,7 +75,7 @@ def _warning_of_results(method: Callable[..., Any]) -> Callable[..., Any]:
         result = method(*args, **kwargs)
         if _has_tensors((args, kwargs)) and _has_tensors(result):
             name = method.__name__
-            warn(f"{name}() ran on the host, as only forward runs on the device; call it as .model.{name}()")
+            warn(f"{name}() ran on the host; call it as .model.{name}(), or as .entryPoint('{name}')() on the device")
         return result
 
     return call
@@ -139,7 +139,7 @@ class _View:
         if current.get() is None and (module is views.model or next(module.parameters(), None) is not None):
             raise InputError(
                 f"this would run {type(module).__name__} on the host. Only a call of the executor itself runs on the "
-                "device: wrap a module whose forward does this, or go through the executor's .model to use the host"
+                "device, or of its entryPoint(name); go through the executor's .model to use the host"
             )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

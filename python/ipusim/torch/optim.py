@@ -21,6 +21,7 @@ _STATE_TYPES = (
     "first_order_momentum_accum_type",
     "second_order_momentum_accum_type",
 )
+_NARROW_TYPES = (torch.float16, torch.bfloat16)
 
 
 #: A group of parameters with its settings, or a parameter's state.
@@ -48,9 +49,9 @@ class _Extended(Optimizer):
         self.loss_scaling: float = settings.pop("loss_scaling", None) or 1.0
         self.max_grad_norm: float | None = settings.pop("max_grad_norm", None)
         for name in _STATE_TYPES:
-            if (dtype := settings.pop(name, None)) not in (None, torch.float32, torch.float16):
-                raise InputError(f"{name} must be torch.float or torch.half, not {dtype}")
-            if dtype == torch.float16:
+            if (dtype := settings.pop(name, None)) not in (None, torch.float32, *_NARROW_TYPES):
+                raise InputError(f"{name} must be torch.float, torch.half or torch.bfloat16, not {dtype}")
+            if dtype in _NARROW_TYPES:
                 warn(f"{name} has no effect in ipusim: gradients are summed, and state is kept, in float32")
         for name in {"velocity_scaling", "use_combined_accum"} & set(settings):
             if settings.pop(name):

@@ -6,7 +6,7 @@ import copy
 import os
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 
@@ -197,6 +197,8 @@ class Options(_Section):
         super().__init__(
             device_iterations=1,
             replication_factor=1,
+            tensor_parallel=1,
+            stages=None,
             input_group_size=1,
             input_group_type=CommGroupType.Consecutive,
             output_mode=OutputMode.Default,
@@ -233,6 +235,14 @@ class Options(_Section):
 
     def replicationFactor(self, replication_factor: int) -> Self:
         return self._set(replication_factor=_count("replicationFactor", replication_factor, 1, 64))
+
+    def tensorParallel(self, chips: int) -> Self:
+        """Splits the model's products, with their weights, over so many chips, which work at once."""
+        return self._set(tensor_parallel=_count("tensorParallel", chips, 1, _core.max_chips))
+
+    def splitIntoStages(self, chips: int | Literal["auto"]) -> Self:
+        """Gives each of so many chips a stretch of the model, in place of any blocks. "auto" takes as few as it can."""
+        return self._set(stages=0 if chips == "auto" else _count("splitIntoStages", chips, 1, _core.max_chips))
 
     def inputReplicaGrouping(self, input_group_size: int, input_group_type: CommGroupType) -> Self:
         """The replicas of a group get the same inputs."""
@@ -324,7 +334,8 @@ class Options(_Section):
     def _of_the_program(self) -> list[tuple[str, Any]]:
         """Those that an executable depends on."""
         names = (
-            "device_iterations replication_factor input_group_size input_group_type output_mode output_return_period"
+            "device_iterations replication_factor input_group_size input_group_type output_mode output_return_period "
+            "tensor_parallel stages"
         )
         values = self._as_json()
         return [(name, values[name]) for name in [*names.split(), "Training", "Precision", "TensorLocations"]]

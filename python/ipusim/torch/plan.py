@@ -12,27 +12,46 @@ from ipusim.torch.trace.stand_ins import Key
 from ipusim.torch.trace.tracer import Trace
 
 
-def _base_of(value: Traced) -> Node:
-    while value.node.op is Kind.view:
-        value = value.node.operands[0]
-    return value.node
-
-
 class Plan:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.needed = dict.fromkeys(trace.needed)
         self.nodes = [node for node in walk(trace.nodes) if node in self.needed]
         self._check()
+        loops = self.of_kind(Kind.loop)
+        #: For a loop's values at the start of an iteration: what they were before the loop.
+        self._firsts = {
+            start: first
+            for loop in loops
+            if (carried := loop.bodies[0].carried)
+            for start, first in zip(carried.results, loop.operands, strict=True)
+        }
+        #: The results of loops that are the last values of buffers, with the buffers' names. A loop keeps such a value
+        #: in the buffer's own variable, so that there is no second copy.
+        self.kept_in_place = {
+            value: name
+            for name, value in trace.changed_state.items()
+            if value.node.op is Kind.loop
+            and name not in trace.gradients
+            and value.dtype == trace.placeholders[name].dtype
+        }
         self._homes: dict[Node, int] = {}
         chips: list[int] = []
         for node in self.nodes:
-            if node.origin is not None and (chip := node.origin.chip) is not None:
+            if node.origin is not None and (chip := node.origin.chip) is not None and node.op is not Kind.loop:
                 chips += [] if node.origin.in_backward or node.sources == 0 else [chip]
                 for operand in node.operands:
-                    self._homes.setdefault(_base_of(operand), chip)
+                    self._homes.setdefault(self._base_of(operand), chip)
         #: The chip of each stage of the forward pass.
         self.stages = [chip for index, chip in enumerate(chips) if index == 0 or chip != chips[index - 1]] or [0]
+
+    def _base_of(self, value: Traced) -> Node:
+        while value.node.op is Kind.view or value in self._firsts:
+            value = self._firsts.get(value) or value.node.operands[0]
+        return value.node
+
+    def uses(self, placeholder: Key) -> bool:
+        return self.trace.placeholders[placeholder].node in self.needed
 
     def of_kind(self, kind: Kind) -> list[Node]:
         return [node for node in self.nodes if node.op is kind]
@@ -42,7 +61,7 @@ class Plan:
         return self._homes.get(self.trace.placeholders[placeholder].node, self.stages[0])
 
     def chip_of(self, result: Traced) -> int:
-        node = _base_of(result)
+        node = self._base_of(result)
         if node.op is Kind.placeholder:
             return self.home_of(node.detail)
         return (

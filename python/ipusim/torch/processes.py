@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ipusim import _core
 from ipusim.errors import InputError
 from ipusim.torch.log import warn
 from ipusim.torch.options import Options
-from ipusim.torch.tensors import as_numpy
+from ipusim.torch.tensors import as_numpy, as_tensor
 
 
 def job_for_training(options: Options) -> _core.Job | None:
@@ -36,4 +35,4 @@ def take_first_process_state(job: _core.Job, state: Mapping[str, Tensor]) -> Non
     for tensor in state.values():
         array = as_numpy(tensor)
         first = np.frombuffer(job.broadcast(array.tobytes()), array.dtype).reshape(array.shape)
-        tensor.data.copy_(torch.from_numpy(first.copy()))
+        tensor.data.copy_(as_tensor(first.copy()))

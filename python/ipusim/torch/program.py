@@ -1,4 +1,4 @@
-"""The whole program of a model: its state, its streams, and the loops around a micro-batch."""
+"""The program of one entry point of a model: its streams, and the loops around a micro-batch."""
 
 from __future__ import annotations
 
@@ -6,20 +6,19 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from torch import Tensor
-
 from ipusim import _core
 from ipusim._core import DataType, TensorType, Value
 from ipusim.errors import InputError
 from ipusim.torch import sharing, strides
 from ipusim.torch.enums import OutputMode, ReductionType
 from ipusim.torch.interface import Interface, Output
-from ipusim.torch.log import logger, warn
+from ipusim.torch.log import warn
 from ipusim.torch.lowering import Lowering
 from ipusim.torch.options import Options
 from ipusim.torch.plan import Plan
-from ipusim.torch.tensors import as_numpy, tensor_type
-from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, Node, Traced
+from ipusim.torch.shared_state import SharedState
+from ipusim.torch.tensors import tensor_type
+from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, Node, Outfeed, Traced
 from ipusim.torch.trace.stand_ins import Key
 
 GRADIENT, UPDATED = "Gradient___", "UpdatedVar___"
@@ -33,10 +32,9 @@ class _Sender:
     """Takes a value of each micro-batch, or iteration, and sends what its mode asks for."""
 
     def __init__(
-        self, graph: _core.Graph, output: Output, item: TensorType, chip: int, on_io_tiles: bool = False
+        self, graph: _core.Graph, stream: _core.Stream, mode: int, item: TensorType, chip: int, on_io_tiles: bool
     ) -> None:
-        self.graph, self.mode, self.chip, self.on_io_tiles = graph, output.mode, chip, on_io_tiles
-        self.stream = graph.stream(output.stream, item, True, _DEPTH)
+        self.graph, self.stream, self.mode, self.chip, self.on_io_tiles = graph, stream, mode, chip, on_io_tiles
         self.dtype = _core.narrowed(item.dtype)
         self.held = None
         if self.mode in (OutputMode.Final, OutputMode.Sum):
@@ -63,46 +61,27 @@ class _Sender:
 
 
 class Program:
-    """It fills in the rest of the interface."""
+    """It adds itself to the shared graph, and fills in the rest of the interface."""
 
-    def __init__(
-        self, plan: Plan, state: Mapping[str, Tensor], options: Options, interface: Interface, processes: int
-    ) -> None:
-        self.plan, self.trace, self.state, self.options, self.interface = plan, plan.trace, state, options, interface
-        self.processes, self.replicas = processes, options.replication_factor * processes
-        self.graph = _core.Graph(self.replicas)
-        self.homes = {name: plan.home_of(name) for name in state}
+    def __init__(self, shared: SharedState, plan: Plan, options: Options, interface: Interface) -> None:
+        self.shared, self.graph, self.state, self.homes = shared, shared.graph, shared.tensors, shared.homes
+        self.variables, self.remote = shared.variables, shared.remote
+        self.plan, self.trace, self.options, self.interface = plan, plan.trace, options, interface
         #: For each weight that is trained, the other tensors that may share its memory.
         self.aliases = {
             name: [other for other in group if other != name]
-            for group in sharing.overlapping(state)
+            for group in sharing.overlapping(self.state)
             for name in group
             if name in self.trace.gradients
         }
         self.training = interface.updates is not None
         self.accumulation: int = options.Training.gradient_accumulation
-        self.pipelined = options.execution_strategy["pipelined"] and len(plan.stages) > 1
-        self.variables: dict[str, _core.Variable] = {}
-        self.remote: dict[str, _core.RemoteBuffer] = {}
+        has_stages = len(plan.stages) > 1 or (options.stages is not None and not self.training)
+        self.pipelined = options.execution_strategy["pipelined"] and has_stages
         self.senders: list[tuple[_Sender, Traced]] = []
         self.anchors: dict[str, list[_Sender]] = {}
-        files = sorted({node.detail.file for node in plan.of_kind(Kind.vertex)})
-        self.code = _core.TileCode(files) if files else None
         self._check_options()
-        self.graph.program("main", self._build)
-
-    def compile(self) -> _core.Executable:
-        settings = _core.CompileOptions()
-        settings.io_tiles = self.options.TensorLocations.num_io_tiles
-        settings.stochastic_rounding = self.options.Precision.stochastic_rounding
-        settings.log = lambda text: logger.info("%s", text)
-        if self.options.cache_path:
-            settings.cache = self.options.cache_path
-        if self.options.Precision.floating_point_exceptions:
-            settings.trap_float_exceptions()
-        if self.code is not None:
-            settings.use_code(self.code)
-        return self.options._target().compile(self.graph, settings, not self.options.show_compilation_progress_bar)
+        self.graph.program(interface.program, self._build)
 
     def _check_options(self) -> None:
         stages, locations = len(self.plan.stages), self.options.TensorLocations
@@ -117,7 +96,7 @@ class Program:
                 f"training a pipeline of {stages} stages needs gradientAccumulation of at least {2 * stages - 1}, "
                 "or ShardedExecution"
             )
-        if self.processes > 1 and locations.optimizer.sharded:
+        if self.shared.processes > 1 and locations.optimizer.sharded:
             warn("the optimizer's state is not sharded between processes, so that each can save all of it")
         if locations.weights.sharded or (self.training and not locations.weights.on_chip):
             warn(
@@ -127,7 +106,9 @@ class Program:
             warn("activations stay on the chip; they are recomputed instead of being moved")
 
     def _build(self) -> None:
-        self._declare_state()
+        self.interface.changed_state = list(
+            dict.fromkeys([*self.trace.changed_state, *self.trace.gradients, *sum(self.aliases.values(), [])])  # noqa: RUF017
+        )
         self._declare_streams()
         iteration = self._training_step() if self.training else functools.partial(self._micro_batch, {})
         count = self.options.device_iterations
@@ -149,17 +130,11 @@ class Program:
         for sender in [sender for sender, _ in self.senders] + sum(self.anchors.values(), []):  # noqa: RUF017
             sender.finish()
 
-    def _declare_state(self) -> None:
-        is_remote = not self.training and not self.options.TensorLocations.weights.on_chip
-        for name, tensor in self.state.items():
-            with _core.on_chip(self.graph, self.homes[name]):
-                if is_remote and name not in self.trace.changed_state and tensor.numel():
-                    self.remote[name] = self.graph.remote_buffer_holding(name, as_numpy(tensor[None]))
-                else:
-                    self.variables[name] = self.graph.variable(name, as_numpy(tensor))
-        self.interface.changed_state = list(
-            dict.fromkeys([*self.trace.changed_state, *self.trace.gradients, *sum(self.aliases.values(), [])])  # noqa: RUF017
-        )
+    def _stream(self, name: str, item: TensorType, to_host: bool, depth: int = _DEPTH) -> _core.Stream:
+        return self.graph.stream(self.interface.prefix + name, item, to_host, depth)
+
+    def _sender(self, output: Output, item: TensorType, chip: int, on_io_tiles: bool = False) -> _Sender:
+        return _Sender(self.graph, self._stream(output.stream, item, True), output.mode, item, chip, on_io_tiles)
 
     def _output(self, stream: str, mode: int = OutputMode.Default, period: int = 1) -> Output:
         if mode == OutputMode.Default:
@@ -172,7 +147,7 @@ class Program:
 
     def _send(self, output: Output, value: Traced) -> None:
         item, on_io_tiles = tensor_type(value.dtype, value.shape), self.options.TensorLocations.num_io_tiles > 0
-        sender = _Sender(self.graph, output, item, self.plan.chip_of(value), on_io_tiles)
+        sender = self._sender(output, item, self.plan.chip_of(value), on_io_tiles)
         self.senders.append((sender, value))
 
     def _declare_streams(self) -> None:
@@ -180,7 +155,7 @@ class Program:
         interface.inputs = list(interface.arguments.tensor_paths())
         given = [self.trace.placeholders[index] for index in range(len(interface.inputs))]
         self.inputs = [
-            self.graph.stream(name, tensor_type(value.dtype, value.shape), False, _DEPTH)
+            self._stream(name, tensor_type(value.dtype, value.shape), False)
             for name, value in zip(interface.inputs, given, strict=True)
         ]
         for index, value in enumerate(self.trace.outputs):
@@ -189,10 +164,7 @@ class Program:
         for index, value in self.trace.changed_inputs.items():
             name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
             self._send(Output(name, OutputMode.All), value)
-        self.printed: dict[Node, _core.Stream] = {}
-        for node in self.plan.of_kind(Kind.print):
-            interface.prints[name := f"print {len(self.printed)}"] = node.detail
-            self.printed[node] = self.graph.stream(name, tensor_type(node.args[0].dtype, node.args[0].shape), True)
+        self._declare_prints()
 
         trained = [f"{prefix}{name}" for prefix in (GRADIENT, UPDATED) for name in self.trace.gradients]
         interface.tensor_names = [*self.state, *trained]
@@ -202,8 +174,26 @@ class Program:
                 raise InputError(f"there is no tensor '{given}' to anchor; getTensorNames() lists them")
             name = long.removeprefix(GRADIENT).removeprefix(UPDATED)
             interface.anchors[short] = self._output(f"anchor {short}", mode, period)
-            sender = _Sender(self.graph, interface.anchors[short], tensor_type(self.state[name]), self.homes[name])
+            sender = self._sender(interface.anchors[short], tensor_type(self.state[name]), self.homes[name])
             self.anchors.setdefault(long, []).append(sender)
+
+    def _declare_prints(self) -> None:
+        """Each print has a stream of its own, and the outfeeds of one name share one."""
+        self.printed: dict[Node, _core.Stream] = {}
+        outfeeds: dict[str, Node] = {}
+        for node in self.plan.of_kind(Kind.print):
+            value = node.args[0]
+            item = tensor_type(value.dtype, value.shape)
+            if not isinstance(node.detail, Outfeed):
+                self.interface.prints[name := f"print {len(self.interface.prints)}"] = node.detail
+                self.printed[node] = self._stream(name, item, True, 1)
+            elif (first := outfeeds.setdefault(node.detail.name, node)) is node:
+                name = self.interface.outfeeds[node.detail.name] = f"outfeed {node.detail.name}"
+                self.printed[node] = self._stream(name, item, True)
+            elif (first.args[0].dtype, first.args[0].shape) == (value.dtype, value.shape):
+                self.printed[node] = self.printed[first]
+            else:
+                raise InputError(f"{node.origin}: '{node.detail.name}' has another shape or type at {first.origin}")
 
     def _anchor(self, name: str, value: Callable[[], Value]) -> None:
         for sender in self.anchors.get(name, ()):
@@ -223,6 +213,11 @@ class Program:
                 else self.graph.read(self.variables[name])
             )
 
+    def _write(self, name: str, value: Value) -> None:
+        self.graph.set_label(f"update of {name}")
+        with _core.on_chip(self.graph, self.homes[name]):
+            self.graph.assign(self.variables[name], value)
+
     def _load(self, index: int) -> Value:
         on_io_tiles = self.options.TensorLocations.num_io_tiles > 0
         with self._transferring(self.plan.home_of(index), self.interface.inputs[index], on_io_tiles):
@@ -237,10 +232,14 @@ class Program:
             return self._read(key) if isinstance(key, str) else self._load(key)
 
         partials = DataType[self.options.Precision.partials_type]
-        lowering = Lowering(self.plan, self.graph, partials, self.code, self.printed, load)
+        lowering = Lowering(self.plan, self.shared, partials, self.printed, load, self._write)
         lowering.run(next(iter(given.values())) if recompute else None)
         # All new values are there before any variable changes.
-        changed = {name: lowering.value(value) for name, value in self.trace.changed_state.items()}
+        changed = {
+            name: lowering.value(value)
+            for name, value in self.trace.changed_state.items()
+            if self.plan.kept_in_place.get(value) != name
+        }
         for sender, value in self.senders:
             result = lowering.value(value)
             self.graph.set_label("outputs")
@@ -262,7 +261,7 @@ class Program:
 
     def _end_iteration(self) -> None:
         for name in self.trace.changed_state if self.options.broadcast_buffers else ():
-            if self.replicas > 1:
+            if self.shared.replicas > 1:
                 value = _core.replicated_broadcast(self._read(name), 0, _core.CommGroup())
                 self.graph.assign(self.variables[name], value)
         for name in self.state:
@@ -276,7 +275,7 @@ class Program:
         settings.average = self.options.Training.accumulation_and_replication_reduction_type == ReductionType.Mean
         recompute = bool(self.plan.of_kind(Kind.checkpoint)) or self.pipelined or not locations.activations.on_chip
         settings.remote_state = not locations.optimizer.on_chip
-        settings.sharded_state = locations.optimizer.sharded and self.processes == 1
+        settings.sharded_state = locations.optimizer.sharded and self.shared.processes == 1
         settings.on_gradient = lambda index, gradient: self._anchor(GRADIENT + names[index], lambda: gradient)
         settings.on_update = lambda index: self._follow_update(names[index])
         with _core.on_chip(self.graph, self.plan.stages[-1]):

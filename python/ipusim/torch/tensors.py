@@ -9,9 +9,10 @@ from torch import Tensor
 from ipusim import _core
 from ipusim._core import DataType, TensorType
 from ipusim.errors import InputError
-from ipusim.ir.arrays import Array
+from ipusim.ir.arrays import Array, numpy_type
 
-_TYPES = {getattr(torch, name): dtype for name, dtype in DataType.__members__.items()}
+#: PyTorch has the name int4, but no operation on that type.
+_TYPES = {getattr(torch, name): dtype for name, dtype in DataType.__members__.items() if name != "int4"}
 
 
 def is_supported(dtype: torch.dtype) -> bool:
@@ -20,7 +21,7 @@ def is_supported(dtype: torch.dtype) -> bool:
 
 def data_type(dtype: torch.dtype) -> DataType:
     if dtype not in _TYPES:
-        raise InputError(f"the device has no type {dtype}; it has {', '.join(DataType.__members__)}")
+        raise InputError(f"the device has no type {dtype}; it has {', '.join(one.name for one in _TYPES.values())}")
     return _TYPES[dtype]
 
 
@@ -32,8 +33,18 @@ def tensor_type(like: Tensor | torch.dtype, shape: Sequence[int] = ()) -> Tensor
 
 def as_numpy(tensor: Tensor) -> Array:
     """Returns a dense array, which may share the tensor's memory."""
-    data_type(tensor.dtype)
-    return np.asarray(tensor.numpy(force=True), order="C")
+    dtype = data_type(tensor.dtype)
+    if hasattr(np, dtype.name):
+        return np.asarray(tensor.numpy(force=True), order="C")
+    bits = tensor.detach().resolve_neg().view(torch.int16 if tensor.itemsize == 2 else torch.int8)
+    return np.asarray(bits.numpy(force=True), order="C").view(numpy_type(dtype))
+
+
+def as_tensor(array: Array) -> Tensor:
+    """The inverse of `as_numpy`. It shares the array's memory."""
+    if hasattr(np, array.dtype.name):
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
 def fingerprint(tensor: Tensor) -> int:

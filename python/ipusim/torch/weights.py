@@ -16,7 +16,7 @@ from ipusim.errors import InputError
 from ipusim.torch import locks
 from ipusim.torch.device_state import DeviceState
 from ipusim.torch.log import warn
-from ipusim.torch.tensors import as_numpy
+from ipusim.torch.tensors import as_numpy, as_tensor
 
 #: The fingerprint of the values that a tensor last got from any device.
 _from_a_device = WeakIdKeyDictionary()
@@ -89,7 +89,7 @@ class Weights:
         if not self.behind:
             return
         with self.device.lock:
-            values = {name: torch.from_numpy(self.device.read(name)) for name in list(self.behind)}
+            values = {name: as_tensor(self.device.read(name)) for name in list(self.behind)}
             with locks.weight_classes, torch._C.DisableTorchFunction(), torch.inference_mode(False):
                 for name in self.behind:
                     self.tensors[name].data.copy_(values[name])

@@ -9,6 +9,7 @@ from ipusim import _core
 from ipusim._core import DataType, Value, not_equal, select
 from ipusim.errors import InputError
 from ipusim.torch.rules.table import Call, Operand, ordered, rule
+from ipusim.torch.tensors import as_numpy
 
 
 @rule("zeros zeros_like new_zeros zero _efficientzerotensor")
@@ -33,7 +34,7 @@ def _folded(name: str) -> None:
     @rule(name)
     def fold(call: Call, *numbers: float, **options: Any) -> Value:
         function = getattr(torch, name.removesuffix(".default"))
-        return call.constant(function(*numbers, dtype=call.result.dtype, device="cpu").numpy())
+        return call.constant(as_numpy(function(*numbers, dtype=call.result.dtype, device="cpu")))
 
 
 for _name in ("arange", "linspace.default", "logspace.default", "tril_indices", "triu_indices"):

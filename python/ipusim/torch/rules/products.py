@@ -22,7 +22,7 @@ def _sums(call: Call, a: Value, b: Value) -> Value:
     return _core.matmul_sums(a, b, DataType.float32)
 
 
-rule("mm bmm mv dot vdot _int_mm")(_sums)
+rule("mm bmm mv dot vdot")(_sums)
 
 
 def _scaled_sum(call: Call, c: Value, a: Value, b: Value, beta: float, alpha: float, as_blas: bool) -> Value:

@@ -113,7 +113,7 @@ class Call:
 
     def value(self, x: Operand, dtype: DataType | None = None) -> Value:
         dtype = self.dtype if dtype is None else dtype
-        return _core.cast(x, dtype) if isinstance(x, Value) else self.filled([], x, dtype)
+        return stored_as(x, dtype) if isinstance(x, Value) else self.filled([], x, dtype)
 
     def filled(self, shape: Sequence[int], number: float, dtype: DataType | None = None) -> Value:
         """A whole number wraps round a narrower integer type, as it does on the host."""
@@ -137,6 +137,12 @@ class Call:
         """0, 1, ... along an axis, for broadcasting."""
         shape = [extent if i == axis % like.rank else 1 for i, extent in enumerate(like.shape)]
         return _core.positions(self.graph, shape, axis % like.rank)
+
+
+def stored_as(x: Value, dtype: DataType) -> Value:
+    """PyTorch's conversion, which saturates for E4M3, as that has no infinity."""
+    saturates = dtype == DataType.float8_e4m3fn and x.dtype != dtype
+    return _core.saturated_cast(x, dtype) if saturates else _core.cast(x, dtype)
 
 
 def floats(x: Value) -> Value:

@@ -59,8 +59,8 @@ def _new_contents(storage: Storage, whole: Traced) -> Contents:
 class _Loop:
     """Finds out what a body writes to by tracing it, and traces it again with that among the loop's values."""
 
-    def __init__(self, tracer: Tracer, step: Step, values: Sequence[Tensor]) -> None:
-        self.tracer, self.recorder, self.step = tracer, tracer.recorder, step
+    def __init__(self, tracer: Tracer, step: Step, values: Sequence[Tensor], name: str) -> None:
+        self.tracer, self.recorder, self.step, self.name = tracer, tracer.recorder, step, name
         self.values = [tracer.stand_ins(value) for value in values]
         self.storages: list[Storage] = []
         #: The values that the body is given themselves, as it changes them in place. It gets copies of the others.
@@ -108,24 +108,31 @@ class _Loop:
 
     def body(self) -> Body | None:
         recorder, recording = self.recorder, self.tracer.recording
-        start = recorder.draws, recording.chip, list(recording.losses)
+        start, blocks = (recorder.draws, recording.chip, list(recording.losses)), recording.blocks_seen
+
+        def go_back() -> None:
+            recorder.draws, recording.chip, recording.losses[:] = start
+            recording.blocks_seen = dict(blocks)
+
         bodies: list[Body] = []
         while len(bodies) < 2:
-            recorder.draws, recording.chip, recording.losses[:] = start
+            go_back()
             if (outcome := self._attempt()) is False:
-                recorder.draws, recording.chip, recording.losses[:] = start
+                go_back()
                 return None
             bodies += [] if outcome is True else [outcome]
         if repr(bodies[0]) != repr(bodies[1]):
-            raise refusal(
-                "the body of this for_loop does something else each time that it is called; use a Python loop"
-            )
+            what = f"the body of this {self.name} does something else each time that it is called"
+            raise refusal(f"{what}; use a Python loop")
         return bodies[1]
 
 
-def loop(tracer: Tracer, count: int, step: Step, values: Sequence[Tensor]) -> list[Tensor] | None:
-    """None if the iterations have to be written out, as the body assigns to attributes or mixes up what is shared."""
-    traced, recorder = _Loop(tracer, step, values), tracer.recorder
+def loop(tracer: Tracer, count: int | None, step: Step, values: Sequence[Tensor]) -> list[Tensor] | None:
+    """None if the iterations have to be written out, as the body assigns to attributes or mixes up what is shared.
+
+    Without a count, the loop goes on while its first value is true.
+    """
+    traced, recorder = _Loop(tracer, step, values, "while_loop" if count is None else "for_loop"), tracer.recorder
     if (body := traced.body()) is None:
         return None
     node = recorder.add(Node(Kind.loop, traced.first(), detail=count, bodies=[body], sources=DEVICE_ONLY))

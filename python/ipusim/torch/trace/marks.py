@@ -8,12 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ipusim.torch.trace.nodes import DEVICE_ONLY, Kind, Node, Vertex
+from ipusim.torch.trace.nodes import DEVICE_ONLY, Kind, Node, Outfeed, Vertex
 from ipusim.torch.trace.recorder import Recorder
 
 
 def print_value(recorder: Recorder, tensor: Tensor, title: str) -> None:
     recorder.add(Node(Kind.print, [recorder.read(tensor)], detail=title))
+
+
+def outfeed(recorder: Recorder, tensor: Tensor, name: str) -> None:
+    recorder.add(Node(Kind.print, [recorder.read(tensor)], detail=Outfeed(name)), "outfeed")
 
 
 def checkpoint(recorder: Recorder, tensor: Tensor) -> None:

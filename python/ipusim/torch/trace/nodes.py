@@ -34,7 +34,7 @@ class Kind(enum.Enum):
     convert = enum.auto()
     #: A value that recomputation keeps; none.
     checkpoint = enum.auto()
-    #: A value; its title.
+    #: A value that goes to the host; its title, or an Outfeed.
     print = enum.auto()
     #: One bool; what is wrong if it is true, which stops the run.
     check = enum.auto()
@@ -42,7 +42,7 @@ class Kind(enum.Enum):
     vertex = enum.auto()
     #: None; how deeply its loop is nested. Its results are the loop's values at the start of an iteration.
     carried = enum.auto()
-    #: The first values; the count. It has one body.
+    #: The first values; the count, or None to go on while the first value is true. It has one body.
     loop = enum.auto()
     #: The condition; none. It has a body for true and a body for false.
     branch = enum.auto()
@@ -77,6 +77,11 @@ class Vertex:
     name: str
     scalars: tuple[float, ...]
     parts: int
+
+
+@dataclass(frozen=True)
+class Outfeed:
+    name: str
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -40,7 +40,8 @@ _FACTORY_OPTIONS = ("dtype", "layout", "device", "pin_memory")
 
 
 def _entry(table: Mapping[str, Function], op: OpOverload) -> Function | None:
-    return (table.get(op.__name__) or table.get(op.overloadpacket.__name__)) if op.namespace == "aten" else None
+    is_known = op.namespace in ("aten", "ipusim")
+    return (table.get(op.__name__) or table.get(op.overloadpacket.__name__)) if is_known else None
 
 
 def rule_for(op: OpOverload) -> Function | None:

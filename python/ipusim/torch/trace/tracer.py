@@ -41,6 +41,8 @@ class Job:
     #: The modules' `training` flags, by their ids.
     flags: Mapping[int, bool]
     block_chips: Mapping[str, int]
+    #: What to call. By default it is the model itself, with its hooks.
+    method: Callable[..., Any] | None = None
 
     @property
     def tensors(self) -> dict[Key, Tensor]:
@@ -171,7 +173,7 @@ class Tracer:
         containers = Attributes({"args": tuple(args), **kwargs})
         try:
             with Functions(self.recorder, self.stand_ins) as functions:
-                result = self.job.model(*args, **kwargs)
+                result = (self.job.method or self.job.model)(*args, **kwargs)
                 functions.check_finished()
             outputs: list[Tensor] = []
             form = flatten(result, outputs)

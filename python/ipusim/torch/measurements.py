@@ -1,0 +1,88 @@
+"""What an executor tells of its last call, in simulated time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ipusim.errors import InputError
+from ipusim.ir.arrays import Array
+from ipusim.torch.latency import Latencies, Spread, latencies, throughput
+
+
+@dataclass(frozen=True)
+class GenerationTimes:
+    """Of one call of `generate`."""
+
+    #: The new tokens of each sequence, with any padding after its end.
+    new_tokens: int
+    #: From the start of the call until the host has the first token.
+    prefill_cycles: int
+    #: All the later tokens.
+    decode_cycles: int
+    #: In seconds.
+    time_to_first_token: float
+    #: The mean over the steps after the first token, in each of which every sequence gets one. None without such steps.
+    cycles_per_token: float | None
+    #: Over the same steps, for the whole batch, and without the padding after a sequence's end.
+    tokens_per_second: float | None
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """When the items of a call's streams moved, and which of those are its inputs and its outputs."""
+
+    times: Mapping[str, Array]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    #: In hertz.
+    clock: float
+
+
+class Measurements:
+    def __init__(self) -> None:
+        self._counters: dict[str, int] = {}
+        #: A call of `generate` has the second, and any other call the first.
+        self._timing: Transfers | GenerationTimes | None = None
+
+    def getPerfCounters(self) -> dict[str, int]:
+        """Cycles (total, compute, exchange, sync and host), and counts of instructions, syncs and bytes."""
+        if not self._counters:
+            raise InputError("the model has not run yet")
+        return dict(self._counters)
+
+    def cycleCount(self) -> int:
+        return self.getPerfCounters()["total"]
+
+    def getGenerationTimes(self) -> GenerationTimes:
+        """The time to the first token, and the rate of the others."""
+        if not isinstance(self._timing, GenerationTimes):
+            raise InputError("the model's last call was not of generate()")
+        return self._timing
+
+    def _transfers(self) -> Transfers:
+        if self._timing is None:
+            raise InputError("the model has not run yet")
+        if not isinstance(self._timing, Transfers):
+            raise InputError("generate() has no micro-batches to time; use getGenerationTimes()")
+        return self._timing
+
+    def _latencies(self) -> Latencies:
+        return latencies(**vars(self._transfers()))
+
+    def getLatency(self) -> Spread:
+        """The least, the greatest and the mean seconds from a micro-batch's input to its output."""
+        return self._latencies().total
+
+    def getComputeLatency(self) -> Spread:
+        return self._latencies().compute
+
+    def getHostIpuLatency(self) -> Spread:
+        return self._latencies().host_to_ipu
+
+    def getIpuHostLatency(self) -> Spread:
+        return self._latencies().ipu_to_host
+
+    def getThroughput(self) -> float:
+        """The micro-batches that each replica finished in a simulated second, once its pipelines were full."""
+        return throughput(**vars(self._transfers()))
