@@ -98,7 +98,31 @@ struct Nest {
                : "memory");
 }
 
+template <uint32_t count>
+[[noreturn, gnu::always_inline]] inline void unrolled_chain(const abi::VectorChain& state, uint32_t worker) {
+  const uint32_t share = state.share;
+  const auto* operations = reinterpret_cast<const isa::VectorOperation*>(&state + 1);
+#pragma unroll
+  for (uint32_t i = 0; i < count; ++i) tile::run(operations[i], worker * share, share);
+  tile::issue<isa::control_opcode, isa::Control::exit>();
+  __builtin_unreachable();
+}
+
 }  // namespace
+
+// A short chain on a few elements would spend most of its time in the loop of `vector_chain`.
+extern "C" [[noreturn]] void vector_chain_1(const abi::VectorChain& state, uint32_t worker) {
+  unrolled_chain<1>(state, worker);
+}
+extern "C" [[noreturn]] void vector_chain_2(const abi::VectorChain& state, uint32_t worker) {
+  unrolled_chain<2>(state, worker);
+}
+extern "C" [[noreturn]] void vector_chain_3(const abi::VectorChain& state, uint32_t worker) {
+  unrolled_chain<3>(state, worker);
+}
+extern "C" [[noreturn]] void vector_chain_4(const abi::VectorChain& state, uint32_t worker) {
+  unrolled_chain<4>(state, worker);
+}
 
 extern "C" [[noreturn]] void vector_chain(const abi::VectorChain& state, uint32_t worker) {
   const uint32_t share = state.share;

@@ -71,7 +71,9 @@ class ModuleLowering {
     copy(plan.tasks[0]);
   }
 
-  void visit(const Node& /*node*/, const Assign& /*assign*/, const NodePlan& plan) { copy(plan.tasks[0]); }
+  void visit(const Node& /*node*/, const Assign& /*assign*/, const NodePlan& plan) {
+    if (!plan.tasks.empty()) copy(plan.tasks[0]);
+  }
 
   void visit(const Node& node, const Begin& begin, const NodePlan& plan) {
     ++depth_;

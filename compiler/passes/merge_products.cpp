@@ -60,6 +60,10 @@ class ProductMerger {
     return is_literal(module_.nodes[id]) ? std::optional(id) : std::nullopt;
   }
 
+  static bool has_few_rows(const Node& product) {
+    return product.type.elements() <= few_rows * product.type.shape.back();
+  }
+
   /// It is empty if there are many rows and other element-wise work follows, which is better done on a product of its
   /// own.
   [[nodiscard]] Projection projection_from(NodeId product) const {
@@ -70,13 +74,12 @@ class ProductMerger {
     if (weights.size() != feature_axis + 1 || weights[0] * weights[1] != 1 || !fixed || node.directives.in_sequence)
       return {};
     Projection chain = {product};
-    if (node.type.elements() <= few_rows * node.type.shape.back()) return chain;
     while (const std::optional<NodeId> user = vector_user_[chain.back()]) {
       const Node& next = module_.nodes[*user];
       const auto fits = [&](NodeId input) { return input == chain.back() || is_per_feature(input); };
       if (uses_[chain.back()] > 1 || next.as<Elementwise>() == nullptr ||
           !may_absorb(next, module_.nodes[chain.back()]) || !std::ranges::all_of(next.inputs, fits))
-        return {};
+        return has_few_rows(node) ? Projection{product} : Projection{};
       chain.push_back(*user);
     }
     return chain;
@@ -118,11 +121,16 @@ class ProductMerger {
       if (std::exchange(input, own) != own) open.clear();
       const Projection chain = projection_from(id);
       if (chain.empty()) continue;
-      NodeId& first = open.try_emplace(signature(chain), id).first->second;
+      NodeId& first = open.try_emplace(signature(has_few_rows(node) ? Projection{id} : chain), id).first->second;
       if (groups[first].size() == most_merged_products) first = id;
       groups[first].push_back(chain);
     }
     std::erase_if(groups, [](const auto& group) { return group.second.size() < 2; });
+    for (auto& [first, group] : groups) {
+      const std::string leading = signature(group[0]);
+      if (std::ranges::all_of(group, [&](const Projection& chain) { return signature(chain) == leading; })) continue;
+      for (Projection& chain : group) chain.resize(1);
+    }
     return groups;
   }
 

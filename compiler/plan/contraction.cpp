@@ -185,6 +185,16 @@ Task fold_partial_sums(const Planning& planning, const Layout& work, Subdivision
 
 }  // namespace
 
+std::optional<NodeId> product_reading(const Planning& planning, StorageId storage, size_t horizon) {
+  const Module& module = planning.module;
+  for (NodeId id = planning.node_id; id < std::min(planning.node_id + horizon, module.nodes.size()); ++id) {
+    if (module.nodes[id].as<Contraction>() == nullptr) continue;
+    const View weights = planning.input(module.nodes[id], 1);
+    if (weights.storage == storage && planning.storage.free_copies(weights) > 0) return id;
+  }
+  return std::nullopt;
+}
+
 void place_weights_of(Planning planning, NodeId product_id) {
   planning.node_id = product_id;
   const Product product = product_of(planning, planning.module.nodes[product_id]);

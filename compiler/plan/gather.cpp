@@ -57,12 +57,13 @@ class GatherPlanner {
     search_ = {machine_.chip.tiles, allowed > 0 ? allowed : planning.memory.working_bytes(), shape_.list_order};
   }
 
-  /// The layout that serves this gather best, for a table that has none yet.
-  [[nodiscard]] Layout for_new_table(bool loaded) const {
+  /// The layout that serves this gather best, for a table that has none yet. One that is also `multiplied` by is spread
+  /// over all the tiles, as the product takes as long as its fullest tile does.
+  [[nodiscard]] Layout for_new_table(bool loaded, bool multiplied = false) const {
     if (auto layout = gather_.tied && shape_.table.size() == 2 && shape_.axis == 0 ? tied_layout() : std::nullopt)
       return *layout;
     // Weights add up over a whole model, so each is spread more thinly than a temporary needs to be.
-    const int64_t small_bytes = loaded ? planning_.memory.imbalance_bytes() : search_.memory / 4;
+    const int64_t small_bytes = multiplied ? 0 : loaded ? planning_.memory.imbalance_bytes() : search_.memory / 4;
     const IndexedChoice choice = search_indexed(shape_, search_, [&](const IndexedBlock& block) {
       IndexedCost cost = lookup_cost(machine_, shape_, block);
       cost.uneven_bytes = uneven_bytes(machine_, shape_, block, small_bytes);
@@ -197,9 +198,12 @@ Layout table_layout(const Planning& planning, const Node& user, const Gather& ga
 NodePlan plan(const Planning& planning, const Node& node, const Gather& gather) {
   const View table = planning.input(node, 0);
   const GatherPlanner planner(planning, node, gather);
-  if (planning.storage.free_copies(table) > 0)
-    planning.storage.place_like(table,
-                                planner.for_new_table(!table.storage || planning.storage[*table.storage].loaded));
+  if (planning.storage.free_copies(table) > 0) {
+    const bool loaded = !table.storage || planning.storage[*table.storage].loaded;
+    const bool multiplied =
+        loaded && table.storage && product_reading(planning, *table.storage, planning.module.nodes.size());
+    planning.storage.place_like(table, planner.for_new_table(loaded, multiplied));
+  }
   Task task{planner.for_table(table)};
   const Layout& work = task.work;
   std::vector<Need> needs;

@@ -1,6 +1,7 @@
 #include "compiler/plan/lookahead.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "compiler/plan/product_search.hpp"
 #include "compiler/plan/vector_operands.hpp"
@@ -51,6 +52,11 @@ Product product_of(const Planning& planning, const Node& node) {
                                                     product.shape.kernel, input.shape.back(), transposed);
   }
   product.shape.form = product.units[0].form;
+  const Node& source = planning.module.nodes[node.inputs[1]];
+  if (const auto* concat = source.as<Concat>(); concat != nullptr && concat->axis + 1 == weights.shape.size()) {
+    for (const NodeId part : source.inputs)
+      product.seam = std::gcd(product.seam, planning.module.nodes[part].type.shape.back());
+  }
   // The boxes of a windowed input overlap, so they make no layout. Of two views of one tensor, only one can choose.
   const bool input_may_be_free = product.may_be_transposed() && (!input.storage || input.storage != weights.storage);
   product.operands = {operand_of(planning, input, input_may_be_free), operand_of(planning, weights, true)};

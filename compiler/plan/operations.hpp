@@ -24,6 +24,9 @@ NodePlan plan(const Planning& planning, const Node& node, const RemoteStore& sto
 NodePlan plan(const Planning& planning, const Node& node, const LinkTransfer& transfer);
 NodePlan plan(const Planning& planning, const Node& node, const Collective& collective);
 
+/// The first product within `horizon` nodes whose weights are all of a storage that has no layout yet. Attention reads
+/// a cache so, and a language model's head its table of embeddings.
+std::optional<NodeId> product_reading(const Planning& planning, StorageId storage, size_t horizon);
 /// Gives the weights of a later product, which have no layout yet, the one that suits it best.
 void place_weights_of(Planning planning, NodeId product_id);
 

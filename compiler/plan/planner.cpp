@@ -123,6 +123,26 @@ class Planner {
       if (tile_of(runs[cell], storage_.all()) == task.work.tiles[cell])
         storage_.notes(task.result.value()).is_result = false;
     }
+    if (replaces_exactly(task, updated)) {
+      const auto earlier = updated_in_place_.find(updated);
+      updated_in_place_[task.result.value()] = earlier != updated_in_place_.end() ? earlier->second : updated;
+    }
+  }
+
+  /// Whether a view is all of a storage, in order and in its own shape.
+  [[nodiscard]] bool is_all_of(const View& view, StorageId id) const {
+    return view.storage == id && view.offset == 0 && view.shape == storage_[id].type.shape &&
+           view.strides == row_major_strides(view.shape);
+  }
+
+  /// Whether each element of a task's result takes the place of the same element of the storage that it overwrites.
+  [[nodiscard]] bool replaces_exactly(const Task& task, StorageId old) const {
+    const Fetch& taken = task.operands[task.overwrites.value()];
+    const std::optional<Layout> before = is_all_of(taken.view, old) ? storage_.layout_of(taken.view) : std::nullopt;
+    const Layout& after = storage_[task.result.value()].layout.value();
+    const auto is_there = [](const std::optional<StoredRun>& run) { return run.has_value(); };
+    return before && std::ranges::all_of(taken.in_place, is_there) && after.cuts == before->cuts &&
+           after.tiles == before->tiles && after.is_ordered_as(before->order);
   }
 
   /// Notes until when the storages that a node leaves behind are needed.
@@ -187,6 +207,11 @@ class Planner {
   /// A variable without a layout takes the one that suits it as a table, or else that of its first value.
   NodePlan visit(NodeId /*id*/, const Node& node, const Assign& assign) {
     const View value = planning_.input(node, 0);
+    if (const auto found = value.storage ? updated_in_place_.find(*value.storage) : updated_in_place_.end();
+        found != updated_in_place_.end() && found->second == assign.variable && is_all_of(value, found->first)) {
+      storage_.notes(assign.variable).ready = storage_.notes(found->first).ready;
+      return {};
+    }
     const View target = View::of(assign.variable, {value.type, value.shape});
     if (storage_.is_unplaced(target)) {
       const bool to_io_tiles = node.directives.io_tiles && !storage_[assign.variable].loaded;
@@ -217,6 +242,8 @@ class Planner {
   Planning planning_;
   std::vector<bool> copied_reads_;
   std::map<NodeId, NodeId> updated_inputs_;
+  /// By a result that lies exactly in a variable's memory: that variable. Assigning it there takes no step.
+  std::map<StorageId, StorageId> updated_in_place_;
   std::map<uint32_t, NodeId> table_users_;
   std::vector<StorageId> awaited_;
 };

@@ -182,7 +182,9 @@ ProductCost::Supply ProductCost::supply(size_t operand, const ProductCut& cut) c
   const int64_t pieces = memory_.pieces_for(lasting, boxes);
   const int64_t even = element_count(source.view.shape) * size * source.free_copies / machine_.chip.tiles;
   result.surplus_bytes = std::max<int64_t>(lasting / pieces - even - memory_.imbalance_bytes(), 0);
-  if (users == 1 && pieces == 1 && is_run_of(box, whole, orders_[operand])) {
+  // A box that has parts of two tensors must be put together first.
+  const bool joins = operand == Product::weights && product_.seam % cut.block.back() != 0;
+  if (users == 1 && pieces == 1 && !joins && is_run_of(box, whole, orders_[operand])) {
     result.bytes = 0;
     return result;
   }

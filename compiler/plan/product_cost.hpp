@@ -27,6 +27,9 @@ struct Product {
   /// The extents of all the work.
   Shape work;
   std::array<Operand, 2> operands;
+  /// If the weights are several tensors side by side, each starts at a multiple of this many features. Otherwise it is
+  /// 0.
+  int64_t seam = 0;
   std::array<StoredFormat, 2> stored;
   /// What the matrix unit does if the product is not transposed, and if it is.
   std::array<UnitChoice, 2> units;

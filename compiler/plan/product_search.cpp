@@ -117,7 +117,7 @@ int64_t coarsened(int64_t bytes) {
 std::vector<int64_t> search_key(const Product& product, int64_t working_bytes, int64_t tiles_in_use) {
   const ContractionShape& shape = product.shape;
   std::vector<int64_t> key = {static_cast<int64_t>(shape.form.code), working_bytes, coarsened(tiles_in_use),
-                              std::ssize(shape.kernel)};
+                              product.seam, std::ssize(shape.kernel)};
   for (const Shape* list : {&product.work, &shape.kernel, &shape.strides, &shape.dilations})
     key.insert(key.end(), list->begin(), list->end());
   for (const StoredFormat& stored : product.stored) {
@@ -175,6 +175,7 @@ double ProductSearch::estimate(const Product& product, int64_t working_bytes) {
   working_bytes = coarsened(working_bytes);
   Product anywhere{.shape = product.shape,
                    .work = product.work,
+                   .seam = product.seam,
                    .stored = product.stored,
                    .units = product.units,
                    .parameters = product.parameters};

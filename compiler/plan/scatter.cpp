@@ -44,18 +44,6 @@ Layout layout_for_updates(const Planning& planning, const IndexedShape& shape, b
   return Layout::blocked(shape.table, choice.block.table, shape.list_order);
 }
 
-/// The first product soon after a scatter whose weights are all of its variable, as attention's are of a cache.
-std::optional<NodeId> product_reading(const Planning& planning, StorageId variable) {
-  constexpr size_t horizon = 128;
-  const Module& module = planning.module;
-  for (NodeId id = planning.node_id; id < std::min(planning.node_id + horizon, module.nodes.size()); ++id) {
-    if (module.nodes[id].as<Contraction>() == nullptr) continue;
-    const View weights = planning.input(module.nodes[id], 1);
-    if (weights.storage == variable && planning.storage.free_copies(weights) > 0) return id;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 IndexedCost scatter_estimate(const Machine& machine, const IndexedShape& shape, int64_t memory) {
@@ -72,7 +60,9 @@ NodePlan plan(const Planning& planning, const Node& node, const Scatter& scatter
   const int64_t memory = planning.memory.working_bytes();
   // A few updates can go to any layout, while a product would have to fetch the whole table.
   if (planning.storage.is_unplaced(table) && 2 * shape.lookups <= shape.rows()) {
-    if (const auto product = product_reading(planning, table.storage.value())) place_weights_of(planning, *product);
+    constexpr size_t horizon = 128;
+    if (const auto product = product_reading(planning, table.storage.value(), horizon))
+      place_weights_of(planning, *product);
   }
   if (planning.storage.free_copies(table) > 0) {
     const bool loaded = !table.storage || planning.storage[*table.storage].loaded;

@@ -18,12 +18,28 @@ struct VectorFirmware {
   static constexpr int64_t chain_issues = 8;
   static constexpr int64_t piece_issues = 12;
   static constexpr int64_t operation_issues = 4;
+  /// Chains of up to so many operations have vertices of their own, without a loop. These are their issues.
+  static constexpr int64_t longest_unrolled = 4;
+  static constexpr int64_t unrolled_chain_issues = 3;
+  static constexpr int64_t unrolled_operation_issues = 2;
   /// The supervisor's cycles for a command, on entering and leaving `vector_loops`, between two iterations, and then
   /// for each address that it moves.
   static constexpr int64_t command_cycles = 12;
   static constexpr int64_t entry_cycles = 35;
   static constexpr int64_t iteration_cycles = 14;
   static constexpr int64_t address_cycles = 10;
+
+  static const char* chain_vertex(size_t operations) {
+    static constexpr std::array unrolled = {"vector_chain_1", "vector_chain_2", "vector_chain_3", "vector_chain_4"};
+    static_assert(unrolled.size() == longest_unrolled);
+    return operations <= unrolled.size() ? unrolled.at(operations - 1) : "vector_chain";
+  }
+
+  /// All that a worker issues for a chain of so many operations, apart from the unit's own work.
+  static constexpr int64_t issues_of_chain(int64_t operations) {
+    return operations <= longest_unrolled ? unrolled_chain_issues + operations * unrolled_operation_issues
+                                          : chain_issues + operations * operation_issues;
+  }
 };
 
 /// The memory for a vertex's intermediate values. With 8 KiB, the loop round the pieces adds about a tenth to a chain.
@@ -38,7 +54,7 @@ VectorFormula::Value value_of_step(size_t step) { return {ValueKind::step, stati
 
 double vector_launch_cycles(const Machine& machine) {
   return static_cast<double>(VectorFirmware::command_cycles +
-                             (VectorFirmware::chain_issues + VectorFirmware::operation_issues) * machine.tile.workers);
+                             VectorFirmware::issues_of_chain(1) * machine.tile.workers);
 }
 
 VectorNest::VectorNest(const Machine& machine, VectorFormula formula, Shape extents, std::vector<VectorArray> arrays,
@@ -152,11 +168,13 @@ void VectorNest::consider(Mapping mapping) {
   };
   if (std::ranges::any_of(arrays_, splits_a_byte)) return;
   const int64_t slot = machine_->tile.workers;
+  const int64_t steps = std::ssize(formula_.steps);
   auto cycles = static_cast<double>(VectorFirmware::command_cycles);
   if (all.empty()) {
-    cycles += static_cast<double>((VectorFirmware::chain_issues + issues(mapping, extent)) * slot);
+    cycles += static_cast<double>((VectorFirmware::issues_of_chain(steps) + issues(mapping, extent)) * slot);
   } else {
-    int64_t overhead = VectorFirmware::iteration_cycles + VectorFirmware::piece_issues * slot;
+    int64_t overhead = VectorFirmware::iteration_cycles +
+                       (VectorFirmware::piece_issues + steps * VectorFirmware::operation_issues) * slot;
     for (size_t step = 0; step < targets_.size(); ++step) {
       overhead += moves(targets_[step], all) ? VectorFirmware::address_cycles : 0;
       for (const VectorFormula::Value source : formula_.steps[step].sources)
@@ -202,7 +220,7 @@ bool VectorNest::moves(Operand operand, const Loops& loops) const {
          std::ranges::any_of(loops, [&](const Loop& loop) { return arrays_[operand.number].strides[loop.axis] != 0; });
 }
 
-/// What the busiest worker issues for the operations on a piece of this extent.
+/// The issues of the unit's own work for the busiest worker, on a piece of this extent.
 int64_t VectorNest::issues(const Mapping& mapping, int64_t extent) const {
   const int64_t share = split(mapping, extent).share;
   const bool by_rows = mapping.slice_axis == isa::SliceAxis::rows;
@@ -220,7 +238,7 @@ int64_t VectorNest::issues(const Mapping& mapping, int64_t extent) const {
     int64_t widest = lane_bytes(value_of_step(index));
     for (const VectorFormula::Value source : step.sources) widest = std::max(widest, lane_bytes(source));
     const bool halves = step.type == isa::ElementType::f16 && type_of(step.sources[0]) == isa::ElementType::f16;
-    total += VectorFirmware::operation_issues + vector_issues(*machine_, step.op, rows, columns, widest, halves);
+    total += vector_issues(*machine_, step.op, rows, columns, widest, halves);
   }
   return total;
 }
@@ -250,7 +268,7 @@ Vertex VectorNest::vertex(TileId tile, std::span<const Place> places, Place scra
   const WorkerSplit workers = split(mapping_, mapping_.piece);
   const size_t steps = formula_.steps.size();
   Vertex vertex{.tile = tile,
-                .function = all.empty() ? "vector_chain" : "vector_loops",
+                .function = all.empty() ? VectorFirmware::chain_vertex(steps) : "vector_loops",
                 .workers = word(workers.workers),
                 .supervises = !all.empty()};
   if (all.empty()) {

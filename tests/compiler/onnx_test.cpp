@@ -53,7 +53,11 @@ void run_cases(const std::string& group, const Machine& machine) {
     const auto listed = refusals.extract(name);
     SCOPED_TRACE(name);
     if (listed && !listed.mapped().empty()) {
-      EXPECT_THAT(error_of([&] { run_case(entry.path(), machine); }), HasSubstr(listed.mapped()));
+      const auto attempt = [&] {
+        run_case(entry.path(), machine);
+        case_tensor(entry.path(), "output", 0);
+      };
+      EXPECT_THAT(error_of(attempt), HasSubstr(listed.mapped()));
       continue;
     }
     try {

@@ -66,6 +66,7 @@ class Streamer:
 
 def test_penalties_end_tokens_streaming_and_failures(compiles):
     model, call = tiny("bloom"), padded(5) | EVERYTHING
+    call["attention_mask"][0, 0] = 0
     model.generation_config.update(repetition_penalty=1.3, no_repeat_ngram_size=2, suppress_tokens=[7], max_length=24)
     run = poptorch.inferenceModel(model)
     free = model.generate(**call, eos_token_id=None)

@@ -1,6 +1,7 @@
 """Models that are split over chips by tensors and by stages, against the host."""
 
 import copy
+import json
 
 import pytest
 import torch
@@ -49,13 +50,14 @@ class Tied(torch.nn.Module):
         return self.head(self.middle(self.table(tokens)))
 
 
-def test_a_weight_that_two_blocks_share_does_not_cross_the_links():
+def test_a_weight_that_two_blocks_share_does_not_cross_the_links(tmp_path):
     model, tokens = Tied(), torch.tensor([3, 500])
     model.table, model.head = poptorch.BeginBlock(model.table, ipu_id=0), poptorch.BeginBlock(model.head, ipu_id=1)
-    run = poptorch.inferenceModel(model, poptorch.Options().setExecutionStrategy(poptorch.ShardedExecution()))
+    options = poptorch.Options().setExecutionStrategy(poptorch.ShardedExecution()).enableProfiling(tmp_path)
+    run = poptorch.inferenceModel(model, options)
     for _ in range(2):
         torch.testing.assert_close(run(tokens), model(tokens), atol=1e-4, rtol=1e-4)
-        assert run.getPerfCounters()["link_bytes"] < model.table.weight.nbytes / 16
+        assert 0 < json.loads((tmp_path / "profile.json").read_text())["link_bytes"] < model.table.weight.nbytes / 16
         model.table.weight.data.mul_(-2)
         run.copyWeightsToDevice()
 
@@ -63,12 +65,11 @@ def test_a_weight_that_two_blocks_share_does_not_cross_the_links():
 def test_automatic_stages_work_on_different_batches_at_once():
     model, x = torch.nn.Sequential(*(torch.nn.Linear(128, 128) for _ in range(4))), torch.randn(12 * 64, 128)
     cycles = []
-    for strategy in (poptorch.PipelinedExecution(), poptorch.ShardedExecution()):
-        options = poptorch.Options().splitIntoStages(4).deviceIterations(12).setExecutionStrategy(strategy)
-        run = poptorch.inferenceModel(model, options)
+    for chips in (4, 1):
+        run = poptorch.inferenceModel(model, poptorch.Options().splitIntoStages(chips).deviceIterations(12))
         torch.testing.assert_close(run(x), model(x))
         cycles.append(run.cycleCount())
-    assert cycles[0] < 0.75 * cycles[1]
+    assert cycles[0] < cycles[1] / 2
 
 
 class Regression(torch.nn.Module):

@@ -114,12 +114,12 @@ class Chooser(nn.Module):
         if method.ngram:
             self.register_buffer("history", torch.zeros(batch, length + 1, dtype=torch.long))
 
-    def start(self, prompts: Tensor, settings: dict[str, Tensor]) -> None:
-        """The prompts fill the cache's length, with repeats of their own tokens."""
+    def start(self, prompts: Tensor, is_real: Tensor, settings: dict[str, Tensor]) -> None:
+        """The prompts fill the cache's length. As in Hugging Face, padding counts in n-grams and is not penalised."""
         for name, value in settings.items():
             getattr(self, name).copy_(value)
         if self.method.penalises:
-            self.seen.zero_().scatter_(1, prompts, True)
+            self.seen.copy_(torch.zeros_like(self.seen, dtype=torch.int32).scatter_add(1, prompts, is_real.int()) > 0)
         if self.method.ngram:
             self.history.copy_(torch.cat([prompts, prompts[:, :1]], 1))
 

@@ -88,7 +88,7 @@ class Decoder(nn.Module):
         self.counts.copy_(counts)
         self.last_positions.copy_(positions.index_select(1, (count - 1).reshape(1))[:, 0])
         self.finished.zero_()
-        self.chooser.start(prompts, settings)
+        self.chooser.start(prompts, self.mask & (torch.arange(self.build.length) < count), settings)
 
         def read_chunk(done: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
             # A chunk that would pass the end of the cache starts earlier, and writes some entries again.
