@@ -1,49 +1,74 @@
-"""Runs MiniLM in each number format on mk2, and ResNet-50 in fp16 and fp8 on c600. docs/formats.md has the figures."""
+"""Measures what each number format costs in cycles, memory and accuracy. docs/formats.md has the figures."""
 
+import argparse
+import json
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
 from command import ipusim
-from networks import minilm
+from networks import QUANTIZED_MINILM, minilm
 
-#: By batch: the I/O tiles of the published run, and how many times as fast fp8 was than fp16 on silicon.
-SILICON = {4: (64, 1.13), 32: (64, 1.39)}
+PRECISIONS = ("f32", "f16", "bf16", "fp8", "int8", "int4")
+#: By batch: how many times as fast fp8 made ResNet-50 on a C600.
+SILICON = {4: 1.13, 32: 1.39}
 
 
 def formats_of_minilm(folder: Path) -> None:
     model = minilm()
     expected = onnxruntime.InferenceSession(str(model.path)).run(None, model.inputs)[0]
-    print(f"{'MiniLM':8}{'Cycles':>10}{'Executable':>14}{'Fullest tile':>14}{'Error':>10}")
-    for precision in ("f32", "f16", "bf16", "fp8", "int8", "int4"):
-        options = *model.arguments(folder), "--config=mk2", f"--precision={precision}"
-        run, _ = ipusim("run", *options, f"--outputs={folder}")
-        ipusim("compile", *options, "-o", str(folder / "model.ipux"))
+    cases = {precision: (model, precision) for precision in PRECISIONS}
+    cases["file"] = replace(model, path=QUANTIZED_MINILM.fetch() / "onnx/model_quantized.onnx"), "f32"
+    print(f"{'MiniLM':8}{'Cycles':>10}{'Fullest tile':>14}{'Error':>10}")
+    for name, (one, precision) in cases.items():
+        run, _ = ipusim(
+            "run", *one.arguments(folder), "--config=mk2", f"--precision={precision}", f"--outputs={folder}"
+        )
         error = np.linalg.norm(np.load(folder / "output_0.npy") - expected) / np.linalg.norm(expected)
-        cycles, size = run["cycles"]["total"] - run["cycles"]["host"], (folder / "model.ipux").stat().st_size
-        print(f"{precision:8}{cycles:10,}{size / 1e6:11.1f} MB{run['max_tile_bytes'] / 1024:10.0f} KiB{error:10.1e}")
+        cycles = run["cycles"]["total"] - run["cycles"]["host"]
+        print(f"{name:8}{cycles:10,}{run['max_tile_bytes'] / 1024:10.0f} KiB{error:10.1e}", flush=True)
+
+
+def memory_of_weights(folder: Path) -> None:
+    """With one short sequence, nearly all of BERT-base's memory is its weights."""
+    path = str(folder / "bert.onnx")
+    ipusim("generate", "bert-base", "--sequence=8", "-o", path)
+    print(f"{'BERT':8}{'Cycles':>10}{'Fullest tile':>14}{'All data':>12}")
+    for precision in PRECISIONS:
+        options = "--random-inputs", "--config=mk2", f"--precision={precision}", f"--profile={folder}"
+        run, _ = ipusim("run", path, *options)
+        tiles = json.loads((folder / "profile.json").read_text())["chips"][0]["tiles"]
+        data = sum(tiles["peak_bytes"]) - sum(tiles["code_bytes"])
+        cycles = run["cycles"]["total"] - run["cycles"]["host"]
+        print(f"{precision:8}{cycles:10,}{run['max_tile_bytes'] / 1024:10.0f} KiB{data / 1e6:9.0f} MB", flush=True)
 
 
 def gains_of_fp8(folder: Path) -> None:
     path = str(folder / "resnet50.onnx")
-    print(f"{'Batch':8}{'fp16':>10}{'fp8':>10}{'Gain':>8}{'Silicon':>8}")
-    for batch, (io_tiles, measured) in SILICON.items():
+    options = "--random-inputs", "--config=c600", "--partials=f16", "--batches=3", "--io-tiles=64"
+    print(f"{'Batch':8}{'Fused':8}{'fp16':>10}{'fp8':>10}{'Gain':>8}{'Silicon':>8}")
+    for batch, measured in SILICON.items():
         ipusim("generate", "resnet50", f"--batch={batch}", "--images=f16", "-o", path)
-        options = "--random-inputs", "--config=c600", "--partials=f16", "--batches=3", f"--io-tiles={io_tiles}"
-        half, eight = (
-            batch * ipusim("run", path, *options, f"--precision={precision}")[0]["batches_per_second"]
-            for precision in ("f16", "fp8")
-        )
-        print(f"{batch:<8}{half:10,.0f}{eight:10,.0f}{eight / half:8.2f}{measured:8.2f}", flush=True)
+        for fused, more in (("yes", ()), ("no", ("--without=fuse_elementwise",))):
+            half, eight = (
+                batch * ipusim("run", path, *options, *more, f"--precision={precision}")[0]["batches_per_second"]
+                for precision in ("f16", "fp8")
+            )
+            print(f"{batch:<8}{fused:8}{half:10,.0f}{eight:10,.0f}{eight / half:8.2f}{measured:8.2f}", flush=True)
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as name:
-        formats_of_minilm(Path(name))
-        gains_of_fp8(Path(name))
+    parts = {"minilm": formats_of_minilm, "memory": memory_of_weights, "fp8": gains_of_fp8}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    with tempfile.TemporaryDirectory() as folder:
+        for name in [only] if only else parts:
+            parts[name](Path(folder))
     return 0
 
 

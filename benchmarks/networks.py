@@ -49,6 +49,11 @@ MINILM = Source(
     "751bff37182d3f1213fa05d7196b954e230abad9",
     {"onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"},
 )
+QUANTIZED_MINILM = Source(
+    MINILM.repository,
+    MINILM.revision,
+    {"onnx/model_quantized.onnx": "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"},
+)
 RESNET = Source(
     "microsoft/resnet-50",
     "34c2154c194f829b11125337b98c8f5f9965ff19",

@@ -226,7 +226,7 @@ void add_unit_seeds(std::vector<std::string>& seeds) {
                   2,
                   3,
                   9},
-                 {2, 12, 2, 3, 2, 30}},
+                 {.plane_rows = 2, .plane_stride = 12, .taps = 2, .tap_stride = 3, .groups = 2, .group_stride = 30}},
         turn % 4 == 0 ? isa::all_float_exceptions : 0);
   }
 }

@@ -170,7 +170,7 @@ def test_what_cannot_be_traced_names_the_line_and_a_way_out():
         (lambda x: x * x.sum().item(), r"test_executor.py:\d+: Tensor.item\(\).*keep it as a tensor"),
         (lambda x: x if x.sum() > 0 else -x, r"test_executor.py:\d+: a branch.*torch.where"),
         (lambda x: x[x > 0], r"test_executor.py:\d+: .*depends on its data"),
-        (lambda x: x.bfloat16().float(), "bfloat16"),
+        (lambda x: x.short().float(), "int16"),
     ]:
         with pytest.raises(poptorch.Error, match=complaint):
             on_device(function)(torch.eye(2))

@@ -14,7 +14,7 @@ FAMILIES = {
     "mistral": {"intermediate_size": 24, "num_key_value_heads": 1, "sliding_window": 4},
     "gpt_neox": {"intermediate_size": 24},
     "opt": {"ffn_dim": 24, "word_embed_proj_dim": 8, "init_std": 0.5},
-    "bloom": {},
+    "bloom": {"use_cache": False},
 }
 EVERYTHING = {"return_dict_in_generate": True, "output_logits": True, "output_scores": True}
 

@@ -155,7 +155,6 @@ def test_an_overflow_and_partials_without_effect_are_warned_of(capsys: Any) -> N
     assert "--partials f16 changes nothing" in warnings(1, "--partials=f16")
 
 
-@pytest.mark.parametrize("precision", ["bf16", "fp8", "int8", "int4"])
-def test_other_precisions_are_not_supported(precision: str) -> None:
-    with pytest.raises(Refused, match=f"--precision {precision} is not supported"):
-        on_device([node("Neg", "x")], {"x": normal(2)}, options=[f"--precision={precision}"])
+def test_an_unknown_precision_is_refused_with_the_known_ones() -> None:
+    with pytest.raises(Refused, match="one of f32, f16, bf16, fp8, int8, int4, not 'fp4'"):
+        on_device([node("Neg", "x")], {"x": normal(2)}, options=["--precision=fp4"])

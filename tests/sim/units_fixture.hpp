@@ -84,7 +84,7 @@ class Units : public testing::Test {
   /// A dense product of 4 x `depth` by `depth` x `columns`, in one group.
   static Extended in_blocks(MatrixPrecision precision, uint32_t depth, uint32_t columns) {
     return {{precision, 0, {}, MatrixMethod::blocked, area(1), area(2), area(0), 4, columns, 4, depth, 0, 1, depth, 0},
-            {4, 0, 1, 0, 1, 0}};
+            {.plane_rows = 4, .taps = 1, .groups = 1}};
   }
 
   float uniform(float least, float most) { return std::uniform_real_distribution(least, most)(random_); }

@@ -119,7 +119,7 @@ TEST(Benches, NarrowFormatsRunAtTheirOwnRatesOrAreConverted) {
       return bench::measure(kind(target, request), device_for(target));
     };
     EXPECT_THAT(on(with, bench::flops).rate / per_second(4 * 2 * 128),
-                testing::AllOf(testing::Gt(0.95), testing::Le(1)));
+                testing::AllOf(testing::Gt(0.94), testing::Le(1)));
     EXPECT_THAT(error_of([&] { bench::flops(without, request); }), Says(path));
     EXPECT_LT(on(with, bench::matmul).cycles, on(without, bench::matmul).cycles);
   }

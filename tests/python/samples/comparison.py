@@ -3,7 +3,12 @@
 import torch
 
 #: Relative and absolute, by the type of the result. Integers and truth values must be equal.
-TOLERANCES = {torch.float16: (2e-3, 1e-4), torch.float32: (1e-4, 1e-5), torch.float64: (1e-4, 1e-5)}
+TOLERANCES = {
+    torch.bfloat16: (1.6e-2, 1e-3),
+    torch.float16: (2e-3, 1e-4),
+    torch.float32: (1e-4, 1e-5),
+    torch.float64: (1e-4, 1e-5),
+}
 
 #: How many times the host's own rounding error the device's may be.
 ERROR_RATIO = 4

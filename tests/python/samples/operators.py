@@ -14,7 +14,7 @@ from samples.refusals import Refusals
 from samples.suite import Suite
 
 OPERATORS = {operator.full_name: operator for operator in op_db}
-TYPES = {name: getattr(torch, name) for name in "float32 float16 int32 int64 uint8 bool".split()}
+TYPES = {name: getattr(torch, name) for name in "float32 float16 bfloat16 int32 int64 uint8 bool".split()}
 KINDS = [*TYPES, "noncontiguous", "gradient"]
 
 

@@ -39,6 +39,8 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "assistant_confidence_threshold": (0.4,),
     **dict.fromkeys(("assistant_lookbehind", "target_lookbehind"), (10,)),
 }
+#: Checkpoints often keep these in their configs, and no causal model's tokens depend on them.
+_WITHOUT_EFFECT = ("transformers_version", "use_cache", "decoder_start_token_id")
 _POSITIONAL = ("inputs", "generation_config", "logits_processor", "stopping_criteria")
 _DEFAULT_NEW_TOKENS = 20
 _LARGEST = 2**31 - 1
@@ -85,8 +87,7 @@ def _fields(config: Any) -> dict[str, Any]:
     if not isinstance(config, GenerationConfig):
         raise InputError(f"generate() needs a GenerationConfig as its generation_config, not {type(config).__name__}")
     found = {name: value for name, value in vars(config).items() if value is not None and not name.startswith("_")}
-    found.pop("transformers_version", None)
-    return found
+    return {name: value for name, value in found.items() if name not in _WITHOUT_EFFECT}
 
 
 class _Settings:
