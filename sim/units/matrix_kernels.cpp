@@ -21,11 +21,16 @@ void multiply_block(const MatrixProduct& product, size_t row, size_t column) {
   float* const c = product.c + row * product.c_stride + column;
   const float* a[rows];
   Floats sums[rows * vectors];
+  // Lanes beyond the last column hold whatever follows in memory. That is often an address, which reads as a subnormal
+  // number and slows a multiplication down many times. Only rows of B that are shorter than a vector meet it often.
+  const size_t columns_left = product.columns - column;
+  const auto within = hn::FirstN(tag, std::min(columns_left - (vectors - 1) * lanes, lanes));
 #pragma GCC unroll 12
   for (size_t i = 0; i < rows * vectors; ++i) {
     a[i / vectors] = product.a_rows[row + i / vectors];
     sums[i] =
         product.accumulate ? hn::LoadU(tag, c + i / vectors * product.c_stride + i % vectors * lanes) : hn::Zero(tag);
+    if (i % vectors == vectors - 1) sums[i] = hn::IfThenElseZero(within, sums[i]);
   }
 
   for (const DepthRun& run : product.runs) {
@@ -33,7 +38,9 @@ void multiply_block(const MatrixProduct& product, size_t row, size_t column) {
     for (size_t k = run.a_offset; k < run.a_offset + run.count; ++k, b += product.b_stride) {
 #pragma GCC unroll 12
       for (size_t i = 0; i < rows * vectors; ++i) {
-        sums[i] = fused(splat(a[i / vectors][k]), hn::LoadU(tag, b + i % vectors * lanes), sums[i]);
+        const Floats weights = hn::LoadU(tag, b + i % vectors * lanes);
+        sums[i] =
+            fused(splat(a[i / vectors][k]), vectors == 1 ? hn::IfThenElseZero(within, weights) : weights, sums[i]);
       }
     }
     if (!native_halves || !run.rounds) continue;
@@ -42,7 +49,6 @@ void multiply_block(const MatrixProduct& product, size_t row, size_t column) {
   }
 
   const size_t stride = product.c_stride;
-  const size_t columns_left = product.columns - column;
 #pragma GCC unroll 12
   for (size_t i = 0; i < rows * vectors; ++i) {
     const size_t offset = i % vectors * lanes;
