@@ -6,8 +6,11 @@ The exit status is 1 if the device disagrees with the CPU. docs/language-models.
 import argparse
 import copy
 import json
+import logging
 import sys
 import time
+from argparse import Namespace
+from typing import Any
 
 import torch
 import transformers
@@ -22,7 +25,7 @@ TEXT = (
 ALLOWED_RATIO = 2.0
 
 
-def parse_arguments():
+def parse_arguments() -> Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--dtype", default="auto", choices=["auto", "float32", "float16", "bfloat16"])
@@ -46,20 +49,20 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def load(arguments):
+def load(arguments: Namespace) -> tuple[Any, Any, torch.Tensor]:
     config = transformers.AutoConfig.from_pretrained(arguments.model)
     if arguments.layers:
         config.num_hidden_layers = arguments.layers
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[: arguments.layers]
-        transformers.logging.set_verbosity_error()
+        transformers.logging.set_verbosity(logging.ERROR)
     model = transformers.AutoModelForCausalLM.from_pretrained(arguments.model, config=config, dtype=arguments.dtype)
     tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
     text = torch.tensor(tokenizer(TEXT).input_ids)
     return model, tokenizer, text[(torch.arange(arguments.batch)[:, None] + torch.arange(arguments.prompt)) % len(text)]
 
 
-def options_of(arguments):
+def options_of(arguments: Namespace) -> poptorch.Options:
     options = poptorch.Options().useMachine(arguments.config, dict(one.split("=", 1) for one in arguments.set))
     if arguments.tensor_parallel > 1:
         options.tensorParallel(arguments.tensor_parallel)
@@ -69,7 +72,7 @@ def options_of(arguments):
 
 
 @torch.no_grad()
-def compare(model, result, arguments):
+def compare(model: Any, result: Any, arguments: Namespace) -> dict[str, Any]:
     """The CPU reads the device's sequences, so that one different token does not spoil the comparison of the others."""
     sequences, start = result.sequences, arguments.prompt
     exact, rounded = (
@@ -92,7 +95,7 @@ def compare(model, result, arguments):
     return report | {"agrees": agrees}
 
 
-def main():
+def main() -> int:
     arguments = parse_arguments()
     model, tokenizer, prompts = load(arguments)
     executor = poptorch.inferenceModel(model, options_of(arguments))

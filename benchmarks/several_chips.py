@@ -7,9 +7,12 @@ splits give different tokens, or if the model fits on one chip after all. docs/p
 import argparse
 import json
 import sys
+from argparse import Namespace
+from typing import Any
 
 import torch
 import transformers
+from torch import Tensor
 
 import ipusim
 import ipusim.torch as poptorch
@@ -20,15 +23,15 @@ VOCABULARY = 32000
 class Scorer(torch.nn.Module):
     """The next token after a whole prompt. Such calls do not depend on each other, so stages can overlap."""
 
-    def __init__(self, model):
+    def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, prompts):
+    def forward(self, prompts: Tensor) -> Any:
         return self.model(prompts, use_cache=False, logits_to_keep=1).logits[:, 0].argmax(-1)
 
 
-def parse_arguments():
+def parse_arguments() -> Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", default="mk2")
     parser.add_argument("--chips", type=int, default=4)
@@ -42,16 +45,24 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def seeded_llama(layers):
+def seeded_llama(layers: int) -> Any:
     torch.manual_seed(0)
-    sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 32, "num_key_value_heads": 4}
+    sizes: dict[str, Any] = {
+        "hidden_size": 2048,
+        "intermediate_size": 5632,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 4,
+    }
     config = transformers.LlamaConfig(
         vocab_size=VOCABULARY, num_hidden_layers=layers, tie_word_embeddings=True, **sizes
     )
-    return transformers.LlamaForCausalLM(config).half().eval()
+    model: Any = transformers.LlamaForCausalLM(config)
+    return model.half().eval()
 
 
-def generate(model, options, prompts, arguments):
+def generate(
+    model: Any, options: poptorch.Options, prompts: Tensor, arguments: Namespace
+) -> tuple[Tensor, dict[str, Any]]:
     executor = poptorch.inferenceModel(model, options)
     call = {"attention_mask": torch.ones_like(prompts), "max_new_tokens": arguments.tokens, "eos_token_id": None}
     tokens = executor.generate(prompts, do_sample=False, max_cache_len=128, **call)[:, arguments.prompt :]
@@ -60,7 +71,9 @@ def generate(model, options, prompts, arguments):
     return tokens, times
 
 
-def score(model, options, prompts, arguments):
+def score(
+    model: Any, options: poptorch.Options, prompts: Tensor, arguments: Namespace
+) -> tuple[Tensor, dict[str, Any]]:
     executor = poptorch.inferenceModel(Scorer(model), options.deviceIterations(arguments.score))
     tokens = executor(prompts)
     times = {"batches_per_second": executor.getThroughput(), "least_latency_seconds": executor.getComputeLatency()[0]}
@@ -68,7 +81,7 @@ def score(model, options, prompts, arguments):
     return tokens[:, None], times
 
 
-def main():
+def main() -> int:
     arguments = parse_arguments()
     model, run = seeded_llama(arguments.layers), score if arguments.score else generate
     prompts = torch.randint(VOCABULARY, (arguments.batch * (arguments.score or 1), arguments.prompt))

@@ -171,7 +171,7 @@ Rule with_idioms(const Rule& rule) {
             }
             Idioms::Origin origin{part->op, {}, part->op == "Softmax" && is_last_axis_softmax(call)};
             for (size_t input = 0; input < part->operands; ++input) origin.inputs.push_back(call[input]);
-            call.idioms().note(plain, std::move(origin));
+            call.idioms().note(plain, origin);
             return plain;
           }};
 }

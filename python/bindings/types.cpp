@@ -81,7 +81,7 @@ std::optional<HostTensor> tensor_of(const InputArray& array, const NumberFormat*
                     Blob::owning(std::vector(bytes, bytes + array.nbytes())));
 }
 
-nb::object array_of(const HostTensor& tensor) noexcept {
+nb::object array_of(const HostTensor& tensor) noexcept try {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   // NumPy wants an address even for no elements.
   auto* const copy = new std::byte[tensor.bytes().size() + 1];
@@ -91,14 +91,14 @@ nb::object array_of(const HostTensor& tensor) noexcept {
     return nb::cast(nb::ndarray<nb::numpy>(copy, shape.size(), shape.data(), owner, nullptr, type));
   };
   const NumberFormat& format = format_of(tensor.type().type);
-  try {
-    if (nb::hasattr(nb::module_::import_("numpy"), format.name)) return array_as(dtype_of(format));
-    const nb::object added = nb::module_::import_("ipusim.ir.arrays").attr("numpy_type")(format.type);
-    return array_as(format.bytes() == 1 ? nb::dtype<uint8_t>() : nb::dtype<uint16_t>()).attr("view")(added);
-  } catch (nb::python_error& error) {
-    error.restore();
-    return {};
-  }
+  if (nb::hasattr(nb::module_::import_("numpy"), format.name)) return array_as(dtype_of(format));
+  const nb::object added = nb::module_::import_("ipusim.ir.arrays").attr("numpy_type")(format.type);
+  return array_as(format.bytes() == 1 ? nb::dtype<uint8_t>() : nb::dtype<uint16_t>()).attr("view")(added);
+} catch (nb::python_error& error) {
+  error.restore();
+  return {};
+} catch (const std::bad_alloc&) {
+  return nb::steal(PyErr_NoMemory());
 }
 
 void bind_types(nb::module_& module) {

@@ -10,7 +10,7 @@
 #include "compiler/ops/byte_products.hpp"
 #include "compiler/ops/indexing.hpp"
 #include "compiler/ops/quantized.hpp"
-#include "tests/support/graphs.hpp"
+#include "tests/support/listed_plans.hpp"
 
 namespace ipusim::test {
 namespace {
@@ -108,22 +108,7 @@ HostTensor padded_convolution(const HostTensor& image, const HostTensor& filters
 
 const WindowGeometry with_border{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
 
-/// Runs formulas, and keeps the listings of their plans.
-class NarrowProducts : public testing::Test {
- protected:
-  HostTensors run(const Machine& machine, const HostTensors& inputs, const Formula& formula) {
-    CompileOptions options;
-    options.observer = [&](std::string_view stage, const std::string& text) {
-      if (stage == "plan") last_plan = text;
-    };
-    HostTensors outputs = run_formula(machine, inputs, formula, options).outputs;
-    plans += last_plan;
-    return outputs;
-  }
-
-  std::string last_plan;
-  std::string plans;
-};
+using NarrowProducts = ListedPlans;
 
 TEST_F(NarrowProducts, MatmulsWithQuantisedWeightsAreExact) {
   Random random(1);

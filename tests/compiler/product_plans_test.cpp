@@ -9,24 +9,13 @@
 #include "compiler/ops/functions.hpp"
 #include "compiler/ops/products.hpp"
 #include "compiler/plan/layout.hpp"
-#include "tests/support/graphs.hpp"
+#include "tests/support/listed_plans.hpp"
 
 namespace ipusim::test {
 namespace {
 
-/// Runs formulas, and keeps the listings of the plans that ran.
-class ProductPlans : public testing::Test {
+class ProductPlans : public ListedPlans {
  protected:
-  HostTensors run(const Machine& machine, const HostTensors& inputs, const Formula& formula) {
-    CompileOptions options;
-    options.observer = [&](std::string_view stage, const std::string& text) {
-      if (stage == "plan") last_plan = text;
-    };
-    HostTensors outputs = run_formula(machine, inputs, formula, options).outputs;
-    plans += last_plan;
-    return outputs;
-  }
-
   /// The listing's lines for one kind of operation.
   [[nodiscard]] std::vector<std::string> lines_of(std::string_view kind) const {
     std::vector<std::string> lines;
@@ -36,9 +25,6 @@ class ProductPlans : public testing::Test {
     }
     return lines;
   }
-
-  std::string last_plan;
-  std::string plans;
 };
 
 HostTensor plain_matmul(const HostTensor& a, const HostTensor& b) {

@@ -206,7 +206,7 @@ class Lowering:
 
     def _loop(self, node: Node, first: Sequence[Value]) -> list[Value]:
         (body,) = node.bodies
-        names = [result and self.plan.kept_in_place.get(result) for result in node.results]
+        names = [self.plan.kept_in_place.get(result) if result else None for result in node.results]
         for name, operand, value in zip(names, node.operands, first, strict=True):
             if name and operand is not (old := self.plan.trace.placeholders[name]):
                 # What else uses the buffer's old value must get it before the loop replaces it.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,11 +17,11 @@ from ipusim.torch.tensors import as_numpy, as_tensor
 
 Model = TypeVar("Model", bound=nn.Module)
 
-_PRECISIONS = {"int8": DataType.int8, torch.int8: DataType.int8, "int4": DataType.int4, torch.int4: DataType.int4}
+_PRECISIONS = {"int8": DataType.int8, "int4": DataType.int4}
 _ATTENTION_WEIGHTS = ("in_proj_weight", "q_proj_weight", "k_proj_weight", "v_proj_weight")
 
-_library = torch.library.Library("ipusim", "FRAGMENT")  # type: ignore[no-untyped-call]
-_library.define(  # type: ignore[no-untyped-call]
+_library = torch.library.Library("ipusim", "FRAGMENT")
+_library.define(
     "dequantize_weights(Tensor codes, Tensor scales, int axis, int extent, int group, bool packed, ScalarType dtype)"
     " -> Tensor"
 )
@@ -108,7 +108,7 @@ def _weights_in(model: nn.Module) -> Iterator[tuple[str, str, Tensor, tuple[int,
                 yield path, name, weight, summed
 
 
-def quantizeWeights(model: Model, precision: str | torch.dtype) -> Model:
+def quantizeWeights(model: Model, precision: str) -> Model:
     """Returns a copy of the model for inference, whose dense, convolutional and embedding weights are int8 or int4.
 
     The copy also runs on the host. The model itself is left as it is.
@@ -138,5 +138,5 @@ def quantizeWeights(model: Model, precision: str | torch.dtype) -> Model:
         layer.register_buffer(f"{name}_type", torch.zeros((), dtype=weight.dtype), persistent=False)
         vars(layer).setdefault("_codings", {})[name] = made[key][2]
         if not isinstance(layer, _QuantizedLayer):
-            layer.__class__ = _quantized_class(type(layer))
+            layer.__class__ = _quantized_class(cast(Any, type(layer)))
     return result

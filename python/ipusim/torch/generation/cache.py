@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import Cache, CacheLayerMixin
+from transformers.cache_utils import Cache, CacheLayerMixin
 
 from ipusim.errors import InputError
 
@@ -28,14 +28,14 @@ class _Step:
     slots: Tensor
 
 
-class _Layer(CacheLayerMixin):  # type: ignore[misc]
+class _Layer(CacheLayerMixin):  # type: ignore[no-untyped-call]
     """A layer with a sliding window has the whole length too, and the model's mask hides what is outside the window."""
 
     is_compileable = True
     is_sliding = False
 
     def __init__(self, step: _Step, number: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._step, self._number = step, number
         self.is_initialized, self.is_written = True, False
 
@@ -53,7 +53,7 @@ class _Layer(CacheLayerMixin):  # type: ignore[misc]
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         return self._step.length, 0
 
-    def get_seq_length(self) -> Tensor:
+    def get_seq_length(self) -> Tensor:  # type: ignore[override]
         return self._step.first + len(self._step.slots) if self.is_written else self._step.first
 
     def get_max_length(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers.generation import GenerateDecoderOnlyOutput
+from transformers.generation.utils import GenerateDecoderOnlyOutput
 
 from ipusim.errors import ApplicationError, InputError
 from ipusim.torch.executor import PoplarExecutor
@@ -89,7 +89,7 @@ class Generator:
 
         result: Any = torch.cat([request.prompts, tokens], 1)
         if request.returns_dict:
-            steps = {name: sent[name].unbind() for name in ("scores", "logits") if name in sent}
+            steps: dict[str, Any] = {name: sent[name].unbind() for name in ("scores", "logits") if name in sent}
             result = GenerateDecoderOnlyOutput(sequences=result, **steps)
         counters = Counter(prefill)
         counters.update(decode)

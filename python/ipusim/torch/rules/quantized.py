@@ -39,7 +39,8 @@ def _scaled_product(
         scale_a, scale_b = (_core.reshape(scale, []) for scale in (scale_a, scale_b))
     with _core.with_partials(call.graph, DataType.float32):
         # E4M3 and E5M2 may be mixed, and float16 holds both exactly.
-        y = _core.matmul_sums(*(_core.dequantized(x, None, DataType.float16) for x in (a, b)), DataType.float32)
+        a, b = (_core.dequantized(x, None, DataType.float16) for x in (a, b))
+        y = _core.matmul_sums(a, b, DataType.float32)
     y = y * floats(scale_a) * floats(scale_b)
     y = y if bias is None else y + floats(bias)
     return y / floats(_core.reshape(scale_result, [])) if scale_result is not None and call.result.itemsize == 1 else y
