@@ -1,4 +1,4 @@
-"""Runs MiniLM and ResNet-50 on the simulator and on onnxruntime, and prints the comparison."""
+"""Runs networks on the simulator and on onnxruntime, and prints the comparison."""
 
 import os
 import re
@@ -6,56 +6,73 @@ import statistics
 import subprocess
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 
 from command import IPUSIM, ipusim, peak_bytes
 from networks import Model, minilm, resnet
 
 TOLERANCE = 1e-3
+#: The two programs take so many turns each, so that both meet the same changes in the host's speed.
+TURNS = 5
 
 
-def reference(model: Model, threads: int) -> tuple[NDArray[Any], float]:
-    """Onnxruntime's first output, and its median time."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(str(model.path), options)
-    seconds = []
-    for _ in range(50):
+def generated(folder: Path) -> list[Model]:
+    """ViT-B/16 and BERT-base, with random weights."""
+    rng, vit, bert = np.random.default_rng(0), folder / "vit.onnx", folder / "bert.onnx"
+    ipusim("generate", "vit-b16", "-o", str(vit))
+    ipusim("generate", "bert-base", "--batch=16", "-o", str(bert))
+    tokens = rng.integers(1000, 30000, (16, 128))
+    text = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+    image = {"pixel_values": rng.standard_normal((1, 3, 224, 224), dtype=np.float32)}
+    return [Model("ViT-B/16", vit, image), Model("BERT-base x 16", bert, text)]
+
+
+def reference_seconds(session: onnxruntime.InferenceSession, model: Model) -> float:
+    """The median of the inferences that fit in a second, and of at least three."""
+    seconds: list[float] = []
+    while len(seconds) < 3 or sum(seconds) < 1:
         start = time.perf_counter()
-        output = session.run(None, model.inputs)[0]
+        session.run(None, model.inputs)
         seconds.append(time.perf_counter() - start)
-    return output, statistics.median(seconds)
+    return statistics.median(seconds)
 
 
 def measure(model: Model, config: str, folder: Path) -> tuple[dict[str, str], bool]:
-    threads = len(os.sched_getaffinity(0))
-    common = [*model.arguments(folder), f"--config={config}"]
-    expected, reference_seconds = reference(model, threads)
-    compiled, _ = ipusim("compile", *common, "--print=lower", f"--output={folder / 'model.ipux'}")
-    alone, _ = ipusim("run", *common, "--iterations=11", "--threads=1", f"--outputs={folder / 'alone'}")
-    run, memory = ipusim("run", *common, "--iterations=11", f"--threads={threads}", f"--outputs={folder}")
+    threads, program = len(os.sched_getaffinity(0)), str(folder / "model.ipux")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(str(model.path), options)
+    source, *common = *model.arguments(folder), f"--config={config}"
+    compiled, _ = ipusim("compile", source, *common, "--print=lower", f"--output={program}")
+    start = time.perf_counter()
+    run, memory = ipusim("run", source, *common, f"--outputs={folder}")
+    first_result = time.perf_counter() - start
+    alone, _ = ipusim("run", program, *common, "--iterations=3", "--threads=1", f"--outputs={folder / 'alone'}")
+    ours, theirs = [], []
+    for _ in range(TURNS):
+        theirs.append(reference_seconds(session, model))
+        ours.append(ipusim("run", program, *common, "--iterations=3")[0]["wall_seconds"]["run"])
+    ratios = np.divide(ours, theirs)
 
-    output = np.load(folder / "output_0.npy")
+    output, expected = np.load(folder / "output_0.npy"), session.run(None, model.inputs)[0]
     error = np.abs(output - expected).max() / np.abs(expected).max()
     same = alone["cycles"] == run["cycles"] and np.load(folder / "alone/output_0.npy").tobytes() == output.tobytes()
     tiles = [int(count) for count in re.findall(r"matrix_nest on (\d+) tiles", compiled["listing"])]
-    seconds = run["wall_seconds"]["run"]
     return {
         "Error, over the largest output": f"{error:.1e}",
         "Cycles, host transfers apart": f"{run['cycles']['total'] - run['cycles']['host']:,}",
         "Cycles of host transfers": f"{run['cycles']['host']:,}",
         "Tiles of a matmul or convolution": f"{min(tiles):,} to {max(tiles):,}",
         "Compiling": f"{run['wall_seconds']['compile']:.1f} s",
-        "One inference": f"{seconds:.2f} s",
-        "The same in onnxruntime": f"{reference_seconds:.3f} s",
-        "Times onnxruntime": f"{seconds / reference_seconds:.1f}",
-        f"Speed-up of {threads} threads over 1": f"{alone['wall_seconds']['run'] / seconds:.2f}",
+        "From the start to the first result": f"{first_result:.1f} s",
+        "One inference": f"{np.median(ours):.2f} s",
+        "The same in onnxruntime": f"{np.median(theirs):.3f} s",
+        "Times onnxruntime (least to most)": f"{np.median(ratios):.1f} ({ratios.min():.1f} to {ratios.max():.1f})",
+        f"Speed-up of {threads} threads over 1": f"{alone['wall_seconds']['run'] / np.median(ours):.2f}",
         "Same bits and cycles on both": "yes" if same else "NO",
-        "Peak memory of all processes": f"{memory / 1e6:.0f} MB",
+        "Peak memory of all processes": f"{memory / 1e6:,.0f} MB",
     }, bool(same and error <= TOLERANCE)
 
 
@@ -74,11 +91,11 @@ def idle_device(config: str, folder: Path) -> str:
 
 def compare(folder: Path, config: str) -> bool:
     """Whether every output is right."""
-    models = [minilm(), resnet()]
+    models = [minilm(), resnet(), *generated(folder)]
     columns, right = zip(*(measure(model, config, folder) for model in models), strict=True)
-    print(f"{'':36}" + "".join(f"{model.name:>18}" for model in models))
+    print(f"{'':36}" + "".join(f"{model.name:>22}" for model in models))
     for row in columns[0]:
-        print(f"{row:36}" + "".join(f"{column[row]:>18}" for column in columns))
+        print(f"{row:36}" + "".join(f"{column[row]:>22}" for column in columns))
     print(idle_device(config, folder))
     return all(right)
 

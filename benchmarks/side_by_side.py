@@ -11,16 +11,18 @@ from pathlib import Path
 import models
 import ranks
 import tile_code
+import tokens
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benchmarks/speed", description=__doc__)
-    parser.add_argument("--only", choices=["kernels", "models", "replicas", "rtl", "ranks"], help="one part")
+    parser.add_argument("--only", choices=["kernels", "models", "tokens", "replicas", "rtl", "ranks"], help="one part")
     parser.add_argument("--config", default="mk2", help="the machine for the models (default: mk2)")
     arguments = parser.parse_args()
     parts = {
         "kernels": tile_code.compare,
         "models": lambda folder: models.compare(folder, arguments.config),
+        "tokens": lambda _: tokens.compare(arguments.config),
         "replicas": models.compare_replicas,
         "rtl": models.compare_rtl,
         "ranks": ranks.compare,

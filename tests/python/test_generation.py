@@ -46,7 +46,7 @@ def compiles():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_prompts_of_any_length_give_the_hosts_tokens_after_one_compile(family, compiles):
     model = tiny(family)
-    run = poptorch.inferenceModel(model)
+    run = poptorch.inferenceModel(model).eval()
     for length, count in ((13, 2), (1, 9), (6, 7)):
         call = padded(length) | EVERYTHING | {"max_new_tokens": count}
         assert_same(run.generate(**call, max_cache_len=14, prefill_chunk_size=4), model.generate(**call))

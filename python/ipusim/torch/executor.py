@@ -104,6 +104,15 @@ class PoplarExecutor(Measurements):
     def options(self) -> Options:
         return self._options
 
+    def train(self, mode: bool = True) -> PoplarExecutor:
+        """Sets the executor's own flags, and returns the executor, so that calls of the result run on the device."""
+        self._views.attribute("train")(mode)
+        return self
+
+    def eval(self) -> PoplarExecutor:
+        self._views.attribute("eval")()
+        return self
+
     # Compiling.
 
     def isCompiled(self) -> bool:

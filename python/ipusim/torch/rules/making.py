@@ -8,7 +8,7 @@ import torch
 from ipusim import _core
 from ipusim._core import DataType, Value, not_equal, select
 from ipusim.errors import InputError
-from ipusim.torch.rules.table import Call, Operand, ordered, rule
+from ipusim.torch.rules.table import Call, Operand, decomposition, ordered, rule
 from ipusim.torch.tensors import as_numpy
 
 
@@ -62,3 +62,12 @@ def _linspace(call: Call, start: Operand, end: Operand, steps: int, **kwargs: An
         return _spaced_integers(call, call.value(start, call.wide), call.value(end, call.wide), index, steps - 1)
     step = (end - start) / call.value(steps - 1)
     return select(index < steps // 2, start + step * call.value(index), end - step * call.value(steps - 1 - index))
+
+
+@decomposition("logspace.Tensor_Tensor logspace.Tensor_Scalar logspace.Scalar_Tensor")
+def _logspace(start: Any, end: Any, steps: int, base: float = 10, **options: Any) -> Any:
+    """For several results of 16 bits, the host rounds the ends first, and PyTorch's own decomposition does not."""
+    if (dtype := options.get("dtype")) not in (torch.float16, torch.bfloat16) or steps < 2:
+        return NotImplemented
+    first, last = (torch.as_tensor(one).to(dtype).float() for one in (start, end))
+    return torch.pow(base, torch.linspace(first, last, steps, dtype=torch.float32)).to(dtype)
