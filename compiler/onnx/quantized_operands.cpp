@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/node_queries.hpp"
 #include "compiler/graph/strides.hpp"
 #include "compiler/onnx/calibration.hpp"
 #include "compiler/onnx/errors.hpp"
@@ -33,10 +34,7 @@ Shape axes_in_constant(Tensor view, const Shape& summed) {
 }
 
 /// Whether the model itself has `x` as codes and scales.
-bool is_quantized_already(Tensor x) {
-  while (x.node().as<Strided>() != nullptr) x = {x.graph(), x.node().inputs[0]};
-  return x.node().as<Dequantize>() != nullptr;
-}
+bool is_quantized_already(Tensor x) { return viewed_by(x).node().as<Dequantize>() != nullptr; }
 
 HostTensor known_value(Tensor x) {
   const auto* constant = x.node().as<Constant>();

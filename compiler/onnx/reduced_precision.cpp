@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/node_queries.hpp"
 #include "compiler/onnx/errors.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/ops/views.hpp"
@@ -96,12 +97,6 @@ bool is_tensor_of(const Value& value, DataType type) {
 }
 
 bool is_known_or_absent(const Value& value) { return !value || (!value.is_sequence() && value.tensor().node().known); }
-
-/// The tensor that `x` shows, through any number of views.
-Tensor viewed_by(Tensor x) {
-  while (x.node().as<Strided>() != nullptr) x = {x.graph(), x.node().inputs[0]};
-  return x;
-}
 
 /// Applies `change` to the tensor behind the views of `x`, so that a broadcast or a weight is converted only once.
 Tensor behind_views(Tensor x, const std::function<Tensor(Tensor)>& change) {

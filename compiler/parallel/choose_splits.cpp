@@ -11,6 +11,8 @@
 #include <set>
 #include <utility>
 
+#include "compiler/graph/node_queries.hpp"
+
 namespace ipusim::compiler {
 namespace {
 
@@ -26,14 +28,6 @@ struct Demand {
   /// Users that differ all get their parts from the whole.
   [[nodiscard]] ChipSplit agreed() const { return differs ? ChipSplit{} : split.value_or(ChipSplit{}); }
 };
-
-double macs_of(const Module& module, const Node& node) {
-  if (node.as<Contraction>() == nullptr) return 0;
-  const Shape& weights = module.nodes[node.inputs[1]].type.shape;
-  const int64_t taps = element_count(weights) / (weights.front() * weights[weights.size() - 2] * weights.back());
-  return static_cast<double>(node.type.elements()) *
-         static_cast<double>(taps * module.nodes[node.inputs[0]].type.shape.back());
-}
 
 /// Rough estimates in cycles. They only rank the rules of one product.
 struct SplitPrices {
@@ -163,7 +157,7 @@ class SplitChooser {
       if (node.as<Contraction>() == nullptr) continue;
       const std::optional<size_t> weights = weight_operand(node);
       for (Load* load : {&all, &loads[{node.type.shape, node_at(node.inputs[1]).type.shape}]}) {
-        load->macs += macs_of(module_, node);
+        load->macs += multiply_adds(module_, node);
         load->weight_bytes += weights ? static_cast<double>(node_at(node.inputs[*weights]).type.bytes()) : 0;
         load->products.push_back(id);
       }
@@ -219,7 +213,7 @@ class SplitChooser {
                     (rule.partial ? prices_.link_byte * static_cast<double>(node_at(start).type.bytes()) : 0);
     const auto follow = [&](NodeId id, const SplitRule& way) {
       followed.insert(id);
-      cycles += excess(way.partial ? way.inputs[0] : way.result) * macs_of(module_, node_at(id)) * prices_.mac;
+      cycles += excess(way.partial ? way.inputs[0] : way.result) * multiply_adds(module_, node_at(id)) * prices_.mac;
       for (size_t i = 0; i < way.inputs.size(); ++i) {
         const SplitSources found = sources_of(module_, node_at(id).inputs[i], way.inputs[i]);
         for (const NodeId view : found.whole_views)

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "compiler/graph/strides.hpp"
+#include "compiler/graph/node_queries.hpp"
 #include "spec/machine/timing.hpp"
 
 namespace ipusim::compiler {
@@ -32,14 +32,6 @@ constexpr double least_tile_macs = 8192;
 
 /// What is left of repeats that overlap a chosen one is looked at again, up to so many times.
 constexpr int max_rounds = 4;
-
-double multiply_adds(const Module& module, const Node& node) {
-  if (node.as<Contraction>() == nullptr) return 0;
-  const Shape& weights = module.nodes[node.inputs[1]].type.shape;
-  const int64_t terms =
-      element_count(part_of(weights, 1, weights.size() - 2)) * module.nodes[node.inputs[0]].type.shape.back();
-  return static_cast<double>(node.type.elements()) * static_cast<double>(terms);
-}
 
 class LayerChooser {
  public:

@@ -2,6 +2,7 @@
 
 #include "compiler/graph/coding.hpp"
 #include "compiler/graph/fingerprint.hpp"
+#include "compiler/graph/node_queries.hpp"
 #include "compiler/ops/views.hpp"
 #include "compiler/passes/node_patterns.hpp"
 
@@ -14,7 +15,7 @@ using Stored = std::function<bool(Tensor)>;
 constexpr int deepest = 12;
 
 bool is_zero_literal(Tensor x) {
-  while (x.node().as<Strided>() != nullptr) x = input_of(x, 0);
+  x = viewed_by(x);
   return is_literal(x.node()) && x.elements() == 1 && x.node().as<Constant>()->value.real(0) == 0;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/graph/node_queries.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/passes/node_patterns.hpp"
 #include "compiler/passes/passes.hpp"
@@ -14,7 +15,7 @@ void copy_shared_weights(Module& module) {
   const auto distant_weight = [&](const Node& user, size_t input) -> std::optional<uint32_t> {
     if (user.as<Contraction>() == nullptr && (user.as<Gather>() == nullptr || input > 0)) return std::nullopt;
     NodeId id = user.inputs[input];
-    while (module.nodes[id].as<Strided>() != nullptr) id = module.nodes[id].inputs[0];
+    id = viewed_by(module, id);
     const auto* read = module.nodes[id].as<Read>();
     if (read == nullptr || !unchanging[id] || module.variables[read->variable].source < 0 || user.known ||
         module.nodes[id].chip() == user.chip())

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/graph/fingerprint.hpp"
+#include "compiler/graph/node_queries.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/ops/axes.hpp"
 #include "compiler/ops/math.hpp"
@@ -21,7 +22,7 @@ constexpr int32_t half_sum_headroom_bits = 3;
 
 /// The exponent of a literal scale that is a power of two, if the matrix unit can apply two such.
 std::optional<int32_t> literal_exponent(Tensor scale) {
-  while (scale.node().as<Strided>() != nullptr) scale = input_of(scale, 0);
+  scale = viewed_by(scale);
   if (!is_literal(scale.node())) return std::nullopt;
   int exponent = 0;
   const bool power = std::frexp(scale.node().as<Constant>()->value.real(0), &exponent) == 0.5;
@@ -156,7 +157,7 @@ class Narrower {
   static std::optional<CodedTensor> coded(Tensor x) {
     return CodedTensor::behind(x, [](Tensor source) {
       if (size_of(source.dtype()) == 1 && is_float(source.dtype())) return true;
-      while (source.node().as<Strided>() != nullptr) source = input_of(source, 0);
+      source = viewed_by(source);
       return source.node().as<Constant>() != nullptr || source.node().as<Read>() != nullptr;
     });
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/graph/node_queries.hpp"
+
 namespace ipusim::compiler {
 namespace {
 
@@ -34,7 +36,7 @@ Wiring wiring_of(const Module& module, const OperationSequence& sequence, uint32
     while (!pending.empty()) {
       NodeId id = pending.back();
       pending.pop_back();
-      while (module.nodes[id].as<Strided>() != nullptr) id = module.nodes[id].inputs[0];
+      id = viewed_by(module, id);
       const OperationSequence::Role role = sequence.roles[id];
       if (role == literal) continue;
       if (role == operation && sequence.positions[id] >= start) {

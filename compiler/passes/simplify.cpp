@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "compiler/graph/fingerprint.hpp"
+#include "compiler/graph/node_queries.hpp"
 #include "compiler/graph/rewriter.hpp"
 #include "compiler/ops/views.hpp"
 #include "compiler/passes/node_patterns.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 /// The number that all of a tensor's elements are, if it is a literal.
 std::optional<double> number_in(Tensor x) {
-  while (x.node().as<Strided>() != nullptr) x = input_of(x, 0);
+  x = viewed_by(x);
   return is_literal(x.node()) ? std::optional(x.node().as<Constant>()->value.real(0)) : std::nullopt;
 }
 
