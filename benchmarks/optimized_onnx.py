@@ -22,7 +22,7 @@ def write_forms(source: Path, folder: Path) -> dict[str, tuple[Path, float]]:
     """Each form's file, and the error that it may have. An activation of 8 bits may round either way."""
     fused, four, eight = (folder / f"{name}.onnx" for name in ("fused", "four", "eight"))
     optimize_model(str(source), "bert", num_heads=12, hidden_size=384, opt_level=0).save_model_to_file(str(fused))
-    settings = DefaultWeightOnlyQuantConfig(block_size=32, op_types_to_quantize=("MatMul", "Gather"))
+    settings = DefaultWeightOnlyQuantConfig(block_size=32, op_types_to_quantize=("MatMul",))
     quantizer = MatMulNBitsQuantizer(str(source), algo_config=settings)
     quantizer.process()
     quantizer.model.save_model_to_file(str(four))
