@@ -13,6 +13,7 @@
 #include "compiler/parallel/tensor_parallel.hpp"
 #include "compiler/passes/check_values_fit.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/passes/timing_inputs.hpp"
 #include "compiler/plan/plan.hpp"
 #include "compiler/threads/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
@@ -146,7 +147,12 @@ std::set<std::string> weights_in_several_forms(const Module& module) {
     const auto* constant = node.as<Constant>();
     if (constant == nullptr || !constant->weight) continue;
     const auto [first, is_first] = first_forms.emplace(node.label, &constant->value);
-    if (!is_first && !std::ranges::equal(first->second->bytes(), constant->value.bytes())) names.insert(node.label);
+    const HostTensor &one = *first->second, &other = constant->value;
+    const auto are_equal = [&] {
+      return one.is_absent() || other.is_absent() ? one.identity() == other.identity()
+                                                  : std::ranges::equal(one.bytes(), other.bytes());
+    };
+    if (!is_first && !are_equal()) names.insert(node.label);
   }
   return names;
 }
@@ -248,6 +254,8 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
   const CompileOptions& options = attempt.options;
   run_passes(late_passes, module, attempt);
   check_values_fit(module, machine);
+  const TimingInputs deciding = timing_inputs(module);
+  const size_t streams = module.streams.size(), buffers = module.remote_buffers.size();
   std::vector<Module> parts = during("dividing the graph between chips", [&] { return partition(std::move(module)); });
   if (const uint32_t replicas = parts[0].replicas; parts.size() > chips_available(machine, replicas)) {
     throw InputError("{} replicas of {} chips need {}, and the machine '{}' has {}", replicas / options.tensor_parallel,
@@ -257,9 +265,14 @@ Executable build(Module module, const Machine& machine, const Attempt& attempt) 
 
   share_layers_of_chips(parts, attempt);
   std::vector<TileProgram> programs = lower_chips(parts, plan_chips(parts, machine, attempt), machine, options);
-  return during("placing buffers and writing the tiles' commands", [&] {
+  Executable executable = during("placing buffers and writing the tiles' commands", [&] {
     return emit(std::move(programs), machine, options.code ? *options.code : TileCode::of(machine));
   });
+  executable.streams.resize(streams);
+  executable.remote_buffers.resize(buffers);
+  // Nothing is known of the vertices in a user's own firmware.
+  if (machine.setup.tile_firmware.empty()) mark_timing_inputs(deciding, executable);
+  return executable;
 }
 
 Executable build_to_fit(const Module& module, const Machine& machine, Attempt attempt) {
@@ -309,14 +322,19 @@ void declare(const Module& module, Executable& executable) {
     return home == module.homes.end() ? 0 : static_cast<uint32_t>(home->second);
   };
   executable.replicas = module.replicas;
-  executable.streams = module.streams;
-  for (size_t index = 0; index < module.streams.size(); ++index)
-    executable.streams[index].chip = chip_of(Resource::Kind::stream, index);
-  executable.remote_buffers.clear();
-  for (const DeclaredBuffer& buffer : module.remote_buffers) {
-    executable.remote_buffers.push_back({buffer.name, buffer.row.value_or(Graph::no_value()), buffer.repeats,
-                                         chip_of(Resource::Kind::remote_buffer, executable.remote_buffers.size()),
-                                         buffer.initial});
+  for (size_t index = 0; index < module.streams.size(); ++index) {
+    StreamInfo& stream = executable.streams.at(index);
+    const bool decides_time = stream.decides_time;
+    stream = module.streams[index];
+    stream.decides_time = decides_time;
+    stream.chip = chip_of(Resource::Kind::stream, index);
+  }
+  for (size_t index = 0; index < module.remote_buffers.size(); ++index) {
+    const DeclaredBuffer& buffer = module.remote_buffers[index];
+    RemoteBufferInfo& info = executable.remote_buffers.at(index);
+    info = {buffer.name,    buffer.row.value_or(Graph::no_value()),
+            buffer.repeats, chip_of(Resource::Kind::remote_buffer, index),
+            buffer.initial, info.decides_time};
   }
 }
 

@@ -136,7 +136,17 @@ Status Driver::transfer(uint64_t list_address, uint32_t count, Cycles timeout) {
   return (outcome & reg::interrupts_dma_error) != 0 ? Status::faulted : Status::ok;
 }
 
+Status Driver::set_timing_only(bool timing_only) {
+  has_set_timing_only_ |= timing_only;
+  return has_set_timing_only_ ? write({{reg::timing_only, timing_only ? 1U : 0U}}) : Status::ok;
+}
+
 Status Driver::start(const StartRequest& request) {
+  has_set_sync_table_ |= request.sync_groups != 0;
+  if (has_set_sync_table_) {
+    const Status status = write({{reg::sync_table, request.sync_table}, {reg::sync_count, request.sync_groups}});
+    if (status != Status::ok) return status;
+  }
   return write({{reg::active_chips, request.chips},
                 {reg::active_tiles, request.tiles},
                 {reg::entry, request.entry.value},

@@ -21,6 +21,9 @@ struct StartRequest {
   uint32_t tiles = 1;
   TileAddress entry;
   RunRequest run;
+  /// The host address of so many SyncGroupBits. With none, tiles name a sync group by a bit for each of its chips.
+  uint64_t sync_table = 0;
+  uint32_t sync_groups = 0;
 };
 
 struct PendingConsole {
@@ -81,6 +84,8 @@ class Driver {
   /// A time-out stops the device.
   Status transfer(uint64_t list_address, uint32_t count, Cycles timeout);
 
+  /// With the tiles idle. Turning it on makes all their memory unknown, so it comes before a program is loaded.
+  Status set_timing_only(bool timing_only);
   /// Starts idle tiles.
   Status start(const StartRequest& request);
   /// Lets tiles at a host sync run until the next one.
@@ -130,6 +135,9 @@ class Driver {
   Bus& bus_;
   /// Acknowledged, but not yet handed out.
   uint64_t events_ = 0;
+  /// A device may lack the registers for these, which are therefore left alone until a program needs them.
+  bool has_set_sync_table_ = false;
+  bool has_set_timing_only_ = false;
 };
 
 }  // namespace ipusim::driver

@@ -30,6 +30,10 @@ inline void start_workers(uint32_t entry, const void* argument, uint32_t count) 
 
 inline void join() { issue<isa::control_opcode, isa::Control::join>(); }
 
+/// A worker declares that, until it exits, neither its time nor the addresses that it writes depend on its data. A
+/// timing-only run then lets it load values that were not computed, as zeros.
+inline void declare_steady() { asm volatile(".word %0" : : "i"(isa::steady_hint) : "memory"); }
+
 [[noreturn]] inline void exit_worker() {
   issue<isa::control_opcode, isa::Control::exit>();
   __builtin_unreachable();

@@ -98,6 +98,35 @@ struct Nest {
                : "memory");
 }
 
+/// Points a gather's operation to a row, in the same time for any index.
+struct RowFinder {
+  const abi::IndexedRows& state;
+  uint32_t wrap, table_rows, first_row, row_count, row_step;
+
+  [[gnu::always_inline]] explicit RowFinder(const abi::IndexedRows& given)
+      : state(given),
+        wrap(given.wrap),
+        table_rows(given.table_rows),
+        first_row(given.first_row),
+        row_count(given.extents[abi::IndexedRows::rows]),
+        row_step(given.from.row_step) {}
+
+  /// For a row of another tile, it takes this tile's first row with a mask of zeros.
+  [[gnu::always_inline]] void aim(isa::VectorOperation& operation, uint32_t table, const uint32_t* index) const {
+    auto negative = static_cast<uint32_t>(static_cast<int32_t>(*index) >> 31);
+    asm("" : "+r"(negative));
+    uint32_t row = *index + (wrap & negative);
+    if (row >= table_rows) [[unlikely]] {
+      tile::abort(static_cast<uint32_t>(abi::AbortReason::index_out_of_range) | state.label << 8,
+                  *static_cast<const volatile uint32_t*>(index));
+    }
+    row -= first_row;
+    const uint32_t is_here = mask_of(row < row_count ? 1 : 0);
+    operation.sources[0].address = table + (row & is_here) * row_step;
+    operation.sources[1].address = is_here;
+  }
+};
+
 template <uint32_t count>
 [[noreturn, gnu::always_inline]] inline void unrolled_chain(const abi::VectorChain& state, uint32_t worker) {
   const uint32_t share = state.share;
@@ -229,6 +258,46 @@ extern "C" [[noreturn]] void indexed_rows(const abi::IndexedRows& state, uint32_
   tile::exit_worker();
 }
 
+extern "C" [[noreturn]] void gather_rows(const abi::IndexedRows& state, uint32_t worker) {
+  using enum abi::IndexedRows::Range;
+  tile::declare_steady();
+  uint32_t first[range_count] = {};
+  uint32_t count[range_count];
+  copy_words(count, state.extents);
+  first[state.shared] = worker * state.share;
+  count[state.shared] = least(state.share, count[state.shared] - first[state.shared]);
+  isa::VectorOperation operation;
+  copy_words(operation, *reinterpret_cast<const isa::VectorOperation*>(&state + 1));
+  const RowFinder finder(state);
+  const uint32_t lookup_step = state.to.lookup_step;
+  const uint32_t first_slice = first[slices], slice_count = count[slices];
+
+  uint32_t group = first[groups];
+  const uint32_t end_group = group + count[groups];
+  do {
+    uint32_t to = state.to.address + group * state.to.group_step + first[lookups] * lookup_step;
+    const uint32_t from = state.from.address + group * state.from.group_step;
+    const uint32_t* index = tile::at<const uint32_t>(state.indices) + group * state.extents[lookups] + first[lookups];
+    const uint32_t* const end = index + count[lookups];
+    do {
+      finder.aim(operation, from, index);
+      operation.result.address = to;
+      tile::run(operation, first_slice, slice_count);
+      to += lookup_step;
+    } while (++index != end);
+  } while (++group != end_group);
+  tile::exit_worker();
+}
+
+/// The case of `gather_rows` that has one index and one worker. It sets the source in its state's own operation.
+extern "C" [[noreturn]] void gather_row(abi::IndexedRows& state) {
+  tile::declare_steady();
+  auto& operation = *reinterpret_cast<isa::VectorOperation*>(&state + 1);
+  RowFinder(state).aim(operation, state.from.address, tile::at<const uint32_t>(state.indices));
+  tile::run(operation);
+  tile::exit_worker();
+}
+
 /// The case of `indexed_rows` that has one index and one worker. It sets the addresses in its state's own operation.
 extern "C" [[noreturn]] void indexed_row(abi::IndexedRows& state) {
   using enum abi::IndexedRows::Range;
@@ -248,6 +317,7 @@ extern "C" [[noreturn]] void indexed_row(abi::IndexedRows& state) {
 }
 
 extern "C" [[noreturn]] void sort_keys(const abi::SortKeys& given, uint32_t worker) {
+  tile::declare_steady();
   const abi::SortKeys state = given;
   uint32_t i = worker * state.share;
   const uint32_t end = least(i + state.share, state.count);
@@ -261,6 +331,7 @@ extern "C" [[noreturn]] void sort_keys(const abi::SortKeys& given, uint32_t work
 }
 
 extern "C" [[noreturn]] void merge_runs(const abi::MergeRuns& given, uint32_t worker) {
+  tile::declare_steady();
   const abi::MergeRuns state = given;
   const uint32_t first = worker * state.share;
   uint32_t left = least(state.share, state.count - first);
@@ -294,6 +365,7 @@ extern "C" [[noreturn]] void merge_runs(const abi::MergeRuns& given, uint32_t wo
 }
 
 extern "C" [[noreturn]] void random_bits(const abi::RandomBits& state, uint32_t worker) {
+  tile::declare_steady();
   constexpr uint32_t golden = 0x9e3779b9;
   tile::write_csr<isa::Csr::seed>(*tile::at<const uint32_t>(state.seed) ^ worker * golden);
   const auto* operation = reinterpret_cast<const isa::VectorOperation*>(&state + 1);

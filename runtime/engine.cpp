@@ -12,6 +12,7 @@
 #include "runtime/remote/remote_buffers.hpp"
 #include "runtime/streams/run_watch.hpp"
 #include "runtime/streams/stream_pump.hpp"
+#include "spec/sync_table.hpp"
 #include "support/bytes.hpp"
 #include "support/internal_error.hpp"
 #include "support/named.hpp"
@@ -40,16 +41,23 @@ std::vector<uint32_t> replicas_here(const Engine& engine) {
 std::string checksums_of(const Executable& executable) {
   std::vector<uint64_t> sums = {format::checksum(executable.code.bytes())};
   for (const Blob& image : executable.tile_images) sums.push_back(format::checksum(image.bytes()));
-  for (const StoredTensor& tensor : executable.tensors) sums.push_back(format::checksum(tensor.initial.bytes()));
+  for (const StoredTensor& tensor : executable.tensors)
+    sums.push_back(tensor.initial.is_absent() ? 0 : format::checksum(tensor.initial.bytes()));
   return std::to_string(format::checksum(std::as_bytes(std::span(sums))));
+}
+
+HostTensor loaded_value(const StoredTensor& tensor, const HostTensor& value, RunMode mode) {
+  return mode == RunMode::timing_only && tensor.name == full_run_flag_name ? HostTensor::filled(value.type(), 0)
+                                                                           : value;
 }
 
 }  // namespace
 
-Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
-    : executable_(std::move(executable)), device_(std::move(device)) {
+Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device, RunMode mode)
+    : executable_(std::move(executable)), device_(std::move(device)), mode_(mode) {
   device_->owner().check("the device");
-  if (Job* job = device_->job()) job->check_same("program or weights", checksums_of(*executable_));
+  if (Job* job = device_->job())
+    job->check_same("program or weights", checksums_of(*executable_) + std::to_string(static_cast<int>(mode)));
   executable_->check_runs_on(device_->machine());
   if (const Share& share = device_->share(); share.ranks > 1 && share.chips != executable_->total_chips()) {
     throw InputError("the executable needs {} chips, and the ranks have divided {}", executable_->total_chips(),
@@ -59,9 +67,13 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
   const Device::Lease lease(*device_);
   during(loading, [&] {
     auto dma = std::make_unique<DmaQueue>(*device_);
-    auto pump = std::make_unique<StreamPump>(*device_, *executable_);
-    auto remote = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_);
+    auto pump = std::make_unique<StreamPump>(*device_, *executable_, mode);
+    auto remote = std::make_unique<RemoteBuffers>(*device_, *dma, *executable_, mode);
     remote->write_initial_rows();
+    if (const std::vector<SyncGroupBits> table = sync_table(executable_->sync_groups); !table.empty()) {
+      sync_table_ = std::make_unique<DmaMemory>(*device_, std::span(table).size_bytes());
+      copy_bytes(std::as_bytes(std::span(table)), sync_table_->bytes());
+    }
     remote_ = std::move(remote);
     pump_ = std::move(pump);
     dma_ = std::move(dma);
@@ -71,7 +83,8 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
 Engine::~Engine() {
   if (!device_->owner().is_this_one()) {
     // Their destructors would tell the parent's device to unmap memory that the parent still uses.
-    [[maybe_unused]] const std::tuple abandoned(remote_.release(), pump_.release(), dma_.release());
+    [[maybe_unused]] const std::tuple abandoned(remote_.release(), pump_.release(), dma_.release(),
+                                                sync_table_.release());
     return;
   }
   cancel();
@@ -81,6 +94,7 @@ Engine::~Engine() {
   remote_.reset();
   pump_.reset();
   dma_.reset();
+  sync_table_.reset();
 }
 
 bool Engine::is_here(uint32_t replica) const {
@@ -99,11 +113,21 @@ void Engine::make_resident(Device::Lease& lease) {
   lease.move_in(this);
   if (!resident_) {
     device_->check(device_->driver().stop());
+    device_->check(device_->driver().set_timing_only(mode_ == RunMode::timing_only));
+    // Only a device with RTL refuses that.
+    if (auto state = DeviceState::idle; mode_ == RunMode::timing_only) {
+      device_->check(device_->driver().state(state));
+      if (state != DeviceState::idle)
+        throw InputError("RTL works on values, so a machine with any has no timing-only runs");
+    }
     for (const uint32_t replica : replicas_here(*this)) {
       const Loader loader(*dma_, *executable_, replica);
       loader.load_images();
       for (size_t tensor = 0; tensor < values_.size(); ++tensor) {
-        loader.write(executable_->tensors[tensor], values_[tensor][replica]);
+        const StoredTensor& stored = executable_->tensors[tensor];
+        if (!has_values(stored) || stored.placement.pieces.empty()) continue;
+        check_present(values_[tensor][replica], fmt::format("'{}'", stored.name), mode_);
+        loader.write(stored, loaded_value(stored, values_[tensor][replica], mode_));
       }
     }
     dma_->flush();
@@ -121,7 +145,11 @@ void Engine::boot() {
   device_->check(driver.set_tracing(tracing_ = false));
   device_->check(driver.set_streams(pump_->table_address(), executable_->streams.size()));
   device_->check(driver.set_remote_buffers(remote_->table_address(), executable_->remote_buffers.size()));
-  device_->check(driver.start({executable_->total_chips(), executable_->active_tiles(), executable_->entry}));
+  device_->check(driver.start({.chips = executable_->total_chips(),
+                               .tiles = executable_->active_tiles(),
+                               .entry = executable_->entry,
+                               .sync_table = sync_table_ ? sync_table_->address() : 0,
+                               .sync_groups = static_cast<uint32_t>(executable_->sync_groups.size())}));
   for (uint64_t events = 0; poll(events) != DeviceState::at_host_sync;) {
   }
   booted_ = true;
@@ -178,7 +206,7 @@ DeviceState Engine::poll(uint64_t& events, const RunOptions& options) {
 void Engine::evict() {
   for (size_t tensor = 0; resident_ && tensor < values_.size(); ++tensor) {
     const StoredTensor& stored = executable_->tensors[tensor];
-    if (!stored.variable || stored.placement.pieces.empty()) continue;
+    if (!stored.variable || !has_values(stored) || stored.placement.pieces.empty()) continue;
     const uint32_t chip = stored.placement.pieces.front().tile.value / executable_->active_tiles();
     for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
       if (device_->share().holds(executable_->chip_of(replica, chip)))
@@ -392,6 +420,7 @@ std::optional<std::string> Engine::stall() const {
 
 HostTensor Engine::read_resident(size_t tensor, uint32_t replica) {
   const HostTensor& last = values_[tensor][replica];
+  if (last.is_absent()) return last;
   std::vector<std::byte> bytes(last.bytes().begin(), last.bytes().end());
   Loader(*dma_, *executable_, replica).read(executable_->tensors[tensor], bytes);
   dma_->flush();
@@ -401,6 +430,7 @@ HostTensor Engine::read_resident(size_t tensor, uint32_t replica) {
 HostTensor Engine::read_tensor(std::string_view name, uint32_t replica) {
   const size_t tensor = index_named(executable_->tensors, name, "tensor");
   check_replica(replica);
+  if (!has_values(executable_->tensors[tensor])) throw InputError("a timing-only run gives '{}' no value", name);
   const Device::Lease lease(*device_);
   return resident_ ? read_resident(tensor, replica) : values_[tensor][replica];
 }
@@ -418,8 +448,10 @@ void Engine::write_tensor(std::string_view name, const HostTensor& value, std::o
     if (copy != index && (tensor.source < 0 || other.source != tensor.source)) continue;
     for (uint32_t target = 0; target < executable_->replicas; ++target) {
       if (replica.value_or(target) != target) continue;
+      if (has_values(other)) check_present(narrow, fmt::format("'{}'", name), mode_);
       values_[copy][target] = narrow;
-      if (resident_ && is_here(target)) Loader(*dma_, *executable_, target).write(other, narrow);
+      if (resident_ && is_here(target) && has_values(other))
+        Loader(*dma_, *executable_, target).write(other, loaded_value(other, narrow, mode_));
     }
   }
   dma_->flush();

@@ -6,6 +6,7 @@
 
 #include "runtime/device/device.hpp"
 #include "runtime/executable/executable.hpp"
+#include "runtime/executable/run_mode.hpp"
 #include "runtime/streams/stream.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/trace.hpp"
@@ -57,7 +58,10 @@ class Cancelled : public ApplicationError {
 class Engine : Device::Tenant {
  public:
   /// Throws InputError if the executable was compiled for another machine.
-  Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device);
+  ///
+  /// In a timing-only engine, only the tensors, streams and remote buffers that have `decides_time` hold values.
+  /// Reading any other is an InputError, no sink is given an item, and the other streams need not be connected.
+  Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device, RunMode mode = RunMode::full);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   /// Cancels and awaits any run, so it may not be called from that run's own callbacks.
@@ -65,6 +69,7 @@ class Engine : Device::Tenant {
 
   [[nodiscard]] const Executable& executable() const { return *executable_; }
   [[nodiscard]] Device& device() const { return *device_; }
+  [[nodiscard]] RunMode mode() const { return mode_; }
 
   /// False if all its chips are other ranks'.
   [[nodiscard]] bool is_here(uint32_t replica) const;
@@ -124,6 +129,10 @@ class Engine : Device::Tenant {
   void make_resident(Device::Lease& lease);
   /// The caller holds a lease.
   void plug_in(uint32_t stream, const StreamConnection& connection);
+  /// Whether the tiles hold its value, as all do unless the engine is timing-only.
+  [[nodiscard]] bool has_values(const StoredTensor& tensor) const {
+    return mode_ == RunMode::full || tensor.decides_time;
+  }
   void boot();
   void claim_queue_names(const ProgramInfo& program);
   /// Waits briefly for the device to change state.
@@ -140,7 +149,10 @@ class Engine : Device::Tenant {
 
   std::shared_ptr<const Executable> executable_;
   std::shared_ptr<Device> device_;
+  RunMode mode_;
   std::unique_ptr<DmaQueue> dma_;
+  /// It is null unless the executable has sync groups.
+  std::unique_ptr<DmaMemory> sync_table_;
   std::unique_ptr<StreamPump> pump_;
   std::unique_ptr<RemoteBuffers> remote_;
   std::vector<std::weak_ptr<const std::string>> queue_names_;

@@ -78,7 +78,7 @@ uint32_t model_batches(const Executable& executable) {
 std::vector<StreamInfo> model_inputs(const Executable& executable) { return joined_streams(executable, false); }
 std::vector<StreamInfo> model_outputs(const Executable& executable) { return joined_streams(executable, true); }
 
-std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs) {
+std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs, RunMode mode) {
   const std::vector<StreamInfo> expected = model_inputs(executable);
   for (const auto& [name, value] : inputs) index_named(expected, name, "input");
   std::vector<HostTensor> narrow;
@@ -89,19 +89,27 @@ std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedT
       narrow.push_back(*input.fixed);
       continue;
     }
-    if (given == inputs.end()) throw InputError("input '{}' ({}) is missing", input.name, to_string(input.type));
-    narrow.push_back(given->second.narrowed_to(input.type, fmt::format("input '{}'", input.name)));
+    const bool is_needed = mode == RunMode::full || input.decides_time;
+    if (given == inputs.end() && is_needed) {
+      throw InputError("input '{}' ({}) is missing{}", input.name, to_string(input.type),
+                       mode == RunMode::full ? "" : ", and its values may decide how long the program takes");
+    }
+    const std::string what = fmt::format("input '{}'", input.name);
+    if (given != inputs.end()) narrow.push_back(given->second.narrowed_to(input.type, what));
+    if (is_needed) check_present(narrow.back(), what, mode);
+    if (given == inputs.end()) narrow.push_back(HostTensor::absent(input.device_type()));
   }
   return narrow;
 }
 
 ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOptions& options) {
   const Executable& executable = engine_.executable();
-  const std::vector<HostTensor> narrow = narrow_inputs(executable, inputs);
+  const std::vector<HostTensor> narrow = narrow_inputs(executable, inputs, engine_.mode());
+  const bool is_full = engine_.mode() == RunMode::full;
   RunOptions connected = options;
   const std::vector<StreamInfo> sources = model_inputs(executable);
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (sources[i].fixed) continue;
+    if (sources[i].fixed || (!is_full && !sources[i].decides_time)) continue;
     const uint32_t parts = sources[i].broadcast ? 1 : executable.replicas;
     const size_t bytes = narrow[i].bytes().size() / parts;
     for (uint32_t replica = 0; replica < parts; ++replica) {
@@ -111,7 +119,7 @@ ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOpti
   }
   const std::vector<StreamInfo> sinks = model_outputs(executable);
   std::vector<std::vector<std::byte>> buffers;
-  for (const StreamInfo& sink : sinks) {
+  for (const StreamInfo& sink : std::span(sinks).first(is_full ? sinks.size() : 0)) {
     const std::span buffer = buffers.emplace_back(sink.device_type().bytes());
     const size_t bytes = buffer.size() / executable.replicas;
     for (uint32_t replica = 0; replica < executable.replicas; ++replica) {
@@ -131,6 +139,10 @@ ModelSession::Result ModelSession::run(const NamedTensors& inputs, const RunOpti
   Result result{{}, engine_.run({}, connected)};
   if (streams_batches) result.rates = clock.rates(engine_.device().job());
   for (size_t i = 0; i < sinks.size(); ++i) {
+    if (!is_full) {
+      result.outputs.push_back(HostTensor::absent(sinks[i].type));
+      continue;
+    }
     if (Job* job = engine_.device().job()) merge_on_rank_zero(*job, buffers[i]);
     const HostTensor output(sinks[i].device_type(), Blob::owning(std::move(buffers[i])));
     result.outputs.push_back(output.converted(sinks[i].type.type));

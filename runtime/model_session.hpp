@@ -15,11 +15,12 @@ using NamedTensors = std::map<std::string, HostTensor, std::less<>>;
 /// Threads may share a session; their runs take turns.
 class ModelSession {
  public:
-  ModelSession(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
-      : engine_(std::move(executable), std::move(device)) {}
+  ModelSession(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device,
+               RunMode mode = RunMode::full)
+      : engine_(std::move(executable), std::move(device), mode) {}
 
   struct Result {
-    /// In the model's order, with the types that it declares.
+    /// In the model's order, with the types that it declares. Those of a timing-only run are absent.
     std::vector<HostTensor> outputs;
     RunCounters counters;
     /// It has a value if the run streamed several batches.
@@ -27,7 +28,8 @@ class ModelSession {
   };
 
   /// Throws InputError for an input that is missing or unknown, or has the wrong shape or type. One that the
-  /// model was compiled for may be left out, and must otherwise have that value.
+  /// model was compiled for may be left out, and must otherwise have that value. In a timing-only run, so may one
+  /// that decides no time.
   Result run(const NamedTensors& inputs, const RunOptions& options = {});
 
   Engine& engine() { return engine_; }
@@ -44,6 +46,7 @@ std::vector<StreamInfo> model_outputs(const Executable& executable);
 uint32_t model_batches(const Executable& executable);
 
 /// The inputs in order, as the device takes them. Throws as `ModelSession::run` does, and needs no device.
-std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs);
+std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs,
+                                      RunMode mode = RunMode::full);
 
 }  // namespace ipusim

@@ -3,7 +3,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS blocks/*.cpp core/*.cpp units/*.cpp)
 # So are the models of the sync and the exchange port, which `ipusim replay` needs without SystemC.
 set(plain_models chip/barrier.cpp chip/exchange_port_model.cpp)
 add_library(ipusim_core ${sources} ${plain_models})
-target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy PRIVATE asmjit::asmjit)
+target_link_libraries(ipusim_core PUBLIC ipusim_spec Boost::headers hwy::hwy PRIVATE asmjit::asmjit PkgConfig::xxhash)
 # Without fused multiply-add in hardware, these sets would be no quicker than the portable one.
 target_compile_definitions(ipusim_core PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 

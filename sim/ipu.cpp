@@ -17,13 +17,26 @@ Machine with_chips(Machine machine) {
   return machine;
 }
 
-std::vector<std::unique_ptr<SystemChip>> make_chips(const Machine& machine, CodeCache& code, const Share& share,
-                                                    const TileBinder& binder, const SyncBinder& sync_binder) {
+/// How much of the host's memory each chip's compiled supersteps may take.
+size_t superstep_bytes_of(const Machine& machine) {
+  const char* variable = std::getenv("IPUSIM_COMPILE_SUPERSTEPS");
+  const std::string_view policy = variable != nullptr ? variable : "";
+  if (policy == "never") return 0;
+  if (!policy.empty() && policy != "always")
+    throw InputError("IPUSIM_COMPILE_SUPERSTEPS is '{}', and must be never or always", policy);
+  // One chip rarely needs the first of these amounts, and a system of many shares the second.
+  return std::min<size_t>(size_t{1} << 30, (size_t{3} << 30) / machine.chips);
+}
+
+std::vector<std::unique_ptr<SystemChip>> make_chips(const Machine& machine, CodeCache& code, ExchangePlans& plans,
+                                                    const Share& share, const TileBinder& binder,
+                                                    const SyncBinder& sync_binder) {
+  const ChipCommons commons{code, plans, superstep_bytes_of(machine)};
   std::vector<std::unique_ptr<SystemChip>> chips;
   for (ChipId id; id.value < machine.chips; ++id.value) {
     const std::string name = fmt::format("chip{}", id.value);
     if (share.holds(id)) {
-      chips.push_back(std::make_unique<Chip>(name.c_str(), machine, code, id, binder, sync_binder));
+      chips.push_back(std::make_unique<Chip>(name.c_str(), machine, commons, id, binder, sync_binder));
     } else {
       chips.push_back(std::make_unique<DistantChip>(id));
     }
@@ -38,7 +51,7 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
     : sc_module(name),
       machine_(with_chips(std::move(machine))),
       rtl_(machine_),
-      chips_(make_chips(machine_, code_, peers != nullptr ? peers->share() : Share{}, binder, sync_binder)),
+      chips_(make_chips(machine_, code_, plans_, peers != nullptr ? peers->share() : Share{}, binder, sync_binder)),
       links_("links", machine_),
       scheduler_("scheduler", machine_, chips_, links_, peers),
       board_("board", machine_, code_, chips_, links_),
@@ -73,6 +86,10 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
     if (on_board_notice) on_board_notice(text);
   };
   const Machine::Setup& setup = machine_.setup;
+  host_link_.has_rtl = !rtl_.empty();
+  scheduler_.needs_strict_order = [this, is_watched = binder || sync_binder || !setup.instruction_log.empty()] {
+    return is_watched || !rtl_.empty() || faults_.armed() > 0;
+  };
   for (const TilePlace place : std::set(setup.logged_tiles.begin(), setup.logged_tiles.end())) {
     if (!setup.instruction_log.empty())
       DebuggableCore::of(chip(place.chip).core(place.tile))

@@ -52,6 +52,7 @@ class Ipu : public sc_core::sc_module {
  private:
   Machine machine_;
   CodeCache code_;
+  ExchangePlans plans_;
   rtl::Instances rtl_;
   std::vector<std::unique_ptr<SystemChip>> chips_;
   LinkNetwork links_;

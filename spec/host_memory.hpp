@@ -51,9 +51,12 @@ struct StreamItemTimes {
 /// "IPUTIMES". The value of StreamRing::times_key that asks for times.
 constexpr uint64_t stream_times_key = 0x53454d4954555049;
 
+constexpr uint64_t no_items = ~uint64_t{0};
+
 /// One entry of the table that STREAM_TABLE points to: a ring of `slots` items. Item n is in slot n % slots.
 /// Each side advances its own count when it is done with an item.
 struct alignas(64) StreamRing {
+  /// In a timing-only run, `no_items` here says that the items have no values.
   uint64_t address;
   uint64_t item_bytes;
   uint32_t slots;
@@ -66,6 +69,12 @@ struct alignas(64) StreamRing {
   /// Unless this is `stream_times_key` there are no times, so a driver that wants none may leave anything in both.
   uint64_t times_key;
 };
+
+/// One entry of the table that SYNC_TABLE points to. Chip c is in the group if bit c % 64 of word c / 64 is set.
+struct SyncGroupBits {
+  uint64_t words[16];
+};
+constexpr uint64_t max_sync_groups = 1 << 16;
 
 /// One entry of the table that REMOTE_TABLE points to: where a remote buffer is in each chip's streaming memory.
 struct RemoteExtent {

@@ -112,7 +112,11 @@ struct MatrixLoop {
 };
 
 /// `indexed_rows` does the isa::VectorOperation that follows once for each index that names a row on this tile, in the
-/// order of the indices. It gathers if `from` is in the table, and scatters if `to` is.
+/// order of the indices. It scatters, with `to` in the table.
+///
+/// `gather_rows` has the same state, with `from` in the table, and takes the same cycles for any indices. It does the
+/// operation for every index. Source 1 is an immediate, which it sets to all ones if the row is on this tile, and
+/// otherwise to zero.
 struct IndexedRows {
   /// The groups each have their own indices and their own part of the table. The rows are those on this tile, and the
   /// slices are those of the operation.
@@ -143,7 +147,7 @@ struct IndexedRows {
   uint32_t label;
   /// The first row that is on this tile.
   uint32_t first_row;
-  /// The operation's result, which is also its source 1.
+  /// The operation's result, which in a scatter is also its source 1.
   Operand to;
   /// The operation's source 0.
   Operand from;

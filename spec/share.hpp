@@ -2,6 +2,7 @@
 // A system whose chips are divided between several device processes, its ranks. Each has a socket to its host, which
 // relays between them: the device writes a part for every rank, and then reads the part that every rank has for it.
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +20,8 @@ struct Share {
 
   /// The rank that simulates the chip. For a chip that is not used, the result is `ranks` or more.
   [[nodiscard]] uint32_t owner_of(ChipId chip) const { return ranks == 1 ? 0 : chip.value * ranks / chips; }
+  /// The rank that keeps the times of the chip's links. The last has those of the chips that are not used.
+  [[nodiscard]] uint32_t keeper_of(ChipId chip) const { return std::min(owner_of(chip), ranks - 1); }
   [[nodiscard]] bool holds(ChipId chip) const { return owner_of(chip) == rank; }
 };
 

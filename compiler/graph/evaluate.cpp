@@ -230,6 +230,8 @@ HostTensor Evaluator::compute(const Node& node) const {
   Inputs inputs;
   for (const NodeId input : node.inputs) inputs.push_back(values_.at(input));
   if (node.as<Surrogate>() != nullptr) return inputs[0];
+  if (std::ranges::any_of(inputs, &HostTensor::is_absent))
+    return HostTensor::absent(wide(node.type.type, node.type.shape));
   if (const auto* strided = node.as<Strided>()) return view(node, *strided, inputs[0]);
   if (const auto* concat = node.as<Concat>()) return concatenate(node, concat->axis, inputs);
   if (const auto* formula = node.as<Elementwise>()) return apply_formula(node, *formula, inputs);

@@ -8,7 +8,8 @@ namespace ipusim::compiler {
 
 /// Whether a constant's value becomes part of the code. Others are tensors that are loaded.
 inline bool is_literal(const Node& node) {
-  return node.as<Constant>() != nullptr && node.type.elements() <= 1 && !node.as<Constant>()->weight;
+  return node.as<Constant>() != nullptr && node.type.elements() <= 1 && !node.as<Constant>()->weight &&
+         !node.as<Constant>()->value.is_absent();
 }
 
 /// Bytes that are equal for two nodes just if they do the same to their inputs, in the same way and place. They leave

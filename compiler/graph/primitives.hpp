@@ -268,8 +268,8 @@ struct LinkTransfer : Effect {
   static constexpr std::string_view name = "link_transfer";
   uint32_t peer;
   uint32_t tag;
-  /// The replica's chips that share the sync, as bits.
-  uint64_t chips;
+  /// The replica's chips that share the sync, in ascending order.
+  std::vector<uint32_t> chips;
 };
 
 /// Opens a scope, which the matching End closes. Tensors made in a scope cannot be used after it.

@@ -31,7 +31,7 @@ Scopes::Scopes(const Module& module) {
     const auto& begin = std::get<Begin>(module.nodes[open.back()].op);
     scope.end = id;
     // A loop that does nothing may still never end.
-    if (scope.chips == 0 && begin.kind == Begin::Kind::loop) scope.chips = 1;
+    if (scope.chips.none() && begin.kind == Begin::Kind::loop) scope.chips.set(0);
     if (begin.kind == Begin::Kind::function) functions_[begin.first] = open.back();
     open.pop_back();
     if (!open.empty() && begin.kind != Begin::Kind::function) include(scopes_[open.back()], scope);

@@ -12,8 +12,8 @@ class Scopes {
  public:
   struct Scope {
     NodeId end = 0;
-    /// Those that have work in it, as bits.
-    uint64_t chips = 0;
+    /// Those that have work in it.
+    ChipSet chips;
     /// How many nodes reach each resource, up to 2.
     std::map<Resource, int> uses;
     std::set<Resource> changed;
@@ -29,7 +29,7 @@ class Scopes {
   std::map<uint32_t, NodeId> functions_;
 };
 
-inline uint64_t chip_bit(int32_t chip) { return chip == any_chip ? 0 : uint64_t{1} << chip; }
+inline ChipSet chip_bit(int32_t chip) { return chip == any_chip ? ChipSet() : ChipSet().set(chip); }
 
 /// Calls `visit` for the nodes behind `id` that `passes_through` does not hold for, each at least once.
 void for_each_source(const Module& module, NodeId id, const std::function<bool(NodeId)>& passes_through,

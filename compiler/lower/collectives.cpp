@@ -29,6 +29,14 @@ class CollectiveLowering {
     // neighbours in this order.
     for (uint32_t rank = 0; rank < size_; rank += 2) ring_.push_back(rank);
     for (uint32_t rank = size_ / 2 * 2; rank > 0; rank -= 2) ring_.push_back(rank - 1);
+    places_.resize(size_);
+    for (uint32_t place = 0; place < size_; ++place) places_[ring_[place]] = place;
+
+    std::vector<ChipSet> groups(lowering.module.replicas);
+    for (uint32_t replica = 0; replica < groups.size(); ++replica) {
+      for (uint32_t rank = 0; rank < size_; ++rank) groups[replica].set(chip_of(replica, rank));
+    }
+    sync_group_ = lowering.builder.sync_group(std::move(groups));
   }
 
   void run() {
@@ -52,8 +60,7 @@ class CollectiveLowering {
   [[nodiscard]] RankMap ahead(size_t cell, int64_t steps) const {
     // Adding two whole turns keeps the remainder below from being negative.
     const int64_t turn = (cell % 2 == 0 ? steps : -steps) + 2 * int64_t{size_};
-    return
-        [this, turn](uint32_t rank) { return ring_[(std::ranges::find(ring_, rank) - ring_.begin() + turn) % size_]; };
+    return [this, turn](uint32_t rank) { return ring_[(places_[rank] + turn) % size_]; };
   }
 
   [[nodiscard]] ReplicaWord word(const std::function<uint32_t(uint32_t replica, uint32_t rank)>& value) const {
@@ -80,17 +87,7 @@ class CollectiveLowering {
          .peer_word = word([&](uint32_t replica, uint32_t rank) { return chip_of(replica, peer(rank)) << 16; })});
   }
 
-  void exchange() {
-    // The sync group has a bit for each chip, in two words.
-    const auto chips = [&](int shift) {
-      return word([&](uint32_t replica, uint32_t) {
-        uint64_t bits = 0;
-        for (uint32_t rank = 0; rank < size_; ++rank) bits |= uint64_t{1} << chip_of(replica, rank);
-        return static_cast<uint32_t>(bits >> shift);
-      });
-    };
-    lowering_.builder.transfer(task_, std::exchange(transfers_, {}), std::array{chips(0), chips(32)});
-  }
+  void exchange() { lowering_.builder.transfer(task_, std::exchange(transfers_, {}), sync_group_); }
 
   void direct() {
     for (size_t cell = 0; cell < task_.work.cells(); ++cell) {
@@ -160,7 +157,9 @@ class CollectiveLowering {
   DataType type_;
   uint32_t size_;
   Checks checks_;
-  std::vector<uint32_t> ring_;
+  /// The ranks in the order of the ring, and each rank's place in that.
+  std::vector<uint32_t> ring_, places_;
+  uint32_t sync_group_ = 0;
   std::vector<Place> inputs_;
   const std::vector<Place>& results_;
   std::vector<ExternalTransfer> transfers_;

@@ -24,20 +24,13 @@ void lower(const Lowering& lowering, const Node& node, const Gather& gather, con
   for (size_t cell = 0; cell < work.cells(); ++cell) {
     const Shape extents = work.extents(cell);
     Shape box = part_of(extents, 1);
-    if (combines) {
-      const int64_t elements = element_count(box);
-      VectorChain clear(lowering.machine, work.tiles[cell], 1, elements);
-      clear.add(isa::VectorOp::imove, VectorArgument::dense(partials[cell], bits, elements),
-                std::array{VectorArgument::immediate(0)});
-      vertices.push_back(clear.finish());
-    }
     const int64_t lookups = std::exchange(box[gather.axis], has_one_row ? 1 : extents[0]);
     RowLoops loops = RowLoops::of(shape, box, task.operands[0].order, lookups).value();
     if (has_one_row) loops.rows = {extents[0], 0, 0};
     IndexedRows(lowering.machine, shape, loops, IndexedRows::Direction::gather)
         .append_to(vertices, work.tiles[cell],
                    {tables[cell], indices[cell], partials[cell], work.origin(cell)[0], gather.wraps, label,
-                    isa::VectorOp::imove, bits});
+                    isa::VectorOp::iand, bits});
   }
   lowering.builder.compute(task, std::move(vertices));
   if (combines) fold_partials(lowering, plan.tasks[1], {isa::VectorOp::ior, bits});

@@ -6,17 +6,16 @@ namespace ipusim::compiler {
 
 void lower(const Lowering& lowering, const Node& node, const LinkTransfer& transfer, const NodePlan& plan) {
   const Module& module = lowering.module;
-  // `value` is given the number of a replica's first chip.
-  const auto by_replica = [&](const auto& value) {
-    std::vector<uint32_t> values;
-    for (uint32_t replica = 0; replica < module.replicas; ++replica)
-      values.push_back(static_cast<uint32_t>(value(replica * module.chips)));
-    return lowering.builder.replica_word(std::move(values));
-  };
-  // A descriptor's peer has the chip in its upper 16 bits. The sync group has a bit for each chip, in two words.
-  const ReplicaWord peer = by_replica([&](uint32_t first) { return (first + transfer.peer) << 16; });
-  const std::array group = {by_replica([&](uint32_t first) { return transfer.chips << first; }),
-                            by_replica([&](uint32_t first) { return transfer.chips << first >> 32; })};
+  std::vector<uint32_t> peers;
+  std::vector<ChipSet> groups(module.replicas);
+  for (uint32_t replica = 0; replica < module.replicas; ++replica) {
+    const uint32_t first = replica * module.chips;
+    // A descriptor's peer has the chip in its upper 16 bits.
+    peers.push_back((first + transfer.peer) << 16);
+    for (const uint32_t chip : transfer.chips) groups[replica].set(first + chip);
+  }
+  const ReplicaWord peer = lowering.builder.replica_word(std::move(peers));
+  const uint32_t group = lowering.builder.sync_group(std::move(groups));
 
   const bool sends = !node.inputs.empty();
   const TensorType& type = sends ? module.nodes[node.inputs[0]].type : node.type;

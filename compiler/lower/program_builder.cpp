@@ -75,7 +75,7 @@ void ProgramBuilder::compute(const Task& task, std::vector<Vertex> vertices, int
 }
 
 void ProgramBuilder::transfer(const Task& task, std::vector<ExternalTransfer> transfers,
-                              std::optional<std::array<ReplicaWord, 2>> group) {
+                              std::optional<uint32_t> group) {
   std::ranges::move(transfers, std::back_inserter(waiting_));
   if (task.transfer_step == TransferStep::with_next) return;
   exchange(task);

@@ -25,6 +25,8 @@ class ProgramBuilder {
 
   /// `values` has one for each replica.
   ReplicaWord replica_word(std::vector<uint32_t> values);
+  /// The same for the chips that meet at a sync. It returns the `group` of an Exchange.
+  uint32_t sync_group(std::vector<ChipSet> chips) { return program_.sync_group(std::move(chips)); }
 
   /// Keeps a multicast for the next on-chip exchange.
   void queue(Multicast multicast) { queued_.push_back(std::move(multicast)); }
@@ -38,8 +40,7 @@ class ProgramBuilder {
 
   void compute(const Task& task, std::vector<Vertex> vertices, int64_t flops = 0);
   /// Transfers over links give the `group` of chips that share the sync.
-  void transfer(const Task& task, std::vector<ExternalTransfer> transfers,
-                std::optional<std::array<ReplicaWord, 2>> group = {});
+  void transfer(const Task& task, std::vector<ExternalTransfer> transfers, std::optional<uint32_t> group = {});
   void control(const Task& task, Control control);
 
  private:

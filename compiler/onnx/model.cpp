@@ -181,6 +181,7 @@ void OnnxModel::import_into(Graph& graph, const NamedShapes& shapes, const Named
   NamedShapes all_shapes = shapes;
   for (const auto& [name, tensor] : data) all_shapes.emplace(name, tensor.shape());
   TensorReader reader = TensorReader::for_file(file_, path_);
+  if (options.absent_weights) reader.allow_absent_data();
   at_place(path_.string(), [&] {
     add_main(*file_, reader, graph, all_shapes, needed_inputs(*file_, reader, all_shapes, data), options);
   });

@@ -27,6 +27,8 @@ struct ImportOptions {
   bool calibrating = false;
   /// For fp8, the result of that run, from which the scales follow.
   OperandRanges ranges;
+  /// A weight whose file of external data does not exist is absent, which serves a timing-only run.
+  bool absent_weights = false;
 };
 
 /// An ONNX file. Every function throws InputError, naming the file and the node at fault.

@@ -43,7 +43,7 @@ HostTensor known_value(Tensor x) {
 
 /// A table with infinities or huge values holds masks.
 bool holds_masks(const HostTensor& table) {
-  for (int64_t i = 0, count = table.type().elements(); i < count; ++i) {
+  for (int64_t i = 0, count = table.is_absent() ? 0 : table.type().elements(); i < count; ++i) {
     if (!(std::abs(table.real(i)) < format_of(DataType::float16).largest())) return true;
   }
   return false;

@@ -327,7 +327,8 @@ Value ReducedPrecision::exact(const Value& value) const {
 std::optional<double> ReducedPrecision::number_in(const Value& value) {
   const Tensor x = value.tensor();
   if (!x.node().known || x.elements() != 1) return std::nullopt;
-  return evaluator_.value(x.id()).real(0);
+  const HostTensor& number = evaluator_.value(x.id());
+  return number.is_absent() ? std::nullopt : std::optional(number.real(0));
 }
 
 Value ReducedPrecision::narrowed(const Value& value, BeyondRange beyond) {

@@ -41,6 +41,7 @@ bool is_mask(const HostTensor& tensor, float first_beyond, float least) {
 }  // namespace
 
 bool fits_in(const HostTensor& tensor, DataType type) {
+  if (tensor.is_absent()) return true;
   const float least = least_overflow(type);
   for (int64_t i = 0, count = tensor.type().elements(); i < count; ++i) {
     if (overflows(float_at(tensor.bytes(), i), least)) return false;
@@ -49,6 +50,7 @@ bool fits_in(const HostTensor& tensor, DataType type) {
 }
 
 HostTensor rounded_weights(const HostTensor& tensor, DataType type, BeyondRange beyond) {
+  if (tensor.is_absent()) return tensor.converted(type);
   const NumberFormat& format = format_of(type);
   const float least = least_overflow(type);
   const auto limit = static_cast<float>(beyond == BeyondRange::bounds ? format.largest() : saturated_mask(type));

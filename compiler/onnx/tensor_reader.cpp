@@ -89,6 +89,10 @@ HostTensor TensorReader::read(const TensorProto& tensor) {
   const TensorType type{nibbles == Nibbles::uint4 ? DataType::uint8 : onnx_data_type(tensor.data_type()),
                         {tensor.dims().begin(), tensor.dims().end()}};
   check_shape(type.shape);
+  if (std::error_code error; allows_absent_data_ && tensor.data_location() == TensorProto::EXTERNAL &&
+                             !std::filesystem::exists(folder_ / location_of(tensor), error) && !error) {
+    return HostTensor::absent(type);
+  }
   const auto stored = [&](size_t bytes) {
     if (tensor.data_location() == TensorProto::EXTERNAL) return external_data(tensor, bytes);
     if (tensor.has_raw_data()) return Blob(owner_, std::as_bytes(std::span(tensor.raw_data())));
@@ -102,7 +106,10 @@ Blob TensorReader::read_external_file(const std::filesystem::path& location) con
   const std::filesystem::path path = folder_ / location;
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
-  if (error) throw InputError("cannot open {}: {}", path.string(), error.message());
+  if (error) {
+    throw InputError("cannot open {}: {}{}", path.string(), error.message(),
+                     error == std::errc::no_such_file_or_directory ? "; only a timing-only run can do without it" : "");
+  }
   if (!lies_in(real, folder_) && !lies_in(real, real_folder_)) {
     throw InputError("its external data is at '{}', which leads through a link to {}, outside the model's folder",
                      location.string(), real.string());
@@ -112,19 +119,26 @@ Blob TensorReader::read_external_file(const std::filesystem::path& location) con
   return Blob::owning(read_file(real, max_external_bytes));
 }
 
-Blob TensorReader::external_data(const TensorProto& tensor, size_t bytes) {
+std::filesystem::path TensorReader::location_of(const TensorProto& tensor) {
   std::filesystem::path location;
-  size_t offset = 0;
   for (const auto& entry : tensor.external_data()) {
     if (entry.key() == "location") location = std::filesystem::path(entry.value()).lexically_normal();
-    if (entry.key() == "offset") offset = byte_count(entry);
-    if (entry.key() == "length") bytes = byte_count(entry);
   }
   if (location.string().find('\0') != std::string::npos)
     throw InputError("the location of its external data has a NUL byte");
   if (location.empty() || location.is_absolute() || *location.begin() == "..") {
     throw InputError("its external data is at '{}', which is not inside the model's folder", location.string());
   }
+  return location;
+}
+
+Blob TensorReader::external_data(const TensorProto& tensor, size_t bytes) {
+  size_t offset = 0;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == "offset") offset = byte_count(entry);
+    if (entry.key() == "length") bytes = byte_count(entry);
+  }
+  const std::filesystem::path location = location_of(tensor);
   const std::filesystem::path path = folder_ / location;
   if (!files_.contains(path)) files_[path] = read_external_file(location);
   const Blob& file = files_[path];

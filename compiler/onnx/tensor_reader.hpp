@@ -29,11 +29,16 @@ class TensorReader {
   /// which is how Hugging Face's cache keeps a model.
   static TensorReader for_file(std::shared_ptr<const void> owner, const std::filesystem::path& path);
 
+  /// From now on, a tensor whose file of external data does not exist is read as absent.
+  void allow_absent_data() { allows_absent_data_ = true; }
+
   /// The elements of a UINT4 tensor become uint8.
   HostTensor read(const onnx::TensorProto& tensor);
 
  private:
   [[nodiscard]] Blob read_external_file(const std::filesystem::path& location) const;
+  /// Throws InputError unless that is inside the model's folder.
+  static std::filesystem::path location_of(const onnx::TensorProto& tensor);
   Blob external_data(const onnx::TensorProto& tensor, size_t bytes);
 
   std::shared_ptr<const void> owner_;
@@ -41,6 +46,7 @@ class TensorReader {
   /// Where the ONNX file is once links are followed.
   std::filesystem::path real_folder_;
   std::map<std::filesystem::path, Blob> files_;
+  bool allows_absent_data_ = false;
 };
 
 }  // namespace ipusim::compiler

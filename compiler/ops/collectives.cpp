@@ -30,8 +30,36 @@ bool uses_ring(CollectiveAlgorithm algorithm, ReplicaGroup group, int64_t bytes_
   return bytes_sent_directly > worth_a_ring && group.size > 1;
 }
 
+/// A large group as a grid. An inner group has neighbouring ranks, and an outer group has one member of each of those.
+struct Grid {
+  ReplicaGroup inner, outer;
+};
+
+/// A ring's steps, and a direct exchange's descriptors, grow with the group, so a large one works in two stages.
+/// Gives nothing for a small group, and for one of prime size.
+std::optional<Grid> grid_of(ReplicaGroup group) {
+  constexpr uint32_t largest_flat = 64;
+  if (group.size <= largest_flat) return std::nullopt;
+  // An inner group of 16 stays within a pod's group of chips, and spares the slower links between those.
+  constexpr uint32_t largest_inner = 16;
+  uint32_t inner = largest_inner;
+  while (group.size % inner != 0) --inner;
+  while (inner == 1 || group.size % inner != 0) ++inner;
+  if (inner == group.size) return std::nullopt;
+  return Grid{{inner, group.stride}, {group.size / inner, group.stride * inner}};
+}
+
+/// Takes rows in the order [a][b], and gives them in the order [b][a], with all those of one b as one row.
+Tensor regrouped(Tensor rows, int64_t a, int64_t b) {
+  return reshape(transpose(reshape(rows, {a, b, rows.elements() / (a * b)}), {1, 0, 2}), {b, rows.elements() / b});
+}
+
 /// From one row to a row of each member.
 Tensor gather_rows(Tensor x, ReplicaGroup group, bool ring) {
+  if (const auto grid = grid_of(group)) {
+    const Tensor all = gather_rows(gather_rows(x, grid->outer, ring), grid->inner, ring);
+    return reshape(regrouped(all, grid->inner.size, grid->outer.size), {group.size, x.elements()});
+  }
   const Tensor row = reshape(x, {1, x.elements()});
   return group.size == 1 ? row : collective(row, {ring ? Kind::ring_all_gather : Kind::all_gather, group}, group.size);
 }
@@ -46,8 +74,22 @@ Tensor shares_of(Tensor x, ReplicaGroup group) {
 /// From a row for each member to this one's row, folded over all of them.
 Tensor scatter_rows(Tensor rows, ScalarOp op, ReplicaGroup group, bool ring) {
   if (group.size == 1) return rows;
+  if (const auto grid = grid_of(group)) {
+    const Tensor own = scatter_rows(regrouped(rows, grid->outer.size, grid->inner.size), op, grid->inner, ring);
+    return scatter_rows(reshape(own, {grid->outer.size, rows.shape()[1]}), op, grid->outer, ring);
+  }
   if (ring) return collective(rows, {Kind::ring_reduce_scatter, group, op}, 1);
   return reduce(collective(rows, {Kind::all_to_all, group}, group.size), op, {0});
+}
+
+Tensor all_reduced(Tensor x, ScalarOp fold, ReplicaGroup group, CollectiveAlgorithm algorithm) {
+  const auto grid = grid_of(group);
+  const ReplicaGroup first = grid ? grid->inner : group;
+  const auto across = [&](Tensor part) { return grid ? all_reduced(part, fold, grid->outer, algorithm) : part; };
+  if (!uses_ring(algorithm, first, x.type().bytes() * first.size))
+    return across(reshape(reduce(gather_rows(x, first, false), fold, {0}), x.shape()));
+  const Tensor all = gather_rows(across(scatter_rows(shares_of(x, first), fold, first, true)), first, true);
+  return reshape(slice(flatten(all), 0, 0, x.elements()), x.shape());
 }
 
 /// Expresses an operator through `combine`, which folds a tensor over the group.
@@ -94,13 +136,8 @@ Tensor replica_index(Graph& graph) {
 Tensor replicated_all_reduce(Tensor x, CollectiveOperator op, CommGroup members, CollectiveAlgorithm algorithm) {
   const ReplicaGroup group = members.among(x.graph().replicas());
   if (op == Operator::local) return x;
-  return with_operator(x, op, group, [&](Tensor value, ScalarOp fold) {
-    if (!uses_ring(algorithm, group, value.type().bytes() * group.size)) {
-      return reshape(reduce(gather_rows(value, group, false), fold, {0}), value.shape());
-    }
-    const Tensor all = gather_rows(scatter_rows(shares_of(value, group), fold, group, true), group, true);
-    return reshape(slice(flatten(all), 0, 0, value.elements()), value.shape());
-  });
+  return with_operator(x, op, group,
+                       [&](Tensor value, ScalarOp fold) { return all_reduced(value, fold, group, algorithm); });
 }
 
 Tensor replicated_reduce_scatter(Tensor x, CollectiveOperator op, CommGroup members, CollectiveAlgorithm algorithm) {

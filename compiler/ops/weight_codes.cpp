@@ -56,7 +56,6 @@ WeightCodes integer_codes(const HostTensor& weights, DataType type, const Shape&
   const auto is_axis = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(shape); };
   if (summed.empty() || !std::ranges::all_of(summed, is_axis) || weights.type().elements() == 0)
     throw InputError("weights of {} cannot be summed along the axes {}", to_string(shape), to_string(summed));
-  const std::vector<float> values = finite_floats(weights);
 
   WeightCodes result{.packed = type == DataType::int4};
   Shape sharers(shape.size(), 1);
@@ -68,6 +67,16 @@ WeightCodes integer_codes(const HostTensor& weights, DataType type, const Shape&
   Shape scales_shape = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) scales_shape[axis] = ceil_div(shape[axis], sharers[axis]);
 
+  if (weights.is_absent()) {
+    Shape codes = shape;
+    codes[summed[0]] = ceil_div(shape[summed[0]], result.packed ? 2 : 1);
+    result.codes = HostTensor::absent({DataType::int8, codes});
+    // The scales of int4 are float16 unless their values do not suit that.
+    result.scales = HostTensor::absent({result.packed ? DataType::float16 : DataType::float32, scales_shape});
+    return result;
+  }
+
+  const std::vector<float> values = finite_floats(weights);
   std::vector<float> scales(element_count(scales_shape));
   for_each_scaled(shape, sharers, scales_shape,
                   [&](int64_t i, int64_t scale) { scales[scale] = std::max(scales[scale], std::abs(values[i])); });

@@ -65,7 +65,7 @@ class TensorSplitter {
     parts_.push_back({source, split});
     source = static_cast<int32_t>(weights_ + parts_.size() - 1);
     const TensorType type = part_type(whole.type(), split, chips_);
-    return {type, whole.data().part(0, type.bytes())};
+    return whole.front_as(type.shape);
   }
 
   VariableInfo variable_part(VariableInfo variable, ChipSplit split) {

@@ -43,7 +43,9 @@ std::vector<double> integer_bounds(const Module& module) {
     }
     for (const NodeId input : node.inputs) bound = std::max(bound, bounds[input]);
     if (const auto* constant = node.as<Constant>()) {
-      for (int64_t i = 0; i < node.type.elements(); ++i) bound = std::max(bound, std::abs(constant->value.real(i)));
+      // Nothing can be worked out from absent integers, so they need no 64 bits.
+      for (int64_t i = 0; !constant->value.is_absent() && i < node.type.elements(); ++i)
+        bound = std::max(bound, std::abs(constant->value.real(i)));
     } else if (const auto* reduce = node.as<Reduce>(); reduce != nullptr && may_overflow(reduce->op, false)) {
       const int64_t terms = module.nodes[node.inputs[0]].type.elements() / node.type.elements();
       bound = reduce->op == ScalarOp::add ? bound * static_cast<double>(terms) : std::pow(bound, terms);
@@ -122,7 +124,7 @@ void choose_folded(Module& module) {
 
 bool is_uniform(const HostTensor& value) {
   const DataType type = value.type().type;
-  if (value.type().elements() < 2 || (!is_float(type) && type != DataType::boolean)) return false;
+  if (value.is_absent() || value.type().elements() < 2 || (!is_float(type) && type != DataType::boolean)) return false;
   const auto bytes = value.bytes();
   return std::equal(bytes.begin() + size_of(type), bytes.end(), bytes.begin());
 }

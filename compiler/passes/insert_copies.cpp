@@ -16,9 +16,9 @@ class CopyInserter {
     for (NodeId id = 0; id < module.nodes.size(); ++id) {
       const Node& node = module.nodes[id];
       if (node.as<Begin>() != nullptr) open.push_back(id);
-      holders_.push_back(node.is_view() ? 0 : chip_bit(node.chip()));
-      for (const NodeId input : node.inputs) holders_[id] |= node.is_view() ? holders_[input] : 0;
-      users_.push_back(node.is_view() ? 0 : node.is_control() ? scopes_.at(open.back()).chips : holders_[id]);
+      holders_.push_back(node.is_view() ? ChipSet() : chip_bit(node.chip()));
+      for (const NodeId input : node.inputs) holders_[id] |= node.is_view() ? holders_[input] : ChipSet();
+      users_.push_back(node.is_view() ? ChipSet() : node.is_control() ? scopes_.at(open.back()).chips : holders_[id]);
       if (node.as<End>() != nullptr) open.pop_back();
     }
   }
@@ -26,7 +26,7 @@ class CopyInserter {
   Module run() {
     for (NodeId id = 0; id < module_.nodes.size(); ++id) {
       const Node& node = module_.nodes[id];
-      if (users_[id] == 0) {
+      if (users_[id].none()) {
         rewriter_.keep(id);
         continue;
       }
@@ -44,7 +44,11 @@ class CopyInserter {
  private:
   template <typename Visit>
   void each_user(NodeId id, Visit visit) {
-    for (uint64_t bits = users_[id]; bits != 0; bits &= bits - 1) visit(std::countr_zero(bits));
+    for (size_t chip = 0, left = users_[id].count(); left > 0; ++chip) {
+      if (!users_[id][chip]) continue;
+      visit(static_cast<int32_t>(chip));
+      --left;
+    }
   }
 
   /// What a scope uses from outside crosses once, before it.
@@ -62,7 +66,7 @@ class CopyInserter {
   }
 
   Tensor present(NodeId id, int32_t chip) {
-    if ((holders_[id] & ~chip_bit(chip)) == 0) return rewriter_[id];
+    if ((holders_[id] & ~chip_bit(chip)).none()) return rewriter_[id];
     const auto copy = copies_.find({id, chip});
     return copy == copies_.end() ? Tensor() : copy->second;
   }
@@ -71,7 +75,7 @@ class CopyInserter {
   bool crosses_whole(NodeId id, int32_t chip) {
     const Node& node = module_.nodes[id];
     if (!node.is_view()) return true;
-    if (node.as<Strided>() == nullptr || !std::has_single_bit(holders_[id])) return false;
+    if (node.as<Strided>() == nullptr || holders_[id].count() != 1) return false;
     const Node& base = module_.nodes[node.inputs[0]];
     return !base.is_view() && node.type.elements() < base.type.elements() && !present(node.inputs[0], chip);
   }
@@ -92,9 +96,9 @@ class CopyInserter {
   const Module& module_;
   Scopes scopes_;
   Rewriter rewriter_;
-  /// By node, as bits: the chips that hold its elements, and those that need its inputs.
-  std::vector<uint64_t> holders_;
-  std::vector<uint64_t> users_;
+  /// By node: the chips that hold its elements, and those that need its inputs.
+  std::vector<ChipSet> holders_;
+  std::vector<ChipSet> users_;
   std::map<std::pair<NodeId, int32_t>, Tensor> copies_;
 };
 

@@ -92,7 +92,7 @@ class Linker {
     }
     if (const auto* constant = node.as<Constant>(); constant != nullptr && &instance.graph != &root_) {
       // All copies of a function, and its gradient, share its weights.
-      Tensor& shared = constants_[{constant->value.bytes().data(), node.label, to_string(node.type)}];
+      Tensor& shared = constants_[{constant->value.identity(), node.label, to_string(node.type)}];
       return shared = shared ? shared : copy_node(out_, node, {});
     }
     if (auto* read = std::get_if<Read>(&node.op)) localise(instance, node, read->variable);

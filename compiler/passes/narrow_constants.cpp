@@ -44,8 +44,9 @@ void narrow_constants(Module& module) {
     }
     auto* constant = std::get_if<Constant>(&node.op);
     if (constant == nullptr || constant->value.type().type != DataType::int64) continue;
-    constant->value = (computed_with[id] ? constant->value : with_narrow_limits(constant->value))
-                          .narrowed_to(node.type, fmt::format("the constant '{}'", node.label));
+    constant->value =
+        (computed_with[id] || constant->value.is_absent() ? constant->value : with_narrow_limits(constant->value))
+            .narrowed_to(node.type, fmt::format("the constant '{}'", node.label));
   }
 }
 

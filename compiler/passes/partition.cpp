@@ -12,16 +12,19 @@ constexpr NodeId absent = ~0U;
 std::map<NodeId, LinkTransfer> batch_copies(const Module& module) {
   std::map<NodeId, LinkTransfer> transfers;
   std::vector<NodeId> batch;
-  uint64_t chips = 0;
+  std::set<uint32_t> chips;
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
     const Node& node = module.nodes[id];
     if (node.as<ChipCopy>() != nullptr) {
       batch.push_back(id);
-      chips |= chip_bit(node.chip()) | chip_bit(module.nodes[node.inputs[0]].chip());
+      for (const int32_t chip : {node.chip(), module.nodes[node.inputs[0]].chip()}) {
+        if (chip != any_chip) chips.insert(chip);
+      }
     } else if (!node.is_free()) {
-      for (uint32_t tag = 0; tag < batch.size(); ++tag) transfers[batch[tag]] = {{}, 0, tag, chips};
+      for (uint32_t tag = 0; tag < batch.size(); ++tag)
+        transfers[batch[tag]] = {{}, 0, tag, {chips.begin(), chips.end()}};
       batch.clear();
-      chips = 0;
+      chips.clear();
     }
   }
   return transfers;
@@ -54,7 +57,7 @@ class ChipModule {
   }
 
  private:
-  [[nodiscard]] bool has_work(const Scopes::Scope& scope) const { return (scope.chips & chip_bit(chip_)) != 0; }
+  [[nodiscard]] bool has_work(const Scopes::Scope& scope) const { return scope.chips[chip_]; }
   [[nodiscard]] bool is_here(NodeId id) const { return ids_[id] != absent; }
 
   void add(NodeId id) {

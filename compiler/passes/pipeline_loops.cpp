@@ -149,7 +149,7 @@ void pipeline_loops(Module& module) {
   const Scopes scopes(module);
   Rewriter rewriter(module);
   for (NodeId id = 0; id < module.nodes.size(); ++id) {
-    if (!is_pipelined(module.nodes[id]) || std::popcount(scopes.at(id).chips) < 2) {
+    if (!is_pipelined(module.nodes[id]) || scopes.at(id).chips.count() < 2) {
       rewriter.keep(id);
       continue;
     }

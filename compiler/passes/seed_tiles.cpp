@@ -16,7 +16,7 @@ void seed_tiles(Module& module) {
     if (begin == nullptr || begin->kind != Begin::Kind::program) continue;
     graph.set_label("seeding");
     for (int32_t chip = 0; chip < max_chips; ++chip) {
-      if ((scopes.at(id).chips & chip_bit(chip)) == 0) continue;
+      if (!scopes.at(id).chips[chip]) continue;
       const Directed there = on_chip(graph, chip);
       graph.add(SeedTiles{}, {next_seed(graph)}, Graph::no_value());
     }

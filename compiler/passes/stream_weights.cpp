@@ -70,7 +70,7 @@ class WeightStreamer {
       name = fmt::format("{} ({}{})", node.label, id, by_rows ? ", by rows" : "");
     const HostTensor value = node.as<Constant>()->value.narrowed_to(node.type, fmt::format("the constant '{}'", name));
     const Shape shape = by_rows ? value.shape() : joined({{1}, value.shape()});
-    return entry->second = rewriter_.graph().remote_buffer_holding(name, {{node.type.type, shape}, value.data()});
+    return entry->second = rewriter_.graph().remote_buffer_holding(name, value.front_as(shape));
   }
 
   const Module& module_;

@@ -31,11 +31,10 @@ IndexedCost lookup_cost(const Machine& machine, const IndexedShape& shape, const
   const int64_t list_bytes = block.list_elements() * shape.element_size;
   // Whoever reads a whole row of the result gets a message from each part of it.
   const int64_t reading = block.column_parts * machine.exchange.descriptor_cycles;
-  const int64_t clearing = block.row_parts > 1 ? list_bytes / machine.vector.bytes_per_issue : 0;
   const IndexedCost joining = joining_cost(machine, block.row_parts, list_bytes, block.cells());
   return {exchange_cycles(machine, traffic + index_traffic(machine, block), block.cells()) +
               IndexedRows(machine, shape, block.loops, IndexedRows::Direction::gather).cycles() + joining.cycles +
-              static_cast<double>(reading + clearing),
+              static_cast<double>(reading),
           list_bytes + std::max(block.index_bytes(), joining.bytes)};
 }
 

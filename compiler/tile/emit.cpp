@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <unordered_map>
 
 #include "compiler/threads/parallel.hpp"
 #include "compiler/tile/allocation.hpp"
@@ -13,6 +14,7 @@
 #include "compiler/tile/rest_points.hpp"
 #include "compiler/tile/step_map.hpp"
 #include "compiler/tile/weight_pointers.hpp"
+#include "spec/host_memory.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/machine/timing.hpp"
 #include "support/embedded_file.hpp"
@@ -129,6 +131,11 @@ class Emitter {
         chip_ == 0 || tensor.source < 0 ? result_.tensors.end() : std::ranges::find_if(result_.tensors, same);
     if (earlier == result_.tensors.end()) return result_.tensors.push_back(std::move(tensor));
     earlier->placement.pieces.insert(earlier->placement.pieces.end(), pieces.begin(), pieces.end());
+  }
+
+  /// The last replica words are the sync groups' numbers.
+  [[nodiscard]] ReplicaWord first_group_word() const {
+    return static_cast<ReplicaWord>(program_.replica_words.size() - program_.sync_groups.size());
   }
 
   static bool begins_program(const Step& step) {
@@ -263,8 +270,7 @@ class Emitter {
       const uint32_t start =
           exchange.group ? writer.open(Command::system_exchange, {0, 0}) : writer.open(Command::exchange);
       if (exchange.group)
-        note_patches(TileId{tile}, start,
-                     std::array{Vertex::Patch{1, exchange.group->front()}, Vertex::Patch{2, exchange.group->back()}});
+        note_patches(TileId{tile}, start, std::array{Vertex::Patch{1, first_group_word() + *exchange.group}});
       positions[tile] = writer.position();
       if (!lists.patches.empty()) note_patches(TileId{tile}, positions[tile], lists.patches[tile]);
       steps_.mark(TileId{tile}, positions[tile]);
@@ -294,6 +300,21 @@ class Emitter {
   std::map<std::string_view, uint32_t> entries_;
   Executable& result_;
 };
+
+/// Gives each of the program's sync groups a replica word, with its number in the executable's table.
+void number_sync_groups(TileProgram& program, std::unordered_map<ChipSet, uint32_t>& numbers,
+                        std::vector<ChipSet>& table) {
+  for (const std::vector<ChipSet>& by_replica : program.sync_groups) {
+    std::vector<uint32_t>& word = program.replica_words.emplace_back();
+    for (const ChipSet& group : by_replica) {
+      const auto [entry, is_new] = numbers.try_emplace(group, table.size() + 1);
+      if (is_new) table.push_back(group);
+      word.push_back(entry->second);
+    }
+  }
+  if (table.size() > max_sync_groups)
+    throw InputError("the program syncs {} different groups of chips; the limit is {}", table.size(), max_sync_groups);
+}
 
 }  // namespace
 
@@ -330,9 +351,11 @@ Executable emit(std::vector<TileProgram> chips, const Machine& machine, const Ti
                     .elf = code.file.content};
   const uint32_t tiles = std::ranges::max_element(chips, {}, &TileProgram::tiles)->tiles;
   uint32_t tables = 0;
+  std::unordered_map<ChipSet, uint32_t> group_numbers;
   for (uint32_t chip = 0; chip < chips.size(); ++chip) {
     TileProgram program = std::move(chips[chip]);
     reach_tiles(program, tiles);
+    number_sync_groups(program, group_numbers, result.sync_groups);
     Emitter(program, code, chip, tables, result).run();
     tables += static_cast<uint32_t>(program.replica_words.size());
   }

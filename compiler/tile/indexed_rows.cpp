@@ -15,6 +15,8 @@ constexpr double row_index_issues = 7;
 constexpr double row_hit_issues = 19;
 /// All the instructions of the vertex for a single index.
 constexpr double single_row_issues = 24;
+/// A gather's instructions for each index, wherever its row is.
+constexpr double lookup_issues = 19;
 
 Shape strides_in_order(const Shape& extents, const Shape& order) {
   const Shape nested = row_major_strides(pick(extents, order));
@@ -123,9 +125,11 @@ IndexedRows::Sharing IndexedRows::best_sharing(const Machine& machine, double lo
     const auto groups = static_cast<double>(own[Range::groups]);
     const auto lookups = static_cast<double>(own[Range::lookups]);
     const double hits = groups * lookups * static_cast<double>(own[Range::rows]) / static_cast<double>(table_rows_);
-    const double issues = row_start_issues +
-                          groups * (row_group_issues + row_index_issues * std::min(lookups, lookups_read)) +
-                          std::max(hits, 1.0) * (row_hit_issues + operation);
+    const double for_indices = direction_ == Direction::gather
+                                   ? groups * lookups * (lookup_issues + operation)
+                                   : groups * row_index_issues * std::min(lookups, lookups_read) +
+                                         std::max(hits, 1.0) * (row_hit_issues + operation);
+    const double issues = row_start_issues + groups * row_group_issues + for_indices;
     return Sharing{range, share, ceil_div(extents()[range], share), static_cast<double>(machine.tile.workers) * issues};
   };
   // Updates of one row must be done in order, so the workers of a scatter cannot share out the lookups.
@@ -168,7 +172,10 @@ Vertex IndexedRows::vertex(TileId tile, const Arguments& arguments, const Sharin
   const auto from = gathers ? &RowLoops::Loop::table_step : &RowLoops::Loop::list_step;
   const auto [groups, lookups, rows, slices] = extents();
 
-  Vertex vertex{tile, sharing.single ? "indexed_row" : "indexed_rows", word(sharing.workers)};
+  Vertex vertex{
+      tile,
+      gathers ? (sharing.single ? "gather_row" : "gather_rows") : (sharing.single ? "indexed_row" : "indexed_rows"),
+      word(sharing.workers)};
   vertex.append(abi::IndexedRows{.share = word(sharing.share),
                                  .shared = sharing.range,
                                  .extents = {word(groups), word(lookups), word(rows), word(slices)},
@@ -191,7 +198,9 @@ Vertex IndexedRows::vertex(TileId tile, const Arguments& arguments, const Sharin
                                  .result = matrix(to),
                                  .sources = {matrix(from), matrix(to)}};
   arguments.checks.apply_to(operation);
-  vertex.append(operation);
+  if (gathers) operation.sources[1] = {.immediate = 1};
+  const size_t position = vertex.append(operation);
+  if (gathers && sharing.single) vertex.refer(position + offsetof(isa::VectorOperation, result), arguments.list);
   return vertex;
 }
 

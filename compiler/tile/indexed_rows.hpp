@@ -1,6 +1,6 @@
 #pragma once
 
-// How one tile gathers or scatters, with the firmware's `indexed_rows` vertex.
+// How one tile gathers or scatters, with the firmware's `gather_rows` and `indexed_rows` vertices.
 
 #include <array>
 
@@ -53,7 +53,7 @@ class IndexedRows {
 
   IndexedRows(const Machine& machine, const IndexedShape& shape, const RowLoops& loops, Direction direction);
 
-  /// An estimate, for indices that are spread evenly over the table.
+  /// An estimate. That of a scatter is for indices that are spread evenly over the table.
   [[nodiscard]] double cycles() const { return sharing_.cycles + finding_cycles_; }
   /// The scratch memory that it needs, for the links between the lookups that name the tile's own rows.
   [[nodiscard]] int64_t link_bytes() const { return finding_cycles_ > 0 ? 4 * loops_.lookups.count : 0; }
@@ -65,7 +65,8 @@ class IndexedRows {
     bool wraps;
     /// It names the operation if an index is out of range.
     LabelId label;
-    /// What is done with each row. A scatter's has the update as source 0, and the table's row as source 1.
+    /// What is done with each row. A scatter's has the update as source 0, and the table's row as source 1. A gather's
+    /// has the table's row, and then a mask that says whether the tile holds the row that was asked for.
     isa::VectorOp op;
     isa::ElementType type;
     Checks checks;
@@ -80,7 +81,7 @@ class IndexedRows {
     int64_t share;
     int64_t workers;
     double cycles;
-    /// There is one index, and one worker runs the shorter vertex `indexed_row`.
+    /// There is one index, and one worker runs the shorter vertex `gather_row` or `indexed_row`.
     bool single = false;
   };
 

@@ -2,6 +2,7 @@
 
 // The lower level of the compiler: buffers on tiles, and the steps that all tiles take together.
 
+#include <algorithm>
 #include <optional>
 #include <variant>
 
@@ -110,8 +111,8 @@ struct ExternalTransfer {
 struct Exchange {
   std::vector<Multicast> multicasts;
   std::vector<ExternalTransfer> external;
-  /// If it syncs several chips, the two halves of their sync group.
-  std::optional<std::array<ReplicaWord, 2>> group;
+  /// If it syncs several chips, this is an index into `TileProgram::sync_groups`.
+  std::optional<uint32_t> group;
 };
 
 /// Control flow, which every tile of the program follows. Steps between an opening kind and its `end` are its body.
@@ -157,12 +158,20 @@ struct TileProgram {
   std::vector<TensorBuffers> tensors;
   /// Each has a value for every replica.
   std::vector<std::vector<uint32_t>> replica_words;
+  /// Each has, for every replica, the chips that meet at a sync.
+  std::vector<std::vector<ChipSet>> sync_groups;
   /// Those from here on are I/O tiles.
   uint32_t first_io_tile = ~0U;
   /// The isa::FloatExceptions that stop a vertex.
   uint32_t float_traps = 0;
 
   [[nodiscard]] TileId tile_of(BufferId buffer) const { return buffers[buffer].tile; }
+  /// Returns the index of this entry of `sync_groups`, which it adds unless it is there.
+  uint32_t sync_group(std::vector<ChipSet> by_replica) {
+    const auto index = static_cast<uint32_t>(std::ranges::find(sync_groups, by_replica) - sync_groups.begin());
+    if (index == sync_groups.size()) sync_groups.push_back(std::move(by_replica));
+    return index;
+  }
 };
 
 /// Gives the control steps, which so far have a word on tile 0, one on each of `tiles`. Only when a program is complete

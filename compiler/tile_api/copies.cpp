@@ -29,15 +29,10 @@ void Program::sync() {
 
 void Program::exchange(std::vector<Move> moves) {
   std::map<uint32_t, Exchange> exchanges = exchanges_for(std::move(moves), machine_);
-  uint64_t group = 0;
-  for (const auto& [chip, step] : exchanges) group |= step.external.empty() ? 0 : uint64_t{1} << chip;
+  ChipSet group;
+  for (const auto& [chip, step] : exchanges) group[chip] = !step.external.empty();
   for (auto& [chip, step] : exchanges) {
-    if (!step.external.empty()) {
-      auto& words = chips_[chip].replica_words;
-      words.insert(words.end(),
-                   {std::vector{static_cast<uint32_t>(group)}, std::vector{static_cast<uint32_t>(group >> 32)}});
-      step.group = {static_cast<uint32_t>(words.size() - 2), static_cast<uint32_t>(words.size() - 1)};
-    }
+    if (!step.external.empty()) step.group = chips_[chip].sync_group({group});
     add_step(chip, "copy", std::move(step));
   }
 }

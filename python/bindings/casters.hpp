@@ -31,6 +31,8 @@ nb::object bits_of(nb::handle array, const NumberFormat& format) noexcept;
 
 /// Copies an array, as the format `added` if that is given. The result is empty for a type that no tensor has.
 std::optional<HostTensor> tensor_of(const InputArray& array, const NumberFormat* added);
+/// The absent tensor that an `ipusim.ir.arrays.Absent` stands for. The result is empty for any other object.
+std::optional<HostTensor> absent_tensor_of(nb::handle array) noexcept;
 /// Copies a tensor. The result is null, with Python's error set, if the type needs ml_dtypes and that is missing.
 nb::object array_of(const HostTensor& tensor) noexcept;
 
@@ -68,6 +70,10 @@ struct type_caster<ipusim::HostTensor> {
 
   template <typename Flags>
   bool from_python(handle source, Flags flags, cleanup_list* cleanup) noexcept {
+    if (const auto absent = ipusim::python::absent_tensor_of(source)) {
+      value = *absent;
+      return true;
+    }
     make_caster<ipusim::python::InputArray> array;
     const ipusim::NumberFormat* added = ipusim::python::added_format_of(source);
     const object plain = added != nullptr ? ipusim::python::bits_of(source, *added) : borrow(source);

@@ -23,8 +23,8 @@ class Items : public StreamSource {
 
   bool prefetch(std::span<std::byte> item) override {
     if (next_ == all_.shape()[0]) return false;
-    std::ranges::copy(all_.bytes().subspan((next_++ * all_.shape()[1] + source_) * item.size(), item.size()),
-                      item.begin());
+    const size_t number = next_++ * all_.shape()[1] + source_;
+    if (!all_.is_absent()) std::ranges::copy(all_.bytes().subspan(number * item.size(), item.size()), item.begin());
     return true;
   }
   bool fetch(std::span<std::byte> item, const std::stop_token& /*stop*/) override { return prefetch(item); }
@@ -77,13 +77,23 @@ class Connections {
 
   [[nodiscard]] const std::vector<StreamConnection>& all() const { return all_; }
 
-  [[nodiscard]] Arrays finish() const {
+  /// `times` are those of a timing-only run, which say how many items it has sent.
+  [[nodiscard]] Arrays finish(const Arrays* times) const {
     for (const auto& [stream, source] : inputs_) {
       if (source->unread() > 1 && stream->type.elements() > 0)
         throw InputError("the program left {} items of stream '{}' unread", source->unread(), stream->name);
     }
     Arrays arrays;
-    for (const auto& [stream, sinks] : outputs_) arrays[stream->name] = joined(*stream, sinks);
+    for (const auto& [stream, sinks] : outputs_) {
+      if (times == nullptr) {
+        arrays[stream->name] = joined(*stream, sinks);
+        continue;
+      }
+      TensorType type = stream->type;
+      const int64_t items = times->contains(stream->name) ? times->at(stream->name).shape()[0] : 0;
+      type.shape.insert(type.shape.begin(), {items, std::ssize(sinks)});
+      arrays[stream->name] = HostTensor::absent(type);
+    }
     return arrays;
   }
 
@@ -95,11 +105,13 @@ class Connections {
     TensorType type = stream.type;
     type.shape.insert(type.shape.begin(), {given == request.inputs.end() ? 0 : given->second.shape().at(0),
                                            std::ranges::max(request.sources) + 1});
-    const HostTensor all = given == request.inputs.end()
-                               ? HostTensor(type, {})
-                               : given->second.narrowed_to(type, fmt::format("the input '{}'", stream.name));
+    const std::string what = fmt::format("the input '{}'", stream.name);
+    const HostTensor all = given == request.inputs.end() ? HostTensor(type, {}) : given->second.narrowed_to(type, what);
+    if (engine.mode() == RunMode::full || stream.decides_time) check_present(all, what, engine.mode());
     for (uint32_t replica = 0, next = 0; replica < engine.executable().replicas; ++replica) {
       const bool here = engine.is_here(replica);
+      // What a timing-only run does not need may be left out.
+      if (given == request.inputs.end() && engine.mode() != RunMode::full && !stream.decides_time) continue;
       const auto items = std::make_shared<Items>(all, here ? request.sources.at(next++) : 0);
       all_.push_back({stream.name, replica, items});
       if (here) inputs_.emplace_back(&stream, items);
@@ -180,7 +192,8 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
   RunOptions options{.output = [&](ChipId, TileId, std::string_view text) { print(std::string(text)); }};
   options.connections = connections.all();
   ItemTimes times;
-  if (request.wants_times) options.item_times = std::bind_front(&ItemTimes::add, &times);
+  const bool is_full = engine.mode() == RunMode::full;
+  if (request.wants_times || !is_full) options.item_times = std::bind_front(&ItemTimes::add, &times);
   std::optional<Profiler> profiler;
   std::optional<TraceCollector> traces;
   if (!request.profile.empty()) {
@@ -198,7 +211,8 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
     throw;
   }
   if (traces && traces->finish()) save_profile(profiler->finish(counters), "Python", request.profile);
-  return {connections.finish(), counters, times.finish()};
+  const Arrays moved = times.finish();
+  return {connections.finish(is_full ? nullptr : &moved), counters, moved};
 }
 
 }  // namespace ipusim::python

@@ -31,8 +31,8 @@ struct GilRelease {
 /// destroyed from the last, so the GIL is taken again only when the engine has gone.
 class PythonEngine : GilRelease, public Engine {
  public:
-  PythonEngine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device)
-      : Engine(std::move(executable), std::move(device)) {}
+  PythonEngine(std::shared_ptr<const Executable> executable, std::shared_ptr<Device> device, bool timing_only)
+      : Engine(std::move(executable), std::move(device), timing_only ? RunMode::timing_only : RunMode::full) {}
   ~PythonEngine() override { others_go_on.emplace(); }
 };
 
@@ -88,7 +88,7 @@ void bind_compiling(nb::module_& module) {
              const auto buffer = std::ranges::find(executable.remote_buffers, name, &RemoteBufferInfo::name);
              if (buffer == executable.remote_buffers.end() || !buffer->initial)
                throw InputError("the executable has no value of '{}'", name);
-             return HostTensor(buffer->row, buffer->initial->data());
+             return buffer->initial->front_as(buffer->row.shape);
            })
       .def_prop_ro("variables",
                    [](const Executable& executable) {
@@ -98,12 +98,25 @@ void bind_compiling(nb::module_& module) {
                      }
                      return names;
                    })
+      // The tensors and remote buffers that have values in a timing-only run.
+      .def_prop_ro("timing_inputs",
+                   [](const Executable& executable) {
+                     std::vector<std::string> names;
+                     for (const StoredTensor& tensor : executable.tensors) {
+                       if (tensor.decides_time) names.push_back(tensor.name);
+                     }
+                     for (const RemoteBufferInfo& buffer : executable.remote_buffers) {
+                       if (buffer.decides_time) names.push_back(buffer.name);
+                     }
+                     return names;
+                   })
       .def_prop_ro("remote_buffers", [](const Executable& executable) {
         std::vector<std::string> names;
         for (const RemoteBufferInfo& buffer : executable.remote_buffers) names.push_back(buffer.name);
         return names;
       });
   module.attr("random_state_name") = random_state_name;
+  module.attr("full_run_flag_name") = full_run_flag_name;
 
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
@@ -164,7 +177,8 @@ void bind_engines(nb::module_& module) {
   using Print = std::function<void(std::string)>;
   using Listeners = std::map<std::string, Listener>;
   nb::class_<PythonEngine>(module, "Engine")
-      .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>>(), WithoutGil())
+      .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>, bool>(), "executable"_a, "device"_a,
+           "timing_only"_a = false, WithoutGil())
       .def_prop_ro("inherited", [](const PythonEngine& engine) { return !engine.device().owner().is_this_one(); })
       .def("load", &Engine::load, WithoutGil())
       .def(

@@ -81,7 +81,15 @@ std::optional<HostTensor> tensor_of(const InputArray& array, const NumberFormat*
                     Blob::owning(std::vector(bytes, bytes + array.nbytes())));
 }
 
+std::optional<HostTensor> absent_tensor_of(nb::handle array) noexcept try {
+  if (!nb::hasattr(array, "absent_type")) return std::nullopt;
+  return HostTensor::absent(nb::cast<TensorType>(array.attr("absent_type")));
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
 nb::object array_of(const HostTensor& tensor) noexcept try {
+  if (tensor.is_absent()) return nb::module_::import_("ipusim.ir.arrays").attr("Absent").attr("of")(tensor.type());
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   // NumPy wants an address even for no elements.
   auto* const copy = new std::byte[tensor.bytes().size() + 1];

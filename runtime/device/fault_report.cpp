@@ -114,6 +114,9 @@ std::string describe_cause(const Fault& fault, const Machine& machine, const Exe
       return fmt::format("int64 arithmetic overflowed 32 bits{}; the device's integers have 32",
                          in_operation(fault, executable));
     case FaultCause::zero_divisor: return "integer division by zero" + in_operation(fault, executable);
+    case FaultCause::unknown_value:
+      return fmt::format("it needs the value at {:#x}, which a timing-only run does not compute; use a full run",
+                         value);
     case FaultCause::bad_stream: return fmt::format("stream {} does not exist, or has no byte {}", value, fault.detail);
     default: return fmt::format("unknown fault {}", static_cast<int>(fault.cause));
   }

@@ -28,6 +28,8 @@ struct StreamInfo {
   std::optional<HostTensor> fixed;
   /// For an input or output of a model: how many batches, of one item each, a run streams through it.
   uint32_t batches = 1;
+  /// The cycles may depend on the values of its items, so a timing-only run needs them. The compiler sets this.
+  bool decides_time = true;
   static constexpr uint32_t max_depth = 4096;
 
   [[nodiscard]] TensorType device_type() const { return {narrowed(type.type), type.shape}; }
@@ -43,6 +45,8 @@ struct RemoteBufferInfo {
   uint32_t chip = 0;
   /// All its rows, flat, if they have values from the start.
   std::optional<HostTensor> initial;
+  /// As StreamInfo::decides_time.
+  bool decides_time = true;
 
   static constexpr int64_t max_row_bytes = (int64_t{1} << 31) - 1;
   static constexpr int64_t max_repeats = (int64_t{1} << 31) - 1;
@@ -94,6 +98,8 @@ struct StoredTensor {
   bool folded = false;
   /// Which of the compiled graph's weights and variables it is, or -1 if the compiler made it up.
   int32_t source = -1;
+  /// As StreamInfo::decides_time.
+  bool decides_time = true;
 };
 
 /// Starts the names of the int32 variables, one for each chip, that seed the next random operation.
@@ -142,6 +148,9 @@ struct Executable {
   StepMap step_map;
   /// The ELF file that `code` came from, for a debugger.
   Blob elf;
+  /// The groups of chips that its syncs name, by their place here counted from 1. If there are none, its syncs have a
+  /// bit for each chip.
+  std::vector<ChipSet> sync_groups;
 
   [[nodiscard]] uint32_t total_chips() const { return replicas * chips; }
   [[nodiscard]] uint32_t active_tiles() const { return static_cast<uint32_t>(tile_images.size()) / chips; }

@@ -12,10 +12,12 @@ namespace ipusim::format {
 
 /// The line ends and the ^Z show up a transfer in text mode.
 constexpr std::array<char, 8> magic = {'I', 'P', 'U', 'X', '\r', '\n', '\x1a', '\n'};
-/// The newest version, which has tensors that are split between chips.
-constexpr uint32_t version = 3;
-/// A file without such tensors has this version, so that earlier releases read it.
-constexpr uint32_t version_without_parts = 2;
+/// A file has the lowest version that can hold it, so that earlier releases read it where they can. The newest has a
+/// table of sync groups, or tensors without values.
+constexpr uint32_t version = 4;
+/// This one has tensors that are split between chips.
+constexpr uint32_t version_with_parts = 3;
+constexpr uint32_t plain_version = 2;
 
 struct Preamble {
   std::array<char, 8> magic;

@@ -5,6 +5,7 @@
 #include "runtime/executable/executable_format.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/machine/reader.hpp"
+#include "spec/sync_table.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -66,6 +67,7 @@ class Reader {
     for (const format::Patch* patch : *header.patches()) add(*patch);
     if (header.steps() != nullptr) read_step_map(header);
     if (header.elf() != nullptr) result_.elf = section(*header.elf());
+    if (header.sync_groups() != nullptr) read_sync_groups(section(*header.sync_groups()));
     return std::move(result_);
   }
 
@@ -85,6 +87,16 @@ class Reader {
     StepMap& map = result_.step_map = {.steps = section(*header.steps()), .firmware_bytes = header.firmware_bytes()};
     for (const format::Section* marks : aligned(header.marks())) map.marks.push_back(section(*marks));
     for (const format::Section* levels : aligned(header.memory())) map.memory.push_back(section(*levels));
+  }
+
+  void read_sync_groups(const Blob& table) {
+    require(table.size() % sizeof(SyncGroupBits) == 0 && table.size() / sizeof(SyncGroupBits) <= max_sync_groups,
+            "the table of sync groups");
+    for (size_t offset = 0; offset < table.size(); offset += sizeof(SyncGroupBits)) {
+      SyncGroupBits row{};
+      std::memcpy(&row, &table.bytes()[offset], sizeof(row));
+      result_.sync_groups.push_back(chips_of(row));
+    }
   }
 
   void require_in_memory(uint64_t address, uint64_t bytes) const {
@@ -134,14 +146,26 @@ class Reader {
     return result;
   }
 
+  template <typename Table>
+  [[nodiscard]] HostTensor tensor_of(const Table& source) const {
+    return source.absent() ? HostTensor::absent(type_of(source)) : HostTensor(type_of(source), section(*source.data()));
+  }
+
   [[nodiscard]] std::optional<HostTensor> value(const format::Value* source) const {
-    return source == nullptr ? std::nullopt : std::optional(HostTensor(type_of(*source), section(*source->data())));
+    return source == nullptr ? std::nullopt : std::optional(tensor_of(*source));
   }
 
   void add(const format::Tensor& source) {
     const bool given = source.source() >= 0 && source.source() < std::ssize(weights_);
-    const Blob data = given ? weights_[source.source()].data() : section(*source.data());
-    StoredTensor tensor{source.name()->str(), HostTensor(type_of(source), data), source.variable()};
+    StoredTensor tensor{source.name()->str(), {}, source.variable()};
+    if (!given) {
+      tensor.initial = tensor_of(source);
+    } else if (const HostTensor& weight = weights_[source.source()]; weight.is_absent()) {
+      tensor.initial = HostTensor::absent(type_of(source));
+    } else {
+      tensor.initial = {type_of(source), weight.data()};
+    }
+    tensor.decides_time = source.decides_time();
     tensor.source = source.source();
     tensor.placement = placement(*source.placement(), tensor.initial.type());
     tensor.folded = source.folded();
@@ -151,7 +175,7 @@ class Reader {
   void add(const format::Stream& source) {
     result_.streams.push_back({source.name()->str(), type_of(source), source.to_host(), source.broadcast(),
                                source.depth(), source.queue()->str(), source.chip(), value(source.fixed()),
-                               source.batches()});
+                               source.batches(), source.decides_time()});
     require(source.chip() < result_.chips, "a stream's chip");
     require(result_.streams.back().name.starts_with(source.queue()->str()), "a stream's queue");
     require(source.depth() <= StreamInfo::max_depth && result_.streams.back().device_type().bytes() < int64_t{1} << 32,
@@ -159,8 +183,8 @@ class Reader {
   }
 
   void add(const format::RemoteBuffer& source) {
-    result_.remote_buffers.push_back(
-        {source.name()->str(), type_of(source), source.repeats(), source.chip(), value(source.initial())});
+    result_.remote_buffers.push_back({source.name()->str(), type_of(source), source.repeats(), source.chip(),
+                                      value(source.initial()), source.decides_time()});
     const RemoteBufferInfo& buffer = result_.remote_buffers.back();
     require(source.repeats() >= 1 && source.repeats() <= RemoteBufferInfo::max_repeats &&
                 buffer.row.bytes() <= RemoteBufferInfo::max_row_bytes,

@@ -3,6 +3,7 @@
 #include "runtime/executable/executable.hpp"
 #include "runtime/executable/executable_format.hpp"
 #include "spec/machine/keys.hpp"
+#include "spec/sync_table.hpp"
 #include "support/files.hpp"
 
 namespace ipusim {
@@ -52,6 +53,11 @@ class Writer {
     return entry->second;
   }
 
+  format::Section section(const HostTensor& value) {
+    if (value.is_absent()) version_ = format::version;
+    return section(value.is_absent() ? Blob() : value.data());
+  }
+
   auto add(const std::string& text) { return builder_.CreateString(text); }
   auto add(const Shape& shape) { return builder_.CreateVector(shape.data(), shape.size()); }
 
@@ -69,7 +75,7 @@ class Writer {
     flatbuffers::Offset<flatbuffers::Vector<int64_t>> starts;
     if (placement.parts) {
       starts = builder_.CreateVector(parts.starts);
-      version_ = format::version;
+      version_ = std::max(version_, format::version_with_parts);
     }
     return table(format::CreatePlacement, std::tuple{add(placement.strides), builder_.CreateVectorOfStructs(pieces),
                                                      builder_.CreateVector(extents), parts.run, parts.pitch, starts});
@@ -77,28 +83,32 @@ class Writer {
 
   flatbuffers::Offset<format::Value> add(const std::optional<HostTensor>& value) {
     if (!value) return {};
-    const format::Section data = section(value->data());
-    return format::CreateValue(builder_, static_cast<uint8_t>(value->type().type), add(value->shape()), &data);
+    const format::Section data = section(*value);
+    return format::CreateValue(builder_, static_cast<uint8_t>(value->type().type), add(value->shape()), &data,
+                               value->is_absent());
   }
 
   auto add(const StoredTensor& tensor) {
-    const format::Section data = section(with_weights_ || tensor.source < 0 ? tensor.initial.data() : Blob());
-    return table(format::CreateTensor, std::tuple{add(tensor.name), static_cast<uint8_t>(tensor.initial.type().type),
-                                                  add(tensor.initial.shape()), &data, tensor.variable,
-                                                  add(tensor.placement), tensor.folded, tensor.source});
+    const bool is_kept = with_weights_ || tensor.source < 0;
+    const format::Section data = is_kept ? section(tensor.initial) : section(Blob());
+    return table(format::CreateTensor,
+                 std::tuple{add(tensor.name), static_cast<uint8_t>(tensor.initial.type().type),
+                            add(tensor.initial.shape()), &data, tensor.variable, add(tensor.placement), tensor.folded,
+                            tensor.source, tensor.decides_time, is_kept && tensor.initial.is_absent()});
   }
 
   auto add(const StreamInfo& stream) {
-    return table(
-        format::CreateStream,
-        std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type), add(stream.type.shape), stream.to_host,
-                   stream.broadcast, stream.depth, add(stream.queue), stream.chip, add(stream.fixed), stream.batches});
+    return table(format::CreateStream,
+                 std::tuple{add(stream.name), static_cast<uint8_t>(stream.type.type), add(stream.type.shape),
+                            stream.to_host, stream.broadcast, stream.depth, add(stream.queue), stream.chip,
+                            add(stream.fixed), stream.batches, stream.decides_time});
   }
 
   auto add(const RemoteBufferInfo& buffer) {
-    return table(format::CreateRemoteBuffer,
-                 std::tuple{add(buffer.name), static_cast<uint8_t>(buffer.row.type), add(buffer.row.shape),
-                            buffer.repeats, buffer.chip, add(with_weights_ ? buffer.initial : std::nullopt)});
+    return table(
+        format::CreateRemoteBuffer,
+        std::tuple{add(buffer.name), static_cast<uint8_t>(buffer.row.type), add(buffer.row.shape), buffer.repeats,
+                   buffer.chip, add(with_weights_ ? buffer.initial : std::nullopt), buffer.decides_time});
   }
 
   auto add(const ProgramInfo& program) {
@@ -113,6 +123,9 @@ class Writer {
     const auto images = sections(source.tile_images);
     const format::Section steps = section(source.step_map.steps);
     const format::Section elf = section(source.elf);
+    sync_groups_ = Blob::owning(sync_table(source.sync_groups));
+    const format::Section groups = section(sync_groups_);
+    if (!source.sync_groups.empty()) version_ = format::version;
     const auto marks = sections(source.step_map.marks);
     const auto memory = sections(source.step_map.memory);
     const auto patches = each(source.patches, [](const ImagePatch& patch) {
@@ -142,11 +155,13 @@ class Writer {
                                                   builder_.CreateVectorOfStructs(marks),
                                                   builder_.CreateVectorOfStructs(memory),
                                                   source.step_map.firmware_bytes,
-                                                  &elf});
+                                                  &elf,
+                                                  source.sync_groups.empty() ? nullptr : &groups});
   }
 
   bool with_weights_;
-  uint32_t version_ = format::version_without_parts;
+  Blob sync_groups_;
+  uint32_t version_ = format::plain_version;
   std::map<std::pair<const std::byte*, size_t>, format::Section> written_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<std::span<const std::byte>> sections_;

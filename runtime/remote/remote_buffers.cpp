@@ -12,10 +12,11 @@ constexpr size_t piece_bytes = 1 << 20;
 
 }  // namespace
 
-RemoteBuffers::RemoteBuffers(Device& device, DmaQueue& dma, const Executable& executable)
+RemoteBuffers::RemoteBuffers(Device& device, DmaQueue& dma, const Executable& executable, RunMode mode)
     : device_(device),
       dma_(dma),
       executable_(executable),
+      mode_(mode),
       table_(device, executable.remote_buffers.size() * sizeof(RemoteExtent)) {
   const auto size = static_cast<uint64_t>(device.machine().streaming_memory.size);
   for (const RemoteBufferInfo& buffer : executable.remote_buffers) {
@@ -40,10 +41,12 @@ RemoteBuffers::RemoteBuffers(Device& device, DmaQueue& dma, const Executable& ex
 void RemoteBuffers::write_initial_rows() {
   for (size_t buffer = 0; buffer < extents_.size(); ++buffer) {
     const RemoteBufferInfo& info = executable_.remote_buffers[buffer];
-    TensorType all = info.row;
-    all.shape.insert(all.shape.begin(), info.repeats);
+    Shape all = info.row.shape;
+    all.insert(all.begin(), info.repeats);
     for (uint32_t replica = 0; info.initial && replica < executable_.replicas; ++replica) {
-      write(buffer, replica, 0, {all, info.initial->data()});
+      write(buffer, replica, 0,
+            info.initial->is_absent() ? HostTensor::absent({info.row.type, all})
+                                      : HostTensor({info.row.type, all}, info.initial->data()));
     }
   }
 }
@@ -75,6 +78,8 @@ void RemoteBuffers::write(size_t buffer, uint32_t replica, int64_t first_row, co
   if (several) type.shape.insert(type.shape.begin(), rows.shape()[0]);
   const HostTensor narrow = rows.narrowed_to(type, fmt::format("the data for remote buffer '{}'", info.name));
   const uint64_t address = address_of(buffer, first_row, several ? type.shape[0] : 1);
+  if (mode_ == RunMode::timing_only && !info.decides_time) return;
+  check_present(narrow, fmt::format("remote buffer '{}'", info.name), mode_);
   const std::span<const std::byte> bytes = narrow.bytes();
   const ChipId chip = executable_.chip_of(replica, info.chip);
   for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
@@ -87,6 +92,8 @@ void RemoteBuffers::write(size_t buffer, uint32_t replica, int64_t first_row, co
 HostTensor RemoteBuffers::read(size_t buffer, uint32_t replica, int64_t row) {
   const RemoteBufferInfo& info = executable_.remote_buffers[buffer];
   const uint64_t address = address_of(buffer, row, 1);
+  if (mode_ == RunMode::timing_only && !info.decides_time)
+    throw InputError("a timing-only run gives remote buffer '{}' no values", info.name);
   std::vector<std::byte> bytes(info.row.bytes());
   const ChipId chip = executable_.chip_of(replica, info.chip);
   try {

@@ -2,6 +2,7 @@
 
 #include "runtime/device/dma_queue.hpp"
 #include "runtime/executable/executable.hpp"
+#include "runtime/executable/run_mode.hpp"
 
 namespace ipusim {
 
@@ -9,7 +10,7 @@ namespace ipusim {
 class RemoteBuffers {
  public:
   /// Throws InputError if the buffers do not fit beside those of other engines.
-  RemoteBuffers(Device& device, DmaQueue& dma, const Executable& executable);
+  RemoteBuffers(Device& device, DmaQueue& dma, const Executable& executable, RunMode mode = RunMode::full);
   RemoteBuffers(const RemoteBuffers&) = delete;
   RemoteBuffers& operator=(const RemoteBuffers&) = delete;
   ~RemoteBuffers();
@@ -30,6 +31,7 @@ class RemoteBuffers {
   Device& device_;
   DmaQueue& dma_;
   const Executable& executable_;
+  RunMode mode_;
   DmaMemory table_;
   std::vector<RemoteExtent> extents_;
   uint64_t start_ = 0;

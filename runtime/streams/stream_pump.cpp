@@ -31,6 +31,15 @@ size_t memory_bytes(const Executable& executable) {
   return bytes * executable.replicas;
 }
 
+/// It stands in for a source or a sink whose items have no values, and is always ready.
+struct Valueless : StreamSource, StreamSink {
+  bool prefetch(std::span<std::byte> /*item*/) override { return true; }
+  bool fetch(std::span<std::byte> /*item*/, const std::stop_token& /*stop*/) override { return true; }
+  void complete() override {}
+  void invalidate() override {}
+  void put(std::span<const std::byte> /*item*/, const std::stop_token& /*stop*/) override {}
+};
+
 }  // namespace
 
 uint64_t StreamPump::Channel::device_count() const {
@@ -45,7 +54,7 @@ void StreamPump::Channel::advance() const {
   std::atomic_ref(ring->host_count).store(ring->host_count + 1, std::memory_order_release);
 }
 
-StreamPump::StreamPump(Device& device, const Executable& executable)
+StreamPump::StreamPump(Device& device, const Executable& executable, RunMode mode)
     : executable_(executable), memory_(device, memory_bytes(executable)) {
   const size_t count = executable.streams.size() * executable.total_chips();
   size_t offset = count * sizeof(StreamRing);
@@ -57,6 +66,7 @@ StreamPump::StreamPump(Device& device, const Executable& executable)
         StreamRing{memory_.address() + offset, static_cast<uint64_t>(stream.device_type().bytes()),
                    used ? slots_of(stream) : 0, stream.depth};
     ring->times_address = ring->address + bytes;
+    if (mode == RunMode::timing_only && (stream.to_host || !stream.decides_time)) ring->address = no_items;
     const auto times = memory_.bytes().subspan(offset + bytes, used ? times_bytes(stream) : 0);
     channels_.push_back({static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, bytes), times});
     offset += bytes + times.size();
@@ -121,6 +131,8 @@ void StreamPump::begin_run(const ProgramInfo& program, std::span<const uint32_t>
   for (const uint32_t replica : replicas) {
     for (const uint32_t stream : program.streams) {
       Channel& channel = channel_of(stream, replica);
+      if (!channel.has_values() && channel.info->to_host) channel.sink = std::make_shared<Valueless>();
+      if (!channel.has_values() && !channel.source && !channel.sink) channel.source = std::make_shared<Valueless>();
       if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));
       channel.failed = false;
       channel.ring->times_key = times_observer_ ? stream_times_key : 0;

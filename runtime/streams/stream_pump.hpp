@@ -2,6 +2,7 @@
 
 #include "runtime/device/device.hpp"
 #include "runtime/executable/executable.hpp"
+#include "runtime/executable/run_mode.hpp"
 #include "runtime/streams/stream.hpp"
 #include "spec/host_memory.hpp"
 
@@ -29,7 +30,9 @@ class StreamPump {
     std::vector<std::pair<std::shared_ptr<StreamSource>, std::shared_ptr<StreamSink>>> kept_;
   };
 
-  StreamPump(Device& device, const Executable& executable);
+  /// In a timing-only run, sinks are given nothing. An input that decides no time needs no source, and if it has one,
+  /// that only says how many items there are.
+  StreamPump(Device& device, const Executable& executable, RunMode mode = RunMode::full);
 
   [[nodiscard]] uint64_t table_address() const { return memory_.address(); }
 
@@ -72,6 +75,7 @@ class StreamPump {
     /// Its source or sink has thrown or ended in this run.
     bool failed = false;
 
+    [[nodiscard]] bool has_values() const { return ring->address != no_items; }
     [[nodiscard]] uint64_t device_count() const;
     [[nodiscard]] std::span<std::byte> next_slot() const;
     void advance() const;

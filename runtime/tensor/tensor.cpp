@@ -41,6 +41,8 @@ Value element(const HostTensor& tensor, int64_t index) {
 
 template <typename Value>
 std::vector<Value> elements(const HostTensor& tensor) {
+  // An absent tensor is refused before room is made for its values.
+  (void)tensor.data();
   std::vector<Value> values(tensor.type().elements());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element<Value>(tensor, i);
   return values;
@@ -126,6 +128,25 @@ HostTensor HostTensor::filled(const TensorType& type, double value) {
           })};
 }
 
+HostTensor HostTensor::absent(TensorType type) {
+  check_shape(type.shape);
+  if (type.elements() == 0) return {std::move(type), {}};
+  HostTensor tensor;
+  tensor.type_ = std::move(type);
+  tensor.data_ = Blob::owning(std::vector<std::byte>(1));
+  tensor.is_absent_ = true;
+  return tensor;
+}
+
+void HostTensor::refuse_values() const {
+  throw InputError("this needs the values of a tensor of {}, which has none", to_string(type_));
+}
+
+HostTensor HostTensor::front_as(Shape shape) const {
+  TensorType type{type_.type, std::move(shape)};
+  return is_absent_ ? absent(type) : HostTensor(type, data_.part(0, type.bytes()));
+}
+
 double HostTensor::real(int64_t index) const { return element<double>(*this, index); }
 int64_t HostTensor::integer(int64_t index) const { return element<int64_t>(*this, index); }
 std::vector<double> HostTensor::reals() const { return elements<double>(*this); }
@@ -133,6 +154,7 @@ std::vector<int64_t> HostTensor::integers() const { return elements<int64_t>(*th
 
 HostTensor HostTensor::converted(DataType type) const {
   if (type == type_.type) return *this;
+  if (is_absent_) return absent({type, shape()});
   const auto does_not_fit = [&](int64_t index, auto value) {
     return InputError("element {} is {}, which does not fit in {}", index, value, name_of(type));
   };

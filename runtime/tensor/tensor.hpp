@@ -35,11 +35,22 @@ class HostTensor {
   static HostTensor from_reals(TensorType type, std::span<const double> values);
   static HostTensor from_integers(TensorType type, std::span<const int64_t> values);
   static HostTensor filled(const TensorType& type, double value);
+  /// A tensor that has a type and no values, for timing-only runs. It takes no memory. Whatever asks for its values
+  /// throws InputError, and converting it gives another such tensor.
+  static HostTensor absent(TensorType type);
 
   [[nodiscard]] const TensorType& type() const { return type_; }
   [[nodiscard]] const Shape& shape() const { return type_.shape; }
-  [[nodiscard]] const Blob& data() const { return data_; }
-  [[nodiscard]] std::span<const std::byte> bytes() const { return data_.bytes(); }
+  [[nodiscard]] bool is_absent() const { return is_absent_; }
+  [[nodiscard]] const Blob& data() const {
+    if (is_absent_) refuse_values();
+    return data_;
+  }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return data().bytes(); }
+  /// Copies of a tensor have the same identity, and so do tensors that start at the same bytes.
+  [[nodiscard]] const void* identity() const { return data_.bytes().data(); }
+  /// Its first elements, as a tensor of this shape, which may have no more.
+  [[nodiscard]] HostTensor front_as(Shape shape) const;
 
   [[nodiscard]] double real(int64_t index) const;
   /// Reals are truncated and saturate.
@@ -56,8 +67,12 @@ class HostTensor {
   [[nodiscard]] HostTensor narrowed_to(const TensorType& expected, std::string_view what) const;
 
  private:
+  [[noreturn]] void refuse_values() const;
+
   TensorType type_;
+  /// That of an absent tensor is one byte, which gives it an identity.
   Blob data_;
+  bool is_absent_ = false;
 };
 
 /// Copies a box of elements between a strided layout and a dense one. Strides are in elements of `size` bytes.

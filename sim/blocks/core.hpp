@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/base/arena.hpp"
 #include "sim/blocks/replacements.hpp"
 #include "sim/blocks/tile_memory.hpp"
 #include "spec/trace.hpp"
@@ -25,6 +26,19 @@ struct SyncOperands {
   uint64_t group = 0;
 };
 
+/// What an exchange port has found out about a well-formed list that stays on its chip.
+struct ListSummary {
+  /// Of what the exchange's plan depends on. It is 0 until the port has examined the list.
+  uint64_t hash = 0;
+  /// It has all the bytes that are sent.
+  AddressRange sent{};
+  /// The size of the tile's block of messages.
+  uint32_t block_bytes = 0;
+  /// The words of the list from the first send to the end of the last. If they are none, the block is a copy of `sent`.
+  uint32_t first_word = 0;
+  uint32_t end_word = 0;
+};
+
 /// A load or store of a word, at this offset from isa::peripheral_base.
 struct PeripheralAccess {
   uint32_t offset = 0;
@@ -37,11 +51,13 @@ struct PeripheralAccess {
 class Core {
  public:
   struct Turn {
-    /// The turn lasts for about this many issue slots.
+    /// The turn lasts for about this many scalar instructions. A unit's issue slots count for a fraction each.
     int64_t budget;
     Cycles deadline = no_deadline;
     /// If the core has stopped at a sync or a skip, this ends that, at the given time.
     std::optional<Cycles> release;
+    /// Where the core may keep the superstep in compiled form, until its next `start`.
+    Arena::Cursor* supersteps = nullptr;
   };
 
   /// Where a turn has left the core.
@@ -53,7 +69,13 @@ class Core {
     /// The instructions that the turn retired.
     int64_t retired = 0;
     SyncOperands sync;
+    /// If the core can tell when the same list comes again, the port may keep its summary here. It is valid until the
+    /// next turn.
+    ListSummary* list = nullptr;
   };
+
+  /// What a turn needs in the host's cache after the core itself, in the order in which one leads to the other.
+  enum class Warming : uint8_t { superstep, operands };
 
   virtual ~Core() = default;
 
@@ -77,8 +99,10 @@ class Core {
   /// The time of the context that executes next.
   [[nodiscard]] virtual Cycles context_clock() const = 0;
   virtual TileMemory& memory() = 0;
-  /// The size of the object, which the chip has the host load into its cache ahead of a turn.
+  /// How much of the object, from its start, the chip should have the host load into its cache ahead of a turn.
   [[nodiscard]] virtual size_t state_bytes() const = 0;
+  /// Starts loading more of what the next turn is likely to need.
+  virtual void warm(Warming stage) const = 0;
 
   /// Why the last turn ended, or Stop::budget if the core has gone on since.
   [[nodiscard]] Stop last_stop() const { return last_stop_; }

@@ -4,7 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "sim/base/address_set.hpp"
 #include "sim/base/trap.hpp"
+#include "sim/blocks/shared_ranges.hpp"
 #include "spec/isa/extension.hpp"
 
 namespace ipusim::sim {
@@ -15,7 +17,10 @@ struct MemoryAccess {
   bool write;
 };
 
-/// One tile's SRAM, as its core, its units and a debugger reach it. It does not own the bytes.
+/// One tile's SRAM, as its core, its units, its exchange port and a debugger reach it. It does not own its storage.
+///
+/// Some of its contents may be in blocks that it shares with other tiles, so the storage is reached only through these
+/// calls. In a timing-only run it also keeps track of which bytes are known. The others hold anything.
 ///
 /// A core that keeps decoded code derives from it. The tile's own stores then reach its instruction fetch at once. As
 /// RISC-V allows, writes from outside (exchange, DMA) are only sure to after `fence.i` or a start.
@@ -24,30 +29,83 @@ class TileMemory {
   /// SIMD kernels read whole vectors, so this many bytes after the memory must be readable.
   static constexpr size_t slack_bytes = 64;
 
-  explicit TileMemory(std::span<std::byte> bytes) : bytes_(bytes) {}
+  /// Whether a write leaves some bytes of its range as they were, or reads them first.
+  enum class Write : bool { partial, whole };
+
+  explicit TileMemory(std::span<std::byte> storage) : storage_(storage) {}
   virtual ~TileMemory() = default;
 
-  [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+  [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(storage_.size()); }
+  /// All the contents. They are valid until the tile next receives anything.
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    if (shared_.any()) shared_.unshare_all(storage_.data());
+    return storage_;
+  }
+  /// Where the tile's own copy of a byte is. That copy is stale while the byte is shared.
+  [[nodiscard]] std::byte* storage(uint32_t address = isa::memory_base) const {
+    return storage_.data() + (address - isa::memory_base);
+  }
 
   [[nodiscard]] bool contains(int64_t address, int64_t length) const {
-    return address >= isa::memory_base && address - isa::memory_base + length <= std::ssize(bytes_);
+    return address >= isa::memory_base && address - isa::memory_base + length <= std::ssize(storage_);
+  }
+  /// Throws Trap unless all the bytes exist. An observer is told of the access.
+  AddressRange check(Extent extent, bool write) const {
+    if (!contains(extent.begin, extent.bytes()))
+      throw Trap(write ? FaultCause::bad_store : FaultCause::bad_load, first_outside(extent.begin));
+    const AddressRange range = extent.range();
+    if (accesses_ != nullptr) [[unlikely]]
+      accesses_->push_back({range.begin, range.bytes(), write});
+    return range;
   }
 
-  /// Throws Trap unless all the bytes exist.
+  /// The result is valid until the tile next receives anything. An instruction asks for what it writes first.
+  [[nodiscard]] const std::byte* readable(AddressRange range) const {
+    if (shared_.overlap(range)) {
+      if (const std::byte* block = shared_.find(range)) return block;
+      shared_.unshare(range, true, storage_.data());
+    }
+    return storage(range.begin);
+  }
+  /// For bytes that come from outside the tile.
+  std::byte* receivable(AddressRange range, Write write) {
+    if (shared_.overlap(range)) shared_.unshare(range, write == Write::partial, storage_.data());
+    return storage(range.begin);
+  }
+  /// For bytes that the tile itself is about to write.
+  std::byte* writable(AddressRange range, Write write = Write::partial) {
+    if (const uint32_t offset = range.begin - isa::memory_base; offset < code_end()) forget_code(offset, range.bytes());
+    return receivable(range, write);
+  }
+
+  /// These two `check` first.
   [[nodiscard]] const std::byte* readable(int64_t address, int64_t length) const {
-    if (!contains(address, length)) throw Trap(FaultCause::bad_load, first_outside(address));
-    note(address, length, false);
-    return bytes_.data() + (address - isa::memory_base);
+    return readable(check({address, address + length}, false));
+  }
+  std::byte* writable(int64_t address, int64_t length) { return writable(check({address, address + length}, true)); }
+
+  /// The tile receives a block, without a copy.
+  void share(AddressRange range, SharedBlock block) { shared_.add(range, std::move(block), storage_.data()); }
+  [[nodiscard]] bool shares_any(AddressRange range) const { return shared_.overlap(range); }
+  /// The storage has just been zeroed, and that is now the whole contents. It ends a timing-only run.
+  void note_zeroed() {
+    shared_ = {};
+    set_timing_only(false);
   }
 
-  /// As `readable`, for bytes that the tile is about to write.
-  std::byte* writable(int64_t address, int64_t length) {
-    if (!contains(address, length)) throw Trap(FaultCause::bad_store, first_outside(address));
-    note(address, length, true);
-    const auto offset = static_cast<uint32_t>(address - isa::memory_base);
-    if (offset < code_end()) forget_code(offset, static_cast<uint32_t>(length));
-    return bytes_.data() + offset;
+  /// In a timing-only run, a byte is unknown until `learn` names it. Otherwise all are always known.
+  void set_timing_only(bool timing_only) {
+    timing_only_ = timing_only;
+    known_.clear();
+    forget_code();
   }
+  [[nodiscard]] bool is_timing_only() const { return timing_only_; }
+  [[nodiscard]] bool knows(AddressRange range) const { return !timing_only_ || known_.contains(range); }
+  [[nodiscard]] bool knows_any(AddressRange range) const { return !timing_only_ || known_.overlaps(range); }
+  void learn(AddressRange range) {
+    if (timing_only_) known_.add(range);
+  }
+  void forget(AddressRange range) { known_.remove(range); }
 
   /// No offset from here on has been decoded.
   [[nodiscard]] uint32_t code_end() const { return code_end_; }
@@ -56,25 +114,25 @@ class TileMemory {
   /// Drops all that has been decoded.
   virtual void forget_code() {}
 
-  /// Until it is given null, `readable` and `writable` add to `accesses`.
+  /// Until it is given null, `check` adds to `accesses`.
   void record_into(std::vector<MemoryAccess>* accesses) { accesses_ = accesses; }
+
+ private:
+  [[nodiscard]] uint32_t first_outside(int64_t address) const {
+    return static_cast<uint32_t>(contains(address, 1) ? isa::memory_base + std::ssize(storage_) : address);
+  }
+
+  std::span<std::byte> storage_;
+  std::vector<MemoryAccess>* accesses_ = nullptr;
+  bool timing_only_ = false;
 
  protected:
   uint32_t code_end_ = 0;
 
  private:
-  void note(int64_t address, int64_t length, bool write) const {
-    if (accesses_ != nullptr) [[unlikely]] {
-      accesses_->push_back({static_cast<uint32_t>(address), static_cast<uint32_t>(length), write});
-    }
-  }
-
-  [[nodiscard]] uint32_t first_outside(int64_t address) const {
-    return static_cast<uint32_t>(contains(address, 1) ? isa::memory_base + std::ssize(bytes_) : address);
-  }
-
-  std::span<std::byte> bytes_;
-  std::vector<MemoryAccess>* accesses_ = nullptr;
+  /// Unsharing changes where the contents are, and not what they are.
+  mutable SharedRanges shared_;
+  AddressSet known_;
 };
 
 }  // namespace ipusim::sim

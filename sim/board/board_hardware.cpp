@@ -81,7 +81,8 @@ void BoardHardware::reset() {
 
 uint64_t BoardHardware::chips_ready() const {
   uint64_t bits = 0;
-  for (const auto& chip : chips_) bits |= uint64_t{chip->health.ready} << chip->id().value;
+  for (const auto& chip : chips_.first(std::min<size_t>(chips_.size(), 64)))
+    bits |= uint64_t{chip->health.ready} << chip->id().value;
   return bits;
 }
 

@@ -24,6 +24,9 @@ class StreamControl : public virtual sc_core::sc_interface {
   /// Whether the host has supplied the item, or made room for it. If not, the host is told. Throws Trap.
   virtual bool open(const StreamItem& item) = 0;
 
+  /// Whether an open item of a timing-only run has values.
+  [[nodiscard]] virtual bool has_values(ChipId chip, uint32_t stream) const = 0;
+
   /// Ends the transfer of an open item that the tiles were ready for at `time`, and returns when they may go on.
   virtual Cycles close(const StreamItem& item, Cycles time) = 0;
 
@@ -55,6 +58,8 @@ struct LinkMessage {
   uint32_t chips = 1;
   /// Any other is divided equally among so many consecutive tiles of one chip.
   uint32_t tiles = 1;
+  /// In a timing-only run, its bytes may be unknown, and then none are moved.
+  bool is_known = true;
 
   [[nodiscard]] uint32_t parts() const { return chips * tiles; }
   [[nodiscard]] uint32_t part_bytes() const { return bytes / tiles; }
@@ -76,6 +81,7 @@ class LinkControl : public virtual sc_core::sc_interface {
     uint64_t address;
     /// When a message for every tile has reached this one. It is 0 for others, which `finish_time` covers.
     Cycles arrival;
+    bool is_known;
   };
 
   /// Returns where on the socket to write each part's data, or nothing if one of the routes has a message already.
@@ -94,6 +100,8 @@ class RemoteControl : public virtual sc_core::sc_interface {
  public:
   /// The socket's address for `bytes` at `offset` of a buffer's row. Throws Trap if they do not exist.
   virtual uint64_t locate(ChipId chip, uint32_t buffer, int32_t row, uint32_t offset, uint32_t bytes) = 0;
+  /// In a timing-only run, this takes the place of writing unknown bytes.
+  virtual void forget(uint64_t address, uint32_t bytes) = 0;
   /// Books the memory for so many bytes, in whole bursts, from `time`. Returns when the last one has moved.
   virtual Cycles book(ChipId chip, int64_t bytes, Cycles time) = 0;
 

@@ -7,13 +7,14 @@
 
 namespace ipusim::sim {
 
-Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
+Chip::Chip(const sc_core::sc_module_name& name, const Machine& machine, const ChipCommons& commons, ChipId id,
            const TileBinder& bind_tile, const SyncBinder& bind_sync)
     : sc_module(name),
       SystemChip(id),
-      fabric("fabric", machine, id),
+      fabric("fabric", machine, id, commons.plans, bool(bind_tile)),
       sync_("sync", machine),
-      environment_{machine, code, id} {
+      environment_{machine, commons.code, id},
+      compute_(tiles_, fabric, commons.superstep_bytes) {
   if (bind_sync) {
     bind_sync(id, sync_client_.socket, sync_.socket);
   } else {
@@ -41,13 +42,10 @@ void Chip::start(uint32_t tiles, TileAddress entry) {
   progress_.phase = Phase::computing;
   progress_.now = {};
   active_ = tiles;
-  fabric.connect(tiles);
+  fabric.connect(tiles_.cores().first(tiles));
   sync_client_.start(tiles);
-  compute_.begin(tiles);
-  for (TileId tile; tile.value < tiles; ++tile.value) {
-    core(tile).start(entry);
-    compute_.add({.tile = tile, .at_last_sync = false});
-  }
+  for (Core* tile : tiles_.cores().first(tiles)) tile->start(entry);
+  compute_.start(tiles);
   sets_.assign(tiles, 0);
 }
 
@@ -63,6 +61,10 @@ void Chip::clear() {
   tiles_.clear();
   active_ = 0;
   health.note_cleared();
+}
+
+void Chip::set_timing_only(bool timing_only) {
+  for (Core* tile : tiles_.cores()) tile->memory().set_timing_only(timing_only);
 }
 
 RunCounters Chip::counters() const {
@@ -92,10 +94,14 @@ void Chip::check_for_hung_tiles() {
   }
 }
 
-void Chip::compute(Cycles deadline) {
+void Chip::prepare_turns() {
   scrub();
   if (health.has_hung_tiles()) check_for_hung_tiles();
-  compute_.run(deadline);
+  compute_.prepare_turns();
+}
+
+void Chip::finish_turns() {
+  compute_.finish_turns();
   take_stock();
 }
 
@@ -105,10 +111,7 @@ void Chip::take_stock() {
   bool console_full = false;
   size_t exited = 0;
   std::array<const Runner*, tile_sets> last_to_stop{};
-  const auto fault_time = [&](const Runner& runner) { return runner.fault ? core(runner.tile).clock() : no_deadline; };
   for (Runner& runner : runners) {
-    // Another tile's fault may have come sooner.
-    if (runner.fault) throw Trap(*std::ranges::min_element(runners, {}, fault_time)->fault);
     Core::Progress& tile = runner.progress;
     counters_.instructions += std::exchange(tile.retired, 0);
     if (trace.is_on()) trace.take(core(runner.tile).trace());
@@ -140,7 +143,9 @@ void Chip::take_stock() {
 }
 
 void Chip::arrive() {
-  participants_.clear();
+  auto& participants = fabric.participants;
+  participants.clear();
+  progress_.uses_gateway = false;
   sync_client_.begin_sync();
   progress_.zone = isa::Zone::chip;
   for (const Runner& runner : compute_.runners()) {
@@ -148,15 +153,17 @@ void Chip::arrive() {
     const uint8_t set = sets_[runner.tile.value] = runner.progress.is_io_tile ? 1 : 0;
     sync_client_.add({runner.tile, sync.syncs_to_skip, runner.progress.clock + sync_wires_[runner.tile.value], set});
     if (runner.progress.stop != Stop::sync) continue;
-    if (participants_.empty()) {
+    if (participants.empty()) {
       progress_.zone = sync.zone;
       progress_.group = sync.group;
       first_stopped_ = runner.tile;
     } else if (sync.zone != progress_.zone || sync.group != progress_.group) {
-      throw Trap(core(runner.tile).locate({FaultCause::sync_deadlock, participants_.size()}));
+      throw Trap(core(runner.tile).locate({FaultCause::sync_deadlock, participants.size()}));
     }
-    participants_.push_back({runner.tile, runner.list_hash});
+    participants.push_back({runner.tile, runner.list.list_hash});
+    progress_.uses_gateway |= runner.list.uses_gateway;
   }
+  fabric.begin();
 
   const SyncClient::Release release = sync_client_.finish_sync();
   timelines_.meet(release.sets, release.time);
@@ -171,27 +178,26 @@ void Chip::delay_release(Cycles time, const RunCounters& path) {
   timelines_.delay(time, path);
 }
 
-bool Chip::is_at_gateway() const {
-  return progress_.phase == Phase::at_sync &&
-         std::ranges::any_of(participants_, [&](const Participant& one) { return fabric.uses_gateway(one.tile); });
+void Chip::post_link_messages(const ChipSet& group) {
+  located([&] { fabric.post_link_messages(progress_.now, group); });
 }
 
-void Chip::post_link_messages(uint64_t group) {
-  located([&] { fabric.post_link_messages(participants_, progress_.now, group); });
-}
-
-bool Chip::release(uint64_t group) {
-  const ExchangeFabric::Outcome outcome = located([&] { return fabric.exchange(participants_, progress_.now, group); });
+bool Chip::release() {
+  const auto outcome = located([&] { return fabric.exchange(progress_.now, progress_.zone == isa::Zone::system); });
   if (outcome.blocked) return false;
   timelines_.note_exchange(outcome.used_host);
   if (trace.is_on()) record_release(outcome.used_host);
   counters_.exchange_bytes += outcome.received_bytes;
 
-  compute_.begin(active_);
-  auto participant = participants_.begin();
+  compute_.begin();
+  size_t next = 0;
   for (const TileId tile : sync_client_.released()) {
-    const bool took_part = participant != participants_.end() && participant->tile == tile;
-    compute_.add({tile, took_part ? participant++->end : timelines_.now(sets_[tile.value])});
+    if (next < fabric.participants.size() && fabric.participants[next].tile == tile) {
+      compute_.add(tile, fabric.end_of(next), fabric.regions_of(next));
+      ++next;
+    } else {
+      compute_.add(tile, timelines_.now(sets_[tile.value]));
+    }
   }
   progress_.phase = Phase::computing;
   return true;
@@ -199,10 +205,11 @@ bool Chip::release(uint64_t group) {
 
 void Chip::record_release(bool used_host) {
   const Cycles now = progress_.now;
-  auto participant = participants_.begin();
+  size_t participant = 0;
   for (const Runner& runner : compute_.runners()) {
     if (runner.progress.stop == Stop::sync)
-      trace.record(TraceRecord::Kind::exchange, runner.tile, now, participant++->end, runner.progress.sync.list);
+      trace.record(TraceRecord::Kind::exchange, runner.tile, now, fabric.end_of(participant++),
+                   runner.progress.sync.list);
   }
   if (timelines_.met(0)) trace.record(TraceRecord::Kind::release, {}, now, now, TileAddress{used_host});
 }

@@ -16,6 +16,14 @@ using TileBinder = std::function<void(ChipId, TileId, ExchangeFabric&, Tile&)>;
 /// The same for a chip's sync. spec/sync_port.hpp defines what crosses these sockets.
 using SyncBinder = std::function<void(ChipId, tlm::tlm_initiator_socket<>& tiles, tlm::tlm_target_socket<>& sync)>;
 
+/// What the chips of one device share.
+struct ChipCommons {
+  CodeCache& code;
+  ExchangePlans& plans;
+  /// How much of the host's memory each chip's compiled supersteps may take.
+  size_t superstep_bytes;
+};
+
 /// Tiles, fabric and sync, which the scheduler steps through the phases of bulk-synchronous execution.
 /// The tiles' effects are taken in tile order, so nothing depends on the number of threads.
 class Chip final : public sc_core::sc_module, public SystemChip {
@@ -23,7 +31,7 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   ExchangeFabric fabric;
   ChipTrace trace;
 
-  Chip(const sc_core::sc_module_name& name, const Machine& machine, CodeCache& code, ChipId id,
+  Chip(const sc_core::sc_module_name& name, const Machine& machine, const ChipCommons& commons, ChipId id,
        const TileBinder& bind_tile, const SyncBinder& bind_sync);
 
   /// Asks for the replacements of its blocks. Throws InputError.
@@ -36,16 +44,19 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   [[nodiscard]] RunCounters counters() const override;
   [[nodiscard]] Fault locate(Fault fault) const override { return tiles_.core(first_stopped_).locate(fault); }
 
-  /// Runs the tiles that have not reached the sync, for a bounded time. Throws Trap.
-  void compute(Cycles deadline);
+  /// These three, in this order, run the tiles that have not reached the sync, for a bounded time. Any thread may call
+  /// the middle one; see ComputePhase. The others throw Trap.
+  void prepare_turns();
+  void take_turns(Cycles deadline, bool alone) { compute_.take_turns(deadline, alone); }
+  void finish_turns();
   /// At a system sync, before any chip of the group is released. Throws Trap.
-  void post_link_messages(uint64_t group);
+  void post_link_messages(const ChipSet& group);
   /// At a sync, runs its exchange and lets the tiles go on. Returns false if a stream must wait for the host.
-  /// `group` has the chips of a system sync, as bits, and is otherwise 0. Throws Trap.
-  bool release(uint64_t group);
-  /// Whether it is at a sync whose exchange uses streams or streaming memory.
-  [[nodiscard]] bool is_at_gateway() const;
+  /// Throws Trap.
+  bool release();
 
+  /// See TileMemory::set_timing_only.
+  void set_timing_only(bool timing_only);
   /// Zeroes the memory, and empties the consoles.
   void clear();
   /// Zeroes the memory of one tile.
@@ -75,7 +86,7 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   SyncController sync_;
   TileEnvironment environment_;
   TileArray tiles_{environment_};
-  ComputePhase compute_{tiles_, fabric};
+  ComputePhase compute_;
 
   uint32_t active_ = 0;
   /// The first tile that is at the present sync, or that has exited. A fault of the whole chip names it.
@@ -87,7 +98,6 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   std::vector<uint8_t> sets_;
   /// How long each tile's arrival takes to reach the sync controller.
   std::vector<Cycles> sync_wires_;
-  std::vector<Participant> participants_;
 };
 
 }  // namespace ipusim::sim

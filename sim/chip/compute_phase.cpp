@@ -1,15 +1,18 @@
 #include "sim/chip/compute_phase.hpp"
 
+#include <tbb/enumerable_thread_specific.h>
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "sim/base/prefetch.hpp"
+
 namespace ipusim::sim {
 namespace {
 
-/// The issue slots of one `run` bound how long the device ignores its host. In the first turns after a sync, all the
-/// tiles share this many.
+/// The budgets of one round of turns bound how long the device ignores its host. In the first turns after a sync, all
+/// the tiles share this much.
 constexpr int64_t chip_budget = 32 << 20;
 /// When a phase computes for longer, a few tiles run at once in long turns, so that their data stays in the host's
 /// cache.
@@ -18,24 +21,44 @@ constexpr size_t tiles_in_long_turn = 32;
 
 /// First turns are usually short, and fewer than this many are not worth waking another thread for.
 constexpr size_t min_parallel_tiles = 8;
+/// Among other chips, only one with this many is worth dividing.
+constexpr size_t min_parallel_tiles_of_several = 128;
 
 }  // namespace
 
-void ComputePhase::begin(uint32_t active_tiles) {
+/// What the threads that take turns share.
+struct ComputePhase::Threads {
+  Arena supersteps;
+  tbb::enumerable_thread_specific<Arena::Cursor> cursors{Arena::Cursor(supersteps)};
+  std::mutex mutex;
+  std::vector<Fault> faults;
+};
+
+ComputePhase::ComputePhase(TileArray& tiles, ExchangeFabric& fabric, size_t superstep_bytes)
+    : tiles_(tiles), fabric_(fabric), superstep_bytes_(superstep_bytes) {}
+ComputePhase::~ComputePhase() = default;
+
+void ComputePhase::start(uint32_t active_tiles) {
   active_tiles_ = active_tiles;
-  has_run_ = false;
+  threads_ = std::make_unique<Threads>();
+  begin();
+  for (TileId tile; tile.value < active_tiles; ++tile.value) runners_.push_back({.tile = tile, .at_last_sync = false});
+}
+
+void ComputePhase::begin() {
+  is_first_ = true;
   runners_.clear();
 }
 
 /// All the tiles get a first turn. Later ones go to those that are furthest behind.
-void ComputePhase::choose_turns(bool is_first) {
+void ComputePhase::choose_turns() {
   chosen_.clear();
   for (Runner& runner : runners_) {
     if (!runner.is_running()) continue;
     runner.progress.stop = Stop::budget;
     chosen_.push_back(&runner);
   }
-  if (is_first || chosen_.size() <= tiles_in_long_turn) return;
+  if (is_first_ || chosen_.size() <= tiles_in_long_turn) return;
   std::ranges::nth_element(chosen_, chosen_.begin() + tiles_in_long_turn, {},
                            [](const Runner* runner) { return std::pair(runner->progress.clock, runner->tile); });
   chosen_.resize(tiles_in_long_turn);
@@ -43,72 +66,92 @@ void ComputePhase::choose_turns(bool is_first) {
 
 template <typename Action>
 void ComputePhase::keeping_faults(Runner& runner, Action action) {
-  if (runner.fault) return;
+  if (runner.has_faulted) return;
   try {
     action();
   } catch (const Trap& trap) {
-    runner.fault = std::make_unique<Fault>(tiles_.core(runner.tile).locate(trap.fault));
+    runner.has_faulted = true;
+    const std::lock_guard lock(threads_->mutex);
+    threads_->faults.push_back(tiles_.core(runner.tile).locate(trap.fault));
   }
 }
 
 void ComputePhase::deliver(Runner& runner) {
-  if (std::exchange(runner.has_messages, false)) fabric_.deliver(runner.tile);
+  if (!runner.regions.empty()) fabric_.deliver(runner.tile, std::exchange(runner.regions, {}));
 }
 
-void ComputePhase::execute(Runner& runner, int64_t budget, Cycles deadline) {
-  Core::Turn turn{budget, deadline};
+void ComputePhase::execute(Runner& runner, Core::Turn turn) {
   if (std::exchange(runner.at_last_sync, false)) turn.release = runner.began;
-  Core::Progress progress = tiles_.core(runner.tile).take_turn(turn);
-  if (progress.stop == Stop::access) [[unlikely]]
-    tiles_[runner.tile].serve_peripheral(progress);
-  progress.retired += runner.progress.retired;
-  runner.progress = progress;
+  const int64_t retired = runner.progress.retired;
+  runner.progress = tiles_.core(runner.tile).take_turn(turn);
+  if (runner.progress.stop == Stop::access) [[unlikely]]
+    tiles_[runner.tile].serve_peripheral(runner.progress);
+  runner.progress.retired += retired;
 }
 
-void ComputePhase::collect(Runner& runner, MessageArena::Cursor& cursor) {
-  const Core::Progress& progress = runner.progress;
-  if (progress.stop == Stop::sync)
-    runner.list_hash = fabric_.collect(runner.tile, progress.sync, progress.clock, cursor);
+void ComputePhase::collect(Runner& runner, Arena::Cursor& cursor) {
+  if (runner.progress.stop == Stop::sync) runner.list = fabric_.collect(runner.tile, runner.progress, cursor);
 }
 
-void ComputePhase::run(Cycles deadline) {
-  const bool is_first = !std::exchange(has_run_, true);
-  const int64_t budget = is_first ? std::min(chip_budget / active_tiles_, long_turn) : long_turn;
-  choose_turns(is_first);
-
-  // A tile without DMI is reached by transactions, which only this thread may make.
-  std::vector<Runner*> indirect;
+void ComputePhase::prepare_turns() {
+  choose_turns();
+  // A tile without DMI is reached by transactions, which only the kernel's thread may make.
+  indirect_.clear();
   for (Runner* runner : chosen_) {
     if (fabric_.all_direct()) break;
-    if (!fabric_.direct(runner->tile)) indirect.push_back(runner);
+    if (!fabric_.direct(runner->tile)) indirect_.push_back(runner);
   }
-  for (Runner* runner : indirect) keeping_faults(*runner, [&] { deliver(*runner); });
+  for (Runner* runner : indirect_) keeping_faults(*runner, [&] { deliver(*runner); });
+}
 
-  const size_t core_bytes = tiles_.core({}).state_bytes();
-  const auto take_turns = [&](const tbb::blocked_range<size_t>& range) {
-    MessageArena::Cursor cursor;
-    for (size_t index = range.begin(); index < range.end(); ++index) {
-      Runner& runner = *chosen_[index];
-      if (index + 1 < range.end()) {
-        prefetch(&tiles_.core(chosen_[index + 1]->tile), core_bytes);
-        fabric_.warm(chosen_[index + 1]->tile);
-      }
-      keeping_faults(runner, [&] {
-        deliver(runner);
-        execute(runner, budget, deadline);
-        if (fabric_.direct(runner.tile)) collect(runner, cursor);
-      });
-    }
+/// A chip's state is far larger than the host's cache, and each thing that a turn needs tells where the next one is.
+/// So the next three tiles each have one of those loaded.
+void ComputePhase::warm(std::span<Runner* const> next) const {
+  if (next.size() > 2) prefetch(&tiles_.core(next[2]->tile), tiles_.core_bytes());
+  if (next.size() > 1) tiles_.core(next[1]->tile).warm(Core::Warming::superstep);
+  if (next.empty()) return;
+  tiles_.core(next[0]->tile).warm(Core::Warming::operands);
+  fabric_.warm(next[0]->tile, next[0]->regions);
+}
+
+void ComputePhase::take_turns(std::span<Runner* const> runners, Core::Turn turn) {
+  Arena::Cursor messages = fabric_.message_cursor();
+  for (size_t index = 0; index < runners.size(); ++index) {
+    Runner& runner = *runners[index];
+    warm(runners.subspan(index + 1));
+    keeping_faults(runner, [&] {
+      deliver(runner);
+      execute(runner, turn);
+      if (fabric_.direct(runner.tile)) collect(runner, messages);
+    });
+  }
+}
+
+void ComputePhase::take_turns(Cycles deadline, bool alone) {
+  const bool is_first = std::exchange(is_first_, false);
+  const int64_t budget = is_first ? std::min(chip_budget / active_tiles_, long_turn) : long_turn;
+  const bool compiles = threads_->supersteps.taken_bytes() < superstep_bytes_;
+  const auto take_range = [&](const tbb::blocked_range<size_t>& range) {
+    take_turns(std::span(chosen_).subspan(range.begin(), range.size()),
+               {budget, deadline, std::nullopt, compiles ? &threads_->cursors.local() : nullptr});
   };
-  const tbb::blocked_range<size_t> all(0, chosen_.size());
-  if (chosen_.size() < (is_first ? min_parallel_tiles : 2)) {
-    take_turns(all);
+  // A longer range wastes less of what is loaded ahead.
+  constexpr size_t ranges = 64;
+  const tbb::blocked_range<size_t> all(0, chosen_.size(), ceil_div(std::ssize(chosen_) + 1, ranges));
+  if (chosen_.size() < (!is_first ? 2 : alone ? min_parallel_tiles : min_parallel_tiles_of_several)) {
+    take_range(all);
   } else {
-    tbb::parallel_for(all, take_turns);
+    tbb::parallel_for(all, take_range);
   }
+}
 
-  MessageArena::Cursor cursor;
-  for (Runner* runner : indirect) keeping_faults(*runner, [&] { collect(*runner, cursor); });
+void ComputePhase::finish_turns() {
+  Arena::Cursor cursor = fabric_.message_cursor();
+  for (Runner* runner : indirect_) keeping_faults(*runner, [&] { collect(*runner, cursor); });
+  if (threads_->faults.empty()) return;
+  throw Trap(std::ranges::min(threads_->faults, {}, [&](const Fault& fault) {
+    return std::pair(tiles_.core(fault.tile).clock(), fault.tile);
+  }));
 }
 
 }  // namespace ipusim::sim

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "sim/chip/exchange_fabric.hpp"
 #include "sim/chip/tile_array.hpp"
 
@@ -14,48 +16,67 @@ class ComputePhase {
   /// A tile that takes part. These lie together so that the chip can go through them without visiting the tiles.
   struct Runner {
     TileId tile;
-    /// When its exchange ended.
-    Cycles began;
     /// It has yet to leave the last sync.
     bool at_last_sync = true;
-    bool has_messages = at_last_sync;
+    bool has_faulted = false;
+    /// When its exchange ended.
+    Cycles began;
+    /// Its part of that exchange's plan, until it has taken its messages.
+    std::span<const uint32_t> regions;
     /// `retired` adds up over turns, until the chip takes it.
     Core::Progress progress;
-    /// The hash of its exchange list, once it has reached the next sync.
-    uint64_t list_hash = 0;
-    std::unique_ptr<Fault> fault;
+    /// This is set once it has reached the next sync.
+    ExchangePort::Collected list;
 
     [[nodiscard]] bool is_running() const {
       return progress.stop == Stop::budget || progress.stop == Stop::console_full;
     }
   };
 
-  ComputePhase(TileArray& tiles, ExchangeFabric& fabric) : tiles_(tiles), fabric_(fabric) {}
+  /// Its tiles' compiled supersteps may take about `superstep_bytes` of the host's memory.
+  ComputePhase(TileArray& tiles, ExchangeFabric& fabric, size_t superstep_bytes);
+  ~ComputePhase();
 
-  /// Begins a phase of a program that has this many active tiles. The runners are then added in tile order.
-  void begin(uint32_t active_tiles);
-  void add(Runner runner) { runners_.push_back(std::move(runner)); }
+  /// A program starts on this many tiles.
+  void start(uint32_t active_tiles);
+  /// Begins a phase. The runners are then added in tile order.
+  void begin();
+  void add(TileId tile, Cycles began, std::span<const uint32_t> regions = {}) {
+    runners_.push_back({.tile = tile, .began = began, .regions = regions});
+  }
 
-  /// Gives tiles that are still running a turn, for a bounded time in all. A tile's fault is left in its runner.
-  void run(Cycles deadline);
+  /// These three, in this order, give tiles that are still running a turn, for a bounded time in all. Only the middle
+  /// one may be called from any thread. `alone` says that no other chip keeps the host's threads busy meanwhile.
+  void prepare_turns();
+  void take_turns(Cycles deadline, bool alone);
+  /// Throws the earliest fault of a tile, if there is any.
+  void finish_turns();
 
   [[nodiscard]] std::span<Runner> runners() { return runners_; }
 
  private:
-  void choose_turns(bool is_first);
+  struct Threads;
+
+  void choose_turns();
   template <typename Action>
   void keeping_faults(Runner& runner, Action action);
+  void warm(std::span<Runner* const> next) const;
+  void take_turns(std::span<Runner* const> runners, Core::Turn turn);
   void deliver(Runner& runner);
-  void execute(Runner& runner, int64_t budget, Cycles deadline);
-  void collect(Runner& runner, MessageArena::Cursor& cursor);
+  void execute(Runner& runner, Core::Turn turn);
+  void collect(Runner& runner, Arena::Cursor& cursor);
 
   TileArray& tiles_;
   ExchangeFabric& fabric_;
+  size_t superstep_bytes_;
   uint32_t active_tiles_ = 0;
-  /// Some tile has had a turn in this phase.
-  bool has_run_ = false;
+  /// No tile has had a turn in this phase.
+  bool is_first_ = true;
   std::vector<Runner> runners_;
   std::vector<Runner*> chosen_;
+  /// Those of them that have no DMI.
+  std::vector<Runner*> indirect_;
+  std::unique_ptr<Threads> threads_;
 };
 
 }  // namespace ipusim::sim

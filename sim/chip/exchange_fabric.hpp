@@ -5,26 +5,15 @@
 #include <tlm_utils/simple_target_socket.h>
 
 #include <map>
-#include <unordered_map>
 
-#include "sim/blocks/core.hpp"
 #include "sim/chip/exchange_port.hpp"
-#include "sim/chip/exchange_schedule.hpp"
 #include "sim/chip/external_transfers.hpp"
 
 namespace ipusim::sim {
 
-/// A tile's part in one exchange.
-struct Participant {
-  TileId tile;
-  /// What `ExchangeFabric::collect` returned.
-  uint64_t list_hash;
-  /// Set by `ExchangeFabric::exchange`: when the tile goes on.
-  Cycles end;
-};
-
-/// A chip's interconnect. An exchange is `collect` for each tile, then `exchange`, then `deliver` for each tile.
-/// The per-tile calls may run in parallel for tiles that are `direct`, which keeps a tile's data in one core's cache.
+/// A chip's interconnect. An exchange is `collect` for each tile, then `begin`, `exchange`, and `deliver` for each
+/// tile. The per-tile calls may run in parallel for tiles that are `direct`, which keeps a tile's data in one core's
+/// cache.
 class ExchangeFabric : public sc_core::sc_module {
  public:
   /// To each tile's SRAM, in tile order.
@@ -33,56 +22,93 @@ class ExchangeFabric : public sc_core::sc_module {
   tlm_utils::simple_target_socket<ExchangeFabric> dma{"dma"};
   ExternalTransfers external;
 
+  /// A tile's part in one exchange.
+  struct Participant {
+    TileId tile;
+    /// What `collect` returned.
+    uint64_t list_hash;
+  };
+  using Outcome = ExternalTransfers::Outcome;
+
   static uint64_t dma_address(TileId tile, uint64_t address) { return uint64_t{tile.value} << 32 | address; }
 
-  ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip);
+  /// If the tiles are `watched`, a user's modules are between them and the fabric. Those may hold DMI pointers, so
+  /// every byte is then written to its tile, in the order of the lists.
+  ExchangeFabric(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip, ExchangePlans& plans,
+                 bool watched);
 
   /// Asks for the replacement of a tile's port.
   void attach(blocks::Replacements& replacements, TileId tile);
 
-  /// Prepares the ports of the first `count` tiles for a new program.
-  void connect(uint32_t count);
+  /// Prepares the ports of these tiles, which are the first, for a new program.
+  void connect(std::span<Core* const> cores);
   [[nodiscard]] bool direct(TileId tile) const { return ports_[tile.value].direct(); }
   [[nodiscard]] bool all_direct() const { return all_direct_; }
-  [[nodiscard]] bool uses_gateway(TileId tile) const { return ports_[tile.value].uses_gateway(); }
 
-  uint64_t collect(TileId tile, const SyncOperands& sync, Cycles arrival, MessageArena::Cursor& cursor) {
+  /// Where a thread that calls `collect` puts the messages. It is valid until the next `exchange`.
+  Arena::Cursor message_cursor() { return Arena::Cursor(arenas_[bank_]); }
+  ExchangePort::Collected collect(TileId tile, const Core::Progress& progress, Arena::Cursor& cursor) {
     ExchangePort& port = ports_[tile.value];
-    if (port.rtl != nullptr) port.rtl->set_cycle(arrival);
-    return port.collect(sync.list, sync.list_bytes, bank_, arenas_[bank_], cursor);
+    if (port.rtl != nullptr) port.rtl->set_cycle(progress.clock);
+    return port.collect(progress.sync, progress.list, cursor, messages_[bank_].sent[tile.value]);
   }
 
-  using Outcome = ExternalTransfers::Outcome;
-  /// At a sync of the chips in `group`, all of them do this before any does its `exchange`. Throws Trap.
-  void post_link_messages(std::span<Participant> participants, Cycles release, uint64_t group);
-  /// Times the exchange that starts at `release`, and moves its data off and onto the chip. Throws Trap.
-  Outcome exchange(std::span<Participant> participants, Cycles release, uint64_t group);
+  /// The tiles of the next exchange, in order. The chip fills this in, and then calls `begin`.
+  std::vector<Participant> participants;
+  void begin();
+  /// Whether `plan` has work to do that makes no SystemC call, and that any thread may therefore do beforehand.
+  [[nodiscard]] bool can_be_planned_ahead() const { return plan_ == nullptr && all_direct_; }
+  /// Exchanges with the same key have the same plan.
+  [[nodiscard]] uint64_t plan_key() const { return key_; }
+  /// Validates and decodes the exchange, unless that has been done. Throws Trap.
+  const ExchangePlan& plan();
 
-  void warm(TileId tile) const { ports_[tile.value].warm(); }
-  void deliver(TileId tile) { ports_[tile.value].deliver(ports_, 1 - bank_); }
+  /// At a sync of the chips in `group`, all of them do this before any does its `exchange`. Throws Trap.
+  void post_link_messages(Cycles release, const ChipSet& group);
+  /// Times the exchange that starts at `release`, and moves its data off and onto the chip. Throws Trap.
+  Outcome exchange(Cycles release, bool is_system_sync);
+
+  /// After that, these give a participant's end, and what to `deliver` to it, by its place among the participants.
+  [[nodiscard]] Cycles end_of(size_t participant) const { return ends_[participant]; }
+  [[nodiscard]] std::span<const uint32_t> regions_of(size_t participant) const {
+    return plan_->regions_of(participant);
+  }
+
+  void warm(TileId tile, std::span<const uint32_t> regions) const {
+    ports_[tile.value].warm(regions, messages_[1 - bank_]);
+  }
+  void deliver(TileId tile, std::span<const uint32_t> regions) {
+    ports_[tile.value].deliver(regions, messages_[1 - bank_]);
+  }
 
  private:
-  /// How long each participant's descriptors took in its port's replacement. It is empty if the model's times hold.
-  using Durations = std::vector<std::vector<Cycles>>;
-
-  const ExchangeSchedule& schedule_for(std::span<const Participant> participants, Cycles release);
-  const ExchangeSchedule& cached_schedule(std::span<const Participant> participants, const Durations& durations);
+  std::vector<ExchangeList> lists();
+  /// The plan's, unless ports that are RTL take other times.
+  const ExchangeSchedule& schedule_at(Cycles release);
   /// Sets the participants' ends, and returns those that also reach beyond the chip.
-  std::vector<ExternalTransfers::Party> time_on_chip(const ExchangeSchedule& schedule,
-                                                     std::span<Participant> participants, Cycles release);
+  std::vector<ExternalTransfers::Party> time_on_chip(Cycles release);
   void forward_dma(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void invalidate_dmi(int tile, sc_dt::uint64 first, sc_dt::uint64 last);
 
   const Machine& machine_;
   ChipId chip_;
+  ExchangePlans& plans_;
+  bool watched_;
   std::vector<ExchangePort> ports_;
   std::map<TileId, RtlPort> rtl_ports_;
   bool all_direct_ = true;
+  bool timing_only_ = false;
+
+  /// Tiles send the next exchange's messages while others still read the last one's, so there are two banks.
   size_t bank_ = 0;
-  std::array<MessageArena, 2> arenas_;
-  /// By a hash of all the lists, so an overwritten list is timed afresh.
-  std::unordered_map<uint64_t, ExchangeSchedule> schedules_;
-  size_t scheduled_lists_ = 0;
+  std::array<Arena, 2> arenas_;
+  std::array<Messages, 2> messages_;
+
+  /// A hash of all the lists, so an overwritten list is planned afresh.
+  uint64_t key_ = 0;
+  std::shared_ptr<const ExchangePlan> plan_;
+  ExchangeSchedule schedule_in_rtl_;
+  std::vector<Cycles> ends_;
 };
 
 }  // namespace ipusim::sim

@@ -70,6 +70,7 @@ class Scheduler {
       }
       schedule_.ends.push_back(std::max(party.sends.free, party.receives.free));
     }
+    for (const Send& send : sends_) schedule_.receivers.push_back(send.receivers);
     return std::move(schedule_);
   }
 

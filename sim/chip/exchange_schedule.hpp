@@ -22,6 +22,8 @@ struct ExchangeSchedule {
   /// Positions of the lists that also reach beyond the chip.
   std::vector<uint32_t> external;
   int64_t received_bytes = 0;
+  /// How many receives take each send, list by list.
+  std::vector<uint32_t> receivers;
 };
 
 /// Derives times from the lists' order. The fabric has no buffers: a message leaves once it is next for its sender

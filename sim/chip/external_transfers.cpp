@@ -38,12 +38,14 @@ LinkMessage link_message(const isa::Descriptor& descriptor, ChipId chip, const E
 }
 
 /// Whether all its receivers exist, on chips of the sync group.
-bool is_reachable(const Machine& machine, const LinkMessage& message, uint64_t group) {
+bool is_reachable(const Machine& machine, const LinkMessage& message, const ChipSet& group) {
   const LinkRoute& route = message.route;
   if (message.chips == 0 || route.to_chip.value + message.chips > max_chips) return false;
-  const uint64_t chips = ~uint64_t{0} >> (max_chips - message.chips) << route.to_chip.value;
+  for (uint32_t i = 0; i < message.chips; ++i) {
+    if (!group[route.to_chip.value + i]) return false;
+  }
   const bool to_all = route.to_tile.value == isa::every_tile && message.tiles == 1;
-  return (chips & ~group) == 0 && (to_all || route.to_tile.value + message.tiles <= machine.chip.tiles);
+  return to_all || route.to_tile.value + message.tiles <= machine.chip.tiles;
 }
 
 }  // namespace
@@ -59,8 +61,8 @@ void ExternalTransfers::each_transfer(std::span<const Party> parties, Visit visi
         if (isa::stays_on_chip(descriptor.kind)) return;
         Transfer transfer{party, descriptor, number,
                           isa::is_remote(descriptor.kind) ? party.port.outbound[next++] : nullptr};
-        if (!isa::writes_tile(descriptor.kind))
-          transfer.data = {party.port.outbound[next++], static_cast<size_t>(descriptor.pattern.bytes())};
+        if (std::byte* data = isa::writes_tile(descriptor.kind) ? nullptr : party.port.outbound[next++])
+          transfer.data = {data, static_cast<size_t>(descriptor.pattern.bytes())};
         visit(transfer);
       });
     } catch (Trap& trap) {
@@ -70,14 +72,15 @@ void ExternalTransfers::each_transfer(std::span<const Party> parties, Visit visi
   }
 }
 
-void ExternalTransfers::post_link_messages(std::span<const Party> parties, uint64_t group) {
+void ExternalTransfers::post_link_messages(std::span<const Party> parties, const ChipSet& group) {
   each_transfer(parties, [&](const Transfer& transfer) {
     const isa::Descriptor& descriptor = transfer.descriptor;
     if (!isa::is_link(descriptor.kind) || isa::writes_tile(descriptor.kind)) return;
-    const LinkMessage message = link_message(descriptor, chip_, transfer.party);
+    LinkMessage message = link_message(descriptor, chip_, transfer.party);
+    message.is_known = !transfer.data.empty();
     const auto addresses = is_reachable(machine_, message, group) ? links->post(message) : std::span<const uint64_t>();
     bool written = !addresses.empty();
-    for (uint32_t part = 0; part < addresses.size(); ++part) {
+    for (uint32_t part = 0; message.is_known && part < addresses.size(); ++part) {
       written &= tlm_write(link_data[0], addresses[part],
                            transfer.data.subspan(message.offset_of(part), message.part_bytes()));
     }
@@ -85,7 +88,8 @@ void ExternalTransfers::post_link_messages(std::span<const Party> parties, uint6
   });
 }
 
-ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties, uint64_t group) {
+ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties, bool is_system_sync,
+                                                  bool timing_only) {
   Outcome outcome;
   std::map<uint64_t, Use> uses;
   // A tile puts its output on the fabric before that can leave the chip, and takes its input after that has arrived.
@@ -93,7 +97,7 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     const isa::Descriptor& descriptor = transfer.descriptor;
     Cycles& end = transfer.party.end;
     if (isa::is_link(descriptor.kind)) {
-      if (group == 0) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
+      if (!is_system_sync) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
       // Its port takes these after what came from its own chip.
       if (!isa::writes_tile(descriptor.kind)) return;
       if (transfer.party.port.rtl != nullptr) take_early_in_rtl(transfer);
@@ -119,14 +123,16 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     const DescriptorKind kind = transfer.descriptor.kind;
     const auto data = isa::writes_tile(kind) ? transfer.party.port.inbound.append(transfer.descriptor.pattern.bytes())
                                              : transfer.data;
+    bool is_known = true;
     if (isa::is_link(kind) && isa::writes_tile(kind)) {
-      receive_message(transfer, data);
+      is_known = receive_message(transfer, data);
       outcome.received_bytes += std::ssize(data);
     } else if (isa::is_remote(kind)) {
-      move_rows(transfer, data);
+      is_known = move_rows(transfer, data, timing_only);
     } else if (isa::is_stream(kind)) {
-      move_stream(transfer, data);
+      is_known = move_stream(transfer, data, timing_only);
     }
+    if (!is_known && isa::writes_tile(kind)) transfer.party.port.inbound.forget_last();
     if (RtlPort* rtl = transfer.party.port.rtl; rtl != nullptr && isa::writes_tile(kind))
       rtl->receive(transfer.number, transfer.descriptor, data);
   });
@@ -158,37 +164,48 @@ void ExternalTransfers::take_early_in_rtl(const Transfer& transfer) {
   transfer.party.port.rtl->receive(transfer.number, transfer.descriptor, message);
 }
 
-void ExternalTransfers::move_stream(const Transfer& transfer, std::span<std::byte> data) {
+bool ExternalTransfers::move_stream(const Transfer& transfer, std::span<std::byte> data, bool timing_only) {
   const isa::Descriptor& descriptor = transfer.descriptor;
+  if (timing_only && !streams->has_values(chip_, descriptor.peer)) return false;
+  if (data.empty()) throw Trap(FaultCause::unknown_value, descriptor.pattern.address);
   const uint64_t address = StreamControl::address_of(chip_, descriptor.peer, descriptor.index);
   if (!transact(*stream_data[0], command_for(descriptor.kind), address, data)) {
     throw Trap(FaultCause::bad_stream, descriptor.peer, descriptor.index + data.size());
   }
+  return true;
 }
 
-void ExternalTransfers::move_rows(const Transfer& transfer, std::span<std::byte> data) {
+bool ExternalTransfers::move_rows(const Transfer& transfer, std::span<std::byte> data, bool timing_only) {
   const isa::Descriptor& descriptor = transfer.descriptor;
+  const bool reads = isa::writes_tile(descriptor.kind);
+  if (transfer.rows == nullptr && reads) return false;
+  if (transfer.rows == nullptr) throw Trap(FaultCause::unknown_value, descriptor.index);
   const uint32_t run = descriptor.pattern.run;
+  bool is_known = !data.empty();
   for (int64_t i = 0; i < descriptor.pattern.runs(); ++i) {
     int32_t row = 0;
     std::memcpy(&row, transfer.rows + i * sizeof(row), sizeof(row));
     const uint64_t address = remote->locate(chip_, descriptor.peer, row, descriptor.offset, run);
-    if (!transact(*remote_data[0], command_for(descriptor.kind), address, data.subspan(i * run, run))) {
-      throw Trap(FaultCause::unwritten_row, row, descriptor.peer);
-    }
+    if (!is_known && !reads) remote->forget(address, run);
+    is_known = is_known && transact(*remote_data[0], command_for(descriptor.kind), address, data.subspan(i * run, run));
+    if (!is_known && !timing_only) throw Trap(FaultCause::unwritten_row, row, descriptor.peer);
   }
+  return is_known;
 }
 
-void ExternalTransfers::receive_message(const Transfer& transfer, std::span<std::byte> data) {
+bool ExternalTransfers::receive_message(const Transfer& transfer, std::span<std::byte> data) {
   const isa::Descriptor& descriptor = transfer.descriptor;
   const size_t bytes = descriptor.kind == DescriptorKind::link_gather ? descriptor.pattern.run : data.size();
+  bool is_known = true;
   for (uint32_t peer = descriptor.peer; !data.empty(); ++peer, data = data.subspan(bytes)) {
     const LinkRoute route{ChipId{peer >> 16}, TileId{peer & 0xffff}, chip_, transfer.party.tile, descriptor.index};
     const auto delivery = links->find(route, bytes);
-    if (!delivery || !tlm_read(link_data[0], delivery->address, data.first(bytes)))
+    if (!delivery || (delivery->is_known && !tlm_read(link_data[0], delivery->address, data.first(bytes))))
       throw Trap(FaultCause::bad_link_message, peer, descriptor.index);
+    is_known &= delivery->is_known;
     transfer.party.end = std::max(transfer.party.end, delivery->arrival);
   }
+  return is_known;
 }
 
 }  // namespace ipusim::sim

@@ -39,10 +39,9 @@ class ExternalTransfers : public sc_core::sc_module {
   ExternalTransfers(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip)
       : sc_module(name), machine_(machine), chip_(chip) {}
 
-  /// `group` has a bit for each chip that shares the sync.
-  void post_link_messages(std::span<const Party> parties, uint64_t group);
-  /// `group` is 0 at a sync of this chip alone.
-  Outcome run(std::span<const Party> parties, uint64_t group);
+  /// `group` has the chips that share the sync.
+  void post_link_messages(std::span<const Party> parties, const ChipSet& group);
+  Outcome run(std::span<const Party> parties, bool is_system_sync, bool timing_only);
 
  private:
   /// A descriptor, with what its port has read for it.
@@ -51,9 +50,9 @@ class ExternalTransfers : public sc_core::sc_module {
     const isa::Descriptor& descriptor;
     /// In its list.
     size_t number;
-    /// The int32 row numbers of a remote transfer.
+    /// The int32 row numbers of a remote transfer, or null if they are unknown.
     const std::byte* rows;
-    /// Empty unless it sends.
+    /// It is empty unless the descriptor sends bytes that are known.
     std::span<std::byte> data;
   };
   /// The tiles that use one stream, or streaming memory, all wait for the whole transfer.
@@ -68,9 +67,10 @@ class ExternalTransfers : public sc_core::sc_module {
   /// For how long it holds the tile's port.
   [[nodiscard]] Cycles duration(const Transfer& transfer) const;
   void take_early_in_rtl(const Transfer& transfer);
-  void move_stream(const Transfer& transfer, std::span<std::byte> data);
-  void move_rows(const Transfer& transfer, std::span<std::byte> data);
-  void receive_message(const Transfer& transfer, std::span<std::byte> data);
+  // These move a transfer's data, and return false if that is unknown. It is empty if it is sent and is unknown.
+  bool move_stream(const Transfer& transfer, std::span<std::byte> data, bool timing_only);
+  bool move_rows(const Transfer& transfer, std::span<std::byte> data, bool timing_only);
+  bool receive_message(const Transfer& transfer, std::span<std::byte> data);
 
   const Machine& machine_;
   ChipId chip_;

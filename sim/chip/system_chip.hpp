@@ -6,6 +6,7 @@
 #include "sim/chip/chip_health.hpp"
 #include "spec/counters.hpp"
 #include "spec/isa/extension.hpp"
+#include "spec/machine/chip_set.hpp"
 
 namespace ipusim::sim {
 
@@ -19,8 +20,12 @@ struct ChipProgress {
   /// At a sync, these are its zone and what the tiles' sync group registers hold.
   isa::Zone zone = isa::Zone::chip;
   uint64_t group = 0;
+  /// At a sync, this says that its exchange uses streams or streaming memory.
+  bool uses_gateway = false;
   /// At a sync this is the time of the release, and otherwise the time that all the tiles have reached.
   Cycles now;
+
+  [[nodiscard]] bool is_at_gateway() const { return phase == Phase::at_sync && uses_gateway; }
 };
 
 /// A chip of the system, whether this device simulates it (a Chip) or another rank's does (a DistantChip).

@@ -32,10 +32,25 @@ void Tile::serve_peripheral(Core::Progress& progress) {
   ++progress.retired;
 }
 
+bool Tile::access_memory(uint64_t address, std::span<std::byte> data, bool write) {
+  TileMemory& memory = core.memory();
+  if (!std::in_range<uint32_t>(address) || !memory.contains(static_cast<int64_t>(address), std::ssize(data)))
+    return false;
+  if (data.empty()) return true;
+  const AddressRange range{static_cast<uint32_t>(address), static_cast<uint32_t>(address + data.size())};
+  if (write) {
+    std::memcpy(memory.receivable(range, TileMemory::Write::whole), data.data(), data.size());
+    memory.learn(range);
+  } else if (memory.knows(range)) {
+    std::memcpy(data.data(), memory.readable(range), data.size());
+  }
+  return memory.knows(range);
+}
+
 void Tile::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
   payload.set_dmi_allowed(payload.get_address() != console_port);
   respond(payload, [&](uint64_t address, std::span<std::byte> data, bool write) {
-    if (address != console_port) return access_storage(core.memory().bytes(), address - isa::memory_base, data, write);
+    if (address != console_port) return access_memory(address, data, write);
     if (write || !access_storage(std::as_writable_bytes(std::span(core.console())), 0, data, false)) return false;
     core.console().erase(0, data.size());
     return true;
@@ -44,8 +59,7 @@ void Tile::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*dela
 
 unsigned Tile::debug_transport(tlm::tlm_generic_payload& payload) {
   if (payload.get_command() == tlm::TLM_IGNORE_COMMAND ||
-      !access_storage(core.memory().bytes(), payload.get_address() - isa::memory_base, data_of(payload),
-                      payload.is_write())) {
+      !access_memory(payload.get_address(), data_of(payload), payload.is_write())) {
     return 0;
   }
   if (payload.is_write()) core.memory().forget_code();

@@ -27,6 +27,8 @@ class Tile : public sc_core::sc_module {
   void serve_peripheral(Core::Progress& progress);
 
  private:
+  /// Returns false for bytes that do not exist, or that are unknown in a timing-only run.
+  bool access_memory(uint64_t address, std::span<std::byte> data, bool write);
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   unsigned debug_transport(tlm::tlm_generic_payload& payload);
   bool grant_dmi(tlm::tlm_generic_payload& payload, tlm::tlm_dmi& dmi);

@@ -24,17 +24,21 @@ TileArray::TileArray(const TileEnvironment& environment)
     tiles_.push_back(std::make_unique<Tile>(fmt::format("tile{}", tile.value).c_str(), environment, tile, memory));
     cores_.push_back(&tiles_.back()->core);
   }
+  core_bytes_ = cores_.front()->state_bytes();
 }
 
 void TileArray::clear() {
   ::madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_DONTNEED);
-  for (const auto& tile : tiles_) tile->reset();
+  for (const auto& tile : tiles_) {
+    tile->core.memory().note_zeroed();
+    tile->reset();
+  }
 }
 
 void TileArray::clear(TileId tile) {
   TileMemory& memory = core(tile).memory();
-  ::madvise(memory.bytes().data(), stride_, MADV_DONTNEED);
-  memory.forget_code();
+  ::madvise(memory.storage(), stride_, MADV_DONTNEED);
+  memory.note_zeroed();
 }
 
 }  // namespace ipusim::sim

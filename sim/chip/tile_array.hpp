@@ -16,6 +16,9 @@ class TileArray {
 
   Tile& operator[](TileId tile) { return *tiles_[tile.value]; }
   [[nodiscard]] Core& core(TileId tile) const { return *cores_[tile.value]; }
+  [[nodiscard]] std::span<Core* const> cores() const { return cores_; }
+  /// Their Core::state_bytes.
+  [[nodiscard]] size_t core_bytes() const { return core_bytes_; }
 
   /// Resets every tile and zeroes its memory, which gives the pages back to the host.
   void clear();
@@ -29,6 +32,7 @@ class TileArray {
   std::vector<std::unique_ptr<Tile>> tiles_;
   /// Reaching a core through its tile would cost a cache miss in every turn.
   std::vector<Core*> cores_;
+  size_t core_bytes_ = 0;
 };
 
 }  // namespace ipusim::sim

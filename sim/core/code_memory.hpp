@@ -27,14 +27,20 @@ class CodeMemory final : public TileMemory {
   void forget_code(uint32_t offset, uint32_t length) override {
     const size_t end = std::min<size_t>(ceil_div(offset + length, CodePage::bytes), pages_.size());
     for (size_t index = offset / CodePage::bytes; index < end; ++index) {
-      if (std::exchange(pages_[index], nullptr)) translation_.reset();
+      if (!std::exchange(pages_[index], nullptr)) continue;
+      translation_.reset();
+      code_has_changed_ = true;
     }
   }
   void forget_code() override {
     pages_.clear();
     code_end_ = 0;
     translation_.reset();
+    code_has_changed_ = true;
   }
+  /// Whether decoded code has been dropped since the last `take_code_change`.
+  [[nodiscard]] bool has_code_change() const { return code_has_changed_; }
+  bool take_code_change() { return std::exchange(code_has_changed_, false); }
 
   [[nodiscard]] Translate translation_policy() const { return cache_.policy(); }
   /// The translation of exactly the pages that are decoded now, or null.
@@ -44,8 +50,7 @@ class CodeMemory final : public TileMemory {
     interpreted_ += instructions;
     if (translation_ || (interpreted_ < instructions_between_offers && translation_policy() != Translate::always))
       return;
-    translation_ = cache_.translated({pages_.data(), pages_.size()}, static_cast<uint32_t>(bytes().size()),
-                                     std::exchange(interpreted_, 0));
+    translation_ = cache_.translated({pages_.data(), pages_.size()}, size(), std::exchange(interpreted_, 0));
   }
 
  private:
@@ -53,11 +58,13 @@ class CodeMemory final : public TileMemory {
     translation_.reset();
     if (index >= pages_.size()) pages_.resize(index + 1);
     code_end_ = static_cast<uint32_t>(pages_.size()) * CodePage::bytes;
-    const auto rest = bytes().subspan(size_t{index} * CodePage::bytes);
-    pages_[index] = cache_.decoded(rest.first(std::min<size_t>(rest.size(), CodePage::bytes)));
+    const AddressRange page{isa::memory_base + index * CodePage::bytes,
+                            isa::memory_base + std::min(size(), (index + 1) * CodePage::bytes)};
+    pages_[index] = cache_.decoded({readable(page), page.bytes()});
     return *pages_[index];
   }
 
+  bool code_has_changed_ = false;
   /// The firmware's few pages lie inline, which spares each tile a cache miss at every step.
   boost::container::small_vector<std::shared_ptr<const CodePage>, 4> pages_;
   std::shared_ptr<const Translation> translation_;

@@ -20,6 +20,12 @@ void TileCore::access_csr(const Instruction& instruction) {
   const uint32_t operand = immediate ? instruction.rs1 : context().x[instruction.rs1];
   const uint32_t kind = instruction.funct3() & 3;
   const uint32_t old = read_csr(instruction);
+  if (compiler_ != nullptr) {
+    // Of all these instructions, a compiled superstep can hold only a plain write of the sync group.
+    const uint32_t word = number_of(instruction) - number_of(isa::Csr::sync_group);
+    const bool is_plain = word < sync_group_.size() && kind == swap && instruction.rd == discard_register;
+    is_plain ? compiler_->note_group_write(word) : compiler_->give_up();
+  }
   if (kind == swap) {
     write_csr(instruction, operand);
   } else if (instruction.rs1 != 0) {
@@ -66,8 +72,13 @@ void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
       self.fflags = value & 0x1f;
       self.frm = value >> 5 & 7;
       break;
-    case number_of(isa::Csr::worker_stack_top): worker_stack_top_ = value; break;
-    case number_of(isa::Csr::worker_stack_bytes): worker_stack_bytes_ = value; break;
+    case number_of(isa::Csr::worker_stack_top):
+    case number_of(isa::Csr::worker_stack_bytes):
+      (number_of(instruction) == number_of(isa::Csr::worker_stack_top) ? worker_stack_top_ : worker_stack_bytes_) =
+          value;
+      // They have the workers' stack pointers built in.
+      supersteps_.clear();
+      break;
     case number_of(isa::Csr::seed): seed(value); break;
     case number_of(isa::Csr::sync_group): sync_group_[0] = value; break;
     case number_of(isa::Csr::sync_group_high): sync_group_[1] = value; break;

@@ -5,6 +5,7 @@
 
 #include "sim/base/integer_division.hpp"
 #include "sim/core/architecture/floating_point.hpp"
+#include "sim/core/watched_memory.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -13,25 +14,25 @@ using Reason = Interpreted::Reason;
 
 /// Everything here is inlined into `interpret`, so that the members live in host registers.
 /// Methods that return bool say whether execution goes on.
+template <bool is_watched>
 class Interpreter {
  public:
-  Interpreter(Context& context, CodeMemory& memory, int64_t budget, Interpreted& outcome)
+  Interpreter(Context& context, CodeMemory& memory, int64_t budget, Interpreted& outcome,
+              const WatchedMemory* watch = nullptr)
       : context_(context),
         memory_(memory),
         outcome_(outcome),
-        bytes_(memory.bytes().data()),
-        size_(static_cast<uint32_t>(memory.bytes().size())),
+        watch_(watch),
+        bytes_(is_watched ? memory.storage() : memory.bytes().data()),
+        size_(memory.size()),
         budget_(budget) {}
 
-  void run() {
+  void run(bool only_one) {
     if (!begin()) return;
-    while (step()) ++retired_;
-  }
-
-  void run_one() {
-    if (!begin() || !step()) return;
-    ++retired_;
-    stop(Reason::stepped, pc() + 4);
+    while (step()) {
+      ++retired_;
+      if (only_one) return (void)stop(Reason::stepped, pc() + 4);
+    }
   }
 
  private:
@@ -46,6 +47,7 @@ class Interpreter {
 
   bool step() {
     const Instruction& i = *next_++;
+    if (is_watched && !watch_->watches(i)) return stop(Reason::stepped, pc());
     auto& x = context_.x;
     auto& f = context_.f;
     const uint32_t a = x[i.rs1];
@@ -170,7 +172,11 @@ class Interpreter {
     const uint32_t offset = address - isa::memory_base;
     if (offset > size_ - sizeof(Value)) return trap(FaultCause::bad_load, address);
     Value value;
-    std::memcpy(&value, bytes_ + offset, sizeof(Value));
+    if constexpr (is_watched) {
+      if (!watch_->load(address, value)) return trap(FaultCause::unknown_value, address);
+    } else {
+      std::memcpy(&value, bytes_ + offset, sizeof(Value));
+    }
     target = static_cast<uint32_t>(static_cast<int64_t>(value)) | box;
     return true;
   }
@@ -180,7 +186,11 @@ class Interpreter {
     const uint32_t offset = address - isa::memory_base;
     if (offset > size_ - sizeof(Value)) return trap(FaultCause::bad_store, address);
     const auto value = static_cast<Value>(source);
-    std::memcpy(bytes_ + offset, &value, sizeof(Value));
+    if constexpr (is_watched) {
+      watch_->store(address, value);
+    } else {
+      std::memcpy(bytes_ + offset, &value, sizeof(Value));
+    }
     if (offset >= code_end_) [[likely]] {
       return true;
     }
@@ -205,7 +215,7 @@ class Interpreter {
   bool illegal() {
     if (!fetchable(pc())) return trap(FaultCause::bad_fetch, pc());
     uint32_t word = 0;
-    std::memcpy(&word, bytes_ + (pc() - isa::memory_base), sizeof(word));
+    std::memcpy(&word, memory_.readable({pc(), pc() + 4}), sizeof(word));
     return trap(FaultCause::illegal_instruction, word);
   }
 
@@ -225,6 +235,7 @@ class Interpreter {
   Context& context_;
   CodeMemory& memory_;
   Interpreted& outcome_;
+  const WatchedMemory* watch_;
   std::byte* bytes_;
   uint32_t size_;
   int64_t budget_;
@@ -239,13 +250,20 @@ class Interpreter {
 
 [[gnu::flatten]] Interpreted interpret(Context& context, CodeMemory& memory, int64_t budget) {
   Interpreted outcome{};
-  Interpreter(context, memory, budget, outcome).run();
+  Interpreter<false>(context, memory, budget, outcome).run(false);
   return outcome;
 }
 
 [[gnu::flatten]] Interpreted interpret_one(Context& context, CodeMemory& memory, int64_t budget) {
   Interpreted outcome{};
-  Interpreter(context, memory, budget, outcome).run_one();
+  Interpreter<false>(context, memory, budget, outcome).run(true);
+  return outcome;
+}
+
+Interpreted interpret_watched(Context& context, CodeMemory& memory, int64_t budget, const WatchedMemory& watch,
+                              bool only_one) {
+  Interpreted outcome{};
+  Interpreter<true>(context, memory, budget, outcome, &watch).run(only_one);
   return outcome;
 }
 

@@ -5,12 +5,14 @@
 
 namespace ipusim::sim {
 
+struct WatchedMemory;
+
 /// Why `interpret` returned, and what it did until then.
 struct Interpreted {
   enum class Reason : uint8_t {
     /// A jump backwards or through a register has found the budget spent.
     budget,
-    /// `interpret_one` has done its instruction, and `interpret` would have gone on.
+    /// `interpret_one` has done its instruction, or a watch has ended, and `interpret` would have gone on.
     stepped,
     /// A store may have changed the code.
     code_changed,
@@ -36,5 +38,8 @@ struct Interpreted {
 Interpreted interpret(Context& context, CodeMemory& memory, int64_t budget);
 /// The same, for exactly one.
 Interpreted interpret_one(Context& context, CodeMemory& memory, int64_t budget = 0);
+/// The same as either, with loads and stores going through `watch`. It also stops when that has seen enough.
+Interpreted interpret_watched(Context& context, CodeMemory& memory, int64_t budget, const WatchedMemory& watch,
+                              bool only_one = false);
 
 }  // namespace ipusim::sim

@@ -32,7 +32,7 @@ Step TileCore::next_step() {
   const Context& self = context();
   Step step{context_number(), context_clock(), self.pc};
   if (memory_.contains(self.pc, sizeof(step.word)))
-    std::memcpy(&step.word, memory_.bytes().data() + (self.pc - isa::memory_base), sizeof(step.word));
+    std::memcpy(&step.word, memory_.readable({self.pc, self.pc + 4}), sizeof(step.word));
   step.instruction = decode(step.word);
   if (auto access = access_of(step.instruction.op)) {
     access->address = self.x[step.instruction.rs1] + step.instruction.word();

@@ -23,7 +23,7 @@ bool supervisor_only(Op op) {
 }  // namespace
 
 TileCore::TileCore(const TileEnvironment& environment, TileId id, std::span<std::byte> memory)
-    : environment_(environment), id_(id), memory_(memory, environment.code) {}
+    : environment_(environment), memory_(memory, environment.code), id_(id) {}
 
 std::unique_ptr<Core> make_core(const TileEnvironment& environment, TileId id, std::span<std::byte> memory) {
   return std::make_unique<TileCore>(environment, id, memory);
@@ -38,6 +38,8 @@ void TileCore::start(TileAddress entry) {
   clock_ = workers_end_ = {};
   retired_ = 0;
   launch_ = {};
+  steady_ = {};
+  supersteps_.clear();
   worker_stack_top_ = worker_stack_bytes_ = 0;
   sync_group_ = {};
   float_traps_ = 0;
@@ -45,7 +47,7 @@ void TileCore::start(TileAddress entry) {
   last_stop_ = Stop::budget;
   supervisor_ = worker_ = {};
   supervisor_.pc = entry.value;
-  supervisor_.x[xreg::sp] = isa::memory_base + static_cast<uint32_t>(memory_.bytes().size());
+  supervisor_.x[xreg::sp] = isa::memory_base + memory_.size();
   exit_code_ = 0;
   console_.clear();
   trace_.clear();
@@ -60,12 +62,21 @@ Core::Progress TileCore::take_turn(const Turn& turn) {
   }
   budget_ = turn.budget;
   const int64_t retired_before = retired_;
+  const bool is_superstep = turn.release && may_use_supersteps();
+  Superstep* superstep = is_superstep ? run_compiled(turn.deadline) : nullptr;
   try {
-    last_stop_ = observers_.empty() ? run_until_stopped(turn.deadline) : run_observed(turn.deadline);
+    if (superstep == nullptr && is_superstep && turn.supersteps != nullptr && supersteps_.wants_another()) {
+      superstep = run_and_compile(turn.deadline, *turn.supersteps);
+    } else if (superstep == nullptr) {
+      supersteps_.lose_track();
+      last_stop_ = is_observed_ ? run_observed(turn.deadline) : run_until_stopped(turn.deadline);
+    }
   } catch (const Trap& trap) {
     throw Trap(locate(trap.fault));
   }
-  return {last_stop_, io_tile_, clock_, retired_ - retired_before, sync_};
+  return {last_stop_, io_tile_,
+          clock_,     retired_ - retired_before,
+          sync_,      superstep != nullptr ? &superstep->list : nullptr};
 }
 
 Fault TileCore::locate(Fault fault) const {
@@ -90,9 +101,25 @@ Fault TileCore::locate(Fault fault) const {
   return stop;
 }
 
-[[gnu::flatten]] Stop TileCore::run_until_stopped(Cycles deadline) {
+Interpreted TileCore::run_scalars() {
+  Interpreted watched{};
+  if (compiler_ != nullptr) {
+    watched = interpret_watched(context(), memory_, budget_, watch());
+    if (watched.reason == Interpreted::Reason::code_changed) compiler_->give_up();
+    if (compiler_->has_given_up()) compiler_ = nullptr;
+    if (watched.reason != Interpreted::Reason::stepped) return watched;
+  }
+  const int64_t left = budget_ - watched.retired;
+  Interpreted done = memory_.is_timing_only() ? interpret_watched(context(), memory_, left, watch())
+                                              : run_context(context(), memory_, left);
+  done.retired += watched.retired;
+  done.divisions += watched.divisions;
+  return done;
+}
+
+Stop TileCore::run_until_stopped(Cycles deadline) {
   Stop stop = Stop::budget;
-  while (budget_ > 0 && stop == Stop::budget) stop = complete(run_context(context(), memory_, budget_), deadline);
+  while (budget_ > 0 && stop == Stop::budget) stop = complete(run_scalars(), deadline);
   return stop;
 }
 
@@ -111,7 +138,7 @@ Stop TileCore::run_observed(Cycles deadline) {
     if (!std::ranges::all_of(observers_, [&](TileObserver* observer) { return observer->allows(step); })) break;
     Context& self = context();
     memory_.record_into(&step.accesses);
-    stop = complete(interpret_one(self, memory_), deadline);
+    stop = complete(interpret_watched(self, memory_, 0, watch(), true), deadline);
     memory_.record_into(nullptr);
     if (stop == Stop::console_full || stop == Stop::access) break;
     for (TileObserver* observer : observers_) observer->executed(step, self);
@@ -136,8 +163,30 @@ void TileCore::issue(int64_t slots) {
 
 /// Any context, even the supervisor alone, has one slot's share of a unit.
 void TileCore::occupy_unit(int64_t slots) {
-  budget_ -= slots;
+  // The host's SIMD does about so many in the time that a scalar instruction takes.
+  constexpr int64_t slots_for_instruction = 16;
+  budget_ -= slots / slots_for_instruction;
   (in_worker() ? worker_clock_ : clock_) += Cycles{slots * environment_.machine.tile.workers};
+}
+
+void TileCore::call_vector(TileAddress address, Slice slice) {
+  VectorCall call = fetch_vector(memory_, address, slice);
+  call.is_misled = steady_.is_misled;
+  occupy_unit(execute_vector(environment_.machine, memory_, random_, call, float_traps_));
+  if (compiler_ == nullptr) return;
+  compiler_->note_load({address.value, address.value + uint32_t{sizeof(call.op)}});
+  if (!call.window().empty()) compiler_->note_call(call, in_worker());
+  if (checks_values(call)) compiler_->give_up();
+}
+
+void TileCore::call_matrix(TileAddress address, Slice slice) {
+  const Machine& machine = environment_.machine;
+  MatrixCall call = fetch_matrix(machine, memory_, address, slice);
+  call.is_misled = steady_.is_misled;
+  occupy_unit(execute_matrix(machine, memory_, call, address, float_traps_, datapath_, context_clock()));
+  if (compiler_ == nullptr) return;
+  compiler_->note_load({address.value, address.value + call.op.stored_bytes()});
+  if (!call.window().empty()) compiler_->note_call(call, in_worker());
 }
 
 Stop TileCore::execute(const Instruction& instruction) {
@@ -149,33 +198,21 @@ Stop TileCore::execute(const Instruction& instruction) {
   const uint32_t a = self.x[instruction.rs1];
   const uint32_t b = self.x[instruction.rs2];
   const uint32_t c = self.x[instruction.rs3()];
-  const Machine& machine = environment_.machine;
   issue(1);
   ++retired_;
 
   switch (instruction.op) {
-    case Op::vector:
-      occupy_unit(execute_vector(machine, memory_, random_, TileAddress{a}, {b, c}, float_traps_));
-      break;
-    case Op::matrix:
-      occupy_unit(execute_matrix(machine, memory_, TileAddress{a}, {b, c}, float_traps_, datapath_, context_clock()));
-      break;
+    case Op::vector: call_vector(TileAddress{a}, {b, c}); break;
+    case Op::matrix: call_matrix(TileAddress{a}, {b, c}); break;
+    case Op::steady: steady_.is_declared = in_worker(); break;
     case Op::start: start_workers(a, b, c); break;
     case Op::join: join(); break;
-    case Op::exit:
-      workers_end_ = std::max(workers_end_, worker_clock_);
-      if (++launch_.current < launch_.count) {
-        enter_worker();
-      } else if (environment_.tracing) {
-        trace_.push_back({clock_, workers_end_, TileAddress{launch_.argument}, static_cast<uint16_t>(id_.value),
-                          TraceRecord::Kind::vertex});
-      }
-      return Stop::budget;
+    case Op::exit: exit_worker(); return Stop::budget;
     case Op::sync:
     case Op::exchange:
       join();
       sync_ = {static_cast<isa::Zone>(instruction.funct2()), TileAddress{a}, instruction.op == Op::exchange ? b : 0};
-      if (sync_.zone == isa::Zone::system) sync_.group = uint64_t{sync_group_[1]} << 32 | sync_group_[0];
+      if (sync_.zone == isa::Zone::system) sync_.group = sync_group();
       return Stop::sync;
     case Op::skip:
       join();
@@ -204,12 +241,27 @@ void TileCore::start_workers(uint32_t entry, uint32_t argument, uint32_t count) 
 void TileCore::enter_worker() {
   worker_clock_ = clock_ + Cycles{launch_.current};
   prepare_worker(worker_, launch_.current);
+  if (compiler_ != nullptr) compiler_->note_worker(launch_.current);
+}
+
+void TileCore::exit_worker() {
+  for (const AddressRange range : steady_.stored) {
+    memory_.forget(range);
+    if (compiler_ != nullptr) compiler_->note_forgotten(range);
+  }
+  steady_.stored.clear();
+  steady_.is_declared = steady_.is_misled = false;
+  workers_end_ = std::max(workers_end_, worker_clock_);
+  if (++launch_.current < launch_.count) return enter_worker();
+  if (environment_.tracing) trace_vertex(clock_, workers_end_, launch_.argument);
+  if (compiler_ != nullptr) compiler_->note_vertex(clock_ - release_, workers_end_ - release_, launch_.argument);
 }
 
 void TileCore::prepare_worker(Context& worker, uint32_t index) const {
   worker.pc = launch_.entry;
   worker.fflags = 0;
   worker.frm = supervisor_.frm;
+  worker.x = {};
   worker.x[xreg::a0] = launch_.argument;
   worker.x[xreg::a1] = index;
   worker.x[xreg::sp] = worker_stack_top_ - index * worker_stack_bytes_;
@@ -234,6 +286,7 @@ uint32_t TileCore::write_console(uint32_t file, uint32_t address, uint32_t bytes
   if (file != 1 && file != 2) return -EBADF;
   if (bytes == 0) return 0;
   if (!memory_.contains(address, bytes)) return -EFAULT;
+  if (!memory_.knows({address, address + bytes})) throw Trap(FaultCause::unknown_value, address);
   const ConsoleRecord record{file, bytes};
   console_.append(reinterpret_cast<const char*>(&record), sizeof(record));
   console_.append(reinterpret_cast<const char*>(memory_.readable(address, bytes)), bytes);
@@ -242,6 +295,7 @@ uint32_t TileCore::write_console(uint32_t file, uint32_t address, uint32_t bytes
 
 void TileCore::seed(uint32_t value) {
   random_ = RandomGenerator(uint64_t{value} << 32 | environment_.chip.value << 16 | id_.value);
+  random_.is_known = !steady_.is_misled;
 }
 
 }  // namespace ipusim::sim

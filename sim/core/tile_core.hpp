@@ -4,7 +4,8 @@
 #include "sim/core/debuggable_core.hpp"
 #include "sim/core/interpreter.hpp"
 #include "sim/core/make_core.hpp"
-#include "sim/units/random_generator.hpp"
+#include "sim/core/supersteps/superstep_cache.hpp"
+#include "sim/core/watched_memory.hpp"
 
 namespace ipusim::sim {
 
@@ -12,6 +13,9 @@ namespace ipusim::sim {
 ///
 /// An instruction's time depends only on its operands, and contexts meet only at start and join. So each worker runs
 /// to its end, alone, as soon as it is started, and the supervisor then goes on from the time of the start.
+///
+/// The first time that it goes from one sync to the next, it compiles that superstep. Whenever the same one comes
+/// again, it runs the compiled form and executes no instruction.
 class TileCore final : public DebuggableCore {
  public:
   TileCore(const TileEnvironment& environment, TileId id, std::span<std::byte> memory);
@@ -28,10 +32,19 @@ class TileCore final : public DebuggableCore {
   [[nodiscard]] Cycles clock() const override { return clock_; }
   [[nodiscard]] Cycles context_clock() const override { return in_worker() ? worker_clock_ : clock_; }
   CodeMemory& memory() override { return memory_; }
-  [[nodiscard]] size_t state_bytes() const override { return sizeof(*this); }
+  [[nodiscard]] size_t state_bytes() const override {
+    return reinterpret_cast<const std::byte*>(&supervisor_.f) - reinterpret_cast<const std::byte*>(this);
+  }
+  void warm(Warming stage) const override;
 
-  void add(TileObserver& observer) override { observers_.push_back(&observer); }
-  void remove(TileObserver& observer) override { std::erase(observers_, &observer); }
+  void add(TileObserver& observer) override {
+    observers_.push_back(&observer);
+    is_observed_ = true;
+  }
+  void remove(TileObserver& observer) override {
+    std::erase(observers_, &observer);
+    is_observed_ = !observers_.empty();
+  }
   [[nodiscard]] uint32_t context_number() const override { return in_worker() ? launch_.current + 1 : 0; }
   Context* live_context(uint32_t number) override;
   [[nodiscard]] std::optional<Context> waiting_worker(uint32_t number) const override;
@@ -52,6 +65,17 @@ class TileCore final : public DebuggableCore {
   [[nodiscard]] bool in_worker() const { return launch_.current < launch_.count; }
   Context& context() { return in_worker() ? worker_ : supervisor_; }
 
+  [[nodiscard]] uint64_t sync_group() const { return uint64_t{sync_group_[1]} << 32 | sync_group_[0]; }
+  [[nodiscard]] WatchedMemory watch() { return {memory_, steady_, compiler_, !in_worker()}; }
+
+  [[nodiscard]] bool may_use_supersteps() const;
+  /// Returns null, with nothing done, unless a compiled superstep is valid and fits in the turn.
+  Superstep* run_compiled(Cycles deadline);
+  /// Takes the turn. Returns null unless it was a whole superstep that could be compiled.
+  Superstep* run_and_compile(Cycles deadline, Arena::Cursor& arena);
+
+  /// Runs the present context until it needs the tile, or the budget is spent.
+  Interpreted run_scalars();
   Stop run_until_stopped(Cycles deadline);
   Stop run_observed(Cycles deadline);
   /// Accounts for what the interpreter did, and executes what it left. Returns Stop::budget to go on.
@@ -62,10 +86,16 @@ class TileCore final : public DebuggableCore {
   /// Returns Stop::budget to go on.
   Stop execute(const Instruction& instruction);
   void issue(int64_t slots);
+  void call_vector(TileAddress address, Slice slice);
+  void call_matrix(TileAddress address, Slice slice);
   void occupy_unit(int64_t slots);
   void join() { clock_ = std::max(clock_, workers_end_); }
   void start_workers(uint32_t entry, uint32_t argument, uint32_t count);
   void enter_worker();
+  void exit_worker();
+  void trace_vertex(Cycles begin, Cycles end, uint32_t argument) {
+    trace_.push_back({begin, end, TileAddress{argument}, static_cast<uint16_t>(id_.value), TraceRecord::Kind::vertex});
+  }
   Stop system_call();
   uint32_t write_console(uint32_t file, uint32_t address, uint32_t bytes);
   void access_csr(const Instruction& instruction);
@@ -73,28 +103,36 @@ class TileCore final : public DebuggableCore {
   void write_csr(const Instruction& instruction, uint32_t value);
   void seed(uint32_t value);
 
+  // What a compiled superstep needs comes first, up to the supervisor's integer registers.
   const TileEnvironment& environment_;
-  TileId id_;
-  CodeMemory memory_;
   Cycles clock_;
-  Cycles worker_clock_;
   Cycles workers_end_;
   int64_t budget_ = 0;
   int64_t retired_ = 0;
-  Launch launch_;
   SyncOperands sync_;
-  uint32_t worker_stack_top_ = 0;
-  uint32_t worker_stack_bytes_ = 0;
   std::array<uint32_t, 2> sync_group_{};
   uint32_t float_traps_ = 0;
   bool io_tile_ = false;
-  bool has_peripherals_ = false;
-  std::vector<TileObserver*> observers_;
+  bool is_observed_ = false;
+  blocks::Block<blocks::AmpRequest>* datapath_ = nullptr;
+  SuperstepCache supersteps_;
+  CodeMemory memory_;
   Context supervisor_;
+
   /// Workers run one after another, so they share this one context.
   Context worker_;
+  TileId id_;
+  Cycles worker_clock_;
+  Launch launch_;
+  SteadyWorker steady_;
+  uint32_t worker_stack_top_ = 0;
+  uint32_t worker_stack_bytes_ = 0;
+  bool has_peripherals_ = false;
+  std::vector<TileObserver*> observers_;
   RandomGenerator random_;
-  blocks::Block<blocks::AmpRequest>* datapath_ = nullptr;
+  /// While a superstep is being compiled, these are its compiler and the time at which it began.
+  SuperstepCompiler* compiler_ = nullptr;
+  Cycles release_;
 };
 
 }  // namespace ipusim::sim

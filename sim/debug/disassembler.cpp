@@ -19,7 +19,8 @@ constexpr std::array names = {
     "sh", "sw", "addi", "slti", "sltiu", "xori", "ori", "andi", "slli", "srli", "srai", "add", "sub", "sll", "slt",
     "sltu", "xor", "srl", "sra", "or", "and", "fence", "mul", "mulh", "mulhsu", "mulhu", "div", "divu", "rem", "remu",
     "flw", "fsw", "flh", "fsh", "", "", "", "", "", "",
-    "fence.i", "ecall", "ebreak", "", "start", "join", "exit", "sync", "exchange", "skip", "abort", "vector", "matrix",
+    "fence.i", "ecall", "ebreak", "", "start", "join", "exit", "sync", "exchange", "skip", "abort",
+    "steady", "vector", "matrix",
     // clang-format on
 };
 static_assert(names.size() == static_cast<size_t>(Op::matrix) + 1);
@@ -84,7 +85,7 @@ Disassembly disassemble(uint32_t word, uint32_t pc) {
   if (i.op == Op::fsw || i.op == Op::fsh) return {fmt::format("{} f{}, {}(x{})", name, i.rs2, i.imm, i.rs1)};
   if (among(Op::fadd_s, Op::float_h)) return disassemble_float(i, rd);
   if (i.op == Op::csr) return disassemble_csr(i, rd);
-  if (i.op < Op::start || i.op == Op::join || i.op == Op::exit) return {name};
+  if (i.op < Op::start || i.op == Op::join || i.op == Op::exit || i.op == Op::steady) return {name};
   const std::string zone = among(Op::sync, Op::exchange) ? std::array{".chip", ".system", ".host"}.at(i.funct2()) : "";
   return {i.op == Op::sync ? name + zone : fmt::format("{}{} x{}, x{}, x{}", name, zone, i.rs1, i.rs2, i.rs3())};
 }

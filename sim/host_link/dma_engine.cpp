@@ -106,6 +106,16 @@ Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {
   return machine_.cycles_for(static_cast<int64_t>(descriptor.bytes), machine_.host.rate_out);
 }
 
+void DmaEngine::check_known(const DmaDescriptor& descriptor, TileId tile) const {
+  const TileMemory& memory = chips_[descriptor.chip]->here()->core(tile).memory();
+  const auto address = static_cast<int64_t>(descriptor.device_address), bytes = static_cast<int64_t>(descriptor.bytes);
+  if (memory.contains(address, bytes) && !memory.knows(Extent{address, address + bytes}.range()))
+    throw Trap(Fault{.cause = FaultCause::unknown_value,
+                     .value = descriptor.device_address,
+                     .chip = ChipId{descriptor.chip},
+                     .tile = tile});
+}
+
 void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data) {
   const bool console = descriptor.kind == DmaKind::from_console;
   const bool reads = command == tlm::TLM_READ_COMMAND;
@@ -119,6 +129,7 @@ void DmaEngine::reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command co
     host_.monitor.broke(ProtocolRule::leave_running_tiles_alone, "the descriptor at {:#x} came during a run", next_);
   for (TileId tile{descriptor.tile}; tile.value < uint32_t{descriptor.tile} + descriptor.tile_count; ++tile.value) {
     if (reads && !console) health.check_read(tile, descriptor.device_address, data.size());
+    if (reads && !console) check_known(descriptor, tile);
     const uint64_t address =
         ExchangeFabric::dma_address(tile, console ? Tile::console_port : descriptor.device_address);
     if (!transact(*fabrics[ports_[descriptor.chip]], command, address, data))

@@ -39,6 +39,8 @@ class DmaEngine : public sc_core::sc_module {
   /// Returns the time on the link.
   Cycles transfer(const DmaDescriptor& descriptor);
   Cycles take_trace(const DmaDescriptor& descriptor);
+  /// Throws Trap if the descriptor reads bytes that a timing-only run has not computed.
+  void check_known(const DmaDescriptor& descriptor, TileId tile) const;
   void reach_tiles(const DmaDescriptor& descriptor, tlm::tlm_command command, std::span<std::byte> data);
   /// Notes the broken rule, and returns the fault for the present descriptor.
   [[nodiscard]] Trap refusal(std::string_view why, ProtocolRule rule = ProtocolRule::valid_descriptors) const;

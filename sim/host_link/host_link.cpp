@@ -1,10 +1,10 @@
 #include "sim/host_link/host_link.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "sim/base/clock.hpp"
 #include "spec/machine/keys.hpp"
+#include "spec/sync_table.hpp"
 
 namespace ipusim::sim {
 
@@ -34,7 +34,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
                            on_event(InjectedFault::Event::run);
                          },
                      .output_delivered = [this] { return streams.delivered(); },
-                     .resting = [this] { return streams.resting(); },
+                     .resting = [this]() -> const ChipSet& { return streams.resting(); },
                      .gateway_times =
                          [this](ChipId chip) {
                            return Scheduler::GatewayTimes{streams.link_free(chip, false), streams.link_free(chip, true),
@@ -114,6 +114,7 @@ void HostLink::wire_commands() {
   registers_.on_write(reg::interrupt_enable, [this](uint64_t) { signal_if_enabled(registers_[reg::interrupts]); });
   registers_.on_write(reg::alarm, [this](uint64_t cycles) { alarm_.set(cycles); });
   registers_.on_write(reg::sync_release, [this](uint64_t syncs) { release_tiles(syncs); });
+  registers_.on_write(reg::timing_only, [this](uint64_t value) { set_timing_only(value != 0); });
   registers_.on_write(reg::dma_start, [this](uint64_t count) { start_dma(count); });
   registers_.on_write(reg::stream_doorbell, [this](uint64_t) { look_at_rings(); });
 }
@@ -223,14 +224,34 @@ void HostLink::start_tiles() {
       chips >= 1 && chips <= chips_.size() && tiles >= 1 && std::cmp_less_equal(tiles, machine_.chip.tiles);
   if (!require(scheduler_.state() == DeviceState::idle, ProtocolRule::start_when_idle, reg::control) ||
       !require(exist, ProtocolRule::start_existing_tiles, reg::control) ||
-      !require(std::cmp_greater_equal(std::countr_one(board_.hardware.chips_ready()), chips),
-               ProtocolRule::reset_chips_first, reg::control)) {
+      !require(std::ranges::all_of(chips_.first(chips), [](const auto& chip) { return chip->health.ready; }),
+               ProtocolRule::reset_chips_first, reg::control) ||
+      !require(registers_[reg::sync_count] <= max_sync_groups, ProtocolRule::limit_sync_tables, reg::control)) {
     return;
   }
   if (chips > 1 && !board_.hardware.links_were_trained())
     monitor.broke(ProtocolRule::train_links_first, "{} chips were started", chips);
   check_dma_is_over();
-  scheduler_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings());
+  try {
+    scheduler_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings(), read_sync_groups());
+  } catch (const Trap& trap) {
+    scheduler_.fail(trap.fault);
+  }
+}
+
+std::vector<ChipSet> HostLink::read_sync_groups() {
+  std::vector<ChipSet> groups(registers_[reg::sync_count]);
+  for (size_t row = 0; row < groups.size(); ++row)
+    groups[row] = chips_of(host_memory.read<SyncGroupBits>(registers_[reg::sync_table] + row * sizeof(SyncGroupBits)));
+  return groups;
+}
+
+void HostLink::set_timing_only(bool timing_only) {
+  const bool may = scheduler_.state() == DeviceState::idle && !(timing_only && has_rtl);
+  if (!require(may, ProtocolRule::change_timing_when_idle, reg::timing_only)) return;
+  for (const auto& chip : chips_) {
+    if (Chip* local = chip->here()) local->set_timing_only(timing_only);
+  }
 }
 
 void HostLink::release_tiles(uint64_t syncs) {

@@ -30,6 +30,8 @@ class HostLink : public sc_core::sc_module {
   std::function<std::string(const Fault&)> explain;
   /// Told of what a fault may be timed by.
   std::function<void(InjectedFault::Event)> on_event;
+  /// RTL works on values, so a device with any has no timing-only runs.
+  bool has_rtl = false;
 
   HostLink(const sc_core::sc_module_name& name, const Machine& machine, Scheduler& scheduler, Chips chips,
            BoardController& board);
@@ -54,6 +56,9 @@ class HostLink : public sc_core::sc_module {
   void look_at_rings();
 
   void start_tiles();
+  /// Throws Trap.
+  std::vector<ChipSet> read_sync_groups();
+  void set_timing_only(bool timing_only);
   void clear();
   /// Unless a write to `reg` keeps the rule, the device faults.
   bool require(bool kept, ProtocolRule rule, const Register& reg);

@@ -31,6 +31,14 @@ class SparseMemory {
     });
   }
 
+  /// Makes these bytes unwritten.
+  void forget(uint64_t address, size_t bytes) {
+    each_part(address, blocks_.empty() ? 0 : bytes, [&](uint64_t number, size_t first, size_t count, size_t /*done*/) {
+      if (const auto block = blocks_.find(number); block != blocks_.end()) block->second.written &= ~mask(first, count);
+      return true;
+    });
+  }
+
   /// Forgets the blocks that lie wholly in a range.
   void discard(uint64_t address, uint64_t bytes) {
     std::erase_if(blocks_, [&](const auto& block) {

@@ -18,7 +18,7 @@ void StreamEngine::begin_run(uint64_t table, uint64_t streams_per_chip, Cycles t
   link_free_.clear();
   passed_ = {};
   quota_ = ~uint64_t{0};
-  resting_ = 0;
+  resting_.reset();
 }
 
 void StreamEngine::drain() { quota_ = std::ranges::max(passed_); }
@@ -34,7 +34,7 @@ bool StreamEngine::open(const StreamItem& item) {
   Stream& stream = streams_[index];
   stream.to_host = item.to_host;
   if (stream.given_up || (item.rest_point && passed_[item.chip.value] >= quota_)) {
-    resting_ |= uint64_t{1} << item.chip.value;
+    resting_.set(item.chip.value);
     return false;
   }
   const StreamRing& ring = stream.ring = host_.read<StreamRing>(table_ + index * sizeof(StreamRing));

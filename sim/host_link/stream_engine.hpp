@@ -45,10 +45,13 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   void drain();
   /// This ring's chip rests at its next use of it.
   void give_up(uint64_t ring);
-  /// The chips, as bits, that a drain has refused an item.
-  [[nodiscard]] uint64_t resting() const { return resting_; }
+  /// The chips that a drain has refused an item.
+  [[nodiscard]] const ChipSet& resting() const { return resting_; }
 
   bool open(const StreamItem& item) override;
+  [[nodiscard]] bool has_values(ChipId chip, uint32_t stream) const override {
+    return streams_.at(index_of(chip, stream)).ring.address != no_items;
+  }
   Cycles close(const StreamItem& item, Cycles time) override;
 
  private:
@@ -85,7 +88,7 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
   /// The rest points that each chip has passed in this run, and how many a drain allows.
   std::array<uint64_t, max_chips> passed_{};
   uint64_t quota_ = 0;
-  uint64_t resting_ = 0;
+  ChipSet resting_;
   std::map<uint64_t, Stream> streams_;
   /// When each link, which chips may share, is next free: by (link, towards the host).
   std::map<std::pair<uint32_t, bool>, Cycles> link_free_;

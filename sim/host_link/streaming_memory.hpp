@@ -31,6 +31,7 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
   Cycles& free_at(ChipId chip) { return free_[chip.value / machine_.host.chips_per_link]; }
 
   uint64_t locate(ChipId chip, uint32_t buffer, int32_t row, uint32_t offset, uint32_t bytes) override;
+  void forget(uint64_t address, uint32_t bytes) override { memory_.forget(address, bytes); }
   Cycles book(ChipId chip, int64_t bytes, Cycles time) override;
 
  private:

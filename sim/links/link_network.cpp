@@ -1,13 +1,13 @@
 #include "sim/links/link_network.hpp"
 
-#include <xxhash.h>
+#include <tbb/parallel_for_each.h>
 
+#include "sim/base/hash.hpp"
 #include "sim/base/transaction.hpp"
 #include "sim/base/trap.hpp"
+#include "sim/links/flows.hpp"
 #include "spec/isa/exchange.hpp"
 #include "spec/machine/topology.hpp"
-#include "support/bytes.hpp"
-#include "support/packing.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -16,7 +16,10 @@ constexpr int chip_shift = 48;
 
 }  // namespace
 
-size_t LinkNetwork::RouteHash::operator()(const LinkRoute& route) const { return XXH3_64bits(&route, sizeof(route)); }
+size_t LinkNetwork::RouteHash::operator()(const LinkRoute& route) const {
+  return mix_into(mix_into(route.tag, uint64_t{route.to_tile.value} << 32),
+                  uint64_t{route.from_chip.value} << 32 | route.from_tile.value);
+}
 
 LinkNetwork::LinkNetwork(const sc_core::sc_module_name& name, const Machine& machine)
     : sc_module(name), machine_(machine), router_(machine), inboxes_(machine.chips) {
@@ -29,11 +32,33 @@ void LinkNetwork::reset() {
   inboxes_ = std::vector<Inbox>(machine_.chips);
 }
 
-void LinkNetwork::carry() {
-  const std::vector<LinkMessage> posted = std::exchange(posted_, {});
+std::vector<LinkNetwork::Cluster> LinkNetwork::clusters_of(std::vector<LinkMessage> messages) const {
+  // Both directions of a link draw on the same injected errors, and the first packet to fail decides the fault.
+  if (!router_.flawless()) return {std::move(messages)};
+  Flows flows(machine_, router_);
+  std::vector<uint32_t> numbers;
+  numbers.reserve(messages.size());
+  for (const LinkMessage& message : messages) numbers.push_back(flows.add(message));
+  std::vector<Cluster> clusters(flows.find_clusters());
+  for (size_t i = 0; i < messages.size(); ++i) clusters[flows.cluster_of(numbers[i])].push_back(messages[i]);
+  return clusters;
+}
+
+void LinkNetwork::carry(Cycles release, Peers* peers) {
+  std::vector<LinkMessage> posted = std::exchange(posted_, {});
+  const std::vector<Cluster> clusters =
+      peers != nullptr ? share_clusters(posted, release, *peers) : clusters_of(std::move(posted));
+  if (clusters.size() > 1 && router_.flawless()) {
+    tbb::parallel_for_each(clusters.begin(), clusters.end(), [&](const Cluster& cluster) { time(cluster); });
+  } else {
+    for (const Cluster& cluster : clusters) time(cluster);
+  }
+}
+
+void LinkNetwork::time(const Cluster& posted) {
   std::vector<PacketRouter::Message> messages;
   messages.reserve(posted.size());
-  for (const auto& [route, bytes, ready, chips, tiles] : posted) {
+  for (const auto& [route, bytes, ready, chips, tiles, is_known] : posted) {
     const bool to_all = route.to_tile.value == isa::every_tile;
     messages.push_back({.from = number_of(route.from_chip, route.from_tile),
                         .to = number_of(route.to_chip, to_all ? TileId{} : route.to_tile),
@@ -42,14 +67,14 @@ void LinkNetwork::carry() {
                         .chips = to_all ? chips : 0,
                         .tiles = tiles});
   }
-  router_.carry(messages);
+  const PacketRouter::BroadcastTimes times = router_.carry(messages);
   for (uint32_t number = 0; number < posted.size(); ++number) {
     for (uint32_t part = 0; part < messages[number].chips; ++part) {
       const LinkRoute route = posted[number].route_of(part);
       // In a divided system, other devices have the inboxes of their own chips.
       auto& entries = inboxes_[route.to_chip.value].entries;
       if (const auto entry = entries.find(route); entry != entries.end())
-        entry->second.arrival = router_.broadcast_time(number, route.to_chip);
+        entry->second.arrival = times.of(number, route.to_chip);
     }
   }
 }
@@ -58,36 +83,6 @@ std::span<std::byte> LinkNetwork::data_of(const LinkRoute& route) {
   Inbox& inbox = inboxes_[route.to_chip.value];
   const Inbox::Entry& entry = inbox.entries.at(route);
   return std::span(inbox.bytes).subspan(entry.address % (uint64_t{1} << chip_shift), entry.bytes);
-}
-
-void LinkNetwork::share_posted(Peers& peers, uint64_t topic) {
-  const Share& share = peers.share();
-  Parts parts(share.ranks);
-  for (const LinkMessage& message : posted_) {
-    for (std::string& part : parts) pack(part, message);
-    for (uint32_t i = 0; i < message.parts(); ++i) {
-      const LinkRoute route = message.route_of(i);
-      if (!share.holds(route.to_chip)) pack_bytes(parts[share.owner_of(route.to_chip)], data_of(route));
-    }
-  }
-  for (ChipId chip; chip.value < machine_.chips; ++chip.value) {
-    if (!share.holds(chip)) inboxes_[chip.value] = {};
-  }
-  parts = peers.exchange(topic, std::move(parts));
-
-  // Ranks are in the order of their chips, so these are in the order that one device would have posted them.
-  posted_.clear();
-  for (uint32_t rank = 0; rank < share.ranks; ++rank) {
-    for (std::string_view rest = parts[rank]; !rest.empty();) {
-      const auto& message = posted_.emplace_back(unpack<LinkMessage>(rest));
-      for (uint32_t i = 0; rank != share.rank && i < message.parts(); ++i) {
-        const LinkRoute route = message.route_of(i);
-        if (!share.holds(route.to_chip)) continue;
-        reserve(route, message.part_bytes());
-        copy_bytes(unpack_bytes(rest, message.part_bytes()), data_of(route));
-      }
-    }
-  }
 }
 
 Cycles LinkNetwork::probe(const ChipLink& link, uint32_t packets) {
@@ -111,14 +106,14 @@ Cycles LinkNetwork::probe(const ChipLink& link, uint32_t packets) {
   return end;
 }
 
-Cycles LinkNetwork::sync_latency(uint64_t group) {
+Cycles LinkNetwork::sync_latency(const ChipSet& group) {
   const auto [entry, fresh] = sync_latencies_.try_emplace(group);
   for (ChipId from; fresh && from.value < machine_.chips; ++from.value) {
-    for (ChipId to; to.value < machine_.chips; ++to.value) {
-      if ((group >> from.value & group >> to.value & 1) == 0) continue;
+    for (ChipId to; group[from.value] && to.value < machine_.chips; ++to.value) {
+      if (!group[to.value]) continue;
       int64_t time = 0;
       for (ChipId at = from; at != to;) {
-        const ChipId next = next_hop(machine_, at, to);
+        const ChipId next{router_.end_of(router_.first_link(at.value, to.value))};
         time += share_a_group(machine_, std::exchange(at, next), next) ? machine_.sync.hop_latency
                                                                        : machine_.link.gateway_latency;
       }
@@ -128,11 +123,12 @@ Cycles LinkNetwork::sync_latency(uint64_t group) {
   return entry->second;
 }
 
-std::optional<uint64_t> LinkNetwork::reserve(const LinkRoute& route, uint32_t bytes) {
+std::optional<uint64_t> LinkNetwork::reserve(const LinkRoute& route, const LinkMessage& message) {
   Inbox& inbox = inboxes_[route.to_chip.value];
   const uint64_t address = uint64_t{route.to_chip.value} << chip_shift | inbox.used;
-  if (!inbox.entries.emplace(route, Inbox::Entry{address, bytes}).second) return std::nullopt;
-  inbox.used += bytes;
+  if (!inbox.entries.emplace(route, Inbox::Entry{address, message.part_bytes(), message.is_known}).second)
+    return std::nullopt;
+  if (message.is_known) inbox.used += message.part_bytes();
   inbox.bytes.resize(std::max(inbox.bytes.size(), inbox.used));
   return address;
 }
@@ -140,7 +136,7 @@ std::optional<uint64_t> LinkNetwork::reserve(const LinkRoute& route, uint32_t by
 std::span<const uint64_t> LinkNetwork::post(const LinkMessage& message) {
   addresses_.clear();
   for (uint32_t part = 0; part < message.parts(); ++part) {
-    const auto address = reserve(message.route_of(part), message.part_bytes());
+    const auto address = reserve(message.route_of(part), message);
     if (!address) return {};
     addresses_.push_back(*address);
   }
@@ -154,12 +150,13 @@ std::optional<LinkControl::Delivery> LinkNetwork::find(const LinkRoute& route, u
     const auto entry = entries.find(key);
     return entry != entries.end() && entry->second.bytes == bytes ? &entry->second : nullptr;
   };
-  if (const Inbox::Entry* own = entry_on(route)) return Delivery{own->address};
+  if (const Inbox::Entry* own = entry_on(route)) return Delivery{own->address, {}, own->is_known};
   LinkRoute shared = route;
   shared.to_tile = TileId{isa::every_tile};
   const Inbox::Entry* entry = entry_on(shared);
   if (entry == nullptr) return std::nullopt;
-  return Delivery{entry->address, entry->arrival + router_.latency_on_chips(route.from_tile, route.to_tile)};
+  return Delivery{entry->address, entry->arrival + router_.latency_on_chips(route.from_tile, route.to_tile),
+                  entry->is_known};
 }
 
 void LinkNetwork::forget(ChipId chip) {

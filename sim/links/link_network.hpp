@@ -20,12 +20,11 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   LinkNetwork(const sc_core::sc_module_name& name, const Machine& machine);
 
   void reset();
-  /// Times the messages posted since the last call.
-  void carry();
-  /// Before that, in a divided system: every device learns of all the messages, and gets the data for its own chips.
-  void share_posted(Peers& peers, uint64_t topic);
-  /// What a sync of these chips, as bits, takes beyond the last one's own.
-  Cycles sync_latency(uint64_t group);
+  /// Times the messages posted since the last call, none of which is ready before `release`. In a divided system, all
+  /// the ranks call it together, and each gets the times and the data that its own chips need.
+  void carry(Cycles release, Peers* peers);
+  /// What a sync of these chips takes beyond the last one's own.
+  Cycles sync_latency(const ChipSet& group);
 
   [[nodiscard]] std::span<LinkHealth> health() { return router_.health(); }
   /// While no tile runs: sends full packets both ways over a link, and returns when the last arrives, or 0 if it fails.
@@ -42,11 +41,14 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   struct RouteHash {
     size_t operator()(const LinkRoute& route) const;
   };
+  /// Messages that share no link and no tile's port with any others, in the order in which one device would post them.
+  using Cluster = std::vector<LinkMessage>;
   /// The messages to one chip.
   struct Inbox {
     struct Entry {
       uint64_t address;
       uint32_t bytes;
+      bool is_known;
       /// When a message for every tile is whole on the chip.
       Cycles arrival;
     };
@@ -59,8 +61,14 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
     return chip.value * machine_.chip.tiles + tile.value;
   }
   /// Makes room in the inbox, and returns its address, or nothing if the route has a message already.
-  std::optional<uint64_t> reserve(const LinkRoute& route, uint32_t bytes);
+  std::optional<uint64_t> reserve(const LinkRoute& route, const LinkMessage& message);
   std::span<std::byte> data_of(const LinkRoute& route);
+  [[nodiscard]] std::vector<Cluster> clusters_of(std::vector<LinkMessage> messages) const;
+  /// Returns the clusters that touch this rank's chips, and fills those chips' inboxes.
+  std::vector<Cluster> share_clusters(std::span<const LinkMessage> messages, Cycles release, Peers& peers);
+  void pack_message(const LinkMessage& message, const Share& share, uint32_t rank, std::string& bytes);
+  LinkMessage unpack_message(const Share& share, std::string_view& bytes);
+  void time(const Cluster& cluster);
   void transport(int chip, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
   const Machine& machine_;
@@ -69,7 +77,7 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   /// What `post` last returned.
   std::vector<uint64_t> addresses_;
   std::vector<Inbox> inboxes_;
-  std::unordered_map<uint64_t, Cycles> sync_latencies_;
+  std::unordered_map<ChipSet, Cycles> sync_latencies_;
 };
 
 }  // namespace ipusim::sim

@@ -1,7 +1,6 @@
 #include "sim/links/packet_flight.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 namespace ipusim::sim {
@@ -13,7 +12,7 @@ PacketRouter::Flight::Flight(PacketRouter& router, std::span<const Message> mess
       entry_latency_(router.ticks_in(machine_.link.entry_latency)),
       flow_of_(messages.size()) {}
 
-void PacketRouter::Flight::run() {
+std::unordered_map<uint64_t, PacketRouter::Ticks> PacketRouter::Flight::run() {
   find_flows();
   for (uint32_t i = 0; i < messages_.size(); ++i) {
     const Message& message = messages_[i];
@@ -29,6 +28,7 @@ void PacketRouter::Flight::run() {
       case Stage::has_left: pass(packet); break;
     }
   }
+  return std::move(broadcast_times_);
 }
 
 uint32_t PacketRouter::Flight::bytes_at(uint32_t message, uint32_t offset) const {
@@ -57,35 +57,30 @@ void PacketRouter::Flight::find_flows() {
 /// The farthest chip that is not yet served gets a copy, which also serves the chips on its way.
 std::vector<PacketRouter::Flight::Copy> PacketRouter::Flight::copies_of(const Message& message) const {
   const uint32_t source = chip_of(message.from);
-  struct Way {
-    uint32_t destination;
-    uint64_t chips;
-  };
-  std::vector<Way> ways;
-  uint64_t unserved = 0;
+  std::vector<Copy> ways;
+  ChipSet unserved;
   for (uint32_t chip = chip_of(message.to); chip < chip_of(message.to) + message.chips; ++chip) {
-    unserved |= uint64_t{1} << chip;
-    Way& way = ways.emplace_back(Way{chip, uint64_t{1} << chip});
-    for (uint32_t at = source; at != chip; at = router_.next_chip(at, chip)) way.chips |= uint64_t{1} << at;
+    unserved.set(chip);
+    ChipSet& way = ways.emplace_back(Copy{chip}).serves.set(chip);
+    for (uint32_t at = source; at != chip; at = router_.end_of(router_.first_link(at, chip))) way.set(at);
   }
-  std::ranges::stable_sort(ways, std::greater{}, [](const Way& way) { return std::popcount(way.chips); });
+  std::ranges::stable_sort(ways, std::greater{}, [](const Copy& way) { return way.serves.count(); });
   std::vector<Copy> copies;
-  for (const Way& way : ways) {
-    if ((unserved >> way.destination & 1) == 0) continue;
-    copies.push_back({way.destination, way.chips & unserved});
-    unserved &= ~way.chips;
+  for (const Copy& way : ways) {
+    if (!unserved[way.destination]) continue;
+    copies.push_back({way.destination, way.serves & unserved});
+    unserved &= ~way.serves;
   }
   return copies;
 }
 
 void PacketRouter::Flight::launch(uint32_t message, uint32_t offset, Ticks time) {
-  const uint32_t destination = chip_of(messages_[message].to);
   packets_.push({.time = time + router_.port_ticks(bytes_at(message, offset)),
                  .message = message,
                  .offset = offset,
-                 .chip = chip_of(messages_[message].from),
+                 .chip = static_cast<uint16_t>(chip_of(messages_[message].from)),
                  .stage = flow_of_[message] != nullptr ? Stage::needs_credit : Stage::may_leave,
-                 .copy = {destination, uint64_t{1} << destination}});
+                 .destination = static_cast<uint16_t>(chip_of(messages_[message].to))});
 }
 
 void PacketRouter::Flight::claim_credit(Packet packet) {
@@ -106,8 +101,9 @@ void PacketRouter::Flight::claim_credit(Packet packet) {
 void PacketRouter::Flight::return_credit(const Message& message, Flow& flow, Ticks time) {
   const uint32_t source = chip_of(message.from);
   for (uint32_t at = chip_of(message.to); at != source;) {
-    const uint32_t next = router_.next_chip(at, source);
-    time += router_.link_between(std::exchange(at, next), next).latency;
+    const Link& link = router_.links_[router_.first_link(at, source)];
+    time += link.latency;
+    at = link.to;
   }
   if (flow.waiting.empty()) return flow.returned.push(time);
   Packet packet = flow.waiting.front();
@@ -124,7 +120,7 @@ void PacketRouter::Flight::leave(const Packet& packet) {
   } else {
     for (const Copy& copy : copies_.at(packet.message)) {
       Packet one = packet;
-      one.copy = copy;
+      one.destination = static_cast<uint16_t>(copy.destination);
       departure = std::max(departure, pass(one));
     }
   }
@@ -143,13 +139,18 @@ void PacketRouter::Flight::leave(const Packet& packet) {
   }
 }
 
+bool PacketRouter::Flight::is_taken_here(const Packet& packet) const {
+  if (messages_[packet.message].chips == 0) return packet.chip == packet.destination;
+  return std::ranges::find(copies_.at(packet.message), packet.destination, &Copy::destination)->serves[packet.chip];
+}
+
 PacketRouter::Ticks PacketRouter::Flight::pass(const Packet& packet) {
-  if ((packet.copy.serves >> packet.chip & 1) != 0) deliver(packet);
-  if (packet.chip == packet.copy.destination) return packet.time;
-  const uint32_t next = router_.next_chip(packet.chip, packet.copy.destination);
-  const Ticks departure = router_.send(packet.chip, next, bytes_at(packet.message, packet.offset), packet.time);
-  packets_.push({departure + router_.link_between(packet.chip, next).latency, packet.message, packet.offset, next,
-                 Stage::has_left, packet.copy});
+  if (is_taken_here(packet)) deliver(packet);
+  if (packet.chip == packet.destination) return packet.time;
+  Link& link = router_.links_[router_.first_link(packet.chip, packet.destination)];
+  const Ticks departure = router_.send(link, bytes_at(packet.message, packet.offset), packet.time);
+  packets_.push({departure + link.latency, packet.message, packet.offset, static_cast<uint16_t>(link.to),
+                 Stage::has_left, packet.destination});
   return departure;
 }
 
@@ -160,7 +161,7 @@ void PacketRouter::Flight::deliver(const Packet& packet) {
       (packet.stage == Stage::has_left ? entry_latency_ : machine_.exchange.base_cycles * ticks_per_cycle);
   const uint32_t end = packet.offset + bytes_at(packet.message, packet.offset);
   if (message.chips != 0) {
-    Ticks& whole = router_.broadcast_times_[uint64_t{packet.message} * max_chips + packet.chip];
+    Ticks& whole = broadcast_times_[uint64_t{packet.message} * max_chips + packet.chip];
     whole = std::max(whole, arrival) + router_.port_ticks(end - packet.offset);
     return;
   }

@@ -11,8 +11,8 @@ class PacketRouter::Flight {
  public:
   Flight(PacketRouter& router, std::span<const Message> messages);
 
-  /// Throws Trap if a packet needs a link that is down.
-  void run();
+  /// Returns what BroadcastTimes holds. Throws Trap if a packet needs a link that is down.
+  std::unordered_map<uint64_t, Ticks> run();
 
  private:
   enum class Stage : uint8_t { needs_credit, may_leave, has_left };
@@ -20,10 +20,8 @@ class PacketRouter::Flight {
   /// One copy of a packet, which any of the chips on its way may take.
   struct Copy {
     uint32_t destination;
-    /// The chips that take it, as bits.
-    uint64_t serves;
-
-    friend auto operator<=>(const Copy&, const Copy&) = default;
+    /// The chips that take it.
+    ChipSet serves;
   };
 
   struct Packet {
@@ -32,9 +30,10 @@ class PacketRouter::Flight {
     uint32_t message;
     /// The place of its first byte in the message.
     uint32_t offset;
-    uint32_t chip;
+    uint16_t chip;
     Stage stage;
-    Copy copy;
+    /// That of this copy.
+    uint16_t destination;
 
     friend auto operator<=>(const Packet&, const Packet&) = default;
   };
@@ -59,6 +58,7 @@ class PacketRouter::Flight {
   void leave(const Packet& packet);
   /// Delivers the packet if its chip takes it, and sends it on if it has further to go. Returns when it has left.
   Ticks pass(const Packet& packet);
+  [[nodiscard]] bool is_taken_here(const Packet& packet) const;
   void deliver(const Packet& packet);
 
   PacketRouter& router_;
@@ -72,6 +72,7 @@ class PacketRouter::Flight {
   std::vector<Flow*> flow_of_;
   /// The copies of each message that any tiles may take, by its number.
   std::unordered_map<uint32_t, std::vector<Copy>> copies_;
+  std::unordered_map<uint64_t, Ticks> broadcast_times_;
 };
 
 }  // namespace ipusim::sim

@@ -1,34 +1,41 @@
 #include "sim/links/packet_router.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "sim/base/trap.hpp"
 #include "sim/links/packet_flight.hpp"
 #include "spec/machine/timing.hpp"
 #include "spec/machine/topology.hpp"
+#include "support/packing.hpp"
 
 namespace ipusim::sim {
 
 PacketRouter::PacketRouter(const Machine& machine)
     : machine_(machine), least_packet_ticks_(machine.cycles_in(machine.link.packet_interval * ticks_per_cycle).value) {
+  std::map<std::pair<ChipId, ChipId>, size_t> numbers;
+  for (const ChipLink& link : links_of(machine)) {
+    numbers[{link.low, link.high}] = health_.size();
+    health_.push_back({link});
+  }
+  const Machine::Link& kinds = machine.link;
   for (ChipId from; from.value < machine.chips; ++from.value) {
+    const size_t first_of_chip = links_.size();
     for (ChipId to; to.value < machine.chips; ++to.value) {
-      const bool board = share_a_board(from, to);
-      const Machine::Link& kinds = machine.link;
-      const auto [rate, latency] = board ? std::pair(kinds.board_rate, kinds.board_latency)
-                                   : share_a_group(machine, from, to)
+      const ChipId next = to == from ? from : next_hop(machine, from, to);
+      size_t link = first_of_chip;
+      while (link < links_.size() && links_[link].to != next.value) ++link;
+      first_links_.push_back(static_cast<uint16_t>(link));
+      if (link < links_.size() || to == from) continue;
+      const auto [rate, latency] = share_a_board(from, next) ? std::pair(kinds.board_rate, kinds.board_latency)
+                                   : share_a_group(machine, from, next)
                                        ? std::pair(kinds.rail_rate, kinds.rail_latency)
                                        : std::pair(kinds.gateway_rate, kinds.gateway_latency);
-      links_.push_back(
-          {ticks_in(latency), static_cast<double>(machine.chip.clock * ticks_per_cycle) / static_cast<double>(rate)});
-      next_hops_.push_back(next_hop(machine, from, to).value);
+      links_.push_back({from.value, next.value, ticks_in(latency),
+                        static_cast<double>(machine.chip.clock * ticks_per_cycle) / static_cast<double>(rate), 0,
+                        numbers[std::minmax(from, next)]});
     }
-  }
-  for (const ChipLink& link : links_of(machine)) {
-    links_[link.low.value * machine.chips + link.high.value].number = health_.size();
-    links_[link.high.value * machine.chips + link.low.value].number = health_.size();
-    health_.push_back({link});
   }
   reset();
 }
@@ -42,8 +49,38 @@ Cycles PacketRouter::finish_time(uint32_t tile) const {
   return Cycles{ceil_div(std::max(ports_[tile].sent, ports_[tile].received), ticks_per_cycle)};
 }
 
-Cycles PacketRouter::broadcast_time(uint32_t message, ChipId chip) const {
-  return Cycles{ceil_div(broadcast_times_.at(uint64_t{message} * max_chips + chip.value), ticks_per_cycle)};
+Cycles PacketRouter::BroadcastTimes::of(uint32_t message, ChipId chip) const {
+  return Cycles{ceil_div(ticks_.at(uint64_t{message} * max_chips + chip.value), ticks_per_cycle)};
+}
+
+bool PacketRouter::flawless() const {
+  return std::ranges::all_of(
+      health_, [](const LinkHealth& link) { return link.state == LinkState::up && link.errors_to_come == 0; });
+}
+
+void PacketRouter::pack_bookings(const Share& share, const ChipSet& receivers, Cycles time, std::string& bytes) const {
+  const Ticks now = time.value * ticks_per_cycle;
+  std::vector<Booking> bookings;
+  for (uint32_t link = 0; link < links_.size(); ++link) {
+    if (links_[link].free > now && share.keeper_of(ChipId{links_[link].from}) == share.rank)
+      bookings.push_back({true, link, links_[link].free});
+  }
+  const auto tiles = static_cast<uint32_t>(machine_.chip.tiles);
+  for (uint32_t chip = 0; chip < machine_.chips; ++chip) {
+    if (!receivers[chip] || !share.holds(ChipId{chip})) continue;
+    for (uint32_t tile = chip * tiles; tile < (chip + 1) * tiles; ++tile) {
+      if (ports_[tile].received > now) bookings.push_back({false, tile, ports_[tile].received});
+    }
+  }
+  pack(bytes, bookings.size());
+  pack_bytes(bytes, std::as_bytes(std::span(bookings)));
+}
+
+void PacketRouter::add_bookings(std::string_view& bytes) {
+  for (auto left = unpack<size_t>(bytes); left > 0; --left) {
+    const auto booking = unpack<Booking>(bytes);
+    (booking.is_link ? links_.at(booking.number).free : ports_.at(booking.number).received) = booking.until;
+  }
 }
 
 Cycles PacketRouter::latency_on_chips(TileId from, TileId to) const {
@@ -57,6 +94,7 @@ PacketRouter::Ticks PacketRouter::port_ticks(uint32_t bytes) const {
 }
 
 int64_t PacketRouter::retries_on(LinkHealth& link, ChipId from) const {
+  if (link.state == LinkState::up && link.errors_to_come == 0) return 0;
   const int64_t errors = link.state == LinkState::up ? std::exchange(link.errors_to_come, 0) : 0;
   link.retries += std::min(errors, machine_.link.max_retries);
   if (errors > machine_.link.max_retries) link.fail();
@@ -65,19 +103,19 @@ int64_t PacketRouter::retries_on(LinkHealth& link, ChipId from) const {
   throw Trap(Fault{.cause = FaultCause::link_down, .value = to.value, .chip = from});
 }
 
-PacketRouter::Ticks PacketRouter::send(uint32_t chip, uint32_t next, uint32_t bytes, Ticks time) {
-  Link& link = link_between(chip, next);
+PacketRouter::Ticks PacketRouter::send(Link& link, uint32_t bytes, Ticks time) {
   const Ticks sending =
       std::max(least_packet_ticks_,
                static_cast<Ticks>(static_cast<double>(bytes + machine_.link.header_bytes) * link.ticks_per_byte));
   // The sender hears of a damaged packet after a round trip.
-  const Ticks wasted = retries_on(health_[link.number], ChipId{chip}) * (sending + 2 * link.latency);
+  const Ticks wasted = retries_on(health_[link.number], ChipId{link.from}) * (sending + 2 * link.latency);
   return link.free = std::max(time, link.free) + wasted + sending;
 }
 
-void PacketRouter::carry(std::span<const Message> messages) {
-  broadcast_times_.clear();
-  Flight(*this, messages).run();
+PacketRouter::BroadcastTimes PacketRouter::carry(std::span<const Message> messages) {
+  BroadcastTimes times;
+  times.ticks_ = Flight(*this, messages).run();
+  return times;
 }
 
 }  // namespace ipusim::sim

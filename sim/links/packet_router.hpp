@@ -7,6 +7,7 @@
 #include "spec/machine/machine.hpp"
 #include "spec/machine/topology.hpp"
 #include "spec/registers/board.hpp"
+#include "spec/share.hpp"
 
 namespace ipusim::sim {
 
@@ -44,18 +45,42 @@ class PacketRouter {
     uint32_t tiles = 1;
   };
 
+  /// When each message that any tiles may take was whole on each of its chips.
+  class BroadcastTimes {
+   public:
+    [[nodiscard]] Cycles of(uint32_t message, ChipId chip) const;
+
+   private:
+    friend PacketRouter;
+    /// By message * max_chips + chip.
+    std::unordered_map<uint64_t, int64_t> ticks_;
+  };
+
   explicit PacketRouter(const Machine& machine);
 
   /// Makes everything free from cycle 0.
   void reset();
-  /// Each tile's messages must be next to each other. Links stay booked for later calls.
+  /// Each tile's messages must be next to each other. Links stay booked for later calls. If the links are `flawless`,
+  /// calls for messages that share no link and no tile's port may run in parallel.
   /// Throws Trap if a packet needs a link that is down.
-  void carry(std::span<const Message> messages);
+  BroadcastTimes carry(std::span<const Message> messages);
+  /// Whether all links are up, and will damage no packet.
+  [[nodiscard]] bool flawless() const;
   /// When a tile's last packet so far has left it or reached it.
   [[nodiscard]] Cycles finish_time(uint32_t tile) const;
 
-  /// When a message of the last `carry` that any tiles may take was whole on one of its chips.
-  [[nodiscard]] Cycles broadcast_time(uint32_t message, ChipId chip) const;
+  /// Each direction of a link has a number. `first_link` takes two different chips.
+  [[nodiscard]] size_t directed_links() const { return links_.size(); }
+  [[nodiscard]] uint32_t first_link(uint32_t from, uint32_t to) const {
+    return first_links_[from * machine_.chips + to];
+  }
+  [[nodiscard]] uint32_t end_of(uint32_t link) const { return links_[link].to; }
+
+  /// In a divided system: what is booked beyond `time` of the links that this rank keeps, and of the ports of its chips
+  /// among `receivers`. Other ranks must add that before they time packets there.
+  void pack_bookings(const Share& share, const ChipSet& receivers, Cycles time, std::string& bytes) const;
+  void add_bookings(std::string_view& bytes);
+
   /// What the places of two tiles on their chips add to a packet's latency. The links are beside tile 0.
   [[nodiscard]] Cycles latency_on_chips(TileId from, TileId to) const;
 
@@ -68,6 +93,7 @@ class PacketRouter {
   static constexpr Ticks ticks_per_cycle = 1024;
 
   struct Link {
+    uint32_t from, to;
     Ticks latency = 0;
     double ticks_per_byte = 0;
     Ticks free = 0;
@@ -77,6 +103,12 @@ class PacketRouter {
   struct Ports {
     Ticks sent = 0;
     Ticks received = 0;
+  };
+  /// Until when a link, or a tile's receiving port, is taken.
+  struct Booking {
+    bool is_link;
+    uint32_t number;
+    Ticks until;
   };
   class Flight;
 
@@ -88,20 +120,16 @@ class PacketRouter {
   int64_t retries_on(LinkHealth& link, ChipId from) const;
 
   /// Books a link for a packet that is ready at `time`, and returns when the packet has left.
-  Ticks send(uint32_t chip, uint32_t next, uint32_t bytes, Ticks time);
-  [[nodiscard]] uint32_t next_chip(uint32_t from, uint32_t to) const { return next_hops_[from * machine_.chips + to]; }
-  [[nodiscard]] Link& link_between(uint32_t from, uint32_t to) { return links_[from * machine_.chips + to]; }
+  Ticks send(Link& link, uint32_t bytes, Ticks time);
 
   const Machine& machine_;
   /// The least time for which a packet holds a link, however short it is.
   Ticks least_packet_ticks_;
-  /// Both are by from * chips + to.
   std::vector<Link> links_;
-  std::vector<uint32_t> next_hops_;
+  /// By from * chips + to.
+  std::vector<uint16_t> first_links_;
   std::vector<LinkHealth> health_;
   std::vector<Ports> ports_;
-  /// What `broadcast_time` gives, by message * max_chips + chip.
-  std::unordered_map<uint64_t, Ticks> broadcast_times_;
 };
 
 }  // namespace ipusim::sim

@@ -25,6 +25,7 @@ class Instances final : public blocks::Replacements {
   blocks::MappedDevice* streaming_memory(ChipId chip) override;
   [[nodiscard]] std::vector<TileId> tiles_of(ChipId chip) const override;
 
+  [[nodiscard]] bool empty() const { return all_.empty(); }
   /// The totals of each block's instances, by its name.
   [[nodiscard]] std::map<std::string, RtlCounts> counts() const;
   /// The message that goes with the value of a fault whose cause is `rtl_error`.

@@ -19,12 +19,13 @@ Scheduler::Scheduler(const sc_core::sc_module_name& name, const Machine& machine
   dont_initialize();
 }
 
-void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings) {
+void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings,
+                      std::vector<ChipSet> groups) {
   active_ = chips_.first(chips);
   for (const auto& chip : active_) chip->start(tiles, entry);
   links_.reset();
-  groups_.start(active_);
-  unposted_ = at_gateway_ = 0;
+  groups_.start(active_, std::move(groups));
+  unposted_.reset();
   host_releases_ = 0;
   last_fault_ = {};
   started_chips_ = chips;
@@ -42,7 +43,8 @@ void Scheduler::release_host(uint64_t syncs, const RunSettings& settings) {
 void Scheduler::begin_run(Cycles time, const RunSettings& settings) {
   for (const auto& chip : active_) chip->begin_run(settings.host_word, settings.tracing);
   now_ = run_start_ = time;
-  round_ = to_step_ = 0;
+  drop_round();
+  early_faults_.clear();
   groups_.begin_run(time);
   limit_ = settings.limit;
   deadline_ = limit_ > Cycles{} && limit_ < no_deadline - time ? time + limit_ : no_deadline;
@@ -106,6 +108,7 @@ void Scheduler::step() {
     during("simulating the tiles", [] { throw; });
   }
   if (state_ != DeviceState::running) return;
+  if (!round_.empty()) return wake_.notify(sc_core::SC_ZERO_TIME);
   const SystemChip* next = earliest_ready();
   const Cycles time = std::max(now_, (next != nullptr ? *next : groups_.latest()).progress().now);
   wake_.notify(duration_of(machine_, time - std::exchange(now_, time)));

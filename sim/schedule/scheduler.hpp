@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "sim/chip/chip.hpp"
 #include "sim/links/link_network.hpp"
@@ -12,9 +13,9 @@ namespace ipusim::sim {
 ///
 /// It works in rounds. A round is planned, each of its chips takes one step, and then the outcomes are gathered. The
 /// results are always those of stepping the earliest chip, which is in every round. Order matters only where chips
-/// meet: on the links, and at a gateway's host link and memory. So in a system that is divided between ranks, a round
-/// also has every chip that would meet no other out of turn. All the ranks plan the same round, and step their own
-/// chips.
+/// meet: on the links, and at a gateway's host link and memory. So a round also has every chip that would meet no other
+/// out of turn, and the host's threads step those in parallel. In a system that is divided between ranks, all the ranks
+/// plan the same round, and step their own chips.
 ///
 /// While anything waits for the host, in a stream or a console, everything stands still. A slow host therefore costs
 /// wall time and never cycles.
@@ -33,8 +34,8 @@ class Scheduler : public sc_core::sc_module {
     std::function<void(Cycles)> run_begins;
     /// When the link will have delivered all output.
     std::function<Cycles()> output_delivered;
-    /// The chips, as bits, that a drain has brought to rest.
-    std::function<uint64_t()> resting;
+    /// The chips that a drain has brought to rest.
+    std::function<const ChipSet&()> resting;
     /// These give the times of a chip's gateway in this device, and add those that another device has booked.
     std::function<GatewayTimes(ChipId)> gateway_times;
     std::function<void(ChipId, const GatewayTimes&)> book_gateway;
@@ -42,6 +43,8 @@ class Scheduler : public sc_core::sc_module {
 
   /// A chip is about to leave a sync, or the run to end, so many cycles into the run.
   std::function<void(Cycles)> on_sync = [](Cycles) {};
+  /// Whether something outside the chips must see their steps in order of time, so that none may run ahead.
+  std::function<bool()> needs_strict_order = [] { return false; };
 
   struct RunSettings {
     uint32_t host_word;
@@ -54,8 +57,9 @@ class Scheduler : public sc_core::sc_module {
   Scheduler(const sc_core::sc_module_name& name, const Machine& machine, Chips chips, LinkNetwork& links,
             Peers* peers = nullptr);
 
-  /// Starts a program. The device must be idle.
-  void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings);
+  /// Starts a program, with a table of sync groups as SyncGroups takes it. The device must be idle.
+  void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings,
+             std::vector<ChipSet> groups = {});
   /// Goes on from a host sync. The run ends at the first host sync beyond `syncs`.
   void release_host(uint64_t syncs, const RunSettings& settings);
   /// Goes idle, from any state.
@@ -81,15 +85,20 @@ class Scheduler : public sc_core::sc_module {
   void end_run(DeviceState state);
   void enter(DeviceState state);
 
-  /// Plays the present round, or else the next. Returns false if the device must first wait for its host.
+  /// Plays some of the present round, or else of the next. Returns false if the device must first wait for its host.
   bool play_round();
   /// Returns false if no chip can go on.
   bool plan_round();
+  void drop_round();
+  template <typename Action>
+  void keeping_faults(const Chip& chip, Action action);
+  static void plan_exchanges(std::span<Chip* const> chips);
+  void compute(std::span<Chip* const> chips);
   void finish_round();
   /// Tells the other ranks where this one's chips of a round have got to, and learns the same from them.
-  void share_reports(ChipSet round);
+  void share_reports();
 
-  [[nodiscard]] bool is_ready(const SystemChip& chip, ChipSet resting) const;
+  [[nodiscard]] bool is_ready(const SystemChip& chip) const;
   [[nodiscard]] SystemChip* earliest_ready() const;
   [[nodiscard]] bool meets_others_out_of_turn(const SystemChip& chip) const;
 
@@ -100,7 +109,7 @@ class Scheduler : public sc_core::sc_module {
   /// Returns true, and tells the host, if a console or the trace is full.
   bool must_be_read(Chip& chip);
   void carry_link_traffic(Cycles release);
-  void join(ChipSet group, Cycles time, Cycles RunCounters::*cause);
+  void join(const SyncGroup& group, Cycles time, Cycles RunCounters::*cause);
   /// Joins the group of the chip's system sync, if all its chips are there.
   void join_group(const SystemChip& chip);
   void join_host();
@@ -131,13 +140,15 @@ class Scheduler : public sc_core::sc_module {
   Cycles deadline_;
   bool waiting_for_host_ = false;
 
-  /// The chips of the present round, and those of them that this device has yet to step.
-  ChipSet round_ = 0;
-  ChipSet to_step_ = 0;
+  /// The chips of the present round, the earliest first, and those of them that this device has yet to step.
+  std::vector<SystemChip*> round_;
+  std::vector<Chip*> to_step_;
+  /// So many of the latter have left their sync already.
+  size_t released_ = 0;
   /// The chips that have joined a system sync, and whose link messages are still to be carried.
-  ChipSet unposted_ = 0;
-  /// In a divided system, the chips whose next exchange uses their gateway.
-  ChipSet at_gateway_ = 0;
+  ChipSet unposted_;
+  /// The faults of chips that had run ahead of the earliest.
+  std::map<ChipId, Fault> early_faults_;
 };
 
 }  // namespace ipusim::sim

@@ -1,18 +1,19 @@
 #pragma once
 
-#include <array>
 #include <tuple>
+#include <unordered_map>
+#include <vector>
 
 #include "sim/chip/system_chip.hpp"
-#include "spec/machine/machine.hpp"
 
 namespace ipusim::sim {
 
-/// A set of chips has one bit for each.
-using ChipSet = uint64_t;
-
-inline ChipSet only(const SystemChip& chip) { return ChipSet{1} << chip.id().value; }
-inline bool has(ChipSet set, const SystemChip& chip) { return (set & only(chip)) != 0; }
+/// The chips that meet at a sync.
+struct SyncGroup {
+  ChipSet set;
+  /// In ascending order.
+  std::vector<SystemChip*> chips;
+};
 
 /// The rules of syncs that span chips or include the host: which chips wait for which, and in which order the others
 /// go on. They depend only on the chips' progress, so every rank reaches the same decisions.
@@ -21,9 +22,10 @@ class SyncGroups {
   /// Of two chips that can go on, the one with the lesser Order does so first.
   using Order = std::tuple<Cycles, Cycles, ChipId>;
 
-  /// A program starts on these chips.
-  void start(Chips chips);
-  void begin_run(Cycles time) { furthest_.fill(time); }
+  /// A program starts on these chips. Its tiles name a group by its row of the table, counted from 1. Without a table,
+  /// they give a bit for each chip.
+  void start(Chips chips, std::vector<ChipSet> table);
+  void begin_run(Cycles time) { furthest_.assign(chips_.size(), time); }
   /// The chip has left any sync that it was at, and has computed.
   void note_step(const SystemChip& chip);
 
@@ -31,24 +33,37 @@ class SyncGroups {
     return {furthest_[chip.id().value], chip.progress().now, chip.id()};
   }
   /// Whether the chip is at a sync that other chips, or the host, have yet to reach.
-  [[nodiscard]] bool is_held(const SystemChip& chip) const;
-  /// The chips that the chip's present sync needs. Throws Trap if the tiles name an impossible group.
-  [[nodiscard]] ChipSet group_of(const SystemChip& chip) const;
+  [[nodiscard]] bool is_held(const SystemChip& chip) const {
+    const ChipProgress& progress = chip.progress();
+    return progress.phase == ChipProgress::Phase::at_sync && progress.zone != isa::Zone::chip &&
+           !joined_[chip.id().value];
+  }
+  /// The chips that the chip's present sync needs. Equal groups are the same object, which lasts until the next
+  /// `start`. Throws Trap if the tiles name an impossible group.
+  const SyncGroup& group_of(const SystemChip& chip);
   /// Those of that group that have reached the sync.
-  [[nodiscard]] ChipSet waiting_with(const SystemChip& chip) const;
-  /// The chip of a set whose time is the latest.
-  [[nodiscard]] const SystemChip& latest(ChipSet set = ~ChipSet{0}) const;
+  ChipSet waiting_with(const SystemChip& chip);
+  /// The chip whose time is the latest, of a group or of all.
+  [[nodiscard]] static const SystemChip& latest(const SyncGroup& group);
+  [[nodiscard]] const SystemChip& latest() const { return latest(*all_); }
 
   /// Lets a group go on at `time`. The wait after its last chip's arrival counts towards `cause`.
-  void join(ChipSet group, Cycles time, Cycles RunCounters::*cause);
+  void join(const SyncGroup& group, Cycles time, Cycles RunCounters::*cause);
 
  private:
+  const SyncGroup& intern(const ChipSet& set);
+
   Chips chips_;
+  std::vector<ChipSet> table_;
+  std::unordered_map<ChipSet, SyncGroup> groups_;
+  /// By what the tiles' sync group registers hold.
+  std::unordered_map<uint64_t, const SyncGroup*> named_;
+  const SyncGroup* all_ = nullptr;
   /// The chips whose present sync their whole group has reached.
-  ChipSet joined_ = 0;
+  ChipSet joined_;
   /// The latest time that each chip has been at. Its present time can be earlier, since its compute tiles and its I/O
   /// tiles keep times of their own. A group that joins shares the latest of its members'.
-  std::array<Cycles, max_chips> furthest_{};
+  std::vector<Cycles> furthest_;
 };
 
 }  // namespace ipusim::sim

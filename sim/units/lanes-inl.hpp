@@ -61,6 +61,8 @@ HWY_INLINE Floats canonical(Floats value) { return hn::IfThenElse(hn::Eq(value, 
 HWY_INLINE void store_up_to(Floats value, float* to, size_t count) {
   const FloatTag tag;
   if (count >= hn::Lanes(tag)) return hn::StoreU(value, tag, to);
+  // Other instruction sets have no masked store, or a slow one.
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) return hn::BlendedStore(value, hn::FirstN(tag, count), tag, to);
   float lanes[max_lanes];
   hn::StoreU(value, tag, lanes);
   size_t done = 0;

@@ -16,6 +16,11 @@ struct MatrixInstruction : isa::MatrixOperation, isa::MatrixExtension {
   /// Throws Trap unless the instruction is in the tile's memory and well formed.
   MatrixInstruction(const TileMemory& memory, TileAddress address);
 
+  /// How much of the tile's memory it was read from.
+  [[nodiscard]] uint32_t stored_bytes() const {
+    return sizeof(MatrixOperation) + (method != isa::MatrixMethod::whole ? sizeof(MatrixExtension) : 0) +
+           (has_weight_scales != 0 ? sizeof(scales) : 0);
+  }
   [[nodiscard]] int64_t depth() const { return int64_t{segments} * taps * segment_depth; }
   /// The rows of `scales` that each group has.
   [[nodiscard]] int64_t scale_rows() const {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "sim/units/float_traps.hpp"
-#include "sim/units/matrix_instruction.hpp"
 #include "sim/units/matrix_methods.hpp"
 #include "spec/format_storage.hpp"
 
@@ -224,42 +223,121 @@ constexpr auto multipliers_of(std::integer_sequence<uint8_t, codes...> /*codes*/
   return std::array{&multiply_groups<isa::MatrixPrecision{codes}>...};
 }
 
-}  // namespace
+/// Where the operands of a call that is not empty are in the tile's memory.
+struct MatrixOperands {
+  const MatrixInstruction& op;
+  Window window;
+  Extent a, b, c, scales;
 
-int64_t execute_matrix(const Machine& machine, TileMemory& memory, TileAddress address, Slice slice,
-                       uint32_t float_traps, blocks::Block<blocks::AmpRequest>* datapath, Cycles cycle) {
-  static constexpr auto multipliers = multipliers_of(std::make_integer_sequence<uint8_t, isa::matrix_form_count>());
-  const MatrixInstruction op(memory, address);
-  if (isa::form_of(op.precision).rate(machine.matrix) == 0) throw Trap(FaultCause::bad_operation, address.value);
-  const Window window(op.rows, op.columns, op.slice_axis, slice);
-  if (window.empty()) return 0;
+  MatrixOperands(const MatrixInstruction& operation, const Window& slice)
+      : op(operation),
+        window(slice),
+        a(op.a_extent()),
+        b(op.b_extent()),
+        c(op.c_extent(window)),
+        scales(op.has_weight_scales != 0 ? op.scales_extent() : Extent{}) {}
 
-  const Extent a = op.a_extent(), b = op.b_extent(), c = op.c_extent(window);
-  MatrixSlice operands{op, window, memory.readable(a.begin, a.bytes()), memory.readable(b.begin, b.bytes()),
-                       memory.writable(c.begin, c.bytes())};
-  if (c.overlaps(a) || c.overlaps(b)) throw Trap(FaultCause::bad_operation, address.value);
-  if (op.has_weight_scales != 0) {
-    const Extent scales = op.scales_extent();
-    operands.scales = memory.readable(scales.begin, scales.bytes());
-    if (c.overlaps(scales)) throw Trap(FaultCause::bad_operation, address.value);
+  [[nodiscard]] bool c_is_dense() const {
+    return c.bytes() == op.groups * window.rows * window.columns * isa::sum_size(op.precision);
   }
 
-  Workspace& space = workspace;
+  /// In a timing-only run, notes whether the result will be known, and returns that.
+  bool computes(TileMemory& memory, bool is_misled) const {
+    bool is_known = !is_misled && memory.knows(b.range()) && memory.knows(a.range()) &&
+                    (scales.bytes() == 0 || memory.knows(scales.range()));
+    const int64_t size = isa::sum_size(op.precision);
+    const auto each_row = [&](auto visit) {
+      for (int64_t group = 0; is_known && group < op.groups; ++group) {
+        for (int64_t row = 0; row < window.rows; ++row) {
+          const int64_t first = c.begin + (group * op.rows + row) * op.columns * size;
+          visit(Extent{first, first + window.columns * size}.range());
+        }
+      }
+    };
+    if (op.accumulate != 0) each_row([&](AddressRange row) { is_known &= memory.knows(row); });
+    each_row([&](AddressRange row) { memory.learn(row); });
+    if (!is_known) memory.forget(c.range());
+    return is_known;
+  }
+
+  /// Finds them in host memory, and fills in the thread's workspace.
+  MatrixSlice prepare(const Machine& machine, TileMemory& memory, bool may_fault) const {
+    std::byte* const sums =
+        memory.writable(c.range(), TileMemory::Write{!may_fault && op.accumulate == 0 && c_is_dense()});
+    Workspace& space = workspace;
+    op.list_rows(window, space.row_offsets);
+    list_depth_runs(machine, op.product_of(window), op.segment_stride, op.tap_stride, space.runs);
+    return {op,
+            window,
+            memory.readable(a.range()),
+            memory.readable(b.range()),
+            sums,
+            space.row_offsets,
+            scales.bytes() != 0 ? memory.readable(scales.range()) : nullptr};
+  }
+};
+
+constexpr auto multipliers = multipliers_of(std::make_integer_sequence<uint8_t, isa::matrix_form_count>());
+
+}  // namespace
+
+MatrixCall fetch_matrix(const Machine& machine, const TileMemory& memory, TileAddress address, Slice slice) {
+  const MatrixCall call{{memory, address}, slice};
+  if (isa::form_of(call.op.precision).rate(machine.matrix) == 0) throw Trap(FaultCause::bad_operation, address.value);
+  return call;
+}
+
+int64_t execute_matrix(const Machine& machine, TileMemory& memory, const MatrixCall& call, TileAddress address,
+                       uint32_t float_traps, blocks::Block<blocks::AmpRequest>* datapath, Cycles cycle) {
+  const MatrixInstruction& op = call.op;
+  const Window window = call.window();
+  if (window.empty()) return 0;
+
+  const MatrixOperands operands(op, window);
+  memory.check(operands.a, false);
+  memory.check(operands.b, false);
+  memory.check(operands.c, true);
+  if (operands.c.overlaps(operands.a) || operands.c.overlaps(operands.b))
+    throw Trap(FaultCause::bad_operation, address.value);
+  if (op.has_weight_scales != 0) {
+    memory.check(operands.scales, false);
+    if (operands.c.overlaps(operands.scales)) throw Trap(FaultCause::bad_operation, address.value);
+  }
+
   const BlockedProduct extents = op.product_of(window);
-  op.list_rows(window, space.row_offsets);
-  operands.row_offsets = space.row_offsets;
-  list_depth_runs(machine, extents, op.segment_stride, op.tap_stride, space.runs);
   blocks::Response response{slice_issues(machine, extents, op.columns)};
+  if (memory.is_timing_only() && !operands.computes(memory, call.is_misled)) return response.time;
+  const MatrixSlice slice = operands.prepare(machine, memory, datapath != nullptr || FloatWatch::enabled(float_traps));
   if (datapath != nullptr && !isa::is_basic(op.precision)) [[unlikely]] {
     datapath->leave_to_model();
   } else if (datapath != nullptr) [[unlikely]] {
     // Windows that overlap can make A far larger than the tile.
     constexpr int64_t most_elements = 1 << 26;
     if (op.groups * window.rows * op.depth() > most_elements) throw Trap(FaultCause::bad_operation, address.value);
-    response = datapath->transact(request_for(operands, extents), cycle);
+    response = datapath->transact(request_for(slice, extents), cycle);
   }
-  multipliers[static_cast<uint8_t>(op.precision)](operands, float_traps, response.data);
+  multipliers[static_cast<uint8_t>(op.precision)](slice, float_traps, response.data);
   return response.time;
+}
+
+void repeat_matrix(const Machine& machine, TileMemory& memory, const MatrixCall& call) {
+  const MatrixOperands operands(call.op, call.window());
+  if (memory.is_timing_only() && !operands.computes(memory, call.is_misled)) return;
+  multipliers[static_cast<uint8_t>(call.op.precision)](operands.prepare(machine, memory, false), 0, {});
+}
+
+Footprints footprints_of(const MatrixCall& call) {
+  const MatrixInstruction& op = call.op;
+  const MatrixOperands operands(op, call.window());
+  Footprint sums{operands.c.range()};
+  if (!operands.c_is_dense()) {
+    // Only a product of one group can be sliced by columns.
+    const bool by_rows = op.slice_axis == isa::SliceAxis::rows;
+    const int64_t size = isa::sum_size(op.precision);
+    sums.pitch = static_cast<uint32_t>((by_rows ? op.rows : 1) * size * op.columns);
+    sums.width = static_cast<uint32_t>((by_rows ? operands.window.rows : 1) * size * operands.window.columns);
+  }
+  return {sums, {{{operands.a.range()}, {operands.b.range()}, {operands.scales.range()}}}};
 }
 
 }  // namespace ipusim::sim

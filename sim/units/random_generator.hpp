@@ -18,6 +18,9 @@ class RandomGenerator {
     return static_cast<uint32_t>(result >> 32);
   }
 
+  /// In a timing-only run, its numbers are unknown once its seed was, or once a draw has been left out.
+  bool is_known = true;
+
  private:
   static constexpr uint64_t golden = 0x9e3779b97f4a7c15;
 

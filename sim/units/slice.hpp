@@ -33,10 +33,24 @@ struct Window {
   [[nodiscard]] bool empty() const { return rows == 0 || columns == 0; }
 };
 
+/// One instruction of a unit, with the operation as it was read from memory and found to be well formed.
+template <typename Operation>
+struct UnitCall {
+  Operation op;
+  Slice slice;
+  /// In a timing-only run, an unknown value may have chosen what it reads, so its result is unknown.
+  bool is_misled = false;
+
+  [[nodiscard]] Window window() const { return {op.rows, op.columns, op.slice_axis, slice}; }
+};
+
+/// Throws Trap unless the bytes exist and are known.
 template <typename Operation>
 Operation fetch_operation(const TileMemory& memory, TileAddress address) {
+  const AddressRange range = memory.check({address.value, address.value + int64_t{sizeof(Operation)}}, false);
+  if (!memory.knows(range)) throw Trap(FaultCause::unknown_value, address.value);
   Operation operation;
-  std::memcpy(&operation, memory.readable(address.value, sizeof(Operation)), sizeof(Operation));
+  std::memcpy(&operation, memory.readable(range), sizeof(Operation));
   return operation;
 }
 

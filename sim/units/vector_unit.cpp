@@ -2,11 +2,9 @@
 
 #include <bit>
 
-#include "sim/units/conversion.hpp"
 #include "sim/units/float_traps.hpp"
 #include "sim/units/integer_checks.hpp"
-#include "sim/units/kernels.hpp"
-#include "spec/machine/timing.hpp"
+#include "sim/units/vector_operands.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -18,34 +16,6 @@ using isa::VectorOp;
 /// The unit reads this many elements of a row before it writes any. That shows only if operands overlap.
 constexpr int64_t burst = 256;
 using Buffer = std::array<uint32_t, burst + TileMemory::slack_bytes / 4>;
-
-/// The part of an operand that one slice uses.
-struct Operand {
-  std::byte* data;
-  ptrdiff_t row_stride;
-  ptrdiff_t column_stride;
-  ElementType type;
-  int32_t element_bytes;
-  Extent extent;
-  bool high_nibble = false;
-
-  [[nodiscard]] Elements at(int64_t row, int64_t column) const {
-    const ptrdiff_t distance = row * row_stride + column * column_stride;
-    if (type == ElementType::i4) [[unlikely]]
-      return Elements{data, column_stride, type, high_nibble}.moved(distance);
-    return {data + distance * element_bytes, column_stride, type};
-  }
-  /// Whether kernels can work on it where it is.
-  [[nodiscard]] bool is_lanes(bool floats) const {
-    return type == (floats ? ElementType::f32 : ElementType::i32) && (column_stride == 0 || column_stride == 1);
-  }
-  [[nodiscard]] Lanes lanes(int64_t row = 0, int64_t column = 0) const {
-    return {at(row, column).data, row_stride, column_stride == 0};
-  }
-  [[nodiscard]] bool same_as(const Operand& other) const {
-    return data == other.data && row_stride == other.row_stride && column_stride == other.column_stride;
-  }
-};
 
 bool well_formed(const isa::VectorOperation& op) {
   if (static_cast<uint8_t>(op.op) >= isa::vector_op_count || op.form > VectorForm::reduce_columns ||
@@ -62,31 +32,20 @@ bool well_formed(const isa::VectorOperation& op) {
          valid(op.result) && std::all_of(op.sources, op.sources + (reduces ? 1 : traits.sources), valid);
 }
 
-class Execution {
+class Execution : public VectorOperands {
  public:
-  Execution(isa::VectorOperation& op, const Window& window, TileMemory& memory, RandomGenerator& random,
-            uint32_t float_traps)
-      : op_(op),
-        traits_(isa::traits_of(op.op)),
-        kernel_(vector_kernels().map[static_cast<size_t>(op.op)]),
+  Execution(const isa::VectorOperation& operation, const Window& window, RandomGenerator& random, uint32_t float_traps)
+      : VectorOperands(operation, window),
         random_(random),
-        traps_((op.flags & isa::quiet) == 0 && traits_.float_result() ? float_traps : 0),
-        rows_(window.rows),
-        columns_(window.columns),
-        count_(op.form == VectorForm::map ? traits_.sources : 1) {
-    for (size_t i = 0; i < count_; ++i) sources_[i] = locate(op.sources[i], window, memory);
-    if (op.form == VectorForm::reduce_rows) op.result.column_stride = 0;
-    if (op.form == VectorForm::reduce_columns) op.result.row_stride = 0;
-    result_ = locate(op.result, window, memory);
-    memory.writable(result_.extent.begin, result_.extent.bytes());
-    for (size_t i = 0; i < count_; ++i) {
-      if (op.sources[i].immediate == 0) (void)memory.readable(sources_[i].extent.begin, sources_[i].extent.bytes());
-    }
-  }
+        traps_((op.flags & isa::quiet) == 0 && traits.float_result() ? float_traps : 0) {}
 
-  void run() {
-    if ((op_.flags & (isa::checks_overflow | isa::checks_divisor)) != 0) check_integers();
-    switch (op_.form) {
+  void run(TileMemory& memory, bool is_misled) {
+    if (memory.is_timing_only() && !computes(memory, is_misled)) return;
+    const bool checks = (op.flags & (isa::checks_overflow | isa::checks_divisor)) != 0;
+    find_operands(memory, checks || FloatWatch::enabled(traps_));
+    kernels_ = &vector_kernels();
+    if (checks) check_integers();
+    switch (op.form) {
       case VectorForm::map:
         return !FloatWatch::enabled(traps_) && in_place_possible() ? map_in_place() : map_in_bursts();
       case VectorForm::reduce_rows: return reduce_rows();
@@ -94,159 +53,165 @@ class Execution {
     }
   }
 
-  [[nodiscard]] int64_t issues(const Machine& machine) const {
-    const auto width = [&](const Operand& operand) -> int64_t {
-      if (operand.column_stride == 0) return 1;
-      return operand.column_stride == 1 ? isa::lane_bytes_of(operand.type) : machine.vector.bytes_per_issue;
-    };
-    int64_t lane_bytes = width(result_);
-    for (size_t i = 0; i < count_; ++i) lane_bytes = std::max(lane_bytes, width(sources_[i]));
-    const bool halves = (op_.flags & isa::half_function) != 0 && op_.result.type == isa::ElementType::f16 &&
-                        op_.sources[0].type == isa::ElementType::f16;
-    return vector_issues(machine, op_.op, rows_, columns_, lane_bytes, halves);
-  }
-
  private:
-  Operand locate(isa::VectorOperand& operand, const Window& window, const TileMemory& memory) const {
-    if (operand.immediate != 0) {
-      return {reinterpret_cast<std::byte*>(&operand.address), 0, 0,
-              traits_.float_sources() ? ElementType::f32 : ElementType::i32, sizeof(operand.address)};
+  using Operand = SlicedOperand;
+
+  /// In a timing-only run, notes whether the result will be known, and returns that.
+  bool computes(TileMemory& memory, bool is_misled) {
+    const auto is_known = [&](const Operand& one) { return one.is_immediate || memory.knows(one.extent.range()); };
+    // An AND with zeros needs nothing of its other operand.
+    const auto is_zero = [&](const Operand& one) {
+      if (one.is_immediate || !is_known(one)) return false;
+      const std::span bytes(memory.readable(one.extent.range()), one.extent.bytes());
+      return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; });
+    };
+    const bool has_sources =
+        std::ranges::all_of(used(), is_known) ||
+        (op.op == VectorOp::iand && op.form == VectorForm::map && std::ranges::any_of(used(), is_zero));
+    if (is_misled || !has_sources || (draws() && !random_.is_known)) {
+      memory.forget(result.extent.range());
+      if (draws()) random_.is_known = false;
+      return false;
     }
-    if (operand.type == ElementType::i4) [[unlikely]]
-      return locate_packed(operand, window, memory);
-    const int32_t element_bytes = isa::size_of(operand.type);
-    const int64_t size = element_bytes;
-    const int64_t start =
-        operand.address + (window.first_row * operand.row_stride + window.first_column * operand.column_stride) * size;
-    Extent extent{start, start + size};
-    extent.repeat(rows_, operand.row_stride * size);
-    extent.repeat(columns_, operand.column_stride * size);
-    std::byte* data = memory.contains(start, size) ? memory.bytes().data() + (start - isa::memory_base) : nullptr;
-    return {data, operand.row_stride, operand.column_stride, operand.type, element_bytes, extent};
+    if (result_is_dense()) memory.learn(result.extent.range());
+    if (memory.knows(result.extent.range())) return true;
+    const int64_t run = result.column_stride == 1 ? columns : 1;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; column += run) {
+        const int64_t first =
+            result.start + (row * result.row_stride + column * result.column_stride) * result.element_bytes;
+        memory.learn(Extent{first, first + run * result.element_bytes}.range());
+      }
+    }
+    return true;
   }
 
-  [[nodiscard, gnu::noinline]] Operand locate_packed(const isa::VectorOperand& operand, const Window& window,
-                                                     const TileMemory& memory) const {
-    const int64_t first = 2 * int64_t{operand.address} + window.first_row * operand.row_stride +
-                          window.first_column * operand.column_stride;
-    Extent nibbles{first, first + 1};
-    nibbles.repeat(rows_, operand.row_stride);
-    nibbles.repeat(columns_, operand.column_stride);
-    const int64_t start = first >> 1;
-    std::byte* data = memory.contains(start, 1) ? memory.bytes().data() + (start - isa::memory_base) : nullptr;
-    const Extent bytes{nibbles.begin >> 1, (nibbles.end + 1) >> 1};
-    return {data, operand.row_stride, operand.column_stride, operand.type, 1, bytes, (first & 1) != 0};
+  void find_operands(TileMemory& memory, bool may_fault) {
+    const auto is_reread = [&](const Operand& source) { return source.extent.overlaps(result.extent); };
+    const bool whole = memory.shares_any(result.extent.range()) && !may_fault && result_is_dense() &&
+                       std::ranges::none_of(used(), is_reread);
+    result.find_at(memory.writable(result.extent.range(), TileMemory::Write{whole}));
+    for (Operand& source : used()) {
+      if (!source.is_immediate) source.find_at(memory.readable(source.extent.range()));
+    }
   }
+
+  [[nodiscard]] VectorKernels::Map kernel() const { return kernels_->map[static_cast<size_t>(op.op)]; }
 
   [[gnu::noinline]] void check_integers() const {
-    const IntegerChecks checks(op_);
+    const IntegerChecks checks(op);
     if (!checks.needed()) return;
-    const Operand& first = sources_[0];
-    if (op_.form == VectorForm::reduce_columns) {
-      for (int64_t column = 0; column < columns_; ++column) {
+    const Operand& first = sources[0];
+    if (op.form == VectorForm::reduce_columns) {
+      for (int64_t column = 0; column < columns; ++column) {
         Elements terms = first.at(0, column);
         terms.stride = first.row_stride;
-        checks.check_total(terms, rows_);
+        checks.check_total(terms, rows);
       }
       return;
     }
-    for (int64_t row = 0; row < rows_; ++row) {
-      if (op_.form == VectorForm::reduce_rows) {
-        checks.check_total(first.at(row, 0), columns_);
+    for (int64_t row = 0; row < rows; ++row) {
+      if (op.form == VectorForm::reduce_rows) {
+        checks.check_total(first.at(row, 0), columns);
       } else {
-        checks.check_pairs(first.at(row, 0), sources_[count_ - 1].at(row, 0), columns_);
+        checks.check_pairs(first.at(row, 0), sources[count - 1].at(row, 0), columns);
       }
     }
   }
 
   [[nodiscard]] bool in_place_possible() const {
-    if (op_.op == VectorOp::random || !result_.is_lanes(traits_.float_result()) || result_.column_stride == 0) {
+    if (op.op == VectorOp::random || !result.is_lanes(traits.float_result()) || result.column_stride == 0) {
       return false;
     }
-    return std::all_of(sources_.begin(), sources_.begin() + count_, [&](const Operand& source) {
-      return source.is_lanes(traits_.float_sources()) &&
-             (!source.extent.overlaps(result_.extent) || source.same_as(result_));
+    return std::all_of(sources.begin(), sources.begin() + count, [&](const Operand& source) {
+      return source.is_lanes(traits.float_sources()) &&
+             (!source.extent.overlaps(result.extent) || source.same_as(result));
     });
   }
 
   void map_in_place() {
     std::array<Lanes, 3> lanes{};
-    for (size_t i = 0; i < count_; ++i) lanes[i] = sources_[i].lanes();
-    kernel_(rows_, columns_, result_.lanes(), lanes.data());
+    // Rows that follow one another in every operand are one long row.
+    bool is_one_row = result.row_stride == columns;
+    for (size_t i = 0; i < count; ++i) {
+      lanes[i] = sources[i].lanes();
+      is_one_row &= sources[i].row_stride == sources[i].column_stride * columns;
+    }
+    kernel()(is_one_row ? 1 : rows, is_one_row ? rows * columns : columns, result.lanes(), lanes.data());
   }
 
   /// Up to a burst of one row of a source, converted into `buffer` if it must be.
-  Lanes read(const Operand& source, int64_t row, int64_t column, int64_t count, Buffer& buffer) const {
-    if (source.is_lanes(traits_.float_sources())) return source.lanes(row, column);
+  Lanes read(const Operand& source, int64_t row, int64_t column, int64_t length, Buffer& buffer) const {
+    if (source.is_lanes(traits.float_sources())) return source.lanes(row, column);
     const bool repeated = source.column_stride == 0;
-    load_lanes(source.at(row, column), traits_.float_sources(), std::span(buffer).first(repeated ? 1 : count));
+    load_lanes(source.at(row, column), traits.float_sources(), std::span(buffer).first(repeated ? 1 : length));
     return {buffer.data(), 0, repeated};
   }
 
   /// Raises the exception of a result that is not finite, unless the operands at its place excuse it.
-  [[gnu::noinline]] void check_exceptions(FloatWatch watch, float result, int64_t row, int64_t column) const {
-    const int64_t folded = op_.form == VectorForm::map ? 1 : op_.form == VectorForm::reduce_rows ? columns_ : rows_;
+  [[gnu::noinline]] void check_exceptions(FloatWatch watch, float value, int64_t row, int64_t column) const {
+    const int64_t folded = op.form == VectorForm::map ? 1 : op.form == VectorForm::reduce_rows ? columns : rows;
     std::array<uint32_t, 1 + TileMemory::slack_bytes / 4> lane{};
-    for (size_t i = 0; i < count_; ++i) {
+    for (size_t i = 0; i < count; ++i) {
       for (int64_t k = 0; k < folded; ++k) {
-        const bool along_row = op_.form == VectorForm::reduce_rows;
-        load_lanes(sources_[i].at(along_row ? row : row + k, along_row ? k : column), true, std::span(lane).first(1));
+        const bool along_row = op.form == VectorForm::reduce_rows;
+        load_lanes(sources[i].at(along_row ? row : row + k, along_row ? k : column), true, std::span(lane).first(1));
         watch.read(std::bit_cast<float>(lane[0]));
       }
     }
-    watch.wrote(result, (op_.op == VectorOp::fdiv || op_.op == VectorOp::flog) && std::bit_cast<float>(lane[0]) == 0);
+    watch.wrote(value, (op.op == VectorOp::fdiv || op.op == VectorOp::flog) && std::bit_cast<float>(lane[0]) == 0);
   }
 
-  void write(Buffer& buffer, int64_t row, int64_t column, int64_t count) {
-    const bool saturates = (op_.flags & isa::saturates) != 0;
+  void write(Buffer& buffer, int64_t row, int64_t column, int64_t length) {
+    const bool saturates = (op.flags & isa::saturates) != 0;
     if (FloatWatch::enabled(traps_)) {
-      const FloatWatch watch(traps_, format_of(saturates ? ElementType::f32 : result_.type));
-      for (int64_t i = 0; i < count; ++i) {
-        const auto result = std::bit_cast<float>(buffer[i]);
-        if (!watch.stays_finite(result)) check_exceptions(watch, result, row, column + i);
+      const FloatWatch watch(traps_, format_of(saturates ? ElementType::f32 : result.type));
+      for (int64_t i = 0; i < length; ++i) {
+        const auto value = std::bit_cast<float>(buffer[i]);
+        if (!watch.stays_finite(value)) check_exceptions(watch, value, row, column + i);
       }
     }
-    store_lanes(std::span(buffer).first(count), traits_.float_result(), result_.at(row, column),
-                (op_.flags & isa::stochastic) != 0 ? &random_ : nullptr, saturates);
+    store_lanes(std::span(buffer).first(length), traits.float_result(), result.at(row, column),
+                (op.flags & isa::stochastic) != 0 ? &random_ : nullptr, saturates);
   }
 
   void map_in_bursts() {
     std::array<Buffer, 3> inputs;
     Buffer output;
     std::array<Lanes, 3> lanes{};
-    for (int64_t row = 0; row < rows_; ++row) {
-      for (int64_t column = 0; column < columns_; column += burst) {
-        const int64_t count = std::min(burst, columns_ - column);
-        for (size_t i = 0; i < count_; ++i) lanes[i] = read(sources_[i], row, column, count, inputs[i]);
-        if (op_.op == VectorOp::random) {
-          std::generate_n(output.begin(), count, [&] { return random_.next(); });
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; column += burst) {
+        const int64_t length = std::min(burst, columns - column);
+        for (size_t i = 0; i < count; ++i) lanes[i] = read(sources[i], row, column, length, inputs[i]);
+        if (op.op == VectorOp::random) {
+          std::generate_n(output.begin(), length, [&] { return random_.next(); });
         } else {
-          kernel_(1, count, {output.data(), 0, false}, lanes.data());
+          kernel()(1, length, {output.data(), 0, false}, lanes.data());
         }
-        write(output, row, column, count);
+        write(output, row, column, length);
       }
     }
   }
 
   /// totals[c] = op(totals[c], values[r][c]) for each r in turn.
-  void fold(Buffer& totals, const Lanes& values, int64_t rows, int64_t columns) const {
-    if (rows <= 0 || columns <= 0) return;
+  void fold(Buffer& totals, const Lanes& values, int64_t height, int64_t width) const {
+    if (height <= 0 || width <= 0) return;
     const std::array lanes = {Lanes{totals.data(), 0, false}, values};
-    kernel_(rows, columns, lanes[0], lanes.data());
+    kernel()(height, width, lanes[0], lanes.data());
   }
 
   void reduce_columns() {
-    const Operand& source = sources_[0];
+    const Operand& source = sources[0];
     Buffer totals;
     Buffer input;
-    for (int64_t column = 0; column < columns_; column += burst) {
-      const int64_t count = std::min(burst, columns_ - column);
-      load_lanes(source.at(0, column), traits_.float_sources(), std::span(totals).first(count));
-      const int64_t at_once = source.is_lanes(traits_.float_sources()) ? rows_ - 1 : 1;
-      for (int64_t row = 1; row < rows_; row += at_once) {
-        fold(totals, read(source, row, column, count, input), at_once, count);
+    for (int64_t column = 0; column < columns; column += burst) {
+      const int64_t length = std::min(burst, columns - column);
+      load_lanes(source.at(0, column), traits.float_sources(), std::span(totals).first(length));
+      const int64_t at_once = source.is_lanes(traits.float_sources()) ? rows - 1 : 1;
+      for (int64_t row = 1; row < rows; row += at_once) {
+        fold(totals, read(source, row, column, length, input), at_once, length);
       }
-      write(totals, 0, column, count);
+      write(totals, 0, column, length);
     }
   }
 
@@ -254,16 +219,16 @@ class Execution {
     constexpr int64_t parts = isa::reduction_lanes;
     Buffer totals;
     Buffer input;
-    for (int64_t row = 0; row < rows_; ++row) {
-      int64_t live = std::min(parts, columns_);
-      load_lanes(sources_[0].at(row, 0), traits_.float_sources(), std::span(totals).first(live));
-      for (int64_t column = live; column < columns_; column += burst) {
-        const int64_t count = std::min(burst, columns_ - column);
-        Lanes values = read(sources_[0], row, column, count, input);
+    for (int64_t row = 0; row < rows; ++row) {
+      int64_t live = std::min(parts, columns);
+      load_lanes(sources[0].at(row, 0), traits.float_sources(), std::span(totals).first(live));
+      for (int64_t column = live; column < columns; column += burst) {
+        const int64_t length = std::min(burst, columns - column);
+        Lanes values = read(sources[0], row, column, length, input);
         values.row_stride = values.repeated ? 0 : parts;
-        fold(totals, values, count / parts, parts);
-        values.data = static_cast<uint32_t*>(values.data) + count / parts * values.row_stride;
-        fold(totals, values, 1, count % parts);
+        fold(totals, values, length / parts, parts);
+        values.data = static_cast<uint32_t*>(values.data) + length / parts * values.row_stride;
+        fold(totals, values, 1, length % parts);
       }
       for (int64_t half = parts / 2; half > 0; half /= 2) {
         fold(totals, {&totals[half], 0, false}, 1, live - half);
@@ -273,29 +238,48 @@ class Execution {
     }
   }
 
-  const isa::VectorOperation& op_;
-  const isa::VectorOpTraits& traits_;
-  VectorKernels::Map kernel_;
   RandomGenerator& random_;
   uint32_t traps_;
-  int64_t rows_;
-  int64_t columns_;
-  size_t count_;
-  Operand result_;
-  std::array<Operand, 3> sources_;
+  const VectorKernels* kernels_ = nullptr;
 };
 
 }  // namespace
 
+VectorCall fetch_vector(const TileMemory& memory, TileAddress address, Slice slice) {
+  const VectorCall call{fetch_operation<isa::VectorOperation>(memory, address), slice};
+  if (!well_formed(call.op)) throw Trap(FaultCause::bad_operation, address.value);
+  return call;
+}
+
 [[gnu::flatten]] int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random,
-                                        TileAddress address, Slice slice, uint32_t float_traps) {
-  auto op = fetch_operation<isa::VectorOperation>(memory, address);
-  if (!well_formed(op)) throw Trap(FaultCause::bad_operation, address.value);
-  const Window window(op.rows, op.columns, op.slice_axis, slice);
+                                        const VectorCall& call, uint32_t float_traps) {
+  const Window window = call.window();
   if (window.empty()) return 0;
-  Execution execution(op, window, memory, random, float_traps);
-  execution.run();
+  Execution execution(call.op, window, random, float_traps);
+  memory.check(execution.result.extent, true);
+  for (const SlicedOperand& source : execution.used()) {
+    if (!source.is_immediate) memory.check(source.extent, false);
+  }
+  execution.run(memory, call.is_misled);
   return execution.issues(machine);
 }
+
+[[gnu::flatten]] void repeat_vector(TileMemory& memory, RandomGenerator& random, const VectorCall& call) {
+  Execution(call.op, call.window(), random, 0).run(memory, call.is_misled);
+}
+
+[[gnu::flatten]] Footprints footprints_of(const VectorCall& call) {
+  const VectorOperands operands(call.op, call.window());
+  Footprints footprints{.result = operands.footprint_of(operands.result), .is_sequential = operands.draws()};
+  for (size_t i = 0; i < operands.count; ++i) {
+    footprints.sources[i] = operands.footprint_of(operands.sources[i]);
+    const bool in_place = call.op.form == VectorForm::map && operands.sources[i].same_as(operands.result) &&
+                          operands.result.column_stride != 0;
+    footprints.is_sequential |= !in_place && footprints.sources[i].overlaps(footprints.result);
+  }
+  return footprints;
+}
+
+bool checks_values(const VectorCall& call) { return IntegerChecks(call.op).needed(); }
 
 }  // namespace ipusim::sim

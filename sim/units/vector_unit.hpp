@@ -1,16 +1,29 @@
 #pragma once
 
+#include "sim/units/footprint.hpp"
 #include "sim/units/random_generator.hpp"
 #include "sim/units/slice.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::sim {
 
-/// Does a slice of the isa::VectorOperation at `address`, and returns the issue slots that it takes.
-/// Throws Trap, before writing anything, if the operation is malformed, leaves the tile's memory, or fails an
-/// integer check that its flags ask for.
-/// An exception that `float_traps` enables may leave the result partly written.
-int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random, TileAddress address,
-                       Slice slice, uint32_t float_traps = 0);
+using VectorCall = UnitCall<isa::VectorOperation>;
+
+/// Reads the operation at `address`. Throws Trap if it is malformed.
+VectorCall fetch_vector(const TileMemory& memory, TileAddress address, Slice slice);
+
+/// Does the call, and returns the issue slots that it takes. If a source is unknown, it only makes the result unknown.
+/// Throws Trap, before writing anything, if the operation leaves the tile's memory, or fails an integer check that its
+/// flags ask for. An exception that `float_traps` enables may leave the result partly written.
+int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random, const VectorCall& call,
+                       uint32_t float_traps = 0);
+
+/// The same without the time or float traps, for a call that is not empty.
+void repeat_vector(TileMemory& memory, RandomGenerator& random, const VectorCall& call);
+
+/// The call must have been executed, and not be empty.
+Footprints footprints_of(const VectorCall& call);
+/// Whether the values of its sources can make it fault.
+bool checks_values(const VectorCall& call);
 
 }  // namespace ipusim::sim

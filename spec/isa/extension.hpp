@@ -30,6 +30,10 @@ enum class Control : uint32_t {
 /// funct3 under unit_opcode. rs1 points to the operation; rs2 and rs3 are the start and length of the slice to do.
 enum class Unit : uint32_t { vector = 0, matrix = 1 };
 
+/// With this, a worker declares that until it exits, neither its time nor the addresses that it writes depend on its
+/// data. It is `slti x0, x0, 1`, one of the hints that RISC-V leaves for custom use, and only timing-only runs heed it.
+constexpr uint32_t steady_hint = 0x00102013;
+
 /// Who meets at a sync.
 enum class Zone : uint32_t {
   chip = 0,    ///< The active tiles of one chip.
@@ -42,7 +46,7 @@ enum class Csr : uint32_t {
   worker_stack_top = 0x800,  ///< Worker i starts with sp = top - i * bytes.
   worker_stack_bytes = 0x801,
   seed = 0x802,        ///< A write restarts the random generator from this value, the chip and the tile.
-  sync_group = 0x803,  ///< With the next, a bit for each chip of the system zone. Zero means all active chips.
+  sync_group = 0x803,  ///< With the next, it names the chips of the system zone. Zero means all active chips.
   sync_group_high = 0x804,
   io_tile = 0x805,      ///< Nonzero makes it an I/O tile. Those and the compute tiles keep their own times.
   float_traps = 0x806,  ///< FloatExceptions that stop the device. Bits 8 and up are a label for the fault.

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "spec/isa/matrix.hpp"
+#include "spec/machine/chip_set.hpp"
 #include "spec/machine/injected_fault.hpp"
 #include "spec/machine/rtl_setup.hpp"
 #include "spec/units.hpp"
 
 namespace ipusim {
-
-constexpr int64_t max_chips = 64;
 
 /// Every size, rate and latency of a simulated system. docs/machines.md gives each field's meaning and range.
 /// Sizes are in bytes, clocks in hertz, times in picoseconds and rates in bytes a second.

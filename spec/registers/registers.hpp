@@ -61,6 +61,7 @@ enum class FaultCause : uint8_t {
   rtl_error = 28,
   integer_overflow = 29,
   zero_divisor = 30,
+  unknown_value = 31,
 };
 
 inline constexpr Enumerator fault_cause_values[] = {
@@ -78,11 +79,11 @@ inline constexpr Enumerator fault_cause_values[] = {
     {"bad_descriptor", "A malformed exchange descriptor. VALUE is its address."},
     {"unmatched_receive", "Tile VALUE has no send number DETAIL of the size that this tile receives."},
     {"exchange_deadlock", "The tiles' lists disagree on the order of messages. This one waits for tile VALUE."},
-    {"sync_deadlock", "This tile has exited, or is at another kind of sync, and VALUE tiles wait for it. If they are on other chips, DETAIL has a bit for each."},
+    {"sync_deadlock", "This tile has exited, or is at another kind of sync, and VALUE tiles wait for it. If they are on other chips, DETAIL has a bit for each of those among the first 64."},
     {"bad_stream", "Stream VALUE does not exist, or its items end before offset DETAIL."},
     {"bad_dma", "DMA left mapped host memory at address VALUE, or bus mastering is off."},
     {"bad_command", "The register at offset VALUE was written in the wrong state or with wrong operands."},
-    {"bad_sync_group", "The group, VALUE, leaves out this chip or has one that is not active."},
+    {"bad_sync_group", "The group, VALUE, is not in the table, leaves out this chip, or has one that is not active."},
     {"bad_link_message", "The message to or from tile VALUE with tag DETAIL is outside the sync group, repeated or unmatched."},
     {"bad_row", "Remote buffer DETAIL does not exist, or has no such part of row VALUE."},
     {"unwritten_row", "Row VALUE of remote buffer DETAIL was read before it was written. For DMA, VALUE is the address."},
@@ -95,11 +96,12 @@ inline constexpr Enumerator fault_cause_values[] = {
     {"rtl_error", "A block of RTL differs from its model, broke its protocol, or stopped itself. The fault's text says how. Needs a chip reset."},
     {"integer_overflow", "The result of a checked vector operation does not fit in int32. VALUE is its VectorOp, and DETAIL its label."},
     {"zero_divisor", "A checked vector operation divided an integer by zero. VALUE is its VectorOp, and DETAIL its label."},
+    {"unknown_value", "In a timing-only run, the program or the host needs the byte at address VALUE of this tile, which was not computed."},
 };
 
 constexpr Enumerator describe(FaultCause value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 31 ? fault_cause_values[index] : Enumerator{"unknown", ""};
+  return index < 32 ? fault_cause_values[index] : Enumerator{"unknown", ""};
 }
 
 enum class MailboxStatus : uint8_t {
@@ -150,6 +152,8 @@ enum class ProtocolRule : uint8_t {
   map_before_dma = 19,
   leave_running_tiles_alone = 20,
   keep_rings_consistent = 21,
+  limit_sync_tables = 22,
+  change_timing_when_idle = 23,
 };
 
 inline constexpr Enumerator protocol_rule_values[] = {
@@ -175,11 +179,13 @@ inline constexpr Enumerator protocol_rule_values[] = {
     {"map_before_dma", "Host memory stays mapped for as long as a DMA list or a run may use it."},
     {"leave_running_tiles_alone", "DMA reaches tile memory only when STATE is not running."},
     {"keep_rings_consistent", "A ring has slots, and its host count is never more than that from the device's."},
+    {"limit_sync_tables", "SYNC_COUNT is at most 65,536."},
+    {"change_timing_when_idle", "Write TIMING_ONLY only when STATE is idle, and only 0 if the device has RTL."},
 };
 
 constexpr Enumerator describe(ProtocolRule value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 22 ? protocol_rule_values[index] : Enumerator{"unknown", ""};
+  return index < 24 ? protocol_rule_values[index] : Enumerator{"unknown", ""};
 }
 
 namespace reg {
@@ -228,6 +234,12 @@ inline constexpr Register host_word{"HOST_WORD", 0xa8, RegisterAccess::read_writ
 inline constexpr Register cycle_limit{"CYCLE_LIMIT", 0xb0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// At a host sync: begins a run that passes this many host syncs, this one included.
 inline constexpr Register sync_release{"SYNC_RELEASE", 0xb8, RegisterAccess::write_only, 0x0, 0xffffffffffffffff};
+/// Host address of an array of sync groups, which a start reads. Tiles name a group by its place there, counted from 1.
+inline constexpr Register sync_table{"SYNC_TABLE", 0xc0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// How many there are, at most 65,536. With none, tiles name a group by a bit for each of its chips.
+inline constexpr Register sync_count{"SYNC_COUNT", 0xc8, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Written when idle. Unless it is 0, every byte of tile memory becomes unknown until it is written, and nothing is computed from unknown bytes.
+inline constexpr Register timing_only{"TIMING_ONLY", 0xd0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Host address of an array of DMA descriptors.
 inline constexpr Register dma_list{"DMA_LIST", 0x100, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Runs this many descriptors of the list, at most 65,536.
@@ -304,7 +316,7 @@ inline constexpr Register mailbox_result_1{"MAILBOX_RESULT_1", 0x330, RegisterAc
 inline constexpr Register mailbox_result_2{"MAILBOX_RESULT_2", 0x338, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Its fourth.
 inline constexpr Register mailbox_result_3{"MAILBOX_RESULT_3", 0x340, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
-/// A bit for each chip that the board controller has brought out of reset.
+/// A bit for each of the first 64 chips that the board controller has brought out of reset.
 inline constexpr Register chips_ready{"CHIPS_READY", 0x348, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// How many links between chips are untrained or have failed.
 inline constexpr Register links_down{"LINKS_DOWN", 0x350, RegisterAccess::read_only, 0x0, 0xffffffffffffffff, false};
@@ -347,6 +359,9 @@ inline constexpr Register all[] = {
     host_word,
     cycle_limit,
     sync_release,
+    sync_table,
+    sync_count,
+    timing_only,
     dma_list,
     dma_start,
     dma_timeout,

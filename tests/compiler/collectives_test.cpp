@@ -141,6 +141,14 @@ TEST_P(CollectivesLong, AgreeWithTheirDefinitionsInEveryGrouping) {
   }
 }
 
+TEST(CollectivesOfManyLong, AgreeWithTheirDefinitionsInTwoStagesAndInSyncGroupsOfATable) {
+  const Machine machine = machine_named("small", {"chip.tiles=4"});
+  Random random(1);
+  check_grouping(66, CommGroup::all(), 66, 1, DataType::int32, random, machine);
+  check_grouping(132, CommGroup::orthogonal(66), 66, 2, DataType::boolean, random, machine);
+  check_grouping(68, CommGroup::consecutive(4), 4, 1, DataType::float32, random, machine);
+}
+
 TEST_P(CollectivesLong, PermutesCopyAndLeaveZerosElsewhere) {
   const uint32_t replicas = GetParam();
   Random random(replicas);

@@ -1,4 +1,5 @@
-// Seeded random programs of views, in-place operations, calls and loops, against plain arrays on the host.
+// Seeded random programs of views, in-place operations, calls and loops, against plain arrays on the host. Their
+// timing-only runs must take the same cycles.
 
 #include <deque>
 #include <numeric>
@@ -274,14 +275,20 @@ void check_seed(uint32_t seed, const Machine& machine, int64_t chips, uint32_t t
     sized.chips = chips * tensor_parallel;
     options.tensor_parallel = tensor_parallel;
     if (stages) options.shard_over = chips;
-    ModelSession session(std::make_shared<Executable>(ir.compile(sized, options)), device_for(sized));
+    const auto executable = std::make_shared<Executable>(ir.compile(sized, options));
+    ModelSession session(executable, device_for(sized));
+    std::vector<RunCounters> counters;
     const Plain kept = Plain::of(inputs[1]);
     for (int run = 0; run < 2; ++run) {
-      const HostTensors found = session.run(numbered({inputs[0]})).outputs;
+      const ModelSession::Result result = session.run(numbered({inputs[0]}));
+      const HostTensors& found = result.outputs;
+      counters.push_back(result.counters);
       const Plains expected = maker->run({Plain::of(inputs[0]), kept, Plain::of(inputs[2])});
       for (size_t i = 0; i < found.size(); ++i)
         ASSERT_TRUE(matches(found[i], expected[i].values())) << "tensor " << i << " of run " << run;
     }
+    ModelSession timed(executable, device_for(sized), RunMode::timing_only);
+    for (const RunCounters& full : counters) ASSERT_EQ(figures_of(timed.run(numbered({inputs[0]})).counters), figures_of(full));
   }
 }
 

@@ -93,6 +93,11 @@ def test_an_all_reduce_through_the_gateways_of_pod64():
     assert alone["cycles"] < json_of(1, *bench, "--set=link.gateway_rate=1GB/s")["cycles"]
 
 
+def test_an_all_reduce_over_more_chips_than_a_mask_could_name():
+    bench = ["bench", "all-reduce", "--config=pod256", "--set=chip.tiles=4", "--replicas=256", "--bytes=32768"]
+    assert json_of(1, *bench) == json_of(3, *bench)
+
+
 def test_errors_end_every_rank():
     model = [IPUSIM, "run", DIGITS / "digits.onnx", f"--input=images={DIGITS}/images.npy", "--config=small"]
     late = launch(2, *model, "--replicas=2", "--max-cycles=20000")

@@ -131,9 +131,9 @@ TEST(Links, OneCopyOfABroadcastServesTheChipsOnItsWay) {
   constexpr uint32_t packets = 1000;
   const auto packet_time = [&](uint32_t first, uint32_t chips) {
     sim::PacketRouter router(machine);
-    router.carry(Messages{{.from = 0, .to = 16 * first, .bytes = 256 * packets, .chips = chips}});
+    const auto times = router.carry(Messages{{.from = 0, .to = 16 * first, .bytes = 256 * packets, .chips = chips}});
     for (uint32_t chip = first; chip < first + chips; ++chip)
-      EXPECT_NEAR(router.broadcast_time(0, ChipId{chip}).value, router.finish_time(0).value, 1000) << chip;
+      EXPECT_NEAR(times.of(0, ChipId{chip}).value, router.finish_time(0).value, 1000) << chip;
     return static_cast<double>(router.finish_time(0).value) / packets;
   };
   // The port reads a packet once. The rail then carries a copy for each other board, and the board's link one beside

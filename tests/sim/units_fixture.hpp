@@ -45,10 +45,13 @@ class Units : public testing::Test {
   template <typename Operation>
   int64_t run(const Operation& operation, sim::Slice slice = {0, ~0U}, uint32_t float_traps = 0) {
     std::memcpy(memory_.bytes().data(), &operation, sizeof(operation));
+    const TileAddress address{memory_base};
     if constexpr (std::is_same_v<Operation, VectorOperation>) {
-      return sim::execute_vector(machine_, memory_, generator_, TileAddress{memory_base}, slice, float_traps);
+      return sim::execute_vector(machine_, memory_, generator_, sim::fetch_vector(memory_, address, slice),
+                                 float_traps);
     } else {
-      return sim::execute_matrix(machine_, memory_, TileAddress{memory_base}, slice, float_traps);
+      return sim::execute_matrix(machine_, memory_, sim::fetch_matrix(machine_, memory_, address, slice), address,
+                                 float_traps);
     }
   }
 

@@ -34,6 +34,10 @@ ModelSession::Result run_formula(const Machine& machine, const HostTensors& inpu
 /// What the observer is given for a stage.
 std::string listing(std::string_view stage, const HostTensors& inputs, const Formula& formula,
                     CompileOptions options = {});
+/// All of them, for comparing.
+inline std::vector<int64_t> figures_of(const RunCounters& run) {
+  return {run.compute.value, run.exchange.value, run.sync.value, run.host.value, run.instructions, run.syncs, run.exchange_bytes};
+}
 int count_of(std::string_view phrase, std::string_view text);
 
 class Random {

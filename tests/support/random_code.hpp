@@ -31,7 +31,7 @@ class RandomCode {
   [[nodiscard]] std::string image() const { return {reinterpret_cast<const char*>(words_.data()), 4 * words_.size()}; }
 
  private:
-  static constexpr uint32_t data_word = 1024, data_words = 768, longest_step = 10;
+  static constexpr uint32_t data_word = 1024, data_words = 768, longest_step = 10, longest_stretch = 45;
   /// The register that points to the middle of the data.
   static constexpr uint32_t data = 31;
 
@@ -69,6 +69,7 @@ class RandomCode {
 
   void step() {
     const uint32_t d = any_register(), a = any_register(), b = any_register();
+    if (below(16) == 0 && words_.size() + longest_step + longest_stretch < code_words_) return stretch();
     switch (below(12)) {
       case 0: return immediate_type(0x03, 2, d, data, datum(0));
       case 1: return immediate_type(0x13, below(8), d, a, among({0, below(32), 0x400 + below(32), below(4096)}));
@@ -78,6 +79,20 @@ class RandomCode {
       case 5: return jump(d, a, b);
       case 6: return rarity(d);
       default: return float_step(d, a, b);
+    }
+  }
+
+  /// Arithmetic on a few registers, with rotations and scaled sums as compilers write them, and near misses of those.
+  void stretch() {
+    const std::initializer_list<uint32_t> few = {any_register(), any_register(), any_register(), any_register()};
+    for (uint32_t left = 1 + below(longest_stretch / 5); left > 0; --left) {
+      const uint32_t source = among(few), first = among(few), second = among({source, among(few)});
+      const uint32_t distance = among({below(4), below(32)}), direction = among({1, 5});
+      immediate_type(0x13, direction, first, source, distance);
+      if (below(4) == 0) register_type(0x33, among({0, 4, 7}), 0, among(few), among(few), among(few));
+      if (below(4) != 0) immediate_type(0x13, 6 - direction, second, source, among({32 - distance, 32 - distance, 5}) % 32);
+      if (below(4) == 0) immediate_type(0x13, among({0, 7}), among(few), among(few), 255);
+      register_type(0x33, among({0, 4, 6}), 0, among({first, second, among(few)}), first, second);
     }
   }
 

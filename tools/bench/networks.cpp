@@ -46,8 +46,10 @@ std::vector<NetworkPoint> network_points() {
   return points;
 }
 
-compiler::OnnxModel generate_network(const NetworkPoint& point) {
-  return {point.id, generate::generate_model(point.network, point.parameters).content};
+compiler::OnnxModel generate_network(const NetworkPoint& point, RunMode mode) {
+  generate::ParameterValues parameters = point.parameters;
+  if (mode == RunMode::timing_only) generate::leave_out_weights(parameters);
+  return {point.id, generate::generate_model(point.network, parameters).content};
 }
 
 std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& model, const NetworkPoint& point,
@@ -59,17 +61,19 @@ std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& mod
                     {.precision = compiler::Precision::f16,
                      .half_partials = true,
                      .batches = has_io_tiles ? 3U : 2U,
-                     .io_tiles = has_io_tiles});
+                     .io_tiles = has_io_tiles,
+                     .absent_weights = true});
   return std::make_shared<Executable>(
       compiler::compile(graph, machine, {.threads = threads, .io_tiles = point.io_tiles}));
 }
 
-BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device) {
+BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device,
+                       RunMode mode) {
   NamedTensors inputs;
-  add_random_inputs(*executable, inputs);
-  const ModelSession::Result result = ModelSession(executable, std::move(device)).run(inputs);
+  if (mode == RunMode::full) add_random_inputs(*executable, inputs);
+  const ModelSession::Result result = ModelSession(executable, std::move(device), mode).run(inputs);
   for (const HostTensor& output : result.outputs) {
-    if (!std::ranges::all_of(output.reals(), [](double value) { return std::isfinite(value); }))
+    if (!output.is_absent() && !std::ranges::all_of(output.reals(), [](double value) { return std::isfinite(value); }))
       throw ApplicationError("an output of the network is not finite");
   }
   if (!result.rates || !result.rates->steady) throw ApplicationError("the run did not reach its steady state");

@@ -25,8 +25,8 @@ struct NetworkPoint {
 
 std::vector<NetworkPoint> network_points();
 
-/// The network in float32, in memory. Images are float16.
-compiler::OnnxModel generate_network(const NetworkPoint& point);
+/// The network in float32, in memory. Images are float16. For a timing-only run, it has no weights.
+compiler::OnnxModel generate_network(const NetworkPoint& point, RunMode mode = RunMode::full);
 
 /// Compiles the network in float16 with float16 partial sums, for as few batches as reach the steady
 /// state. Throws InputError if it does not fit.
@@ -34,6 +34,7 @@ std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& mod
                                                   const Machine& machine, int threads);
 
 /// Runs the result of `compile_network` on made-up inputs. Throws ApplicationError if an output is not finite.
-BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device);
+BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device,
+                       RunMode mode = RunMode::full);
 
 }  // namespace ipusim::bench

@@ -89,6 +89,7 @@ void add_model_options(Parser app, ModelOptions& options, const std::string& hel
   app.add_list("--without", options.without, "Turn an optimisation off, to see what it gains").type_name("PASS");
   app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round narrow floats at random");
   app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
+  app.add_flag("--timing-only", options.timing_only, "Give the same cycles without the values; weights need not exist");
   app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")
       .from_environment("IPUSIM_CACHE")
       .type_name("DIR");
@@ -165,6 +166,7 @@ int dispatch(int argc, char** argv) {
   Parser validate_app = add_command("validate", validate, "Compare the model with measurements of silicon");
   validate_app.add_flag("--networks", validate.networks,
                         "Compare whole networks at full size, and not microbenchmarks");
+  validate_app.add_flag("--timing-only", validate.timing_only, "With --networks: the same figures, without the values");
   validate_app.add_list("--only", validate.only, "Run only the points whose ids contain this").type_name("TEXT");
   validate_app.add_list("--skip", validate.skip, "Leave out the points whose ids contain this").type_name("TEXT");
   add_report_command(app);

@@ -16,6 +16,7 @@ struct ValidateCommand {
   std::vector<std::string> only, skip;
   /// The points are whole networks, and not microbenchmarks.
   bool networks = false;
+  bool timing_only = false;
 };
 
 /// Adds a subcommand for each kind of bench. The options that a kind does not know go to `app`.

@@ -16,11 +16,14 @@ struct GenerateCommand {
   std::string kind;
   std::string output;
   generate::ParameterValues parameters;
+  bool no_weights = false;
   bool json = false;
 };
 
 void execute(const GenerateCommand& command) {
-  const generate::Model model = generate::generate_model(command.kind, command.parameters);
+  generate::ParameterValues parameters = command.parameters;
+  if (command.no_weights) generate::leave_out_weights(parameters);
+  const generate::Model model = generate::generate_model(command.kind, parameters);
   write_file(command.output, std::array{std::as_bytes(std::span(model.content))});
   if (command.json) {
     set_json_result({{"model", command.output}, {"weights", model.weights}});
@@ -71,6 +74,7 @@ void add_generate_command(Parser parent) {
       app.add_function("--" + name, store, defaults_of(name)).type_name(value_form(parameter));
     }
   }
+  app.add_flag("--no-weights", command->no_weights, "Give the weights no values, for timing-only runs");
   app.add_flag("--json", command->json, "Print one JSON object");
 }
 

@@ -179,7 +179,8 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                        .half_partials = options_.half_partials.value_or(false),
                        .batches = options_.batches.value_or(1),
                        .io_tiles = options_.io_tiles.value_or(0) > 0,
-                       .ranges = precision == Precision::fp8 ? calibrated_ranges(target) : compiler::OperandRanges()});
+                       .ranges = precision == Precision::fp8 ? calibrated_ranges(target) : compiler::OperandRanges(),
+                       .absent_weights = options_.timing_only});
   if (options_.half_partials.value_or(false) && precision != Precision::f16 && precision != Precision::fp8 &&
       !has_half_sums(graph.module()))
     fmt::print(

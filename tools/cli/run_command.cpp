@@ -22,6 +22,7 @@ namespace ipusim::cli {
 namespace {
 
 struct Outcome {
+  RunMode mode;
   ModelSession::Result result;
   double compile_seconds = 0;
   double load_seconds = 0;
@@ -119,7 +120,7 @@ void settle_rates(ModelSession::Result& result, const RunCommand& command, uint3
 /// An overflow in float16 is silent, and the few values that are printed seldom show it.
 void warn_of_overflow(const std::vector<HostTensor>& results, const std::vector<StreamInfo>& outputs) {
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!is_float(results[i].type().type)) continue;
+    if (!is_float(results[i].type().type) || results[i].is_absent()) continue;
     const std::vector<double> values = results[i].reals();
     const auto count = std::ranges::count_if(values, [](double value) { return !std::isfinite(value); });
     if (count == 0) continue;
@@ -163,6 +164,7 @@ Json as_json(const Outcome& outcome, const Executable& executable, const Machine
                    {"latency_seconds", rates->latency * cycle},
                    {"steady_state", rates->steady}});
   }
+  if (outcome.mode == RunMode::timing_only) result["timing_only"] = true;
   if (outcome.traffic)
     result["between_ranks"] = {{"exchanges", outcome.traffic->exchanges}, {"bytes", outcome.traffic->bytes}};
   return result;
@@ -174,6 +176,10 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
   for (size_t i = 0; i < outputs.size(); ++i) {
     const HostTensor& value = outcome.result.outputs[i];
     fmt::print("{} ({}):", outputs[i].name, to_string(value.type()));
+    if (outcome.mode == RunMode::timing_only) {
+      fmt::print(" not computed, as the run is timing-only\n");
+      continue;
+    }
     for (int64_t k = 0; k < std::min(shown, value.type().elements()); ++k) {
       fmt::print(" {:.{}g}", value.real(k), is_float(value.type().type) ? 5 : 10);
     }
@@ -200,7 +206,9 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
 
 int execute(const RunCommand& command, const DeviceOptions& options, bool json) {
   const Target target(options);
-  Outcome outcome;
+  Outcome outcome{command.model.timing_only ? RunMode::timing_only : RunMode::full};
+  if (command.model.timing_only && !command.output_folder.empty())
+    throw InputError("a timing-only run has no outputs to write; leave out --outputs");
   Stopwatch stopwatch;
   const ModelSource source(command.model);
   const auto executable = source.executable(target);
@@ -210,8 +218,11 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   executable->check_runs_on(target.machine_with(executable->total_chips()));
   NamedTensors inputs = source.inputs();
   if (command.model.random_inputs) bench::add_random_inputs(*executable, inputs);
-  narrow_inputs(*executable, inputs);
-  const auto expected = source.expected_outputs();
+  narrow_inputs(*executable, inputs, outcome.mode);
+  auto expected = source.expected_outputs();
+  if (command.model.timing_only && !std::exchange(expected, {}).empty())
+    fmt::print(stderr, "warning: a timing-only run has no outputs, so those in {} are not checked\n",
+               command.model.data_folder);
   const std::vector<StreamInfo> outputs = model_outputs(*executable);
   if (!expected.empty() && expected.rbegin()->first >= outputs.size()) {
     throw InputError("{} has output_{}.pb, but the model gives {} outputs", command.model.data_folder,
@@ -223,7 +234,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
 
   stopwatch = {};
   const auto device = target.divided_device(executable->total_chips());
-  ModelSession session(executable, device);
+  ModelSession session(executable, device, outcome.mode);
   session.engine().set_random_seed(command.seed);
   RtlReport::around(*device, json, [&] {
     session.engine().load();

@@ -82,6 +82,7 @@ void add_sweep_command(Parser parent) {
   app.add_option("--model", overrides.model, "In place of the file's model").type_name("FILE");
   app.add_option("--config", overrides.config, "In place of the file's machine").type_name("NAME|FILE");
   app.add_list("--set", overrides.settings, "Fix one key of the machine").type_name("KEY=VALUE");
+  app.add_flag("--timing-only", overrides.timing_only, "Run each model without its values, for the same figures");
   app.add_flag("--json", command->json, "Print one JSON object");
 }
 

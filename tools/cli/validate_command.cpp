@@ -104,9 +104,12 @@ int execute(const ValidateCommand& command, const DeviceOptions& options, bool j
   if (!options.socket.empty())
     throw InputError("each measurement is of its own machine, so validate cannot use --device");
   if (command.networks) {
-    validate_networks(chosen_points(command, bench::network_points()), options, json);
+    validate_networks(chosen_points(command, bench::network_points()),
+                      command.timing_only ? RunMode::timing_only : RunMode::full, options, json);
     return 0;
   }
+  if (command.timing_only)
+    throw InputError("the microbenchmarks check the data that they move, so --timing-only needs --networks");
   const std::vector<Point> all = chosen_points(command, points());
   Progress progress;
   PointTable counted, predicted, thin;

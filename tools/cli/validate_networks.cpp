@@ -29,7 +29,7 @@ struct NetworkErrors {
 };
 
 /// A row of the JSON. If the network could not be compiled or run, it has a `failure` in place of the model's figures.
-Json measured_row(const bench::NetworkPoint& point, const Target& target) {
+Json measured_row(const bench::NetworkPoint& point, RunMode mode, const Target& target) {
   Json row = {{"id", point.id},
               {"network", point.network},
               {"batch", point.batch},
@@ -39,12 +39,12 @@ Json measured_row(const bench::NetworkPoint& point, const Target& target) {
               {"source", point.source},
               {"measured", point.samples_per_second}};
   try {
-    const compiler::OnnxModel network = bench::generate_network(point);
+    const compiler::OnnxModel network = bench::generate_network(point, mode);
     const Stopwatch compiling;
     const auto executable = bench::compile_network(network, point, target.machine(), target.threads());
     const double compile_seconds = compiling.seconds();
     const Stopwatch running;
-    const BatchRates rates = bench::run_network(executable, target.device(1));
+    const BatchRates rates = bench::run_network(executable, target.device(1), mode);
     const double cycle = target.machine().seconds(Cycles{1});
     const double model = static_cast<double>(point.batch) / (rates.period * cycle);
     row.update({{"model", model},
@@ -77,7 +77,8 @@ void print_network_row(const Json& row) {
 
 }  // namespace
 
-void validate_networks(const std::vector<bench::NetworkPoint>& points, const DeviceOptions& options, bool json) {
+void validate_networks(const std::vector<bench::NetworkPoint>& points, RunMode mode, const DeviceOptions& options,
+                       bool json) {
   const Target target({network_machine, options.settings, options.threads});
   if (!json) {
     fmt::print("Samples a second on {}, in steady state:\n{:<16}{:>10}{:>10}{:>9}{:>16}{:>12}\n", network_machine,
@@ -88,7 +89,7 @@ void validate_networks(const std::vector<bench::NetworkPoint>& points, const Dev
   // A row that is quicker because of a known plan says nothing against the model of the machine.
   NetworkErrors bounded;
   for (const bench::NetworkPoint& point : points) {
-    const Json& row = rows.emplace_back(measured_row(point, target));
+    const Json& row = rows.emplace_back(measured_row(point, mode, target));
     if (!json) print_network_row(row);
     if (row.contains("failure")) continue;
     all.add(row.at("error").get<double>());

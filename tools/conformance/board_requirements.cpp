@@ -9,7 +9,7 @@ namespace {
 
 using enum MailboxCommand;
 
-uint64_t all_chips(const Rig& rig) { return ~uint64_t{0} >> (max_chips - rig.machine().chips); }
+uint64_t all_chips(const Rig& rig) { return ~uint64_t{0} >> (64 - std::min<int64_t>(rig.machine().chips, 64)); }
 
 void expect_refusal(Rig& rig, MailboxStatus status, MailboxCommand command, uint32_t first = 0, uint32_t second = 0) {
   expect("mailbox", rig.try_mailbox(command, first, second), IPUSIM_DRIVER_BOARD_REFUSED);

@@ -30,8 +30,11 @@ void fill_with(std::string& bytes, size_t count, Draw draw) {
 
 }  // namespace
 
-OnnxBuilder::OnnxBuilder(const std::string& name, int64_t opset, Element floats, uint32_t seed)
-    : model_(std::make_unique<onnx::ModelProto>()), floats_(floats), random_(seed) {
+OnnxBuilder::OnnxBuilder(const std::string& name, int64_t opset, Element floats, std::optional<uint32_t> seed)
+    : model_(std::make_unique<onnx::ModelProto>()),
+      floats_(floats),
+      random_(seed.value_or(0)),
+      has_values_(seed.has_value()) {
   model_->set_ir_version(9);
   model_->add_opset_import()->set_version(opset);
   model_->set_producer_name("ipusim");
@@ -96,12 +99,20 @@ std::string OnnxBuilder::weights(const std::string& name, const Extents& extents
   const bool half = floats_ == Element::float16;
   // The product of four extents may be beyond int64.
   const double count = std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies<double>());
-  if ((static_cast<double>(weights_) + count) * (half ? 2 : 4) > max_weight_bytes) {
-    throw InputError("with '{}{}' the model would have more than the limit of {} MiB of weights", scope_, name,
-                     max_weight_bytes >> 20);
+  const int64_t limit = has_values_ ? max_weight_bytes : max_absent_bytes;
+  if ((static_cast<double>(weights_) + count) * (half ? 2 : 4) > static_cast<double>(limit)) {
+    throw InputError("with '{}{}' the model would have more than the limit of {} MiB of weights{}", scope_, name,
+                     limit >> 20, has_values_ ? "; one for timing-only runs, with --no-weights, may have more" : "");
   }
   if (!extents.empty()) weights_ += static_cast<int64_t>(count);
   onnx::TensorProto& tensor = initializer(name, floats_, extents);
+  if (!has_values_ && !extents.empty()) {
+    tensor.set_data_location(onnx::TensorProto::EXTERNAL);
+    onnx::StringStringEntryProto& location = *tensor.add_external_data();
+    location.set_key("location");
+    location.set_value("weights-that-were-not-generated");
+    return tensor.name();
+  }
   const auto draw = [&] {
     return centre + reach * (static_cast<float>(static_cast<uint32_t>(random_())) * 0x1p-31F - 1);
   };

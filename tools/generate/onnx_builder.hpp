@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ class OnnxBuilder {
  public:
   /// Protobuf holds 2 GiB, and the rest of the model needs some of that.
   static constexpr int64_t max_weight_bytes = int64_t{2000} << 20;
+  /// Without values, there may be a few times what the largest system holds.
+  static constexpr int64_t max_absent_bytes = int64_t{1} << 42;
 
   /// A whole number, or a list of them.
   struct Attribute {
@@ -40,8 +43,9 @@ class OnnxBuilder {
     static Attribute number(std::string called, int64_t value) { return {std::move(called), {value}, false}; }
   };
 
-  /// Weights and arithmetic have the type `floats`, and the weights' values depend only on `seed`.
-  OnnxBuilder(const std::string& name, int64_t opset, Element floats, uint32_t seed);
+  /// Weights and arithmetic have the type `floats`, and the weights' values depend only on `seed`. Without one, they
+  /// are external data in a file that is never written.
+  OnnxBuilder(const std::string& name, int64_t opset, Element floats, std::optional<uint32_t> seed);
   OnnxBuilder(const OnnxBuilder&) = delete;
   OnnxBuilder& operator=(const OnnxBuilder&) = delete;
   ~OnnxBuilder();
@@ -79,6 +83,7 @@ class OnnxBuilder {
   Element floats_;
   /// The standard's distributions would differ between libraries, so only the engine is used.
   std::mt19937 random_;
+  bool has_values_;
   std::string scope_;
   int64_t weights_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,10 +29,13 @@ struct Parameter {
 };
 
 inline constexpr Parameter type_parameter{.name = "type", .words = {"f32", "f16"}, .fallback = "f32"};
-inline constexpr Parameter seed_parameter{.name = "seed", .most = UINT32_MAX, .fallback = "0"};
+/// With the seed `none`, the weights have no values.
+inline constexpr Parameter seed_parameter{.name = "seed", .most = UINT32_MAX, .words = {"none"}, .fallback = "0"};
 
 /// The text that was given for each parameter, by name.
 using ParameterValues = std::map<std::string, std::string>;
+
+inline void leave_out_weights(ParameterValues& values) { values[std::string(seed_parameter.name)] = "none"; }
 
 /// A checked value for each of a generator's parameters.
 class Settings {
@@ -43,7 +47,10 @@ class Settings {
   [[nodiscard]] const std::string& text(std::string_view name) const { return values_.at(std::string(name)); }
   [[nodiscard]] std::vector<int64_t> numbers(std::string_view name) const;
   [[nodiscard]] int64_t number(std::string_view name) const { return numbers(name).at(0); }
-  [[nodiscard]] uint32_t seed() const { return static_cast<uint32_t>(number(seed_parameter.name)); }
+  [[nodiscard]] std::optional<uint32_t> seed() const {
+    if (text(seed_parameter.name) == "none") return std::nullopt;
+    return static_cast<uint32_t>(number(seed_parameter.name));
+  }
 
  private:
   ParameterValues values_;

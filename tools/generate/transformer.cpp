@@ -15,9 +15,11 @@ Transformer::Transformer(const ParameterValues& values) {
   half = settings.text("type") == "f16";
   seed = settings.seed();
   if (width % heads != 0) throw InputError("a width of {} does not divide between {} heads", width, heads);
-  if (const int64_t bytes = weight_count() * (half ? 2 : 4); bytes > OnnxBuilder::max_weight_bytes) {
-    throw InputError("the transformer would have {} MiB of weights, and the limit is {} MiB", bytes >> 20,
-                     OnnxBuilder::max_weight_bytes >> 20);
+  if (const int64_t bytes = weight_count() * (half ? 2 : 4); seed && bytes > OnnxBuilder::max_weight_bytes) {
+    throw InputError(
+        "the transformer would have {} MiB of weights, and the limit is {} MiB; one for timing-only runs, with "
+        "--no-weights, may have more",
+        bytes >> 20, OnnxBuilder::max_weight_bytes >> 20);
   }
 }
 

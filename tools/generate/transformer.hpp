@@ -31,7 +31,7 @@ class Transformer {
   int64_t batch = 0;
   int64_t sequence = 0;
   bool half = false;
-  uint32_t seed = 0;
+  std::optional<uint32_t> seed;
 };
 
 }  // namespace ipusim::generate

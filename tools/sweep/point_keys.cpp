@@ -102,6 +102,8 @@ std::string PointKeys::of(const Point& point) {
     if (!file.empty()) parts.push_back(hash_of(file));
   }
   for (const auto& [name, value] : point.parameters) parts.push_back(fmt::format("{}={}", name, value));
+  // The figures are the same, but a model without its weights runs only this way.
+  if (point.timing_only) parts.emplace_back("timing-only");
   for (const std::string& shape : point.shapes) parts.push_back("shape " + shape);
   return compiler::content_hash(fmt::format("{}", fmt::join(parts, "\n")));
 }

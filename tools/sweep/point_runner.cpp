@@ -67,6 +67,7 @@ std::vector<std::string> arguments_of(const Point& point) {
     }
   } else {
     words = {"run", point.workload == Workload::model ? point.subject : attachment_path, "--random-inputs"};
+    if (point.timing_only) words.emplace_back("--timing-only");
     for (const auto& [parameter, option] : run_parameters) {
       const auto given = point.parameters.find(std::string(parameter.name));
       if (given != point.parameters.end()) words.push_back(fmt::format("{}={}", option, given->second));

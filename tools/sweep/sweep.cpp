@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "tools/generate/parameters.hpp"
+
 namespace ipusim::sweep {
 namespace {
 
 Point point_at(const Sweep& sweep, const std::vector<size_t>& choices) {
-  Point point{.choices = choices, .workload = sweep.workload};
+  Point point{.choices = choices, .workload = sweep.workload, .timing_only = sweep.timing_only};
   for (size_t i = 0; i < choices.size(); ++i) {
     const Axis& axis = sweep.axes[i];
     const std::string& value = axis.values[choices[i]].resolved;
@@ -17,6 +19,11 @@ Point point_at(const Sweep& sweep, const std::vector<size_t>& choices) {
       case Axis::Role::parameter: point.parameters[axis.name] = value; break;
     }
   }
+  // The scales of fp8 come from a run with values.
+  const auto precision = point.parameters.find("precision");
+  if (point.timing_only && point.workload == Workload::generator &&
+      (precision == point.parameters.end() || precision->second != "fp8"))
+    generate::leave_out_weights(point.parameters);
   for (auto [input, extents] : sweep.shapes) {
     for (std::string& extent : extents) {
       if (point.parameters.contains(extent)) extent = point.parameters[extent];

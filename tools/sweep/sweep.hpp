@@ -36,6 +36,8 @@ struct Sweep {
   std::vector<Axis> axes;
   /// The extents of each input, by its name. An extent is a number or a parameter's name.
   std::map<std::string, std::vector<std::string>> shapes;
+  /// Its models are run timing-only, and generated ones have no weights.
+  bool timing_only = false;
 };
 
 /// One run, which needs nothing more from its sweep.
@@ -51,6 +53,7 @@ struct Point {
   std::map<std::string, std::string> parameters;
   /// Each is NAME=1x128.
   std::vector<std::string> shapes;
+  bool timing_only = false;
 };
 
 /// What came of a point.

@@ -222,6 +222,9 @@ class SweepReader {
     if (!overrides_.model.empty()) {
       axes.insert(axes.begin(), {Role::workload, "model", {{overrides_.model, checked_model(overrides_.model)}}});
     }
+    sweep_.timing_only = overrides_.timing_only;
+    if (sweep_.timing_only && sweep_.workload == Workload::bench)
+      throw InputError("a bench checks the data that it moves, so a sweep of one cannot be timing-only");
     load_machine("mk2", overrides_.settings);
     for (const std::string& setting : overrides_.settings) {
       const std::string key = boost::trim_copy(setting.substr(0, setting.find('=')));

@@ -14,6 +14,7 @@ struct Overrides {
   std::vector<std::string> settings;
   /// For a sweep that names no machine.
   std::string default_config = "mk2";
+  bool timing_only = false;
 };
 
 /// Throws InputError with the file, line and column of the first mistake. Machines and models are checked too.

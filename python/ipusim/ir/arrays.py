@@ -37,6 +37,21 @@ def tensor_type(like: TypeLike, shape: Sequence[int]) -> TensorType:
     return TensorType(data_type(like), [int(extent) for extent in shape])
 
 
+class Absent(np.ndarray[Any, Any]):
+    """It stands for a tensor that has a type and no values, in a timing-only run, and takes no memory.
+
+    Reshaping or slicing it gives another. Users never get one, as its elements could be read.
+    """
+
+    @staticmethod
+    def of(like: TensorType) -> "Absent":
+        return np.broadcast_to(np.zeros((), numpy_type(like.dtype)), like.shape).view(Absent)
+
+    @property
+    def absent_type(self) -> TensorType:
+        return tensor_type(self.dtype, self.shape)
+
+
 def as_array(data: ArrayLike, like: TypeLike | None = None) -> Array:
     """Dense, in the host's byte order, and of a type that the device has."""
     array = np.asarray(data)

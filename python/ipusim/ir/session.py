@@ -32,8 +32,9 @@ class Session:
         device: PathLike | Session | None = None,
         io_tiles: int = 0,
         allow_independent_replicas: bool = False,
+        timing_only: bool = False,
     ) -> None:
-        self.ir = ir
+        self.ir, self.timing_only = ir, timing_only
         shared = device if isinstance(device, Session) else None
         socket = None if isinstance(device, Session) else device
         self.target: Target = shared.target if shared else Target(config, settings or {}, socket)
@@ -41,7 +42,7 @@ class Session:
         options.io_tiles, options.allow_independent_replicas = io_tiles, allow_independent_replicas
         self.executable = self.target.compile(ir.main_graph.handle.values, options)
         self.device: _core.Device | None = shared.device if shared else self.target.device(self.executable.chips)
-        self._engine = _core.Engine(self.executable, self.device) if self.device else None
+        self._engine = _core.Engine(self.executable, self.device, timing_only) if self.device else None
         self._latest_counters: dict[str, int] = {}
         self._of_thread = threading.local()
 
@@ -75,7 +76,10 @@ class Session:
     def run(
         self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "", program: str = "main"
     ) -> dict[Stream, Array]:
-        """An array has leading axes of transfers and of replicas, each only if there are several."""
+        """An array has leading axes of transfers and of replicas, each only if there are several.
+
+        A timing-only session gives no arrays, and needs only the inputs that decide its cycles.
+        """
         replicas, programs = self.ir.replication_factor, self.executable.programs
         if program not in programs:
             raise InputError(f"the Ir has no program '{program}'; it has {', '.join(programs)}")
@@ -84,6 +88,8 @@ class Session:
         if unread := of_others & arrays.keys():
             raise InputError(f"the program '{program}' does not read stream '{min(unread)}'")
         outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile), program)
+        if self.timing_only:
+            return {}
         results = {}
         for stream in (one for one in self.ir.streams if one.to_host and one.name not in of_others):
             array = outputs[stream.name]

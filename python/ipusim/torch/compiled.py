@@ -46,7 +46,7 @@ class Compiled:
         self.training = next((entry.interface for entry in entries if entry.interface.updates), None)
         #: The weights and buffers that any entry point changes.
         self.changed_state = list(dict.fromkeys(name for entry in entries for name in entry.interface.changed_state))
-        self.device = DeviceState(executable, options._target(job))
+        self.device = DeviceState(executable, options._target(job), options.timing_only)
         self.weights = Weights(model, self.device)
         sharded = options.TensorLocations.optimizer.sharded and job is None
         self.optimizer = OptimizerState(self.training, self.device, sharded) if self.training else None
@@ -61,6 +61,8 @@ class Compiled:
 
     def fetch_optimizer_state(self, optimizer: Optimizer) -> None:
         assert self.optimizer is not None
+        if self.device.timing_only:
+            return
         with self.device.lock:
             self.weights.to_host()
             self.optimizer.to_host(optimizer, self.weights.tensors)
@@ -72,7 +74,7 @@ class Compiled:
     def take_over(self, earlier: Compiled) -> None:
         """Goes on with the buffers and the random generators of an executable that had fewer entry points."""
         for name in [*earlier.changed_state, *earlier.device.random_names()]:
-            if name in self.device.names:
+            if name in self.device.names and name in earlier.device.with_values:
                 self.device.write(name, earlier.device.read_all(name))
         self.is_detached = earlier.is_detached
 

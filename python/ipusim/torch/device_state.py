@@ -19,13 +19,15 @@ class DeviceState:
     Its callers count replicas from this process's first.
     """
 
-    def __init__(self, executable: _core.Executable, target: Target) -> None:
-        self.executable, self.target = executable, target
+    def __init__(self, executable: _core.Executable, target: Target, timing_only: bool) -> None:
+        self.executable, self.target, self.timing_only = executable, target, timing_only
         rank, ranks = (target.job.rank, target.job.ranks) if target.job else (0, 1)
         #: This process's, among the executable's.
         self.replicas = range(rank * executable.replicas // ranks, (rank + 1) * executable.replicas // ranks)
         self.remote = set(executable.remote_buffers)
         self.names = [*dict.fromkeys(executable.variables), *executable.remote_buffers]
+        #: Those of them that can be read.
+        self.with_values = set(self.names).intersection(executable.timing_inputs if timing_only else self.names)
         self.device: _core.Device | None = None
         self.engine: _core.Engine | None = None
         #: Held during a run, and while several values are read that must be of one moment.
@@ -37,7 +39,7 @@ class DeviceState:
         with self.lock:
             if self.engine is None:
                 self.device = self.target.device(self.executable.chips)
-                self.engine = _core.Engine(self.executable, self.device)
+                self.engine = _core.Engine(self.executable, self.device, self.timing_only)
                 for name, values in self._parked.items():
                     self.write(name, values)
                 self._parked = {}
@@ -51,7 +53,7 @@ class DeviceState:
     def detach(self) -> None:
         with self.lock:
             if self.engine is not None:
-                self._parked = {name: self.read_all(name) for name in self.names}
+                self._parked = {name: self.read_all(name) for name in self.names if name in self.with_values}
             self.release()
 
     def release(self) -> None:
@@ -59,6 +61,8 @@ class DeviceState:
         self.engine = self.device = None
 
     def read(self, name: str, replica: int = 0) -> Array:
+        if self.timing_only and name not in self.with_values:
+            raise InputError(f"a timing-only run gives '{name}' no value")
         if self.engine is not None:
             is_remote, number = name in self.remote, self.replicas[replica]
             return self.engine.read_remote(name, 0, number) if is_remote else self.engine.read_tensor(name, number)
@@ -73,6 +77,8 @@ class DeviceState:
         """One value for all replicas, or one for each."""
         if name not in self.names or len(values) not in (1, len(self.replicas)):
             raise InputError(f"the executable has no tensor '{name}' for {len(values)} replicas")
+        if name not in self.with_values:
+            return
         if self.engine is None:
             self._parked[name] = [value.copy() for value in values] * (len(self.replicas) // len(values))
             return

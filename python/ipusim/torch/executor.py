@@ -25,7 +25,7 @@ from ipusim.torch.arguments import Arguments
 from ipusim.torch.compiled import Compiled
 from ipusim.torch.entry_points import Call, EntryPoint, link, method_of
 from ipusim.torch.enums import ConnectionType
-from ipusim.torch.interface import FORWARD
+from ipusim.torch.interface import FORWARD, Interface
 from ipusim.torch.log import warn
 from ipusim.torch.measurements import Measurements, Transfers
 from ipusim.torch.model_view import Views, viewed
@@ -168,6 +168,8 @@ class PoplarExecutor(Measurements):
             return
         if self._optimizer is not None and FORWARD not in {*calls, *entries}:
             raise InputError("a training model must compile forward before its other entry points, or with them")
+        if not self._options.timing_only and (meta := [name for name, x in state_of(self._model).items() if x.is_meta]):
+            raise InputError(f"'{meta[0]}' is on the meta device and has no values; only Options.timingOnly() runs that")
         hooks.before_compiling(self._model)
         job = self._job()
         if earlier is not None:
@@ -221,6 +223,15 @@ class PoplarExecutor(Measurements):
         clock = compiled.device.target.machine.settings["chip.clock"]
         self._timing = Transfers(times, interface.inputs, [output.stream for output in interface.outputs], clock)
 
+        if not options.timing_only:
+            self._show_effects(interface, arguments, outputs)
+        self._outfeeds = {name: _without_lone_replica(outputs[stream]) for name, stream in interface.outfeeds.items()}
+        counts = options.device_iterations, options.Training.gradient_accumulation
+        self._anchored = {name: one.joined(outputs[one.stream], counts[0]) for name, one in interface.anchors.items()}
+        return interface.result.build(output.joined(outputs[output.stream], *counts) for output in interface.outputs)
+
+    def _show_effects(self, interface: Interface, arguments: Arguments, outputs: Mapping[str, Array]) -> None:
+        """Changes the arguments that the model has changed, and prints what it has printed."""
         for name, stream in interface.changed_inputs.items():
             firsts = [self._groups.index(group) for group in range(len(set(self._groups)))]
             with torch.no_grad():
@@ -229,10 +240,6 @@ class PoplarExecutor(Measurements):
         for stream, title in interface.prints.items():
             for value in (value for item in outputs[stream] for value in item):
                 print(f"{title}{': ' if title else ''}{value}")
-        self._outfeeds = {name: _without_lone_replica(outputs[stream]) for name, stream in interface.outfeeds.items()}
-        counts = options.device_iterations, options.Training.gradient_accumulation
-        self._anchored = {name: one.joined(outputs[one.stream], counts[0]) for name, one in interface.anchors.items()}
-        return interface.result.build(output.joined(outputs[output.stream], *counts) for output in interface.outputs)
 
     @_in_turn
     def _generate(self, *args: Any, **kwargs: Any) -> Any:

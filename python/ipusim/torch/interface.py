@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ipusim.ir.arrays import Array
+from ipusim.ir.arrays import Absent, Array
 from ipusim.torch.enums import OutputMode
 from ipusim.torch.structure import Form
 from ipusim.torch.tensors import as_tensor
@@ -35,7 +35,7 @@ class Output:
             items = kept.reshape(kept.shape[0] * kept.shape[1], *items.shape[1:])
         count, shape = items.shape[0] * items.shape[1], items.shape[2:]
         whole = (count * shape[0], *shape[1:]) if shape else () if count == 1 else (count,)
-        return as_tensor(np.asarray(items.reshape(whole), order="C"))
+        return as_tensor(items.reshape(whole) if isinstance(items, Absent) else np.asarray(items.reshape(whole), order="C"))
 
 
 @dataclass

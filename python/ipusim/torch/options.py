@@ -210,6 +210,7 @@ class Options(_Section):
             cache_path=os.environ.get("POPTORCH_CACHE_DIR", ""),
             profile_dir="",
             log_cycle_count=False,
+            timing_only=False,
             show_compilation_progress_bar=True,
             connection_type=ConnectionType.Always,
             use_model=_is_set("POPTORCH_IPU_MODEL") or _is_set("POPTORCH_SMALL_IPU_MODEL"),
@@ -234,7 +235,7 @@ class Options(_Section):
         return self._set(device_iterations=_count("deviceIterations", device_iterations))
 
     def replicationFactor(self, replication_factor: int) -> Self:
-        return self._set(replication_factor=_count("replicationFactor", replication_factor, 1, 64))
+        return self._set(replication_factor=_count("replicationFactor", replication_factor, 1, _core.max_chips))
 
     def tensorParallel(self, chips: int) -> Self:
         """Splits the model's products, with their weights, over so many chips, which work at once."""
@@ -291,6 +292,10 @@ class Options(_Section):
     def enableProfiling(self, profile_dir: PathLike = ".") -> Self:
         """Each call writes its profile there, for `ipusim report`."""
         return self._set(profile_dir=os.fspath(profile_dir))
+
+    def timingOnly(self, timing_only: bool = True) -> Self:
+        """Calls take the same cycles, and give meta tensors. The model and its arguments may be on the meta device."""
+        return self._set(timing_only=bool(timing_only))
 
     def logCycleCount(self, log_cycle_count: bool) -> Self:
         return self._set(log_cycle_count=bool(log_cycle_count))

@@ -32,7 +32,7 @@ def take_first_process_state(job: _core.Job, state: Mapping[str, Tensor]) -> Non
     ours = repr([(name, tuple(tensor.shape), tensor.dtype) for name, tensor in state.items()]).encode()
     if job.broadcast(ours) != ours:
         raise InputError(f"process {job.rank} has a model with other tensors than process 0's")
-    for tensor in state.values():
+    for tensor in (tensor for tensor in state.values() if not tensor.is_meta):
         array = as_numpy(tensor)
         first = np.frombuffer(job.broadcast(array.tobytes()), array.dtype).reshape(array.shape)
         tensor.data.copy_(as_tensor(first.copy()))

@@ -104,6 +104,8 @@ def _weights_in(model: nn.Module) -> Iterator[tuple[str, str, Tensor, tuple[int,
             weight = layer._parameters.get(name)
             if nn.parameter.is_lazy(weight):
                 raise InputError(f"'{path}' has no shape yet; call the model once on the host first")
+            if weight is not None and weight.is_meta:
+                raise InputError(f"'{path}' is on the meta device, and has no values to quantise")
             if weight is not None and weight.is_floating_point() and weight.numel() > 0:
                 yield path, name, weight, summed
 

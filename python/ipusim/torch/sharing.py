@@ -18,6 +18,9 @@ def span_of(tensor: Tensor) -> tuple[int, int]:
     # Where a tensor lies is no reason to fetch its values from a device.
     with torch._C.DisableTorchFunction():
         start = tensor.data_ptr()
+        if tensor.is_meta:
+            # Every meta storage starts at address 0, so each gets a place of its own beyond the real ones.
+            start += tensor.untyped_storage()._cdata << 64
         if tensor.is_contiguous():
             return start, start + tensor.nbytes
         geometry = Geometry.of(tensor)

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ipusim import _core
 from ipusim.errors import InputError
 from ipusim.torch import locks
 from ipusim.torch.device_state import DeviceState
 from ipusim.torch.log import warn
-from ipusim.torch.tensors import as_numpy, as_tensor
+from ipusim.torch.tensors import as_numpy, as_tensor, fingerprint
 
 #: The fingerprint of the values that a tensor last got from any device.
 _from_a_device = WeakIdKeyDictionary()
@@ -65,14 +64,16 @@ class Weights:
         every = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
         self._tied = {name: first[id(tensor)] for name, tensor in every}
         self.layouts = {name: (tensor.shape, tensor.dtype) for name, tensor in self.tensors.items()}
-        self.fingerprints = {name: _core.fingerprint(as_numpy(tensor)) for name, tensor in self.tensors.items()}
+        self.fingerprints = {name: fingerprint(tensor) for name, tensor in self.tensors.items()}
         #: Each one's own class, while it is behind.
         self.behind: dict[str, type] = {}
         #: How many calls have changed the device's values since the host had the same.
         self.calls_ahead = 0
 
     def fall_behind(self, names: Iterable[str]) -> None:
-        """The device has changed these."""
+        """The device has changed these. A timing-only run leaves the host's values as they are."""
+        if self.device.timing_only:
+            return
         with locks.weight_classes:
             for name in (name for name in names if name not in self.behind):
                 tensor: Any = self.tensors[name]
@@ -95,7 +96,7 @@ class Weights:
                     self.tensors[name].data.copy_(values[name])
                 for name in self.behind:
                     tensor = self.tensors[name]
-                    _from_a_device[tensor] = self.fingerprints[name] = _core.fingerprint(as_numpy(tensor))
+                    _from_a_device[tensor] = self.fingerprints[name] = fingerprint(tensor)
                 self.give_up()
             self.calls_ahead = 0
 
@@ -111,9 +112,8 @@ class Weights:
         self.to_host()
         self._follow_model()
         for name in self.tensors if names is None else self.tensors.keys() & names:
-            array = as_numpy(self.tensors[name])
-            self.device.write(name, [array])
-            self.fingerprints[name] = _core.fingerprint(array)
+            self.device.write(name, [as_numpy(self.tensors[name])])
+            self.fingerprints[name] = fingerprint(self.tensors[name])
 
     def _follow_model(self) -> Mapping[str, Tensor]:
         """A parameter may have been replaced by another object. One that has been added is not the program's."""
@@ -137,7 +137,7 @@ class Weights:
         trained: list[str] = []
         edited: list[str] = []
         for name, tensor in self._follow_model().items():
-            if name not in self.behind and (now := _core.fingerprint(as_numpy(tensor))) != self.fingerprints[name]:
+            if name not in self.behind and (now := fingerprint(tensor)) != self.fingerprints[name]:
                 (trained if _from_a_device.get(tensor) == now else edited).append(name)
                 self.fingerprints[name] = now
         if trained:

@@ -35,6 +35,7 @@ using enum InstructionFormat;
 using isa::Control, isa::control_opcode, isa::Zone;
 
 constexpr auto encodings = std::to_array<Encoding>({
+    {Op::steady, ~0U, isa::steady_hint, raw},
     // clang-format off
     by_opcode(Op::lui, 0x37, u),        by_opcode(Op::auipc, 0x17, u),
     by_opcode(Op::jal, 0x6f, j),        by_funct3(Op::jalr, 0x67, 0, i),

@@ -23,6 +23,7 @@ Emitter::Emitter(asmjit::CodeHolder& holder, const Listing& guest)
   for (size_t i = 0; i < std::min(listing.integers.size(), for_integers.size()); ++i) {
     x_[listing.integers[i]] = for_integers[i];
   }
+  usual_x_ = x_;
   for (uint32_t i = 0; i < listing.floats.size() && first_for_floats + i < host_floats; ++i) {
     f_[listing.floats[i]] = xmm(first_for_floats + i);
   }
@@ -60,6 +61,24 @@ void Emitter::store_guest() {
     if (x_[number].isReg()) mov(home_of_x(number), x_[number].as<Gp>());
     if (f_[number].isReg()) vmovss(home_of_f(number), f_[number].as<Xmm>());
   }
+}
+
+void Emitter::lend_register(uint8_t from, uint8_t to) {
+  const Gp host = x_[from].as<Gp>();
+  mov(home_of_x(from), host);
+  mov(host, home_of_x(to));
+  x_[from] = home_of_x(from);
+  x_[to] = host;
+}
+
+void Emitter::take_back_registers() {
+  for (size_t number = 0; number < x_.size(); ++number) {
+    if (x_[number] != usual_x_[number] && x_[number].isReg()) mov(home_of_x(number), x_[number].as<Gp>());
+  }
+  for (size_t number = 0; number < x_.size(); ++number) {
+    if (x_[number] != usual_x_[number] && usual_x_[number].isReg()) mov(usual_x_[number].as<Gp>(), home_of_x(number));
+  }
+  x_ = usual_x_;
 }
 
 Mem Emitter::access(const Instruction& instruction, uint32_t bytes, bool stores) {

@@ -45,6 +45,10 @@ class Emitter : public x86::Assembler {
   void load_guest();
   void store_guest();
 
+  /// Gives the host register of `from` to `to`, which has none. No code may jump until `take_back_registers`.
+  void lend_register(uint8_t from, uint8_t to);
+  void take_back_registers();
+
   /// The host address of a load or store, which gives up unless it is within memory, and for a store beyond the code.
   /// It may use rax and rcx, and leaves rax free.
   x86::Mem access(const Instruction& instruction, uint32_t bytes, bool stores);
@@ -67,7 +71,7 @@ class Emitter : public x86::Assembler {
   int32_t uncounted = 0;
 
  private:
-  std::array<Operand, discard_register + 1> x_;
+  std::array<Operand, discard_register + 1> x_, usual_x_;
   std::array<Operand, 32> f_;
   std::vector<std::pair<Label, std::function<void()>>> out_of_line_;
 };

@@ -54,6 +54,12 @@ class Integers {
     out_.write_x(i_.rd, rd_);
   }
 
+  void and_immediate() {
+    if (i_.imm != 0xff || out_.x(i_.rs1).isMem()) return binary(Inst::kIdAnd, Imm(i_.imm));
+    out_.movzx(rd_, out_.x(i_.rs1).as<Gp>().r8());
+    out_.write_x(i_.rd, rd_);
+  }
+
   void shift(InstId op) {
     out_.emit(op, rd_, out_.x(i_.rs1), out_.read_x(i_.rs2, ecx));
     out_.write_x(i_.rd, rd_);
@@ -128,7 +134,7 @@ bool emit_integer(Emitter& out, const Instruction& instruction) {
     case Op::sltiu: code.set_if(CondCode::kB, immediate); break;
     case Op::xori: code.binary(Inst::kIdXor, immediate); break;
     case Op::ori: code.binary(Inst::kIdOr, immediate); break;
-    case Op::andi: code.binary(Inst::kIdAnd, immediate); break;
+    case Op::andi: code.and_immediate(); break;
     case Op::slli: code.binary(Inst::kIdShl, distance); break;
     case Op::srli: code.binary(Inst::kIdShr, distance); break;
     case Op::srai: code.binary(Inst::kIdSar, distance); break;

@@ -9,7 +9,7 @@
 #include <stdexcept>
 
 #include "sim/core/architecture/floating_point.hpp"
-#include "sim/core/translator/emitter.hpp"
+#include "sim/core/translator/stretch.hpp"
 #include "spec/isa/extension.hpp"
 
 namespace ipusim::sim {
@@ -36,19 +36,28 @@ class Translator {
     const size_t exit = out_.offset();
     leave();
     std::vector<std::pair<size_t, int32_t>> entries(labels_.size(), {exit, 0});
-    for (size_t line = 0; line < entries.size(); ++line) {
+    for (size_t line = 0, plain_until = 0; line < entries.size(); ++line) {
       const Listing::Line& here = listing_.lines[line];
       if (here.instruction == nullptr) continue;
       out_.pc = listing_.address_of(line);
       if (here.is_target) {
         out_.count(0);
-        if (here.heads_loop) out_.align(asmjit::AlignMode::kCode, 16);
+        if (here.heads_loop) out_.align(asmjit::AlignMode::kCode, 32);
         out_.bind(labels_[line]);
       }
       entries[line] = {out_.offset(), out_.uncounted};
-      const bool goes_on = translate(line, *here.instruction);
-      out_.uncounted = goes_on ? out_.uncounted + 1 : 0;
-      out_.pc += 4;
+      // The later lines of a stretch have no entries, and the interpreter takes a jump into it to its end.
+      int32_t lines = 0;
+      if (line >= plain_until) {
+        const Stretch stretch(listing_, line);
+        plain_until = line + stretch.lines();
+        if (stretch.emit(out_)) lines = static_cast<int32_t>(stretch.lines());
+      }
+      const bool goes_on = lines != 0 || translate(line, *here.instruction);
+      lines = std::max(lines, 1);
+      out_.uncounted = goes_on ? out_.uncounted + lines : 0;
+      out_.pc += 4 * lines;
+      line += lines - 1;
       if (goes_on && !listing_.has(out_.pc)) stop();
     }
     out_.finish_out_of_line();

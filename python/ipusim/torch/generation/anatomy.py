@@ -75,7 +75,7 @@ def examine(model: Any, flags: Mapping[int, bool], length: int) -> Anatomy:
         if not layers:
             raise InputError("it writes no keys and values to its cache")
         # This is how a model declares that it works with a cache of a fixed length.
-        if not getattr(model, "_can_compile_fullgraph", False):
+        if not getattr(model, "_can_compile_fullgraph", False) and not any(x.is_meta for x in model.parameters()):
             _check_ignores_empty_slots(model, found[0], length)
     except InputError as error:
         raise _refusal(model, error) from None

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ipusim import _core
 from ipusim.torch.annotations import NameScope, outfeed, while_loop
 from ipusim.torch.generation.anatomy import Anatomy
 from ipusim.torch.generation.cache import next_logits
@@ -51,6 +52,8 @@ class Decoder(nn.Module):
     last_positions: Tensor
     tokens: Tensor
     finished: Tensor
+    #: The runtime clears a variable of this name in a timing-only run, in which no sequence ends.
+    is_full_run: Tensor
 
     def __init__(self, model: nn.Module, anatomy: Anatomy, build: Build) -> None:
         super().__init__()
@@ -66,6 +69,7 @@ class Decoder(nn.Module):
         self.register_buffer("last_positions", torch.zeros(build.batch, dtype=torch.long))
         self.register_buffer("tokens", torch.zeros(build.batch, dtype=torch.long))
         self.register_buffer("finished", torch.zeros(build.batch, dtype=torch.bool))
+        self.register_buffer(_core.full_run_flag_name, torch.tensor(True))
 
     def arguments_of(self, request: Request) -> tuple[Any, ...]:
         """Those of `prefill`, whose shapes are the same for every prompt."""
@@ -121,7 +125,7 @@ class Decoder(nn.Module):
             tokens, best, scores = self.chooser(logits, step, place)
             tokens, is_finite = torch.where(self.finished, pad, tokens), best.abs() < torch.inf
             self.tokens.copy_(tokens)
-            self.finished |= (tokens[:, None] == ends).any(-1) | ~is_finite
+            self.finished |= ((tokens[:, None] == ends).any(-1) | ~is_finite) & self.is_full_run
             self.chooser.note(tokens, place)
             if self.build.sends_logits:
                 outfeed(logits.float(), "logits")

@@ -41,7 +41,7 @@ def _options_for_tokens(options: Options) -> Options:
 
 
 def _checked(tokens: Tensor) -> Tensor:
-    if (tokens == NOT_FINITE).any():
+    if not tokens.is_meta and (tokens == NOT_FINITE).any():
         raise ApplicationError(
             "generate() met a sequence whose best score is infinite or NaN: the model has overflowed its type, or the "
             "settings leave no token to choose"
@@ -75,6 +75,10 @@ class Generator:
     ) -> tuple[Any, dict[str, int], GenerationTimes]:
         """Gives the result, the counters of both programs together, and the times. By default PyTorch seeds it."""
         request = read_request(self._model.generation_config, self._positions, args, kwargs)
+        if self._options.timing_only and request.streamer is not None:
+            raise InputError("a timing-only generate() has no tokens to give to a streamer")
+        if self._options.timing_only and request.end_tokens:
+            warn(f"a timing-only generate() ignores the end token, and makes all {request.max_new_tokens} tokens")
         executor, decoder = self._compiled_for(request)
         if request.sampling is not None:
             executor.random_seed = int(torch.randint(2**62, ()) if seeds is None else seeds.integers(2**62))
@@ -87,7 +91,7 @@ class Generator:
         tokens = _checked(sent["tokens"]).T
         self._cache_is_finite = True
 
-        result: Any = torch.cat([request.prompts, tokens], 1)
+        result: Any = torch.cat([request.prompts.to(tokens.device), tokens], 1)
         if request.returns_dict:
             steps: dict[str, Any] = {name: sent[name].unbind() for name in ("scores", "logits") if name in sent}
             result = GenerateDecoderOnlyOutput(sequences=result, **steps)
@@ -158,12 +162,14 @@ class Generator:
             if streamer is not None:
                 executor.setOutfeedCallback("tokens", None)
                 streamer.end()
-        return {name: torch.cat(parts) for name, parts in sent.items()}, counters
+        return {name: torch.cat([one.to(parts[0].device) for one in parts]) for name, parts in sent.items()}, counters
 
 
 def _times(tokens: Tensor, ends: Sequence[int], prefill: int, decode: int, clock: float) -> GenerationTimes:
     """`tokens` is [batch, steps]."""
     steps = tokens.shape[1] - 1
-    has_ended = torch.isin(tokens[:, :-1], torch.tensor(ends, dtype=torch.long)).cumsum(1) > 0
-    rate = int((~has_ended).sum()) * clock / decode if steps else None
+    made = len(tokens) * steps
+    if not tokens.is_meta:
+        made = int((torch.isin(tokens[:, :-1], torch.tensor(ends, dtype=torch.long)).cumsum(1) == 0).sum())
+    rate = made * clock / decode if steps else None
     return GenerationTimes(steps + 1, prefill, decode, prefill / clock, decode / steps if steps else None, rate)

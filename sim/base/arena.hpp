@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,27 +12,35 @@
 
 namespace ipusim::sim {
 
-/// Holds the lists and the messages of one exchange. They lie one after another in the order of the tiles, which is
-/// also the order that they are read in, so the host's prefetcher hides most of its misses.
-class MessageArena {
+/// Host memory that several threads take in small pieces, and that is freed all at once. A thread's pieces lie one
+/// after another. Tiles take theirs in tile order, and read them in that order, so the host's prefetcher hides most
+/// misses.
+class Arena {
  public:
-  /// Where one thread has got to. It must not outlive a `reset`.
+  /// Where one thread has got to. It must not be used after its arena's `reset`.
   class Cursor {
    public:
-    /// The arena must be the same each time.
-    std::span<uint32_t> take(MessageArena& arena, size_t words) {
-      if (words > rest_.size()) rest_ = arena.block_of(words);
-      return std::exchange(rest_, rest_.subspan(words)).first(words);
+    explicit Cursor(Arena& arena) : arena_(&arena) {}
+
+    /// The piece is aligned to 8 bytes.
+    std::span<uint32_t> take(size_t words) {
+      const size_t even = words + words % 2;
+      if (even > rest_.size()) rest_ = arena_->block_of(even);
+      return std::exchange(rest_, rest_.subspan(even)).first(words);
     }
 
    private:
+    Arena* arena_;
     std::span<uint32_t> rest_;
   };
 
-  /// Everything taken is free again.
+  /// Everything taken is free again. The arena keeps the memory.
   void reset() {
     for (auto& [words, blocks] : by_size_) blocks.used = 0;
+    taken_bytes_ = 0;
   }
+  /// No thread may be taking a piece meanwhile.
+  [[nodiscard]] size_t taken_bytes() const { return taken_bytes_; }
 
  private:
   struct Blocks {
@@ -45,11 +54,13 @@ class MessageArena {
     const std::lock_guard lock(mutex_);
     Blocks& blocks = by_size_[words];
     if (blocks.used == blocks.all.size()) blocks.all.push_back(std::make_unique_for_overwrite<uint32_t[]>(words));
+    taken_bytes_ += words * sizeof(uint32_t);
     return {blocks.all[blocks.used++].get(), words};
   }
 
   std::mutex mutex_;
   std::map<size_t, Blocks> by_size_;
+  size_t taken_bytes_ = 0;
 };
 
 }  // namespace ipusim::sim

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "runtime/tensor/tensor.hpp"
+#include "support/error.hpp"
+
+namespace ipusim {
+
+enum class RunMode : uint8_t {
+  full,
+  /// The same firmware runs and gives the same cycles, but only the values that decide those are computed.
+  /// docs/timing-only.md is the manual.
+  timing_only,
+};
+
+/// A bool variable of this name is false in a timing-only run, whatever it has been given. What a program ANDs with it
+/// therefore decides nothing there, and need not be computed.
+constexpr std::string_view full_run_flag_name = "is_full_run";
+
+/// Throws InputError, calling the tensor `what`, if a run in this mode needs its values and it has none.
+inline void check_present(const HostTensor& tensor, std::string_view what, RunMode mode) {
+  if (!tensor.is_absent()) return;
+  if (mode == RunMode::full) throw InputError("{} has no values, so only a timing-only run is possible", what);
+  throw InputError("{} has no values, but they decide how long the program takes", what);
+}
+
+}  // namespace ipusim
