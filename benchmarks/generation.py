@@ -44,6 +44,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--stages", type=int, default=1, metavar="CHIPS")
     parser.add_argument("--layers", type=int, help="keep only so many layers")
     parser.add_argument("--logits", action="store_true", help="check every logit; sending them adds to the cycles")
+    parser.add_argument("--timing-only", action="store_true", help="it implies --no-check")
     parser.add_argument("--no-check", action="store_true")
     parser.add_argument("--profile", metavar="FOLDER", help="for a profile of the decoding")
     return parser.parse_args()
@@ -64,6 +65,7 @@ def load(arguments: Namespace) -> tuple[Any, Any, torch.Tensor]:
 
 def options_of(arguments: Namespace) -> poptorch.Options:
     options = poptorch.Options().useMachine(arguments.config, dict(one.split("=", 1) for one in arguments.set))
+    options.timingOnly(arguments.timing_only)
     if arguments.tensor_parallel > 1:
         options.tensorParallel(arguments.tensor_parallel)
     if arguments.stages > 1:
@@ -121,10 +123,10 @@ def main() -> int:
         **vars(executor.getGenerationTimes()),
         "counters": executor.getPerfCounters(),
         "wall_seconds": {"compile": round(compiled[0] - started, 1), "run": round(time.monotonic() - compiled[0], 1)},
-        "text": tokenizer.decode(result.sequences[0, arguments.prompt :]),
+        "text": None if arguments.timing_only else tokenizer.decode(result.sequences[0, arguments.prompt :]),
     }
     executor.destroy()
-    report |= {} if arguments.no_check else compare(model, result, arguments)
+    report |= {} if arguments.no_check or arguments.timing_only else compare(model, result, arguments)
     print(json.dumps(report, indent=1))
     return 0 if report.get("agrees", True) else 1
 

@@ -7,6 +7,7 @@
 #include "runtime/device/console.hpp"
 #include "runtime/device/fault_report.hpp"
 #include "runtime/device/loader.hpp"
+#include "runtime/device/management_client.hpp"
 #include "runtime/executable/executable_format.hpp"
 #include "runtime/ranks/job.hpp"
 #include "runtime/remote/remote_buffers.hpp"
@@ -46,6 +47,12 @@ std::string checksums_of(const Executable& executable) {
   return std::to_string(format::checksum(std::as_bytes(std::span(sums))));
 }
 
+/// A device in this process cannot be asked, and refuses a timing-only start itself.
+bool has_rtl(const Device& device) {
+  const std::string& name = device.management_name();
+  return !name.empty() && !ManagementClient(name, device.machine().name).rtl_counts().empty();
+}
+
 HostTensor loaded_value(const StoredTensor& tensor, const HostTensor& value, RunMode mode) {
   return mode == RunMode::timing_only && tensor.name == full_run_flag_name ? HostTensor::filled(value.type(), 0)
                                                                            : value;
@@ -59,6 +66,8 @@ Engine::Engine(std::shared_ptr<const Executable> executable, std::shared_ptr<Dev
   if (Job* job = device_->job())
     job->check_same("program or weights", checksums_of(*executable_) + std::to_string(static_cast<int>(mode)));
   executable_->check_runs_on(device_->machine());
+  if (mode == RunMode::timing_only && has_rtl(*device_))
+    throw InputError("RTL works on values, so a machine with any has no timing-only runs");
   if (const Share& share = device_->share(); share.ranks > 1 && share.chips != executable_->total_chips()) {
     throw InputError("the executable needs {} chips, and the ranks have divided {}", executable_->total_chips(),
                      share.chips);
@@ -114,12 +123,6 @@ void Engine::make_resident(Device::Lease& lease) {
   if (!resident_) {
     device_->check(device_->driver().stop());
     device_->check(device_->driver().set_timing_only(mode_ == RunMode::timing_only));
-    // Only a device with RTL refuses that.
-    if (auto state = DeviceState::idle; mode_ == RunMode::timing_only) {
-      device_->check(device_->driver().state(state));
-      if (state != DeviceState::idle)
-        throw InputError("RTL works on values, so a machine with any has no timing-only runs");
-    }
     for (const uint32_t replica : replicas_here(*this)) {
       const Loader loader(*dma_, *executable_, replica);
       loader.load_images();

@@ -4,8 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "runtime/executable/run_mode.hpp"
-
 namespace ipusim::compiler {
 namespace {
 

@@ -105,6 +105,10 @@ struct StoredTensor {
 /// Starts the names of the int32 variables, one for each chip, that seed the next random operation.
 constexpr std::string_view random_state_name = "random state of chip ";
 
+/// A bool variable of this name is false in a timing-only run, whatever it has been given. What a program ANDs with it
+/// therefore decides nothing there, and need not be computed.
+constexpr std::string_view full_run_flag_name = "is_full_run";
+
 struct ProgramInfo {
   std::string name;
   /// Indices of the streams that it uses.

@@ -12,10 +12,6 @@ enum class RunMode : uint8_t {
   timing_only,
 };
 
-/// A bool variable of this name is false in a timing-only run, whatever it has been given. What a program ANDs with it
-/// therefore decides nothing there, and need not be computed.
-constexpr std::string_view full_run_flag_name = "is_full_run";
-
 /// Throws InputError, calling the tensor `what`, if a run in this mode needs its values and it has none.
 inline void check_present(const HostTensor& tensor, std::string_view what, RunMode mode) {
   if (!tensor.is_absent()) return;

@@ -47,7 +47,7 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   /// These three, in this order, run the tiles that have not reached the sync, for a bounded time. Any thread may call
   /// the middle one; see ComputePhase. The others throw Trap.
   void prepare_turns();
-  void take_turns(Cycles deadline, bool alone) { compute_.take_turns(deadline, alone); }
+  void take_turns(Cycles deadline) { compute_.take_turns(deadline); }
   void finish_turns();
   /// At a system sync, before any chip of the group is released. Throws Trap.
   void post_link_messages(const ChipSet& group);

@@ -21,8 +21,6 @@ constexpr size_t tiles_in_long_turn = 32;
 
 /// First turns are usually short, and fewer than this many are not worth waking another thread for.
 constexpr size_t min_parallel_tiles = 8;
-/// Among other chips, only one with this many is worth dividing.
-constexpr size_t min_parallel_tiles_of_several = 128;
 
 }  // namespace
 
@@ -127,7 +125,7 @@ void ComputePhase::take_turns(std::span<Runner* const> runners, Core::Turn turn)
   }
 }
 
-void ComputePhase::take_turns(Cycles deadline, bool alone) {
+void ComputePhase::take_turns(Cycles deadline) {
   const bool is_first = std::exchange(is_first_, false);
   const int64_t budget = is_first ? std::min(chip_budget / active_tiles_, long_turn) : long_turn;
   const bool compiles = threads_->supersteps.taken_bytes() < superstep_bytes_;
@@ -138,7 +136,7 @@ void ComputePhase::take_turns(Cycles deadline, bool alone) {
   // A longer range wastes less of what is loaded ahead.
   constexpr size_t ranges = 64;
   const tbb::blocked_range<size_t> all(0, chosen_.size(), ceil_div(std::ssize(chosen_) + 1, ranges));
-  if (chosen_.size() < (!is_first ? 2 : alone ? min_parallel_tiles : min_parallel_tiles_of_several)) {
+  if (chosen_.size() < (is_first ? min_parallel_tiles : 2)) {
     take_range(all);
   } else {
     tbb::parallel_for(all, take_range);

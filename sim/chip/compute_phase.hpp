@@ -46,9 +46,9 @@ class ComputePhase {
   }
 
   /// These three, in this order, give tiles that are still running a turn, for a bounded time in all. Only the middle
-  /// one may be called from any thread. `alone` says that no other chip keeps the host's threads busy meanwhile.
+  /// one may be called from any thread.
   void prepare_turns();
-  void take_turns(Cycles deadline, bool alone);
+  void take_turns(Cycles deadline);
   /// Throws the earliest fault of a tile, if there is any.
   void finish_turns();
 

@@ -30,7 +30,9 @@ void ExchangePort::warm(std::span<const uint32_t> regions, const Messages& messa
   for_each_region(regions, [&](const Region& region, std::span<const uint32_t> receipts) {
     if (memory_->is_timing_only() || !is_direct_) {
       // Only a list that leaves the chip is read again at each exchange.
-      if (!messages.any_known && list_.empty() && region.block != Region::sparse) return memory_->forget(region.range);
+      const bool brings_nothing = !messages.any_known && list_.empty();
+      if (brings_nothing && (region.block != Region::sparse || !memory_->knows_any(region.range)))
+        return memory_->forget(region.range);
       return deliver_slowly(region, receipts.empty() ? messages.receipts_of(region.block) : receipts, messages);
     }
     if (receipts.empty()) return memory_->share(region.range, messages.block_of(region));
@@ -58,7 +60,11 @@ void ExchangePort::warm(std::span<const uint32_t> regions, const Messages& messa
     pattern.address += region.range.begin - isa::memory_base;
     const AddressRange range = extent_of(pattern).range();
     std::byte* const message = source_of(receipt);
-    if (message == nullptr) return memory_->forget(range);
+    if (message == nullptr) {
+      if (memory_->knows_any(range))
+        for_each_run(pattern, [&](int64_t first) { memory_->forget(Extent{first, first + pattern.run}.range()); });
+      return;
+    }
     if (!is_direct_) return transact_runs<true>(pattern, message);
     memory_->receivable(range, TileMemory::Write::partial);
     copy_pattern<true>(pattern, memory_->storage(), message);

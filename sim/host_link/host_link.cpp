@@ -226,7 +226,8 @@ void HostLink::start_tiles() {
       !require(exist, ProtocolRule::start_existing_tiles, reg::control) ||
       !require(std::ranges::all_of(chips_.first(chips), [](const auto& chip) { return chip->health.ready; }),
                ProtocolRule::reset_chips_first, reg::control) ||
-      !require(registers_[reg::sync_count] <= max_sync_groups, ProtocolRule::limit_sync_tables, reg::control)) {
+      !require(registers_[reg::sync_count] <= max_sync_groups, ProtocolRule::limit_sync_tables, reg::control) ||
+      !require(registers_[reg::timing_only] == 0 || !has_rtl, ProtocolRule::change_timing_when_idle, reg::control)) {
     return;
   }
   if (chips > 1 && !board_.hardware.links_were_trained())
@@ -247,8 +248,8 @@ std::vector<ChipSet> HostLink::read_sync_groups() {
 }
 
 void HostLink::set_timing_only(bool timing_only) {
-  const bool may = scheduler_.state() == DeviceState::idle && !(timing_only && has_rtl);
-  if (!require(may, ProtocolRule::change_timing_when_idle, reg::timing_only)) return;
+  if (!require(scheduler_.state() == DeviceState::idle, ProtocolRule::change_timing_when_idle, reg::timing_only))
+    return;
   for (const auto& chip : chips_) {
     if (Chip* local = chip->here()) local->set_timing_only(timing_only);
   }

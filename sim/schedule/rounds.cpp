@@ -102,7 +102,7 @@ void Scheduler::plan_exchanges(std::span<Chip* const> chips) {
 void Scheduler::compute(std::span<Chip* const> chips) {
   for (Chip* chip : chips) keeping_faults(*chip, [&] { chip->prepare_turns(); });
   in_parallel(chips, [&](Chip* chip) {
-    if (!early_faults_.contains(chip->id())) chip->take_turns(deadline_, chips.size() == 1);
+    if (!early_faults_.contains(chip->id())) chip->take_turns(deadline_);
   });
   for (Chip* chip : chips) keeping_faults(*chip, [&] { chip->finish_turns(); });
 }

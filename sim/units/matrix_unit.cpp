@@ -241,13 +241,30 @@ struct MatrixOperands {
     return c.bytes() == op.groups * window.rows * window.columns * isa::sum_size(op.precision);
   }
 
+  /// Whether the slice's rows of A are known. What lies between them does not matter.
+  [[nodiscard]] bool knows_rows(const TileMemory& memory) const {
+    if (!memory.knows_any(a.range()) || memory.knows(a.range())) return memory.knows(a.range());
+    op.list_rows(window, workspace.row_offsets);
+    const int64_t size = isa::operand_size(op.precision);
+    for (int64_t group = 0; group < op.groups; ++group) {
+      for (const int64_t row : workspace.row_offsets) {
+        for (int64_t k = 0; k < op.depth(); k += op.segment_depth) {
+          const int64_t first = a.begin + (group * op.group_stride + row + op.depth_offset(k)) * size;
+          if (!memory.knows(Extent{first, first + op.segment_depth * size}.range())) return false;
+        }
+      }
+    }
+    return true;
+  }
+
   /// In a timing-only run, notes whether the result will be known, and returns that.
   bool computes(TileMemory& memory, bool is_misled) const {
-    bool is_known = !is_misled && memory.knows(b.range()) && memory.knows(a.range()) &&
-                    (scales.bytes() == 0 || memory.knows(scales.range()));
+    bool is_known = !is_misled && memory.knows(b.range()) && (scales.bytes() == 0 || memory.knows(scales.range())) &&
+                    knows_rows(memory);
+    if (!is_known && !memory.knows_any(c.range())) return false;
     const int64_t size = isa::sum_size(op.precision);
     const auto each_row = [&](auto visit) {
-      for (int64_t group = 0; is_known && group < op.groups; ++group) {
+      for (int64_t group = 0; group < op.groups; ++group) {
         for (int64_t row = 0; row < window.rows; ++row) {
           const int64_t first = c.begin + (group * op.rows + row) * op.columns * size;
           visit(Extent{first, first + window.columns * size}.range());
@@ -255,8 +272,7 @@ struct MatrixOperands {
       }
     };
     if (op.accumulate != 0) each_row([&](AddressRange row) { is_known &= memory.knows(row); });
-    each_row([&](AddressRange row) { memory.learn(row); });
-    if (!is_known) memory.forget(c.range());
+    each_row([&](AddressRange row) { is_known ? memory.learn(row) : memory.forget(row); });
     return is_known;
   }
 

@@ -82,6 +82,20 @@ struct VectorOperands {
            (result.row_stride == 1 && result.column_stride == height);
   }
 
+  /// Calls `visit(range)` for each run of an operand's neighbouring elements. They must not be of i4.
+  template <typename Visit>
+  void for_each_run(const SlicedOperand& operand, Visit visit) const {
+    std::pair<int64_t, int64_t> outer{rows, operand.row_stride}, inner{columns, operand.column_stride};
+    if (outer.second == 1) std::swap(outer, inner);
+    const int64_t run = inner.second == 1 ? inner.first : 1;
+    for (int64_t i = 0; i < (outer.second == 0 ? 1 : outer.first); ++i) {
+      for (int64_t j = 0; j < (inner.second == 0 ? 1 : inner.first); j += run) {
+        const int64_t first = operand.start + (i * outer.second + j * inner.second) * operand.element_bytes;
+        visit(Extent{first, first + run * operand.element_bytes}.range());
+      }
+    }
+  }
+
   [[nodiscard]] Footprint footprint_of(const SlicedOperand& operand) const {
     if (operand.is_immediate) return {};
     const int64_t pitch = operand.row_stride * operand.element_bytes;

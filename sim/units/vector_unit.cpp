@@ -58,7 +58,14 @@ class Execution : public VectorOperands {
 
   /// In a timing-only run, notes whether the result will be known, and returns that.
   bool computes(TileMemory& memory, bool is_misled) {
-    const auto is_known = [&](const Operand& one) { return one.is_immediate || memory.knows(one.extent.range()); };
+    const auto is_known = [&](const Operand& one) {
+      if (one.is_immediate || memory.knows(one.extent.range())) return true;
+      // What lies between its elements does not matter.
+      bool knows_all = one.type != ElementType::i4 &&
+                       memory.knows({static_cast<uint32_t>(one.start), static_cast<uint32_t>(one.start + 1)});
+      if (knows_all) for_each_run(one, [&](AddressRange run) { knows_all &= memory.knows(run); });
+      return knows_all;
+    };
     // An AND with zeros needs nothing of its other operand.
     const auto is_zero = [&](const Operand& one) {
       if (one.is_immediate || !is_known(one)) return false;
@@ -68,22 +75,16 @@ class Execution : public VectorOperands {
     const bool has_sources =
         std::ranges::all_of(used(), is_known) ||
         (op.op == VectorOp::iand && op.form == VectorForm::map && std::ranges::any_of(used(), is_zero));
-    if (is_misled || !has_sources || (draws() && !random_.is_known)) {
-      memory.forget(result.extent.range());
-      if (draws()) random_.is_known = false;
-      return false;
+    const bool is_computed = !is_misled && has_sources && (!draws() || random_.is_known);
+    if (draws()) random_.is_known = is_computed;
+    const auto note = [&](AddressRange run) { is_computed ? memory.learn(run) : memory.forget(run); };
+    const AddressRange all = result.extent.range();
+    if (result_is_dense()) {
+      note(all);
+    } else if (is_computed ? !memory.knows(all) : memory.knows_any(all)) {
+      for_each_run(result, note);
     }
-    if (result_is_dense()) memory.learn(result.extent.range());
-    if (memory.knows(result.extent.range())) return true;
-    const int64_t run = result.column_stride == 1 ? columns : 1;
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; column += run) {
-        const int64_t first =
-            result.start + (row * result.row_stride + column * result.column_stride) * result.element_bytes;
-        memory.learn(Extent{first, first + run * result.element_bytes}.range());
-      }
-    }
-    return true;
+    return is_computed;
   }
 
   void find_operands(TileMemory& memory, bool may_fault) {
@@ -171,7 +172,9 @@ class Execution : public VectorOperands {
         if (!watch.stays_finite(value)) check_exceptions(watch, value, row, column + i);
       }
     }
-    store_lanes(std::span(buffer).first(length), traits.float_result(), result.at(row, column),
+    Elements places = result.at(row, column);
+    if (op.form == VectorForm::reduce_rows) places.stride = result.row_stride;
+    store_lanes(std::span(buffer).first(length), traits.float_result(), places,
                 (op.flags & isa::stochastic) != 0 ? &random_ : nullptr, saturates);
   }
 
@@ -193,10 +196,10 @@ class Execution : public VectorOperands {
     }
   }
 
-  /// totals[c] = op(totals[c], values[r][c]) for each r in turn.
-  void fold(Buffer& totals, const Lanes& values, int64_t height, int64_t width) const {
+  /// totals[r][c] = op(totals[r][c], values[r][c]) for each r in turn. The rows of the totals may all be one.
+  void fold(const Lanes& totals, const Lanes& values, int64_t height, int64_t width) const {
     if (height <= 0 || width <= 0) return;
-    const std::array lanes = {Lanes{totals.data(), 0, false}, values};
+    const std::array lanes = {totals, values};
     kernel()(height, width, lanes[0], lanes.data());
   }
 
@@ -209,34 +212,58 @@ class Execution : public VectorOperands {
       load_lanes(source.at(0, column), traits.float_sources(), std::span(totals).first(length));
       const int64_t at_once = source.is_lanes(traits.float_sources()) ? rows - 1 : 1;
       for (int64_t row = 1; row < rows; row += at_once) {
-        fold(totals, read(source, row, column, length, input), at_once, length);
+        fold({totals.data(), 0, false}, read(source, row, column, length, input), at_once, length);
       }
       write(totals, 0, column, length);
     }
   }
 
-  void reduce_rows() {
-    constexpr int64_t parts = isa::reduction_lanes;
-    Buffer totals;
+  /// Folds one row into its interleaved parts.
+  void fold_row(int64_t row, uint32_t* totals) const {
     Buffer input;
-    for (int64_t row = 0; row < rows; ++row) {
-      int64_t live = std::min(parts, columns);
-      load_lanes(sources[0].at(row, 0), traits.float_sources(), std::span(totals).first(live));
-      for (int64_t column = live; column < columns; column += burst) {
-        const int64_t length = std::min(burst, columns - column);
-        Lanes values = read(sources[0], row, column, length, input);
-        values.row_stride = values.repeated ? 0 : parts;
-        fold(totals, values, length / parts, parts);
-        values.data = static_cast<uint32_t*>(values.data) + length / parts * values.row_stride;
-        fold(totals, values, 1, length % parts);
-      }
-      for (int64_t half = parts / 2; half > 0; half /= 2) {
-        fold(totals, {&totals[half], 0, false}, 1, live - half);
-        live = std::min(live, half);
-      }
-      write(totals, row, 0, 1);
+    const int64_t live = std::min(parts, columns);
+    load_lanes(sources[0].at(row, 0), traits.float_sources(), std::span(totals, live));
+    for (int64_t column = live; column < columns; column += burst) {
+      const int64_t length = std::min(burst, columns - column);
+      Lanes values = read(sources[0], row, column, length, input);
+      values.row_stride = values.repeated ? 0 : parts;
+      fold({totals, 0, false}, values, length / parts, parts);
+      values.data = static_cast<uint32_t*>(values.data) + length / parts * values.row_stride;
+      fold({totals, 0, false}, values, 1, length % parts);
     }
   }
+
+  /// The same for several rows that kernels can read in place. Their sums do not wait for each other.
+  void fold_rows(int64_t first, int64_t height, Buffer& totals) const {
+    for (int64_t row = 0; row < height; ++row)
+      std::memcpy(&totals[row * parts], sources[0].lanes(first + row).data, parts * sizeof(uint32_t));
+    for (int64_t column = parts; column < columns; column += parts)
+      fold({totals.data(), parts, false}, sources[0].lanes(first, column), height, std::min(parts, columns - column));
+  }
+
+  void reduce_rows() {
+    // Rows go together unless their order could show.
+    const bool in_order = FloatWatch::enabled(traps_) || draws() || sources[0].extent.overlaps(result.extent);
+    const bool in_place = sources[0].is_lanes(traits.float_sources()) && sources[0].column_stride == 1;
+    const int64_t at_once = in_order ? 1 : burst / parts;
+    Buffer totals;
+    for (int64_t first = 0; first < rows; first += at_once) {
+      const int64_t height = std::min(at_once, rows - first);
+      if (in_place && height > 2) {
+        fold_rows(first, height, totals);
+      } else {
+        for (int64_t row = 0; row < height; ++row) fold_row(first + row, &totals[row * parts]);
+      }
+      for (int64_t half = parts / 2, live = std::min(parts, columns); half > 0; half /= 2) {
+        fold({totals.data(), parts, false}, {&totals[half], parts, false}, height, live - half);
+        live = std::min(live, half);
+      }
+      for (int64_t row = 1; row < height; ++row) totals[row] = totals[row * parts];
+      write(totals, first, 0, height);
+    }
+  }
+
+  static constexpr int64_t parts = isa::reduction_lanes;
 
   RandomGenerator& random_;
   uint32_t traps_;

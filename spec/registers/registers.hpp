@@ -180,7 +180,7 @@ inline constexpr Enumerator protocol_rule_values[] = {
     {"leave_running_tiles_alone", "DMA reaches tile memory only when STATE is not running."},
     {"keep_rings_consistent", "A ring has slots, and its host count is never more than that from the device's."},
     {"limit_sync_tables", "SYNC_COUNT is at most 65,536."},
-    {"change_timing_when_idle", "Write TIMING_ONLY only when STATE is idle, and only 0 if the device has RTL."},
+    {"change_timing_when_idle", "Write TIMING_ONLY only when STATE is idle. It is 0 at a start if the device has RTL."},
 };
 
 constexpr Enumerator describe(ProtocolRule value) {

@@ -188,7 +188,7 @@ TEST(TensorParallel, ReplicasHaveWholeTensorsThroughFilesAndTheCache) {
     Graph graph(2);
     add_shared_step(graph, weights);
     save_executable(compile(graph, four_tiles(), split), scratch("parts.ipux"));
-    EXPECT_EQ(read_file(scratch("parts.ipux"), 1 << 24)[8], 3);
+    EXPECT_EQ(read_file(scratch("parts.ipux"), 1 << 24)[8], 4);
     const std::array engines = {engine_for(graph, four_tiles()), engine_for(load_executable(scratch("parts.ipux")))};
     EXPECT_EQ(engines[1]->executable().replicas, 2);
     EXPECT_EQ(engines[1]->executable().chips, 3);
@@ -226,7 +226,7 @@ TEST(TensorParallel, RefusesWhatItCannotDo) {
     const Formula same = [](const Tensors& x) { return x; };
     return error_of([&] { compile_formula(machine_named("small", {"chips=4"}), {floats({1}, {1})}, same, options); });
   };
-  EXPECT_THAT(refusal({.tensor_parallel = 0}), Says("1 to 64 chips"));
+  EXPECT_THAT(refusal({.tensor_parallel = 0}), Says("1 to 1024 chips"));
   EXPECT_THAT(refusal({.shard_over = 2, .tensor_parallel = 4}), Says("need 8 chips", "has 4"));
   EXPECT_THAT(refusal({.tensor_parallel = 2, .remote_weights = true}), Says("cannot be remote"));
   EXPECT_THAT(refusal({.tensor_parallel = 2, .stochastic_rounding = true}), Says("stochastic rounding"));

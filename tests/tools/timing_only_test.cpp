@@ -25,8 +25,9 @@ const std::vector<Words> little_networks = {
 
 TEST(TimingOnly, GivesAFullRunsFiguresAndProfileWithOrWithoutWeights) {
   const std::string model = scratch("model.onnx");
-  const std::vector<Words> all_options = {
-      {"--precision=f16", "--batches=3", "--io-tiles=2"}, {"--pipeline=2", "--weights=remote"}, {"--tensor-parallel=2"}};
+  const std::vector<Words> all_options = {{"--precision=f16", "--batches=3", "--io-tiles=2"},
+                                          {"--pipeline=2", "--weights=remote"},
+                                          {"--tensor-parallel=2"}};
   for (const Words& network : little_networks) {
     for (const Words& options : all_options) {
       json_of(followed_by({"generate", "-o", model}, network));
@@ -52,6 +53,23 @@ TEST(TimingOnly, NoOtherRunTakesAModelWithoutWeightsAndItGivesNoOutputs) {
   }
   EXPECT_THAT(failure(2, ipusim({"run", program, "--config=small", "--timing-only", "--set=rtl.amp=lockstep"})),
               HasSubstr("RTL"));
+}
+
+TEST(TimingOnly, EndsWithItsOwnerOfASharedDevice) {
+  const Served device("timed");
+  json_of({"generate", "transformer", "--width=16", "--sequence=4", "-o", scratch("model.onnx")});
+  const Words run = {"run", scratch("model.onnx"), "--random-inputs", "--device", device.socket};
+  const nlohmann::json timed = json_of(followed_by(run, {"--timing-only"}));
+  EXPECT_EQ(json_of(followed_by(run, {"--outputs", scratch("outputs")}))["cycles"], timed["cycles"]);
+}
+
+TEST(TimingOnly, ASweepGivesTheSameCycles) {
+  const std::string file =
+      scratch_file("sweep.yaml", "generator: transformer\nconfig: small\nparameters: {width: 16, sequence: 4}\n");
+  json_of({"generate", "transformer", "--width=16", "--sequence=4", "-o", scratch("model.onnx")});
+  const nlohmann::json full = json_of({"run", scratch("model.onnx"), "--random-inputs", "--config=small"});
+  const nlohmann::json sweep = json_of({"sweep", file, "--timing-only", "-o", scratch("results")});
+  EXPECT_THAT(content_of(sweep["csv"].get<std::string>()), HasSubstr("," + full["cycles"]["total"].dump() + ","));
 }
 
 TEST(TimingOnlyLong, TheNetworksAreWithinTheirBoundsOfSilicon) {

@@ -150,6 +150,18 @@ void add_errors(const Group& add) {
     rig.wait_for(DeviceState::faulted);
     expect("the value", rig.expect_fault(FaultCause::cycle_limit).value, 1000);
   });
+  add("long_sync_table_is_refused", [](Rig& rig) {
+    rig.attach();
+    rig.load();
+    rig.write(reg::sync_count, max_sync_groups + 1);
+    rig.start(word_for(Task::nothing));
+    expect_refused(rig, reg::control, ProtocolRule::limit_sync_tables);
+  });
+  add("timing_only_is_refused_in_a_run", [](Rig& rig) {
+    rig.boot();
+    rig.write(reg::timing_only, 1);
+    expect_refused(rig, reg::timing_only, ProtocolRule::change_timing_when_idle);
+  });
   add("first_fault_is_kept", [](Rig& rig) {
     rig.boot();
     rig.run(word_for(Task::bad_load), DeviceState::faulted);
