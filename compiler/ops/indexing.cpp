@@ -1,6 +1,7 @@
 #include "compiler/ops/indexing.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/graph/evaluate.hpp"
 #include "compiler/ops/math.hpp"
@@ -12,10 +13,27 @@ namespace {
 /// More indices than this are not worked out on the host just to see whether they make a view.
 constexpr int64_t most_inspected = 1 << 22;
 
+/// The name of a constant without values, from which the tensor is worked out.
+std::string absent_origin(Tensor x) {
+  const auto& nodes = x.graph().module().nodes;
+  std::set<NodeId> pending = {x.id()};
+  while (true) {
+    const Node& node = nodes[pending.extract(std::prev(pending.end())).value()];
+    if (const auto* constant = node.as<Constant>(); constant != nullptr && constant->value.is_absent())
+      return node.label;
+    pending.insert(node.inputs.begin(), node.inputs.end());
+  }
+}
+
 /// The indices without any that count from the end, if they are known and few. Throws InputError for one out of range.
 std::optional<std::vector<int64_t>> inspected(Tensor indices, int64_t extent, bool wraps) {
   if (!indices.node().known || indices.elements() > most_inspected) return std::nullopt;
-  std::vector<int64_t> values = evaluate(indices).integers();
+  const HostTensor known = evaluate(indices);
+  if (known.is_absent()) {
+    throw InputError("'{}' has no values, but they decide how these indices are compiled; keep that tensor in the file",
+                     absent_origin(indices));
+  }
+  std::vector<int64_t> values = known.integers();
   for (int64_t& value : values) {
     if (value < (wraps ? -extent : 0) || value >= extent)
       throw InputError("index {} is out of range for an axis of {}", value, extent);

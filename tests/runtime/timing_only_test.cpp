@@ -1,6 +1,7 @@
 // What a timing-only engine computes, and what it refuses.
 
 #include "compiler/ops/control_flow.hpp"
+#include "compiler/ops/indexing.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace ipusim::test {
@@ -12,10 +13,12 @@ class TimingOnlyBranch : public testing::Test {
   Machine machine_ = load_machine("small");
   HostTensor data_ = Random(1).fractions({40, 30});
   HostTensor no_data_ = HostTensor::absent(data_.type());
-  std::shared_ptr<const Executable> executable_ = compile_formula(machine_, {floats({3}, {0, 0, 0}), data_}, [](const Tensors& x) {
-    return conditional(reshape(less(0, reduce(x[0], ScalarOp::add, {0})), {}), [&] { return Tensors{x[1] + 1}; },
-                       [&] { return Tensors{x[1] / (x[1] * x[1] + 3)}; });
-  });
+  std::shared_ptr<const Executable> executable_ =
+      compile_formula(machine_, {floats({3}, {0, 0, 0}), data_}, [](const Tensors& x) {
+        return conditional(
+            reshape(less(0, reduce(x[0], ScalarOp::add, {0})), {}), [&] { return Tensors{x[1] + 1}; },
+            [&] { return Tensors{x[1] / (x[1] * x[1] + 3)}; });
+      });
 };
 
 TEST_F(TimingOnlyBranch, WhatDecidesItIsComputedAndTheRestIsAbsent) {
@@ -36,7 +39,9 @@ TEST_F(TimingOnlyBranch, WhatDecidesItIsComputedAndTheRestIsAbsent) {
 TEST_F(TimingOnlyBranch, AValueThatIsNeededAndAbsentIsRefusedByName) {
   const HostTensor chooser = floats({3}, {1, 2, 3});
   ModelSession timed(executable_, device_for(machine_), RunMode::timing_only), full(executable_, device_for(machine_));
-  EXPECT_THAT(error_of([&] { timed.run(numbered({HostTensor::absent(chooser.type()), data_})); }),
+  EXPECT_THAT(error_of([&] {
+                timed.run(numbered({HostTensor::absent(chooser.type()), data_}));
+              }),
               Says("input '0'", "decide how long"));
   EXPECT_THAT(error_of([&] { full.run(numbered({chooser, no_data_})); }), Says("input '1'", "only a timing-only run"));
 }
@@ -46,6 +51,17 @@ TEST_F(TimingOnlyBranch, TheDeviceStopsAtAnUnknownValueThatTheCompilerHasMissed)
   for (StreamInfo& stream : wrong->streams) stream.decides_time = false;
   ModelSession timed(wrong, device_for(machine_), RunMode::timing_only);
   EXPECT_THAT(error_of<ApplicationError>([&] { timed.run({}); }), HasSubstr("a timing-only run does not compute"));
+}
+
+TEST(TimingOnly, ConstantIndicesThatAreAbsentAreRefusedByName) {
+  Graph graph;
+  graph.program("main", [&] {
+    const Tensor positions = graph.constant(HostTensor::absent({DataType::int32, {8}}), "positions");
+    EXPECT_THAT(error_of([&] {
+                  gather(graph.filled({DataType::float32, {9, 2}}, 1), slice(positions, 0, 0, 4) + 1, 0);
+                }),
+                HasSubstr("'positions' has no values"));
+  });
 }
 
 }  // namespace
