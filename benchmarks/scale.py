@@ -28,7 +28,8 @@ def compare_threads(folder: Path) -> bool:
         seconds.append(run["wall_seconds"]["run"])
         results.add((run["cycles"]["total"], (folder / "output_0.npy").read_bytes()))
     ratios = np.divide(seconds[::2], seconds[1::2])
-    print(f"On 16 small chips, 2 threads are {np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) times as quick as 1.")
+    spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+    print(f"On 16 small chips, 2 threads are {np.median(ratios):.2f} ({spread}) times as quick as 1.")
     return len(results) == 1
 
 

@@ -169,7 +169,9 @@ class PoplarExecutor(Measurements):
         if self._optimizer is not None and FORWARD not in {*calls, *entries}:
             raise InputError("a training model must compile forward before its other entry points, or with them")
         if not self._options.timing_only and (meta := [name for name, x in state_of(self._model).items() if x.is_meta]):
-            raise InputError(f"'{meta[0]}' is on the meta device and has no values; only Options.timingOnly() runs that")
+            raise InputError(
+                f"'{meta[0]}' is on the meta device and has no values; only Options.timingOnly() runs that"
+            )
         hooks.before_compiling(self._model)
         job = self._job()
         if earlier is not None:

@@ -35,7 +35,9 @@ class Output:
             items = kept.reshape(kept.shape[0] * kept.shape[1], *items.shape[1:])
         count, shape = items.shape[0] * items.shape[1], items.shape[2:]
         whole = (count * shape[0], *shape[1:]) if shape else () if count == 1 else (count,)
-        return as_tensor(items.reshape(whole) if isinstance(items, Absent) else np.asarray(items.reshape(whole), order="C"))
+        return as_tensor(
+            items.reshape(whole) if isinstance(items, Absent) else np.asarray(items.reshape(whole), order="C")
+        )
 
 
 @dataclass

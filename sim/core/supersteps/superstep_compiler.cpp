@@ -13,6 +13,13 @@ constexpr size_t most_calls_passed = 64;
 constexpr size_t most_parts = std::numeric_limits<uint16_t>::max();
 constexpr size_t header_words = sizeof(Superstep) / 4;
 
+/// Padding can only make equal operations seem to differ, and then they are merely not merged.
+template <typename Operation>
+bool have_same_bytes(const Operation& one, const Operation& other) {
+  return std::memcmp(std::as_bytes(std::span(&one, 1)).data(), std::as_bytes(std::span(&other, 1)).data(),
+                     sizeof(other)) == 0;
+}
+
 }  // namespace
 
 void SuperstepCompiler::begin(const Context& supervisor) {
@@ -68,7 +75,7 @@ bool SuperstepCompiler::merge(const Call& call, const Footprints& footprints, si
   Call* earlier = std::get_if<Call>(&task.call);
   if (earlier == nullptr || task.footprints.is_sequential || earlier->is_misled != call.is_misled ||
       uint64_t{earlier->slice.first} + earlier->slice.count != call.slice.first ||
-      std::memcmp(&earlier->op, &call.op, sizeof(call.op)) != 0) {
+      !have_same_bytes(earlier->op, call.op)) {
     return false;
   }
   const auto is_in_the_way = [&](const Task& other) { return footprints.conflicts_with(other.footprints); };
