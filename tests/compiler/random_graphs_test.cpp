@@ -288,7 +288,8 @@ void check_seed(uint32_t seed, const Machine& machine, int64_t chips, uint32_t t
         ASSERT_TRUE(matches(found[i], expected[i].values())) << "tensor " << i << " of run " << run;
     }
     ModelSession timed(executable, device_for(sized), RunMode::timing_only);
-    for (const RunCounters& full : counters) ASSERT_EQ(figures_of(timed.run(numbered({inputs[0]})).counters), figures_of(full));
+    for (const RunCounters& full : counters)
+      ASSERT_EQ(figures_of(timed.run(numbered({inputs[0]})).counters), figures_of(full));
   }
 }
 

@@ -36,7 +36,8 @@ std::string listing(std::string_view stage, const HostTensors& inputs, const For
                     CompileOptions options = {});
 /// All of them, for comparing.
 inline std::vector<int64_t> figures_of(const RunCounters& run) {
-  return {run.compute.value, run.exchange.value, run.sync.value, run.host.value, run.instructions, run.syncs, run.exchange_bytes};
+  return {run.compute.value, run.exchange.value, run.sync.value,    run.host.value,
+          run.instructions,  run.syncs,          run.exchange_bytes};
 }
 int count_of(std::string_view phrase, std::string_view text);
 

@@ -90,7 +90,8 @@ class RandomCode {
       const uint32_t distance = among({below(4), below(32)}), direction = among({1, 5});
       immediate_type(0x13, direction, first, source, distance);
       if (below(4) == 0) register_type(0x33, among({0, 4, 7}), 0, among(few), among(few), among(few));
-      if (below(4) != 0) immediate_type(0x13, 6 - direction, second, source, among({32 - distance, 32 - distance, 5}) % 32);
+      if (below(4) != 0)
+        immediate_type(0x13, 6 - direction, second, source, among({32 - distance, 32 - distance, 5}) % 32);
       if (below(4) == 0) immediate_type(0x13, among({0, 7}), among(few), among(few), 255);
       register_type(0x33, among({0, 4, 6}), 0, among({first, second, among(few)}), first, second);
     }
