@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "compiler/graph/node_queries.hpp"
+
 namespace ipusim::compiler {
 namespace {
 
@@ -16,8 +18,7 @@ std::span<const NodeId> deciding_inputs(const Node& node) {
 }
 
 bool is_full_run_flag(const Module& module, NodeId id) {
-  while (module.nodes[id].as<Strided>() != nullptr) id = module.nodes[id].inputs[0];
-  const auto* read = module.nodes[id].as<Read>();
+  const auto* read = module.nodes[viewed_by(module, id)].as<Read>();
   return read != nullptr && module.variables[read->variable].name == full_run_flag_name;
 }
 
