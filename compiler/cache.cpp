@@ -36,7 +36,7 @@ std::string describe(const CompileOptions& options) {
 
 std::string describe(const Machine& machine, const Module& module) {
   const Blob firmware = TileCode::of(machine).file.content;
-  return to_yaml(machine) + std::to_string(module.replicas) +
+  return to_yaml_without_costs(machine) + std::to_string(module.replicas) +
          content_hash({reinterpret_cast<const char*>(firmware.bytes().data()), firmware.size()});
 }
 
@@ -58,6 +58,8 @@ CacheEntry::CacheEntry(const Module& module, const Machine& machine, const Compi
     operations += fmt::format("{}({})", node.op.index(), fmt::join(node.inputs, " "));
     details += fingerprint(node);
     names += node.label + '\0';
+    if (const SharedOrigin& origin = node.origin)
+      names += origin->name + '\0' + origin->module + '\0' + origin->operator_name + '\0';
   }
   for (const VariableInfo& variable : module.variables) {
     details += fmt::format("{} {};", to_string(variable.type), variable.source);

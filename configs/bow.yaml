@@ -2,3 +2,5 @@
 extends: mk2
 chip:
   clock: 1.85 GHz               # published
+energy:
+  clock: 1.85 GHz               # assumed: its better power supply gives this clock at Mk2's voltage

@@ -8,3 +8,7 @@ host:
   rate_in: 11.7 GB/s            # assumed: twice Mk1's rate, as the link is PCIe Gen4 and not Gen3
   rate_out: 11.7 GB/s           # assumed
   chips_per_link: 1             # published
+power:
+  limit: 185 W                  # published
+area:
+  mac: 535.38 um2               # assumed: with fp8, the die is still as large as Mk2's

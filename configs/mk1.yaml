@@ -37,3 +37,6 @@ link:
   header_bytes: 46              # fitted: all that a packet costs a link besides its data
   packet_interval: 1.46 ns      # fitted
   credits: 192                  # fitted
+# No energy or area of Mk1 is known to the model, so these are what its sizes would cost in Mk2's process.
+energy:
+  clock: 1.6 GHz                # assumed

@@ -78,3 +78,44 @@ board:
   clock: 100 MHz                # assumed
   reset_time: 10 us             # assumed
   watchdog: 1 ms                # assumed
+# The rest is what work and silicon cost. docs/energy.md says how each coefficient scales, and how far to trust it.
+# Energies are for worst-case data, on this machine's sizes.
+energy:
+  activity: 0.6                 # derived: real data is published as taking a third to a half less than the worst
+  clock: 1.325 GHz              # published: the energies below hold at this clock
+  voltage_slope: 0.4            # assumed: 10% more clock needs 4% more voltage
+  mac_f16: 1.48 pJ              # derived: 57% of the published 1.3 pJ a flop
+  mac_mixed: 1.48 pJ            # fitted, to the published 1.75 pJ a flop
+  mac_f32: 2.4 pJ               # fitted, to the published 3.3 pJ a flop
+  mac_bf16: 1.3 pJ              # assumed
+  mac_fp8: 0.7 pJ               # assumed
+  mac_int8: 1.2 pJ              # assumed
+  mac_int4: 0.9 pJ              # assumed
+  vector_word: 2.4 pJ           # assumed, as a multiply-add of float32
+  vector_half: 1.2 pJ           # assumed
+  vector_function: 9.6 pJ       # assumed: four issues
+  instruction: 2 pJ             # assumed: beyond what an empty loop takes
+  tile_cycle: 17 pJ             # fitted, to the 12% that an empty loop takes too
+  sram_byte: 1.8 pJ             # fitted, to the 31% of memory and transport
+  fabric_byte: 0.5 pJ           # assumed
+  fabric_island: 0.2 pJ         # assumed: 0.6 mm of wire, at 40 fJ a bit and millimetre
+  fabric_column: 0.5 pJ         # assumed: 1.6 mm of it
+  link_byte: 40 pJ              # assumed: 5 pJ a bit, for each hop
+  host_byte: 60 pJ              # assumed
+  streaming_memory_byte: 150 pJ # assumed: DDR4
+power:
+  idle: 23.5 W                  # published as 21 to 26 W, for a chip that only runs a link test
+  limit: 300 W                  # published
+area:
+  tiles_per_spare: 23           # published: one tile in 24 is a spare
+  memory: 0.4308 mm2            # derived, for each MiB: 49% of the published 823 mm2
+  core: 41800 um2               # this and the next six are fitted to the 26% of tile logic; their split is assumed
+  worker: 3480 um2              # assumed
+  vector_byte: 2610 um2         # assumed
+  mac: 580 um2                  # assumed
+  further_format: 0.1           # assumed
+  weight_byte: 14 um2           # assumed
+  load_byte: 250 um2            # assumed
+  exchange_byte: 12056 um2      # derived: 9% of the die
+  link: 0.5 mm2                 # assumed, for each GB/s
+  fixed: 83.777 mm2             # fitted: with the links, the other 16%

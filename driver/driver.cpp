@@ -1,6 +1,7 @@
 #include "driver/driver.hpp"
 
 #include <array>
+#include <bit>
 
 namespace ipusim::driver {
 namespace {
@@ -176,15 +177,20 @@ Status Driver::state(DeviceState& state) {
 }
 
 Status Driver::counters(RunCounters& counters) {
-  Block<reg::run_compute, reg::run_exchange_bytes> block;
-  const Status status = read(reg::run_compute, block.values);
+  Block<reg::run_compute, reg::run_chip_energy> block;
+  Block<reg::activity_macs_f32, reg::activity_streaming_memory_bytes> activity;
+  static_assert(sizeof(activity) == sizeof(Activity));
+  Status status = read(reg::run_compute, block.values);
+  if (status == Status::ok) status = read(reg::activity_macs_f32, activity.values);
   counters = {Cycles{block[reg::run_compute]},
               Cycles{block[reg::run_exchange]},
               Cycles{block[reg::run_sync]},
               Cycles{block[reg::run_host]},
               static_cast<int64_t>(block[reg::run_instructions]),
               static_cast<int64_t>(block[reg::run_syncs]),
-              static_cast<int64_t>(block[reg::run_exchange_bytes])};
+              static_cast<int64_t>(block[reg::run_exchange_bytes]),
+              static_cast<int64_t>(block[reg::run_chip_energy]),
+              std::bit_cast<Activity>(activity)};
   return status;
 }
 
@@ -227,6 +233,8 @@ Status Driver::trace_bytes(ChipId chip, uint64_t& bytes) {
 }
 
 Status Driver::set_tracing(bool tracing) { return write({{reg::trace, tracing ? 1U : 0U}}); }
+
+Status Driver::set_tracing_of_activity(bool tracing) { return write({{reg::trace_activity, tracing ? 1U : 0U}}); }
 
 Status Driver::set_streams(uint64_t table_address, uint32_t streams_per_chip) {
   return write({{reg::stream_table, table_address}, {reg::stream_count, streams_per_chip}});

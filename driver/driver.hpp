@@ -104,6 +104,7 @@ class Driver {
 
   /// These three take effect at the next start or release.
   Status set_tracing(bool tracing);
+  Status set_tracing_of_activity(bool tracing);
   Status set_remote_buffers(uint64_t table_address, uint32_t buffers);
   Status set_streams(uint64_t table_address, uint32_t streams_per_chip);
   /// The index of the ring that the tiles wait for, or -1.

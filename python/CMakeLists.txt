@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_core PRIVATE ipusim_compiler ipusim_profile PkgConfig::xxhash ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE ipusim_onnx ipusim_profile PkgConfig::xxhash ${CMAKE_DL_LIBS})
 # Modules of one nanobind domain share their translators of exceptions, and this one's takes every std::exception.
 set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS
   "NB_DOMAIN=ipusim;IPUSIM_VERSION=\"${PROJECT_VERSION}\";IPUSIM_BUILT_PROGRAMS=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")

@@ -360,6 +360,7 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
 
   RunCounters counters;
   if (tracing_ != bool(options.trace)) device_->check(driver.set_tracing(tracing_ = !tracing_));
+  if (tracing_) device_->check(driver.set_tracing_of_activity(options.traces_activity));
   pump_->service();
   device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
   for (uint64_t events = 0; poll(events, options) != DeviceState::at_host_sync;) {

@@ -40,6 +40,8 @@ struct RunOptions {
   std::vector<StreamConnection> connections;
   /// A request here cancels this run and no other.
   std::stop_token stop;
+  /// The trace also has records of activity, from which a Profiler tells the work and the energy of each step.
+  bool traces_activity = false;
 };
 
 /// What a run throws after `Engine::cancel`.

@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "spec/counters.hpp"
-#include "spec/machine/machine.hpp"
+#include "spec/costs/costs.hpp"
 
 namespace ipusim {
 
-/// Lines for a person to read: a run's simulated time, and where its cycles went.
+/// Lines for a person to read: a run's simulated time, where its cycles went, and its energy.
 inline std::string summarize(const RunCounters& counters, const Machine& machine) {
   const int64_t total = counters.total().value;
   std::string text = fmt::format("simulated time  {:.1f} us on {}\ncycles          {}\n",
@@ -21,6 +20,9 @@ inline std::string summarize(const RunCounters& counters, const Machine& machine
   part("exchange", counters.exchange);
   part("sync", counters.sync);
   part("host", counters.host);
+  const Costs costs = costs_of(machine, counters);
+  text += fmt::format("energy          {}, at {:.1f} W{}\n", format_joules(costs.energy.total()), costs.watts,
+                      costs.warning ? ", which is above a chip's limit" : "");
   return text;
 }
 

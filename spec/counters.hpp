@@ -1,10 +1,11 @@
 #pragma once
 
+#include "spec/activity.hpp"
 #include "spec/units.hpp"
 
 namespace ipusim {
 
-/// Where a run's time went, along its critical path: the contents of the RUN registers.
+/// Where a run's time went, along its critical path, and the work that it did: the RUN and ACTIVITY registers.
 struct RunCounters {
   Cycles compute;
   Cycles exchange;
@@ -13,6 +14,9 @@ struct RunCounters {
   int64_t instructions = 0;
   int64_t syncs = 0;
   int64_t exchange_bytes = 0;
+  /// The most energy that one chip took. In a sum of runs, this is an upper bound.
+  int64_t chip_picojoules = 0;
+  Activity activity{};
 
   [[nodiscard]] constexpr Cycles total() const { return compute + exchange + sync + host; }
   constexpr RunCounters& operator+=(const RunCounters& more) {
@@ -23,6 +27,8 @@ struct RunCounters {
     instructions += more.instructions;
     syncs += more.syncs;
     exchange_bytes += more.exchange_bytes;
+    chip_picojoules += more.chip_picojoules;
+    activity += more.activity;
     return *this;
   }
   friend constexpr bool operator==(const RunCounters&, const RunCounters&) = default;

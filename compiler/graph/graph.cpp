@@ -162,6 +162,7 @@ Tensor Graph::add(Primitive op, std::span<const Tensor> inputs, TensorType type)
     const bool begins_program = node.as<Begin>() != nullptr && node.as<Begin>()->kind == Begin::Kind::program;
     if (node.scope == 0 && !begins_program) throw InputError("an operation was added outside any program");
   }
+  node.origin = origin_;
   settle_chip(node);
   module_.nodes.push_back(std::move(node));
   return {*this, static_cast<NodeId>(module_.nodes.size() - 1)};

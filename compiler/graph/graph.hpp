@@ -152,9 +152,16 @@ class Graph {
   RemoteBuffer remote_buffer_holding(std::string name, const HostTensor& rows);
 
   /// Names the nodes added from now on.
-  void set_label(std::string label) { label_ = std::move(label); }
+  void set_label(std::string label) { name_nodes(std::move(label), nullptr); }
+  /// The same, and tells profiles where in the model they come from.
+  void name_nodes(std::string label, SharedOrigin origin) {
+    label_ = std::move(label);
+    origin_ = std::move(origin);
+  }
+  void name_like(const Node& node) { name_nodes(node.label, node.origin); }
 
   [[nodiscard]] const std::string& label() const { return label_; }
+  [[nodiscard]] const SharedOrigin& origin() const { return origin_; }
   /// For the nodes added from now on. placement.hpp has blocks that set them.
   Directives& directives() { return directives_; }
   /// Returns a number that no earlier call returned, and never 0. It identifies a block of directives.
@@ -204,6 +211,7 @@ class Graph {
   Module module_;
   std::vector<std::unique_ptr<Graph>> functions_;
   std::string label_;
+  SharedOrigin origin_;
   Directives directives_;
   uint32_t numbers_ = 0;
   std::vector<uint32_t> returned_;

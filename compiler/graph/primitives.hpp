@@ -8,6 +8,7 @@
 #include "compiler/graph/directives.hpp"
 #include "compiler/graph/replica_group.hpp"
 #include "compiler/graph/scalar_op.hpp"
+#include "runtime/executable/step_map.hpp"
 #include "runtime/tensor/tensor.hpp"
 
 namespace ipusim::compiler {
@@ -304,6 +305,9 @@ using Primitive = std::variant<Constant, Strided, Concat, Elementwise, Reduce, C
                                ExitUnless, End, Scatter, RandomBits, Surrogate, Parameter, CallResult, ChipCopy,
                                FunctionCall, Invoke, SeedTiles, LinkTransfer, Codelet, Sort, Dequantize>;
 
+/// The nodes of one operation share its Origin. It is null if nothing is known but their label.
+using SharedOrigin = std::shared_ptr<const Origin>;
+
 struct Node {
   Primitive op;
   std::vector<NodeId> inputs;
@@ -318,8 +322,10 @@ struct Node {
   Directives directives;
   /// A transfer that waits for the next one, and shares its sync.
   bool shares_sync = false;
-  /// In the function that repeated layers share: the label of the node that it stands for in each call, in order.
-  std::vector<std::string> call_labels;
+  /// In the function that repeated layers share: the label and origin of the node that it stands for in each call.
+  std::vector<std::pair<std::string, SharedOrigin>> call_labels;
+  /// For profiles. Unlike the label, it never becomes part of the tiles' code, so layers can be shared whatever it is.
+  SharedOrigin origin;
 
   [[nodiscard]] int32_t chip() const { return directives.chip; }
   /// Its int32 value stands for an int64.

@@ -9,7 +9,8 @@ namespace ipusim::compiler {
 Tensor copy_node(Graph& graph, const Node& node, const Tensors& inputs) {
   const Directed alike(graph, node.directives);
   std::string outer = graph.label();
-  graph.set_label(node.label);
+  SharedOrigin outer_origin = graph.origin();
+  graph.name_like(node);
   Tensor copy;
   if (const auto* begin = node.as<Begin>()) {
     graph.open_scope(*begin, inputs);
@@ -18,7 +19,7 @@ Tensor copy_node(Graph& graph, const Node& node, const Tensors& inputs) {
   } else {
     copy = graph.add(node.op, inputs, node.type);
   }
-  graph.set_label(std::move(outer));
+  graph.name_nodes(std::move(outer), std::move(outer_origin));
   return copy;
 }
 
@@ -46,7 +47,7 @@ Tensors Rewriter::inputs(const Node& node) const {
 }
 
 void Rewriter::stand_for(const Node& node) {
-  graph_.set_label(node.label);
+  graph_.name_like(node);
   graph_.directives() = node.directives;
 }
 

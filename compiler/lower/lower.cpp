@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/lower/kinds.hpp"
 #include "compiler/lower/operations.hpp"
 #include "support/internal_error.hpp"
 
@@ -40,7 +41,7 @@ class ModuleLowering {
       const Node& node = module_.nodes[id];
       if (node.is_view()) continue;
       const NodePlan plan = std::move(plan_.nodes[id]);
-      builder_.set_label(node.label, node.call_labels);
+      builder_.name_after(node, kind_of(module_, node));
       during(fmt::format("lowering '{}'", node.label),
              [&] { std::visit([&](const auto& op) { visit(node, op, plan); }, node.op); });
       bindings_.bind(id, plan);

@@ -14,10 +14,29 @@ LabelId ProgramBuilder::add_label(const std::string& text) {
   return static_cast<LabelId>(program_.labels.size() - 1);
 }
 
-void ProgramBuilder::set_label(const std::string& text, std::span<const std::string> call_labels) {
-  call_labels_ = call_labels.empty() ? 0 : static_cast<LabelId>(program_.labels.size());
-  program_.labels.insert(program_.labels.end(), call_labels.begin(), call_labels.end());
-  label_ = call_labels.empty() ? add_label(text) : call_labels_;
+LabelId ProgramBuilder::append_label(const std::string& text, Origin origin) {
+  program_.origins.resize(program_.labels.size());
+  program_.origins.push_back(std::move(origin));
+  program_.labels.push_back(text);
+  return static_cast<LabelId>(program_.labels.size() - 1);
+}
+
+void ProgramBuilder::name_after(const Node& node, std::string_view kind) {
+  const auto with_kind = [&](const SharedOrigin& given) {
+    Origin origin = given ? *given : Origin();
+    origin.kind = kind;
+    return origin;
+  };
+  if (!node.call_labels.empty()) {
+    label_ = call_labels_ = static_cast<LabelId>(program_.labels.size());
+    for (const auto& [text, origin] : node.call_labels) append_label(text, with_kind(origin));
+    return;
+  }
+  call_labels_ = 0;
+  Origin origin = with_kind(node.origin);
+  const bool is_same =
+      label_ < program_.origins.size() && program_.labels[label_] == node.label && program_.origins[label_] == origin;
+  if (!is_same) label_ = append_label(node.label, std::move(origin));
 }
 
 BufferId ProgramBuilder::add_buffer(const Buffer& buffer) {
@@ -52,10 +71,21 @@ void ProgramBuilder::exchange(const Task& task) {
   if (queued_.empty()) return;
   if (!task.joins_exchange || !last_exchange_) {
     last_exchange_ = program_.steps.size();
+    largest_share_ = 0;
     add_step(Exchange{});
   }
-  auto& step = std::get<Exchange>(program_.steps[last_exchange_.value()].action);
-  std::ranges::move(queued_, std::back_inserter(step.multicasts));
+  Step& step = program_.steps[last_exchange_.value()];
+  int64_t bytes = 0;
+  for (const Multicast& multicast : queued_) {
+    for (const Multicast::Message& message : multicast.messages)
+      bytes += message.to.bytes() * std::ssize(multicast.receivers);
+  }
+  if (bytes > largest_share_) {
+    largest_share_ = bytes;
+    step.label = label_;
+    step.call_labels = call_labels_;
+  }
+  std::ranges::move(queued_, std::back_inserter(std::get<Exchange>(step.action).multicasts));
   queued_.clear();
 }
 

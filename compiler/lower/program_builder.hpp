@@ -14,7 +14,8 @@ class ProgramBuilder {
 
   LabelId add_label(const std::string& text);
   /// Names the buffers and steps added from now on. In a shared layer, the steps also have a name for each call.
-  void set_label(const std::string& text, std::span<const std::string> call_labels = {});
+  /// `kind` is that of Origin.
+  void name_after(const Node& node, std::string_view kind);
 
   BufferId buffer(TileId tile, int64_t bytes) { return add_buffer({tile, label_, bytes}); }
   BufferId persistent_buffer(TileId tile, int64_t bytes, LabelId label) {
@@ -44,6 +45,7 @@ class ProgramBuilder {
   void control(const Task& task, Control control);
 
  private:
+  LabelId append_label(const std::string& text, Origin origin);
   BufferId add_buffer(const Buffer& buffer);
   void add_step(decltype(Step::action) action) { program_.steps.push_back({label_, std::move(action), call_labels_}); }
 
@@ -60,6 +62,8 @@ class ProgramBuilder {
   std::vector<ExternalTransfer> waiting_;
   /// The step of the latest on-chip exchange.
   std::optional<size_t> last_exchange_;
+  /// The most bytes that one task has in that exchange. The step has that task's name.
+  int64_t largest_share_ = 0;
 };
 
 }  // namespace ipusim::compiler

@@ -125,6 +125,20 @@ std::shared_ptr<onnx::TensorProto> parse_tensor(const std::filesystem::path& pat
   return tensor;
 }
 
+std::vector<DeclaredValue> declarations_of(const google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>& values) {
+  std::vector<DeclaredValue> all;
+  for (const onnx::ValueInfoProto& value : values) {
+    const auto& type = value.type().tensor_type();
+    DeclaredValue& declared = all.emplace_back(DeclaredValue{value.name(), type.elem_type()});
+    for (const auto& extent : type.shape().dim()) {
+      DeclaredValue::Extent& own = declared.shape.emplace_back();
+      if (extent.has_dim_param()) own = extent.dim_param();
+      if (extent.has_dim_value() && extent.dim_value() >= 0) own = extent.dim_value();
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 OnnxModel::OnnxModel(const std::filesystem::path& path) : OnnxModel(std::make_shared<ModelFile>(path), path) {}
@@ -157,6 +171,14 @@ std::optional<DataType> OnnxModel::input_type(std::string_view name) const {
     if (format != tensor_formats.end()) return (*format)->type;
   }
   return std::nullopt;
+}
+
+std::vector<DeclaredValue> OnnxModel::declared_inputs() const {
+  return declarations_of(file_->proto().graph().input());
+}
+
+std::vector<DeclaredValue> OnnxModel::declared_outputs() const {
+  return declarations_of(file_->proto().graph().output());
 }
 
 std::vector<std::string> OnnxModel::warnings() const {

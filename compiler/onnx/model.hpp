@@ -31,6 +31,17 @@ struct ImportOptions {
   bool absent_weights = false;
 };
 
+/// An input or an output, as the file declares it.
+struct DeclaredValue {
+  /// A number, the name of an extent that is left open, or nothing for an open one without a name.
+  using Extent = std::optional<std::variant<int64_t, std::string>>;
+
+  std::string name;
+  /// A code of ONNX's TensorProto.DataType.
+  int32_t element_type;
+  std::vector<Extent> shape;
+};
+
 /// An ONNX file. Every function throws InputError, naming the file and the node at fault.
 class OnnxModel {
  public:
@@ -47,6 +58,10 @@ class OnnxModel {
 
   /// The element type that the file declares for an input. It has no value for an unknown name or type.
   [[nodiscard]] std::optional<DataType> input_type(std::string_view name) const;
+
+  /// In the model's order. The inputs include those that have an initializer.
+  [[nodiscard]] std::vector<DeclaredValue> declared_inputs() const;
+  [[nodiscard]] std::vector<DeclaredValue> declared_outputs() const;
 
   /// What a user should be told of a model that is accepted: each version of the operators that the rules do not cover.
   [[nodiscard]] std::vector<std::string> warnings() const;

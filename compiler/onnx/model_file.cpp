@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/onnx/newer_fields.hpp"
 #include "compiler/onnx/rules.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -19,29 +20,6 @@ namespace {
 constexpr int node_overload = 8;
 constexpr int function_defaults = 11;
 constexpr int function_overload = 13;
-
-/// The strings or serialised messages in a field, whether or not the library knows it.
-std::vector<std::string> field_values(const google::protobuf::Message& message, int number) {
-  std::vector<std::string> values;
-  const auto& reflection = *message.GetReflection();
-  if (const auto* known = message.GetDescriptor()->FindFieldByNumber(number)) {
-    if (!known->is_repeated()) return {reflection.GetString(message, known)};
-    for (int i = 0; i < reflection.FieldSize(message, known); ++i)
-      values.push_back(reflection.GetRepeatedMessage(message, known, i).SerializeAsString());
-  }
-  const auto& unknown = reflection.GetUnknownFields(message);
-  for (int i = 0; i < unknown.field_count(); ++i) {
-    const auto& field = unknown.field(i);
-    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
-      values.emplace_back(field.length_delimited());
-  }
-  return values;
-}
-
-std::string text_field(const google::protobuf::Message& message, int number) {
-  const auto values = field_values(message, number);
-  return values.empty() ? "" : values.back();
-}
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 

@@ -1,5 +1,6 @@
 #include "compiler/onnx/scope.hpp"
 
+#include "compiler/onnx/origins.hpp"
 #include "compiler/onnx/rules.hpp"
 
 namespace ipusim::compiler {
@@ -37,7 +38,8 @@ void Scope::add(const OnnxNodes& nodes) {
   if (import_.nodes_added > ModelFile::max_nodes)
     throw InputError("with its loops unrolled the model has more than {} nodes", ModelFile::max_nodes);
   for (const onnx::NodeProto* node : in_order_of_use(nodes)) {
-    import_.graph.set_label(prefix_ + label_of(*node));
+    const std::string label = prefix_ + label_of(*node);
+    import_.graph.name_nodes(label, origin_of(*node, label));
     at_place(fmt::format("{} '{}'", node->op_type(), label_of(*node)), [&] { add(*node); });
   }
 }

@@ -98,7 +98,7 @@ class TensorSplitter {
   /// What is added next is done for this node, on its chip.
   void work_for(const Node& node) {
     if (!node.is_free() && node.chip() != graph_.directives().chip) derived_.clear();
-    graph_.set_label(node.label);
+    graph_.name_like(node);
     graph_.directives() = {.chip = node.is_free() ? graph_.directives().chip : node.chip()};
   }
 
@@ -244,7 +244,7 @@ class TensorSplitter {
       }
     });
     for (const Transfer& transfer : transfers) {
-      graph_.set_label(module_.nodes[transfer.id].label);
+      graph_.name_like(module_.nodes[transfer.id]);
       if (transfer.loaded) values_[{transfer.id, {}}] = team_.from_first(graph_.read(*transfer.loaded));
     }
   }

@@ -92,7 +92,7 @@ class Aligner {
     for (NodeId id = 0; id < module_.nodes.size(); ++id) {
       const Node& node = module_.nodes[id];
       const Tensors inputs = rewriter_.inputs(node);
-      rewriter_.graph().set_label(node.label);
+      rewriter_.graph().name_like(node);
       if (const auto* view = node.as<Strided>()) {
         const Directed alike(rewriter_.graph(), node.directives);
         rewriter_[id] = strided(inputs[0], node.type.shape, view->offset, view->strides);

@@ -57,6 +57,7 @@ void assign_early(Module& module) {
     if (assignment == assignments.end()) continue;
     Node assign = module.nodes[assignment->second];
     assign.label = module.nodes[id].label;
+    assign.origin = module.nodes[id].origin;
     rewriter[assignment->second] = copy_node(rewriter.graph(), assign, {rewriter[id]});
     Node read = module.nodes[id];
     read.op = Read{std::get<Assign>(assign.op).variable};

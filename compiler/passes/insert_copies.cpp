@@ -85,7 +85,7 @@ class CopyInserter {
     const auto existing = [&](NodeId id) {
       if (const Tensor there = present(id, chip); there || !crosses_whole(id, chip)) return there;
       const Directed arriving(graph, Directives{.chip = chip});
-      graph.set_label(module_.nodes[id].label);
+      graph.name_like(module_.nodes[id]);
       return copies_[{id, chip}] = graph.add(ChipCopy{}, {rewriter_[id]}, module_.nodes[id].type);
     };
     return copy_missing(module_, wanted, existing, [&](NodeId id, const Tensors& inputs) {

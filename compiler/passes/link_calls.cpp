@@ -122,7 +122,7 @@ class Linker {
     if (fresh) outlined.number = static_cast<uint32_t>(outlined_.size() - 1);
 
     const Directed there(out_, Directives{.chip = call.chip()});
-    out_.set_label(call.label);
+    out_.name_like(call);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Directed own(out_, &Directives::chip, within(callee.nodes[callee.parameters[i]].directives, place).chip);
       if (fresh) outlined.parameters.push_back(out_.temporary(arguments[i].type()));

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -19,6 +21,17 @@ constexpr int64_t few_rows = 32;
 
 /// A matmul, followed by the element-wise operations that complete it with operands for each feature.
 using Projection = std::vector<NodeId>;
+
+/// "a/(b + c)" for "a/b" and "a/c".
+std::string joined_paths(std::vector<std::string> paths) {
+  paths.erase(std::ranges::unique(paths).begin(), paths.end());
+  if (paths.size() == 1) return paths[0];
+  std::string start = paths[0];
+  for (const std::string& path : paths) start.erase(std::ranges::mismatch(start, path).in1, start.end());
+  start.resize(start.find_last_of("./") + 1);
+  for (std::string& path : paths) path.erase(0, start.size());
+  return fmt::format("{}({})", start, fmt::join(paths, " + "));
+}
 
 class ProductMerger {
  public:
@@ -154,8 +167,22 @@ class ProductMerger {
     return broadcast_to(concat(rows, 0), shape);
   }
 
+  /// The members' operations at one place in their chains become one, which profiles show under all their names.
+  [[nodiscard]] Node merged_node(const std::vector<Projection>& group, size_t place) const {
+    Node merged = module_.nodes[group[0][place]];
+    std::vector<std::string> names, modules;
+    for (const Projection& chain : group) {
+      const Node& node = module_.nodes[chain[place]];
+      names.push_back(node.origin && !node.origin->name.empty() ? node.origin->name : node.label);
+      modules.push_back(node.origin ? node.origin->module : "");
+    }
+    merged.origin = std::make_shared<Origin>(
+        Origin{joined_paths(names), joined_paths(modules), merged.origin ? merged.origin->operator_name : ""});
+    return merged;
+  }
+
   void merge(const std::vector<Projection>& group) {
-    Node product = module_.nodes[group[0][0]];
+    Node product = merged_node(group, 0);
     rewriter_.stand_for(product);
     Tensors operands = {rewriter_[product.inputs[0]]};
     for (size_t index = 1; index < product.inputs.size(); ++index) {
@@ -169,7 +196,7 @@ class ProductMerger {
     Tensor result = copy_node(rewriter_.graph(), product, operands);
 
     for (size_t place = 1; place < group[0].size(); ++place) {
-      Node node = module_.nodes[group[0][place]];
+      Node node = merged_node(group, place);
       node.type.shape = result.shape();
       Tensors inputs;
       for (size_t index = 0; index < node.inputs.size(); ++index) {

@@ -52,7 +52,7 @@ class Overlapper {
   }
 
   Directed beside(NodeId id, bool io_tiles) {
-    graph_.set_label(module_.nodes[id].label);
+    graph_.name_like(module_.nodes[id]);
     return {graph_, Directives{.chip = module_.nodes[id].chip(), .io_tiles = io_tiles}};
   }
 

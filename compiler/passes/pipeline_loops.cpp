@@ -41,7 +41,7 @@ class Pipeliner {
     // Later stages come first, and so read their values before earlier ones replace them.
     for (int32_t stage = stages_.count - 1; stage >= 0; --stage) {
       shift(stage);
-      graph_.set_label(loop.label);
+      graph_.name_like(loop);
       graph_.open_scope({{}, Begin::Kind::passes, count, stage}, {});
       write_stage(stage);
       graph_.close_scope();
@@ -70,7 +70,7 @@ class Pipeliner {
   }
 
   Directed beside(NodeId id) {
-    graph_.set_label(module_.nodes[id].label);
+    graph_.name_like(module_.nodes[id]);
     return {graph_, Directives{.chip = module_.nodes[id].chip()}};
   }
 

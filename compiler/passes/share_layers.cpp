@@ -89,8 +89,16 @@ class LayerSharer {
   /// Appends a node without a value, which has the label, scope and chip of an old one.
   NodeId append_effect(Primitive op, std::vector<NodeId> inputs, NodeId beside) {
     const Node& old = module_.nodes[beside];
-    return append(
-        {std::move(op), std::move(inputs), Graph::no_value(), old.label, old.scope, false, {.chip = old.chip()}});
+    return append({std::move(op),
+                   std::move(inputs),
+                   Graph::no_value(),
+                   old.label,
+                   old.scope,
+                   false,
+                   {.chip = old.chip()},
+                   false,
+                   {},
+                   old.origin});
   }
 
   /// Appends a Read that stands for an old node, and so has its shape.
@@ -175,8 +183,10 @@ class LayerSharer {
     const NodeId begin =
         append_effect(Begin{{}, Begin::Kind::function, 0, static_cast<int32_t>(function.number)}, {}, first);
     const auto label_calls = [&](NodeId id, uint32_t position) {
-      for (size_t call = 0; call < layer.starts.size(); ++call)
-        nodes_[id].call_labels.push_back(module_.nodes[operation(layer, call, position)].label);
+      for (size_t call = 0; call < layer.starts.size(); ++call) {
+        const Node& own = module_.nodes[operation(layer, call, position)];
+        nodes_[id].call_labels.emplace_back(own.label, own.origin);
+      }
     };
     label_calls(begin, 0);
 

@@ -354,6 +354,8 @@ Executable emit(std::vector<TileProgram> chips, const Machine& machine, const Ti
   std::unordered_map<ChipSet, uint32_t> group_numbers;
   for (uint32_t chip = 0; chip < chips.size(); ++chip) {
     TileProgram program = std::move(chips[chip]);
+    for (std::vector<Origin>& all = result.step_map.origins; all.size() < program.origins.size();)
+      all.push_back(std::move(program.origins[all.size()]));
     reach_tiles(program, tiles);
     number_sync_groups(program, group_numbers, result.sync_groups);
     Emitter(program, code, chip, tables, result).run();

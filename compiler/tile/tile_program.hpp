@@ -164,6 +164,8 @@ struct TileProgram {
   uint32_t first_io_tile = ~0U;
   /// The isa::FloatExceptions that stop a vertex.
   uint32_t float_traps = 0;
+  /// By label. Those of an earlier chip's labels are empty, and the last labels may have none.
+  std::vector<Origin> origins;
 
   [[nodiscard]] TileId tile_of(BufferId buffer) const { return buffers[buffer].tile; }
   /// Returns the index of this entry of `sync_groups`, which it adds unless it is there.

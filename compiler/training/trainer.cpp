@@ -153,7 +153,11 @@ Tensor Trainer::step_with_gradients(const Gradients& gradients_of) const {
     clipping = minimum(*options_.max_gradient_norm / (norm + 1e-6), 1);
   }
   for (size_t weight = 0; weight < weights_.size(); ++weight) {
-    graph_.set_label("update of " + graph_.root().module().variables[weights_[weight].index].name);
+    const std::string& name = graph_.root().module().variables[weights_[weight].index].name;
+    const size_t last_part = name.find_last_of("./");
+    const Origin origin{.module = last_part == std::string::npos ? "" : name.substr(0, last_part),
+                        .operator_name = "update"};
+    graph_.name_nodes("update of " + name, std::make_shared<Origin>(origin));
     const Directed there = on_chip(graph_, chip_of(weight));
     update(weight, clipping ? totals[weight] * clipping : combined(weight, totals[weight]), number);
     if (options_.on_update) options_.on_update(weight);

@@ -22,6 +22,13 @@ namespace ipusim::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// The first base of a class that must be destroyed without the GIL. Its destructor fills this in.
+struct GilRelease {
+  std::optional<nb::gil_scoped_release> others_go_on;
+};
+
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 /// The format of an array whose element type NumPy has from ml_dtypes. It is null for any other object.
@@ -42,6 +49,8 @@ void bind_operations(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_costs(nb::module_& module);
+void bind_onnx(nb::module_& module);
 
 }  // namespace ipusim::python
 

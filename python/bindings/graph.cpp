@@ -145,6 +145,13 @@ void bind_graph(nb::module_& module) {
       .def("remote_buffer_holding", &Graph::remote_buffer_holding)
       .def("remote_load", [](const Graph&, RemoteBuffer buffer) { return remote_load(buffer); })
       .def("set_label", &Graph::set_label)
+      .def(
+          "name_nodes",
+          [](Graph& graph, std::string label, std::string name, std::string path, std::string operator_name) {
+            const Origin origin{std::move(name), std::move(path), std::move(operator_name)};
+            graph.name_nodes(std::move(label), std::make_shared<Origin>(origin));
+          },
+          "label"_a, "name"_a, "module"_a, "operator"_a)
       .def("repeat", [](Graph& graph, int64_t count, const Tensors& initial,
                         const LoopBody& body) { return repeat(graph, count, initial, body); })
       // The loop goes on while the first of its values is true.

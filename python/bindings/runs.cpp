@@ -167,10 +167,10 @@ class ItemTimes {
 };
 
 /// Without the GIL.
-RunCounters run_until_signalled(Engine& engine, std::string_view program, RunOptions options) {
+RunCounters run_until_signalled(RunOptions options, const Start& start) {
   std::stop_source stop;
   options.stop = stop.get_token();
-  std::future<RunCounters> running = engine.run_async(program, std::move(options));
+  std::future<RunCounters> running = start(std::move(options));
   constexpr std::chrono::milliseconds between_looks{50};
   std::exception_ptr raised;
   while (!raised && running.wait_for(between_looks) == std::future_status::timeout) {
@@ -185,6 +185,27 @@ RunCounters run_until_signalled(Engine& engine, std::string_view program, RunOpt
 
 }  // namespace
 
+RunCounters run_watched(Engine& engine, RunOptions options, const std::string& profile, const std::string& name,
+                        const Start& start) {
+  std::optional<Profiler> profiler;
+  std::optional<TraceCollector> traces;
+  if (!profile.empty()) {
+    make_folder(profile);
+    traces.emplace(profiler.emplace(engine.executable(), engine.device().machine()), engine.device()).attach(options);
+  }
+  RunCounters counters;
+  try {
+    counters = run_until_signalled(std::move(options), start);
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception&) {
+    if (profiler && engine.device().job() == nullptr) save_profile(profiler->finish_early(), name, profile);
+    throw;
+  }
+  if (traces && traces->finish()) save_profile(profiler->finish(counters), name, profile);
+  return counters;
+}
+
 RunResult run(Engine& engine, const RunRequest& request, const std::function<void(std::string)>& print) {
   engine.device().owner().check("the device");
   const nb::gil_scoped_release others_go_on;
@@ -194,23 +215,9 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
   ItemTimes times;
   const bool is_full = engine.mode() == RunMode::full;
   if (request.wants_times || !is_full) options.item_times = std::bind_front(&ItemTimes::add, &times);
-  std::optional<Profiler> profiler;
-  std::optional<TraceCollector> traces;
-  if (!request.profile.empty()) {
-    make_folder(request.profile);
-    traces.emplace(profiler.emplace(engine.executable(), engine.device().machine()), engine.device());
-    options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { traces->add(chip, records); };
-  }
-  RunCounters counters;
-  try {
-    counters = run_until_signalled(engine, request.program, options);
-  } catch (const InputError&) {
-    throw;
-  } catch (const std::exception&) {
-    if (profiler && engine.device().job() == nullptr) save_profile(profiler->finish_early(), "Python", request.profile);
-    throw;
-  }
-  if (traces && traces->finish()) save_profile(profiler->finish(counters), "Python", request.profile);
+  const RunCounters counters =
+      run_watched(engine, std::move(options), request.profile, request.name,
+                  [&](RunOptions all) { return engine.run_async(request.program, std::move(all)); });
   const Arrays moved = times.finish();
   return {connections.finish(is_full ? nullptr : &moved), counters, moved};
 }

@@ -23,6 +23,8 @@ struct RunRequest {
   std::string program;
   /// By stream.
   std::map<std::string, Listener> listeners;
+  /// What the profile calls the run.
+  std::string name = "Python";
 };
 
 struct RunResult {
@@ -32,6 +34,14 @@ struct RunResult {
   /// If they were wanted, by stream: int64 [items, replicas, 3], with the members of a StreamItemTimes.
   Arrays times;
 };
+
+/// Begins a run on another thread.
+using Start = std::function<std::future<RunCounters>(RunOptions)>;
+
+/// Waits for a run, and writes its profile if `profile` names a folder. Call it without the GIL. If a signal's handler
+/// raises, it cancels the run.
+RunCounters run_watched(Engine& engine, RunOptions options, const std::string& profile, const std::string& name,
+                        const Start& start);
 
 /// Runs a program. Call it with the GIL, which it releases. If a signal's handler raises, it cancels the run.
 /// Threads may share the engine. A profile is also written for a run that is cancelled or fails.

@@ -7,6 +7,7 @@
 #include "compiler/compile.hpp"
 #include "compiler/tile/emit.hpp"
 #include "python/bindings/casters.hpp"
+#include "python/bindings/counters.hpp"
 #include "python/bindings/runs.hpp"
 #include "runtime/batch_rates.hpp"
 #include "runtime/feeds/infeed_queue.hpp"
@@ -19,13 +20,8 @@ namespace ipusim::python {
 namespace {
 
 using compiler::CompileOptions;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 /// The suffixes and the members of a Feed.
 using Element = std::pair<std::vector<std::string>, std::vector<HostTensor>>;
-
-struct GilRelease {
-  std::optional<nb::gil_scoped_release> others_go_on;
-};
 
 /// Destroying an engine waits for the device, which another thread's run may hold while it waits for the GIL. Bases are
 /// destroyed from the last, so the GIL is taken again only when the engine has gone.
@@ -36,23 +32,14 @@ class PythonEngine : GilRelease, public Engine {
   ~PythonEngine() override { others_go_on.emplace(); }
 };
 
-std::map<std::string, int64_t> by_name(const RunCounters& counters) {
-  return {{"total", counters.total().value},
-          {"compute", counters.compute.value},
-          {"exchange", counters.exchange.value},
-          {"sync", counters.sync.value},
-          {"host", counters.host.value},
-          {"instructions", counters.instructions},
-          {"syncs", counters.syncs},
-          {"exchange_bytes", counters.exchange_bytes}};
-}
-
 void bind_compiling(nb::module_& module) {
   nb::class_<Machine>(module, "Machine")
       .def("__init__",
            [](Machine* self, const std::string& name, const std::vector<std::string>& settings) {
              new (self) Machine(load_machine(name, settings));
            })
+      .def("planned_for", [](const Machine& machine,
+                             const std::vector<std::string>& settings) { return planned_machine(machine, settings); })
       .def_ro("name", &Machine::name)
       .def_ro("chips", &Machine::chips)
       .def_prop_ro("settings", [](const Machine& machine) {
@@ -71,6 +58,17 @@ void bind_compiling(nb::module_& module) {
       .def_ro("machine", &Executable::machine)
       .def_ro("replicas", &Executable::replicas)
       .def_prop_ro("chips", &Executable::total_chips)
+      .def_ro("tiles_used", &Executable::tiles_used)
+      .def_ro("max_tile_bytes", &Executable::max_tile_bytes)
+      // The inputs of a model whose values it was compiled for.
+      .def_prop_ro("fixed_inputs",
+                   [](const Executable& executable) {
+                     Arrays values;
+                     for (const StreamInfo& stream : executable.streams) {
+                       if (stream.fixed) values.emplace(stream.name, *stream.fixed);
+                     }
+                     return values;
+                   })
       // The names of the streams that each program uses, by the program's name.
       .def_prop_ro("programs",
                    [](const Executable& executable) {
@@ -121,6 +119,8 @@ void bind_compiling(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
       .def_rw("allow_independent_replicas", &CompileOptions::allow_independent_replicas)
+      .def_rw("threads", &CompileOptions::threads)
+      .def_rw("remote_weights", &CompileOptions::remote_weights)
       .def_rw("io_tiles", &CompileOptions::io_tiles)
       .def_rw("stochastic_rounding", &CompileOptions::stochastic_rounding)
       .def_rw("tensor_parallel", &CompileOptions::tensor_parallel)
@@ -162,11 +162,11 @@ void bind_engines(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def_static(
           "open",
-          [](Machine machine, uint32_t chips, Job* job) {
+          [](Machine machine, uint32_t chips, Job* job, int threads) {
             if (machine.chips == 0) machine.chips = chips;
-            return job != nullptr ? Device::open_share(machine, chips, *job) : Device::open(machine);
+            return job != nullptr ? Device::open_share(machine, chips, *job, threads) : Device::open(machine, threads);
           },
-          "machine"_a, "chips"_a, "job"_a = nb::none(), WithoutGil())
+          "machine"_a, "chips"_a, "job"_a = nb::none(), "threads"_a = 0, WithoutGil())
       .def_static("connect", &Device::connect, WithoutGil())
       .def_prop_ro("machine", [](const Device& device) { return device.machine(); })
       .def_prop_ro("inherited", [](const Device& device) { return !device.owner().is_this_one(); })
@@ -193,14 +193,16 @@ void bind_engines(nb::module_& module) {
       .def(
           "run_timed",
           [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
-             std::string profile, std::string program, std::optional<Listeners> listeners) {
-            const RunResult result = run(engine,
-                                         {std::move(inputs), std::move(sources), std::move(profile), true,
-                                          std::move(program), std::move(listeners).value_or(Listeners())},
-                                         print);
+             std::string profile, std::string program, std::optional<Listeners> listeners, std::string name) {
+            const RunResult result =
+                run(engine,
+                    {std::move(inputs), std::move(sources), std::move(profile), true, std::move(program),
+                     std::move(listeners).value_or(Listeners()), std::move(name)},
+                    print);
             return std::tuple(result.outputs, by_name(result.counters), result.times);
           },
-          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "", "listeners"_a = nb::none())
+          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "", "listeners"_a = nb::none(),
+          "name"_a = "Python")
       .def("read_tensor", &Engine::read_tensor, "name"_a, "replica"_a = 0, WithoutGil())
       .def("write_tensor", &Engine::write_tensor, "name"_a, "value"_a, "replica"_a = nb::none(), WithoutGil())
       .def("read_remote", &Engine::read_remote, "buffer"_a, "row"_a, "replica"_a = 0, WithoutGil())

@@ -4,10 +4,11 @@ import os
 import sys
 
 from ipusim import _core
+from ipusim._command import environment
 
 
 def main() -> None:
-    os.execv(_core.program_folder() / "ipusim", ["ipusim", *sys.argv[1:]])
+    os.execve(_core.program_folder() / "ipusim", ["ipusim", *sys.argv[1:]], environment())
 
 
 if __name__ == "__main__":

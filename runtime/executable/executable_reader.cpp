@@ -87,6 +87,11 @@ class Reader {
     StepMap& map = result_.step_map = {.steps = section(*header.steps()), .firmware_bytes = header.firmware_bytes()};
     for (const format::Section* marks : aligned(header.marks())) map.marks.push_back(section(*marks));
     for (const format::Section* levels : aligned(header.memory())) map.memory.push_back(section(*levels));
+    if (header.origins() == nullptr) return;
+    for (const format::Origin* origin : *header.origins()) {
+      map.origins.push_back(
+          {origin->name()->str(), origin->module_path()->str(), origin->operator_name()->str(), origin->kind()->str()});
+    }
   }
 
   void read_sync_groups(const Blob& table) {

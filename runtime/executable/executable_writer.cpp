@@ -111,6 +111,11 @@ class Writer {
                    buffer.chip, add(with_weights_ ? buffer.initial : std::nullopt), buffer.decides_time});
   }
 
+  auto add(const Origin& origin) {
+    return table(format::CreateOrigin,
+                 std::tuple{add(origin.name), add(origin.module), add(origin.operator_name), add(origin.kind)});
+  }
+
   auto add(const ProgramInfo& program) {
     return table(format::CreateProgram, std::tuple{add(program.name), builder_.CreateVector(program.streams)});
   }
@@ -156,7 +161,8 @@ class Writer {
                                                   builder_.CreateVectorOfStructs(memory),
                                                   source.step_map.firmware_bytes,
                                                   &elf,
-                                                  source.sync_groups.empty() ? nullptr : &groups});
+                                                  source.sync_groups.empty() ? nullptr : &groups,
+                                                  tables(source.step_map.origins)});
   }
 
   bool with_weights_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "runtime/tensor/tensor.hpp"
@@ -35,6 +36,20 @@ struct MemoryLevel {
   uint32_t bytes;
 };
 
+/// Where an operation comes from in the user's model. Any member may be empty.
+struct Origin {
+  /// What a profile calls the operation, if that is not its label.
+  std::string name;
+  /// The path of its PyTorch module, or its ONNX scope.
+  std::string module;
+  /// The front end's operator, such as "MatMul" or "addmm".
+  std::string operator_name;
+  /// The kind of work that the tiles do for it, such as "matmul" or "reduction".
+  std::string kind;
+
+  friend bool operator==(const Origin&, const Origin&) = default;
+};
+
 /// Ties a trace back to the operations. It is empty in an executable of format version 1.
 struct StepMap {
   /// StepInfos, by chip and then in order.
@@ -44,6 +59,8 @@ struct StepMap {
   std::vector<Blob> memory;
   /// Of each tile, besides its image and its buffers.
   uint32_t firmware_bytes = 0;
+  /// By label. The last labels may have none, and those of the first release's executables all have none.
+  std::vector<Origin> origins;
 };
 
 }  // namespace ipusim

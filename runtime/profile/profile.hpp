@@ -4,11 +4,12 @@
 #include <filesystem>
 
 #include "runtime/executable/executable.hpp"
+#include "runtime/profile/power_history.hpp"
 #include "spec/counters.hpp"
 
 namespace ipusim {
 
-/// Where one run's cycles, bytes and memory went; docs/profiles.md is the manual.
+/// Where one run's cycles, work, bytes and memory went; docs/profiles.md is the manual.
 struct Profile {
   enum class Phase : uint8_t { compute, exchange, sync, host };
 
@@ -18,6 +19,8 @@ struct Profile {
     int64_t executions = 0;
     /// By Phase. Over a chip's steps they add up to the run's total.
     std::array<int64_t, 4> cycles{};
+    /// Over all the chips' steps it adds up to the run's, if the profile `has_activity`.
+    Activity activity;
 
     [[nodiscard]] int64_t runs() const { return info.commands == 0 ? 0 : executions / info.commands; }
   };
@@ -43,6 +46,7 @@ struct Profile {
     std::vector<Interval> timeline;
     bool timeline_complete = true;
     std::vector<Tile> tiles;
+    PowerHistory power;
   };
   static constexpr size_t max_intervals = 100'000;
 
@@ -50,6 +54,10 @@ struct Profile {
   RunCounters counters;
   std::vector<std::string> labels;
   std::vector<Chip> chips;
+  /// One for each label.
+  std::vector<Origin> origins;
+  /// Whether the run had RunOptions::traces_activity. Without that, only its total energy is known.
+  bool has_activity = false;
 };
 
 /// Writes profile.json and, for Perfetto, trace.json, into a folder that exists. Throws InputError.

@@ -1,6 +1,8 @@
 #include "runtime/profile/profiler.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "support/bytes.hpp"
@@ -26,8 +28,12 @@ void require(bool holds) {
 }  // namespace
 
 Profiler::Profiler(const Executable& executable, const Machine& machine)
-    : executable_(executable), profile_{machine, {}, executable.labels, std::vector<Profile::Chip>(executable.chips)} {
+    : executable_(executable),
+      energy_(machine),
+      profile_{machine, {}, executable.labels, std::vector<Profile::Chip>(executable.chips)} {
   const StepMap& map = executable.step_map;
+  profile_.origins = map.origins;
+  profile_.origins.resize(executable.labels.size());
   require(map.marks.size() == executable.tile_images.size() && map.memory.size() == map.marks.size());
   for (const StepInfo& step : items_of<StepInfo>(map.steps)) {
     require(step.chip < executable.chips && step.label < executable.labels.size() &&
@@ -54,8 +60,10 @@ void Profiler::add(ChipId chip, std::span<const TraceRecord> records) {
 
 void Profiler::add(uint32_t chip, const TraceRecord& record) {
   ChipState& state = states_.at(chip);
-  end_ = std::max(end_, record.end);
+  if (record.kind <= TraceRecord::Kind::release) end_ = std::max(end_, record.end);
   switch (record.kind) {
+    case TraceRecord::Kind::vertex_activity:
+    case TraceRecord::Kind::chip_activity: return add_activity(chip, record);
     case TraceRecord::Kind::vertex:
     case TraceRecord::Kind::exchange: return add_command(chip, record);
     case TraceRecord::Kind::arrival: return arrive(chip, record);
@@ -65,6 +73,7 @@ void Profiler::add(uint32_t chip, const TraceRecord& record) {
   if (!state.now) state.now = start_ = record.end;
   spend(chip, record.end, Phase::sync, state.latest_exchange);
   state.exchange = state.latest_exchange;
+  if (state.exchanging.begin < record.end) state.exchanging = {record.end, record.end, state.exchange};
   state.with_host = record.address.value != 0;
 }
 
@@ -87,6 +96,7 @@ void Profiler::add_command(uint32_t chip, const TraceRecord& record) {
   const std::vector<CommandMark>& marks = marks_[chip % executable_.chips * state.tiles.size() + record.tile];
   const uint32_t word = (record.address.value - executable_.image_address.value) / 4;
   const bool marked = tile.follow(marks, word) != nullptr;
+  state.vertex.reset();
   // A tile's further vertices and pieces in a step have no mark of their own. The host's own sync has no list.
   if (!marked && (record.kind == TraceRecord::Kind::exchange || tile.latest == nullptr)) return;
 
@@ -98,8 +108,11 @@ void Profiler::add_command(uint32_t chip, const TraceRecord& record) {
     spent.exchange += (record.end - record.begin).value;
     spent.received_bytes += mark.received_bytes;
     state.latest_exchange = mark.step;
+    const bool is_same = state.exchanging.begin == record.begin;
+    state.exchanging = {record.begin, is_same ? std::max(state.exchanging.end, record.end) : record.end, mark.step};
     return;
   }
+  state.vertex = {record.begin, record.end, mark.step};
   spent.compute += (record.end - record.begin).value;
   if (!tile.stretches.empty() && tile.stretches.back().end <= state.now.value_or(start_)) tile.stretches.clear();
   tile.stretches.push_back({record.end, mark.step});
@@ -135,6 +148,38 @@ void Profiler::spend(uint32_t chip, Cycles until, Phase phase, uint32_t step) {
   }
 }
 
+/// What a chip has done outside its vertices, which is the exchange and the supervisors' instructions, counts for the
+/// exchange before it.
+void Profiler::add_activity(uint32_t chip, const TraceRecord& record) {
+  ChipState& state = states_[chip];
+  const bool is_of_vertex = record.kind == TraceRecord::Kind::vertex_activity;
+  profile_.has_activity = true;
+  if (is_of_vertex && !state.vertex) return;
+  const Span& span = is_of_vertex ? state.vertex.value() : state.exchanging;
+  Profile::Chip& totals = profile_.chips[chip];
+  double joules = 0;
+  record.for_each_amount([&](Count count, int64_t amount) {
+    if (is_of_vertex) {
+      state.of_vertices[count] += amount;
+    } else {
+      amount -= std::exchange(state.of_vertices[count], 0);
+    }
+    totals.steps[span.step].activity[count] += amount;
+    joules += energy_.joules(count, amount);
+  });
+  totals.power.add((span.begin - start_).value, (span.end - start_).value, joules);
+}
+
+void Profiler::add_idle_time() {
+  const int64_t cycles = profile_.counters.total().value;
+  for (Profile::Chip& chip : profile_.chips) {
+    if (!profile_.has_activity) break;
+    for (Profile::Step& step : chip.steps)
+      step.activity[Count::chip_cycles] = std::accumulate(step.cycles.begin(), step.cycles.end(), int64_t{0});
+    chip.power.add(0, cycles, energy_.joules(Count::chip_cycles, cycles));
+  }
+}
+
 Profile Profiler::finish(const RunCounters& counters) {
   // Chips wait for the last of them, and then for the link to deliver their output.
   const Cycles last_sync = std::ranges::max_element(states_, {}, &ChipState::sync_end)->sync_end;
@@ -144,6 +189,7 @@ Profile Profiler::finish(const RunCounters& counters) {
     spend(chip, start_ + counters.total(), Phase::host, states_[chip].exchange);
   }
   profile_.counters = counters;
+  add_idle_time();
   return std::move(profile_);
 }
 
@@ -159,6 +205,15 @@ Profile Profiler::finish_early() {
     return cycles;
   };
   profile_.counters = {sum(Phase::compute), sum(Phase::exchange), sum(Phase::sync), sum(Phase::host)};
+  add_idle_time();
+  RunCounters& counters = profile_.counters;
+  for (const Profile::Chip& chip : profile_.chips) {
+    Activity own;
+    for (const Profile::Step& step : chip.steps) own += step.activity;
+    counters.activity += own;
+    counters.chip_picojoules =
+        std::max<int64_t>(counters.chip_picojoules, std::llround(1e12 * energy_.of(own).total()));
+  }
   return std::move(profile_);
 }
 

@@ -4,11 +4,13 @@
 #include <unordered_map>
 
 #include "runtime/profile/profile.hpp"
+#include "spec/costs/energy.hpp"
 #include "spec/trace.hpp"
 
 namespace ipusim {
 
-/// Makes a Profile of one run from the chips' traces: give `add` to RunOptions::trace.
+/// Makes a Profile of one run from the chips' traces: give `add` to RunOptions::trace, and for the energy of each step,
+/// set RunOptions::traces_activity.
 class Profiler {
  public:
   /// Throws InputError if the executable has no map of its steps.
@@ -18,12 +20,19 @@ class Profiler {
   /// Once, with what the run returned.
   Profile finish(const RunCounters& counters);
   /// In its place, for a run that was cancelled or failed: the profile as far as the trace goes. Its counters have only
-  /// the cycles.
+  /// the cycles and the activity.
   Profile finish_early();
 
  private:
   /// A vertex of a tile, since that tile's last exchange.
   struct Stretch {
+    Cycles end;
+    uint32_t step;
+  };
+
+  /// A time in which a step spends energy.
+  struct Span {
+    Cycles begin;
     Cycles end;
     uint32_t step;
   };
@@ -52,14 +61,25 @@ class Profiler {
     uint32_t exchange = 0;
     bool with_host = false;
     std::vector<TileState> tiles;
+
+    /// The vertex that the next records of activity belong to. It has no value if that vertex is of no step.
+    std::optional<Span> vertex;
+    /// From the latest release to the end of the last tile's exchange.
+    Span exchanging{};
+    /// What vertices have been given of the activity that the chip has yet to report.
+    Activity of_vertices;
   };
 
   void add(uint32_t chip, const TraceRecord& record);
   void add_command(uint32_t chip, const TraceRecord& record);
   void arrive(uint32_t chip, const TraceRecord& record);
   void spend(uint32_t chip, Cycles until, Profile::Phase phase, uint32_t step);
+  void add_activity(uint32_t chip, const TraceRecord& record);
+  /// Gives each step the idle time of its cycles.
+  void add_idle_time();
 
   const Executable& executable_;
+  EnergyModel energy_;
   /// By image.
   std::vector<std::vector<CommandMark>> marks_;
   std::vector<ChipState> states_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/device/device.hpp"
+#include "runtime/engine.hpp"
 #include "runtime/profile/profiler.hpp"
 
 namespace ipusim {
@@ -10,6 +10,11 @@ class TraceCollector {
  public:
   TraceCollector(Profiler& profiler, const Device& device) : profiler_(profiler), job_(device.job()) {}
 
+  /// Has a run with these options give it the traces, with their activity.
+  void attach(RunOptions& options) {
+    options.trace = [this](ChipId chip, std::span<const TraceRecord> records) { add(chip, records); };
+    options.traces_activity = true;
+  }
   /// For RunOptions::trace.
   void add(ChipId chip, std::span<const TraceRecord> records);
   /// After the run, on every rank. Whether this rank's profiler now has all.

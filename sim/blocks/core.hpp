@@ -58,6 +58,9 @@ class Core {
     std::optional<Cycles> release;
     /// Where the core may keep the superstep in compiled form, until its next `start`.
     Arena::Cursor* supersteps = nullptr;
+    /// Whenever a vertex ends, and when it stops, the core adds its units' work, its instructions and the vertex's
+    /// cycles.
+    Activity* activity = nullptr;
   };
 
   /// Where a turn has left the core.

@@ -49,7 +49,7 @@ void Chip::start(uint32_t tiles, TileAddress entry) {
   sets_.assign(tiles, 0);
 }
 
-void Chip::begin_run(uint32_t host_word, bool tracing) {
+void Chip::begin_run(uint32_t host_word, Tracing tracing) {
   environment_.tracing = tracing;
   environment_.host_word = host_word;
   trace.begin_run(tracing);
@@ -107,7 +107,7 @@ void Chip::finish_turns() {
 
 void Chip::take_stock() {
   const std::span<Runner> runners = compute_.runners();
-  Cycles slowest = no_deadline;
+  Cycles slowest = no_deadline, busy;
   bool console_full = false;
   size_t exited = 0;
   std::array<const Runner*, tile_sets> last_to_stop{};
@@ -116,6 +116,7 @@ void Chip::take_stock() {
     counters_.instructions += std::exchange(tile.retired, 0);
     if (trace.is_on()) trace.take(core(runner.tile).trace());
     if (runner.is_running()) slowest = std::min(slowest, tile.clock);
+    busy += tile.clock - runner.began;
     console_full |= tile.stop == Stop::console_full;
     if (tile.stop == Stop::exited && exited++ == 0) first_stopped_ = runner.tile;
     const Runner*& last = last_to_stop[tile.is_io_tile ? 1 : 0];
@@ -126,6 +127,11 @@ void Chip::take_stock() {
     progress_.now = slowest;
     return;
   }
+  Activity done = compute_.take_activity();
+  // The cores report only the cycles of their vertices, and this has their supervisors' too.
+  done[Count::tile_cycles] = busy.value;
+  counters_.activity += done;
+  trace.record_activity(counters_.activity);
   // The last tile of a set to stop is on the set's critical path.
   for (uint32_t set = 0; set < tile_sets; ++set) {
     if (const Runner* last = last_to_stop[set]) timelines_.advance(set, last->began, last->progress.clock);
@@ -188,6 +194,7 @@ bool Chip::release() {
   timelines_.note_exchange(outcome.used_host);
   if (trace.is_on()) record_release(outcome.used_host);
   counters_.exchange_bytes += outcome.received_bytes;
+  counters_.activity += outcome.activity;
 
   compute_.begin();
   size_t next = 0;

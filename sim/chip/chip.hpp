@@ -39,7 +39,7 @@ class Chip final : public sc_core::sc_module, public SystemChip {
 
   Chip* here() override { return this; }
   void start(uint32_t tiles, TileAddress entry) override;
-  void begin_run(uint32_t host_word, bool tracing) override;
+  void begin_run(uint32_t host_word, Tracing tracing) override;
   void delay_release(Cycles time, const RunCounters& path) override;
   [[nodiscard]] RunCounters counters() const override;
   [[nodiscard]] Fault locate(Fault fault) const override { return tiles_.core(first_stopped_).locate(fault); }

@@ -26,8 +26,13 @@ constexpr size_t min_parallel_tiles = 8;
 
 /// What the threads that take turns share.
 struct ComputePhase::Threads {
+  struct Own {
+    Arena::Cursor cursor;
+    Activity activity;
+  };
+
   Arena supersteps;
-  tbb::enumerable_thread_specific<Arena::Cursor> cursors{Arena::Cursor(supersteps)};
+  tbb::enumerable_thread_specific<Own> own{Own{Arena::Cursor(supersteps)}};
   std::mutex mutex;
   std::vector<Fault> faults;
 };
@@ -130,8 +135,9 @@ void ComputePhase::take_turns(Cycles deadline) {
   const int64_t budget = is_first ? std::min(chip_budget / active_tiles_, long_turn) : long_turn;
   const bool compiles = threads_->supersteps.taken_bytes() < superstep_bytes_;
   const auto take_range = [&](const tbb::blocked_range<size_t>& range) {
+    Threads::Own& own = threads_->own.local();
     take_turns(std::span(chosen_).subspan(range.begin(), range.size()),
-               {budget, deadline, std::nullopt, compiles ? &threads_->cursors.local() : nullptr});
+               {budget, deadline, std::nullopt, compiles ? &own.cursor : nullptr, &own.activity});
   };
   // A longer range wastes less of what is loaded ahead.
   constexpr size_t ranges = 64;
@@ -141,6 +147,12 @@ void ComputePhase::take_turns(Cycles deadline) {
   } else {
     tbb::parallel_for(all, take_range);
   }
+}
+
+Activity ComputePhase::take_activity() {
+  Activity total;
+  for (Threads::Own& own : threads_->own) total += std::exchange(own.activity, {});
+  return total;
 }
 
 void ComputePhase::finish_turns() {

@@ -51,6 +51,8 @@ class ComputePhase {
   void take_turns(Cycles deadline);
   /// Throws the earliest fault of a tile, if there is any.
   void finish_turns();
+  /// What the tiles have reported since the last call.
+  Activity take_activity();
 
   [[nodiscard]] std::span<Runner> runners() { return runners_; }
 

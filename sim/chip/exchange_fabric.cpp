@@ -119,7 +119,8 @@ ExchangeFabric::Outcome ExchangeFabric::exchange(Cycles release, bool is_system_
   messages.follow(plan_);
   bank_ = 1 - bank_;
   arenas_[bank_].reset();
-  outcome.received_bytes += plan_->schedule.received_bytes;
+  outcome.received_bytes += plan_->schedule.activity[Count::fabric_bytes];
+  outcome.activity += plan_->schedule.activity;
   return outcome;
 }
 

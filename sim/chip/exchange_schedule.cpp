@@ -45,6 +45,22 @@ struct Party {
   const Send* taking = nullptr;
 };
 
+/// The wires that one message drives. It goes up its sender's column and along the spine once, however many tiles take
+/// it, and then down to each of them on that tile's own wire.
+struct Wires {
+  int64_t islands;
+  int32_t first_column, last_column;
+
+  explicit Wires(TilePosition sender)
+      : islands(sender.island + 1), first_column(sender.column), last_column(sender.column) {}
+
+  void reach(TilePosition receiver) {
+    islands += receiver.island + 1;
+    first_column = std::min(first_column, receiver.column);
+    last_column = std::max(last_column, receiver.column);
+  }
+};
+
 class Scheduler {
  public:
   Scheduler(const Machine& machine, std::span<const ExchangeList> lists)
@@ -121,7 +137,6 @@ class Scheduler {
       ++send.blockers;
       receives_.push_back({index, number, send.first_receive});
       send.first_receive = static_cast<uint32_t>(receives_.size() - 1);
-      schedule_.received_bytes += send.bytes;
     });
     parties_[index].receives.end = static_cast<uint32_t>(receives_.size());
   }
@@ -154,11 +169,19 @@ class Scheduler {
     const bool slowed = send.plain_duration > send.duration && !moves_as_broadcast(send);
     sender.sends.free = start + (slowed ? send.plain_duration : send.duration);
     if (++sender.sends.next < sender.sends.end) unblock(sender.sends.next);
+    Wires wires(sender.position);
     for (uint32_t i = send.first_receive; i != none; i = receives_[i].sibling) {
       Party& receiver = parties_[receives_[i].receiver];
       receiver.receives.free = sender.sends.free + exchange_latency(machine_, sender.position, receiver.position);
       if (++receiver.receives.next < receiver.receives.end) unblock(receives_[receiver.receives.next].send);
+      wires.reach(receiver.position);
     }
+    Activity& activity = schedule_.activity;
+    const int64_t bytes = send.bytes;
+    activity[Count::sram_bytes] += bytes * (1 + send.receivers);
+    activity[Count::fabric_bytes] += bytes * send.receivers;
+    activity[Count::fabric_byte_islands] += bytes * wires.islands;
+    activity[Count::fabric_byte_columns] += bytes * (wires.last_column - wires.first_column);
   }
 
   [[noreturn]] void fail(uint32_t party, FaultCause cause, uint64_t value, uint64_t detail = 0) const {

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "spec/activity.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::sim {
@@ -21,7 +22,8 @@ struct ExchangeSchedule {
   std::vector<Cycles> ends;
   /// Positions of the lists that also reach beyond the chip.
   std::vector<uint32_t> external;
-  int64_t received_bytes = 0;
+  /// The bytes that the ports move in tile memory, and those on the fabric with their distances.
+  Activity activity;
   /// How many receives take each send, list by list.
   std::vector<uint32_t> receivers;
 };

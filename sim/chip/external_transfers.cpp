@@ -1,11 +1,12 @@
 #include "sim/chip/external_transfers.hpp"
 
-#include <map>
+#include <set>
 
 #include "sim/base/transaction.hpp"
 #include "sim/base/trap.hpp"
 #include "sim/blocks/pattern.hpp"
 #include "spec/machine/timing.hpp"
+#include "spec/machine/topology.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -123,6 +124,7 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     const DescriptorKind kind = transfer.descriptor.kind;
     const auto data = isa::writes_tile(kind) ? transfer.party.port.inbound.append(transfer.descriptor.pattern.bytes())
                                              : transfer.data;
+    count(transfer, outcome.activity);
     bool is_known = true;
     if (isa::is_link(kind) && isa::writes_tile(kind)) {
       is_known = receive_message(transfer, data);
@@ -147,7 +149,30 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
     if (!link && isa::writes_tile(descriptor.kind)) transfer.party.end += duration(transfer);
   });
   outcome.used_host = !uses.empty();
+  if (const auto use = uses.find(streaming_memory); use != uses.end())
+    outcome.activity[Count::streaming_memory_bytes] = use->second.bytes;
   return outcome;
+}
+
+void ExternalTransfers::count(const Transfer& transfer, Activity& activity) {
+  const isa::Descriptor& descriptor = transfer.descriptor;
+  const int64_t bytes = descriptor.pattern.bytes();
+  activity[Count::sram_bytes] += bytes;
+  if (isa::is_stream(descriptor.kind)) activity[Count::host_bytes] += bytes;
+  if (!isa::is_link(descriptor.kind) || isa::writes_tile(descriptor.kind)) return;
+  const LinkMessage message = link_message(descriptor, chip_, transfer.party);
+  activity[Count::link_bytes] += bytes;
+  activity[Count::link_byte_hops] += bytes * links_towards(message.route.to_chip, message.chips);
+}
+
+int64_t ExternalTransfers::links_towards(ChipId first, uint32_t chips) {
+  const auto [known, is_new] = link_counts_.try_emplace({first, chips});
+  if (!is_new) return known->second;
+  std::set<std::pair<ChipId, ChipId>> crossed;
+  for (ChipId to = first; to.value < first.value + chips; ++to.value) {
+    for (ChipId at = chip_; at != to;) at = crossed.emplace(at, next_hop(machine_, at, to)).first->second;
+  }
+  return known->second = std::ssize(crossed);
 }
 
 Cycles ExternalTransfers::duration(const Transfer& transfer) const {

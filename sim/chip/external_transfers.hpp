@@ -2,8 +2,11 @@
 
 #include <tlm_utils/simple_initiator_socket.h>
 
+#include <map>
+
 #include "sim/chip/beyond_chip.hpp"
 #include "sim/chip/exchange_port.hpp"
+#include "spec/activity.hpp"
 #include "spec/isa/exchange.hpp"
 #include "spec/machine/machine.hpp"
 
@@ -34,6 +37,7 @@ class ExternalTransfers : public sc_core::sc_module {
     /// Streams or streaming memory took part.
     bool used_host = false;
     int64_t received_bytes = 0;
+    Activity activity;
   };
 
   ExternalTransfers(const sc_core::sc_module_name& name, const Machine& machine, ChipId chip)
@@ -66,6 +70,9 @@ class ExternalTransfers : public sc_core::sc_module {
   void each_transfer(std::span<const Party> parties, Visit visit);
   /// For how long it holds the tile's port.
   [[nodiscard]] Cycles duration(const Transfer& transfer) const;
+  void count(const Transfer& transfer, Activity& activity);
+  /// How many links lie on the ways from this chip to so many consecutive ones.
+  int64_t links_towards(ChipId first, uint32_t chips);
   void take_early_in_rtl(const Transfer& transfer);
   // These move a transfer's data, and return false if that is unknown. It is empty if it is sent and is unknown.
   bool move_stream(const Transfer& transfer, std::span<std::byte> data, bool timing_only);
@@ -74,6 +81,8 @@ class ExternalTransfers : public sc_core::sc_module {
 
   const Machine& machine_;
   ChipId chip_;
+  /// What `links_towards` has found.
+  std::map<std::pair<ChipId, uint32_t>, int64_t> link_counts_;
 };
 
 }  // namespace ipusim::sim

@@ -7,6 +7,7 @@
 #include "spec/counters.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/machine/chip_set.hpp"
+#include "spec/trace.hpp"
 
 namespace ipusim::sim {
 
@@ -44,7 +45,7 @@ class SystemChip {
   /// Starts the first `tiles` tiles at cycle 0.
   virtual void start(uint32_t tiles, TileAddress entry) = 0;
   /// Zeroes the counters.
-  virtual void begin_run(uint32_t host_word, bool tracing) = 0;
+  virtual void begin_run(uint32_t host_word, Tracing tracing) = 0;
   /// At a sync, holds the release until `time`. `path` has the cycles by which another chip or the host got there.
   virtual void delay_release(Cycles time, const RunCounters& path) = 0;
 

@@ -13,7 +13,7 @@ struct TileEnvironment {
   CodeCache& code;
   ChipId chip;
   uint32_t host_word = 0;
-  bool tracing = false;
+  Tracing tracing = Tracing::off;
 };
 
 /// Makes the model of a tile's core. The environment and the memory must outlive it.

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "sim/blocks/activity_trace.hpp"
 #include "sim/core/execution.hpp"
 #include "sim/units/float_traps.hpp"
 #include "sim/units/matrix_model.hpp"
 #include "sim/units/matrix_unit.hpp"
+#include "sim/units/unit_activity.hpp"
 #include "sim/units/vector_unit.hpp"
 #include "spec/host_memory.hpp"
 
@@ -36,7 +38,8 @@ void TileCore::attach(blocks::Replacements& replacements) {
 void TileCore::start(TileAddress entry) {
   memory_.forget_code();
   clock_ = workers_end_ = {};
-  retired_ = 0;
+  retired_ = retired_when_reported_ = 0;
+  unreported_ = {};
   launch_ = {};
   steady_ = {};
   supersteps_.clear();
@@ -61,9 +64,11 @@ Core::Progress TileCore::take_turn(const Turn& turn) {
     supervisor_.pc += 4;
   }
   budget_ = turn.budget;
+  activity_ = turn.activity;
   const int64_t retired_before = retired_;
   const bool is_superstep = turn.release && may_use_supersteps();
   Superstep* superstep = is_superstep ? run_compiled(turn.deadline) : nullptr;
+  if (superstep == nullptr && turn.release) retired_when_reported_ = retired_;
   try {
     if (superstep == nullptr && is_superstep && turn.supersteps != nullptr && supersteps_.wants_another()) {
       superstep = run_and_compile(turn.deadline, *turn.supersteps);
@@ -98,6 +103,7 @@ Fault TileCore::locate(Fault fault) const {
   const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;
   const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline;
   if (context_clock() > deadline || never_ends) throw Trap(FaultCause::cycle_limit);
+  if (stop == Stop::sync || stop == Stop::skip || stop == Stop::exited) report_activity(false);
   return stop;
 }
 
@@ -173,6 +179,7 @@ void TileCore::call_vector(TileAddress address, Slice slice) {
   VectorCall call = fetch_vector(memory_, address, slice);
   call.is_misled = steady_.is_misled;
   occupy_unit(execute_vector(environment_.machine, memory_, random_, call, float_traps_));
+  count_activity(call, unreported_);
   if (compiler_ == nullptr) return;
   compiler_->note_load({address.value, address.value + uint32_t{sizeof(call.op)}});
   if (!call.window().empty()) compiler_->note_call(call, in_worker());
@@ -184,6 +191,7 @@ void TileCore::call_matrix(TileAddress address, Slice slice) {
   MatrixCall call = fetch_matrix(machine, memory_, address, slice);
   call.is_misled = steady_.is_misled;
   occupy_unit(execute_matrix(machine, memory_, call, address, float_traps_, datapath_, context_clock()));
+  count_activity(machine, call, unreported_);
   if (compiler_ == nullptr) return;
   compiler_->note_load({address.value, address.value + call.op.stored_bytes()});
   if (!call.window().empty()) compiler_->note_call(call, in_worker());
@@ -253,8 +261,19 @@ void TileCore::exit_worker() {
   steady_.is_declared = steady_.is_misled = false;
   workers_end_ = std::max(workers_end_, worker_clock_);
   if (++launch_.current < launch_.count) return enter_worker();
-  if (environment_.tracing) trace_vertex(clock_, workers_end_, launch_.argument);
+  if (environment_.tracing != Tracing::off) trace_vertex(clock_, workers_end_, launch_.argument);
+  unreported_[Count::tile_cycles] = (workers_end_ - clock_).value;
+  report_activity(true);
   if (compiler_ != nullptr) compiler_->note_vertex(clock_ - release_, workers_end_ - release_, launch_.argument);
+}
+
+void TileCore::report_activity(bool ends_vertex) {
+  unreported_[Count::instructions] = retired_ - std::exchange(retired_when_reported_, retired_);
+  if (activity_ != nullptr) *activity_ += unreported_;
+  if (compiler_ != nullptr) compiler_->note_activity(unreported_);
+  if (ends_vertex && environment_.tracing == Tracing::activity)
+    unreported_.for_each(ActivityRecords(trace_, TraceRecord::Kind::vertex_activity, id_));
+  unreported_ = {};
 }
 
 void TileCore::prepare_worker(Context& worker, uint32_t index) const {

@@ -71,6 +71,7 @@ class TileCore final : public DebuggableCore {
   [[nodiscard]] bool may_use_supersteps() const;
   /// Returns null, with nothing done, unless a compiled superstep is valid and fits in the turn.
   Superstep* run_compiled(Cycles deadline);
+  void trace_compiled(const Superstep::Work& work);
   /// Takes the turn. Returns null unless it was a whole superstep that could be compiled.
   Superstep* run_and_compile(Cycles deadline, Arena::Cursor& arena);
 
@@ -96,6 +97,8 @@ class TileCore final : public DebuggableCore {
   void trace_vertex(Cycles begin, Cycles end, uint32_t argument) {
     trace_.push_back({begin, end, TileAddress{argument}, static_cast<uint16_t>(id_.value), TraceRecord::Kind::vertex});
   }
+  /// Hands on what has been done since a vertex last ended or the core last stopped.
+  void report_activity(bool ends_vertex);
   Stop system_call();
   uint32_t write_console(uint32_t file, uint32_t address, uint32_t bytes);
   void access_csr(const Instruction& instruction);
@@ -109,6 +112,8 @@ class TileCore final : public DebuggableCore {
   Cycles workers_end_;
   int64_t budget_ = 0;
   int64_t retired_ = 0;
+  /// The present turn's.
+  Activity* activity_ = nullptr;
   SyncOperands sync_;
   std::array<uint32_t, 2> sync_group_{};
   uint32_t float_traps_ = 0;
@@ -130,6 +135,9 @@ class TileCore final : public DebuggableCore {
   bool has_peripherals_ = false;
   std::vector<TileObserver*> observers_;
   RandomGenerator random_;
+  /// The units' work since `report_activity`, and what `retired_` was then.
+  Activity unreported_;
+  int64_t retired_when_reported_ = 0;
   /// While a superstep is being compiled, these are its compiler and the time at which it began.
   SuperstepCompiler* compiler_ = nullptr;
   Cycles release_;

@@ -1,6 +1,7 @@
 // How a tile's core compiles its supersteps, and runs the compiled ones.
 
 #include "sim/base/prefetch.hpp"
+#include "sim/blocks/activity_trace.hpp"
 #include "sim/core/tile_core.hpp"
 #include "sim/units/float_traps.hpp"
 
@@ -18,9 +19,11 @@ Superstep* TileCore::run_compiled(Cycles deadline) {
   const Superstep::End& end = superstep->end;
   if (end.cost >= budget_ || end.cycles > deadline - clock_) return nullptr;
 
-  const auto vertices = superstep->run(environment_.machine, supervisor_, memory_, random_);
-  for (const Superstep::Vertex& vertex : environment_.tracing ? vertices : vertices.first(0))
-    trace_vertex(clock_ + Cycles{vertex.begin}, clock_ + Cycles{vertex.end}, vertex.argument);
+  const Superstep::Work work = superstep->run(environment_.machine, supervisor_, memory_, random_);
+  if (activity_ != nullptr) {
+    for (const Superstep::Amount& amount : work.amounts) (*activity_)[amount.count()] += amount.value();
+  }
+  if (environment_.tracing != Tracing::off) trace_compiled(work);
   clock_ += end.cycles;
   retired_ += end.retired;
   for (size_t word = 0; word < sync_group_.size(); ++word) {
@@ -30,6 +33,16 @@ Superstep* TileCore::run_compiled(Cycles deadline) {
   if (sync_.zone == isa::Zone::system) sync_.group = sync_group();
   last_stop_ = end.stop;
   return superstep;
+}
+
+void TileCore::trace_compiled(const Superstep::Work& work) {
+  uint32_t next = 0;
+  for (const Superstep::Vertex& vertex : work.vertices) {
+    trace_vertex(clock_ + Cycles{vertex.begin}, clock_ + Cycles{vertex.end}, vertex.argument);
+    if (environment_.tracing != Tracing::activity) continue;
+    for (ActivityRecords add(trace_, TraceRecord::Kind::vertex_activity, id_); next < vertex.amounts_end; ++next)
+      add(work.amounts[next].count(), work.amounts[next].value());
+  }
 }
 
 Superstep* TileCore::run_and_compile(Cycles deadline, Arena::Cursor& arena) {

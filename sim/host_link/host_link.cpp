@@ -89,14 +89,18 @@ void HostLink::wire_status() {
   });
   registers_.show(reg::console_pending, [this] { return first_pending_console(); });
 
-  registers_.show(reg::run_cycles, [this] { return scheduler_.counters().total().value; });
-  registers_.show(reg::run_compute, [this] { return scheduler_.counters().compute.value; });
-  registers_.show(reg::run_exchange, [this] { return scheduler_.counters().exchange.value; });
-  registers_.show(reg::run_sync, [this] { return scheduler_.counters().sync.value; });
-  registers_.show(reg::run_host, [this] { return scheduler_.counters().host.value; });
-  registers_.show(reg::run_instructions, [this] { return scheduler_.counters().instructions; });
-  registers_.show(reg::run_syncs, [this] { return scheduler_.counters().syncs; });
-  registers_.show(reg::run_exchange_bytes, [this] { return scheduler_.counters().exchange_bytes; });
+  registers_.show(reg::run_cycles, [this] { return run_counters().total().value; });
+  registers_.show(reg::run_compute, [this] { return run_counters().compute.value; });
+  registers_.show(reg::run_exchange, [this] { return run_counters().exchange.value; });
+  registers_.show(reg::run_sync, [this] { return run_counters().sync.value; });
+  registers_.show(reg::run_host, [this] { return run_counters().host.value; });
+  registers_.show(reg::run_instructions, [this] { return run_counters().instructions; });
+  registers_.show(reg::run_syncs, [this] { return run_counters().syncs; });
+  registers_.show(reg::run_exchange_bytes, [this] { return run_counters().exchange_bytes; });
+  registers_.show(reg::run_chip_energy, [this] { return run_counters().chip_picojoules; });
+  Register activity = reg::activity_macs_f32;
+  for (size_t count = 0; count < count_names.size(); ++count, activity.offset += sizeof(uint64_t))
+    registers_.show(activity, [this, count] { return run_counters().activity.amounts[count]; });
 
   const Fault& fault = scheduler_.fault();
   registers_.show(reg::fault_cause, [&fault] { return static_cast<uint64_t>(fault.cause); });
@@ -166,7 +170,7 @@ void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*
 
 bool HostLink::access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write) {
   switch (region) {
-    case pci::Region::registers: return registers_.access(offset, data, write);
+    case pci::Region::registers: run_counters_.reset(); return registers_.access(offset, data, write);
     case pci::Region::description: return write || read_description(offset, data);
     case pci::Region::msix: msix.access(offset, data, write); return true;
     case pci::Region::config: config.access(offset, data, write); return true;
@@ -306,8 +310,14 @@ void HostLink::check_dma_is_over() {
 }
 
 Scheduler::RunSettings HostLink::run_settings() {
+  const Tracing tracing = registers_[reg::trace_activity] != 0 ? Tracing::activity : Tracing::times;
   return {static_cast<uint32_t>(registers_[reg::host_word]), Cycles{registers_[reg::cycle_limit]},
-          registers_[reg::trace] != 0};
+          registers_[reg::trace] != 0 ? tracing : Tracing::off};
+}
+
+const RunCounters& HostLink::run_counters() {
+  if (!run_counters_) run_counters_ = scheduler_.counters();
+  return *run_counters_;
 }
 
 Chip* HostLink::selected_chip() {

@@ -64,6 +64,7 @@ class HostLink : public sc_core::sc_module {
   bool require(bool kept, ProtocolRule rule, const Register& reg);
   void check_dma_is_over();
   Scheduler::RunSettings run_settings();
+  const RunCounters& run_counters();
   /// These return null unless TILE_SELECT names one that this device simulates.
   Chip* selected_chip();
   Core* selected_tile();
@@ -77,6 +78,8 @@ class HostLink : public sc_core::sc_module {
   BoardController& board_;
   RegisterBank registers_{reg::all};
   std::string description_;
+  /// One access may read all the counters, and adding them up over the chips is slow, so it is done once for each.
+  std::optional<RunCounters> run_counters_;
 
   Alarm alarm_{"alarm", machine_, clock};
 };

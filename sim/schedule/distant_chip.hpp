@@ -25,7 +25,7 @@ class DistantChip final : public SystemChip {
 
   Chip* here() override { return nullptr; }
   void start(uint32_t /*tiles*/, TileAddress /*entry*/) override { follow({{ChipProgress::Phase::computing}}); }
-  void begin_run(uint32_t /*host_word*/, bool /*tracing*/) override { counters_ = {}; }
+  void begin_run(uint32_t /*host_word*/, Tracing /*tracing*/) override { counters_ = {}; }
   void delay_release(Cycles time, const RunCounters& path) override {
     progress_.now = time;
     counters_.compute = path.compute;

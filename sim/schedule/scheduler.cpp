@@ -3,6 +3,7 @@
 #include "sim/schedule/scheduler.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "sim/base/clock.hpp"
@@ -85,10 +86,18 @@ RunCounters Scheduler::counters() const {
   RunCounters total = groups_.latest().counters();
   total.syncs = active_.front()->counters().syncs;
   total.instructions = total.exchange_bytes = 0;
+  total.activity = {};
+  double most_joules = 0;
   for (const auto& chip : active_) {
-    total.instructions += chip->counters().instructions;
-    total.exchange_bytes += chip->counters().exchange_bytes;
+    RunCounters own = chip->counters();
+    own.activity[Count::chip_cycles] = total.total().value;
+    total.instructions += own.instructions;
+    total.exchange_bytes += own.exchange_bytes;
+    total.activity += own.activity;
+    most_joules = std::max(most_joules, energy_.of(own.activity).total());
   }
+  constexpr double most_picojoules = 9e18;
+  total.chip_picojoules = std::llround(std::min(most_joules * 1e12, most_picojoules));
   return total;
 }
 

@@ -6,6 +6,7 @@
 #include "sim/chip/chip.hpp"
 #include "sim/links/link_network.hpp"
 #include "sim/schedule/sync_groups.hpp"
+#include "spec/costs/energy.hpp"
 
 namespace ipusim::sim {
 
@@ -50,7 +51,7 @@ class Scheduler : public sc_core::sc_module {
     uint32_t host_word;
     /// The most cycles that the run may take. Zero is no limit.
     Cycles limit;
-    bool tracing = false;
+    Tracing tracing = Tracing::off;
   };
 
   /// `peers` simulate the chips that are not here.
@@ -115,6 +116,7 @@ class Scheduler : public sc_core::sc_module {
   void join_host();
 
   const Machine& machine_;
+  EnergyModel energy_{machine_};
   Chips chips_;
   LinkNetwork& links_;
   Peers* peers_;

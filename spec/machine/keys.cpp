@@ -14,6 +14,9 @@ using enum MachineKey::Role;
 
 constexpr int64_t mega = 1'000'000;
 constexpr int64_t tera = mega * mega;
+constexpr int64_t microjoule = tera;
+/// 100,000 mm2, which is more than a whole wafer.
+constexpr int64_t wafer = 100'000 * tera;
 // In the order of Machine::Topology.
 constexpr std::array<std::string_view, 2> topologies = {"ladder", "torus"};
 
@@ -89,9 +92,55 @@ constexpr auto keys = std::to_array<MachineKey>({
     {KEY(board.clock), frequency, mega, 10'000 * mega},
     {KEY(board.reset_time), Dimension::time, 0, tera / 1000},
     {KEY(board.watchdog), Dimension::time, mega, tera / 10},
+    {KEY(energy.activity), fraction, 0, mega, cost},
+    {KEY(energy.clock), frequency, mega, 100'000 * mega, cost},
+    {KEY(energy.voltage_slope), fraction, 0, mega, cost},
+    {KEY(energy.mac_f32), energy, 0, microjoule, cost},
+    {KEY(energy.mac_f16), energy, 0, microjoule, cost},
+    {KEY(energy.mac_mixed), energy, 0, microjoule, cost},
+    {KEY(energy.mac_bf16), energy, 0, microjoule, cost},
+    {KEY(energy.mac_fp8), energy, 0, microjoule, cost},
+    {KEY(energy.mac_int8), energy, 0, microjoule, cost},
+    {KEY(energy.mac_int4), energy, 0, microjoule, cost},
+    {KEY(energy.vector_word), energy, 0, microjoule, cost},
+    {KEY(energy.vector_half), energy, 0, microjoule, cost},
+    {KEY(energy.vector_function), energy, 0, microjoule, cost},
+    {KEY(energy.instruction), energy, 0, microjoule, cost},
+    {KEY(energy.tile_cycle), energy, 0, microjoule, cost},
+    {KEY(energy.sram_byte), energy, 0, microjoule, cost},
+    {KEY(energy.fabric_byte), energy, 0, microjoule, cost},
+    {KEY(energy.fabric_island), energy, 0, microjoule, cost},
+    {KEY(energy.fabric_column), energy, 0, microjoule, cost},
+    {KEY(energy.link_byte), energy, 0, microjoule, cost},
+    {KEY(energy.host_byte), energy, 0, microjoule, cost},
+    {KEY(energy.streaming_memory_byte), energy, 0, microjoule, cost},
+    {KEY(power.idle), power, 0, tera, cost},
+    {KEY(power.limit), power, 1000, tera, cost},
+    {KEY(area.tiles_per_spare), count, 0, 8192, cost},
+    {KEY(area.memory), area, 1, wafer, cost},
+    {KEY(area.core), area, 1, wafer, cost},
+    {KEY(area.worker), area, 1, wafer, cost},
+    {KEY(area.vector_byte), area, 1, wafer, cost},
+    {KEY(area.mac), area, 1, wafer, cost},
+    {KEY(area.further_format), fraction, 0, mega, cost},
+    {KEY(area.weight_byte), area, 0, wafer, cost},
+    {KEY(area.load_byte), area, 0, wafer, cost},
+    {KEY(area.exchange_byte), area, 0, wafer, cost},
+    {KEY(area.link), area, 0, wafer, cost},
+    {KEY(area.fixed), area, 0, wafer, cost},
 });
 
 #undef KEY
+
+std::string keys_as_yaml(const Machine& machine, bool with_costs) {
+  std::string text;
+  for (const MachineKey& key : keys) {
+    const int64_t value = key.get(machine);
+    const bool left_open = key.role == extent && value == 0;
+    if (!left_open && (with_costs || key.role != cost)) text += fmt::format("{}: {}\n", key.path, key.format(value));
+  }
+  return text;
+}
 
 }  // namespace
 
@@ -125,15 +174,9 @@ std::string MachineKey::format(int64_t value) const {
 
 std::span<const MachineKey> machine_keys() { return keys; }
 
-std::string to_yaml(const Machine& machine) {
-  std::string text;
-  for (const MachineKey& key : keys) {
-    const int64_t value = key.get(machine);
-    const bool left_open = key.role == extent && value == 0;
-    if (!left_open) text += fmt::format("{}: {}\n", key.path, key.format(value));
-  }
-  return text;
-}
+std::string to_yaml(const Machine& machine) { return keys_as_yaml(machine, true); }
+
+std::string to_yaml_without_costs(const Machine& machine) { return keys_as_yaml(machine, false); }
 
 std::vector<std::string> structural_differences(const Machine& program, const Machine& device) {
   std::vector<std::string> differences;

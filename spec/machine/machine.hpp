@@ -13,7 +13,8 @@
 namespace ipusim {
 
 /// Every size, rate and latency of a simulated system. docs/machines.md gives each field's meaning and range.
-/// Sizes are in bytes, clocks in hertz, times in picoseconds and rates in bytes a second.
+/// Sizes are in bytes, clocks in hertz, times in picoseconds and rates in bytes a second. Energies are in attojoules,
+/// powers in microwatts, areas in square nanometres, and fractions in millionths.
 struct Machine {
   /// The shipped name or the file that it was read from, for messages.
   std::string name;
@@ -53,6 +54,20 @@ struct Machine {
   struct Board {
     int64_t clock, reset_time, watchdog;
   } board{};
+  /// The coefficients of docs/energy.md. They change no result and no cycle count.
+  struct Energy {
+    int64_t activity, clock, voltage_slope;
+    int64_t mac_f32, mac_f16, mac_mixed, mac_bf16, mac_fp8, mac_int8, mac_int4;
+    int64_t vector_word, vector_half, vector_function, instruction, tile_cycle, sram_byte;
+    int64_t fabric_byte, fabric_island, fabric_column, link_byte, host_byte, streaming_memory_byte;
+  } energy{};
+  struct Power {
+    int64_t idle, limit;
+  } power{};
+  struct Area {
+    int64_t tiles_per_spare, memory, core, worker, vector_byte, mac, further_format, weight_byte, load_byte;
+    int64_t exchange_byte, link, fixed;
+  } area{};
 
   /// What one device is given beyond its design. No executable keeps this. Paths are absolute, or empty.
   struct Setup {

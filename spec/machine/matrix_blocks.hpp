@@ -45,6 +45,17 @@ inline int64_t groups_in_block(const WeightBlock& block, isa::MatrixMethod metho
   return std::min(block.channels / channels, block.columns / columns);
 }
 
+inline int64_t lines_of(const BlockedProduct& product) {
+  return product.rows <= product.line_rows ? 1 : ceil_div(product.rows, product.line_rows);
+}
+
+/// The input enters a block one position at a time. A line's first row needs a position for each tap of the block, and
+/// a later row needs only those that the filter has moved onto.
+inline int64_t streamed_positions(const WeightBlock& block, const BlockedProduct& product) {
+  const int64_t moved = product.row_taps == 0 ? block.taps : std::min(product.row_taps, block.taps);
+  return product.rows * moved + lines_of(product) * (block.taps - moved);
+}
+
 /// Issue slots for the slice. A block takes as long when it is partly empty as when it is full. The machine must
 /// have the form.
 inline int64_t blocked_issues(const Machine& machine, const BlockedProduct& product) {
@@ -55,12 +66,6 @@ inline int64_t blocked_issues(const Machine& machine, const BlockedProduct& prod
       product.segments * steps_for(product.taps, block.taps) * steps_for(product.channels, block.channels) *
       steps_for(product.columns, block.columns);
 
-  // The input enters one position at a time. A line's first row needs a position for each tap of the block, and a
-  // later row needs only those that the filter has moved onto.
-  const int64_t moved = product.row_taps == 0 ? block.taps : std::min(product.row_taps, block.taps);
-  const int64_t lines = product.rows <= product.line_rows ? 1 : ceil_div(product.rows, product.line_rows);
-  const int64_t positions = product.rows * moved + lines * (block.taps - moved);
-
   const int64_t weights = block.taps * block.channels * block.columns;
   const int64_t scale_bytes =
       product.scale_bytes == 0
@@ -68,9 +73,10 @@ inline int64_t blocked_issues(const Machine& machine, const BlockedProduct& prod
           : product.scale_bytes * block.taps * steps_for(block.channels, product.scale_channels) * block.columns;
   const int64_t load = ceil_div(isa::weight_bytes(product.precision, weights) + scale_bytes,
                                 unit.weight_bytes_per_cycle * machine.tile.workers);
-  const int64_t stream = steps_for(positions * weights, isa::form_of(product.precision).rate(unit));
+  const int64_t stream =
+      steps_for(streamed_positions(block, product) * weights, isa::form_of(product.precision).rate(unit));
   // Rows stream at one stride, so the stream stops and starts again at the end of each line.
-  return unit.launch_issues + blocks * (unit.block_issues + load + stream + (lines - 1) * unit.line_issues);
+  return unit.launch_issues + blocks * (unit.block_issues + load + stream + (lines_of(product) - 1) * unit.line_issues);
 }
 
 }  // namespace ipusim

@@ -45,6 +45,20 @@ constexpr auto units = std::to_array<UnitName>({
     {Dimension::rate, "GB/s", 1'000'000'000},
     {Dimension::rate, "GiB/s", 1 << 30, false},
     {Dimension::rate, "TB/s", 1'000'000'000'000},
+    {Dimension::fraction, "", 1'000'000},
+    {Dimension::energy, "fJ", 1'000},
+    {Dimension::energy, "pJ", 1'000'000},
+    {Dimension::energy, "nJ", 1'000'000'000},
+    {Dimension::power, "mW", 1'000},
+    {Dimension::power, "W", 1'000'000},
+    {Dimension::power, "kW", 1'000'000'000},
+    {Dimension::area, "um2", 1'000'000},
+    {Dimension::area, "um^2", 1'000'000, false},
+    {Dimension::area, "\u00b5m\u00b2", 1'000'000, false},
+    {Dimension::area, "\u03bcm\u00b2", 1'000'000, false},
+    {Dimension::area, "mm2", 1'000'000'000'000},
+    {Dimension::area, "mm^2", 1'000'000'000'000, false},
+    {Dimension::area, "mm\u00b2", 1'000'000'000'000, false},
 });
 
 constexpr size_t max_digits = 24;
@@ -57,7 +71,8 @@ const UnitName& find_unit(std::string_view text, std::string_view name, Dimensio
     names.emplace_back(unit.name);
   }
   const std::string good = format_quantity(example, dimension);
-  if (dimension == Dimension::count) throw InputError("'{}' is not a plain number such as {}", text, good);
+  if (dimension == Dimension::count || dimension == Dimension::fraction)
+    throw InputError("'{}' is not a plain number such as {}", text, good);
   if (name.empty()) {
     throw InputError("'{}' has no unit; did you mean '{}{}'?", text, text, good.substr(good.find(' ')));
   }
@@ -133,7 +148,7 @@ std::string format_quantity(int64_t value, Dimension dimension) {
   int64_t rest = value % best->scale;
   if (rest != 0) text += '.';
   for (; rest != 0; rest = rest * 10 % best->scale) text += static_cast<char>('0' + rest * 10 / best->scale);
-  return fmt::format("{} {}", text, best->name);
+  return best->name.empty() ? text : fmt::format("{} {}", text, best->name);
 }
 
 }  // namespace ipusim

@@ -8,9 +8,9 @@
 
 namespace ipusim {
 
-enum class Dimension { count, size, frequency, time, rate };
+enum class Dimension { count, size, frequency, time, rate, fraction, energy, power, area };
 
-/// Reads "624 KiB" or "1.325 GHz" as a whole number of the dimension's smallest unit.
+/// Reads "624 KiB" or "1.325 GHz" as a whole number of the unit that Machine has for the dimension.
 /// Throws InputError with a hint, but without a place: the caller knows that. `example` is a good value.
 int64_t parse_quantity(std::string_view text, Dimension dimension, int64_t example);
 

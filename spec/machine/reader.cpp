@@ -233,6 +233,20 @@ Machine load_machine(const std::string& name_or_path, std::span<const std::strin
   return machine;
 }
 
+Machine planned_machine(const Machine& machine, std::span<const std::string> settings) {
+  Machine planned = machine;
+  for (const std::string& setting : settings) {
+    try {
+      apply_setting(planned, setting);
+      const MachineKey* key = find_key(machine_keys(), boost::trim_copy(setting.substr(0, setting.find('='))));
+      if (key == nullptr || !key->is_free_of_plans()) throw InputError("this key decides more than the timing");
+    } catch (const InputError& error) {
+      throw InputError("cannot plan for {}: {}", setting, error.what());
+    }
+  }
+  return planned;
+}
+
 Machine parse_machine(const std::string& yaml, const std::string& name) {
   const Source source{name, yaml, {}};
   Machine machine = root();

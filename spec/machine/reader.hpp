@@ -15,6 +15,10 @@ std::span<const EmbeddedFile> shipped_machines();
 /// Throws InputError with the file, line and column of the first mistake.
 Machine load_machine(const std::string& name_or_path, std::span<const std::string> settings = {});
 
+/// The machine to compile for, if a program is to be planned as though these keys, each "KEY=VALUE", had other values.
+/// Throws InputError for a key with which the executable would not run on `machine`.
+Machine planned_machine(const Machine& machine, std::span<const std::string> settings);
+
 /// Throws InputError if its faults, logs or RTL name a chip, tile or link that it lacks.
 void check_setup(const Machine& machine);
 

@@ -270,6 +270,8 @@ inline constexpr Register console_pending{"CONSOLE_PENDING", 0x198, RegisterAcce
 inline constexpr Register trace{"TRACE", 0x1a0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Unread bytes in the trace of the chip in TILE_SELECT.
 inline constexpr Register trace_bytes{"TRACE_BYTES", 0x1a8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// If not 0, those traces also have records of activity.
+inline constexpr Register trace_activity{"TRACE_ACTIVITY", 0x1b0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Cycles of the present or last run: the sum of the next four, which follow its critical path.
 inline constexpr Register run_cycles{"RUN_CYCLES", 0x200, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Cycles executing instructions.
@@ -286,6 +288,8 @@ inline constexpr Register run_instructions{"RUN_INSTRUCTIONS", 0x228, RegisterAc
 inline constexpr Register run_syncs{"RUN_SYNCS", 0x230, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Bytes that tiles received from tiles in the run.
 inline constexpr Register run_exchange_bytes{"RUN_EXCHANGE_BYTES", 0x238, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// The most energy that one chip took in the run, in picojoules.
+inline constexpr Register run_chip_energy{"RUN_CHIP_ENERGY", 0x240, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Why the device stopped.
 inline constexpr Register fault_cause{"FAULT_CAUSE", 0x280, RegisterAccess::read_only, 0x0, 0xff};
 /// The tile, as in TILE_SELECT.
@@ -324,6 +328,58 @@ inline constexpr Register links_down{"LINKS_DOWN", 0x350, RegisterAccess::read_o
 inline constexpr Register broken_rule{"BROKEN_RULE", 0x380, RegisterAccess::read_only, 0x0, 0xff};
 /// A bit for each rule that it has broken since the last function-level reset.
 inline constexpr Register broken_rules{"BROKEN_RULES", 0x388, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of float32.
+inline constexpr Register activity_macs_f32{"ACTIVITY_MACS_F32", 0x400, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of float16, with float32 sums.
+inline constexpr Register activity_macs_mixed{"ACTIVITY_MACS_MIXED", 0x408, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of float16, with float16 sums.
+inline constexpr Register activity_macs_f16{"ACTIVITY_MACS_F16", 0x410, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of bfloat16.
+inline constexpr Register activity_macs_bf16{"ACTIVITY_MACS_BF16", 0x418, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of fp8, with float16 sums.
+inline constexpr Register activity_macs_fp8{"ACTIVITY_MACS_FP8", 0x420, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of fp8, with float32 sums.
+inline constexpr Register activity_macs_fp8_mixed{"ACTIVITY_MACS_FP8_MIXED", 0x428, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds by int8 weights, with float16 sums.
+inline constexpr Register activity_macs_int8{"ACTIVITY_MACS_INT8", 0x430, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of 16-bit rows by int8 weights, with float32 sums.
+inline constexpr Register activity_macs_int8_mixed{"ACTIVITY_MACS_INT8_MIXED", 0x438, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of float32 rows by int8 weights.
+inline constexpr Register activity_macs_int8_f32{"ACTIVITY_MACS_INT8_F32", 0x440, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds by int4 weights, with float16 sums.
+inline constexpr Register activity_macs_int4{"ACTIVITY_MACS_INT4", 0x448, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of 16-bit rows by int4 weights, with float32 sums.
+inline constexpr Register activity_macs_int4_mixed{"ACTIVITY_MACS_INT4_MIXED", 0x450, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Multiply-adds of float32 rows by int4 weights.
+inline constexpr Register activity_macs_int4_f32{"ACTIVITY_MACS_INT4_F32", 0x458, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Elements of vector operations that have a 32-bit operand.
+inline constexpr Register activity_vector_words{"ACTIVITY_VECTOR_WORDS", 0x460, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Elements of vector operations whose operands are all narrower.
+inline constexpr Register activity_vector_halves{"ACTIVITY_VECTOR_HALVES", 0x468, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Elements of divisions, square roots and transcendental functions, which the two before leave out.
+inline constexpr Register activity_vector_functions{"ACTIVITY_VECTOR_FUNCTIONS", 0x470, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Instructions that all contexts retired.
+inline constexpr Register activity_instructions{"ACTIVITY_INSTRUCTIONS", 0x478, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Cycles in which a tile was executing instructions, summed over the tiles.
+inline constexpr Register activity_tile_cycles{"ACTIVITY_TILE_CYCLES", 0x480, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// The run's cycles, times its chips.
+inline constexpr Register activity_chip_cycles{"ACTIVITY_CHIP_CYCLES", 0x488, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes of tile memory that the vector and matrix units and the exchange ports read or wrote.
+inline constexpr Register activity_sram_bytes{"ACTIVITY_SRAM_BYTES", 0x490, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes that tiles received from tiles of their own chip.
+inline constexpr Register activity_fabric_bytes{"ACTIVITY_FABRIC_BYTES", 0x498, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes on the fabric, times the islands that they passed going up and down columns.
+inline constexpr Register activity_fabric_byte_islands{"ACTIVITY_FABRIC_BYTE_ISLANDS", 0x4a0, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes on the fabric, times the columns that they crossed.
+inline constexpr Register activity_fabric_byte_columns{"ACTIVITY_FABRIC_BYTE_COLUMNS", 0x4a8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes that tiles sent over the links.
+inline constexpr Register activity_link_bytes{"ACTIVITY_LINK_BYTES", 0x4b0, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Those bytes, times the links that they crossed.
+inline constexpr Register activity_link_byte_hops{"ACTIVITY_LINK_BYTE_HOPS", 0x4b8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes of streams, to and from the host.
+inline constexpr Register activity_host_bytes{"ACTIVITY_HOST_BYTES", 0x4c0, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
+/// Bytes to and from streaming memory, in whole bursts.
+inline constexpr Register activity_streaming_memory_bytes{"ACTIVITY_STREAMING_MEMORY_BYTES", 0x4c8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 
 inline constexpr Flag flags[] = {
     {0x40, "state", 0x1},
@@ -377,6 +433,7 @@ inline constexpr Register all[] = {
     console_pending,
     trace,
     trace_bytes,
+    trace_activity,
     run_cycles,
     run_compute,
     run_exchange,
@@ -385,6 +442,7 @@ inline constexpr Register all[] = {
     run_instructions,
     run_syncs,
     run_exchange_bytes,
+    run_chip_energy,
     fault_cause,
     fault_tile,
     fault_context,
@@ -404,6 +462,32 @@ inline constexpr Register all[] = {
     links_down,
     broken_rule,
     broken_rules,
+    activity_macs_f32,
+    activity_macs_mixed,
+    activity_macs_f16,
+    activity_macs_bf16,
+    activity_macs_fp8,
+    activity_macs_fp8_mixed,
+    activity_macs_int8,
+    activity_macs_int8_mixed,
+    activity_macs_int8_f32,
+    activity_macs_int4,
+    activity_macs_int4_mixed,
+    activity_macs_int4_f32,
+    activity_vector_words,
+    activity_vector_halves,
+    activity_vector_functions,
+    activity_instructions,
+    activity_tile_cycles,
+    activity_chip_cycles,
+    activity_sram_bytes,
+    activity_fabric_bytes,
+    activity_fabric_byte_islands,
+    activity_fabric_byte_columns,
+    activity_link_bytes,
+    activity_link_byte_hops,
+    activity_host_bytes,
+    activity_streaming_memory_bytes,
 };
 
 }  // namespace reg

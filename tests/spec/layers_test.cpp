@@ -32,6 +32,7 @@ const std::vector<Row> table = {
     {"spec/machine", "support spec/units.hpp spec/formats.hpp spec/isa"},
     {"spec/vfio_user", "support"},
     {"spec", "support spec/units.hpp spec/formats.hpp spec/registers spec/isa spec/machine"},
+    {"spec/costs", "support spec/units.hpp spec/isa spec/machine spec"},
 
     {"firmware", "spec/*"},
     {"firmware/board", "spec/*"},

@@ -25,7 +25,7 @@ TEST(Networks, EveryRowReachesItsSteadyStateWithImagesInFloat16) {
     const TensorType input = model_inputs(*executable).at(0).type;
     EXPECT_EQ(input.shape.at(0), point.batch) << point.id;
     EXPECT_EQ(input.type, input.shape.size() == 4 ? DataType::float16 : DataType::int64) << point.id;
-    const BatchRates rates = bench::run_network(executable, Device::open(machine));
+    const BatchRates rates = bench::run_network(executable, Device::open(machine)).rates;
     EXPECT_GT(rates.latency, rates.period) << point.id;
   }
 }

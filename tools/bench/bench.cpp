@@ -9,11 +9,15 @@ namespace ipusim::bench {
 Measurement measure(Workload workload, const std::shared_ptr<Device>& device) {
   Engine engine(std::make_shared<Executable>(std::move(workload.executable)), device);
   if (workload.connect) workload.connect(engine);
-  const Cycles once = engine.run("1").total();
-  const Cycles cycles = engine.run("2").total() - once;
+  const RunCounters once = engine.run("1"), twice = engine.run("2");
+  const Cycles cycles = twice.total() - once.total();
+  RunCounters added{
+      .compute = cycles, .chip_picojoules = twice.chip_picojoules - once.chip_picojoules, .activity = twice.activity};
+  added.activity -= once.activity;
   if (!workload.check(engine)) throw ApplicationError("the bench's data came out wrong");
   const double seconds = device->machine().seconds(cycles);
-  return {cycles, seconds, workload.amount / seconds, workload.flops ? "flops_per_second" : "bytes_per_second"};
+  return {cycles, seconds, workload.amount / seconds, workload.flops ? "flops_per_second" : "bytes_per_second",
+          costs_of(device->machine(), added)};
 }
 
 const isa::MatrixForm& product_form(DataType weights) {

@@ -6,6 +6,7 @@
 
 #include "compiler/tile_api/array.hpp"
 #include "runtime/engine.hpp"
+#include "spec/costs/costs.hpp"
 #include "spec/isa/matrix.hpp"
 
 namespace ipusim::bench {
@@ -61,6 +62,7 @@ struct Measurement {
   double rate;
   /// "bytes_per_second" or "flops_per_second".
   const char* rate_name;
+  Costs costs;
 };
 
 /// One repetition's time: what the second adds to a run. Throws ApplicationError if the data comes out wrong.

@@ -6,7 +6,6 @@
 
 #include "compiler/compile.hpp"
 #include "support/embedded_file.hpp"
-#include "support/named.hpp"
 #include "tools/bench/random_inputs.hpp"
 #include "tools/generate/generators.hpp"
 
@@ -18,9 +17,7 @@ namespace ipusim::bench {
 namespace {
 
 bool takes_images(const std::string& network) {
-  const auto& all = generate::generators();
-  return std::ranges::count(all[index_named(all, network, "generator")].parameters, "images",
-                            &generate::Parameter::name) > 0;
+  return std::ranges::count(generate::generator_named(network).parameters, "images", &generate::Parameter::name) > 0;
 }
 
 }  // namespace
@@ -67,17 +64,19 @@ std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& mod
       compiler::compile(graph, machine, {.threads = threads, .io_tiles = point.io_tiles}));
 }
 
-BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device,
-                       RunMode mode) {
+SteadyState run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device,
+                        RunMode mode) {
   NamedTensors inputs;
   if (mode == RunMode::full) add_random_inputs(*executable, inputs);
-  const ModelSession::Result result = ModelSession(executable, std::move(device), mode).run(inputs);
+  ModelSession session(executable, std::move(device), mode);
+  const ModelSession::Result result = session.run(inputs);
   for (const HostTensor& output : result.outputs) {
     if (!output.is_absent() && !std::ranges::all_of(output.reals(), [](double value) { return std::isfinite(value); }))
       throw ApplicationError("an output of the network is not finite");
   }
   if (!result.rates || !result.rates->steady) throw ApplicationError("the run did not reach its steady state");
-  return *result.rates;
+  return {*result.rates, steady_costs_of(session.engine().device().machine(), result.counters,
+                                         model_batches(*executable), result.rates->period)};
 }
 
 }  // namespace ipusim::bench

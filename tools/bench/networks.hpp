@@ -4,6 +4,7 @@
 
 #include "compiler/onnx/model.hpp"
 #include "runtime/model_session.hpp"
+#include "spec/costs/costs.hpp"
 #include "tools/generate/parameters.hpp"
 
 namespace ipusim::bench {
@@ -33,8 +34,14 @@ compiler::OnnxModel generate_network(const NetworkPoint& point, RunMode mode = R
 std::shared_ptr<const Executable> compile_network(const compiler::OnnxModel& model, const NetworkPoint& point,
                                                   const Machine& machine, int threads);
 
+struct SteadyState {
+  BatchRates rates;
+  /// Of one batch.
+  Costs costs;
+};
+
 /// Runs the result of `compile_network` on made-up inputs. Throws ApplicationError if an output is not finite.
-BatchRates run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device,
-                       RunMode mode = RunMode::full);
+SteadyState run_network(const std::shared_ptr<const Executable>& executable, std::shared_ptr<Device> device,
+                        RunMode mode = RunMode::full);
 
 }  // namespace ipusim::bench

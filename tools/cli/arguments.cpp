@@ -90,6 +90,8 @@ void add_model_options(Parser app, ModelOptions& options, const std::string& hel
   app.add_flag("--stochastic-rounding", options.stochastic_rounding, "Round narrow floats at random");
   app.add_flag("--float-traps", options.float_traps, "Fail at an overflow, a division by zero or an invalid operation");
   app.add_flag("--timing-only", options.timing_only, "Give the same cycles without the values; weights need not exist");
+  app.add_list("--plan-for", options.planned_settings, "Compile as if a timing key had this value")
+      .type_name("KEY=VALUE");
   app.add_option("--cache", options.cache, "Keep compiled programs there, and use them again")
       .from_environment("IPUSIM_CACHE")
       .type_name("DIR");

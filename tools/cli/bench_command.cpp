@@ -2,8 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/profile/costs_json.hpp"
 #include "support/parse_number.hpp"
 #include "support/suggestion.hpp"
+#include "tools/cli/power_warning.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
 #include "tools/outcome/outcome.hpp"
@@ -135,13 +137,15 @@ int execute(const BenchCommand& command, const DeviceOptions& options, bool json
   const bench::Measurement found =
       RtlReport::around(*device, json, [&] { return bench::measure(std::move(prepared.first), device); });
   if (device->share().rank != 0) return 0;
+  warn_of_power(found.costs);
   if (json) {
-    set_json_result(RtlReport(*device).added_to(
-        {{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}}));
+    Json result = {{"cycles", found.cycles.value}, {"seconds", found.seconds}, {found.rate_name, found.rate}};
+    result.update(costs_as_json(found.costs));
+    set_json_result(RtlReport(*device).added_to(result));
   } else {
     const bool flops = std::string_view(found.rate_name).starts_with("flops");
-    fmt::print("{} cycles, {:.4g} us, {:.4g} {}\n", found.cycles.value, 1e6 * found.seconds,
-               found.rate / (flops ? 1e12 : 1e9), flops ? "TFLOP/s" : "GB/s");
+    fmt::print("{} cycles, {:.4g} us, {:.4g} {}, {:.1f} W\n", found.cycles.value, 1e6 * found.seconds,
+               found.rate / (flops ? 1e12 : 1e9), flops ? "TFLOP/s" : "GB/s", found.costs.watts);
     RtlReport(*device).print();
   }
   return 0;

@@ -43,6 +43,8 @@ struct ModelOptions {
   bool stochastic_rounding = false;
   bool float_traps = false;
   std::string cache;
+  /// Each is KEY=VALUE, which only the compiler sees.
+  std::vector<std::string> planned_settings;
   /// Weights may be absent, and a run gives no values.
   bool timing_only = false;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "runtime/device/bare_program.hpp"
+#include "runtime/profile/costs_json.hpp"
+#include "tools/cli/power_warning.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/target.hpp"
@@ -40,12 +42,16 @@ int execute(const ExecCommand& command, const DeviceOptions& options, bool json)
   });
   progress.clear();
 
+  const Costs costs = costs_of(target.machine(), result.counters);
+  warn_of_power(costs);
   if (json) {
-    set_json_result(RtlReport(*device).added_to({{"exit_codes", result.exit_codes},
-                                                 {"output", output},
-                                                 {"instructions", result.counters.instructions},
-                                                 {"cycles", result.counters.total().value},
-                                                 {"wall_seconds", {{"run", result.wall_seconds}}}}));
+    Json object = {{"exit_codes", result.exit_codes},
+                   {"output", output},
+                   {"instructions", result.counters.instructions},
+                   {"cycles", result.counters.total().value},
+                   {"wall_seconds", {{"run", result.wall_seconds}}}};
+    object.update(costs_as_json(costs));
+    set_json_result(RtlReport(*device).added_to(object));
   }
   const auto failed = std::ranges::find_if(result.exit_codes, [](int code) { return code != 0; });
   if (failed == result.exit_codes.end()) return 0;

@@ -95,6 +95,8 @@ ModelSource::ModelSource(const ModelOptions& options) : options_(options) {
         "{} is compiled already; --pipeline, --weights, --stochastic-rounding and --float-traps apply to compiling",
         options.path);
   }
+  if (!options.planned_settings.empty())
+    throw InputError("{} is compiled already; --plan-for applies to compiling", options.path);
   if (options.tensor_parallel)
     throw InputError("{} is compiled already; --tensor-parallel applies to compiling", options.path);
   if (options.precision || options.half_partials.has_value() || options.io_tiles || !options.without.empty()) {
@@ -230,7 +232,8 @@ std::shared_ptr<const Executable> ModelSource::compiled(const compiler::Graph& g
     fmt::print(stderr, "{}\n", text);
   };
   options.progress = [&](double done) { progress.show("compiling: {:.0f}%", 100 * done); };
-  return std::make_shared<Executable>(compiler::compile(graph, target.machine(), options));
+  const Machine planned = planned_machine(target.machine(), options_.planned_settings);
+  return std::make_shared<Executable>(compiler::compile(graph, planned, options));
 }
 
 }  // namespace ipusim::cli

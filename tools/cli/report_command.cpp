@@ -6,6 +6,7 @@
 #include "support/files.hpp"
 #include "tools/outcome/outcome.hpp"
 #include "tools/report/page.hpp"
+#include "tools/report/tables.hpp"
 
 namespace ipusim::cli {
 namespace {
@@ -14,37 +15,69 @@ struct ReportCommand {
   std::string profile;
   std::optional<std::string> other;
   std::string output;
+  std::optional<report::Grouping> grouping;
+  std::optional<uint32_t> chip;
+  std::string csv;
   bool json = false;
 };
 
+void write_beside(std::span<const report::ProfileFile> profiles, const std::string& path, std::string_view what,
+                  std::string_view option, const std::string& text) {
+  for (const report::ProfileFile& profile : profiles) {
+    if (std::error_code ignored; std::filesystem::equivalent(profile.path, path, ignored))
+      throw InputError("the {} would replace the profile {}; give {} another file", what, path, option);
+  }
+  write_file(path, std::array{std::as_bytes(std::span(text))});
+}
+
 void execute(const ReportCommand& command) {
+  const bool wants_table = command.grouping || command.chip || !command.csv.empty();
+  const bool wants_page = !wants_table || !command.output.empty() || command.other;
   std::vector<report::ProfileFile> profiles;
   profiles.push_back(report::read_profile(command.profile));
   if (command.other) profiles.push_back(report::read_profile(*command.other));
-  const std::string output =
-      command.output.empty() ? (profiles[0].path.parent_path() / "report.html").string() : command.output;
-  for (const report::ProfileFile& profile : profiles) {
-    if (std::error_code ignored; std::filesystem::equivalent(profile.path, output, ignored)) {
-      throw InputError("the page would replace the profile {}; give -o another file", output);
+  if (const size_t chips = profiles[0].chips.size(); command.chip && *command.chip >= chips)
+    throw InputError("{} has no chip {}; its last is {}", profiles[0].path.string(), *command.chip, chips - 1);
+
+  Json result = Json::object();
+  std::string text;
+  if (wants_table) {
+    const Json rows = table_of(profiles[0], command.grouping.value_or(report::Grouping::layer), command.chip);
+    result["rows"] = rows;
+    text = report::table_as_text(rows);
+    if (!command.csv.empty()) {
+      write_beside(profiles, command.csv, "table", "--csv", report::table_as_csv(rows));
+      result["csv"] = command.csv;
+      text = fmt::format("wrote {}\n", command.csv);
     }
   }
-  const std::string page = report::profile_page(profiles);
-  write_file(output, std::array{std::as_bytes(std::span(page))});
-  if (command.json) {
-    set_json_result({{"report", output}});
-  } else {
-    fmt::print("wrote {}\n", output);
+  if (wants_page) {
+    const std::string output =
+        command.output.empty() ? (profiles[0].path.parent_path() / "report.html").string() : command.output;
+    write_beside(profiles, output, "page", "-o", report::profile_page(profiles));
+    result["report"] = output;
+    text += fmt::format("wrote {}\n", output);
   }
+  command.json ? set_json_result(std::move(result)) : fmt::print("{}", text);
 }
 
 }  // namespace
 
 void add_report_command(Parser app) {
   const auto command = std::make_shared<ReportCommand>();
-  Parser report = app.add_subcommand("report", "Show a profile as one HTML page", [command] { execute(*command); });
+  Parser report =
+      app.add_subcommand("report", "Show a profile as one HTML page, or as a table", [command] { execute(*command); });
   report.add_option("profile", command->profile, "The folder that --profile wrote").required().type_name("DIR");
   report.add_option("--compare", command->other, "A second profile, to compare op by op").type_name("DIR");
   report.add_option("-o,--output", command->output, "The page (default: DIR/report.html)").type_name("FILE");
+  const auto& groupings = report::grouping_names;
+  const auto set_grouping = [command, &groupings](const std::string& word) {
+    command->grouping = static_cast<report::Grouping>(std::ranges::find(groupings, word) - groupings.begin());
+  };
+  report.add_function("--by", set_grouping, "Print a table with these rows, in place of the page")
+      .one_of(std::vector<std::string>(groupings.begin(), groupings.end()));
+  report.add_count("--chip", command->chip, 0, max_chips - 1, "Make the table of one chip, and not of all");
+  report.add_option("--csv", command->csv, "Write the table there (default rows: layers)").type_name("FILE");
   report.add_flag("--json", command->json, "Print one JSON object");
 }
 

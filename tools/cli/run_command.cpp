@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/profile/costs_json.hpp"
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/trace_collector.hpp"
 #include "runtime/ranks/link_relay.hpp"
@@ -13,6 +14,7 @@
 #include "support/parse_number.hpp"
 #include "tools/bench/random_inputs.hpp"
 #include "tools/cli/model_source.hpp"
+#include "tools/cli/power_warning.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
 #include "tools/cli/signals.hpp"
@@ -82,8 +84,7 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
     std::optional<TraceCollector> traces;
     if (!command.profile_folder.empty()) {
       Profiler& profiler = outcome.profiler.emplace(session.engine().executable(), session.engine().device().machine());
-      traces.emplace(profiler, session.engine().device());
-      options.trace = [&](ChipId chip, std::span<const TraceRecord> records) { traces->add(chip, records); };
+      traces.emplace(profiler, session.engine().device()).attach(options);
     }
     if (interruption) options.stop = interruption->token();
     try {
@@ -132,6 +133,12 @@ void warn_of_overflow(const std::vector<HostTensor>& results, const std::vector<
   }
 }
 
+/// Those of one batch in steady state if the run streamed batches, and otherwise those of the run.
+Costs sustained_costs(const ModelSession::Result& result, const Executable& executable, const Machine& machine) {
+  if (!result.rates) return costs_of(machine, result.counters);
+  return steady_costs_of(machine, result.counters, model_batches(executable), result.rates->period);
+}
+
 Json as_json(const Outcome& outcome, const Executable& executable, const Machine& machine) {
   const RunCounters& counters = outcome.result.counters;
   Json outputs = Json::array();
@@ -156,13 +163,17 @@ Json as_json(const Outcome& outcome, const Executable& executable, const Machine
                  {"chips", executable.total_chips()},
                  {"wall_seconds",
                   {{"compile", outcome.compile_seconds}, {"load", outcome.load_seconds}, {"run", outcome.run_seconds}}},
-                 {"outputs", outputs}};
+                 {"outputs", outputs},
+                 {"activity", activity_as_json(counters.activity)}};
+  result.update(costs_as_json(costs_of(machine, counters)));
   if (const std::optional<BatchRates>& rates = outcome.result.rates) {
     const double cycle = machine.seconds(Cycles{1});
     result.update({{"batches", model_batches(executable)},
                    {"batches_per_second", 1 / (rates->period * cycle)},
                    {"latency_seconds", rates->latency * cycle},
-                   {"steady_state", rates->steady}});
+                   {"steady_state", rates->steady},
+                   {"per_batch", costs_as_json(sustained_costs(outcome.result, executable, machine))}});
+    result["per_batch"].erase("area_mm2");
   }
   if (outcome.mode == RunMode::timing_only) result["timing_only"] = true;
   if (outcome.traffic)
@@ -193,10 +204,13 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
              executable.tiles_used * executable.replicas,
              executable.total_chips() > 1 ? fmt::format(" of {} chips", executable.total_chips()) : "",
              ceil_div(executable.max_tile_bytes, 1024));
+  const Costs costs = sustained_costs(outcome.result, executable, machine);
+  fmt::print("area            {:.1f} mm2 a chip\n", costs.area.total());
   if (const std::optional<BatchRates>& rates = outcome.result.rates) {
     const double cycle = machine.seconds(Cycles{1});
     fmt::print("batches         {}, at {:.1f} a second, with a latency of {:.1f} us\n", model_batches(executable),
                1 / (rates->period * cycle), 1e6 * rates->latency * cycle);
+    fmt::print("each batch      {}, at {:.1f} W\n", format_joules(costs.energy.total()), costs.watts);
   }
   fmt::print("wall time       compile {:.2f} s, load {:.2f} s, run {:.3f} s\n", outcome.compile_seconds,
              outcome.load_seconds, outcome.run_seconds);
@@ -247,6 +261,8 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   if (device->share().rank != 0) return 0;
 
   settle_rates(outcome.result, command, model_batches(*executable));
+  const Costs sustained = sustained_costs(outcome.result, *executable, target.machine());
+  warn_of_power(sustained.warning ? sustained : costs_of(target.machine(), outcome.result.counters));
   if (outcome.profiler) write_profile(outcome.profiler->finish(outcome.result.counters), command);
   const std::vector<HostTensor>& results = outcome.result.outputs;
   if (command.model.precision.value_or(compiler::Precision::as_stored) != compiler::Precision::as_stored ||

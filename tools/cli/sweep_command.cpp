@@ -5,6 +5,7 @@
 #include "support/error.hpp"
 #include "tools/cli/arguments.hpp"
 #include "tools/outcome/outcome.hpp"
+#include "tools/sweep/findings.hpp"
 #include "tools/sweep/sweep_file.hpp"
 #include "tools/sweep/sweep_run.hpp"
 
@@ -17,6 +18,7 @@ struct SweepCommand {
   std::string path;
   std::string folder;
   sweep::Overrides overrides;
+  std::optional<uint32_t> points;
   int jobs = 0;
   int threads = 0;
   bool json = false;
@@ -25,45 +27,74 @@ struct SweepCommand {
 void print_progress(const sweep::Results& results, size_t point) {
   const sweep::Row& row = results.rows[point];
   const std::string label = describe(results.sweep, results.points[point]);
-  fmt::print(stderr, "[{}/{}] {}{}{}\n", results.rows.size() - results.count(Status::pending), results.rows.size(),
-             label, label.empty() ? "" : ": ",
+  const auto space = static_cast<size_t>(std::min(count_points(results.sweep), double{sweep::max_points}));
+  const size_t all = results.sweep.search ? std::min(results.sweep.search->points, space) : space;
+  fmt::print(stderr, "[{}/{}] {}{}{}\n", results.rows.size() - results.count(Status::pending), all, label,
+             label.empty() ? "" : ": ",
              row.status == Status::ok ? fmt::format("{} cycles", row.figures.at("cycles"))
                                       : fmt::format("{}: {}", name_of(row.status), row.reason));
+}
+
+void print_front(const sweep::Results& results) {
+  constexpr size_t most_shown = 20;
+  const std::vector<size_t> front = pareto_front(results);
+  for (size_t place = 0; place < std::min(front.size(), most_shown); ++place) {
+    if (place == 0) fmt::print("the Pareto front:\n");
+    for (const std::string& objective : results.sweep.objectives)
+      fmt::print("  {} {:<10.5g}", objective, results.rows[front[place]].figures.at(objective));
+    fmt::print("  {}\n", describe(results.sweep, results.points[front[place]]));
+  }
+  if (front.size() > most_shown) fmt::print("  and {} more\n", front.size() - most_shown);
+}
+
+void print_summary(const sweep::Results& results, const std::filesystem::path& folder, bool json) {
+  const size_t ok = results.count(Status::ok), excluded = results.count(Status::excluded);
+  const size_t failed = results.rows.size() - ok - excluded;
+  const auto reusing = std::ranges::count(results.rows, true, &sweep::Row::reused_executable);
+  const std::string csv = folder / sweep::csv_name, page = folder / sweep::page_name;
+  const std::vector<std::string> warnings = warnings_of(results);
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+  if (json) {
+    return set_json_result({{"points", results.rows.size()},
+                            {"ok", ok},
+                            {"failed", failed},
+                            {"excluded", excluded},
+                            {"reused", results.kept},
+                            {"reused_executables", reusing},
+                            {"front", pareto_front(results)},
+                            {"warnings", warnings},
+                            {"csv", csv},
+                            {"plots", page}});
+  }
+  if (!results.sweep.objectives.empty()) print_front(results);
+  fmt::print("{} ok, {} failed{}; {} kept from earlier runs{}\nwrote {} and {}\n", ok, failed,
+             excluded > 0 ? fmt::format(", {} excluded", excluded) : "", results.kept,
+             reusing > 0 ? fmt::format("; {} reused an executable", reusing) : "", csv, page);
 }
 
 void execute(const SweepCommand& command) {
   const std::filesystem::path folder =
       command.folder.empty() ? std::filesystem::path(command.path).stem().string() + "-results" : command.folder;
-  size_t ran = 0;
-  const auto finished = [&](const sweep::Results& so_far, size_t point) {
-    ++ran;
-    print_progress(so_far, point);
-  };
-  const sweep::Sweep grid = read_sweep(command.path, command.overrides);
-  const sweep::SweepOptions options{folder, command.jobs, command.threads, finished, Job::launched()};
+  sweep::Sweep grid = read_sweep(command.path, command.overrides);
+  if (command.points) {
+    if (!grid.search) grid.search.emplace();
+    grid.search->points = *command.points;
+  }
+  const sweep::SweepOptions options{folder, command.jobs, command.threads, print_progress, Job::launched()};
 
   if (options.job != nullptr && options.job->rank() != 0) return help_rank_zero(grid, options);
   const sweep::Results results = run_sweep(grid, options);
-
-  const size_t points = results.rows.size();
-  const size_t ok = results.count(Status::ok);
-  const std::string csv = folder / sweep::csv_name;
-  const std::string page = folder / sweep::page_name;
-  if (command.json) {
-    set_json_result({{"points", points},
-                     {"ok", ok},
-                     {"failed", points - ok},
-                     {"reused", points - ran},
-                     {"csv", csv},
-                     {"plots", page}});
-  } else {
-    fmt::print("{} ok, {} failed; {} kept from earlier runs\nwrote {} and {}\n", ok, points - ok, points - ran, csv,
-               page);
-  }
+  print_summary(results, folder, command.json);
   if (const size_t crashed = results.count(Status::crashed); crashed > 0) {
-    throw Error("{} of {} points crashed; run the sweep again to retry them", crashed, points);
+    const auto first = std::ranges::find(results.rows, Status::crashed, &sweep::Row::status);
+    throw Error("{} of {} points crashed; run the sweep again to retry them. The first: {}", crashed,
+                results.rows.size(), first->reason);
   }
-  if (ok == 0) throw ApplicationError("every point failed. The first: {}", results.rows[0].reason);
+  if (results.rows.empty()) throw ApplicationError("no point is within the limit of area");
+  if (results.count(Status::ok) == 0) {
+    throw ApplicationError("every point failed{}. The first: {}",
+                           results.count(Status::excluded) > 0 ? " or was excluded" : "", results.rows[0].reason);
+  }
 }
 
 }  // namespace
@@ -73,8 +104,9 @@ void add_sweep_command(Parser parent) {
   sweep::Overrides& overrides = command->overrides;
   overrides.default_config = default_config();
   constexpr int most = 1024;
-  Parser app = parent.add_subcommand("sweep", "Run a grid of machines and workloads, for a CSV file and plots",
-                                     [command] { execute(*command); });
+  Parser app =
+      parent.add_subcommand("sweep", "Run or search a grid of machines and workloads, for a CSV file and plots",
+                            [command] { execute(*command); });
   app.add_option("sweep", command->path, "FILE.yaml").required().type_name("FILE");
   app.add_option("-o,--output", command->folder, "Where results go (default: FILE-results)").type_name("DIR");
   app.add_count("--jobs", command->jobs, 1, most, "Points at a time (default: one a core, or one a rank under mpirun)");
@@ -82,6 +114,8 @@ void add_sweep_command(Parser parent) {
   app.add_option("--model", overrides.model, "In place of the file's model").type_name("FILE");
   app.add_option("--config", overrides.config, "In place of the file's machine").type_name("NAME|FILE");
   app.add_list("--set", overrides.settings, "Fix one key of the machine").type_name("KEY=VALUE");
+  app.add_count("--points", command->points, 1, sweep::max_points,
+                "Search so many points, in place of the file's number");
   app.add_flag("--timing-only", overrides.timing_only, "Run each model without its values, for the same figures");
   app.add_flag("--json", command->json, "Print one JSON object");
 }

@@ -7,6 +7,7 @@
 #include "support/embedded_file.hpp"
 #include "support/error.hpp"
 #include "tools/cli/bench_command.hpp"
+#include "tools/cli/power_warning.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/validate_networks.hpp"
 #include "tools/outcome/outcome.hpp"
@@ -117,6 +118,8 @@ int execute(const ValidateCommand& command, const DeviceOptions& options, bool j
     progress.show("{} of {}: {}", counted.rows.size() + thin.rows.size() + 1, all.size(), point.id);
     const bench::Measurement found =
         measure(parse_bench(point.arguments), {point.config, options.settings, options.threads});
+    if (found.costs.warning) progress.clear();
+    warn_of_power(found.costs, point.id);
     const double model = point.field == "seconds" ? found.seconds : found.rate;
     (point.use == "thin" ? thin : counted).add(point, model);
     if (point.use == "predicted") predicted.add(point, model);

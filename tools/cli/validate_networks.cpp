@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "tools/cli/power_warning.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/target.hpp"
 #include "tools/outcome/outcome.hpp"
@@ -44,13 +45,15 @@ Json measured_row(const bench::NetworkPoint& point, RunMode mode, const Target& 
     const auto executable = bench::compile_network(network, point, target.machine(), target.threads());
     const double compile_seconds = compiling.seconds();
     const Stopwatch running;
-    const BatchRates rates = bench::run_network(executable, target.device(1), mode);
+    const auto [rates, costs] = bench::run_network(executable, target.device(1), mode);
+    warn_of_power(costs, point.id);
     const double cycle = target.machine().seconds(Cycles{1});
     const double model = static_cast<double>(point.batch) / (rates.period * cycle);
     row.update({{"model", model},
                 {"error", model / point.samples_per_second - 1},
                 {"cycles_per_batch", rates.period},
                 {"latency_seconds", rates.latency * cycle},
+                {"watts", costs.watts},
                 {"max_tile_bytes", executable->max_tile_bytes},
                 {"wall_seconds", {{"compile", compile_seconds}, {"run", running.seconds()}}}});
     if (!point.quicker_by.empty() && model > point.samples_per_second) row["quicker_by"] = point.quicker_by;

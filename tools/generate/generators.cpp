@@ -60,8 +60,12 @@ const std::vector<Generator>& generators() {
   return all;
 }
 
+const Generator& generator_named(std::string_view kind) {
+  return generators()[index_named(generators(), kind, "generator")];
+}
+
 Model generate_model(std::string_view kind, const ParameterValues& values) {
-  const Generator& generator = generators()[index_named(generators(), kind, "generator")];
+  const Generator& generator = generator_named(kind);
   std::vector<std::string_view> names(generator.parameters.size());
   std::ranges::transform(generator.parameters, names.begin(), &Parameter::name);
   for (const auto& [name, value] : values) {

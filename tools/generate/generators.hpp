@@ -14,6 +14,9 @@ struct Generator {
 
 const std::vector<Generator>& generators();
 
+/// Throws InputError for an unknown kind.
+const Generator& generator_named(std::string_view kind);
+
 /// Throws InputError for an unknown kind, for a parameter that the kind does not have, and for values that make no
 /// model, or one that is too large for ONNX.
 Model generate_model(std::string_view kind, const ParameterValues& values);

@@ -45,6 +45,7 @@ OnnxBuilder::~OnnxBuilder() = default;
 
 std::string OnnxBuilder::input(const std::string& name, Element type, const Extents& extents) {
   declare(*model_->mutable_graph()->add_input(), name, type, extents);
+  inputs_.emplace_back(name, extents);
   return name;
 }
 
@@ -124,7 +125,7 @@ std::string OnnxBuilder::weights(const std::string& name, const Extents& extents
   return tensor.name();
 }
 
-Model OnnxBuilder::finish() { return {model_->SerializeAsString(), weights_}; }
+Model OnnxBuilder::finish() { return {model_->SerializeAsString(), weights_, inputs_}; }
 
 onnx::NodeProto& OnnxBuilder::last_node() { return *model_->mutable_graph()->mutable_node()->rbegin(); }
 

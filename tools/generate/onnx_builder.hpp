@@ -24,6 +24,7 @@ struct Model {
   std::string content;
   /// How many numbers its weights have. Scalars and shapes are not counted.
   int64_t weights = 0;
+  std::vector<std::pair<std::string, Extents>> inputs;
 };
 
 /// Writes an ONNX graph. Values are named after the nodes that make them, and nodes after their place in the model.
@@ -85,6 +86,7 @@ class OnnxBuilder {
   std::mt19937 random_;
   bool has_values_;
   std::string scope_;
+  std::vector<std::pair<std::string, Extents>> inputs_;
   int64_t weights_ = 0;
 };
 

@@ -3,10 +3,12 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/property_tree/detail/xml_parser_utils.hpp>
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
 #include "support/embedded_file.hpp"
+#include "tools/report/tables.hpp"
 
 namespace ipusim {
 
@@ -38,6 +40,18 @@ std::string page(std::string_view title, std::string body, std::initializer_list
                      fmt::arg("style", source("style.css")), fmt::arg("body", body));
 }
 
+/// For each grouping, the table of all chips, and then that of each chip if there are several.
+std::string tables_for_page(const ProfileFile& profile) {
+  nlohmann::ordered_json tables;
+  for (size_t grouping = 0; grouping < grouping_names.size(); ++grouping) {
+    auto& list = tables[std::string(grouping_names[grouping])];
+    list.push_back(table_of(profile, static_cast<Grouping>(grouping)));
+    for (size_t chip = 0; profile.chips.size() > 1 && chip < profile.chips.size(); ++chip)
+      list.push_back(table_of(profile, static_cast<Grouping>(grouping), chip));
+  }
+  return tables.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
 
 std::string html_text(std::string_view text) {
@@ -46,12 +60,17 @@ std::string html_text(std::string_view text) {
 
 std::string profile_page(std::span<const ProfileFile> profiles) {
   std::string body(source("profile.html"));
-  for (const ProfileFile& profile : profiles) body += data_element(profile.path.string(), profile.json);
-  return page("ipusim report", std::move(body), {"timeline.js", "tiles.js", "ops.js", "roofline.js", "profile.js"});
+  for (const ProfileFile& profile : profiles) {
+    body += data_element(profile.path.string(),
+                         fmt::format(R"({{"tables":{},"profile":{}}})", tables_for_page(profile), profile.json));
+  }
+  return page(
+      "ipusim report", std::move(body),
+      {"timeline.js", "power.js", "tiles.js", "table.js", "costs.js", "comparison.js", "roofline.js", "profile.js"});
 }
 
 std::string sweep_page(std::string_view title, std::string_view json) {
-  return page(title, std::string(source("sweep.html")) + data_element("", json), {"sweep.js"});
+  return page(title, std::string(source("sweep.html")) + data_element("", json), {"front.js", "sweep.js"});
 }
 
 }  // namespace report

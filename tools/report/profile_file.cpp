@@ -8,6 +8,7 @@
 #include "spec/machine/machine.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "tools/report/field.hpp"
 
 namespace ipusim::report {
 namespace {
@@ -19,77 +20,10 @@ constexpr size_t max_file_bytes = size_t{256} << 20;
 constexpr int max_depth = 32;
 constexpr size_t max_timeline_entries = 100'000;
 constexpr uint64_t max_tiles = 1 << 16;
-constexpr std::array phases = {"compute", "exchange", "sync", "host"};
 constexpr std::array work = {"flops", "exchange_bytes", "link_bytes"};
 
-/// A value that knows its way from the root, for messages. It must not outlive the field that it came from.
-class Field {
- public:
-  explicit Field(const Json& root) : value_(root) {}
-
-  [[nodiscard]] Field member(const char* key) const {
-    if (!value_.is_object()) fail("must be an object");
-    const auto found = value_.find(key);
-    if (found == value_.end()) fail(fmt::format("has no '{}'", key));
-    return {*found, this, key, 0};
-  }
-  [[nodiscard]] bool has(const char* key) const { return value_.contains(key); }
-  [[nodiscard]] Field item(size_t index) const { return {value_.at(index), this, nullptr, index}; }
-
-  size_t length(size_t least = 0, size_t most = max_file_bytes) const {
-    if (!value_.is_array()) fail("must be a list");
-    if (value_.size() < least || value_.size() > most) {
-      fail(fmt::format("has {} entries, but must have {}", value_.size(),
-                       least == most ? std::to_string(least) : fmt::format("from {} to {}", least, most)));
-    }
-    return value_.size();
-  }
-  double amount() const {
-    if (!value_.is_number() || value_.get<double>() < 0) fail("must be a number, 0 or more");
-    return value_.get<double>();
-  }
-  void positive() const {
-    if (!value_.is_number() || value_.get<double>() <= 0) fail("must be a number above 0");
-  }
-  uint64_t whole(uint64_t least, uint64_t most) const {
-    if (!value_.is_number_unsigned() || value_.get<uint64_t>() < least || value_.get<uint64_t>() > most) {
-      fail(fmt::format("must be a whole number from {} to {}", least, most));
-    }
-    return value_.get<uint64_t>();
-  }
-  void index_into(size_t count, std::string_view things) const {
-    if (!value_.is_number_unsigned() || value_.get<uint64_t>() >= count) {
-      fail(fmt::format("must be the index of one of the {} {}", count, things));
-    }
-  }
-  void text() const {
-    if (!value_.is_string()) fail("must be a string");
-  }
-  void flag() const {
-    if (!value_.is_boolean()) fail("must be true or false");
-  }
-  [[noreturn]] void fail(std::string_view complaint) const {
-    throw InputError("{} {}", parent_ != nullptr ? path() : "the profile", complaint);
-  }
-
- private:
-  Field(const Json& value, const Field* parent, const char* key, size_t index)
-      : value_(value), parent_(parent), key_(key), index_(index) {}
-
-  [[nodiscard]] std::string path() const {
-    if (parent_->parent_ == nullptr) return key_;
-    return key_ != nullptr ? fmt::format("{}.{}", parent_->path(), key_)
-                           : fmt::format("{}[{}]", parent_->path(), index_);
-  }
-
-  const Json& value_;
-  const Field* parent_ = nullptr;
-  const char* key_ = nullptr;
-  size_t index_ = 0;
-};
-
 void check_costs(const Field& costs) {
-  for (const char* key : phases) costs.member(key).amount();
+  for (const char* key : phase_names) costs.member(key).amount();
   for (const char* key : work) costs.member(key).amount();
 }
 
@@ -101,7 +35,7 @@ void check_timeline(const Field& timeline, size_t steps) {
     const double start = entry.item(0).amount();
     if (start < std::exchange(previous, start)) entry.fail("starts earlier than the entry before it");
     entry.item(1).amount();
-    entry.item(2).index_into(phases.size(), "phases");
+    entry.item(2).index_into(phase_names.size(), "phases");
     entry.item(3).index_into(steps, "steps");
   }
 }
@@ -116,15 +50,53 @@ void check_memory(const Field& changes, size_t steps) {
   }
 }
 
-void check_chip(const Field& chip, size_t ops, size_t chip_tiles) {
+Energy read_energy(const Field& parts) {
+  Energy energy;
+  for (size_t part = 0; part < energy.parts.size(); ++part)
+    energy.parts[part] = parts.amount_of(std::string(Energy::part_names[part]).c_str());
+  return energy;
+}
+
+ProfileFile::Step read_step(const Field& step, size_t ops) {
+  ProfileFile::Step read{.op = step.member("op").index_into(ops, "ops"),
+                         .kind = step.member("kind").text(),
+                         .op_kind = step.text_of("op_kind"),
+                         .runs = step.member("runs").amount(),
+                         .tiles = step.member("tiles").amount(),
+                         .flops = step.member("flops").amount(),
+                         .exchange_bytes = step.member("exchange_bytes").amount(),
+                         .link_bytes = step.member("link_bytes").amount(),
+                         .peak = step.text_of("peak"),
+                         .peak_cycles = step.amount_of("peak_cycles")};
+  for (size_t phase = 0; phase < phase_names.size(); ++phase)
+    read.cycles[phase] = step.member(phase_names[phase]).amount();
+  if (step.has("energy")) read.energy = read_energy(step.member("energy"));
+  return read;
+}
+
+void check_power(const Field& power) {
+  power.member("slice_cycles").positive();
+  const Field watts = power.member("watts");
+  for (size_t i = 0, count = watts.length(); i < count; ++i) watts.item(i).amount();
+}
+
+/// A profile of the first release has none of these.
+void check_energy_and_area(const Field& root) {
+  if (!root.has("energy")) return;
+  const Field energy = root.member("energy"), area = root.member("area_mm2"), machine = root.member("machine");
+  energy.member("total").amount();
+  read_energy(energy);
+  for (const char* key : {"total", "memory", "logic", "exchange", "rest"}) area.member(key).amount();
+  for (const char* key : {"watts", "chip_watts"}) root.member(key).amount();
+  machine.member("limit_watts").positive();
+  std::ignore = root.text_of("power_warning");
+}
+
+std::vector<ProfileFile::Step> read_chip(const Field& chip, size_t ops, size_t chip_tiles) {
   const Field steps = chip.member("steps");
-  for (size_t i = 0; i < steps.length(); ++i) {
-    const Field step = steps.item(i);
-    step.member("op").index_into(ops, "ops");
-    step.member("kind").text();
-    for (const char* key : {"runs", "tiles"}) step.member(key).amount();
-    check_costs(step);
-  }
+  std::vector<ProfileFile::Step> read;
+  for (size_t i = 0; i < steps.length(); ++i) read.push_back(read_step(steps.item(i), ops));
+  if (chip.has("power")) check_power(chip.member("power"));
   check_timeline(chip.member("timeline"), steps.length());
   chip.member("timeline_complete").flag();
 
@@ -138,9 +110,10 @@ void check_chip(const Field& chip, size_t ops, size_t chip_tiles) {
   const Field memory = chip.member("memory");
   memory.length(active, active);
   for (size_t tile = 0; tile < active; ++tile) check_memory(memory.item(tile), steps.length());
+  return read;
 }
 
-void check_profile(const Json& json) {
+void read_contents(const Json& json, ProfileFile& file) {
   if (!json.is_object() || !json.contains("format") || json["format"] != "ipusim profile") {
     throw InputError("this is not a profile; `ipusim run --profile DIR` writes one as DIR/profile.json");
   }
@@ -158,27 +131,33 @@ void check_profile(const Json& json) {
     machine.member(key).positive();
   }
   // These are 0 if the machine lacks the format, and a profile need not have them.
-  for (const char* key : {"peak_flops_bf16", "peak_flops_fp8", "peak_flops_int8", "peak_flops_int4"}) {
+  for (const char* key :
+       {"peak_flops_mixed", "peak_flops_bf16", "peak_flops_fp8", "peak_flops_int8", "peak_flops_int4"}) {
     if (machine.has(key)) machine.member(key).amount();
   }
 
   const Field cycles = root.member("cycles");
   double sum = 0;
-  for (const char* key : phases) sum += cycles.member(key).amount();
+  for (const char* key : phase_names) sum += cycles.member(key).amount();
   if (sum != cycles.member("total").amount())
     cycles.fail(fmt::format("has parts that add up to {}, not its total", sum));
   for (const char* key : {"exchange_bytes", "link_bytes"}) root.member(key).amount();
+  check_energy_and_area(root);
+  file.clock = machine.member("clock").positive();
+  file.chip_tiles = static_cast<double>(chip_tiles);
+  file.cycles = sum;
 
   const Field chips = root.member("chips");
   chips.length(1, max_chips);
   const Field ops = root.member("ops");
   for (size_t i = 0; i < ops.length(); ++i) {
     const Field op = ops.item(i);
-    op.member("name").text();
+    file.ops.push_back({op.member("name").text(), std::nullopt, op.text_of("operator")});
+    if (op.has("module")) file.ops.back().module = op.member("module").text();
     op.member("chip").index_into(chips.length(), "chips");
     check_costs(op);
   }
-  for (size_t i = 0; i < chips.length(); ++i) check_chip(chips.item(i), ops.length(), chip_tiles);
+  for (size_t i = 0; i < chips.length(); ++i) file.chips.push_back(read_chip(chips.item(i), ops.length(), chip_tiles));
 }
 
 /// The parser would stop at a NUL in silence, and spend any amount of memory on nesting.
@@ -216,7 +195,7 @@ ProfileFile read_profile(const std::filesystem::path& folder_or_file) {
   if (std::filesystem::is_directory(folder_or_file, ignored)) file.path /= "profile.json";
   file.json = read_file(file.path, max_file_bytes);
   try {
-    check_profile(parse(file.json));
+    read_contents(parse(file.json), file);
   } catch (const InputError& error) {
     throw InputError("{}: {}", file.path.string(), error.what());
   }

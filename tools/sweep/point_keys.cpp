@@ -85,16 +85,25 @@ std::string PointKeys::hash_of(const fs::path& path, bool is_model) {
 }
 
 std::string PointKeys::of(const Point& point) {
-  const std::lock_guard lock(mutex_);
-
   const Machine machine = load_machine(point.config, point.settings);
+  return key_of(point, machine, fmt::format("{}{}", to_yaml(machine), fmt::join(planned_settings(point), "\n")));
+}
+
+std::string PointKeys::of_executable(const Point& point) {
+  const Machine machine = planned_machine(load_machine(point.config, point.settings), planned_settings(point));
+  return key_of(point, machine, to_yaml_without_costs(machine));
+}
+
+std::string PointKeys::key_of(const Point& point, const Machine& machine, const std::string& description) {
+  const std::lock_guard lock(mutex_);
   std::vector<std::string> parts = {
       hash_of(program_),
       hash_of(DeviceProcess::program()),
-      to_yaml(machine) + to_yaml(machine.setup),
+      description + to_yaml(machine.setup),
       std::to_string(static_cast<int>(point.workload)),
       point.workload == Workload::model ? hash_of(point.subject, true) : point.subject,
   };
+  if (point.workload == Workload::pytorch) parts.push_back(hash_of(split_function(point.subject).first));
   const RtlSetup& rtl = machine.setup.rtl;
   for (const std::string& file :
        {machine.setup.tile_firmware, machine.setup.board_firmware, rtl.sync.plugin, rtl.exchange.plugin, rtl.amp.plugin,

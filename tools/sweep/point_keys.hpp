@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "spec/machine/machine.hpp"
 #include "tools/sweep/sweep.hpp"
 
 namespace ipusim::sweep {
@@ -16,6 +17,8 @@ class PointKeys {
 
   /// 32 hexadecimal digits, for the files as they are now. A file is read again only if it has been written since.
   std::string of(const Point& point);
+  /// Points that have the same of these compile to the same executable.
+  std::string of_executable(const Point& point);
 
  private:
   struct Content {
@@ -24,6 +27,8 @@ class PointKeys {
     std::vector<std::filesystem::path> external_data;
   };
 
+  /// `description` is of the machine.
+  std::string key_of(const Point& point, const Machine& machine, const std::string& description);
   std::string hash_of(const std::filesystem::path& path, bool is_model = false);
 
   std::filesystem::path program_;

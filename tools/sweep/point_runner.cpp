@@ -6,52 +6,103 @@
 #include <cstring>
 
 #include "support/error.hpp"
-#include "tools/generate/transformer.hpp"
+#include "tools/generate/generators.hpp"
 #include "tools/sweep/child.hpp"
 #include "tools/sweep/figures.hpp"
+#include "tools/sweep/python_program.hpp"
 #include "tools/sweep/run_parameters.hpp"
 
 namespace ipusim::sweep {
 namespace {
 
-using generate::Transformer;
 using Json = nlohmann::json;
 
+/// A child that says nothing in its JSON has not failed in an orderly way, whatever its status.
 Row failure(const ChildResult& child) {
-  std::string reason = boost::trim_copy(child.err);
-  if (reason.starts_with("error: ")) boost::erase_first(reason, "error: ");
+  const Json json = Json::parse(child.out, nullptr, false);
+  const bool is_orderly = json.contains("error") && json["error"].is_string();
+  std::string reason = is_orderly ? json["error"].get<std::string>() : boost::trim_copy(child.err);
   boost::replace_all(reason, attachment_path, "the generated model");
   boost::replace_all(reason, "\n", " ");
-  if (child.status == 1 || child.status == 2) return {Row::Status::failed, reason};
+  if (is_orderly && (child.status == 1 || child.status == 2))
+    return {.status = Row::Status::failed, .reason = reason, .was_refused = child.status == 2};
   const std::string ending =
       child.status < 0 ? fmt::format("was killed by signal {} ({})", -child.status, ::strsignal(-child.status))
                        : fmt::format("exited with status {}", child.status);
   return {Row::Status::crashed, fmt::format("the run {}{}{}", ending, reason.empty() ? "" : ": ", reason)};
 }
 
-Row success(const Point& point, const std::string& output) {
-  const Json json = Json::parse(output, nullptr, false);
-  Row row{Row::Status::ok};
+/// Those of the point's parameters that are its generator's, with the defaults of the others.
+generate::Settings generator_settings(const Point& point) {
+  const std::vector<generate::Parameter>& known = generate::generator_named(point.subject).parameters;
+  generate::ParameterValues values = point.parameters;
+  std::erase_if(values, [&](const auto& value) {
+    return std::ranges::count(known, value.first, &generate::Parameter::name) == 0;
+  });
+  return {known, values};
+}
+
+/// The items of one batch, or 0 if the point does not say.
+double items_of_batch(const Point& point) {
+  if (point.workload == Workload::generator) return static_cast<double>(generator_settings(point).number("batch"));
+  const bool has_batch = point.workload != Workload::bench && point.parameters.contains("batch");
+  return has_batch ? std::strtod(point.parameters.at("batch").c_str(), nullptr) : 0;
+}
+
+/// A run that streams batches is judged by its steady state.
+void add_sustained_figures(Json& json, double items) {
+  const Json batch = json.contains("per_batch") ? json["per_batch"] : json;
+  for (const char* key : {"watts", "chip_watts", "power_warning"}) {
+    if (batch.contains(key)) json[key] = batch[key];
+  }
+  const double rate = json.value("batches_per_second", 1 / json.value("simulated_seconds", 0.0));
+  if (items <= 0 || json.contains("items_per_second")) return;
+  json["items_per_second"] = items * rate;
+  json["energy_per_item"] = batch.value("/energy/total"_json_pointer, 0.0) / items;
+}
+
+Row success(const Point& point, const ChildResult& child) {
+  Json json = Json::parse(child.out, nullptr, false);
+  if (!json.contains("cycles")) return {Row::Status::crashed, "the run printed no cycle count"};
+  add_sustained_figures(json, items_of_batch(point));
+  Row row{.status = Row::Status::ok,
+          .warning = json.value("power_warning", ""),
+          .reused_executable = boost::contains(child.err, "cache hit\n")};
   for (const Figure& figure : figures) {
-    const char* place = point.workload == Workload::bench ? figure.in_bench : figure.in_run;
+    const char* place = figure.place_for(point.workload);
     if (place == nullptr) continue;
     const Json::json_pointer pointer(place);
     if (json.contains(pointer) && json[pointer].is_number()) row.figures[figure.name] = json[pointer];
   }
-  if (!row.figures.contains("cycles") || !row.figures.contains("seconds")) {
-    return {Row::Status::crashed, "the run printed no cycle count"};
-  }
-  double batch = 0;
-  if (point.workload == Workload::generator) batch = Transformer(point.parameters).batch;
-  if (point.workload == Workload::model && point.parameters.contains("batch")) {
-    batch = std::stod(point.parameters.at("batch"));
-  }
-  if (const auto streamed = row.figures.find("batches_per_second"); batch > 0 && streamed != row.figures.end()) {
-    row.figures["items_per_second"] = batch * streamed->second;
-  } else if (batch > 0 && row.figures["seconds"] > 0) {
-    row.figures["items_per_second"] = batch / row.figures["seconds"];
-  }
   return row;
+}
+
+ChildResult run_command(const Runner& runner, const Point& point) {
+  std::vector<std::string> command = arguments_of(point);
+  command.insert(command.begin(), runner.program);
+  command.push_back(fmt::format("--threads={}", runner.threads));
+  if (!runner.cache.empty() && point.workload != Workload::bench) command.push_back("--cache=" + runner.cache);
+  if (point.workload != Workload::generator) return run_child(command, "");
+  generate::Model model = generate::generate_model(point.subject, generator_settings(point).values());
+  // Replicas share a shape that is given, where each would take the whole of the model's own.
+  for (const auto& [input, extents] : model.inputs)
+    command.push_back(fmt::format("--shape={}={}", input, fmt::join(extents, "x")));
+  return run_child(command, std::move(model.content));
+}
+
+ChildResult run_function(const Runner& runner, const Point& point) {
+  const auto [file, function] = split_function(point.subject);
+  const Json request = {{"file", file},
+                        {"function", function},
+                        {"config", point.config},
+                        {"settings", point.settings},
+                        {"planned_settings", planned_settings(point)},
+                        {"parameters", point.parameters},
+                        {"timing_only", point.timing_only},
+                        {"threads", runner.threads},
+                        {"cache", runner.cache}};
+  return run_child(python_command(runner.program, "ipusim.sweeps._point"),
+                   request.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace
@@ -73,26 +124,19 @@ std::vector<std::string> arguments_of(const Point& point) {
       if (given != point.parameters.end()) words.push_back(fmt::format("{}={}", option, given->second));
     }
   }
-  if (point.workload == Workload::generator) {
-    // Replicas share a shape that is given, where each would take the whole of the model's own.
-    const Transformer model(point.parameters);
-    words.push_back(fmt::format("--shape=x={}x{}x{}", model.batch, model.sequence, model.width));
-  }
   for (const std::string& shape : point.shapes) words.push_back("--shape=" + shape);
   words.push_back("--config=" + point.config);
   for (const std::string& setting : point.settings) words.push_back("--set=" + setting);
+  for (const std::string& setting : planned_settings(point)) words.push_back("--plan-for=" + setting);
   words.emplace_back("--json");
   return words;
 }
 
-Row run_point(const Point& point, const std::string& program, int threads) {
+Row Runner::run(const Point& point) const {
   try {
-    std::vector<std::string> command = arguments_of(point);
-    command.insert(command.begin(), program);
-    command.push_back(fmt::format("--threads={}", threads));
     const ChildResult child =
-        run_child(command, point.workload == Workload::generator ? Transformer(point.parameters).model().content : "");
-    return child.status == 0 ? success(point, child.out) : failure(child);
+        point.workload == Workload::pytorch ? run_function(*this, point) : run_command(*this, point);
+    return child.status == 0 ? success(point, child) : failure(child);
   } catch (const InputError& error) {
     return {Row::Status::failed, error.what()};
   } catch (const Error& error) {

@@ -3,7 +3,7 @@
 // so the ranks need no common folder.
 
 #include "runtime/ranks/job.hpp"
-#include "tools/sweep/results.hpp"
+#include "tools/sweep/point_runner.hpp"
 
 namespace ipusim::sweep {
 
@@ -16,7 +16,7 @@ class RemoteWorker {
   ~RemoteWorker();
 
   /// Throws InputError if the point has another key there, and UnrecoverableError if the rank has gone.
-  Row run(size_t point, const std::string& key);
+  Row run(const Point& point, const std::string& key);
 
  private:
   Job& job_;
@@ -25,7 +25,6 @@ class RemoteWorker {
 };
 
 /// The other end: runs the points that rank 0 asks for on a channel, until it has no more.
-void work_for_rank_zero(Job& job, int channel, const std::vector<Point>& points, const std::string& program,
-                        int threads);
+void work_for_rank_zero(Job& job, int channel, const Sweep& sweep, const Runner& runner);
 
 }  // namespace ipusim::sweep

@@ -11,6 +11,8 @@ struct Results {
   Sweep sweep;
   std::vector<Point> points;
   std::vector<Row> rows;
+  /// How many of the rows came from an earlier run.
+  size_t kept = 0;
 
   [[nodiscard]] size_t count(Row::Status status) const;
 };
@@ -20,7 +22,10 @@ std::string_view name_of(Row::Status status);
 /// A column for each axis, then the status, the figures and the reason. No cell is a spreadsheet's formula.
 std::string results_csv(const Results& results);
 
-/// One self-contained HTML page, with plots against each axis that varies, and a table.
+/// All that the page shows; docs/sweeps.md describes it.
+std::string results_json(const Results& results);
+
+/// One self-contained HTML page, with the Pareto front, plots against each axis that varies, and a table.
 std::string results_page(const Results& results);
 
 }  // namespace ipusim::sweep

@@ -18,6 +18,7 @@ Row RowStore::load(const std::string& key) const {
     Row row{json.at("ok").get<bool>() ? Row::Status::ok : Row::Status::failed};
     json.at("reason").get_to(row.reason);
     json.at("figures").get_to(row.figures);
+    row.warning = json.value("warning", "");
     return row;
   } catch (const InputError&) {
     return {};
@@ -28,7 +29,8 @@ Row RowStore::load(const std::string& key) const {
 
 void RowStore::store(const std::string& key, const Row& row) const {
   if (row.status != Row::Status::ok && row.status != Row::Status::failed) return;
-  const Json json = {{"ok", row.status == Row::Status::ok}, {"reason", row.reason}, {"figures", row.figures}};
+  Json json = {{"ok", row.status == Row::Status::ok}, {"reason", row.reason}, {"figures", row.figures}};
+  if (!row.warning.empty()) json["warning"] = row.warning;
   const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   write_file(folder_ / (key + ".json"), std::array{std::as_bytes(std::span(text))});
 }

@@ -2,13 +2,47 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "spec/machine/keys.hpp"
+#include "spec/machine/reader.hpp"
 #include "tools/generate/parameters.hpp"
 
 namespace ipusim::sweep {
-namespace {
 
-Point point_at(const Sweep& sweep, const std::vector<size_t>& choices) {
-  Point point{.choices = choices, .workload = sweep.workload, .timing_only = sweep.timing_only};
+bool Axis::is_numeric() const {
+  return std::ranges::all_of(values,
+                             [](const Value& value) {
+                               const size_t unit = value.text.find_first_not_of("0123456789.");
+                               return unit != 0 && value.text.find_first_of(",:._-", unit) == std::string::npos;
+                             }) &&
+         (role == Role::machine || role == Role::parameter);
+}
+
+std::vector<std::vector<size_t>> dimensions_of(const Sweep& sweep) {
+  std::vector<std::vector<size_t>> dimensions;
+  std::map<size_t, size_t> of_tie;
+  for (size_t axis = 0; axis < sweep.axes.size(); ++axis) {
+    const size_t tie = sweep.axes[axis].tie;
+    const size_t dimension = tie == 0 ? dimensions.size() : of_tie.try_emplace(tie, dimensions.size()).first->second;
+    if (dimension == dimensions.size()) dimensions.emplace_back();
+    dimensions[dimension].push_back(axis);
+  }
+  return dimensions;
+}
+
+double count_points(const Sweep& sweep) {
+  double count = 1;
+  for (const std::vector<size_t>& axes : dimensions_of(sweep))
+    count *= static_cast<double>(sweep.axes[axes[0]].values.size());
+  return count;
+}
+
+Point point_at(const Sweep& sweep, const Choices& choices) {
+  Point point{.choices = choices,
+              .workload = sweep.workload,
+              .timing_only = sweep.timing_only,
+              .unplanned_keys = sweep.unplanned_keys};
   for (size_t i = 0; i < choices.size(); ++i) {
     const Axis& axis = sweep.axes[i];
     const std::string& value = axis.values[choices[i]].resolved;
@@ -33,19 +67,35 @@ Point point_at(const Sweep& sweep, const std::vector<size_t>& choices) {
   return point;
 }
 
-}  // namespace
-
 std::vector<Point> list_points(const Sweep& sweep) {
+  const std::vector<std::vector<size_t>> dimensions = dimensions_of(sweep);
   std::vector<Point> points;
-  std::vector<size_t> choices(sweep.axes.size());
-  for (size_t axis = choices.size(); axis > 0;) {
+  Choices choices(sweep.axes.size());
+  const auto moves_on = [&](const std::vector<size_t>& axes) {
+    for (const size_t axis : axes) choices[axis] = (choices[axis] + 1) % sweep.axes[axis].values.size();
+    return choices[axes[0]] != 0;
+  };
+  // This counts like an odometer: a dimension that has run out of values starts again, and the one before it moves on.
+  do {
     points.push_back(point_at(sweep, choices));
-    // This counts like an odometer: an axis that has run out of values starts again, and the one before it moves on.
-    for (axis = choices.size(); axis > 0 && ++choices[axis - 1] == sweep.axes[axis - 1].values.size(); --axis) {
-      choices[axis - 1] = 0;
-    }
-  }
+  } while (std::find_if(dimensions.rbegin(), dimensions.rend(), moves_on) != dimensions.rend());
   return points;
+}
+
+std::pair<std::string, std::string> split_function(const std::string& subject) {
+  const size_t colon = subject.rfind(':');
+  return {subject.substr(0, colon), colon == std::string::npos ? "" : subject.substr(colon + 1)};
+}
+
+std::vector<std::string> planned_settings(const Point& point) {
+  if (point.unplanned_keys.empty()) return {};
+  const Machine base = load_machine(point.config);
+  std::vector<std::string> settings;
+  for (const std::string& path : point.unplanned_keys) {
+    const MachineKey& key = *std::ranges::find(machine_keys(), path, &MachineKey::path);
+    settings.push_back(fmt::format("{}={}", path, key.format(key.get(base))));
+  }
+  return settings;
 }
 
 std::string describe(const Sweep& sweep, const Point& point) {

@@ -9,10 +9,10 @@
 #include "spec/machine/keys.hpp"
 #include "spec/machine/reader.hpp"
 #include "support/suggestion.hpp"
-#include "tools/generate/transformer.hpp"
+#include "tools/generate/generators.hpp"
 #include "tools/sweep/figures.hpp"
 #include "tools/sweep/run_parameters.hpp"
-#include "tools/sweep/yaml_file.hpp"
+#include "tools/sweep/study_keys.hpp"
 
 namespace ipusim::sweep {
 namespace {
@@ -23,8 +23,10 @@ namespace fs = std::filesystem;
 using Entry = YamlFile::Entry;
 using Role = Axis::Role;
 
-const std::map<std::string, Workload> workloads = {
-    {"model", Workload::model}, {"bench", Workload::bench}, {"generator", Workload::generator}};
+const std::map<std::string, Workload> workloads = {{"model", Workload::model},
+                                                   {"bench", Workload::bench},
+                                                   {"generator", Workload::generator},
+                                                   {"pytorch", Workload::pytorch}};
 
 bool is_name(const std::string& text) {
   return std::isalpha(static_cast<unsigned char>(text[0])) != 0 &&
@@ -53,6 +55,10 @@ class SweepReader {
     find_workload(entries);
     for (const Entry& entry : entries) {
       if (entry.name == "shapes") read_shapes(entry);
+      if (entry.name == "generator") find_generators(entry);
+      if (entry.name == "limits") read_limits(file_, entry, sweep_);
+      if (entry.name == "search") read_search(file_, entry, sweep_);
+      if (entry.name == "objectives") read_objectives(file_, entry, sweep_);
     }
     for (const Entry& entry : entries) {
       if (workloads.contains(entry.name) && overrides_.model.empty()) read_workload(entry);
@@ -62,6 +68,11 @@ class SweepReader {
       for (const Entry& parameter : file_.entries(entry)) read_parameter(parameter);
     }
     apply_overrides();
+    for (const Entry& entry : entries) {
+      if (entry.name == "tie") read_ties(file_, entry, sweep_);
+      if (entry.name == "reuse_executables") read_reuse(file_, entry, sweep_);
+    }
+    check_dimensions();
     for (const auto& [name, node] : named_extents_) {
       if (!has_axis(Role::parameter, name)) file_.fail(node, "the extent '{}' needs a value under 'parameters'", name);
     }
@@ -70,7 +81,9 @@ class SweepReader {
 
  private:
   void find_workload(const std::vector<Entry>& entries) {
-    const std::vector<std::string> known = {"model", "bench", "generator", "config", "machine", "parameters", "shapes"};
+    const std::vector<std::string> known = {"model",      "bench",      "generator",        "pytorch", "config",
+                                            "machine",    "parameters", "shapes",           "tie",     "limits",
+                                            "objectives", "search",     "reuse_executables"};
     std::string found;
     for (const Entry& entry : entries) {
       if (std::ranges::count(known, entry.name) == 0) {
@@ -79,14 +92,16 @@ class SweepReader {
       if (!workloads.contains(entry.name)) continue;
       if (!found.empty()) file_.fail(entry.key, "a sweep has one kind of workload, and '{}' came first", found);
       if (entry.name != "model" && !overrides_.model.empty()) {
-        file_.fail(entry.key, "this sweep has a {}, so --model does not apply", entry.name);
+        file_.fail(entry.key, "this sweep has '{}', so --model does not apply", entry.name);
       }
       found = entry.name;
       sweep_.workload = workloads.at(found);
     }
     if (found.empty() && overrides_.model.empty()) {
-      throw InputError("{}: a sweep needs a 'model', a 'bench' or a 'generator', such as 'generator: transformer'",
-                       sweep_.name);
+      throw InputError(
+          "{}: a sweep needs a 'model', a 'pytorch' function, a 'bench' or a 'generator', such as 'generator: "
+          "transformer'",
+          sweep_.name);
     }
   }
 
@@ -108,19 +123,48 @@ class SweepReader {
   /// `resolve` checks a value's text, and returns what a run needs.
   void add_axis(Role role, const Entry& entry, const std::function<std::string(const std::string&)>& resolve) {
     if (has_axis(role, entry.name)) file_.fail(entry.key, "'{}' is repeated; list all its values once", entry.name);
-    const std::vector<YAML::Node> values = file_.values(entry);
-    points_ *= values.size();
-    if (points_ > max_points) {
-      file_.fail(entry.key, "with '{}' the sweep has {} points, and the limit is {}", entry.name, points_, max_points);
-    }
     Axis axis{role, entry.name};
-    std::set<std::string> seen;
-    for (const YAML::Node& value : values) {
-      const std::string& text = value.Scalar();
-      if (!seen.insert(text).second) file_.fail(value, "'{}' is listed twice for '{}'", text, entry.name);
-      file_.at(value, [&] { axis.values.push_back({text, resolve(text)}); });
+    for (const YAML::Node& value : file_.values(entry)) {
+      if (axis.values.size() == max_points) file_.fail(value, "'{}' may have {} values", entry.name, max_points);
+      file_.at(value, [&] { axis.values.push_back({value.Scalar(), resolve(value.Scalar())}); });
     }
     sweep_.axes.push_back(std::move(axis));
+    entries_of_axes_.emplace(entry.name, entry);
+  }
+
+  /// No point may come twice, and there must not be too many of them.
+  void check_dimensions() const {
+    size_t points = 1;
+    for (const std::vector<size_t>& axes : dimensions_of(sweep_)) {
+      const Axis& first = sweep_.axes[axes[0]];
+      if (first.values.size() == 1) continue;
+      const Entry& entry = entries_of_axes_.at(first.name);
+      points = sweep_.search ? 1 : points * first.values.size();
+      if (points > max_points) {
+        file_.fail(entry.key, "with '{}' the sweep has {} points, and the limit is {}; 'search' samples a larger space",
+                   entry.name, points, max_points);
+      }
+      std::set<std::vector<std::string>> seen;
+      for (size_t index = 0; index < first.values.size(); ++index) {
+        std::vector<std::string> together;
+        for (const size_t axis : axes) together.push_back(sweep_.axes[axis].values[index].text);
+        if (!seen.insert(together).second)
+          file_.fail(entry.value[index], "'{}' is listed twice for '{}'", fmt::join(together, "' with '"), entry.name);
+      }
+    }
+  }
+
+  void find_generators(const Entry& entry) {
+    for (const YAML::Node& value : file_.values(entry))
+      file_.at(value, [&] { generators_.push_back(&generate::generator_named(value.Scalar())); });
+  }
+
+  [[nodiscard]] std::string checked_function(const std::string& text) const {
+    const auto [file, function] = split_function(text);
+    if (function.empty()) throw InputError("'{}' is not a file and a function, such as workloads.py:train", text);
+    if (std::error_code ignored; !fs::is_regular_file(folder_ / file, ignored))
+      throw InputError("there is no Python file {}", (folder_ / file).string());
+    return fmt::format("{}:{}", fs::absolute(folder_ / file).string(), function);
   }
 
   [[nodiscard]] bool has_axis(Role role, const std::string& name) const {
@@ -143,7 +187,7 @@ class SweepReader {
   void read_workload(const Entry& entry) {
     add_axis(Role::workload, entry, [&](const std::string& text) {
       if (sweep_.workload == Workload::model) return checked_model(folder_ / text);
-      if (sweep_.workload == Workload::generator) Parameter{.name = "generator", .words = {"transformer"}}.check(text);
+      if (sweep_.workload == Workload::pytorch) return checked_function(text);
       if (!is_name(text)) throw InputError("'{}' is not a kind of bench; see `ipusim bench --help`", text);
       return text;
     });
@@ -181,8 +225,9 @@ class SweepReader {
   }
 
   void read_parameter(const Entry& entry) {
-    const std::set<std::string> taken = {"model",  "bench", "generator", "config", "status",  "reason",
-                                         "device", "set",   "threads",   "json",   "profile", "help"};
+    const std::set<std::string> taken = {"model",  "bench",   "generator", "pytorch", "config",
+                                         "status", "front",   "warning",   "reason",  "device",
+                                         "set",    "threads", "json",      "profile", "help"};
     if (taken.contains(entry.name) || std::ranges::count(figures, entry.name, &Figure::name) > 0 ||
         std::ranges::count(machine_keys(), entry.name, &MachineKey::path) > 0) {
       file_.fail(entry.key, "'{}' cannot be a parameter: it names a machine key, a column or an option of the sweep",
@@ -193,11 +238,17 @@ class SweepReader {
       add_axis(Role::parameter, entry, [](const std::string& text) { return text; });
       return;
     }
+    if (sweep_.workload == Workload::pytorch) {
+      // Only the function knows its own parameters.
+      add_axis(Role::parameter, entry, [](const std::string& text) { return text; });
+      return;
+    }
     std::vector<Parameter> known;
     for (const RunParameter& each : run_parameters) known.push_back(each.parameter);
     for (const auto& [name, node] : named_extents_) known.push_back(extent_named(name));
-    if (sweep_.workload == Workload::generator)
-      std::ranges::copy(generate::transformer_parameters, std::back_inserter(known));
+    // A parameter that only some of the generators have is left out for the others.
+    for (const generate::Generator* generator : generators_)
+      std::ranges::copy(generator->parameters, std::back_inserter(known));
     const auto parameter = std::ranges::find(known, entry.name, &Parameter::name);
     if (parameter == known.end()) {
       std::vector<std::string> names(known.size());
@@ -238,7 +289,8 @@ class SweepReader {
   fs::path folder_;
   const Overrides& overrides_;
   Sweep sweep_;
-  size_t points_ = 1;
+  std::map<std::string, Entry> entries_of_axes_;
+  std::vector<const generate::Generator*> generators_;
   std::map<std::string, YAML::Node> named_extents_;
 };
 

@@ -9,6 +9,7 @@
 namespace ipusim::sweep {
 
 constexpr const char* csv_name = "results.csv";
+constexpr const char* json_name = "results.json";
 constexpr const char* page_name = "plots.html";
 
 struct SweepOptions {
@@ -23,7 +24,7 @@ struct SweepOptions {
   Job* job = nullptr;
 };
 
-/// Runs those points for which the folder has no row, and keeps its CSV and page up to date.
+/// Runs those points for which the folder has no row, and keeps its CSV file, JSON file and page up to date.
 /// Throws InputError if the folder cannot be written, or if a file that a point uses changes under it.
 Results run_sweep(const Sweep& sweep, const SweepOptions& options);
 

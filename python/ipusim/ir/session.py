@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ipusim import _core
 from ipusim._target import PathLike, Target, print_for_tile
+from ipusim.costs import Costs, costs_of
 from ipusim.errors import InputError
 from ipusim.ir.arrays import Array, as_array, numpy_type
 from ipusim.ir.graphs import Ir, RemoteBufferHandle, Stream, Tensor
@@ -58,6 +60,13 @@ class Session:
     def counters(self, counters: dict[str, int]) -> None:
         self._of_thread.counters = self._latest_counters = counters
 
+    @property
+    def costs(self) -> Costs:
+        """The energy, power and area of that run."""
+        if not self.counters:
+            raise InputError("the session has not run yet")
+        return costs_of(self.target.machine, self.counters)
+
     def __enter__(self) -> Session:
         return self
 
@@ -88,6 +97,8 @@ class Session:
         if unread := of_others & arrays.keys():
             raise InputError(f"the program '{program}' does not read stream '{min(unread)}'")
         outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile), program)
+        if warning := self.target.power_warning(self.counters):
+            warnings.warn(warning, stacklevel=2)
         if self.timing_only:
             return {}
         results = {}

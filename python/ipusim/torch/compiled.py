@@ -19,6 +19,7 @@ from ipusim.torch.entry_points import EntryPoint
 from ipusim.torch.interface import Interface
 from ipusim.torch.log import logger, warn
 from ipusim.torch.lowering import FAILED_CHECK
+from ipusim.torch.module_paths import users_model
 from ipusim.torch.optimizer_state import OptimizerState
 from ipusim.torch.options import Options
 from ipusim.torch.tensors import as_numpy, as_tensor
@@ -56,6 +57,7 @@ class Compiled:
         #: False if the model's tensors were read from a file, which does not keep what they share.
         self.has_own_tensors = True
         self._groups = options._input_groups()
+        self._name = type(users_model(model)).__name__
         #: What a reset has lost, until the next call has said so.
         self._loss_to_report = ""
 
@@ -119,6 +121,8 @@ class Compiled:
             raise
         sizes = (sum(array.nbytes for array in arrays.values()) for arrays in (inputs, outputs))
         counters |= dict(zip(("bytes_in", "bytes_out"), sizes, strict=True))
+        if warning := self.device.target.power_warning(counters):
+            warn(warning)
         if self.options.log_cycle_count:
             logger.info("the call took %d cycles", counters["total"])
         return outputs, counters, times
@@ -148,7 +152,13 @@ class Compiled:
             engine = self.device.attach()
             try:
                 outputs, counters, times = engine.run_timed(
-                    streams, self._groups, print_for_tile, self.options.profile_dir, interface.program, listeners
+                    streams,
+                    self._groups,
+                    print_for_tile,
+                    self.options.profile_dir,
+                    interface.program,
+                    listeners,
+                    self._name,
                 )
             except Exception:
                 if raised:

@@ -222,7 +222,8 @@ class PoplarExecutor(Measurements):
         outputs, self._counters, times = compiled.run(
             entry, arguments.tensors, self._optimizer, self._outfeed_callbacks
         )
-        clock = compiled.device.target.machine.settings["chip.clock"]
+        self._last_machine = compiled.device.target.machine
+        clock = self._last_machine.settings["chip.clock"]
         self._timing = Transfers(times, interface.inputs, [output.stream for output in interface.outputs], clock)
 
         if not options.timing_only:
@@ -251,6 +252,7 @@ class PoplarExecutor(Measurements):
         self._check_may_run()
         self._generator = self._generator or Generator(self._views, self._options)
         result, self._counters, self._timing = self._generator.generate(self._seeds, args, kwargs)
+        self._last_machine = self._executables()[-1].device.target.machine
         return result
 
     def _check_may_run(self) -> None:

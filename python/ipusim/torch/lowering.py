@@ -55,10 +55,13 @@ def _softmax_rounded_by(node: Node) -> Node | None:
     return source if source.op is torch.ops.aten._softmax.default and is_half else None
 
 
-def _label(origin: Origin) -> str:
-    name = origin.operation.removeprefix("aten.").split(".")[0]
-    place = f"{origin.scope}{'/' if origin.scope else ''}{name} at {Path(origin.file).name}:{origin.line}"
-    return f"gradient of {place}" if origin.in_backward else place
+def _name_nodes(graph: _core.Graph, origin: Origin) -> None:
+    """The label leaves the module out, since it may become part of code that all the layers share."""
+    operator = origin.operation.removeprefix("aten.").split(".")[0]
+    start, place = "gradient of " * origin.in_backward, f"{operator} at {Path(origin.file).name}:{origin.line}"
+    module = "/".join(filter(None, (origin.module, origin.scope)))
+    label, name = (start + "/".join(filter(None, (path, place))) for path in (origin.scope, module))
+    graph.name_nodes(label, name, module, operator)
 
 
 class Lowering:
@@ -110,7 +113,7 @@ class Lowering:
 
     @contextmanager
     def _directed(self, node: Node, origin: Origin) -> Iterator[None]:
-        self.graph.set_label(_label(origin))
+        _name_nodes(self.graph, origin)
         with ExitStack() as stack:
             if origin.chip is not None and self.plan.stages != [0]:
                 stack.enter_context(_core.on_chip(self.graph, origin.chip))

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ipusim import _core
+from ipusim.costs import Costs, costs_of
 from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
+from ipusim.profiles import Profile
 from ipusim.torch.latency import Latencies, Spread, latencies, throughput
+from ipusim.torch.options import Options
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class GenerationTimes:
     cycles_per_token: float | None
     #: Over the same steps, for the whole batch, and without the padding after a sequence's end.
     tokens_per_second: float | None
+    #: In joules, over the same steps and tokens.
+    energy_per_token: float | None = None
 
 
 @dataclass(frozen=True)
@@ -39,20 +46,41 @@ class Transfers:
     clock: float
 
 
-class Measurements:
+class Measurements(ABC):
+    @property
+    @abstractmethod
+    def options(self) -> Options: ...
+
     def __init__(self) -> None:
+        #: That of the last call.
+        self._last_machine: _core.Machine | None = None
         self._counters: dict[str, int] = {}
         #: A call of `generate` has the second, and any other call the first.
         self._timing: Transfers | GenerationTimes | None = None
 
     def getPerfCounters(self) -> dict[str, int]:
-        """Cycles (total, compute, exchange, sync and host), and counts of instructions, syncs and bytes."""
+        """Cycles (total, compute, exchange, sync and host), and counts of syncs, bytes and each kind of activity."""
         if not self._counters:
             raise InputError("the model has not run yet")
         return dict(self._counters)
 
     def cycleCount(self) -> int:
         return self.getPerfCounters()["total"]
+
+    def _machine(self) -> _core.Machine:
+        if self._last_machine is None:
+            raise InputError("the model has not run yet")
+        return self._last_machine
+
+    def getCosts(self) -> Costs:
+        """The call's energy and power, and the area of a chip."""
+        return costs_of(self._machine(), self.getPerfCounters())
+
+    def getProfile(self) -> Profile:
+        if not self.options.profile_dir:
+            raise InputError("the model keeps no profile; call enableProfiling() on its options")
+        self._machine()
+        return Profile(self.options.profile_dir)
 
     def getGenerationTimes(self) -> GenerationTimes:
         """The time to the first token, and the rate of the others."""

@@ -216,6 +216,7 @@ class Options(_Section):
             use_model=_is_set("POPTORCH_IPU_MODEL") or _is_set("POPTORCH_SMALL_IPU_MODEL"),
             machine="small" if _is_set("POPTORCH_SMALL_IPU_MODEL") else "",
             machine_settings={},
+            planned_settings={},
             device="",
             Training=_Training(),
             Precision=_Precision(),
@@ -322,6 +323,10 @@ class Options(_Section):
         texts = {key: str(value) for key, value in (settings or {}).items()}
         return self._set(machine=os.fspath(config), machine_settings=texts)
 
+    def planFor(self, settings: Mapping[str, object]) -> Self:
+        """Compiles as if these timing keys had these values, so that machines that differ in them share a program."""
+        return self._set(planned_settings={key: str(value) for key, value in settings.items()})
+
     def useDevice(self, socket: PathLike) -> Self:
         """One that `ipusim serve` runs, or "any"."""
         return self._set(device=os.fspath(socket))
@@ -334,7 +339,7 @@ class Options(_Section):
     def _target(self, job: _core.Job | None = None) -> Target:
         if _is_set("POPTORCH_WAIT_FOR_IPU"):
             os.environ.setdefault("IPUSIM_WAIT_FOR_DEVICE", "1")
-        return Target(self.machine, self.machine_settings, self.device or None, job)
+        return Target(self.machine, self.machine_settings, self.device or None, job, self.planned_settings)
 
     def _of_the_program(self) -> list[tuple[str, Any]]:
         """Those that an executable depends on."""

@@ -213,8 +213,11 @@ class Program:
                 else self.graph.read(self.variables[name])
             )
 
+    def _name_update(self, name: str) -> None:
+        self.graph.name_nodes(f"update of {name}", "", name.rpartition(".")[0], "update")
+
     def _write(self, name: str, value: Value) -> None:
-        self.graph.set_label(f"update of {name}")
+        self._name_update(name)
         with _core.on_chip(self.graph, self.homes[name]):
             self.graph.assign(self.variables[name], value)
 
@@ -245,7 +248,7 @@ class Program:
             self.graph.set_label("outputs")
             sender.take(result)
         for name, result in changed.items():
-            self.graph.set_label(f"update of {name}")
+            self._name_update(name)
             self.graph.assign(self.variables[name], _core.cast(result, tensor_type(self.state[name]).dtype))
         return lowering
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ipusim.torch.module_paths import ModulePaths
+
 if TYPE_CHECKING:
     from ipusim.torch.trace.tracer import Tracer
 
@@ -18,6 +20,7 @@ class Recording:
     training: bool
     #: What the execution strategy says, by block.
     block_chips: Mapping[str, int]
+    modules: ModulePaths
     chip: int = 0
     blocks_seen: dict[str, int] = field(default_factory=dict)
     scopes: list[str] = field(default_factory=list)

@@ -66,8 +66,8 @@ void Superstep::warm(const TileMemory& memory) const {
   load(parts.take<AddressRange>(operands));
 }
 
-std::span<const Superstep::Vertex> Superstep::run(const Machine& machine, Context& supervisor, TileMemory& memory,
-                                                  RandomGenerator& random) const {
+Superstep::Work Superstep::run(const Machine& machine, Context& supervisor, TileMemory& memory,
+                               RandomGenerator& random) const {
   Parts parts(*this);
   parts.take<AddressRange>(size_t{guards} + unknown_guards + operands);
   for (uint32_t mask = writes; mask != 0; mask &= mask - 1)
@@ -92,7 +92,7 @@ std::span<const Superstep::Vertex> Superstep::run(const Machine& machine, Contex
     memory.learn(range);
   }
   for (const AddressRange range : parts.take<AddressRange>(forgotten)) memory.forget(range);
-  return parts.take<Vertex>(vertices);
+  return {parts.take<Amount>(amounts), parts.take<Vertex>(vertices)};
 }
 
 }  // namespace ipusim::sim

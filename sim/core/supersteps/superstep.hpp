@@ -35,6 +35,24 @@ struct Superstep {
     uint32_t begin;
     uint32_t end;
     uint32_t argument;
+    /// It has the superstep's Amounts up to this one, from where those of the vertex before end.
+    uint32_t amounts_end;
+  };
+
+  /// Some work of one kind. It is two words, since the parts are aligned to four bytes only.
+  struct Amount {
+    uint32_t low;
+    uint32_t high : 24;
+    uint32_t code : 8;
+
+    [[nodiscard]] Count count() const { return static_cast<Count>(code); }
+    [[nodiscard]] int64_t value() const { return int64_t{high} << 32 | low; }
+  };
+
+  /// What it did, for the counters and the trace. Amounts after the last vertex's are the supervisor's.
+  struct Work {
+    std::span<const Amount> amounts;
+    std::span<const Vertex> vertices;
   };
 
   enum class CallKind : uint32_t { vector, matrix };
@@ -55,8 +73,8 @@ struct Superstep {
   /// worth loading into the host's cache beforehand. A word for each written register comes after those.
   uint16_t guards, unknown_guards, operands;
   /// Each call is its CallKind, and then a VectorCall or a MatrixCall. A store is an AddressRange, and its bytes in
-  /// whole words. Then come the AddressRanges that end up unknown, and the Vertex records.
-  uint16_t calls, stores, forgotten, vertices;
+  /// whole words. Then come the AddressRanges that end up unknown, the Amounts, and the Vertex records.
+  uint16_t calls, stores, forgotten, amounts, vertices;
   /// Of all those parts.
   uint32_t words;
   End end;
@@ -64,9 +82,8 @@ struct Superstep {
 
   /// The signature that a superstep with the same reads would have now.
   [[nodiscard]] uint64_t signature_in(const Context& supervisor, const TileMemory& memory) const;
-  /// Changes the memory and the supervisor's registers, and returns the vertices that ran.
-  std::span<const Vertex> run(const Machine& machine, Context& supervisor, TileMemory& memory,
-                              RandomGenerator& random) const;
+  /// Changes the memory and the supervisor's registers.
+  Work run(const Machine& machine, Context& supervisor, TileMemory& memory, RandomGenerator& random) const;
   /// Starts loading what `signature_in` and `run` will need of the tile's memory.
   void warm(const TileMemory& memory) const;
 };

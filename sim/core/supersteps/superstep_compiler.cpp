@@ -31,6 +31,7 @@ void SuperstepCompiler::begin(const Context& supervisor) {
   for (AddressSet* set : {&loaded_, &loaded_unknown_, &stored_, &forgotten_}) set->clear();
   old_bytes_.clear();
   tasks_.clear();
+  amounts_.clear();
   vertices_.clear();
 }
 
@@ -95,8 +96,17 @@ void SuperstepCompiler::note_call(const Call& call, bool in_worker) {
 template void SuperstepCompiler::note_call(const VectorCall&, bool);
 template void SuperstepCompiler::note_call(const MatrixCall&, bool);
 
+void SuperstepCompiler::note_activity(const Activity& activity) {
+  // An amount has 56 bits, which is more than a tile can do in the 2^32 cycles that a superstep may take.
+  activity.for_each([&](Count count, int64_t amount) {
+    amounts_.push_back(
+        {static_cast<uint32_t>(amount), static_cast<uint32_t>(amount >> 32), static_cast<uint8_t>(count)});
+  });
+}
+
 void SuperstepCompiler::note_vertex(Cycles begin, Cycles end, uint32_t argument) {
-  vertices_.push_back({static_cast<uint32_t>(begin.value), static_cast<uint32_t>(end.value), argument});
+  vertices_.push_back({static_cast<uint32_t>(begin.value), static_cast<uint32_t>(end.value), argument,
+                       static_cast<uint32_t>(amounts_.size())});
 }
 
 /// If they do not, the calls can all be made first and the stores after them, and no guard is a unit's result.
@@ -186,7 +196,7 @@ size_t SuperstepCompiler::append_stores(TileMemory& memory) {
 
 const Superstep* SuperstepCompiler::finish(Superstep::End end, const Context& supervisor, TileMemory& memory) {
   const bool fits = std::max({loaded_.size(), loaded_unknown_.size(), stored_.size(), forgotten_.size(),
-                              vertices_.size()}) <= most_parts &&
+                              amounts_.size(), vertices_.size()}) <= most_parts &&
                     std::in_range<uint32_t>(end.cycles.value);
   const auto is_forgotten = [&](AddressRange range) { return loaded_.overlaps(range); };
   if (has_given_up_ || !fits || units_meet_scalars() || std::ranges::any_of(forgotten_, is_forgotten)) return nullptr;
@@ -207,6 +217,8 @@ const Superstep* SuperstepCompiler::finish(Superstep::End end, const Context& su
   header.stores = static_cast<uint16_t>(append_stores(memory));
   header.forgotten = static_cast<uint16_t>(forgotten_.size());
   for (const AddressRange range : forgotten_) append(range);
+  header.amounts = static_cast<uint16_t>(amounts_.size());
+  for (const Superstep::Amount& amount : amounts_) append(amount);
   header.vertices = static_cast<uint16_t>(vertices_.size());
   for (const Superstep::Vertex& vertex : vertices_) append(vertex);
   header.words = static_cast<uint32_t>(words_.size() - header_words);

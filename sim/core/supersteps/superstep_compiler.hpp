@@ -41,6 +41,8 @@ class SuperstepCompiler {
   /// This is told of a call that is not empty, after it has been executed.
   template <typename Call>
   void note_call(const Call& call, bool in_worker);
+  /// This is told of a vertex's work just before `note_vertex`, and of what is left at the end.
+  void note_activity(const Activity& activity);
   void note_vertex(Cycles begin, Cycles end, uint32_t argument);
 
   /// The superstep has ended, and nothing else has happened since. The result is valid until the next `begin`. It is
@@ -83,6 +85,7 @@ class SuperstepCompiler {
   /// The first task of the present vertex, and the one that the present worker's next call may extend.
   size_t vertex_task_ = 0;
   size_t partner_ = 0;
+  std::vector<Superstep::Amount> amounts_;
   std::vector<Superstep::Vertex> vertices_;
   /// The Superstep and its parts. Its memory comes from `new`, so it is aligned enough.
   std::vector<uint32_t> words_;

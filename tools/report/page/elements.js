@@ -34,6 +34,9 @@ const unitsOf = (names, base, smallest = 1) => names.map((name, i) => ({name, si
 const metricUnits = unit => unitsOf(["", "k", "M", "G", "T", "P"].map(prefix => prefix + unit), 1000);
 const BYTES = unitsOf(["B", "KiB", "MiB", "GiB", "TiB"], 1024);
 const SECONDS = unitsOf(["ns", "µs", "ms", "s"], 1000, 1e-9);
+const JOULES = unitsOf(["pJ", "nJ", "µJ", "mJ", "J", "kJ"], 1000, 1e-12);
+const WATTS = unitsOf(["mW", "W", "kW"], 1000, 1e-3);
+const AREA = unitsOf(["mm²"], 1);
 
 /** The largest unit of which `x` is at least one. The margin absorbs rounding, so that 1 µs is not "1,000 ns". */
 const unitFor = (x, quantity) => quantity.findLast(unit => x >= unit.size * (1 - 1e-12)) ?? quantity[0];
@@ -45,6 +48,9 @@ function withUnit(x, quantity, digits = 3) {
 const bytes = x => withUnit(x, BYTES);
 const metric = (x, unit) => withUnit(x, metricUnits(unit));
 const duration = seconds => withUnit(seconds, SECONDS);
+const joules = x => withUnit(x, JOULES);
+const watts = x => withUnit(x, WATTS);
+const area = x => withUnit(x, AREA);
 
 /** The last index whose item passes `test`, which holds for a prefix of the items; -1 if none does. */
 function lastIndex(items, test) {

@@ -10,6 +10,14 @@ function offerChips(select, profile, ...before) {
   select.hidden = profile.chips.length === 1;
 }
 
+/** How near the whole run comes to the peak of the formats that its products are in. */
+function shareOfPeak(profile) {
+  const products = profile.tables.kind[0].filter(row => row.share_of_peak !== null && row.peak !== "vector unit");
+  if (products.length === 0) return "of useful operations on floats";
+  const atPeak = row => row.share_of_peak * row.share, main = products.reduce((a, b) => (atPeak(b) > atPeak(a) ? b : a));
+  return `${percent(sum(products, atPeak))} of the peak of ${main.peak}`;
+}
+
 function showFigures(profile) {
   const {machine, cycles, chips} = profile, seconds = cycles.total / machine.clock;
   const flops = sum(profile.ops, op => op.flops), fullest = fullestTile(profile);
@@ -25,8 +33,9 @@ function showFigures(profile) {
       `at ${Number((machine.clock / 1e9).toPrecision(4))} GHz, ${bytes(machine.tile_bytes)} a tile`;
   byId("figures").replaceChildren(
       figure("Simulated time", duration(seconds), plural(cycles.total, "cycle")),
-      figure("Arithmetic", metric(ratio(flops, seconds), "FLOP/s"),
-             `${percent(ratio(flops, seconds * chips.length * machine.peak_flops_f32))} of the float32 peak`),
+      figure("Arithmetic", metric(ratio(flops, seconds), "FLOP/s"), shareOfPeak(profile)),
+      ...(profile.energy ? [figure("Energy", joules(profile.energy.total),
+                                   `${watts(profile.watts)}, on ${area(profile.area_mm2.total)} a chip`)] : []),
       figure("Exchanged", bytes(profile.exchange_bytes),
              chips.length > 1 ? `and ${bytes(profile.link_bytes)} over links` : "between tiles"),
       figure("Fullest tile", bytes(fullest), `${percent(fullest / machine.tile_bytes)} of its memory`),
@@ -37,12 +46,12 @@ function showFigures(profile) {
 
 function showProfile(profile) {
   showFigures(profile);
-  opsView(profile);
-  drawAtEverySize([timelineView(profile), tilesView(profile), rooflineView(profile)]);
+  costsView(profile);
+  drawAtEverySize([timelineView(profile), powerView(profile), tilesView(profile), rooflineView(profile)]);
 }
 
-const profiles =
-    takePageData().map(({data, path}) => ({...data, label: `${data.name} on ${data.machine.name} (${path})`}));
+const profiles = takePageData().map(({data: {profile, tables}, path}) =>
+    ({...profile, tables, label: `${profile.name} on ${profile.machine.name} (${path})`}));
 if (profiles.length > 1) {
   const select = byId("shown");
   select.append(...profiles.map((profile, i) => new Option(`${"AB"[i]}: ${profile.label}`)));

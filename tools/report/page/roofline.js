@@ -22,7 +22,8 @@ function rooflineView(profile) {
   // A roof's ridge is the intensity above which arithmetic, and no longer the exchange, limits the rate.
   // Formats with the same peak share a roof, and one that the machine lacks has none.
   const formats = [
-    ["float16", "f16"], ["float32", "f32"], ["bf16", "bf16"], ["fp8", "fp8"], ["int8", "int8"], ["int4", "int4"]
+    ["float16", "f16"], ["float16 with float32 sums", "mixed"], ["float32", "f32"], ["bf16", "bf16"], ["fp8", "fp8"],
+    ["int8", "int8"], ["int4", "int4"],
   ].map(([name, key]) => ({name, peak: machine[`peak_flops_${key}`]})).filter(format => format.peak > 0);
   const roofs = [...new Set(formats.map(format => format.peak))].map(peak => {
     const name = formats.filter(format => format.peak === peak).map(format => format.name).join(", ");

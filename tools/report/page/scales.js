@@ -54,3 +54,14 @@ function scaleToFit(values, quantity) {
   return linearScale(0, steps * step, () => Array.from({length: steps + 1}, (_, i) => i * step));
 }
 
+/** A scale with round ticks that just encloses the values, for a plot of points. It need not start at 0. */
+function scaleAround(values) {
+  if (values.length === 0) return linearScale(0, 1);
+  const least = values.reduce((a, b) => Math.min(a, b)), most = largest(values);
+  if (least > 0 && most > 100 * least) return logScale(values);
+  const step = roundStep(Math.max(most - least, most / 100) / 6 || 1), margin = step / 10;
+  const first = Math.max(0, Math.floor((least - margin) / step)), last = Math.ceil((most + margin) / step);
+  const ticks = Array.from({length: last - first + 1}, (_, i) => (first + i) * step);
+  return linearScale(first * step, last * step, () => ticks);
+}
+

@@ -1,5 +1,4 @@
-// The page of a sweep. Its data has a `name`, `axes` that each have a `name` and `values`, and `points`. A point has
-// `choices`, which index the values of each axis, a `status`, a `reason`, and `figures` by their CSV column.
+// The page of a sweep. Its data is that of results.json, which docs/sweeps.md describes.
 
 /** The figures that get a plot and a column, if any point has them. */
 const FIGURES = [
@@ -7,6 +6,10 @@ const FIGURES = [
   {key: "items_per_second", title: "Items a second", quantity: metricUnits("/s")},
   {key: "bytes_per_second", title: "Bytes a second", quantity: metricUnits("B/s")},
   {key: "flops_per_second", title: "Arithmetic", quantity: metricUnits("FLOP/s")},
+  {key: "energy_per_item", title: "Energy an item", quantity: JOULES},
+  {key: "energy", title: "Energy", quantity: JOULES},
+  {key: "chip_watts", title: "Power of a chip", quantity: WATTS},
+  {key: "area_mm2", title: "Area", quantity: AREA},
   {key: "max_tile_bytes", title: "Fullest tile", quantity: BYTES},
 ];
 
@@ -18,9 +21,23 @@ const valueOn = (axis, point) => axis.values[point.choices[axis.index]];
 const setting = (axis, point) => `${axis.name}=${valueOn(axis, point)}`;
 const precisely = (value, figure) => withUnit(value, figure.quantity, 4);
 
-/** Groups the points that differ only in `axis`. Each group has a `name`, and `points` in the order of its values. */
+const areTied = (axis, other) => axis === other || (axis.tie !== 0 && axis.tie === other.tie);
+
+/** Those that any point has, with any other objectives. With items, the figures of the whole run say nothing more. */
+const shownFigures = [
+  ...FIGURES,
+  ...sweep.objectives.filter(key => !FIGURES.some(figure => figure.key === key))
+      .map(key => ({key, title: key, quantity: unitsOf([""], 1)})),
+].filter(({key}) => anyPointHas(key))
+    .filter(({key}) => key !== "energy" || !anyPointHas("energy_per_item") || sweep.objectives.includes(key))
+    .map(figure => ({...figure, maximised: sweep.figures.find(({name}) => name === figure.key)?.maximised}));
+
+/**
+ * Groups the points that differ only in `axis` and those tied to it. Each group has a `name`, and `points` in the
+ * order of its values. The points of a search seldom differ in so little, so they are all one group.
+ */
 function seriesAlong(axis) {
-  const others = varying.filter(other => other !== axis), groups = new Map();
+  const others = sweep.searched ? [] : varying.filter(other => !areTied(axis, other)), groups = new Map();
   for (const point of sweep.points) {
     const key = others.map(other => point.choices[other.index]).join();
     if (!groups.has(key)) groups.set(key, {name: others.map(other => setting(other, point)).join(", "), points: []});
@@ -31,10 +48,10 @@ function seriesAlong(axis) {
 
 /** Adds the plot of one figure against one axis to `place`. Returns its drawing function, or null if it is empty. */
 function plotView(place, figure, axis, allSeries) {
-  const lines = allSeries.map(({name, fill, points}) => points.map((point, x) => {
-    const y = point.figures[figure.key];
-    const describe = () => [precisely(y, figure), setting(axis, point), name];
-    return y === undefined ? null : {x, y, fill, describe};
+  const lines = allSeries.map(({fill, points}) => points.map(point => {
+    const x = point.choices[axis.index], y = point.figures[figure.key];
+    const describe = () => [precisely(y, figure), ...varying.map(each => setting(each, point))];
+    return point.status !== "ok" || y === undefined ? null : {x, y, fill, describe};
   }));
   const known = lines.flat().filter(Boolean);
   if (known.length === 0) return null;
@@ -47,7 +64,8 @@ function plotView(place, figure, axis, allSeries) {
     const chart = new Chart(canvas, {height: 235, margin: {left: 86, right: 0, top: 10, bottom: 26}, x, y});
     chart.yAxis({format: value => (value > 0 ? precisely(value, figure) : "0")});
     chart.xAxis({format: index => axis.values[index], spacing: 54});
-    lines.forEach((points, i) => chart.line(points, {stroke: allSeries[i].fill}));
+    // Nothing lies between two categories, so no line joins them.
+    if (axis.numeric && !sweep.searched) lines.forEach((points, i) => chart.line(points, {stroke: allSeries[i].fill}));
     chart.points(known);
   };
 }
@@ -58,14 +76,17 @@ function axisView(axis) {
   const drawn = all.slice(0, SERIES_COLOURS.length).map((series, i) => ({...series, fill: SERIES_COLOURS[i]}));
   const note = all.length > drawn.length ? `The first ${drawn.length} of ${all.length} lines. The table has all.` : "";
   const plots = element("div", "plots");
+  const title = "By " + varying.filter(other => areTied(axis, other)).map(other => other.name).join(" with ");
   byId("points").before(element(
-      "section", "", element("div", "heading", element("h2", "", "By " + axis.name), element("p", "note", note)), plots,
+      "section", "by-axis", element("div", "heading", element("h2", "", title), element("p", "note", note)), plots,
       element("p", "note legend", ...(drawn.length > 1 ? legend(drawn) : []))));
-  return FIGURES.map(figure => plotView(plots, figure, axis, drawn)).filter(Boolean);
+  // A search has many axes, so each gets plots of the objectives alone.
+  const plotted = shownFigures.filter(({key}) => !sweep.searched || sweep.objectives.includes(key));
+  return plotted.map(figure => plotView(plots, figure, axis, drawn)).filter(Boolean);
 }
 
-function showPoints() {
-  const shown = FIGURES.filter(figure => anyPointHas(figure.key)), hasBars = anyPointHas("compute_cycles");
+function tableOf(points) {
+  const shown = shownFigures, hasBars = anyPointHas("compute_cycles");
   const cycles = point => point.figures.cycles ?? 0, most = largest(sweep.points, cycles);
   const costs = point => Object.fromEntries(PHASES.map(phase => [phase, point.figures[phase + "_cycles"] ?? 0]));
   const titles = [...(hasBars ? [""] : []), "Cycles", ...shown.map(figure => figure.title)];
@@ -84,21 +105,31 @@ function showPoints() {
     ];
   }
 
-  const head = element("tr", "", ...varying.map(axis => element("th", "text", axis.name)),
+  const head = element("tr", "", ...varying.map(axis => element("th", "word", axis.name)),
                        ...titles.map(title => element("th", "", title)));
   const body = element("tbody");
-  for (const point of sweep.points) {
-    const settings = varying.map(axis => element("td", "text", valueOn(axis, point)));
+  for (const point of points) {
+    const settings = varying.map(axis => element("td", "word", valueOn(axis, point)));
     body.append(element("tr", "", ...settings, ...resultCells(point)));
   }
-  byId("table").append(element("table", "", element("thead", "", head), body));
-  if (hasBars) byId("phase-legend").append(...phaseLegend(phase => phase));
+  return element("table", "", element("thead", "", head), body);
 }
 
 byId("name").textContent = sweep.name;
-byId("fixed").textContent =
-    axes.filter(axis => axis.values.length === 1).map(axis => `${axis.name}=${axis.values[0]}`).join(", ");
-byId("progress").textContent =
-    `${sweep.points.filter(point => point.status === "ok").length} of ${sweep.points.length} points have results`;
-showPoints();
-drawAtEverySize(anyPointHas("seconds") ? varying.flatMap(axisView) : []);
+const limits = Object.entries(sweep.limits).map(
+    ([key, most]) => "at most " + precisely(most, FIGURES.find(figure => figure.key === key)));
+byId("fixed").textContent = [
+  ...axes.filter(axis => axis.values.length === 1).map(axis => `${axis.name}=${axis.values[0]}`), ...limits,
+].join(", ");
+const withResults = sweep.points.filter(point => point.status === "ok").length;
+byId("progress").textContent = `${withResults} of ${sweep.points.length} points have results` +
+    (sweep.space > sweep.points.length ? `, from a space of ${count(sweep.space)}` : "");
+byId("warnings").append(...sweep.warnings.map(warning => element("p", "", `Warning: ${warning}.`)));
+byId("warnings").hidden = sweep.warnings.length === 0;
+byId("table").append(tableOf(sweep.points));
+if (anyPointHas("compute_cycles")) byId("phase-legend").append(...phaseLegend(phase => phase));
+const leading = varying.filter(axis => varying.find(other => areTied(axis, other)) === axis);
+drawAtEverySize([
+  ...(withResults > 1 && shownFigures.length > 1 ? [frontView(shownFigures, tableOf)] : []),
+  ...(withResults > 0 ? leading.flatMap(axisView) : []),
+]);

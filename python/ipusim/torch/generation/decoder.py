@@ -14,6 +14,7 @@ from ipusim.torch.generation.anatomy import Anatomy
 from ipusim.torch.generation.cache import next_logits
 from ipusim.torch.generation.choice import Chooser, Method, settings_of
 from ipusim.torch.generation.request import Request
+from ipusim.torch.module_paths import Wrapper
 
 #: It is sent in place of a token if a sequence's best score is not a finite number, and ends that sequence.
 NOT_FINITE = -(2**30)
@@ -44,7 +45,7 @@ class Build:
         return Build(batch, length, min(chunk, length), method, ends, request.returns_scores, request.returns_logits)
 
 
-class Decoder(nn.Module):
+class Decoder(Wrapper):
     """Its buffers are the cache, and what `prefill` leaves for `decode`. New tokens leave by the outfeed `tokens`."""
 
     mask: Tensor

@@ -97,8 +97,8 @@ class Generator:
             result = GenerateDecoderOnlyOutput(sequences=result, **steps)
         counters = Counter(prefill)
         counters.update(decode)
-        clock = executor._ready().device.target.machine.settings["chip.clock"]
-        return result, dict(counters), _times(tokens, request.end_tokens, prefill["total"], decode["total"], clock)
+        times = _times(tokens, request.end_tokens, prefill["total"], decode["total"], executor)
+        return result, dict(counters), times
 
     def _cache_length(self, request: Request) -> int:
         if request.cache_length is not None:
@@ -165,11 +165,13 @@ class Generator:
         return {name: torch.cat([one.to(parts[0].device) for one in parts]) for name, parts in sent.items()}, counters
 
 
-def _times(tokens: Tensor, ends: Sequence[int], prefill: int, decode: int, clock: float) -> GenerationTimes:
-    """`tokens` is [batch, steps]."""
+def _times(tokens: Tensor, ends: Sequence[int], prefill: int, decode: int, executor: PoplarExecutor) -> GenerationTimes:
+    """`tokens` is [batch, steps]. The executor's last call is that of `decode`."""
+    clock = executor._machine().settings["chip.clock"]
     steps = tokens.shape[1] - 1
     made = len(tokens) * steps
     if not tokens.is_meta:
         made = int((torch.isin(tokens[:, :-1], torch.tensor(ends, dtype=torch.long)).cumsum(1) == 0).sum())
     rate = made * clock / decode if steps else None
-    return GenerationTimes(steps + 1, prefill, decode, prefill / clock, decode / steps if steps else None, rate)
+    energy = executor.getCosts().energy["total"] / made if made else None
+    return GenerationTimes(steps + 1, prefill, decode, prefill / clock, decode / steps if steps else None, rate, energy)

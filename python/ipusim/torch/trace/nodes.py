@@ -66,6 +66,8 @@ class Origin:
     #: None if it is to run where its operands are.
     chip: int | None = None
     in_backward: bool = False
+    #: The path of the module that ran it.
+    module: str = ""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.operation}{' in the backward pass' if self.in_backward else ''}"

@@ -71,7 +71,8 @@ class Recorder(TorchDispatchMode):
 
     def origin(self, operation: str) -> Origin:
         if (function := torch._C._current_autograd_node()) is None:
-            origin = Origin(operation, *user_line(), "/".join(self.recording.scopes), self.recording.chip)
+            scope, module = "/".join(self.recording.scopes), self.recording.modules.running()
+            origin = Origin(operation, *user_line(), scope, self.recording.chip, module=module)
             number = torch._C._autograd._get_sequence_nr() - 1
             if not self._forward or self._forward[-1][0] < number:
                 self._forward.append((number, origin))

@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from ipusim.errors import InputError
 from ipusim.torch import locks, sharing
+from ipusim.torch.module_paths import ModulePaths
 from ipusim.torch.recording import Recording, current
 from ipusim.torch.structure import Form, flatten
 from ipusim.torch.trace import backward, lending, next_call
@@ -92,7 +93,7 @@ class Tracer:
 
     def __init__(self, job: Job, others: Sequence[Tensor], exact: bool) -> None:
         self.job, self.others, self.exact = job, others, exact
-        self.recording = Recording(job.trainable is not None, job.block_chips)
+        self.recording = Recording(job.trainable is not None, job.block_chips, ModulePaths(job.model))
         self.recorder = Recorder(self.recording, self._stand_in)
         self.flags = dict(job.flags)
         self.stand_ins: StandIns
