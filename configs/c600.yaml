@@ -11,4 +11,4 @@ host:
 power:
   limit: 185 W                  # published
 area:
-  mac: 535.38 um2               # assumed: with fp8, the die is still as large as Mk2's
+  mac: 532.85 um2               # assumed: with fp8, the die is still as large as Mk2's

@@ -1,7 +1,6 @@
 #include "driver/driver.hpp"
 
 #include <array>
-#include <bit>
 
 namespace ipusim::driver {
 namespace {
@@ -189,8 +188,9 @@ Status Driver::counters(RunCounters& counters) {
               static_cast<int64_t>(block[reg::run_instructions]),
               static_cast<int64_t>(block[reg::run_syncs]),
               static_cast<int64_t>(block[reg::run_exchange_bytes]),
-              static_cast<int64_t>(block[reg::run_chip_energy]),
-              std::bit_cast<Activity>(activity)};
+              static_cast<int64_t>(block[reg::run_chip_energy])};
+  for (size_t count = 0; count < activity.values.size(); ++count)
+    counters.activity.amounts[count] = static_cast<int64_t>(activity.values[count]);
   return status;
 }
 

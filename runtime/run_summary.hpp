@@ -21,8 +21,9 @@ inline std::string summarize(const RunCounters& counters, const Machine& machine
   part("sync", counters.sync);
   part("host", counters.host);
   const Costs costs = costs_of(machine, counters);
-  text += fmt::format("energy          {}, at {:.1f} W{}\n", format_joules(costs.energy.total()), costs.watts,
-                      costs.warning ? ", which is above a chip's limit" : "");
+  text += fmt::format("energy          {}, at {:.1f} W{}{}\n", format_joules(costs.energy.total()), costs.watts,
+                      counters.activity[Count::chip_cycles] > total ? " for all the chips" : "",
+                      costs.warning ? "; a chip is above its limit" : "");
   return text;
 }
 

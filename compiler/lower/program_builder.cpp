@@ -71,7 +71,7 @@ void ProgramBuilder::exchange(const Task& task) {
   if (queued_.empty()) return;
   if (!task.joins_exchange || !last_exchange_) {
     last_exchange_ = program_.steps.size();
-    largest_share_ = 0;
+    exchange_owner_ = {};
     add_step(Exchange{});
   }
   Step& step = program_.steps[last_exchange_.value()];
@@ -80,11 +80,8 @@ void ProgramBuilder::exchange(const Task& task) {
     for (const Multicast::Message& message : multicast.messages)
       bytes += message.to.bytes() * std::ssize(multicast.receivers);
   }
-  if (bytes > largest_share_) {
-    largest_share_ = bytes;
-    step.label = label_;
-    step.call_labels = call_labels_;
-  }
+  exchange_owner_.consider({bytes, label_, call_labels_});
+  exchange_owner_.name(step);
   std::ranges::move(queued_, std::back_inserter(std::get<Exchange>(step.action).multicasts));
   queued_.clear();
 }
@@ -106,16 +103,24 @@ void ProgramBuilder::compute(const Task& task, std::vector<Vertex> vertices, int
 
 void ProgramBuilder::transfer(const Task& task, std::vector<ExternalTransfer> transfers,
                               std::optional<uint32_t> group) {
+  int64_t bytes = 0;
+  for (const ExternalTransfer& one : transfers) bytes += one.descriptor.pattern.bytes();
+  waiting_owner_.consider({bytes, label_, call_labels_});
   std::ranges::move(transfers, std::back_inserter(waiting_));
   if (task.transfer_step == TransferStep::with_next) return;
   exchange(task);
   // An exchange that `copy` has put off may stand after the previous transfers, and then ours must follow it.
   auto* previous =
       task.transfer_step == TransferStep::own ? nullptr : &std::get<Exchange>(program_.steps.back().action);
-  if (previous == nullptr || previous->external.empty())
-    return add_step(Exchange{{}, std::exchange(waiting_, {}), group});
-  std::ranges::move(waiting_, std::back_inserter(previous->external));
-  waiting_.clear();
+  if (previous == nullptr || previous->external.empty()) {
+    add_step(Exchange{{}, std::exchange(waiting_, {}), group});
+    transfer_owner_ = {};
+  } else {
+    std::ranges::move(waiting_, std::back_inserter(previous->external));
+    waiting_.clear();
+  }
+  transfer_owner_.consider(std::exchange(waiting_owner_, {}));
+  transfer_owner_.name(program_.steps.back());
 }
 
 void ProgramBuilder::control(const Task& task, Control control) {

@@ -45,6 +45,19 @@ class ProgramBuilder {
   void control(const Task& task, Control control);
 
  private:
+  /// A step that several tasks share is named after the one that moves the most in it.
+  struct Owner {
+    int64_t bytes = -1;
+    LabelId label = 0;
+    LabelId call_labels = 0;
+
+    void consider(const Owner& other) { *this = other.bytes > bytes ? other : *this; }
+    void name(Step& step) const {
+      step.label = label;
+      step.call_labels = call_labels;
+    }
+  };
+
   LabelId append_label(const std::string& text, Origin origin);
   BufferId add_buffer(const Buffer& buffer);
   void add_step(decltype(Step::action) action) { program_.steps.push_back({label_, std::move(action), call_labels_}); }
@@ -62,8 +75,8 @@ class ProgramBuilder {
   std::vector<ExternalTransfer> waiting_;
   /// The step of the latest on-chip exchange.
   std::optional<size_t> last_exchange_;
-  /// The most bytes that one task has in that exchange. The step has that task's name.
-  int64_t largest_share_ = 0;
+  /// Those of that exchange, of the latest step of transfers, and of the transfers that wait.
+  Owner exchange_owner_, transfer_owner_, waiting_owner_;
 };
 
 }  // namespace ipusim::compiler

@@ -37,6 +37,14 @@ void merge(Module& module, const std::vector<NodeId>& members) {
     }
     values[member] = {true, static_cast<uint32_t>(formula.steps.size() - 1)};
   }
+  // A conversion for an output is no operation of the model, so profiles name the formula after its last one that is.
+  for (auto member = members.rbegin(); !last.origin && member != members.rend(); ++member) {
+    const Node& node = module.nodes[*member];
+    if (!node.origin) continue;
+    Origin origin = *node.origin;
+    if (origin.name.empty()) origin.name = node.label;
+    last.origin = std::make_shared<Origin>(std::move(origin));
+  }
   last.inputs = std::move(inputs);
   if (reduce != nullptr) {
     reduce->terms = std::move(formula);

@@ -17,7 +17,8 @@ machine:
   chip.clock: [0.8 GHz, 1 GHz, 1.325 GHz, 1.6 GHz, 2 GHz]
 tie:
   - [chip.tiles, tile.memory]
-  - [matrix.macs_f16, matrix.macs_mixed, matrix.macs_f32, matrix.depth_bytes, matrix.sum_bytes, matrix.weight_bytes_per_cycle]
+  - [matrix.macs_f16, matrix.macs_mixed, matrix.macs_f32, matrix.depth_bytes, matrix.sum_bytes,
+     matrix.weight_bytes_per_cycle]
 reuse_executables: true
 limits: {area: 823 mm2, power: 300 W}
 search: {points: 70}

@@ -22,13 +22,28 @@ Profile profile_of(const Graph& graph, const HostTensors& inputs, const CompileO
   Profiler profiler(*executable, machine);
   const ModelSession::Result traced =
       session.run(numbered(inputs),
-                  {.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler.add(chip, records); }});
+                  {.trace = [&](ChipId chip, std::span<const TraceRecord> records) { profiler.add(chip, records); },
+                   .traces_activity = true});
   EXPECT_EQ(traced.counters, plain.counters);
   EXPECT_TRUE(matches(traced.outputs[0], plain.outputs[0]));
   EXPECT_EQ(session.run(numbered(inputs)).counters, plain.counters);
 
   Profile profile = profiler.finish(traced.counters);
+  const EnergyModel model(machine);
+  Activity of_chips;
+  double most_joules = 0;
   for (const Profile::Chip& chip : profile.chips) {
+    Activity of_steps;
+    for (const Profile::Step& step : chip.steps) {
+      of_steps += step.activity;
+      EXPECT_GE(std::ranges::min(step.activity.amounts), 0);
+    }
+    of_chips += of_steps;
+    const double joules = model.of(of_steps).total();
+    most_joules = std::max(most_joules, joules);
+    EXPECT_NEAR(std::accumulate(chip.power.joules().begin(), chip.power.joules().end(), 0.0), joules, 1e-9 * joules);
+    EXPECT_EQ(std::ssize(chip.power.joules()), ceil_div(plain.counters.total().value, chip.power.slice_cycles()));
+
     int64_t total = 0;
     for (const Profile::Step& step : chip.steps)
       total += std::accumulate(step.cycles.begin(), step.cycles.end(), int64_t{0});
@@ -41,6 +56,9 @@ Profile profile_of(const Graph& graph, const HostTensors& inputs, const CompileO
       for (const MemoryLevel& level : tile.memory) EXPECT_LE(tile.code_bytes + level.bytes, executable->max_tile_bytes);
     }
   }
+  EXPECT_EQ(of_chips, plain.counters.activity);
+  EXPECT_EQ(of_chips[Count::instructions], plain.counters.instructions);
+  EXPECT_NEAR(static_cast<double>(plain.counters.chip_picojoules), 1e12 * most_joules, 1);
   return profile;
 }
 
@@ -84,10 +102,12 @@ TEST(Profiler, EachCallOfASharedLayerHasItsOwnSteps) {
   const Profile profile = profile_of(graph, {Random(1).fractions({8, 32})}, {.observer = count_calls});
   EXPECT_GE(calls, layers / 2);
   const auto flops = [](const Profile::Step& step) { return step.info.flops * step.runs(); };
+  const auto macs = [](const Profile::Step& step) { return step.activity[Count::macs_f32]; };
   const auto compute = [](const Profile::Step& step) { return step.cycles[0]; };
   for (int layer = 0; layer < layers; ++layer) {
     EXPECT_GE(sum_over(profile, flops, fmt::format("product {}", layer)), 3 * 2 * 8 * 32 * 32) << layer;
     EXPECT_LT(sum_over(profile, flops, fmt::format("product {}", layer)), 4 * 2 * 8 * 32 * 32) << layer;
+    EXPECT_EQ(sum_over(profile, macs, fmt::format("product {}", layer)), 3 * 8 * 32 * 32) << layer;
     EXPECT_GT(sum_over(profile, compute, fmt::format("softmax {}", layer)), 0) << layer;
   }
 }
@@ -113,6 +133,11 @@ TEST(Profiler, OneChipsStepsAddUpToEachCounter) {
   EXPECT_EQ(sum_over(
                 profile, [](const Profile::Step& step) { return step.info.flops * step.runs(); }, "product"),
             4 * 2'000'000);
+  EXPECT_EQ(counters.activity[Count::macs_f32], 4'000'000);
+  EXPECT_EQ(counters.activity[Count::fabric_bytes], counters.exchange_bytes);
+  EXPECT_EQ(counters.activity[Count::host_bytes], 2 * 40'000);
+  // Each of the three softmaxes takes an exponential of every element.
+  EXPECT_THAT(counters.activity[Count::vector_functions], testing::AllOf(testing::Ge(30'000), testing::Le(60'000)));
   // 16 tiles that do 16 multiply-adds a cycle.
   EXPECT_THAT(sum_over(
                   profile, [](const Profile::Step& step) { return step.cycles[0]; }, "product"),
@@ -127,6 +152,24 @@ TEST(Profiler, CountsLinksAndCoversChipsThatWait) {
   // Each replica sends it to its other chip, which sends it to both members.
   EXPECT_EQ(sum_over(profile, [](const Profile::Step& step) { return step.info.link_bytes * step.runs(); }),
             2 * 3 * 6400);
+  EXPECT_EQ(profile.counters.activity[Count::link_bytes], 2 * 3 * 6400);
+  // The members are neighbours on a rail, and what a member sends to itself crosses no link.
+  EXPECT_EQ(profile.counters.activity[Count::link_byte_hops], 2 * 2 * 6400);
+}
+
+TEST(Profiler, ATraceHasNoActivityUnlessThatIsAskedFor) {
+  Graph graph;
+  add_model(graph, {8, 8}, [](Tensor x) { return matmul(x, x); });
+  const Machine machine = machine_named("small", {"chips=4"});
+  ModelSession session(std::make_shared<Executable>(compile(graph, machine)), device_for(machine));
+  for (const bool asked : {true, false}) {
+    bool seen = false;
+    const auto look = [&](ChipId, std::span<const TraceRecord> records) {
+      for (const TraceRecord& record : records) seen |= record.kind > TraceRecord::Kind::release;
+    };
+    session.run(numbered({Random(1).fractions({8, 8})}), {.trace = look, .traces_activity = asked});
+    EXPECT_EQ(seen, asked);
+  }
 }
 
 TEST(Profiler, FollowsTheComputeTiles) {

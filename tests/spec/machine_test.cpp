@@ -106,7 +106,9 @@ TEST(Machine, MistakesInFaultsAreNamedWithTheirPlace) {
 
 TEST(Machine, TheManualListsEveryKey) {
   const std::string manual = content_of(source_folder() / "docs/machines.md");
-  for (const MachineKey& key : machine_keys()) EXPECT_THAT(manual, Says(fmt::format("`{}`", key.path)));
+  const std::string costs = content_of(source_folder() / "docs/energy.md");
+  for (const MachineKey& key : machine_keys())
+    EXPECT_THAT(key.role == MachineKey::Role::cost ? costs : manual, Says(fmt::format("`{}`", key.path)));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "tests/support/errors.hpp"
 #include "tests/support/places.hpp"
 #include "tests/support/process.hpp"
-#include "tools/sweep/results.hpp"
+#include "tools/sweep/findings.hpp"
 
 namespace ipusim::test {
 namespace {
@@ -133,7 +133,7 @@ TEST(Report, ShowsAProfileWithItsNamesAsText) {
   EXPECT_EQ(found["name"], "<i>model</i>.onnx");
   EXPECT_THAT(words(found["figures"]), Says("1 µs", "1,000 cycles", "30 GFLOP/s", "4 KiB", "exchange 20.0%"));
   EXPECT_THAT(found["first"].get<Words>(),
-              ElementsAre("</script><b>", "", "750", "75.0%", "500", "200", "50", "–", "40 G", "2 KiB"));
+              ElementsAre("</script><b>", "", "750", "75.0%", "3", "compute", "40 G", "2 KiB"));
   EXPECT_EQ(found["second"], "<!--<script>");
   EXPECT_THAT(words(found["hovered"]), Says("</script><b>", "compute: 500 cycles from cycle 500"));
   EXPECT_EQ(found["markup"], 0);
@@ -147,9 +147,37 @@ TEST(Report, ShowsARealProfile) {
                                "--random-inputs", "--pipeline", "2", "--profile", scratch("real")});
   ASSERT_EQ(run.status, 0) << run.err;
   const json found = quiet_visit(page_of(json::parse(content_of(scratch("real/profile.json")))),
-                                 "return {ops: text('#ops'), compute: pixels('#timeline', [0x2b, 0x6f, 0xd6])};");
-  EXPECT_THAT(found["ops"].get<std::string>(), Says("/2/Conv"));
+                                 R"(
+    const by = grouping => { enter('#op-grouping', grouping, 'change'); return text('#ops'); };
+    const found = {layers: text('#ops'), kinds: by('kind'), ops: by('op'), figures: text('#figures'),
+                   compute: pixels('#timeline', [0x2b, 0x6f, 0xd6]), energy: text('#energy'),
+                   second: pixels('#power', [0xe8, 0x89, 0x0c]), hovered: hover('#power', 0.5, 0.5)};
+    enter('#power-chip', 0, 'change');
+    enter('#op-chip', 0, 'change');
+    return {...found, without: pixels('#power', [0xe8, 0x89, 0x0c]), first: by('op')};)");
+  EXPECT_THAT(words(found["layers"]), Says("Layer", "/2", "(waiting for other chips)", "Of peak", "J"));
+  EXPECT_THAT(words(found["kinds"]), Says("convolution", "copy between chips", "float32"));
+  EXPECT_THAT(words(found["ops"]), Says("/2/Conv"));
+  EXPECT_NE(found["first"], found["ops"]);
+  EXPECT_THAT(words(found["figures"]), Says("of the peak of float32", "823 mm²"));
+  EXPECT_THAT(words(found["energy"]), Says("matrix", "idle", "memory 49.0%"));
+  EXPECT_THAT(words(found["hovered"]), Says("Chip 0: ", "Chip 1: ", " W"));
   EXPECT_GT(found["compute"], 0);
+  EXPECT_GT(found["second"], 20);
+  EXPECT_EQ(found["without"], 0);
+}
+
+TEST(Report, NamesOfModulesStayTextInThePageAndInACsvFile) {
+  json profile = small_profile();
+  profile["ops"][0].update({{"module", "=1+1"}, {"operator", "@<b>"}});
+  profile["ops"][1].update({{"module", "<b>a,\"b\".7.c"}, {"operator", "mm"}});
+  profile["chips"][0]["steps"][2].update({{"peak", "<b>peak"}, {"peak_cycles", 100}, {"energy", {{"matrix", 1e-6}}}});
+  const json found = quiet_visit(page_of(profile), R"(
+    return {first: cells('#ops tbody tr:nth-child(1)'), markup: document.querySelectorAll('b').length};)");
+  EXPECT_THAT(found["first"].get<Words>(), testing::IsSupersetOf({"<b>a,\"b\".7", "<b>peak", "13.3%", "1 µJ"}));
+  EXPECT_EQ(found["markup"], 0);
+  ASSERT_EQ(ipusim({"report", scratch("a"), "--csv", scratch("rows.csv")}).status, 0);
+  EXPECT_THAT(content_of(scratch("rows.csv")), Says("\n'=1+1,250,", "\n\"<b>a,\"\"b\"\".7\",750,"));
 }
 
 TEST(Report, AnErrorOrARequestWouldShowInTheConsole) {
@@ -179,7 +207,7 @@ TEST(Report, ComparesOpByOp) {
   json other = small_profile();
   other["name"] = "other.onnx";
   other["ops"][0]["name"] = "__proto__";
-  other["ops"][1]["exchange"] = other["cycles"]["exchange"] = 50;
+  other["ops"][1]["exchange"] = other["chips"][0]["steps"][1]["exchange"] = other["cycles"]["exchange"] = 50;
   other["cycles"]["total"] = 850;
   const json found = quiet_visit(page_of(small_profile(), {"--compare", folder_with("\"b\"", other.dump())}), R"(
     const found = {total: cells('#compared-totals tr:nth-child(2)'), ops: cells('#compared-ops tbody tr')};
@@ -259,12 +287,12 @@ sweep::Results small_sweep() {
 TEST(SweepPage, ShowsItsPointsWithTheirNamesAsText) {
   const json found = quiet_visit(results_page(small_sweep()), R"(
     const all = selector => [...document.querySelectorAll(selector)].map(each => each.textContent);
-    return {header: text('header'), sections: all('h2'), plots: all('section:first-of-type h3'),
-            legend: all('section:first-of-type .legend span'), first: cells('tbody tr:nth-child(1)'),
-            failed: cells('tbody tr:nth-child(2)'), markup: document.querySelectorAll('b, h1 i').length,
+    return {header: text('header'), sections: all('h2'), plots: all('#pareto + section h3'),
+            legend: all('#pareto + section .legend span'), first: cells('#table tbody tr:nth-child(1)'),
+            failed: cells('#table tbody tr:nth-child(2)'), markup: document.querySelectorAll('b, h1 i').length,
             requests: performance.getEntriesByType('resource').length};)");
   EXPECT_THAT(words(found["header"]), Says("<i>grid</i>.yaml", "config=small", "5 of 6 points"));
-  EXPECT_THAT(found["sections"].get<Words>(), ElementsAre("By width", "By <b>name", "Points"));
+  EXPECT_THAT(found["sections"].get<Words>(), ElementsAre("Pareto front", "By width", "By <b>name", "Points"));
   EXPECT_THAT(found["plots"].get<Words>(), ElementsAre("Simulated time (logarithmic)", "Fullest tile"));
   EXPECT_THAT(found["legend"].get<Words>(),
               ElementsAre("<b>name=<!--<script>", "<b>name=</script><b>", "<b>name=\ufffd"));
@@ -274,16 +302,39 @@ TEST(SweepPage, ShowsItsPointsWithTheirNamesAsText) {
   EXPECT_EQ(found["requests"], 0);
 }
 
-TEST(SweepPage, DrawsLinesWithGapsAndExplainsAPoint) {
+TEST(SweepPage, JoinsNumbersWithLinesButNotCategories) {
   const json found = quiet_visit(results_page(small_sweep()), R"(
-    const plot = 'section:nth-of-type(2) .plots div:nth-child(2) canvas', width = one(plot).clientWidth;
+    const plotOf = section => `#pareto ${section} .plots div:nth-child(2) canvas`;
+    const widths = plotOf('+ section'), names = plotOf('+ section + section'), width = one(names).clientWidth;
     // The first point is in the first of three slots, and half way up a scale that ends at 20 KiB.
-    return {hovered: hover(plot, (86 + (width - 86) / 6) / width, (10 + 199 / 2) / 235),
-            broken: pixels(plot, [0x2b, 0x6f, 0xd6]), whole: pixels(plot, [0xe8, 0x89, 0x0c])};)");
+    return {hovered: hover(names, (86 + (width - 86) / 6) / width, (10 + 199 / 2) / 235),
+            apart: pixels(names, [0xe8, 0x89, 0x0c]), joined: pixels(widths, [0x22, 0xa5, 0x8b])};)");
   EXPECT_THAT(words(found["hovered"]), Says("10 KiB", "<b>name=<!--<script>", "width=8"));
-  EXPECT_GT(found["broken"], 10);
-  EXPECT_LT(found["broken"], 100);
-  EXPECT_GT(found["whole"], 200);
+  EXPECT_THAT(found["apart"].get<int>(), testing::AllOf(testing::Gt(30), testing::Lt(130)));
+  EXPECT_GT(found["joined"], 200);
+}
+
+TEST(SweepPage, ShowsTheFrontOfAnyTwoFigures) {
+  sweep::Results results = small_sweep();
+  const std::array energies = {9, 0, 7, 8, 8, 1};
+  for (size_t i = 0; i < energies.size(); ++i) {
+    if (energies[i] != 0) results.rows[i].figures["energy"] = energies[i];
+  }
+  results.rows[5].status = sweep::Row::Status::excluded;
+  results.rows[0].warning = "too hot";
+  const json found = quiet_visit(results_page(results), R"(
+    const front = () => [...document.querySelectorAll('#front-table tbody tr')].map(row => row.cells[3].textContent);
+    const found = {first: front(), legend: text('#front-legend'), warnings: text('#warnings'),
+                   excluded: pixels('#front', [0xb8, 0xc0, 0xcc])};
+    enter('#front-x', 'max_tile_bytes', 'change');
+    return {...found, second: front(), markup: document.querySelectorAll('b').length};)");
+  EXPECT_THAT(found["first"].get<Words>(), ElementsAre("1,500", "2,000", "3,000"));
+  EXPECT_THAT(pareto_front(results), ElementsAre(0, 3, 2));
+  EXPECT_THAT(found["second"].get<Words>(), ElementsAre("1,500"));
+  EXPECT_THAT(words(found["legend"]), Says("<b>name=</script><b>"));
+  EXPECT_THAT(words(found["warnings"]), Says("in 1 of the points a chip draws more"));
+  EXPECT_GT(found["excluded"], 5);
+  EXPECT_EQ(found["markup"], 0);
 }
 
 TEST(SweepPage, ShowsASweepWithNoResultYet) {
@@ -338,6 +389,8 @@ TEST(Report, NamesThePlaceOfAMistake) {
   EXPECT_THAT(with("/chips/0/timeline/3/0", 1), Says("timeline[3] starts earlier"));
   EXPECT_THAT(with("/chips/0/timeline/0/2", -1), Says("timeline[0][2]", "4 phases"));
   EXPECT_THAT(with("/chips/0/tiles/code_bytes", {1, 2}), Says("code_bytes has 2 entries, but must have 3"));
+  EXPECT_THAT(with("/chips/0/steps/1/energy", 3), Says("steps[1].energy must be an object"));
+  EXPECT_THAT(with("/energy", {{"total", 1}}), Says("has no 'area_mm2'"));
   EXPECT_THAT(with("/chips/0/memory/0/1/0", 9), Says("memory[0][1][0]"));
 }
 

@@ -72,7 +72,7 @@ TEST_F(Sweep, EachRowIsWhatARunGives) {
   EXPECT_EQ(column("exchange_cycles")[3], run["cycles"]["exchange"].dump());
   EXPECT_DOUBLE_EQ(std::stod(column("items_per_second")[3]), 4 / run["simulated_seconds"].get<double>());
   EXPECT_THAT(content_of(scratch("out/plots.html")),
-              Says(R"("name":"replicas","values":["1","2"])", R"("choices":)", "\"cycles\":" + column("cycles")[3]));
+              Says(R"("values":["1","2"])", R"("choices":)", "\"cycles\":" + column("cycles")[3]));
 }
 
 TEST_F(Sweep, AFailedPointIsARowWithItsReason) {
@@ -125,6 +125,68 @@ TEST_F(Sweep, ReusesARowOnlyWhileAllThatDecidesItIsTheSame) {
   EXPECT_EQ(reused("1 GHz"), 1);
   scratch_file("weights.bin", std::string(64, '\0'));
   EXPECT_EQ(reused("1 GHz"), 0);
+}
+
+TEST_F(Sweep, TiedKeysChangeTogetherAndLimitsExclude) {
+  const std::string yaml = tiny +
+                           "machine: {chip.tiles: [16, 8, 8, 1000], tile.memory: [256 KiB, 512 KiB, 256 KiB, 1 MiB],"
+                           " chip.clock: [1 GHz, 3 GHz]}\ntie: [chip.tiles, tile.memory]\n";
+  json summary = json_of(sweep_of(yaml + "limits: {area: 200 mm2, power: 8 W}"));
+  EXPECT_THAT(column("tile.memory"),
+              ElementsAre("256 KiB", "256 KiB", "512 KiB", "512 KiB", "256 KiB", "256 KiB", "1 MiB", "1 MiB"));
+  EXPECT_THAT(column("status"),
+              ElementsAre("ok", "excluded", "ok", "excluded", "ok", "excluded", "excluded", "excluded"));
+  EXPECT_THAT(column("reason")[1], Says("draws", "the limit is 8 W"));
+  EXPECT_THAT(column("reason")[6], Says("the limit is 200 mm2"));
+  EXPECT_NE(column("cycles")[1], "");
+  EXPECT_EQ(column("cycles")[6], "");
+  EXPECT_EQ(summary["excluded"], 5);
+  EXPECT_EQ(summary["failed"], 0);
+
+  // Limits and objectives decide nothing about a run, so changing them runs nothing again.
+  summary = json_of(sweep_of(yaml + "limits: {area: 200 mm2}\nobjectives: area_mm2"));
+  EXPECT_EQ(summary["reused"], 6);
+  EXPECT_THAT(column("front"), ElementsAre("0", "0", "0", "0", "1", "1", "0", "0"));
+}
+
+TEST_F(Sweep, WarnsOfAKeyThatChangesNothing) {
+  const Finished run = ipusim(sweep_of(
+      tiny + "machine: {link.max_retries: [1, 2], link.rail_rate: [1 GB/s, 9 GB/s], energy.activity: [0.5, 1]}"));
+  EXPECT_THAT(run.err, Says("warning: 'link.max_retries' changes nothing",
+                            "warning: 'link.rail_rate' changes no simulated time"));
+  EXPECT_THAT(run.err, Not(HasSubstr("'energy.activity'")));
+  EXPECT_THAT(run.out, Says("4 reused an executable"));
+}
+
+TEST_F(Sweep, ReusesAnExecutableWhereOnlyTimingDiffers) {
+  json_of({"generate", "transformer", "--width=64", "--sequence=32", "-o", scratch("m.onnx")});
+  const std::string yaml =
+      "model: m.onnx\nconfig: small\nreuse_executables: true\n"
+      "machine: {tile.memory: [624 KiB, 32 KiB], exchange.bytes_per_cycle: [4, 1, 64]}";
+  const json summary = json_of(sweep_of(yaml, {"--jobs=2"}));
+  EXPECT_EQ(summary["reused_executables"], 2);
+  EXPECT_THAT(column("status"), ElementsAre("ok", "ok", "ok", "failed", "failed", "failed"));
+  const auto cycles_with = [](const std::string& planned) {
+    return json_of({"run", scratch("m.onnx"), "--random-inputs", "--config=small", "--set=exchange.bytes_per_cycle=64",
+                    "--plan-for=exchange.bytes_per_cycle=" + planned})["cycles"]["total"]
+        .dump();
+  };
+  EXPECT_EQ(column("cycles")[2], cycles_with("4"));
+  EXPECT_NE(column("cycles")[2], cycles_with("64"));
+  EXPECT_EQ(json_of(sweep_of(yaml, {"--set=exchange.bytes_per_cycle=64"}))["reused"], 2);
+  EXPECT_FALSE(std::filesystem::exists(scratch("out/points/executables-0")));
+}
+
+TEST_F(Sweep, AnyGeneratorIsJudgedByItsSteadyState) {
+  json_of(
+      sweep_of("generator: bert-base\nconfig: small\nparameters: {layers: 2, width: 16, heads: 2, vocabulary: 9,"
+               " sequence: 4, batch: 2, replicas: 2, stages: 2, batches: 6}",
+               {"--timing-only"}));
+  const auto figure = [](const std::string& name) { return std::stod(column(name)[0]); };
+  EXPECT_EQ(figure("chips_used"), 4);
+  EXPECT_DOUBLE_EQ(figure("items_per_second"), 2 * figure("batches_per_second"));
+  EXPECT_DOUBLE_EQ(figure("energy_per_item") * figure("items_per_second"), figure("watts"));
+  EXPECT_LT(figure("energy_per_item"), figure("energy") / 12);
 }
 
 /// The first point is quick, and the second runs for seconds.
@@ -221,6 +283,19 @@ TEST_F(Sweep, NamesThePlaceOfAMistake) {
       {tiny + "machine: {tile: {memroy: 1}}", ":6:18: unknown machine key 'tile.memroy'; did you mean 'tile.memory'?"},
       {tiny + "machine: {tile.memory: [64 KiB, lots]}", ":6:33: tile.memory=lots"},
       {tiny + "machine: {tile.workers: 2, tile: {workers: 4}}", ":6:35: 'tile.workers' is repeated"},
+      {"generator: bert", ":1:12: there is no generator named 'bert'"},
+      {"pytorch: m.onnx", ":1:10: 'm.onnx' is not a file and a function"},
+      {"pytorch: none.py:f", ":1:10: there is no Python file"},
+      {tiny + "  batch: [1, 2]\ntie: [batch, heads]", ":7:14: the sweep does not set 'heads'"},
+      {tiny + "  batch: [1, 2]\n  heads: [1, 2, 4]\ntie: [batch, heads]",
+       ":8:14: 'heads' has 3 values and 'batch' has 2"},
+      {tiny + "  batch: [1, 1]\n  heads: [2, 2]\ntie: [[batch, heads]]", ":6:14: '1' with '2' is listed twice"},
+      {tiny + "limits: {area: 823}", ":6:16: '823' has no unit; did you mean '823 mm2'?"},
+      {tiny + "limits: {watts: 3 W}", ":6:10: unknown key 'watts'"},
+      {tiny + "objectives: [energy_per_token]", ":6:14: 'energy_per_token' is not a figure"},
+      {tiny + "search: 60", ":6:1: 'search' must hold keys, such as {points: 60}"},
+      {tiny + "search: {seed: 1}", ":6:1: a search needs a number of 'points'"},
+      {tiny + "machine: {chip.tiles: [4, 8]}\nreuse_executables: chip.tiles", ":7:20: 'chip.tiles' decides more"},
       {tiny + fmt::format("  batch: {0}\n  heads: {0}\n  seed: {0}\n  stages: {0}\n  replicas: {0}", ten),
        ":10:3: with 'replicas' the sweep has 100000 points, and the limit is 10000"},
   };
@@ -238,6 +313,7 @@ TEST_F(Sweep, TheExamplesAreValid) {
   };
   EXPECT_EQ(points("transformer.yaml", {}), 12);
   EXPECT_EQ(points("broadcast.yaml", {}), 8);
+  EXPECT_EQ(points("training.yaml", {}), 4);
   EXPECT_EQ(points("resnet-50.yaml", {.model = generated("m.onnx")}), 4);
 }
 

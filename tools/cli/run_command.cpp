@@ -210,7 +210,8 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
     const double cycle = machine.seconds(Cycles{1});
     fmt::print("batches         {}, at {:.1f} a second, with a latency of {:.1f} us\n", model_batches(executable),
                1 / (rates->period * cycle), 1e6 * rates->latency * cycle);
-    fmt::print("each batch      {}, at {:.1f} W\n", format_joules(costs.energy.total()), costs.watts);
+    fmt::print("each batch      {}, at {:.1f} W{}\n", format_joules(costs.energy.total()), costs.watts,
+               executable.total_chips() > 1 ? " for all the chips" : "");
   }
   fmt::print("wall time       compile {:.2f} s, load {:.2f} s, run {:.3f} s\n", outcome.compile_seconds,
              outcome.load_seconds, outcome.run_seconds);

@@ -41,11 +41,12 @@ ChildResult run_child(std::vector<std::string> command, std::string attachment) 
   // A model may take gigabytes, so this copy is freed before the child makes its own.
   std::string().swap(attachment);
 
-  const ProcessOptions options{.descriptors = {{STDIN_FILENO, in.get()},
-                                               {STDOUT_FILENO, out.get()},
-                                               {STDERR_FILENO, err.get()},
-                                               {attachment_number, attached.get()}},
-                               .signal_when_parent_ends = SIGTERM};
+  ProcessOptions options{.descriptors = {{STDIN_FILENO, in.get()},
+                                         {STDOUT_FILENO, out.get()},
+                                         {STDERR_FILENO, err.get()},
+                                         {attachment_number, attached.get()}},
+                         .signal_when_parent_ends = SIGTERM};
+  options.search_path = true;
   const std::string program = command.at(0);
   const ProcessEnding ending = ChildProcess::start(std::move(command), options).wait();
   if (!ending.is_known) throw Error("cannot wait for {}; is SIGCHLD ignored?", program);

@@ -104,7 +104,7 @@ void read_ties(const YamlFile& file, const YamlFile::Entry& entry, Sweep& sweep)
   for (const YAML::Node& group : entry.value) tie_axes(file, {entry.name, entry.key, group}, ++number, sweep);
 }
 
-void read_reuse(const YamlFile& file, const YamlFile::Entry& entry, Sweep& sweep) {
+void read_reuse(const YamlFile& file, const YamlFile::Entry& entry, const std::set<std::string>& swept, Sweep& sweep) {
   if (sweep.workload == Workload::bench) file.fail(entry.key, "a bench has no executable to reuse");
   const auto is_timing = [](const Axis& axis) {
     const auto key = std::ranges::find(machine_keys(), axis.name, &MachineKey::path);
@@ -113,7 +113,7 @@ void read_reuse(const YamlFile& file, const YamlFile::Entry& entry, Sweep& sweep
   if (entry.value.IsScalar() && boost::iequals(entry.value.Scalar(), "false")) return;
   if (entry.value.IsScalar() && boost::iequals(entry.value.Scalar(), "true")) {
     for (const Axis& axis : sweep.axes) {
-      if (axis.values.size() > 1 && is_timing(axis)) sweep.unplanned_keys.push_back(axis.name);
+      if (swept.contains(axis.name) && is_timing(axis)) sweep.unplanned_keys.push_back(axis.name);
     }
     return;
   }

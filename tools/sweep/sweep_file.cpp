@@ -67,10 +67,14 @@ class SweepReader {
       if (entry.name != "parameters") continue;
       for (const Entry& parameter : file_.entries(entry)) read_parameter(parameter);
     }
+    std::set<std::string> swept;
+    for (const Axis& axis : sweep_.axes) {
+      if (axis.values.size() > 1) swept.insert(axis.name);
+    }
     apply_overrides();
     for (const Entry& entry : entries) {
       if (entry.name == "tie") read_ties(file_, entry, sweep_);
-      if (entry.name == "reuse_executables") read_reuse(file_, entry, sweep_);
+      if (entry.name == "reuse_executables") read_reuse(file_, entry, swept, sweep_);
     }
     check_dimensions();
     for (const auto& [name, node] : named_extents_) {

@@ -26,18 +26,20 @@ function powerView(profile) {
   byId("power-warning").textContent = profile.power_warning ? `Warning: ${profile.power_warning}.` : "";
 
   const canvas = byId("power"), limit = profile.machine.limit_watts, end = profile.cycles.total;
-  const lines = profile.chips.flatMap(({power}, chip) => (power?.watts.length ? [{
-    ...power, name: "Chip " + chip, fill: SERIES_COLOURS[chip % SERIES_COLOURS.length],
+  const all = profile.chips.flatMap(({power}, chip) => (power?.watts.length ? [{
+    ...power, chip, name: "Chip " + chip, fill: SERIES_COLOURS[chip % SERIES_COLOURS.length],
   }] : []));
-  byId("power-over-time").hidden = lines.length === 0 || end === 0;
+  byId("power-over-time").hidden = all.length === 0 || end === 0;
   if (byId("power-over-time").hidden) return () => {};
-  const hasLegend = lines.length > 1 && lines.length <= SERIES_COLOURS.length;
-  byId("power-legend").replaceChildren(...(hasLegend ? legend(lines) : []));
-  const highest = largest(lines, line => largest(line.watts));
+  const select = byId("power-chip"), highest = largest(all, line => largest(line.watts));
+  offerChips(select, profile, new Option("Each chip", ""));
   // A limit that is far above all the lines would flatten them.
   const y = scaleToFit([0, limit < 4 * highest ? Math.max(highest, limit) : highest], WATTS);
 
-  return () => {
+  select.onchange = () => {
+    const lines = all.filter(line => select.value === "" || line.chip === Number(select.value));
+    const hasLegend = all.length > 1 && lines.length <= SERIES_COLOURS.length;
+    byId("power-legend").replaceChildren(...(hasLegend ? legend(lines) : []));
     const chart = new Chart(canvas, {height: 200, margin: {left: 72, right: 0, top: 10, bottom: 24},
                                      x: linearScale(0, end), y});
     chart.yAxis({format: value => (value > 0 ? watts(value) : "0")});
@@ -49,7 +51,8 @@ function powerView(profile) {
     }
     if (y.share(limit) <= 1) {
       chart.line([{x: 0, y: limit}, {x: end, y: limit}], {stroke: colour("worse"), width: 1});
-      chart.paint.label(`a chip's limit, ${watts(limit)}`, chart.right - 4, chart.yOf(limit) + 9, "right", colour("worse"));
+      const text = `a chip's limit, ${watts(limit)}`;
+      chart.paint.label(text, chart.right - 4, chart.yOf(limit) + 9, "right", colour("worse"));
     }
     explainOnHover(canvas, x => {
       const cycle = chart.xAt(x), at = line => line.watts[Math.floor(cycle / line.slice_cycles)] ?? 0;
@@ -58,5 +61,6 @@ function powerView(profile) {
       return [`Cycle ${count(cycle)}`, ...hottest.map(line => `${line.name}: ${watts(at(line))}`)];
     });
   };
+  return select.onchange;
 }
 

@@ -14,7 +14,8 @@ function offerChips(select, profile, ...before) {
 function shareOfPeak(profile) {
   const products = profile.tables.kind[0].filter(row => row.share_of_peak !== null && row.peak !== "vector unit");
   if (products.length === 0) return "of useful operations on floats";
-  const atPeak = row => row.share_of_peak * row.share, main = products.reduce((a, b) => (atPeak(b) > atPeak(a) ? b : a));
+  const atPeak = row => row.share_of_peak * row.share;
+  const main = products.reduce((a, b) => (atPeak(b) > atPeak(a) ? b : a));
   return `${percent(sum(products, atPeak))} of the peak of ${main.peak}`;
 }
 
@@ -35,7 +36,8 @@ function showFigures(profile) {
       figure("Simulated time", duration(seconds), plural(cycles.total, "cycle")),
       figure("Arithmetic", metric(ratio(flops, seconds), "FLOP/s"), shareOfPeak(profile)),
       ...(profile.energy ? [figure("Energy", joules(profile.energy.total),
-                                   `${watts(profile.watts)}, on ${area(profile.area_mm2.total)} a chip`)] : []),
+                                   watts(profile.watts) + (chips.length > 1 ? " in all, " : ", ") +
+                                       `on ${area(profile.area_mm2.total)} a chip`)] : []),
       figure("Exchanged", bytes(profile.exchange_bytes),
              chips.length > 1 ? `and ${bytes(profile.link_bytes)} over links` : "between tiles"),
       figure("Fullest tile", bytes(fullest), `${percent(fullest / machine.tile_bytes)} of its memory`),

@@ -20,11 +20,14 @@ function rooflineView(profile) {
     };
   });
   // A roof's ridge is the intensity above which arithmetic, and no longer the exchange, limits the rate.
-  // Formats with the same peak share a roof, and one that the machine lacks has none.
-  const formats = [
-    ["float16", "f16"], ["float16 with float32 sums", "mixed"], ["float32", "f32"], ["bf16", "bf16"], ["fp8", "fp8"],
-    ["int8", "int8"], ["int4", "int4"],
-  ].map(([name, key]) => ({name, peak: machine[`peak_flops_${key}`]})).filter(format => format.peak > 0);
+  // Formats with the same peak share a roof. If the profile says which formats its products have, only those get one.
+  const used = profile.tables.op[0].map(row => row.peak).filter(peak => peak && peak !== "vector unit");
+  const known = Object.entries({
+    f16: "float16", mixed: "float16 with float32 sums", f32: "float32", bf16: "bfloat16", fp8: "fp8", int8: "int8",
+    int4: "int4",
+  }).map(([key, name]) => ({key, name, peak: machine[`peak_flops_${key}`]})).filter(format => format.peak > 0);
+  const applying = known.filter(({name}) => used.includes(name));
+  const formats = applying.length > 0 ? applying : known.filter(({key}) => key !== "mixed");
   const roofs = [...new Set(formats.map(format => format.peak))].map(peak => {
     const name = formats.filter(format => format.peak === peak).map(format => format.name).join(", ");
     return {name, peak, ridge: peak / bandwidth};
@@ -45,7 +48,7 @@ function rooflineView(profile) {
     for (const {name, peak, ridge} of roofs) {
       chart.line([{x: start, y: start * bandwidth}, {x: ridge, y: peak}, {x: chart.xAt(width), y: peak}],
                  {stroke: ink, width: 1.5});
-      label(`${name} peak, ${metric(peak, "FLOP/s")}`, width - 4, chart.yOf(peak) - 9, "right", ink);
+      label(`${name}: ${metric(peak, "FLOP/s")}`, width - 4, chart.yOf(peak) - 9, "right", ink);
     }
     if (dots.length === 0) label("No op does floating-point arithmetic.", width / 2, chart.bottom - 30, "center");
     chart.points(dots, {opacity: 0.65});
