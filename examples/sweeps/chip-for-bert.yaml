@@ -21,4 +21,4 @@ tie:
      matrix.weight_bytes_per_cycle]
 reuse_executables: true
 limits: {area: 823 mm2, power: 300 W}
-search: {points: 70}
+search: {points: 200}

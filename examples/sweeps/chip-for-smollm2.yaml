@@ -3,8 +3,8 @@ pytorch: workloads.py:smollm2_tokens
 objectives: [energy_per_item, items_per_second]
 config: mk2
 machine:
-  chip.tiles: [368, 736, 736, 1104, 1472, 1472, 2208]
-  tile.memory: [1664 KiB, 832 KiB, 1248 KiB, 624 KiB, 416 KiB, 624 KiB, 312 KiB]
+  chip.tiles: [184, 184, 368, 368, 736, 736, 1472]
+  tile.memory: [1792 KiB, 2560 KiB, 1024 KiB, 1664 KiB, 512 KiB, 832 KiB, 624 KiB]
   matrix.macs_f16: [32, 64, 128, 256]
   matrix.macs_mixed: [16, 32, 64, 128]
   matrix.macs_f32: [8, 16, 32, 64]

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import yaml
 
 from ipusim import _core
 
@@ -27,6 +28,7 @@ ELSEWHERE = {
     "--sanitize": ".ci/run",
     "benchmarks/": "the figures, below",
     "resnet-50.onnx": "the figures, below",
+    "chip-for-": "two designs of each front, below",
     "examples/cosim": "the tests compatibility.*",
     "cpack": "the test examples.packages",
     "pip ": "the same",
@@ -207,4 +209,34 @@ def test_the_figures_of_the_study(models, tmp_path):
         figures = [
             int(row[name]) for name in ("cycles", "compute_cycles", "exchange_cycles", "sync_cycles", "host_cycles")
         ]
-        assert "| {:,} | {:,} | {:,} | {:,} | {:,} |".format(*figures) in (ROOT / "docs/sweeps.md").read_text()
+        assert "| {:,} | {:,} | {:,} | {:,} | {:,} |".format(*figures) in (ROOT / "docs/studies.md").read_text()
+
+
+@pytest.mark.parametrize(("name", "number"), [("chip-for-bert", 0), ("chip-for-smollm2", 1)])
+def test_the_two_best_designs_of_a_search(name, number, tmp_path):
+    table = re.findall(r"(?m)^\| Tiles .*\n.*\n(.*\n.*)", (ROOT / "docs/studies.md").read_text())[number]
+    quoted = [line.strip("| ").split(" | ") for line in table.splitlines()]
+    study = yaml.safe_load((ROOT / f"examples/sweeps/{name}.yaml").read_text())
+    shown = ["chip.tiles", "tile.memory", "matrix.macs_f16"]
+    shown += ["vector.bytes_per_issue", "exchange.bytes_per_cycle", "chip.clock"]
+    machine = study["machine"]
+    for keys in [*study["tie"], *([key] for key in shown[3:])]:
+        places = [
+            place
+            for place in range(len(machine[keys[0]]))
+            if any(
+                all(str(machine[key][place]) == row[shown.index(key)] for key in keys if key in shown) for row in quoted
+            )
+        ]
+        machine |= {key: [machine[key][place] for place in places] for key in keys}
+    shutil.copy(ROOT / "examples/sweeps/workloads.py", tmp_path)
+    (tmp_path / "two.yaml").write_text(yaml.safe_dump(study))
+    said = ipusim("sweep", tmp_path / "two.yaml", "--timing-only", "-o", tmp_path / "out")
+    assert (said["ok"], said["reused_executables"], len(said["front"])) == (2, 1, 2)
+    found = [
+        [row[key] for key in shown]
+        + [f"{float(row['items_per_second']):,.0f}", f"{1e3 * float(row['energy_per_item']):.2f}"]
+        + [f"{float(row['area_mm2']):.0f}", f"{float(row['chip_watts']):.0f}"]
+        for row in csv.DictReader(Path(said["csv"]).read_text().splitlines())
+    ]
+    assert sorted(found) == sorted(quoted)

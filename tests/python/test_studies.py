@@ -134,6 +134,9 @@ def test_a_search_keeps_to_its_limit_improves_and_repeats(tmp_path):
     assert len(frame[["chip.tiles", "matrix.macs_f32"]].drop_duplicates()) == 36
     assert (frame["status"] == "ok").all() and frame["area_mm2"].max() <= 137
     assert frame["flops_per_second"][24:].median() > 1.5 * frame["flops_per_second"][:12].median()
+    tiles, macs = frame["chip.tiles"], frame["matrix.macs_f32"]
+    best = frame["flops_per_second"][:12].idxmax()
+    assert abs(tiles[12] - tiles[best]) + abs(macs[12] - macs[best]) == 1
     description["search"]["points"] = 13
     shorter = ipusim.sweep(description, tmp_path, jobs=1, progress=False).frame()
     assert shorter["cycles"].equals(frame["cycles"][:13])

@@ -99,7 +99,8 @@ TEST(ReportTables, RowsAreLayersAndMergedProductsHaveAllTheirNames) {
   };
   const json layers = rows_by("layer"), kinds = rows_by("kind");
   EXPECT_EQ(layers.size(), 4) << layers;
-  EXPECT_EQ(layers["layer1"]["flops"], layers["layer2"]["flops"]);
+  // The last layer also converts its result to float32.
+  EXPECT_EQ(layers["layer1"]["flops"].get<int>() + 8 * 32, layers["layer2"]["flops"]);
   EXPECT_TRUE(rows_by("role").contains("layer*/mlp"));
   EXPECT_EQ(rows_by("op")["layer1/attention/(query + key + value)"]["flops"], 3 * 2 * 8 * 32 * 32);
 

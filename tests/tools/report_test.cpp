@@ -337,6 +337,25 @@ TEST(SweepPage, ShowsTheFrontOfAnyTwoFigures) {
   EXPECT_EQ(found["markup"], 0);
 }
 
+TEST(SweepPage, GivesTiedKeysOneColumn) {
+  sweep::Results results = small_sweep();
+  auto& axes = results.sweep.axes;
+  axes.resize(1);
+  axes.push_back({sweep::Axis::Role::parameter, "tiles", {{"4"}, {"4"}, {"8"}}});
+  axes.push_back({sweep::Axis::Role::parameter, "memory", {{"1"}, {"2"}, {"1"}}});
+  axes.push_back({sweep::Axis::Role::parameter, "banks", {{"5"}, {"6"}, {"7"}}});
+  for (sweep::Axis& axis : std::span(axes).subspan(1)) axis.tie = 1;
+  results.points = list_points(results.sweep);
+  results.rows.resize(3);
+  const json found = quiet_visit(results_page(results), R"(
+    return {head: cells('#table thead tr')[0], last: cells('#table tbody tr:nth-child(3)')[0],
+            all: one('#table tbody tr:nth-child(3) td').title, sections: document.querySelectorAll('.by-axis').length};)");
+  EXPECT_EQ(found["head"], "tiles / memory (+1 tied)");
+  EXPECT_EQ(found["last"], "8 / 1");
+  EXPECT_EQ(found["all"], "tiles=8\nmemory=1\nbanks=7");
+  EXPECT_EQ(found["sections"], 1);
+}
+
 TEST(SweepPage, ShowsASweepWithNoResultYet) {
   sweep::Results results = small_sweep();
   std::ranges::fill(results.rows, sweep::Row());

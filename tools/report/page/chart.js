@@ -94,10 +94,11 @@ class Chart {
   /**
    * Labels the ticks with `format(value)`, about `spacing` pixels apart, and rules a line at each if `grid` is set.
    * The labels go below the chart, or with `above` at its top, beside their lines. `name` stands at their left.
+   * Further calls can add further `line`s of labels below.
    */
-  xAxis({format, spacing = 110, grid = false, above = false, name = ""}) {
+  xAxis({format, spacing = 110, grid = false, above = false, name = "", line = 0}) {
     const {box, label, width, context} = this.paint, rule = colour("line");
-    const row = above ? this.top + 6 : this.bottom + 12;
+    const row = above ? this.top + 6 : this.bottom + 12 + 14 * line;
     const ticks = this.x.ticks((this.right - this.left) / spacing);
     const room = ticks.length > 1 ? this.xOf(ticks[1]) - this.xOf(ticks[0]) - 4 : this.right - this.left;
     for (const tick of ticks) {

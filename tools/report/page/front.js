@@ -40,7 +40,7 @@ function frontView(figures, tableOf) {
       radius: front.includes(point) ? 6 : 3.5,
       describe: () => [
         `${precisely(place(point).y, yFigure)}, ${precisely(place(point).x, xFigure)}`,
-        ...varying.map(each => setting(each, point)),
+        ...everySetting(varying, point),
         point.reason,
       ],
     });
@@ -53,8 +53,9 @@ function frontView(figures, tableOf) {
     chart.paint.label(direction(yFigure), chart.left, 8);
     chart.line(front.map(place), {stroke: colour("ink"), width: 1.25});
     chart.points([...shown.filter(point => !front.includes(point)), ...front].map(dot), {opacity: 0.85});
+    const present = categories.filter(value => shown.some(point => valueOn(axis, point) === value));
     byId("front-legend").replaceChildren(
-        ...legend(categories.map(value => ({name: `${axis.name}=${value}`, fill: fillOf(value)}))));
+        ...legend(present.map(value => ({name: `${axis.name}=${value}`, fill: fillOf(value)}))));
     byId("front-table").replaceChildren(tableOf(front));
   }
   across.onchange = upwards.onchange = colours.onchange = draw;

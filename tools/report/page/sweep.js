@@ -15,13 +15,27 @@ const FIGURES = [
 
 const [sweep] = takePageData().map(({data}) => data);
 const axes = sweep.axes.map((axis, index) => ({...axis, index}));
-const varying = axes.filter(axis => axis.values.length > 1);
 const anyPointHas = key => sweep.points.some(point => key in point.figures);
-const valueOn = (axis, point) => axis.values[point.choices[axis.index]];
-const setting = (axis, point) => `${axis.name}=${valueOn(axis, point)}`;
 const precisely = (value, figure) => withUnit(value, figure.quantity, 4);
 
-const areTied = (axis, other) => axis === other || (axis.tie !== 0 && axis.tie === other.tie);
+/** One list for axes that are tied. Of more than two, it shows only as many as tell its values apart. */
+function listOf(tied) {
+  const valuesOf = some => tied[0].values.map((_, i) => some.map(axis => axis.values[i]).join(" / "));
+  const distinct = some => new Set(valuesOf(some)).size;
+  const needed = tied.length <= 2 ? 2 : 1 + tied.findIndex((_, i) => distinct(tied.slice(0, i + 1)) === distinct(tied));
+  const shown = tied.slice(0, needed), more = tied.length - shown.length;
+  const name = shown.map(axis => axis.name).join(" / ") + (more > 0 ? ` (+${more} tied)` : "");
+  return {name, values: valuesOf(shown), index: tied[0].index, numeric: tied[0].numeric, axes: tied, shown};
+}
+
+/** The lists that have more than one value. */
+const varying = axes.filter(axis => axis.values.length > 1)
+    .map(axis => (axis.tie === 0 ? [axis] : axes.filter(other => other.tie === axis.tie)))
+    .filter((tied, i, all) => all.findIndex(other => other[0] === tied[0]) === i)
+    .map(listOf);
+const valueOn = (list, point) => list.values[point.choices[list.index]];
+const setting = (list, point) => `${list.name}=${valueOn(list, point)}`;
+const everySetting = (lists, point) => lists.flatMap(list => list.axes).map(axis => setting(axis, point));
 
 /** Those that any point has, with any other objectives. With items, the figures of the whole run say nothing more. */
 const shownFigures = [
@@ -33,11 +47,11 @@ const shownFigures = [
     .map(figure => ({...figure, maximised: sweep.figures.find(({name}) => name === figure.key)?.maximised}));
 
 /**
- * Groups the points that differ only in `axis` and those tied to it. Each group has a `name`, and `points` in the
+ * Groups the points that differ only in `axis`. Each group has a `name`, and `points` in the
  * order of its values. The points of a search seldom differ in so little, so they are all one group.
  */
 function seriesAlong(axis) {
-  const others = sweep.searched ? [] : varying.filter(other => !areTied(axis, other)), groups = new Map();
+  const others = sweep.searched ? [] : varying.filter(other => other !== axis), groups = new Map();
   for (const point of sweep.points) {
     const key = others.map(other => point.choices[other.index]).join();
     if (!groups.has(key)) groups.set(key, {name: others.map(other => setting(other, point)).join(", "), points: []});
@@ -50,7 +64,7 @@ function seriesAlong(axis) {
 function plotView(place, figure, axis, allSeries) {
   const lines = allSeries.map(({fill, points}) => points.map(point => {
     const x = point.choices[axis.index], y = point.figures[figure.key];
-    const describe = () => [precisely(y, figure), ...varying.map(each => setting(each, point))];
+    const describe = () => [precisely(y, figure), ...everySetting(varying, point)];
     return point.status !== "ok" || y === undefined ? null : {x, y, fill, describe};
   }));
   const known = lines.flat().filter(Boolean);
@@ -61,9 +75,10 @@ function plotView(place, figure, axis, allSeries) {
   canvas.setAttribute("aria-label", `${figure.title} by ${axis.name}`);
   place.append(element("div", "", element("h3", "", figure.title + (y.isLogarithmic ? " (logarithmic)" : "")), canvas));
   return () => {
-    const chart = new Chart(canvas, {height: 235, margin: {left: 86, right: 0, top: 10, bottom: 26}, x, y});
+    const bottom = 12 + 14 * axis.shown.length;
+    const chart = new Chart(canvas, {height: 209 + bottom, margin: {left: 86, right: 0, top: 10, bottom}, x, y});
     chart.yAxis({format: value => (value > 0 ? precisely(value, figure) : "0")});
-    chart.xAxis({format: index => axis.values[index], spacing: 54});
+    axis.shown.forEach((each, line) => chart.xAxis({format: index => each.values[index], spacing: 54, line}));
     // Nothing lies between two categories, so no line joins them.
     if (axis.numeric && !sweep.searched) lines.forEach((points, i) => chart.line(points, {stroke: allSeries[i].fill}));
     chart.points(known);
@@ -76,7 +91,7 @@ function axisView(axis) {
   const drawn = all.slice(0, SERIES_COLOURS.length).map((series, i) => ({...series, fill: SERIES_COLOURS[i]}));
   const note = all.length > drawn.length ? `The first ${drawn.length} of ${all.length} lines. The table has all.` : "";
   const plots = element("div", "plots");
-  const title = "By " + varying.filter(other => areTied(axis, other)).map(other => other.name).join(" with ");
+  const title = "By " + axis.name;
   byId("points").before(element(
       "section", "by-axis", element("div", "heading", element("h2", "", title), element("p", "note", note)), plots,
       element("p", "note legend", ...(drawn.length > 1 ? legend(drawn) : []))));
@@ -105,11 +120,14 @@ function tableOf(points) {
     ];
   }
 
-  const head = element("tr", "", ...varying.map(axis => element("th", "word", axis.name)),
-                       ...titles.map(title => element("th", "", title)));
+  // A key may break after a dot, so that the figures stay in view.
+  const breakable = name => name.split(/(?<=\.)/).flatMap(part => [part, element("wbr")]);
+  const head = element("tr", "", ...varying.map(list => element("th", "word wraps", ...breakable(list.name))),
+                       ...titles.map(title => element("th", "wraps", title)));
   const body = element("tbody");
   for (const point of points) {
-    const settings = varying.map(axis => element("td", "word", valueOn(axis, point)));
+    const settings = varying.map(list => Object.assign(element("td", "word", valueOn(list, point)),
+                                                       {title: everySetting([list], point).join("\n")}));
     body.append(element("tr", "", ...settings, ...resultCells(point)));
   }
   return element("table", "", element("thead", "", head), body);
@@ -128,8 +146,7 @@ byId("warnings").append(...sweep.warnings.map(warning => element("p", "", `Warni
 byId("warnings").hidden = sweep.warnings.length === 0;
 byId("table").append(tableOf(sweep.points));
 if (anyPointHas("compute_cycles")) byId("phase-legend").append(...phaseLegend(phase => phase));
-const leading = varying.filter(axis => varying.find(other => areTied(axis, other)) === axis);
 drawAtEverySize([
   ...(withResults > 1 && shownFigures.length > 1 ? [frontView(shownFigures, tableOf)] : []),
-  ...(withResults > 0 ? leading.flatMap(axisView) : []),
+  ...(withResults > 0 ? varying.flatMap(axisView) : []),
 ]);

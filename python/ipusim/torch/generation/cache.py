@@ -28,7 +28,7 @@ class _Step:
     slots: Tensor
 
 
-class _Layer(CacheLayerMixin):  # type: ignore[no-untyped-call]
+class _Layer(CacheLayerMixin):
     """A layer with a sliding window has the whole length too, and the model's mask hides what is outside the window."""
 
     is_compileable = True
