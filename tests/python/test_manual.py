@@ -219,7 +219,7 @@ def test_the_two_best_designs_of_a_search(name, number, tmp_path):
     study = yaml.safe_load((ROOT / f"examples/sweeps/{name}.yaml").read_text())
     shown = ["chip.tiles", "tile.memory", "matrix.macs_f16"]
     shown += ["vector.bytes_per_issue", "exchange.bytes_per_cycle", "chip.clock"]
-    machine = study["machine"]
+    machine, settings = study["machine"], []
     for keys in [*study["tie"], *([key] for key in shown[3:])]:
         places = [
             place
@@ -228,10 +228,13 @@ def test_the_two_best_designs_of_a_search(name, number, tmp_path):
                 all(str(machine[key][place]) == row[shown.index(key)] for key in keys if key in shown) for row in quoted
             )
         ]
-        machine |= {key: [machine[key][place] for place in places] for key in keys}
+        if len(places) == 1:
+            settings += [f"--set={key}={machine[key][places[0]]}" for key in keys]
+        else:
+            machine |= {key: [machine[key][place] for place in places] for key in keys}
     shutil.copy(ROOT / "examples/sweeps/workloads.py", tmp_path)
     (tmp_path / "two.yaml").write_text(yaml.safe_dump(study))
-    said = ipusim("sweep", tmp_path / "two.yaml", "--timing-only", "-o", tmp_path / "out")
+    said = ipusim("sweep", tmp_path / "two.yaml", *settings, "--timing-only", "-o", tmp_path / "out")
     assert (said["ok"], said["reused_executables"], len(said["front"])) == (2, 1, 2)
     found = [
         [row[key] for key in shown]

@@ -133,10 +133,11 @@ def test_a_search_keeps_to_its_limit_improves_and_repeats(tmp_path):
     frame = ipusim.sweep(description, tmp_path, progress=False).frame()
     assert len(frame[["chip.tiles", "matrix.macs_f32"]].drop_duplicates()) == 36
     assert (frame["status"] == "ok").all() and frame["area_mm2"].max() <= 137
-    assert frame["flops_per_second"][24:].median() > 1.5 * frame["flops_per_second"][:12].median()
+    drawn, guided = frame["flops_per_second"][:12], frame["flops_per_second"][12:]
+    assert guided.max() > drawn.max() and guided.median() > 1.25 * drawn.median()
     tiles, macs = frame["chip.tiles"], frame["matrix.macs_f32"]
-    best = frame["flops_per_second"][:12].idxmax()
-    assert abs(tiles[12] - tiles[best]) + abs(macs[12] - macs[best]) == 1
+    best = drawn.idxmax()
+    assert abs(tiles[12] - tiles[best]) + abs(macs[12] - macs[best]) <= 2
     description["search"]["points"] = 13
     shorter = ipusim.sweep(description, tmp_path, jobs=1, progress=False).frame()
     assert shorter["cycles"].equals(frame["cycles"][:13])

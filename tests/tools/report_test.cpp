@@ -348,7 +348,7 @@ TEST(SweepPage, GivesTiedKeysOneColumn) {
   results.points = list_points(results.sweep);
   results.rows.resize(3);
   const json found = quiet_visit(results_page(results), R"(
-    return {head: cells('#table thead tr')[0], last: cells('#table tbody tr:nth-child(3)')[0],
+    return {head: text('#table th'), last: cells('#table tbody tr:nth-child(3)')[0],
             all: one('#table tbody tr:nth-child(3) td').title, sections: document.querySelectorAll('.by-axis').length};)");
   EXPECT_EQ(found["head"], "tiles / memory (+1 tied)");
   EXPECT_EQ(found["last"], "8 / 1");
