@@ -71,7 +71,7 @@ void add_report_command(Parser app) {
   report.add_option("--compare", command->other, "A second profile, to compare op by op").type_name("DIR");
   report.add_option("-o,--output", command->output, "The page (default: DIR/report.html)").type_name("FILE");
   const auto& groupings = report::grouping_names;
-  const auto set_grouping = [command, &groupings](const std::string& word) {
+  const auto set_grouping = [command](const std::string& word) {
     command->grouping = static_cast<report::Grouping>(std::ranges::find(groupings, word) - groupings.begin());
   };
   report.add_function("--by", set_grouping, "Print a table with these rows, in place of the page")
