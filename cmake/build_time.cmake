@@ -16,7 +16,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT IPUSIM_SANITIZE)
 endif()
 # These share precompiled headers with libraries that may go into a Python module. For a program, the property gives -fPIE.
 set_target_properties(${commands} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-foreach(target ipusim ${examples})
+foreach(target ipusim ipusim-replay ${examples})
   target_compile_options(${target} PRIVATE -fPIC)
 endforeach()
 
@@ -37,7 +37,7 @@ ipusim_precompile(host TARGETS ipusim_support ipusim_spec ipusim_vfio_user_bus i
 ipusim_precompile(compiler HEADERS ${graph} TARGETS ipusim_compiler ipusim_front_ends ipusim_onnx ipusim_bench ${examples})
 ipusim_precompile(command HEADERS ${graph} runtime/engine.hpp nlohmann/json.hpp LIBRARIES nlohmann_json::nlohmann_json
                   TARGETS ipusim_sweep ipusim ipusim_generate ipusim_outcome ipusim_report)
-ipusim_precompile(core HEADERS random TARGETS ipusim_rtl ipusim_core ipusim-replay)
+ipusim_precompile(core HEADERS random TARGETS ipusim_rtl ipusim_core ipusim-replay ipusim_cosim)
 ipusim_precompile(model HEADERS random ${systemc} LIBRARIES PkgConfig::systemc
                   TARGETS ipusim_model ipusim_server ipusim-device ipusim_tlm_bus)
 if(IPUSIM_TESTS)

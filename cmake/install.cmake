@@ -21,12 +21,13 @@ set(runtime ipusim_support ipusim_spec ipusim_driver ipusim_vfio_user_bus ipusim
 set(compiler ipusim_firmware ipusim_compiler ipusim_onnx)
 ipusim_component(runtime ipusim_contract ${runtime})
 ipusim_component(compiler onnx_types ${compiler})
-# The host's side may go into a shared library, such as a Python module.
-foreach(library ${runtime} ${compiler})
+# The host's side may go into a shared library, such as a Python module, and so may a tile.
+foreach(library ${runtime} ${compiler} ipusim_core ipusim_rtl)
   set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(${library} PRIVATE -fno-semantic-interposition)
 endforeach()
 ipusim_component(model ipusim_board_firmware ipusim_core ipusim_designs ipusim_rtl ipusim_model ipusim_tlm_bus)
+ipusim_component(cosim ipusim_cosim)
 
 set(commands ipusim ipusim-conformance ipusim-device ipusim-replay)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

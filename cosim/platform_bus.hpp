@@ -4,6 +4,7 @@
 #include <tlm_utils/simple_target_socket.h>
 
 #include <map>
+#include <vector>
 
 #include "driver/bus.hpp"
 
@@ -11,6 +12,9 @@ namespace ipusim::cosim {
 
 /// The driver's bus for a host that is a thread of your own platform. Use it from one SC_THREAD: it waits out the
 /// delays that your interconnect adds.
+///
+/// The driver keeps pointers to its buffers, and a memory may withdraw DMI or have none. So the driver gets copies, and
+/// the bus keeps those in step with the memory: by DMI, or else by debug transport, or else by transactions.
 class PlatformBus : public sc_core::sc_module, public driver::Bus {
  public:
   /// To the interconnect, which has the device and the memory.
@@ -21,7 +25,7 @@ class PlatformBus : public sc_core::sc_module, public driver::Bus {
   struct AddressMap {
     /// Where the device's `target` socket has its address 0. It takes `device_bytes` from there.
     uint64_t device;
-    /// The memory that the driver may use, at the same addresses for the device. It must grant DMI.
+    /// The memory that the driver may use, at the same addresses for the device.
     uint64_t memory;
     uint64_t memory_bytes;
   };
@@ -32,18 +36,39 @@ class PlatformBus : public sc_core::sc_module, public driver::Bus {
   driver::Status read(pci::Region region, uint64_t offset, std::span<std::byte> data) override;
   driver::Status write(pci::Region region, uint64_t offset, std::span<const std::byte> data) override;
   driver::Status map(size_t bytes, driver::DmaBuffer& buffer) override;
-  void unmap(const driver::DmaBuffer& buffer) override { taken_.erase(buffer.address); }
+  void unmap(const driver::DmaBuffer& buffer) override { buffers_.erase(buffer.address); }
+  driver::Status map_streaming(size_t bytes, driver::DmaBuffer& buffer) override;
+  driver::Status sync_for_device(const driver::DmaBuffer& part) override { return copy(part, true); }
+  driver::Status sync_for_host(const driver::DmaBuffer& part) override { return copy(part, false); }
   driver::Status wait(bool& interrupted) override;
 
  private:
+  struct Buffer {
+    /// The driver's copy.
+    std::vector<std::byte> bytes;
+    /// For a coherent buffer, this is what the copy and the memory last had in common. Otherwise it is empty.
+    std::vector<std::byte> common;
+  };
+
   driver::Status access(tlm::tlm_command command, pci::Region region, uint64_t offset, std::span<std::byte> data);
+  driver::Status transact(tlm::tlm_command command, uint64_t address, std::span<std::byte> data);
+  /// Copies a part of a buffer to the memory, or from it.
+  driver::Status copy(driver::DmaBuffer part, bool write);
+  /// Returns null if the memory grants no DMI for this address.
+  const tlm::tlm_dmi* dmi_for(uint64_t address, bool write);
+  void invalidate_dmi(sc_dt::uint64 first, sc_dt::uint64 last);
+  /// These two pass on the changes that the driver, or the device, has made to the coherent buffers.
+  driver::Status publish();
+  driver::Status refresh();
   void signal(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
   AddressMap addresses_;
-  /// The ends of the buffers, by their starts.
-  std::map<uint64_t, uint64_t> taken_;
+  /// These are by their addresses.
+  std::map<uint64_t, Buffer> buffers_;
+  std::vector<tlm::tlm_dmi> dmi_;
   sc_core::sc_event signalled_;
   bool interrupted_ = false;
+  sc_core::sc_time interrupt_time_;
 };
 
 }  // namespace ipusim::cosim

@@ -47,8 +47,15 @@ class Bus {
   /// Writes are posted: they keep their order, and may return before the device has seen them.
   virtual Status write(pci::Region region, uint64_t offset, std::span<const std::byte> data) = 0;
 
+  /// The memory is coherent: each side sees the other's writes, at the latest after a register access.
   virtual Status map(size_t bytes, DmaBuffer& buffer) = 0;
   virtual void unmap(const DmaBuffer& buffer) = 0;
+
+  /// This memory need not be coherent. The caller passes each part that it has written to `sync_for_device`, and each
+  /// part that it is about to read to `sync_for_host`. Those calls take effect in order.
+  virtual Status map_streaming(size_t bytes, DmaBuffer& buffer) { return map(bytes, buffer); }
+  virtual Status sync_for_device(const DmaBuffer& /*part*/) { return Status::ok; }
+  virtual Status sync_for_host(const DmaBuffer& /*part*/) { return Status::ok; }
 
   /// Waits for an interrupt, but only briefly in wall time, so that callers can report progress or give up.
   /// Sets `interrupted` if one has come since the last call.

@@ -17,5 +17,7 @@ target_link_libraries(heat PRIVATE ipusim_compiler)
 
 # The projects of cosim/ are built against the installed package. Here they are only compiled, for the linters.
 add_library(cosim_examples OBJECT cosim/peripheral/checksum.cpp cosim/platform/platform.cpp cosim/slow_port/transactor.cpp)
+add_library(cosim_vector_example OBJECT cosim/vector_unit/transactor.cpp)
+target_link_libraries(cosim_vector_example PRIVATE ipusim_contract)
 target_link_libraries(cosim_examples PRIVATE ipusim_compiler ipusim_tlm_bus)
 target_compile_options(cosim_examples PRIVATE -O0)

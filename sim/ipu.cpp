@@ -53,13 +53,14 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
       rtl_(machine_),
       chips_(make_chips(machine_, code_, plans_, peers != nullptr ? peers->share() : Share{}, binder, sync_binder)),
       links_("links", machine_),
-      scheduler_("scheduler", machine_, chips_, links_, peers),
+      scheduler_("scheduler", machine_, chips_, links_, outbound_, peers),
       board_("board", machine_, code_, chips_, links_),
-      host_link_("host_link", machine_, scheduler_, chips_, board_),
+      host_link_("host_link", machine_, scheduler_, chips_, board_, outbound_),
       faults_(machine_, {chips_, links_, scheduler_, board_, host_link_}) {
   target.bind(host_link_.target);
   host_link_.host_memory.socket.bind(dma);
   host_link_.msix.socket.bind(interrupt);
+  host_link_.streaming_memory.socket.bind(streaming_memory);
   for (const auto& one : chips_) {
     Chip* chip = one->here();
     if (chip == nullptr) continue;
@@ -75,6 +76,7 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
   host_link_.streaming_memory.attach(rtl_);
   host_link_.explain = [this](const Fault& fault) -> std::string {
     if (fault.cause != FaultCause::rtl_error) return "";
+    if (fault.value == StreamingMemory::fault_value) return host_link_.streaming_memory.complaint();
     if (fault.value != SyncClient::fault_value) return rtl_.error(fault.value);
     return holds(fault.chip) ? chip(fault.chip).sync_complaint() : "the sync of another rank's chip has failed";
   };

@@ -9,15 +9,19 @@ namespace ipusim::sim {
 /// Another name for the Scheduler, which programs may use.
 using Sequencer = Scheduler;
 
-/// The whole device, as one PCIe function. Its sockets follow TLM-2.0's base protocol, loosely timed.
+/// The whole device, as one PCIe function. Its sockets follow TLM-2.0's base protocol, loosely timed. Targets
+/// may wait or annotate delays, and both count in the cycles.
 class Ipu : public sc_core::sc_module {
  public:
-  /// Host accesses to configuration space and BARs, at pci::address_of.
+  /// Host accesses to configuration space and BARs, at pci::address_of. Debug transport can read them.
   tlm::tlm_target_socket<> target{"target"};
   /// The device's accesses to host memory.
   tlm::tlm_initiator_socket<> dma{"dma"};
   /// An interrupt is a write of the MSI-X entry's data, a uint32_t, to the entry's address. Both start as 0.
   tlm::tlm_initiator_socket<> interrupt{"interrupt"};
+  /// If a memory is bound here, it holds the streaming memory, with the chips' parts one after another from address 0.
+  tlm::tlm_initiator_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND> streaming_memory{
+      "streaming_memory"};
 
   /// Told, in a sentence, of each rule that the driver breaks, and what the board's firmware prints or dies of.
   std::function<void(const std::string&)> on_broken_rule;
@@ -56,6 +60,7 @@ class Ipu : public sc_core::sc_module {
   rtl::Instances rtl_;
   std::vector<std::unique_ptr<SystemChip>> chips_;
   LinkNetwork links_;
+  OutboundThread outbound_{"outbound"};
   Scheduler scheduler_;
   BoardController board_;
   HostLink host_link_;

@@ -22,4 +22,4 @@ add_subdirectory(conformance)
 add_dependencies(ipusim ipusim-conformance)
 
 add_subdirectory(replay)
-add_dependencies(ipusim ipusim-replay)
+add_dependencies(ipusim ipusim-replay ipusim_cosim)

@@ -129,7 +129,12 @@ class Device {
 /// Zeroed memory that the device can reach. Make and destroy it under a lease.
 class DmaMemory {
  public:
-  DmaMemory(Device& device, size_t bytes) : bus_(device.bus()) { device.check(bus_.map(bytes, buffer_)); }
+  /// See driver::Bus::map and map_streaming.
+  enum Kind { coherent, streaming };
+
+  DmaMemory(Device& device, size_t bytes, Kind kind = coherent) : device_(device), bus_(device.bus()) {
+    device.check(kind == coherent ? bus_.map(bytes, buffer_) : bus_.map_streaming(bytes, buffer_));
+  }
   DmaMemory(const DmaMemory&) = delete;
   DmaMemory& operator=(const DmaMemory&) = delete;
   ~DmaMemory() { bus_.unmap(buffer_); }
@@ -137,7 +142,17 @@ class DmaMemory {
   [[nodiscard]] std::span<std::byte> bytes() const { return buffer_.bytes; }
   [[nodiscard]] uint64_t address() const { return buffer_.address; }
 
+  /// These two take a part of `bytes()`.
+  void sync_for_device(std::span<const std::byte> part) const { device_.check(bus_.sync_for_device(placed(part))); }
+  void sync_for_host(std::span<const std::byte> part) const { device_.check(bus_.sync_for_host(placed(part))); }
+
  private:
+  [[nodiscard]] driver::DmaBuffer placed(std::span<const std::byte> part) const {
+    const size_t offset = part.empty() ? 0 : part.data() - buffer_.bytes.data();
+    return {buffer_.bytes.subspan(offset, part.size()), buffer_.address + offset};
+  }
+
+  Device& device_;
   driver::Bus& bus_;
   driver::DmaBuffer buffer_;
 };

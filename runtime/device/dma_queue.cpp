@@ -16,7 +16,8 @@ constexpr size_t preferred_bytes = 4 << 20;
 
 }  // namespace
 
-DmaQueue::DmaQueue(Device& device) : device_(device), memory_(device, list_bytes + window_bytes) {}
+DmaQueue::DmaQueue(Device& device)
+    : device_(device), memory_(device, list_bytes + window_bytes, DmaMemory::streaming) {}
 
 std::span<std::byte> DmaQueue::write(const Target& target, size_t bytes) {
   if (bytes == 0) return {};
@@ -62,10 +63,15 @@ void DmaQueue::flush() {
     const Machine& machine = device_.machine();
     const Cycles expected = machine.cycles_in(machine.host.latency) + Cycles{count} +
                             machine.cycles_for(bytes, std::min(machine.host.rate_in, machine.host.rate_out));
+    memory_.sync_for_device(memory_.bytes().first(count * sizeof(DmaDescriptor)));
+    memory_.sync_for_device(memory_.bytes().subspan(list_bytes, bytes));
     device_.check(
         device_.driver().transfer(memory_.address(), count, Cycles{machine.chip.clock + 10 * expected.value}));
   }
-  for (const Read& read : reads) read.consume(read.bytes);
+  for (const Read& read : reads) {
+    memory_.sync_for_host(read.bytes);
+    read.consume(read.bytes);
+  }
 }
 
 }  // namespace ipusim

@@ -31,6 +31,8 @@ size_t memory_bytes(const Executable& executable) {
   return bytes * executable.replicas;
 }
 
+std::span<const std::byte> bytes_of_field(const uint64_t& field) { return std::as_bytes(std::span(&field, 1)); }
+
 /// It stands in for a source or a sink whose items have no values, and is always ready.
 struct Valueless : StreamSource, StreamSink {
   bool prefetch(std::span<std::byte> /*item*/) override { return true; }
@@ -43,6 +45,7 @@ struct Valueless : StreamSource, StreamSink {
 }  // namespace
 
 uint64_t StreamPump::Channel::device_count() const {
+  memory->sync_for_host(bytes_of_field(ring->device_count));
   return std::atomic_ref(ring->device_count).load(std::memory_order_acquire);
 }
 
@@ -51,11 +54,17 @@ std::span<std::byte> StreamPump::Channel::next_slot() const {
 }
 
 void StreamPump::Channel::advance() const {
-  std::atomic_ref(ring->host_count).store(ring->host_count + 1, std::memory_order_release);
+  if (!info->to_host && has_values()) memory->sync_for_device(next_slot());
+  set_host_count(ring->host_count + 1);
+}
+
+void StreamPump::Channel::set_host_count(uint64_t count) const {
+  std::atomic_ref(ring->host_count).store(count, std::memory_order_release);
+  memory->sync_for_device(bytes_of_field(ring->host_count));
 }
 
 StreamPump::StreamPump(Device& device, const Executable& executable, RunMode mode)
-    : executable_(executable), memory_(device, memory_bytes(executable)) {
+    : executable_(executable), memory_(device, memory_bytes(executable), DmaMemory::streaming) {
   const size_t count = executable.streams.size() * executable.total_chips();
   size_t offset = count * sizeof(StreamRing);
   for (size_t index = 0; index < count; ++index) {
@@ -68,9 +77,11 @@ StreamPump::StreamPump(Device& device, const Executable& executable, RunMode mod
     ring->times_address = ring->address + bytes;
     if (mode == RunMode::timing_only && (stream.to_host || !stream.decides_time)) ring->address = no_items;
     const auto times = memory_.bytes().subspan(offset + bytes, used ? times_bytes(stream) : 0);
-    channels_.push_back({static_cast<int64_t>(index), &stream, ring, memory_.bytes().subspan(offset, bytes), times});
+    channels_.push_back(
+        {static_cast<int64_t>(index), &stream, &memory_, ring, memory_.bytes().subspan(offset, bytes), times});
     offset += bytes + times.size();
   }
+  memory_.sync_for_device(memory_.bytes().first(count * sizeof(StreamRing)));
 }
 
 StreamPump::KeptConnections::KeptConnections(StreamPump& pump) : pump_(pump) {
@@ -136,6 +147,7 @@ void StreamPump::begin_run(const ProgramInfo& program, std::span<const uint32_t>
       if (!channel.source && !channel.sink) throw InputError("{} is not connected", describe(channel.index));
       channel.failed = false;
       channel.ring->times_key = times_observer_ ? stream_times_key : 0;
+      memory_.sync_for_device(bytes_of_field(channel.ring->times_key));
       active_.push_back(&channel);
     }
   }
@@ -151,15 +163,21 @@ bool StreamPump::collect(Channel& channel) {
       report_times(channel);
       continue;
     }
+    if (channel.has_values()) memory_.sync_for_host(channel.next_slot());
     // The slot is given back even if the sink throws: an item is offered once.
-    const auto give_back = [&](const Channel*) {
-      channel.advance();
+    const auto give_back = [&] {
       observer_(-1);
+      channel.advance();
     };
-    const std::unique_ptr<const Channel, decltype(give_back)> offered(&channel, give_back);
     observer_(channel.index);
-    guarded(channel, [&] { channel.sink->put(channel.next_slot(), stop_); });
-    report_times(channel);
+    try {
+      guarded(channel, [&] { channel.sink->put(channel.next_slot(), stop_); });
+      report_times(channel);
+    } catch (...) {
+      give_back();
+      throw;
+    }
+    give_back();
   }
   return moved;
 }
@@ -168,7 +186,9 @@ void StreamPump::report_times(Channel& channel) {
   if (!times_observer_) return;
   StreamItemTimes times{};
   const size_t slot = (channel.completed - 1) % channel.ring->slots;
-  copy_bytes(channel.times.subspan(slot * sizeof(times), sizeof(times)), std::as_writable_bytes(std::span(&times, 1)));
+  const auto record = channel.times.subspan(slot * sizeof(times), sizeof(times));
+  memory_.sync_for_host(record);
+  copy_bytes(record, std::as_writable_bytes(std::span(&times, 1)));
   guarded(channel, [&] { times_observer_(*channel.info, replica_of(channel.index), times); });
 }
 
@@ -239,7 +259,8 @@ void StreamPump::end_run() {
   collect_all();
   for (Channel* channel : active_) {
     if (channel->sink) attempt([&] { guarded(*channel, [&] { channel->sink->end_run(); }); });
-    if (std::exchange(channel->ring->host_count, channel->completed) == channel->completed) continue;
+    if (channel->ring->host_count == channel->completed) continue;
+    channel->set_host_count(channel->completed);
     attempt([&] { guarded(*channel, [&] { channel->source->invalidate(); }); });
   }
   active_.clear();

@@ -65,6 +65,7 @@ class StreamPump {
   struct Channel {
     int64_t index;
     const StreamInfo* info;
+    const DmaMemory* memory;
     StreamRing* ring;
     std::span<std::byte> slots;
     /// A StreamItemTimes for each slot.
@@ -79,6 +80,7 @@ class StreamPump {
     [[nodiscard]] uint64_t device_count() const;
     [[nodiscard]] std::span<std::byte> next_slot() const;
     void advance() const;
+    void set_host_count(uint64_t count) const;
   };
 
   [[nodiscard]] uint32_t replica_of(int64_t ring) const;

@@ -13,6 +13,13 @@ inline sc_core::sc_time duration_of(const Machine& machine, Cycles cycles) {
   return {machine.seconds(cycles), sc_core::SC_SEC};
 }
 
+/// The cycles that cover a time.
+inline Cycles cycles_covering(const Machine& machine, const sc_core::sc_time& time) {
+  if (time == sc_core::SC_ZERO_TIME) return {};
+  const __uint128_t second = sc_core::sc_time(1, sc_core::SC_SEC).value();
+  return Cycles{static_cast<int64_t>((__uint128_t{time.value()} * machine.chip.clock + second - 1) / second)};
+}
+
 /// Cycles since power-on: SystemC's time, and what has been skipped while nothing happened. It wraps at 2^63.
 class DeviceClock {
  public:

@@ -6,22 +6,25 @@
 
 namespace ipusim::sim {
 
-/// One blocking base-protocol transaction. True if the target answered TLM_OK_RESPONSE.
-
-inline bool transact(tlm::tlm_fw_transport_if<>& target, tlm::tlm_command command, uint64_t address,
-                     std::span<std::byte> data, sc_core::sc_time& delay) {
-  tlm::tlm_generic_payload payload;
+inline void fill_payload(tlm::tlm_generic_payload& payload, tlm::tlm_command command, uint64_t address,
+                         std::span<std::byte> data) {
   payload.set_command(command);
   payload.set_address(address);
   payload.set_data_ptr(reinterpret_cast<unsigned char*>(data.data()));
   payload.set_data_length(static_cast<unsigned>(data.size()));
   payload.set_streaming_width(static_cast<unsigned>(data.size()));
+}
 
+/// One blocking base-protocol transaction. True if the target answered TLM_OK_RESPONSE.
+inline bool transact(tlm::tlm_fw_transport_if<>& target, tlm::tlm_command command, uint64_t address,
+                     std::span<std::byte> data, sc_core::sc_time& delay) {
+  tlm::tlm_generic_payload payload;
+  fill_payload(payload, command, address, data);
   target.b_transport(payload, delay);
   return payload.is_response_ok();
 }
 
-/// The model counts time in whole cycles, so it does not use the annotated delay.
+/// Inside the device, time is counted in cycles and no delay is annotated.
 inline bool transact(tlm::tlm_fw_transport_if<>& target, tlm::tlm_command command, uint64_t address,
                      std::span<std::byte> data) {
   sc_core::sc_time delay = sc_core::SC_ZERO_TIME;

@@ -90,7 +90,8 @@ class Core {
   virtual Progress take_turn(const Turn& turn) = 0;
 
   /// From now on, a turn stops at an access to a peripheral, and does so again until that access is finished.
-  virtual void enable_peripherals() = 0;
+  /// If a design is given, it may also interrupt the core and master its memory.
+  virtual void enable_peripherals(blocks::Peripheral* design) = 0;
   [[nodiscard]] virtual PeripheralAccess access() = 0;
   /// The access retires one instruction. It takes an issue slot, and then as many more as cover `wait`.
   virtual void finish_access(uint32_t loaded, Cycles wait) = 0;

@@ -6,6 +6,7 @@
 
 #include "sim/blocks/block.hpp"
 #include "sim/blocks/memory.hpp"
+#include "sim/blocks/processor.hpp"
 #include "spec/machine/machine.hpp"
 
 namespace ipusim::blocks {
@@ -27,7 +28,8 @@ class Replacements {
     const std::any found = make_block(Request::block, chip, tile, model);
     return found.has_value() ? std::any_cast<Block<Request>*>(found) : nullptr;
   }
-  virtual MappedDevice* peripheral(TilePlace place) = 0;
+  virtual Processor* processor(TilePlace place) = 0;
+  virtual Peripheral* peripheral(TilePlace place) = 0;
   virtual MappedDevice* streaming_memory(ChipId chip) = 0;
 
   /// The tiles of a chip that may have replacements, in ascending order.

@@ -40,7 +40,7 @@ BoardController::BoardController(const sc_core::sc_module_name& name, const Mach
       core_(make_core(environment_, {}, std::span(memory_).first(board_memory_bytes))) {
   SC_METHOD(step);
   sensitive << wake_;
-  core_->enable_peripherals();
+  core_->enable_peripherals(nullptr);
   wire_mailbox();
   load();
 }

@@ -95,13 +95,30 @@ class LinkControl : public virtual sc_core::sc_interface {
   virtual void forget(ChipId chip) = 0;
 };
 
-/// Streaming memory. Its socket refuses to read bytes that were never written.
+/// Streaming memory. Its socket refuses to read bytes that were never written. Accesses there may be posted, so that
+/// several can be in flight: their data must stay where it is until `complete`.
 class RemoteControl : public virtual sc_core::sc_interface {
  public:
+  /// Whoever makes accesses holds one of these, from before the first until after the booking.
+  class Transfer {
+   public:
+    explicit Transfer(RemoteControl& memory) : memory_(memory) {}
+    Transfer(const Transfer&) = delete;
+    Transfer& operator=(const Transfer&) = delete;
+    ~Transfer() { memory_.end_transfer(); }
+
+   private:
+    RemoteControl& memory_;
+  };
+
   /// The socket's address for `bytes` at `offset` of a buffer's row. Throws Trap if they do not exist.
   virtual uint64_t locate(ChipId chip, uint32_t buffer, int32_t row, uint32_t offset, uint32_t bytes) = 0;
   /// In a timing-only run, this takes the place of writing unknown bytes.
   virtual void forget(uint64_t address, uint32_t bytes) = 0;
+  /// Finishes the accesses that have been posted. Throws Trap.
+  virtual void complete() = 0;
+  /// Drops any that have not been finished, whose bytes then count as unwritten, and any time that was not booked.
+  virtual void end_transfer() = 0;
   /// Books the memory for so many bytes, in whole bursts, from `time`. Returns when the last one has moved.
   virtual Cycles book(ChipId chip, int64_t bytes, Cycles time) = 0;
 

@@ -188,6 +188,10 @@ void Chip::post_link_messages(const ChipSet& group) {
   located([&] { fabric.post_link_messages(progress_.now, group); });
 }
 
+void Chip::plan_exchange() {
+  located([&] { fabric.plan(); });
+}
+
 bool Chip::release() {
   const auto outcome = located([&] { return fabric.exchange(progress_.now, progress_.zone == isa::Zone::system); });
   if (outcome.blocked) return false;

@@ -51,6 +51,8 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   void finish_turns();
   /// At a system sync, before any chip of the group is released. Throws Trap.
   void post_link_messages(const ChipSet& group);
+  /// At a sync, does the part of `release` that may use TBB. Throws Trap.
+  void plan_exchange();
   /// At a sync, runs its exchange and lets the tiles go on. Returns false if a stream must wait for the host.
   /// Throws Trap.
   bool release();

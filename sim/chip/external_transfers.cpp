@@ -93,10 +93,12 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
                                                   bool timing_only) {
   Outcome outcome;
   std::map<uint64_t, Use> uses;
+  for (const Party& party : parties) party.port.inbound.clear();
   // A tile puts its output on the fabric before that can leave the chip, and takes its input after that has arrived.
   each_transfer(parties, [&](const Transfer& transfer) {
     const isa::Descriptor& descriptor = transfer.descriptor;
     Cycles& end = transfer.party.end;
+    if (isa::writes_tile(descriptor.kind)) transfer.party.port.inbound.expect(descriptor.pattern.bytes());
     if (isa::is_link(descriptor.kind)) {
       if (!is_system_sync) throw Trap(FaultCause::bad_link_message, descriptor.peer, descriptor.index);
       // Its port takes these after what came from its own chip.
@@ -119,7 +121,7 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
   });
   if (outcome.blocked) return outcome;
 
-  for (const Party& party : parties) party.port.inbound.clear();
+  const RemoteControl::Transfer posted(*remote[0]);
   each_transfer(parties, [&](const Transfer& transfer) {
     const DescriptorKind kind = transfer.descriptor.kind;
     const auto data = isa::writes_tile(kind) ? transfer.party.port.inbound.append(transfer.descriptor.pattern.bytes())
@@ -135,9 +137,12 @@ ExternalTransfers::Outcome ExternalTransfers::run(std::span<const Party> parties
       is_known = move_stream(transfer, data, timing_only);
     }
     if (!is_known && isa::writes_tile(kind)) transfer.party.port.inbound.forget_last();
-    if (RtlPort* rtl = transfer.party.port.rtl; rtl != nullptr && isa::writes_tile(kind))
+    if (RtlPort* rtl = transfer.party.port.rtl; rtl != nullptr && isa::writes_tile(kind)) {
+      remote->complete();
       rtl->receive(transfer.number, transfer.descriptor, data);
+    }
   });
+  remote->complete();
 
   for (auto& [key, use] : uses)
     use.time = key == streaming_memory ? remote->book(chip_, use.bytes, use.time) : streams->close(use.item, use.time);

@@ -17,8 +17,11 @@ class MessageBuffer {
   void clear() {
     bytes_.clear();
     starts_.clear();
+    expected_ = 0;
   }
-  /// Space for one more message, valid until the next call.
+  /// Reserves space for a message that will be appended.
+  void expect(size_t bytes) { bytes_.reserve(expected_ += bytes); }
+  /// Space for one more message. It stays where it is until a message comes that was not expected.
   std::span<std::byte> append(size_t bytes) {
     starts_.push_back(static_cast<uint32_t>(bytes_.size()));
     bytes_.resize(bytes_.size() + bytes, boost::container::default_init);
@@ -36,6 +39,7 @@ class MessageBuffer {
 
   boost::container::vector<std::byte> bytes_;
   std::vector<uint32_t> starts_;
+  size_t expected_ = 0;
 };
 
 /// What one tile sends to its own chip.

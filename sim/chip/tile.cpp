@@ -15,7 +15,7 @@ Tile::Tile(const sc_core::sc_module_name& name, const TileEnvironment& environme
 void Tile::attach(blocks::Replacements& replacements, TilePlace place) {
   core.attach(replacements);
   peripheral_ = replacements.peripheral(place);
-  if (peripheral_ != nullptr) core.enable_peripherals();
+  if (peripheral_ != nullptr) core.enable_peripherals(peripheral_);
 }
 
 void Tile::reset() {
@@ -25,7 +25,8 @@ void Tile::reset() {
 
 void Tile::serve_peripheral(Core::Progress& progress) {
   PeripheralAccess access = core.access();
-  const Cycles wait = peripheral_->access(access.offset, storage_of(access.value), access.write, core.context_clock());
+  const blocks::Access word{access.offset, storage_of(access.value), access.write};
+  const Cycles wait = peripheral_->access({&word, 1}, core.context_clock());
   core.finish_access(access.value, wait);
   progress.stop = Stop::budget;
   progress.clock = core.clock();

@@ -33,7 +33,7 @@ class Tile : public sc_core::sc_module {
   unsigned debug_transport(tlm::tlm_generic_payload& payload);
   bool grant_dmi(tlm::tlm_generic_payload& payload, tlm::tlm_dmi& dmi);
 
-  blocks::MappedDevice* peripheral_ = nullptr;
+  blocks::Peripheral* peripheral_ = nullptr;
 };
 
 }  // namespace ipusim::sim

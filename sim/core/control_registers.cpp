@@ -59,8 +59,14 @@ uint32_t TileCore::read_csr(const Instruction& instruction) {
     case number_of(isa::Csr::context): return context_number();
     case number_of(isa::Csr::workers): return static_cast<uint32_t>(environment_.machine.tile.workers);
     case number_of(isa::Csr::host_word): return environment_.host_word;
-    default: throw Trap(FaultCause::illegal_instruction, instruction.word());
+    default: break;
   }
+  if (peripheral_ != nullptr && number_of(instruction) == Interrupts::mip)
+    return peripheral_->catch_up(context_clock(), true) ? Interrupts::external : 0;
+  const std::optional<uint32_t> value = interrupts_.read(number_of(instruction));
+  if (!value || peripheral_ == nullptr) throw Trap(FaultCause::illegal_instruction, instruction.word());
+  if (in_worker()) throw Trap(FaultCause::wrong_context, instruction.word());
+  return *value;
 }
 
 void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
@@ -84,7 +90,9 @@ void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
     case number_of(isa::Csr::sync_group_high): sync_group_[1] = value; break;
     case number_of(isa::Csr::io_tile): io_tile_ = value != 0; break;
     case number_of(isa::Csr::float_traps): float_traps_ = value; break;
-    default: throw Trap(FaultCause::illegal_instruction, instruction.word());
+    default:
+      if (!interrupts_.write(number_of(instruction), value))
+        throw Trap(FaultCause::illegal_instruction, instruction.word());
   }
 }
 

@@ -41,6 +41,13 @@ Step TileCore::next_step() {
   return step;
 }
 
+void TileCore::enable_peripherals(blocks::Peripheral* design) {
+  has_peripherals_ = true;
+  peripheral_ = design;
+  if (design != nullptr) design->master(memory_);
+  may_step_ = needs_steps();
+}
+
 bool TileCore::at_peripheral(const Interpreted& done) {
   if (!has_peripherals_ || (done.cause != FaultCause::bad_load && done.cause != FaultCause::bad_store)) return false;
   const Op op = next_step().instruction.op;
@@ -58,10 +65,35 @@ void TileCore::finish_access(uint32_t loaded, Cycles wait) {
     context().x[instruction.rd] = loaded;
   context().pc += 4;
   issue(1);
-  const int64_t slot = in_worker() ? environment_.machine.tile.workers : 1;
-  (in_worker() ? worker_clock_ : clock_) += Cycles{round_up(wait.value, slot)};
+  stall(wait);
   ++retired_;
   last_stop_ = Stop::budget;
+}
+
+void TileCore::stall(Cycles time) {
+  const int64_t slot = in_worker() ? environment_.machine.tile.workers : 1;
+  (in_worker() ? worker_clock_ : clock_) += Cycles{round_up(time.value, slot)};
+}
+
+bool TileCore::follow_peripheral() {
+  const bool listens = interrupts_.are_enabled() && !in_worker();
+  if (peripheral_ == nullptr || (!listens && !peripheral_->is_awake())) return false;
+  if (peripheral_->catch_up(context_clock(), listens) && listens) {
+    supervisor_.pc = interrupts_.take(supervisor_.pc);
+    issue(1);
+  }
+  return true;
+}
+
+void TileCore::execute_privileged(const Instruction& instruction) {
+  if (peripheral_ == nullptr) throw Trap(FaultCause::illegal_instruction, instruction.word());
+  if (instruction.op == Op::wfi) {
+    stall(peripheral_->await_interrupt(context_clock()));
+    context().pc += 4;
+    return;
+  }
+  if (in_worker()) throw Trap(FaultCause::wrong_context, instruction.word());
+  supervisor_.pc = interrupts_.leave();
 }
 
 Context* TileCore::live_context(uint32_t number) {

@@ -9,6 +9,7 @@
 #include "sim/units/matrix_model.hpp"
 #include "sim/units/matrix_unit.hpp"
 #include "sim/units/unit_activity.hpp"
+#include "sim/units/vector_model.hpp"
 #include "sim/units/vector_unit.hpp"
 #include "spec/host_memory.hpp"
 
@@ -32,7 +33,15 @@ std::unique_ptr<Core> make_core(const TileEnvironment& environment, TileId id, s
 }
 
 void TileCore::attach(blocks::Replacements& replacements) {
-  datapath_ = replacements.block(environment_.chip, id_, make_matrix_model);
+  matrix_datapath_ = replacements.block(environment_.chip, id_, make_matrix_model);
+  vector_datapath_ = replacements.block(environment_.chip, id_, make_vector_model);
+  has_datapath_ = matrix_datapath_ != nullptr || vector_datapath_ != nullptr;
+  if (blocks::Processor* processor = replacements.processor({environment_.chip, id_})) attach(*processor);
+}
+
+void TileCore::attach(blocks::Processor& processor) {
+  processor_ = &processor;
+  may_step_ = needs_steps();
 }
 
 void TileCore::start(TileAddress entry) {
@@ -55,6 +64,8 @@ void TileCore::start(TileAddress entry) {
   console_.clear();
   trace_.clear();
   seed(0);
+  interrupts_ = {};
+  if (processor_ != nullptr) processor_->restart();
 }
 
 Core::Progress TileCore::take_turn(const Turn& turn) {
@@ -74,7 +85,7 @@ Core::Progress TileCore::take_turn(const Turn& turn) {
       superstep = run_and_compile(turn.deadline, *turn.supersteps);
     } else if (superstep == nullptr) {
       supersteps_.lose_track();
-      last_stop_ = is_observed_ ? run_observed(turn.deadline) : run_until_stopped(turn.deadline);
+      last_stop_ = may_step_ ? run_in_steps(turn.deadline) : run_until_stopped(turn.deadline);
     }
   } catch (const Trap& trap) {
     throw Trap(locate(trap.fault));
@@ -101,7 +112,8 @@ Fault TileCore::locate(Fault fault) const {
   }
   FloatWatch::raise(float_traps_, context().fflags);
   const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;
-  const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline;
+  const bool never_ends = done.reason == Interpreted::Reason::stuck && deadline != no_deadline &&
+                          (in_worker() || !interrupts_.are_enabled());
   if (context_clock() > deadline || never_ends) throw Trap(FaultCause::cycle_limit);
   if (stop == Stop::sync || stop == Stop::skip || stop == Stop::exited) report_activity(false);
   return stop;
@@ -129,27 +141,10 @@ Stop TileCore::run_until_stopped(Cycles deadline) {
   return stop;
 }
 
-Stop TileCore::run_observed(Cycles deadline) {
-  const auto pause = [](TileCore* core) {
-    core->memory_.record_into(nullptr);
-    for (TileObserver* observer : core->observers_) observer->paused();
-  };
-  const std::unique_ptr<TileCore, decltype(pause)> also_at_a_trap(this, pause);
-  // Watched instructions are slow, and the device must go on answering its host.
-  constexpr int64_t most_slots = 1 << 16;
-  budget_ = std::min(budget_, most_slots);
-  Stop stop = Stop::budget;
-  while (budget_ > 0 && stop == Stop::budget) {
-    Step step = next_step();
-    if (!std::ranges::all_of(observers_, [&](TileObserver* observer) { return observer->allows(step); })) break;
-    Context& self = context();
-    memory_.record_into(&step.accesses);
-    stop = complete(interpret_watched(self, memory_, 0, watch(), true), deadline);
-    memory_.record_into(nullptr);
-    if (stop == Stop::console_full || stop == Stop::access) break;
-    for (TileObserver* observer : observers_) observer->executed(step, self);
-  }
-  return stop;
+Stop TileCore::run_batch(Cycles deadline) { return complete(run_scalars(), deadline); }
+
+Stop TileCore::run_one(Cycles deadline) {
+  return complete(interpret_watched(context(), memory_, 0, watch(), true), deadline);
 }
 
 void TileCore::issue(int64_t slots) {
@@ -178,7 +173,10 @@ void TileCore::occupy_unit(int64_t slots) {
 void TileCore::call_vector(TileAddress address, Slice slice) {
   VectorCall call = fetch_vector(memory_, address, slice);
   call.is_misled = steady_.is_misled;
-  occupy_unit(execute_vector(environment_.machine, memory_, random_, call, float_traps_));
+  const Machine& machine = environment_.machine;
+  occupy_unit(vector_datapath_ == nullptr ? execute_vector(machine, memory_, random_, call, float_traps_)
+                                          : execute_vector_in(*vector_datapath_, context_clock(), machine, memory_,
+                                                              random_, call, float_traps_));
   count_activity(call, unreported_);
   if (compiler_ == nullptr) return;
   compiler_->note_load({address.value, address.value + uint32_t{sizeof(call.op)}});
@@ -190,7 +188,7 @@ void TileCore::call_matrix(TileAddress address, Slice slice) {
   const Machine& machine = environment_.machine;
   MatrixCall call = fetch_matrix(machine, memory_, address, slice);
   call.is_misled = steady_.is_misled;
-  occupy_unit(execute_matrix(machine, memory_, call, address, float_traps_, datapath_, context_clock()));
+  occupy_unit(execute_matrix(machine, memory_, call, address, float_traps_, matrix_datapath_, context_clock()));
   count_activity(machine, call, unreported_);
   if (compiler_ == nullptr) return;
   compiler_->note_load({address.value, address.value + call.op.stored_bytes()});
@@ -230,6 +228,8 @@ Stop TileCore::execute(const Instruction& instruction) {
     case Op::ecall:
       if (system_call() == Stop::exited) return Stop::exited;
       break;
+    case Op::wfi:
+    case Op::mret: execute_privileged(instruction); return Stop::budget;
     case Op::csr: access_csr(instruction); break;
     case Op::fence_i: memory_.forget_code(); break;
     case Op::abort: throw Trap(FaultCause::aborted, b, a);

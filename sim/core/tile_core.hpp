@@ -1,6 +1,8 @@
 #pragma once
 
 #include "sim/blocks/matrix.hpp"
+#include "sim/blocks/vector.hpp"
+#include "sim/core/architecture/interrupts.hpp"
 #include "sim/core/debuggable_core.hpp"
 #include "sim/core/interpreter.hpp"
 #include "sim/core/make_core.hpp"
@@ -21,10 +23,12 @@ class TileCore final : public DebuggableCore {
   TileCore(const TileEnvironment& environment, TileId id, std::span<std::byte> memory);
 
   void attach(blocks::Replacements& replacements) override;
+  /// The processor executes the supervisor from now on. It must outlive the core.
+  void attach(blocks::Processor& processor);
   void start(TileAddress entry) override;
   Progress take_turn(const Turn& turn) override;
 
-  void enable_peripherals() override { has_peripherals_ = true; }
+  void enable_peripherals(blocks::Peripheral* design) override;
   [[nodiscard]] PeripheralAccess access() override;
   void finish_access(uint32_t loaded, Cycles wait) override;
 
@@ -39,11 +43,11 @@ class TileCore final : public DebuggableCore {
 
   void add(TileObserver& observer) override {
     observers_.push_back(&observer);
-    is_observed_ = true;
+    may_step_ = true;
   }
   void remove(TileObserver& observer) override {
     std::erase(observers_, &observer);
-    is_observed_ = !observers_.empty();
+    may_step_ = needs_steps();
   }
   [[nodiscard]] uint32_t context_number() const override { return in_worker() ? launch_.current + 1 : 0; }
   Context* live_context(uint32_t number) override;
@@ -52,7 +56,13 @@ class TileCore final : public DebuggableCore {
   /// The instructions that have retired since the start.
   [[nodiscard]] int64_t retired() const { return retired_; }
 
+  /// The model executes the next instruction of any context, and says what it did. `last_stop` then tells whether the
+  /// core has stopped. Throws Trap.
+  blocks::Retirement step(Cycles deadline = no_deadline);
+
  private:
+  class SupervisorView;
+
   /// The workers of one `start`.
   struct Launch {
     uint32_t entry = 0;
@@ -78,7 +88,20 @@ class TileCore final : public DebuggableCore {
   /// Runs the present context until it needs the tile, or the budget is spent.
   Interpreted run_scalars();
   Stop run_until_stopped(Cycles deadline);
-  Stop run_observed(Cycles deadline);
+  /// Whether anything is attached that may have to see single instructions.
+  [[nodiscard]] bool needs_steps() const {
+    return !observers_.empty() || processor_ != nullptr || peripheral_ != nullptr;
+  }
+  /// Takes a turn in which instructions are executed singly for as long as anything attached has to see them.
+  Stop run_in_steps(Cycles deadline);
+  Stop run_batch(Cycles deadline);
+  Stop run_one(Cycles deadline);
+  /// Brings the peripheral up to date if it may be acting, and takes its interrupt. Returns whether it may be.
+  bool follow_peripheral();
+  /// Executes `wfi` or `mret`, whose issue slot has been counted.
+  void execute_privileged(const Instruction& instruction);
+  /// The present context is held up for whole issue slots that cover this time.
+  void stall(Cycles time);
   /// Accounts for what the interpreter did, and executes what it left. Returns Stop::budget to go on.
   Stop complete(const Interpreted& done, Cycles deadline);
   [[nodiscard]] Step next_step();
@@ -118,8 +141,10 @@ class TileCore final : public DebuggableCore {
   std::array<uint32_t, 2> sync_group_{};
   uint32_t float_traps_ = 0;
   bool io_tile_ = false;
-  bool is_observed_ = false;
-  blocks::Block<blocks::AmpRequest>* datapath_ = nullptr;
+  /// This is what `needs_steps` gives.
+  bool may_step_ = false;
+  /// RTL has the place of one of the units.
+  bool has_datapath_ = false;
   SuperstepCache supersteps_;
   CodeMemory memory_;
   Context supervisor_;
@@ -133,6 +158,11 @@ class TileCore final : public DebuggableCore {
   uint32_t worker_stack_top_ = 0;
   uint32_t worker_stack_bytes_ = 0;
   bool has_peripherals_ = false;
+  blocks::Peripheral* peripheral_ = nullptr;
+  Interrupts interrupts_;
+  blocks::Processor* processor_ = nullptr;
+  blocks::Block<blocks::AmpRequest>* matrix_datapath_ = nullptr;
+  blocks::Block<blocks::VectorRequest>* vector_datapath_ = nullptr;
   std::vector<TileObserver*> observers_;
   RandomGenerator random_;
   /// The units' work since `report_activity`, and what `retired_` was then.

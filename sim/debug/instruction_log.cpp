@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "sim/debug/disassembler.hpp"
+#include "sim/core/architecture/disassembler.hpp"
 
 namespace ipusim::sim {
 namespace {

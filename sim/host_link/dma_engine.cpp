@@ -19,7 +19,7 @@ DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Machine& machine
     fabrics.bind(chip->here()->fabric.dma);
     ++next_port;
   }
-  SC_METHOD(step);
+  SC_METHOD(post_step);
   sensitive << wake_;
   dont_initialize();
 }
@@ -33,7 +33,12 @@ void DmaEngine::start(uint64_t list, uint64_t count) {
 
 void DmaEngine::cancel() {
   wake_.cancel();
+  host_.thread.cancel(this);
   busy_ = false;
+}
+
+void DmaEngine::post_step() {
+  host_.thread.post(this, [this] { step(); });
 }
 
 void DmaEngine::step() {
@@ -51,7 +56,7 @@ void DmaEngine::step() {
       time += transfer(descriptor);
       moved += descriptor.bytes * std::max<uint64_t>(descriptor.tile_count, 1);
     }
-    wake_.notify(duration_of(machine_, time));
+    wake_.notify(duration_of(machine_, time) + host_.thread.offset());
   } catch (const Trap& trap) {
     busy_ = false;
     on_fault(trap.fault);
@@ -82,17 +87,20 @@ Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
     return {};
   }
 
+  const RemoteControl::Transfer posted(remote_);
   buffer_.resize(std::max<size_t>(buffer_.size(), descriptor.bytes));
   const auto data = std::span(buffer_).first(descriptor.bytes);
   const bool inward = descriptor.kind == DmaKind::to_tiles || descriptor.kind == DmaKind::to_remote;
   const auto command = inward ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND;
-  if (inward) host_.access(descriptor.host_address, data, false);
+  if (inward) host_.access(descriptor.host_address, data, false, &OutboundThread::transact_in_place);
   if (!remote) {
     reach_tiles(descriptor, command, data);
-  } else if (!transact(*remote_data_[0], command, RemoteControl::address_of(chip, descriptor.device_address), data)) {
+  } else if (transact(*remote_data_[0], command, RemoteControl::address_of(chip, descriptor.device_address), data)) {
+    remote_.complete();
+  } else {
     throw Trap(Fault{.cause = FaultCause::unwritten_row, .value = descriptor.device_address, .chip = chip});
   }
-  if (!inward) host_.access(descriptor.host_address, data, true);
+  if (!inward) host_.access(descriptor.host_address, data, true, &OutboundThread::transact_in_place);
   return machine_.cycles_for(std::ssize(data), inward ? machine_.host.rate_in : machine_.host.rate_out);
 }
 

@@ -35,6 +35,8 @@ class DmaEngine : public sc_core::sc_module {
  private:
   SC_HAS_PROCESS(DmaEngine);
 
+  void post_step();
+  /// This is a job of the outbound thread.
   void step();
   /// Returns the time on the link.
   Cycles transfer(const DmaDescriptor& descriptor);

@@ -9,12 +9,12 @@
 namespace ipusim::sim {
 
 HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, Scheduler& scheduler, Chips chips,
-                   BoardController& board)
+                   BoardController& board, OutboundThread& outbound)
     : sc_module(name),
       clock(machine),
       monitor(machine, config, clock),
-      msix("msix", config, monitor.log),
-      host_memory("host_memory", config, monitor),
+      msix("msix", config, monitor.log, outbound),
+      host_memory("host_memory", config, monitor, outbound),
       streaming_memory("streaming_memory", machine, host_memory),
       dma("dma", machine, chips, host_memory, streaming_memory),
       streams("streams", machine, host_memory),
@@ -24,6 +24,7 @@ HostLink::HostLink(const sc_core::sc_module_name& name, const Machine& machine, 
       board_(board),
       description_(to_yaml(machine) + to_yaml(Machine::Setup{.tile_firmware = machine.setup.tile_firmware})) {
   target.register_b_transport(this, &HostLink::transport);
+  target.register_transport_dbg(this, &HostLink::debug_transport);
   alarm_.on_ring = [this] { raise(reg::interrupts_alarm); };
 
   scheduler.hooks = {.interrupt = [this](uint64_t bits) { raise(bits); },
@@ -168,6 +169,20 @@ void HostLink::transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*
   });
 }
 
+/// Reading a register changes nothing. Writing one is a command, which debug transport must not give.
+unsigned HostLink::debug_transport(tlm::tlm_generic_payload& payload) {
+  const auto region = static_cast<pci::Region>(payload.get_address() >> 32);
+  const uint64_t offset = payload.get_address() & 0xffffffff;
+  if (!payload.is_read() || removed() || offset >= pci::size_of(region)) return 0;
+  const auto data =
+      data_of(payload).first(std::min<uint64_t>(payload.get_data_length(), pci::size_of(region) - offset));
+  // Registers are read in whole words.
+  std::vector<std::byte> words(round_up(static_cast<int64_t>(offset % 4 + data.size()), 4));
+  if (!access(region, offset - offset % 4, words, false)) return 0;
+  std::copy_n(words.begin() + static_cast<ptrdiff_t>(offset % 4), data.size(), data.begin());
+  return static_cast<unsigned>(data.size());
+}
+
 bool HostLink::access(pci::Region region, uint64_t offset, std::span<std::byte> data, bool write) {
   switch (region) {
     case pci::Region::registers: run_counters_.reset(); return registers_.access(offset, data, write);
@@ -226,28 +241,32 @@ void HostLink::start_tiles() {
   const uint64_t tiles = registers_[reg::active_tiles];
   const bool exist =
       chips >= 1 && chips <= chips_.size() && tiles >= 1 && std::cmp_less_equal(tiles, machine_.chip.tiles);
+  const bool needs_values = has_rtl || streaming_memory.socket.size() > 0;
   if (!require(scheduler_.state() == DeviceState::idle, ProtocolRule::start_when_idle, reg::control) ||
       !require(exist, ProtocolRule::start_existing_tiles, reg::control) ||
       !require(std::ranges::all_of(chips_.first(chips), [](const auto& chip) { return chip->health.ready; }),
                ProtocolRule::reset_chips_first, reg::control) ||
       !require(registers_[reg::sync_count] <= max_sync_groups, ProtocolRule::limit_sync_tables, reg::control) ||
-      !require(registers_[reg::timing_only] == 0 || !has_rtl, ProtocolRule::change_timing_when_idle, reg::control)) {
+      !require(registers_[reg::timing_only] == 0 || !needs_values, ProtocolRule::change_timing_when_idle,
+               reg::control)) {
     return;
   }
   if (chips > 1 && !board_.hardware.links_were_trained())
     monitor.broke(ProtocolRule::train_links_first, "{} chips were started", chips);
   check_dma_is_over();
+  const uint64_t table = registers_[reg::sync_table], rows = registers_[reg::sync_count];
   try {
-    scheduler_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings(), read_sync_groups());
+    scheduler_.start(chips, tiles, TileAddress{registers_[reg::entry]}, run_settings());
+    if (rows > 0) scheduler_.fetch_sync_table([this, table, rows] { return read_sync_groups(table, rows); });
   } catch (const Trap& trap) {
     scheduler_.fail(trap.fault);
   }
 }
 
-std::vector<ChipSet> HostLink::read_sync_groups() {
-  std::vector<ChipSet> groups(registers_[reg::sync_count]);
-  for (size_t row = 0; row < groups.size(); ++row)
-    groups[row] = chips_of(host_memory.read<SyncGroupBits>(registers_[reg::sync_table] + row * sizeof(SyncGroupBits)));
+std::vector<ChipSet> HostLink::read_sync_groups(uint64_t table, uint64_t rows) {
+  std::vector<ChipSet> groups(rows);
+  for (size_t row = 0; row < rows; ++row)
+    groups[row] = chips_of(host_memory.read<SyncGroupBits>(table + row * sizeof(SyncGroupBits)));
   return groups;
 }
 

@@ -34,7 +34,7 @@ class HostLink : public sc_core::sc_module {
   bool has_rtl = false;
 
   HostLink(const sc_core::sc_module_name& name, const Machine& machine, Scheduler& scheduler, Chips chips,
-           BoardController& board);
+           BoardController& board, OutboundThread& outbound);
 
   /// A function-level reset: everything is as at power-on, apart from the error counters.
   void reset();
@@ -52,12 +52,13 @@ class HostLink : public sc_core::sc_module {
   void release_tiles(uint64_t syncs);
   void stop();
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
+  unsigned debug_transport(tlm::tlm_generic_payload& payload);
   void control(uint64_t command);
   void look_at_rings();
 
   void start_tiles();
   /// Throws Trap.
-  std::vector<ChipSet> read_sync_groups();
+  std::vector<ChipSet> read_sync_groups(uint64_t table, uint64_t rows);
   void set_timing_only(bool timing_only);
   void clear();
   /// Unless a write to `reg` keeps the rule, the device faults.

@@ -26,7 +26,9 @@ void Msix::signal() {
   if (messages_to_lose > 0) {
     --messages_to_lose;
   } else {
-    tlm_write(socket[0], entry_.address, storage_of(entry_.data));
+    outbound_.post(this, [this, entry = entry_]() mutable {
+      outbound_.transact(*socket[0], entry.address, storage_of(entry.data), true);
+    });
   }
 }
 
@@ -36,6 +38,7 @@ void Msix::review(bool cause) {
 }
 
 void Msix::reset() {
+  outbound_.cancel(this);
   entry_ = {};
   pending_ = false;
 }

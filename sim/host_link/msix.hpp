@@ -2,6 +2,7 @@
 
 #include <tlm_utils/simple_initiator_socket.h>
 
+#include "sim/base/outbound_thread.hpp"
 #include "sim/host_link/protocol_monitor.hpp"
 
 namespace ipusim::sim {
@@ -15,8 +16,8 @@ class Msix : public sc_core::sc_module {
   /// The next so many messages never arrive.
   int64_t messages_to_lose = 0;
 
-  Msix(const sc_core::sc_module_name& name, const ConfigSpace& config, TrafficLog& log)
-      : sc_module(name), config_(config), log_(log) {}
+  Msix(const sc_core::sc_module_name& name, const ConfigSpace& config, TrafficLog& log, OutboundThread& outbound)
+      : sc_module(name), config_(config), log_(log), outbound_(outbound) {}
 
   /// The table's BAR.
   void access(uint64_t offset, std::span<std::byte> data, bool write);
@@ -35,6 +36,7 @@ class Msix : public sc_core::sc_module {
 
   const ConfigSpace& config_;
   TrafficLog& log_;
+  OutboundThread& outbound_;
   Entry entry_;
   bool pending_ = false;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "sim/base/clock.hpp"
+
 namespace ipusim::sim {
 
 StreamEngine::StreamEngine(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host)
@@ -39,6 +41,8 @@ bool StreamEngine::open(const StreamItem& item) {
   }
   const StreamRing& ring = stream.ring = host_.read<StreamRing>(table_ + index * sizeof(StreamRing));
   std::atomic_thread_fence(std::memory_order_acquire);
+  // Earlier looks at the ring found the host not ready, which costs no cycles.
+  stream.latency = host_.thread.take_latency();
   const uint64_t filled = item.to_host ? ring.device_count - ring.host_count : ring.host_count - ring.device_count;
   if (ring.slots == 0 || filled > ring.slots || ring.item_bytes > max_item_bytes) {
     host_.monitor.broke(ProtocolRule::keep_rings_consistent,
@@ -55,54 +59,49 @@ Cycles StreamEngine::close(const StreamItem& item, Cycles time) {
   const uint64_t index = index_of(item.chip, item.stream);
   Stream& stream = streams_.at(index);
   StreamRing& ring = stream.ring;
-  if (item.rest_point) ++passed_[item.chip.value];
-  const auto [crossing, done] = schedule(item, stream, time);
+  // A drain may have come while this item waited for a target.
+  if (item.rest_point) quota_ = std::max(quota_, ++passed_[item.chip.value]);
   if (ring.times_key == stream_times_key) {
-    StreamItemTimes times{(crossing.begin - run_start_).value, (crossing.end - run_start_).value,
-                          ((item.to_host ? time : done) - run_start_).value};
+    const Crossing so_far = plan(item, stream, time);
+    StreamItemTimes times{(so_far.begin - run_start_).value, (so_far.arrival - run_start_).value,
+                          ((item.to_host ? time : so_far.done) - run_start_).value};
     host_.access(ring.times_address + ring.device_count % ring.slots * sizeof(times), storage_of(times), true);
   }
   ++ring.device_count;
   std::atomic_thread_fence(std::memory_order_release);
   host_.access(table_ + index * sizeof(StreamRing) + offsetof(StreamRing, device_count), storage_of(ring.device_count),
                true);
+  stream.latency += host_.thread.take_latency();
+  const Crossing crossing = plan(item, stream, time);
+  book(item, stream, crossing);
 
   const auto bytes = static_cast<int64_t>(ring.item_bytes);
   host_.monitor.log.note("stream", "{} ring={} item={} bytes={}", item.to_host ? "out" : "in", index,
                          ring.device_count - 1, bytes);
   on_item(bytes);
-  return done;
+  return crossing.done;
 }
 
-std::pair<StreamEngine::Crossing, Cycles> StreamEngine::schedule(const StreamItem& item, Stream& stream, Cycles time) {
-  const auto bytes = static_cast<int64_t>(stream.ring.item_bytes);
-  if (stream.ring.buffering == 0) {
-    const Crossing crossing = cross_link(item, bytes, time);
-    return {crossing, crossing.end};
-  }
-  Cycles room = run_start_;
-  if (stream.departures.size() >= stream.ring.buffering) {
-    room = stream.departures.front();
-    stream.departures.pop_front();
-  }
-  if (item.to_host) {
-    const Cycles accepted = std::max(time, room);
-    const Crossing crossing = cross_link(item, bytes, accepted);
-    stream.departures.push_back(crossing.end);
-    return {crossing, accepted};
-  }
-  const Crossing crossing = cross_link(item, bytes, room);
-  stream.departures.push_back(std::max(time, crossing.end));
-  return {crossing, stream.departures.back()};
+StreamEngine::Crossing StreamEngine::plan(const StreamItem& item, const Stream& stream, Cycles time) {
+  const uint64_t buffering = stream.ring.buffering;
+  const Cycles room = buffering == 0                          ? time
+                      : stream.departures.size() >= buffering ? stream.departures.front()
+                                                              : run_start_;
+  const Cycles earliest = item.to_host ? std::max(time, room) : room;
+  const Cycles begin = std::max(link_free(item.chip, item.to_host), earliest);
+  const Cycles end = begin + cycles_covering(machine_, stream.latency) +
+                     machine_.cycles_for(static_cast<int64_t>(stream.ring.item_bytes),
+                                         item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
+  const Cycles arrival = end + machine_.cycles_in(machine_.host.latency);
+  return {begin, end, arrival, item.to_host && buffering != 0 ? earliest : std::max(time, arrival)};
 }
 
-StreamEngine::Crossing StreamEngine::cross_link(const StreamItem& item, int64_t bytes, Cycles earliest) {
-  Cycles& free = link_free(item.chip, item.to_host);
-  const Cycles begin = std::max(free, earliest);
-  free = begin + machine_.cycles_for(bytes, item.to_host ? machine_.host.rate_out : machine_.host.rate_in);
-  const Cycles arrival = free + machine_.cycles_in(machine_.host.latency);
-  if (item.to_host) delivered_ = std::max(delivered_, arrival);
-  return {begin, arrival};
+void StreamEngine::book(const StreamItem& item, Stream& stream, const Crossing& crossing) {
+  link_free(item.chip, item.to_host) = crossing.end;
+  if (item.to_host) note_delivery(crossing.arrival);
+  if (stream.ring.buffering == 0) return;
+  if (stream.departures.size() >= stream.ring.buffering) stream.departures.pop_front();
+  stream.departures.push_back(item.to_host ? crossing.arrival : crossing.done);
 }
 
 void StreamEngine::transport(int /*chip*/, tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
@@ -113,6 +112,7 @@ void StreamEngine::transport(int /*chip*/, tlm::tlm_generic_payload& payload, sc
     const uint64_t offset = address & 0xffffffff;
     if (offset + bytes.size() > ring.item_bytes) return false;
     host_.access(ring.address + ring.device_count % ring.slots * ring.item_bytes + offset, bytes, write);
+    stream->second.latency += host_.thread.take_latency();
     return true;
   });
 }

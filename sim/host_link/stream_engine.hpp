@@ -16,7 +16,8 @@ namespace ipusim::sim {
 /// Moves stream items between the tiles and rings in host memory.
 ///
 /// The modelled host is always ready. When an item crosses the link follows from the ring's buffering, from when the
-/// tiles used earlier items, and from the link's rate and latency; never from when the real host got to it.
+/// tiles used earlier items, and from the link's rate and latency; never from when the real host got to it. An item
+/// also holds the link for as long as the targets of its transactions take.
 class StreamEngine : public sc_core::sc_module, public StreamControl {
  public:
   /// From each chip's fabric, at StreamControl::address_of.
@@ -62,21 +63,25 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
     bool given_up = false;
     /// When each of the last `buffering` items left the device's buffer.
     std::deque<Cycles> departures;
+    /// How long the transactions of the open item have taken.
+    sc_core::sc_time latency;
   };
 
-  /// When an item's first byte enters the link, and when its last arrives.
   struct Crossing {
-    Cycles begin;
-    Cycles end;
+    /// An item holds the link between these two times.
+    Cycles begin, end;
+    /// When its last byte arrives.
+    Cycles arrival;
+    /// When the tiles can go on.
+    Cycles done;
   };
 
   [[nodiscard]] uint64_t index_of(ChipId chip, uint64_t stream) const {
     return chip.value * streams_per_chip_ + stream;
   }
-  /// For an item that the tiles ask for or offer at `time`: when it crosses the link, and when the tiles can go on.
-  std::pair<Crossing, Cycles> schedule(const StreamItem& item, Stream& stream, Cycles time);
-  /// Books the link.
-  Crossing cross_link(const StreamItem& item, int64_t bytes, Cycles earliest);
+  /// Finds how an item would cross the link, if the tiles ask for it or offer it at `time`.
+  Crossing plan(const StreamItem& item, const Stream& stream, Cycles time);
+  void book(const StreamItem& item, Stream& stream, const Crossing& crossing);
   void transport(int chip, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
   const Machine& machine_;

@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "sim/base/clock.hpp"
+#include "support/error.hpp"
+
 namespace ipusim::sim {
 
 StreamingMemory::StreamingMemory(const sc_core::sc_module_name& name, const Machine& machine, HostMemoryPort& host)
@@ -11,15 +14,21 @@ StreamingMemory::StreamingMemory(const sc_core::sc_module_name& name, const Mach
 
 void StreamingMemory::attach(blocks::Replacements& replacements) {
   for (ChipId chip; chip.value < machine_.chips; ++chip.value) {
-    if (auto* design = replacements.streaming_memory(chip)) banks_.push_back({design});
+    if (auto* design = replacements.streaming_memory(chip)) designs_.push_back(design);
   }
+}
+
+void StreamingMemory::end_of_elaboration() {
+  if (socket.size() > 0 && !designs_.empty())
+    throw InputError(
+        "the machine has rtl.streaming_memory, and the socket streaming_memory is bound; keep one of them");
 }
 
 void StreamingMemory::begin_run(uint64_t table, uint64_t buffers) {
   table_ = table;
   buffers_ = buffers;
   free_ = {};
-  for (Bank& bank : banks_) bank.unbooked = {};
+  extents_.clear();
 }
 
 bool StreamingMemory::contains(uint64_t offset, uint64_t bytes) const {
@@ -28,8 +37,13 @@ bool StreamingMemory::contains(uint64_t offset, uint64_t bytes) const {
 }
 
 uint64_t StreamingMemory::locate(ChipId chip, uint32_t buffer, int32_t row, uint32_t offset, uint32_t bytes) {
-  const auto extent =
-      buffer < buffers_ ? host_.read<RemoteExtent>(table_ + buffer * sizeof(RemoteExtent)) : RemoteExtent{};
+  if (buffer >= buffers_) throw Trap(FaultCause::bad_row, row, buffer);
+  auto known = extents_.find(buffer);
+  if (known == extents_.end()) {
+    known = extents_.emplace(buffer, host_.read<RemoteExtent>(table_ + buffer * sizeof(RemoteExtent))).first;
+    latency_ += host_.thread.take_latency();
+  }
+  const RemoteExtent& extent = known->second;
   if (row < 0 || std::cmp_greater_equal(row, extent.rows) || uint64_t{offset} + bytes > extent.row_bytes ||
       !contains(extent.address, uint64_t{extent.rows} * extent.row_bytes)) {
     throw Trap(FaultCause::bad_row, row, buffer);
@@ -39,8 +53,8 @@ uint64_t StreamingMemory::locate(ChipId chip, uint32_t buffer, int32_t row, uint
 
 Cycles StreamingMemory::book(ChipId chip, int64_t bytes, Cycles time) {
   Cycles& free = free_at(chip);
-  free = std::max(free, time) + (banks_.empty() ? machine_.cycles_for(bytes, machine_.streaming_memory.rate)
-                                                : std::exchange(banks_[chip.value].unbooked, {}));
+  free = std::max(free, time) + cycles_covering(machine_, latency_) +
+         (designs_.empty() ? machine_.cycles_for(bytes, machine_.streaming_memory.rate) : unbooked_);
   return free + machine_.cycles_in(machine_.streaming_memory.latency);
 }
 
@@ -50,21 +64,46 @@ void StreamingMemory::transport(int /*port*/, tlm::tlm_generic_payload& payload,
     if (chip.value >= machine_.chips || !contains(address - address_of(chip, 0), bytes.size())) return false;
     if (write) memory_.write(address, bytes);
     if (!write && !memory_.read(address, bytes)) return false;
-    if (!banks_.empty()) access_rtl(chip, address - address_of(chip, 0), bytes, write);
+    if (designs_.empty() && socket.size() == 0) return true;
+    pending_chip_ = chip;
+    pending_.push_back({address - address_of(chip, 0), bytes, write});
     return true;
   });
 }
 
-/// The model's own copy only tells which bytes were written.
-void StreamingMemory::access_rtl(ChipId chip, uint64_t offset, std::span<std::byte> bytes, bool write) {
-  Bank& bank = banks_[chip.value];
+void StreamingMemory::complete() {
+  if (pending_.empty()) return;
+  designs_.empty() ? complete_at_socket() : complete_in_rtl();
+  pending_.clear();
+}
+
+void StreamingMemory::end_transfer() {
+  for (const blocks::Access& access : std::exchange(pending_, {})) {
+    if (access.write) memory_.forget(address_of(pending_chip_, access.address), access.data.size());
+  }
+  unbooked_ = {};
+  latency_ = sc_core::SC_ZERO_TIME;
+}
+
+void StreamingMemory::complete_in_rtl() {
   try {
-    bank.unbooked += bank.design->access(offset, bytes, write, free_at(chip) + bank.unbooked);
+    unbooked_ += designs_[pending_chip_.value]->access(pending_, free_at(pending_chip_) + unbooked_);
   } catch (const Trap&) {
     // The design is made anew, without its contents.
-    discard(chip, 0, uint64_t{1} << chip_shift);
+    discard(pending_chip_, 0, uint64_t{1} << chip_shift);
     throw;
   }
+}
+
+void StreamingMemory::complete_at_socket() {
+  for (const blocks::Access& access : pending_) {
+    const uint64_t address = pending_chip_.value * machine_.streaming_memory.size + access.address;
+    if (host_.thread.transact(*socket[0], address, access.data, access.write)) continue;
+    complaint_ = fmt::format("the target of the socket streaming_memory refused a {} of {} bytes at {:#x}",
+                             access.write ? "write" : "read", access.data.size(), address);
+    throw Trap(Fault{.cause = FaultCause::rtl_error, .value = fault_value, .chip = pending_chip_});
+  }
+  latency_ += host_.thread.take_latency();
 }
 
 }  // namespace ipusim::sim

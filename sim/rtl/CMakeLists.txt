@@ -4,6 +4,9 @@ ipusim_add_design(ipusim_designs ipusim_shipped_sync TOP ipu_sync SOURCES design
 ipusim_add_design(ipusim_designs ipusim_shipped_exchange TOP ipu_exchange_port SOURCES designs/ipu_exchange_port.sv
                   VERSION 2)
 ipusim_add_design(ipusim_designs ipusim_shipped_amp TOP ipu_amp SOURCES ${amp} VERSION 2 OPTIONS --trace-depth 3)
+ipusim_add_design(ipusim_designs ipusim_shipped_vector TOP ipu_vector VERSION 3 OPTIONS --trace-depth 2
+                  SOURCES designs/ipu_vector.sv designs/ipu_vector_lane.sv designs/ipu_amp_adder.sv
+                          designs/ipu_amp_multiplier.sv)
 
 # The transactors, and all that runs and checks them: plain C++.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

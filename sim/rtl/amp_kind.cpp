@@ -25,7 +25,8 @@ class AmpKind final : public Kind<AmpRequest> {
                                              : make_amp_transactor(bench, plugin.version);
   }
 
-  [[nodiscard]] bool knows(const Plugin& plugin, const AmpRequest& request) const override {
+  [[nodiscard]] bool knows(const Plugin& plugin, const Transactor<AmpRequest>& /*pins*/,
+                           const AmpRequest& request) const override {
     return plugin.version >= 2 || request.method == isa::MatrixMethod::whole;
   }
 

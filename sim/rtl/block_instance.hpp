@@ -6,7 +6,6 @@
 #include "sim/blocks/replacements.hpp"
 #include "sim/rtl/instance.hpp"
 #include "sim/rtl/kinds.hpp"
-#include "sim/rtl/plugin_loader.hpp"
 
 namespace ipusim::rtl {
 
@@ -16,7 +15,7 @@ class BlockInstance final : public Instance, public Block<Request> {
  public:
   /// Its mode, design and recording are those of the machine's setup. Throws InputError.
   BlockInstance(const Machine& machine, const Site& site, const BenchOptions& options, blocks::MakeModel<Request> model)
-      : Instance(machine, plugin_for(machine), site, options),
+      : Instance(machine, source_for(machine, site), site, options),
         kind_(make_kind<Request>(machine)),
         model_(model(machine)) {
     if (const std::filesystem::path folder = machine.setup.rtl.record; !folder.empty())
@@ -33,13 +32,17 @@ class BlockInstance final : public Instance, public Block<Request> {
   static const RtlSetup::Block& setup_in(const Machine& machine) {
     return machine.setup.rtl.*std::get<block_number(Request::block)>(replaceable_blocks).setup;
   }
-  static const Plugin& plugin_for(const Machine& machine) {
-    const std::string& path = setup_in(machine).plugin;
-    return path.empty() ? make_kind<Request>(machine)->shipped() : load_plugin(path);
+  static DesignSource source_for(const Machine& machine, const Site& site) {
+    const RtlSetup::Block& setup = setup_in(machine);
+    if (setup.plugin.empty() && setup.bridge.empty()) return {&make_kind<Request>(machine)->shipped()};
+    return site.source(setup.plugin, setup.bridge);
   }
 
-  void connect(Bench& bench) override;
-  [[nodiscard]] std::string difference(const Request& request, const Response& found, const Response& expected) const;
+  void connect(DesignBench& bench) override;
+  /// Throws sim::Trap if the design cannot be asked.
+  bool knows(const Request& request, Cycles cycle);
+  /// Throws Mismatch.
+  void require_same(const Request& request, const Response& found, const Response& expected) const;
   [[nodiscard]] Response checked_answer(const Request& request);
 
   std::unique_ptr<Kind<Request>> kind_;
@@ -54,8 +57,8 @@ struct NewBlock {
   std::any block;
 };
 
-/// Makes an instance of the block of this number in `replaceable_blocks`. `model` holds its MakeModel.
-/// The block's file defines it by calling `new_block_of`, so a row of that list without such a file fails to link.
+/// Makes an instance of the block of this number in `replaceable_blocks`. `model` holds its MakeModel, if it has one.
+/// The block's file defines it so a row of that list without such a file fails to link.
 template <size_t number>
 NewBlock new_block(const Machine& machine, const Site& site, const BenchOptions& options, const std::any& model);
 
@@ -68,8 +71,14 @@ NewBlock new_block_of(const Machine& machine, const Site& site, const BenchOptio
 }
 
 template <typename Request>
-void BlockInstance<Request>::connect(Bench& bench) {
-  pins_ = kind_->transactor(plugin_, bench);
+void BlockInstance<Request>::connect(DesignBench& bench) {
+  pins_ = kind_->transactor(bench.plugin(), bench);
+}
+
+template <typename Request>
+bool BlockInstance<Request>::knows(const Request& request, Cycles cycle) {
+  return with_design(
+      cycle, [&] { return kind_->describe(request); }, [&] { return kind_->knows(bench().plugin(), *pins_, request); });
 }
 
 template <typename Request>
@@ -80,7 +89,7 @@ void BlockInstance<Request>::finish() {
 
 template <typename Request>
 Response BlockInstance<Request>::transact(const Request& request, Cycles cycle) {
-  const bool model_answers = setup_in(machine_).mode == RtlSetup::lockstep || !kind_->knows(plugin_, request);
+  const bool model_answers = setup_in(machine_).mode == RtlSetup::lockstep || !knows(request, cycle);
   Response expected = model_answers || recorder_ ? model_->transact(request) : Response();
   if (recorder_) recorder_->add([&](RecordWriter& record) { kind_->write(request, record); }, cycle, expected);
   if (!model_answers)
@@ -101,32 +110,24 @@ Response BlockInstance<Request>::checked_answer(const Request& request) {
 
 template <typename Request>
 void BlockInstance<Request>::compare(const Request& request, Cycles cycle, const Response& expected) {
-  if (!kind_->knows(plugin_, request)) return leave_to_model();
+  if (!knows(request, cycle)) return leave_to_model();
   attempt(
       cycle, [&] { return kind_->describe(request); },
-      [&] {
-        const std::string how = difference(request, pins_->transact(request), expected);
-        if (how.empty()) return;
-        ++counts_.mismatches;
-        throw BenchFailure("{}", how);
-      });
+      [&] { require_same(request, pins_->transact(request), expected); });
 }
 
 template <typename Request>
-std::string BlockInstance<Request>::difference(const Request& request, const Response& found,
-                                               const Response& expected) const {
-  const auto both = [](const std::string& name, const auto& in_rtl, const auto& in_model) {
-    return fmt::format("mismatch: {} is {} in the RTL and {} in the model", name, in_rtl, in_model);
-  };
+void BlockInstance<Request>::require_same(const Request& request, const Response& found,
+                                          const Response& expected) const {
   if (found.data != expected.data) {
     const size_t index = std::ranges::mismatch(found.data, expected.data).in1 - found.data.begin();
     const auto show = [&](const Response& response) {
       return index < response.data.size() ? kind_->show_word(request, index, response.data[index]) : "absent";
     };
-    return both(kind_->name_of_word(request, index), show(found), show(expected));
+    throw Mismatch::of(kind_->name_of_word(request, index), show(found), show(expected));
   }
-  if (found.time == expected.time || machine_.setup.rtl.compare == RtlSetup::data) return "";
-  return both(kind_->name_of_time(), found.time, expected.time);
+  if (found.time != expected.time && machine_.setup.rtl.compare != RtlSetup::data)
+    throw Mismatch::of(kind_->name_of_time(), found.time, expected.time);
 }
 
 }  // namespace ipusim::rtl

@@ -24,7 +24,8 @@ class ExchangeKind final : public Kind<ExchangeRequest> {
                                                   : make_exchange_transactor(bench, plugin.version);
   }
 
-  [[nodiscard]] bool knows(const Plugin& plugin, const ExchangeRequest& request) const override {
+  [[nodiscard]] bool knows(const Plugin& plugin, const Transactor<ExchangeRequest>& /*pins*/,
+                           const ExchangeRequest& request) const override {
     const isa::Descriptor descriptor = request.decoded();
     if (plugin.version < 2) return !descriptor.broadcast && !isa::is_link_collective(descriptor.kind);
     const bool has_shipped_pins = plugin.transactors.exchange == nullptr;

@@ -1,19 +1,45 @@
 #include "sim/rtl/instance.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+#include <fmt/format.h>
+
+#include "sim/rtl/plugin_loader.hpp"
+#include "sim/rtl/warnings.hpp"
+#include "support/sockets.hpp"
+
 namespace ipusim::rtl {
 
 std::string Site::stem() const {
   return fmt::format("{}-{}{}", block, chip.value, tile ? fmt::format("-{}", tile->value) : "");
 }
 
+DesignSource Site::source(const std::string& plugin, const std::string& bridge) const {
+  if (bridge.empty()) return {&load_plugin(plugin)};
+  std::string path = boost::replace_all_copy(bridge, "{chip}", std::to_string(chip.value));
+  boost::replace_all(path, "{tile}", std::to_string(tile.value_or(TileId{}).value));
+  // This refuses a path that is too long.
+  SocketAddress::of_path(path);
+  return {nullptr, path};
+}
+
 DesignBench& Instance::bench() {
-  if (!bench_) bench_.emplace(machine_, plugin_, options_, counts_.clock_cycles);
+  if (!bench_) bench_.emplace(machine_, source_, options_, counts_.clock_cycles);
   return *bench_;
 }
 
+void Instance::connect_and_inspect() {
+  connect(bench());
+  const std::vector<std::string_view> undriven = bench().undriven_inputs();
+  if (undriven.empty()) return;
+  const std::string text = fmt::format("rtl.{}: nothing drives these inputs of {}, which stay at zero: {}", site_.block,
+                                       bench().plugin().top, fmt::join(undriven, ", "));
+  warn_once(text, text);
+}
+
 void Instance::check() {
+  if (source_.plugin == nullptr) return;
   try {
-    connect(bench());
+    connect_and_inspect();
   } catch (const BenchFailure& failure) {
     throw InputError("rtl.{}: {}", site_.block, failure.what());
   }
@@ -30,11 +56,12 @@ void Instance::forget() {
   counts_ = {};
 }
 
-void Instance::fail(Cycles cycle, const std::string& transaction, const char* why) {
+void Instance::fail(Cycles cycle, const std::string& transaction, const BenchFailure& failure) {
+  if (dynamic_cast<const Mismatch*>(&failure) != nullptr) ++counts_.mismatches;
   const std::string place = site_.tile ? fmt::format("tile {}:{}", site_.chip.value, site_.tile->value)
                                        : fmt::format("chip {}", site_.chip.value);
   error_ = fmt::format("rtl.{} on {}, cycle {}, transaction {} ({}): {}", site_.block, place, cycle.value,
-                       counts_.transactions, transaction, why);
+                       counts_.transactions, transaction, failure.what());
   finish();
   bench_.reset();
   connected_ = false;

@@ -17,18 +17,22 @@ struct Site {
 
   /// For files, as "amp-0-3".
   [[nodiscard]] std::string stem() const;
+  /// The design that a plug-in's path or a bridge's socket names here. One of them must not be empty. Throws
+  /// InputError.
+  [[nodiscard]] DesignSource source(const std::string& plugin, const std::string& bridge) const;
 };
 
 /// A design at one place in the device. It is made when first used, and again after a failure.
 class Instance {
  public:
-  Instance(const Machine& machine, const Plugin& plugin, Site site, BenchOptions options)
-      : machine_(machine), plugin_(plugin), site_(std::move(site)), options_(std::move(options)) {}
+  Instance(const Machine& machine, DesignSource source, Site site, BenchOptions options)
+      : machine_(machine), source_(std::move(source)), site_(std::move(site)), options_(std::move(options)) {}
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
   virtual ~Instance() = default;
 
-  /// Throws InputError if the design does not suit its transactor or the machine.
+  /// Throws InputError if the design does not suit its transactor or the machine. A design in another simulator is
+  /// not looked at until it is used.
   void check();
   /// Completes its files.
   virtual void finish();
@@ -38,6 +42,7 @@ class Instance {
   void reset() { connected_ = false; }
 
   [[nodiscard]] const Site& site() const { return site_; }
+  [[nodiscard]] const DesignSource& source() const { return source_; }
   [[nodiscard]] const RtlCounts& counts() const { return counts_; }
   /// Of the last failure, in full.
   [[nodiscard]] const std::string& error() const { return error_; }
@@ -45,29 +50,38 @@ class Instance {
 
  protected:
   /// Makes whatever drives the pins, in place of any earlier one.
-  virtual void connect(Bench& bench) = 0;
+  virtual void connect(DesignBench& bench) = 0;
 
-  /// Runs one transaction. A BenchFailure becomes a sim::Trap, whose text has what `describe` gives.
+  /// Does something with the design, after making and resetting it if need be. A BenchFailure becomes a sim::Trap,
+  /// whose text has what `describe` gives.
   template <typename Action, typename Describe>
-  auto attempt(Cycles cycle, Describe describe, Action action) {
+  auto with_design(Cycles cycle, Describe describe, Action action) {
     try {
-      ++counts_.transactions;
       bench().begin(cycle);
-      if (!std::exchange(connected_, true)) connect(*bench_);
+      if (!std::exchange(connected_, true)) connect_and_inspect();
       return action();
     } catch (const BenchFailure& failure) {
-      fail(cycle, describe(), failure.what());
+      fail(cycle, describe(), failure);
     }
   }
+  /// The same, for what counts as a transaction.
+  template <typename Action, typename Describe>
+  auto attempt(Cycles cycle, Describe describe, Action action) {
+    ++counts_.transactions;
+    return with_design(cycle, describe, action);
+  }
+
+  DesignBench& bench();
+  [[nodiscard]] bool is_connected() const { return connected_; }
 
   const Machine& machine_;
-  const Plugin& plugin_;
   RtlCounts counts_;
 
  private:
-  DesignBench& bench();
-  [[noreturn]] void fail(Cycles cycle, const std::string& transaction, const char* why);
+  void connect_and_inspect();
+  [[noreturn]] void fail(Cycles cycle, const std::string& transaction, const BenchFailure& failure);
 
+  DesignSource source_;
   Site site_;
   BenchOptions options_;
   std::optional<DesignBench> bench_;

@@ -42,6 +42,9 @@ BenchOptions Instances::options_for(const Site& site) const {
 
 void Instances::keep(std::unique_ptr<Instance> instance) {
   const std::string& block = instance->site().block;
+  if (const std::string& bridge = instance->source().bridge; !bridge.empty() && !bridges_.insert(bridge).second)
+    throw InputError("rtl.{}: two instances would use the socket {}; put {{chip}} and {{tile}} in its name", block,
+                     bridge);
   if (std::ranges::none_of(all_, [&](const auto& other) { return other->site().block == block; })) instance->check();
   all_.push_back(std::move(instance));
 }
@@ -55,15 +58,20 @@ std::any Instances::make_block(std::string_view name, ChipId chip, std::optional
   return made.block;
 }
 
-blocks::MappedDevice* Instances::make_attachment(const RtlSetup::Attachment& setup, const Site& site) {
-  if (setup.plugin.empty()) return nullptr;
+blocks::Peripheral* Instances::make_attachment(const RtlSetup::Attachment& setup, const Site& site) {
+  if (!setup.exists()) return nullptr;
   auto instance = std::make_unique<AxiInstance>(machine_, setup, site, options_for(site));
-  blocks::MappedDevice* const device = instance.get();
+  blocks::Peripheral* const device = instance.get();
   keep(std::move(instance));
   return device;
 }
 
-blocks::MappedDevice* Instances::peripheral(TilePlace place) {
+blocks::Processor* Instances::processor(TilePlace place) {
+  const std::any found = make_block("core", place.chip, place.tile, {});
+  return found.has_value() ? std::any_cast<blocks::Processor*>(found) : nullptr;
+}
+
+blocks::Peripheral* Instances::peripheral(TilePlace place) {
   return make_attachment(machine_.setup.rtl.peripheral, {"peripheral", place.chip, place.tile, all_.size()});
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "sim/blocks/replacements.hpp"
 #include "spec/machine/machine.hpp"
@@ -21,7 +22,8 @@ class Instances final : public blocks::Replacements {
   Instances& operator=(const Instances&) = delete;
   ~Instances() override;
 
-  blocks::MappedDevice* peripheral(TilePlace place) override;
+  blocks::Processor* processor(TilePlace place) override;
+  blocks::Peripheral* peripheral(TilePlace place) override;
   blocks::MappedDevice* streaming_memory(ChipId chip) override;
   [[nodiscard]] std::vector<TileId> tiles_of(ChipId chip) const override;
 
@@ -38,13 +40,15 @@ class Instances final : public blocks::Replacements {
 
  private:
   std::any make_block(std::string_view name, ChipId chip, std::optional<TileId> tile, const std::any& model) override;
-  blocks::MappedDevice* make_attachment(const RtlSetup::Attachment& setup, const Site& site);
+  blocks::Peripheral* make_attachment(const RtlSetup::Attachment& setup, const Site& site);
   [[nodiscard]] BenchOptions options_for(const Site& site) const;
   /// Checks the first instance of each block against its design, and keeps the instance.
   void keep(std::unique_ptr<Instance> instance);
 
   const Machine& machine_;
   std::vector<std::unique_ptr<Instance>> all_;
+  /// The sockets that they use.
+  std::set<std::string> bridges_;
 };
 
 }  // namespace ipusim::rtl

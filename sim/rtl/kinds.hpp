@@ -16,8 +16,11 @@ class Kind {
   [[nodiscard]] virtual const Plugin& shipped() const = 0;
   /// Makes the plug-in's own transactor, or else the one for the shipped design's pins.
   [[nodiscard]] virtual std::unique_ptr<Transactor<Request>> transactor(const Plugin& plugin, Bench& bench) const = 0;
-  /// Whether the plug-in's design can be given this request. One that it cannot is left to the model.
-  [[nodiscard]] virtual bool knows(const Plugin& /*plugin*/, const Request& /*request*/) const { return true; }
+  /// Whether the plug-in's design, which `pins` drives, can be given this request. If not, it is left to the model.
+  [[nodiscard]] virtual bool knows(const Plugin& /*plugin*/, const Transactor<Request>& /*pins*/,
+                                   const Request& /*request*/) const {
+    return true;
+  }
   /// Says why the simulator could not go on with this response. It is empty if it could.
   virtual std::string flaw(const Request& request, const Response& response) = 0;
 

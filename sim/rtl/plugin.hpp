@@ -36,6 +36,8 @@ struct Transactors {
   MakeTransactor<SyncRequest> sync = nullptr;
   MakeTransactor<ExchangeRequest> exchange = nullptr;
   MakeTransactor<AmpRequest> amp = nullptr;
+  /// It is used from version 3. An earlier plug-in may end before it.
+  MakeTransactor<VectorRequest> vector = nullptr;
 };
 
 /// For a class that derives from Transactor<Request>, and is constructed from a Bench&.
@@ -49,8 +51,8 @@ Transactors transactors();
 
 /// What a plug-in's `extern "C" const Plugin* ipusim_rtl_plugin()` points to.
 struct Plugin {
-  /// Rises when requests gain a form. The layouts in this file, and in those that it includes, are the same in all.
-  static constexpr uint32_t present_version = 2;
+  /// Rises when requests gain a form. The layouts in this file, and in those that it includes, only grow at their ends.
+  static constexpr uint32_t present_version = 3;
 
   /// The design knows the forms of request that this version has. Later forms are left to the model.
   uint32_t version = 1;

@@ -15,5 +15,6 @@ constexpr uint32_t exchange_beat_bytes = 16;
 /// `version` is the plug-in's, which says what pins the design has.
 std::unique_ptr<Transactor<ExchangeRequest>> make_exchange_transactor(Bench& bench, uint32_t version);
 std::unique_ptr<Transactor<AmpRequest>> make_amp_transactor(Bench& bench, uint32_t version);
+std::unique_ptr<Transactor<VectorRequest>> make_vector_transactor(Bench& bench);
 
 }  // namespace ipusim::rtl

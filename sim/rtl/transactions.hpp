@@ -5,6 +5,7 @@
 #include "sim/blocks/exchange_port.hpp"
 #include "sim/blocks/matrix.hpp"
 #include "sim/blocks/sync.hpp"
+#include "sim/blocks/vector.hpp"
 
 namespace ipusim::rtl {
 
@@ -12,6 +13,7 @@ using Response = blocks::Response;
 using SyncRequest = blocks::SyncRequest;
 using ExchangeRequest = blocks::ExchangeRequest;
 using AmpRequest = blocks::AmpRequest;
+using VectorRequest = blocks::VectorRequest;
 using blocks::Block;
 using blocks::Transactor;
 

@@ -49,7 +49,7 @@ bool Scheduler::play_round() {
     bool has_left = true;
     keeping_faults(chip, [&] { has_left = leave_sync(chip); });
     if (has_left) continue;
-    if (!hooks.resting()[chip.id().value]) return false;
+    if (is_outside_ || !hooks.resting()[chip.id().value]) return false;
     // A drain has brought the chip to rest. In one device it is the round's first, so no other has been released.
     // Other ranks cannot know of it, so for them the run ends here.
     drop_round();
@@ -211,8 +211,12 @@ void Scheduler::announce_release(const SystemChip& chip) {
 
 bool Scheduler::leave_sync(Chip& chip) {
   if (chip.progress().phase != Phase::at_sync) return true;
+  if (std::exchange(is_blocked_, false)) return false;
   announce_release(chip);
-  return chip.release();
+  if (!chip.progress().is_at_gateway()) return chip.release();
+  chip.plan_exchange();
+  go_outside([this, &chip] { is_blocked_ = !chip.release(); });
+  return false;
 }
 
 bool Scheduler::must_be_read(Chip& chip) {

@@ -12,20 +12,18 @@
 namespace ipusim::sim {
 
 Scheduler::Scheduler(const sc_core::sc_module_name& name, const Machine& machine, Chips chips, LinkNetwork& links,
-                     Peers* peers)
-    : sc_module(name), machine_(machine), chips_(chips), links_(links), peers_(peers) {
-  // A method and not a thread: TBB misjudges the depth of a coroutine's stack.
+                     OutboundThread& outbound, Peers* peers)
+    : sc_module(name), machine_(machine), chips_(chips), links_(links), outbound_(outbound), peers_(peers) {
   SC_METHOD(step);
   sensitive << wake_;
   dont_initialize();
 }
 
-void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings,
-                      std::vector<ChipSet> groups) {
+void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings) {
   active_ = chips_.first(chips);
   for (const auto& chip : active_) chip->start(tiles, entry);
   links_.reset();
-  groups_.start(active_, std::move(groups));
+  groups_.start(active_);
   unposted_.reset();
   host_releases_ = 0;
   last_fault_ = {};
@@ -33,6 +31,33 @@ void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const R
   started_tiles_ = tiles;
   booting_ = true;
   begin_run({}, settings);
+}
+
+void Scheduler::fetch_sync_table(std::function<std::vector<ChipSet>()> read) {
+  go_outside([this, read = std::move(read)] { groups_.use_table(read()); });
+}
+
+void Scheduler::go_outside(std::function<void()> job) {
+  is_outside_ = true;
+  outbound_.post(this, [this, job = std::move(job), since = sc_core::sc_time_stamp()] {
+    try {
+      job();
+    } catch (const Trap& trap) {
+      fail(trap.fault);
+    } catch (const std::exception&) {
+      during("simulating the tiles", [] { throw; });
+    }
+    is_outside_ = false;
+    // The host may poke before the next step has run.
+    waiting_for_host_ = is_blocked_;
+    time_outside_ += sc_core::sc_time_stamp() - since;
+    wake_.notify();
+  });
+}
+
+void Scheduler::cancel_outside() {
+  outbound_.cancel(this);
+  is_outside_ = is_blocked_ = false;
 }
 
 void Scheduler::release_host(uint64_t syncs, const RunSettings& settings) {
@@ -44,6 +69,8 @@ void Scheduler::release_host(uint64_t syncs, const RunSettings& settings) {
 void Scheduler::begin_run(Cycles time, const RunSettings& settings) {
   for (const auto& chip : active_) chip->begin_run(settings.host_word, settings.tracing);
   now_ = run_start_ = time;
+  time_outside_ = sc_core::SC_ZERO_TIME;
+  cancel_outside();
   drop_round();
   early_faults_.clear();
   groups_.begin_run(time);
@@ -57,6 +84,7 @@ void Scheduler::begin_run(Cycles time, const RunSettings& settings) {
 void Scheduler::stop() {
   if (peers_ != nullptr && state_ == DeviceState::running) peers_->report(peers_->absence());
   wake_.cancel();
+  cancel_outside();
   state_ = DeviceState::idle;
   fault_ = {};
   active_ = {};
@@ -71,6 +99,7 @@ void Scheduler::fail(const Fault& fault) {
 
 void Scheduler::stop_with(const Fault& fault) {
   if (state_ == DeviceState::faulted) return;
+  cancel_outside();
   fault_ = fault;
   if (fault.cause == FaultCause::cycle_limit) fault_.value = limit_.value;
   last_fault_ = fault_;
@@ -102,7 +131,7 @@ RunCounters Scheduler::counters() const {
 }
 
 void Scheduler::step() {
-  if (state_ != DeviceState::running) return;
+  if (state_ != DeviceState::running || is_outside_) return;
   if (hang_) return fail(*hang_);
   try {
     waiting_for_host_ = !play_round();
@@ -120,7 +149,10 @@ void Scheduler::step() {
   if (!round_.empty()) return wake_.notify(sc_core::SC_ZERO_TIME);
   const SystemChip* next = earliest_ready();
   const Cycles time = std::max(now_, (next != nullptr ? *next : groups_.latest()).progress().now);
-  wake_.notify(duration_of(machine_, time - std::exchange(now_, time)));
+  const sc_core::sc_time duration = duration_of(machine_, time - std::exchange(now_, time));
+  const sc_core::sc_time passed = std::min(duration, time_outside_);
+  time_outside_ -= passed;
+  wake_.notify(duration - passed);
 }
 
 void Scheduler::end_run(DeviceState state) {

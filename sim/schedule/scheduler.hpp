@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "sim/base/outbound_thread.hpp"
 #include "sim/chip/chip.hpp"
 #include "sim/links/link_network.hpp"
 #include "sim/schedule/sync_groups.hpp"
@@ -20,6 +21,9 @@ namespace ipusim::sim {
 ///
 /// While anything waits for the host, in a stream or a console, everything stands still. A slow host therefore costs
 /// wall time and never cycles.
+///
+/// Rounds are played in an SC_METHOD, because TBB misjudges the depth of a coroutine's stack. An exchange through a
+/// gateway makes transactions whose targets may wait, so it is handed to the outbound thread.
 class Scheduler : public sc_core::sc_module {
  public:
   /// When a gateway's parts are next free, and when the last output reaches the host.
@@ -56,11 +60,12 @@ class Scheduler : public sc_core::sc_module {
 
   /// `peers` simulate the chips that are not here.
   Scheduler(const sc_core::sc_module_name& name, const Machine& machine, Chips chips, LinkNetwork& links,
-            Peers* peers = nullptr);
+            OutboundThread& outbound, Peers* peers = nullptr);
 
-  /// Starts a program, with a table of sync groups as SyncGroups takes it. The device must be idle.
-  void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings,
-             std::vector<ChipSet> groups = {});
+  /// Starts a program. The device must be idle.
+  void start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings);
+  /// Straight after a start, has the outbound thread read a table of sync groups, as SyncGroups takes it.
+  void fetch_sync_table(std::function<std::vector<ChipSet>()> read);
   /// Goes on from a host sync. The run ends at the first host sync beyond `syncs`.
   void release_host(uint64_t syncs, const RunSettings& settings);
   /// Goes idle, from any state.
@@ -82,11 +87,15 @@ class Scheduler : public sc_core::sc_module {
 
   void begin_run(Cycles time, const RunSettings& settings);
   void step();
+  /// Has the outbound thread do a job, which may throw Trap. Nothing is stepped until that is over.
+  void go_outside(std::function<void()> job);
+  void cancel_outside();
   void stop_with(const Fault& fault);
   void end_run(DeviceState state);
   void enter(DeviceState state);
 
-  /// Plays some of the present round, or else of the next. Returns false if the device must first wait for its host.
+  /// Plays some of the present round, or else of the next. Returns false if the device must first wait, for its host or
+  /// for the outbound thread.
   bool play_round();
   /// Returns false if no chip can go on.
   bool plan_round();
@@ -105,7 +114,7 @@ class Scheduler : public sc_core::sc_module {
 
   /// Checks the cycle limit, and calls `on_sync`, for a chip that is about to leave a sync.
   void announce_release(const SystemChip& chip);
-  /// Releases the chip if it is at a sync. Returns false if its exchange must wait for the host.
+  /// Releases the chip if it is at a sync. Returns false if its exchange must wait, in either of those ways.
   bool leave_sync(Chip& chip);
   /// Returns true, and tells the host, if a console or the trace is full.
   bool must_be_read(Chip& chip);
@@ -119,6 +128,7 @@ class Scheduler : public sc_core::sc_module {
   EnergyModel energy_{machine_};
   Chips chips_;
   LinkNetwork& links_;
+  OutboundThread& outbound_;
   Peers* peers_;
   sc_core::sc_event wake_;
 
@@ -141,6 +151,12 @@ class Scheduler : public sc_core::sc_module {
   Cycles limit_;
   Cycles deadline_;
   bool waiting_for_host_ = false;
+  /// The outbound thread has a job of the scheduler's.
+  bool is_outside_ = false;
+  /// That job has found that a stream must wait for the host.
+  bool is_blocked_ = false;
+  /// How much of SystemC's time has passed in such jobs, and has yet to be set against the chips' cycles.
+  sc_core::sc_time time_outside_;
 
   /// The chips of the present round, the earliest first, and those of them that this device has yet to step.
   std::vector<SystemChip*> round_;

@@ -4,9 +4,9 @@
 
 namespace ipusim::sim {
 
-void SyncGroups::start(Chips chips, std::vector<ChipSet> table) {
+void SyncGroups::start(Chips chips) {
   chips_ = chips;
-  table_ = std::move(table);
+  table_.clear();
   groups_.clear();
   named_.clear();
   all_ = &intern(ChipSet().set() >> (max_chips - chips.size()));

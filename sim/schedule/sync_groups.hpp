@@ -22,9 +22,10 @@ class SyncGroups {
   /// Of two chips that can go on, the one with the lesser Order does so first.
   using Order = std::tuple<Cycles, Cycles, ChipId>;
 
-  /// A program starts on these chips. Its tiles name a group by its row of the table, counted from 1. Without a table,
-  /// they give a bit for each chip.
-  void start(Chips chips, std::vector<ChipSet> table);
+  /// A program starts on these chips. Its tiles name a group by a bit for each chip.
+  void start(Chips chips);
+  /// Before any chip steps, this makes them name a group by its row of the table instead, counted from 1.
+  void use_table(std::vector<ChipSet> table) { table_ = std::move(table); }
   void begin_run(Cycles time) { furthest_.assign(chips_.size(), time); }
   /// The chip has left any sync that it was at, and has computed.
   void note_step(const SystemChip& chip);

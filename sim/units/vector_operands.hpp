@@ -107,16 +107,33 @@ struct VectorOperands {
     return {operand.extent.range(), static_cast<uint32_t>(pitch), static_cast<uint32_t>(width)};
   }
 
-  [[nodiscard]] int64_t issues(const Machine& machine) const {
+  /// Whether a source may be read after a part of the result has overwritten it.
+  [[nodiscard]] bool rereads_result() const {
+    const int64_t down = std::abs(result.row_stride), across = std::abs(result.column_stride);
+    const bool is_each_once = (across != 0 || columns == 1) && (down != 0 || rows == 1) &&
+                              (down >= columns * across || across >= rows * down || rows == 1 || columns == 1);
+    return std::ranges::any_of(used(), [&](const SlicedOperand& source) {
+      const bool in_place = op.form == isa::VectorForm::map && is_each_once && source.same_as(result);
+      return !in_place && footprint_of(source).overlaps(footprint_of(result));
+    });
+  }
+
+  /// How much of an issue slot's bytes each element takes.
+  [[nodiscard]] int64_t lane_bytes(const Machine& machine) const {
     const auto width = [&](const SlicedOperand& operand) -> int64_t {
       if (operand.column_stride == 0) return 1;
       return operand.column_stride == 1 ? isa::lane_bytes_of(operand.type) : machine.vector.bytes_per_issue;
     };
-    int64_t lane_bytes = width(result);
-    for (const SlicedOperand& source : used()) lane_bytes = std::max(lane_bytes, width(source));
-    const bool halves = (op.flags & isa::half_function) != 0 && op.result.type == isa::ElementType::f16 &&
-                        op.sources[0].type == isa::ElementType::f16;
-    return vector_issues(machine, op.op, rows, columns, lane_bytes, halves);
+    int64_t widest = width(result);
+    for (const SlicedOperand& source : used()) widest = std::max(widest, width(source));
+    return widest;
+  }
+  [[nodiscard]] bool halves() const {
+    return (op.flags & isa::half_function) != 0 && op.result.type == isa::ElementType::f16 &&
+           op.sources[0].type == isa::ElementType::f16;
+  }
+  [[nodiscard]] int64_t issues(const Machine& machine) const {
+    return vector_issues(machine, op.op, rows, columns, lane_bytes(machine), halves());
   }
 
  private:

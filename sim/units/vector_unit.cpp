@@ -41,10 +41,7 @@ class Execution : public VectorOperands {
 
   void run(TileMemory& memory, bool is_misled) {
     if (memory.is_timing_only() && !computes(memory, is_misled)) return;
-    const bool checks = (op.flags & (isa::checks_overflow | isa::checks_divisor)) != 0;
-    find_operands(memory, checks || FloatWatch::enabled(traps_));
-    kernels_ = &vector_kernels();
-    if (checks) check_integers();
+    prepare(memory);
     switch (op.form) {
       case VectorForm::map:
         return !FloatWatch::enabled(traps_) && in_place_possible() ? map_in_place() : map_in_bursts();
@@ -53,8 +50,44 @@ class Execution : public VectorOperands {
     }
   }
 
+  /// The same, with the arithmetic done by a block. Returns the issue slots that the block took.
+  int64_t run_in(blocks::Block<blocks::VectorRequest>& datapath, const Machine& machine, TileMemory& memory,
+                 Cycles cycle) {
+    prepare(memory);
+    blocks::VectorRequest request{op.op,
+                                  op.form,
+                                  static_cast<uint32_t>(rows),
+                                  static_cast<uint32_t>(columns),
+                                  static_cast<uint32_t>(lane_bytes(machine)),
+                                  halves()};
+    const std::array dense = {&request.a, &request.b, &request.c};
+    for (size_t i = 0; i < count; ++i) {
+      dense[i]->resize(rows * columns);
+      for (int64_t row = 0; row < rows; ++row)
+        load_lanes(sources[i].at(row, 0), traits.float_sources(), std::span(*dense[i]).subspan(row * columns, columns));
+    }
+    const blocks::Response response = datapath.transact(request, cycle);
+    const int64_t width = op.form == VectorForm::reduce_rows ? 1 : columns;
+    Buffer output{};
+    for (int64_t row = 0; row < std::ssize(response.data) / width; ++row) {
+      for (int64_t column = 0; column < width; column += burst) {
+        const int64_t length = std::min(burst, width - column);
+        std::copy_n(&response.data[row * width + column], length, output.begin());
+        write(output, row, column, length);
+      }
+    }
+    return response.time;
+  }
+
  private:
   using Operand = SlicedOperand;
+
+  void prepare(TileMemory& memory) {
+    const bool checks = (op.flags & (isa::checks_overflow | isa::checks_divisor)) != 0;
+    find_operands(memory, checks || FloatWatch::enabled(traps_));
+    kernels_ = &vector_kernels();
+    if (checks) check_integers();
+  }
 
   /// In a timing-only run, notes whether the result will be known, and returns that.
   bool computes(TileMemory& memory, bool is_misled) {
@@ -270,6 +303,13 @@ class Execution : public VectorOperands {
   const VectorKernels* kernels_ = nullptr;
 };
 
+void check_extents(const VectorOperands& operands, const TileMemory& memory) {
+  memory.check(operands.result.extent, true);
+  for (const SlicedOperand& source : operands.used()) {
+    if (!source.is_immediate) memory.check(source.extent, false);
+  }
+}
+
 }  // namespace
 
 VectorCall fetch_vector(const TileMemory& memory, TileAddress address, Slice slice) {
@@ -283,12 +323,21 @@ VectorCall fetch_vector(const TileMemory& memory, TileAddress address, Slice sli
   const Window window = call.window();
   if (window.empty()) return 0;
   Execution execution(call.op, window, random, float_traps);
-  memory.check(execution.result.extent, true);
-  for (const SlicedOperand& source : execution.used()) {
-    if (!source.is_immediate) memory.check(source.extent, false);
-  }
+  check_extents(execution, memory);
   execution.run(memory, call.is_misled);
   return execution.issues(machine);
+}
+
+int64_t execute_vector_in(blocks::Block<blocks::VectorRequest>& datapath, Cycles cycle, const Machine& machine,
+                          TileMemory& memory, RandomGenerator& random, const VectorCall& call, uint32_t float_traps) {
+  if (call.window().empty()) return 0;
+  Execution execution(call.op, call.window(), random, float_traps);
+  if (call.op.op == VectorOp::random || execution.rereads_result()) {
+    datapath.leave_to_model();
+    return execute_vector(machine, memory, random, call, float_traps);
+  }
+  check_extents(execution, memory);
+  return execution.run_in(datapath, machine, memory, cycle);
 }
 
 [[gnu::flatten]] void repeat_vector(TileMemory& memory, RandomGenerator& random, const VectorCall& call) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/blocks/vector.hpp"
 #include "sim/units/footprint.hpp"
 #include "sim/units/random_generator.hpp"
 #include "sim/units/slice.hpp"
@@ -18,7 +19,11 @@ VectorCall fetch_vector(const TileMemory& memory, TileAddress address, Slice sli
 int64_t execute_vector(const Machine& machine, TileMemory& memory, RandomGenerator& random, const VectorCall& call,
                        uint32_t float_traps = 0);
 
-/// The same without the time or float traps, for a call that is not empty.
+/// The same, with the arithmetic done by a block, which is told the chip's time. The run must not be timing-only.
+int64_t execute_vector_in(blocks::Block<blocks::VectorRequest>& datapath, Cycles cycle, const Machine& machine,
+                          TileMemory& memory, RandomGenerator& random, const VectorCall& call, uint32_t float_traps);
+
+/// As `execute_vector`, without the time or float traps, for a call that is not empty.
 void repeat_vector(TileMemory& memory, RandomGenerator& random, const VectorCall& call);
 
 /// The call must have been executed, and not be empty.

@@ -216,6 +216,13 @@ void check_setup(const Machine& machine) {
   const RtlSetup& rtl = machine.setup.rtl;
   check_tiles("log.tiles", machine.setup.logged_tiles);
   check_tiles("rtl.tiles", rtl.listed_tiles);
+  const auto check_source = [](std::string_view block, const auto& design) {
+    if (!design.plugin.empty() && !design.bridge.empty())
+      throw InputError("rtl.{} has both a plug-in and a bridge; keep one of them", block);
+  };
+  for (const ReplaceableBlock& block : replaceable_blocks) check_source(block.name, rtl.*block.setup);
+  check_source("peripheral", rtl.peripheral);
+  check_source("streaming_memory", rtl.streaming_memory);
   if (rtl.first_tiles > machine.chip.tiles)
     throw InputError("rtl.tiles: a chip of the machine '{}' has only {} tiles", machine.name, machine.chip.tiles);
 }

@@ -62,6 +62,7 @@ const std::vector<Row> table = {
      "support spec/* sim/base sim/blocks sim/core sim/chip sim/links sim/schedule sim/host_link sim/debug "
      "sim"},
     {"cosim", "support spec/* driver sim/base sim"},
+    {"cosim/c", "support spec/* sim/core/translator sim/core"},
 
     {"runtime/installation", "support"},
     {"runtime/tensor", "support spec/*"},
@@ -106,7 +107,7 @@ const std::vector<Row> table = {
     {"tools/sweep", "support spec/* runtime/* compiler/* tools/report tools/generate"},
     {"tools/conformance", "support spec/* driver cosim runtime/* tools/outcome tools/report"},
     {"tools/conformance/tile", "spec/* firmware tools/conformance"},
-    {"tools/replay", "support spec/* sim/base sim/blocks sim/units sim/chip sim/rtl tools/outcome"},
+    {"tools/replay", "support spec/* sim/base sim/blocks sim/units sim/core sim/chip sim/rtl tools/outcome"},
     {"tools/cli",
      "support spec/* runtime/* compiler/* tools/outcome tools/report tools/generate tools/bench tools/sweep"},
 

@@ -34,8 +34,10 @@ void add_replay_command(const AddCommand& add) {
   app.remove_option("--device");
   app.add_option("recording", command->recording, "A file that rtl.record has written").type_name("FILE");
   app.add_option("--random", command->random_block, "Make up transactions for this block")
-      .one_of({"sync", "exchange", "amp"});
-  app.add_count("--count", command->count, 1, 1'000'000'000, "So many of them (default: 1000)").needs("--random");
+      .one_of({"sync", "exchange", "amp", "vector", "core", "streaming_memory"});
+  app.add_count("--count", command->count, 1, 1'000'000'000,
+                "So many of them, or of programs for a core (default: 1000)")
+      .needs("--random");
   app.add_count("--seed", command->seed, 0, std::numeric_limits<uint32_t>::max(), "Of random transactions and stalls");
   app.add_count("--stall", command->stall, 0, 95,
                 "Hold back this percentage of valids and readies; implies --data-only");

@@ -40,11 +40,11 @@ void RandomRequests::fill(rtl::ExchangeRequest& request) {
   request.descriptor.resize(isa::encode(descriptor, request.descriptor.data()) - request.descriptor.data());
 
   // Runs may overlap, so what is sent must depend on the address alone.
-  const uint64_t salt = random_() | 1;
+  const uint64_t salt = bits() | 1;
   sim::for_each_run(pattern, [&](int64_t address) {
     for (uint32_t i = 0; i < pattern.run; ++i)
       request.message.push_back(
-          static_cast<std::byte>(isa::writes_tile(descriptor.kind) ? random_() : (address + i) * salt >> 29));
+          static_cast<std::byte>(isa::writes_tile(descriptor.kind) ? bits() : (address + i) * salt >> 29));
   });
 }
 
@@ -99,6 +99,29 @@ void RandomRequests::fill(rtl::AmpRequest& request) {
   request.b =
       numbers(groups * request.depth * request.columns, format_of(form.operands), product_scale + one - a_scale);
   request.c = numbers(groups * request.rows * request.columns, format_of(form.sums), product_scale);
+}
+
+void RandomRequests::fill(rtl::VectorRequest& request) {
+  request.form = static_cast<isa::VectorForm>(one_in(2) ? 0 : between(1, 2));
+  do {
+    request.op = static_cast<isa::VectorOp>(between(0, isa::vector_op_count - 1));
+  } while (request.op == isa::VectorOp::random ||
+           (request.form != isa::VectorForm::map && !traits_of(request.op).reduces));
+  request.rows = between(1, 5);
+  request.columns = between(1, one_in(2) ? 18 : 50);
+  request.lane_bytes = 1 << between(0, 3);
+  request.halves = one_in(2);
+  const size_t elements = size_t{request.rows} * request.columns;
+  const int64_t scale = one_in(2) ? 127 : between(0, 255);
+  const std::array sources = {&request.a, &request.b, &request.c};
+  for (std::vector<uint32_t>* source : std::span(sources).first(request.sources())) {
+    *source = numbers(elements, format_of(DataType::float32), one_in(4) ? between(0, 255) : scale);
+    for (size_t i = 0; i < elements; ++i) {
+      if (!traits_of(request.op).float_sources()) (*source)[i] = one_in(4) ? between(-2, 2) : bits() >> between(0, 63);
+      // Comparisons need equal operands too.
+      if (one_in(8)) (*source)[i] = request.a[i];
+    }
+  }
 }
 
 }  // namespace ipusim::replay

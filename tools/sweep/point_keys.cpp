@@ -107,7 +107,7 @@ std::string PointKeys::key_of(const Point& point, const Machine& machine, const 
   const RtlSetup& rtl = machine.setup.rtl;
   for (const std::string& file :
        {machine.setup.tile_firmware, machine.setup.board_firmware, rtl.sync.plugin, rtl.exchange.plugin, rtl.amp.plugin,
-        rtl.peripheral.plugin, rtl.streaming_memory.plugin}) {
+        rtl.vector.plugin, rtl.core.plugin, rtl.peripheral.plugin, rtl.streaming_memory.plugin}) {
     if (!file.empty()) parts.push_back(hash_of(file));
   }
   for (const auto& [name, value] : point.parameters) parts.push_back(fmt::format("{}={}", name, value));

@@ -58,6 +58,7 @@ constexpr auto encodings = std::to_array<Encoding>({
     by_funct3(Op::flh, 0x07, 1, i_float), by_funct3(Op::flw, 0x07, 2, i_float),
     by_funct3(Op::fsh, 0x27, 1, s),     by_funct3(Op::fsw, 0x27, 2, s),
     {Op::ecall, ~0U, 0x00000073, raw},  {Op::ebreak, ~0U, 0x00100073, raw},
+    {Op::wfi, ~0U, 0x10500073, raw},    {Op::mret, ~0U, 0x30200073, raw},
     {Op::csr, 0x107f, 0x1073, raw},     {Op::csr, 0x207f, 0x2073, raw},
     // clang-format on
     custom(Op::start, control_opcode, Control::start),

@@ -14,7 +14,7 @@ enum class Op : uint8_t {
   /// Every other floating-point instruction, in either format: `FloatOp` says which.
   float_s, float_h,
   // These reach beyond one context, and the interpreter leaves them to the tile.
-  fence_i, ecall, ebreak, csr, start, join, exit, sync, exchange, skip, abort, steady, vector, matrix,
+  fence_i, ecall, ebreak, wfi, mret, csr, start, join, exit, sync, exchange, skip, abort, steady, vector, matrix,
   // clang-format on
 };
 

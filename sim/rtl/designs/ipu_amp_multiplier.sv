@@ -1,7 +1,11 @@
-// The exact product of two fp32 or fp16 numbers, registered. Its value is significand * 2^(exponent - 127 - 47), and
-// the significand's top bit is set unless it is zero.
-module ipu_amp_multiplier (
+// The exact product of two fp32 or fp16 numbers. Its value is significand * 2^(exponent - 127 - 47), and the
+// significand's top bit is set unless it is zero. If it is not REGISTERED, it is zero unless `load` is high.
+module ipu_amp_multiplier #(
+    parameter bit REGISTERED = 1'b1
+) (
+    /* verilator lint_off UNUSEDSIGNAL */
     input logic        clk,
+    /* verilator lint_on UNUSEDSIGNAL */
     input logic        load,
     input logic        half,
     input logic [31:0] a,
@@ -36,5 +40,12 @@ module ipu_amp_multiplier (
     multiply = {is_nan, x[33] || y[33], x[32] ^ y[32], exponent, significand};
   endfunction
 
-  always_ff @(posedge clk) if (load) product <= multiply(unpack(half, a), unpack(half, b));
+  if (REGISTERED) begin : g_registered
+    always_ff @(posedge clk) if (load) product <= multiply(unpack(half, a), unpack(half, b));
+  end else begin : g_direct
+    always @* begin
+      product = 62'd0;
+      if (load) product = multiply(unpack(half, a), unpack(half, b));
+    end
+  end
 endmodule

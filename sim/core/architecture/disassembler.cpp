@@ -1,4 +1,4 @@
-#include "sim/debug/disassembler.hpp"
+#include "sim/core/architecture/disassembler.hpp"
 
 #include <fmt/core.h>
 
@@ -19,7 +19,7 @@ constexpr std::array names = {
     "sh", "sw", "addi", "slti", "sltiu", "xori", "ori", "andi", "slli", "srli", "srai", "add", "sub", "sll", "slt",
     "sltu", "xor", "srl", "sra", "or", "and", "fence", "mul", "mulh", "mulhsu", "mulhu", "div", "divu", "rem", "remu",
     "flw", "fsw", "flh", "fsh", "", "", "", "", "", "",
-    "fence.i", "ecall", "ebreak", "", "start", "join", "exit", "sync", "exchange", "skip", "abort",
+    "fence.i", "ecall", "ebreak", "wfi", "mret", "", "start", "join", "exit", "sync", "exchange", "skip", "abort",
     "steady", "vector", "matrix",
     // clang-format on
 };

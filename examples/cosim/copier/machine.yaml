@@ -1,0 +1,7 @@
+extends: small
+rtl:
+  peripheral:
+    plugin: build/copier.so
+    clocks: {timer_clk: 1/4}
+    resets: {timer_rst: high}
+    tie: {burst_length: 7}

@@ -1,0 +1,3 @@
+extends: small
+rtl:
+  peripheral: {bridge: counter.sock}

@@ -1,0 +1,4 @@
+extends: small
+rtl:
+  core: lockstep
+  plugins: {core: build/picorv32.so}

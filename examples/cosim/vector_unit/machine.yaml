@@ -1,0 +1,5 @@
+extends: small
+rtl:
+  vector: lockstep
+  compare: data
+  plugins: {vector: build/adder.so}

@@ -1,0 +1,143 @@
+"""Serves a design from a cocotb test to a simulated IPU, over the bridge that docs/rtl-bridge.md describes."""
+
+import contextlib
+import os
+import select
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Self
+
+from cocotb.triggers import Timer
+
+from ipusim.errors import InputError
+
+__all__ = ["Bridge", "axi_pins"]
+
+_PROTOCOL = 1
+_UNKNOWN_AS_ZERO = str.maketrans("XZUW-LHxz", "000000100")
+
+_ADDRESS = ("id", "addr", "len", "size", "burst", "lock", "cache", "prot", "qos", "region", "user", "valid")
+_FROM_MANAGER = (
+    *(channel + name for channel in ("aw", "ar") for name in _ADDRESS),
+    *("wdata", "wstrb", "wlast", "wuser", "wvalid", "bready", "rready"),
+)
+_FROM_SUBORDINATE = (
+    *("awready", "wready", "arready"),
+    *("bid", "bresp", "buser", "bvalid", "rid", "rdata", "rresp", "rlast", "ruser", "rvalid"),
+)
+
+
+def axi_pins(dut: Any, prefix: str) -> tuple[list[str], list[str]]:
+    """The pins of an AXI port that its manager drives, and those that its subordinate drives."""
+    pins = {name.lower(): name for name in dut._keys()}
+
+    def existing(names: Iterable[str]) -> list[str]:
+        return [pins[whole] for name in names if (whole := prefix.lower() + name) in pins]
+
+    if not existing(("awvalid", "arvalid")):
+        raise InputError(f"{dut._name} has no pin '{prefix}awvalid' or '{prefix}arvalid'")
+    return existing(_FROM_MANAGER), existing(_FROM_SUBORDINATE)
+
+
+def _matching(dut: Any, patterns: Iterable[str]) -> list[str]:
+    names: list[str] = []
+    for pattern in patterns:
+        found = sorted(name for name in dut._keys() if fnmatchcase(name, pattern))
+        if not found:
+            raise InputError(f"{dut._name} has no pin '{pattern}'")
+        names += found
+    return list(dict.fromkeys(names))
+
+
+class Bridge:
+    """Listens at the socket `path`, and lets a device drive the design's inputs, its clock and reset among them.
+
+    A simulator does not tell cocotb which way a pin goes, so `inputs` and `outputs` name them, with `*` as a wildcard.
+    `version` is as a plug-in's VERSION. Simulated time passes only while a device drives the design.
+    """
+
+    def __init__(
+        self, dut: Any, path: str | os.PathLike[str], inputs: Iterable[str], outputs: Iterable[str], version: int = 1
+    ) -> None:
+        input_names, output_names = _matching(dut, inputs), _matching(dut, outputs)
+        if both := sorted(set(input_names) & set(output_names)):
+            raise InputError(f"these are named both as inputs and as outputs: {', '.join(both)}")
+        self._inputs = [dut[name] for name in input_names]
+        self._outputs = [dut[name] for name in output_names]
+        pins = [f"input {name} {len(dut[name])}" for name in input_names]
+        pins += [f"output {name} {len(dut[name])}" for name in output_names]
+        self._greeting = "\n".join([f"bridge {_PROTOCOL} {dut._name} {version}", *pins, "ready\n"]).encode()
+        self._path = Path(path).absolute()
+        self._listener = self._listen()
+
+    def _listen(self) -> socket.socket:
+        # A simulator that was killed leaves its socket behind, with nobody listening.
+        if self._path.is_socket():
+            with socket.socket(socket.AF_UNIX) as probe:
+                try:
+                    probe.connect(str(self._path))
+                except ConnectionRefusedError:
+                    self._path.unlink()
+        try:
+            return socket.create_server(str(self._path), family=socket.AF_UNIX)
+        except OSError as error:
+            raise InputError(f"cannot listen at {self._path}: {error}") from error
+
+    def close(self) -> None:
+        """Stops listening, and removes the socket."""
+        self._listener.close()
+        self._path.unlink(missing_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def serve(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Serves one device after another. Whenever none is connected, it returns if `until()` is true."""
+        while not until():
+            if select.select([self._listener], [], [], 0.05)[0]:
+                # A device may go at any time, and whoever started it learns why.
+                with self._listener.accept()[0] as connection, contextlib.suppress(ConnectionError):
+                    await self._serve_device(connection)
+
+    async def run(self, command: Sequence[str | os.PathLike[str]]) -> subprocess.CompletedProcess[str]:
+        """Runs a command, such as `ipusim run`, and serves its device until it ends. It captures the command's output."""
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+            process = subprocess.Popen(command, stdout=out, stderr=err)
+            try:
+                await self.serve(until=lambda: process.poll() is not None)
+            finally:
+                process.kill()
+                process.wait()
+            out.seek(0)
+            err.seek(0)
+            return subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
+
+    async def _serve_device(self, connection: socket.socket) -> None:
+        connection.sendall(self._greeting)
+        for pin in self._inputs:
+            pin.value = 0
+        reported = [""] * len(self._outputs)
+        with connection.makefile("r") as lines:
+            for line in lines:
+                if not line.endswith("\n"):
+                    return
+                for change in line.split()[1:]:
+                    number, value = change.split("=")
+                    self._inputs[int(number)].value = int(value, 16)
+                await Timer(1, "step")
+                answer = ["done"]
+                for index, pin in enumerate(self._outputs):
+                    bits = str(pin.value)
+                    if bits != reported[index]:
+                        reported[index] = bits
+                        known = bits.translate(_UNKNOWN_AS_ZERO)
+                        mark = "?" if bits.strip("01LH") else ""
+                        answer.append(f"{len(self._inputs) + index}={int(known, 2):x}{mark}")
+                connection.sendall(f"{' '.join(answer)}\n".encode())
