@@ -78,6 +78,7 @@ target_link_libraries(tools_tests PRIVATE ipusim_outcome ipusim_sweep onnx_types
 add_subdirectory(compatibility)
 
 if(IPUSIM_PYTHON)
+  add_subdirectory(cosim)
   file(GLOB files CONFIGURE_DEPENDS python/test_*.py)
   foreach(file ${files})
     get_filename_component(name ${file} NAME_WE)

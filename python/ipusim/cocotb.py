@@ -107,7 +107,7 @@ class Bridge:
                     await self._serve_device(connection)
 
     async def run(self, command: Sequence[str | os.PathLike[str]]) -> subprocess.CompletedProcess[str]:
-        """Runs a command, such as `ipusim run`, and serves its device until it ends. It captures the command's output."""
+        """Runs a command, such as `ipusim run`, and serves its device until it ends. Its output is captured."""
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             process = subprocess.Popen(command, stdout=out, stderr=err)
             try:

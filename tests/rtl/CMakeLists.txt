@@ -1,4 +1,5 @@
 set(designs ${PROJECT_SOURCE_DIR}/sim/rtl/designs)
+set(examples ${PROJECT_SOURCE_DIR}/examples/cosim)
 
 function(ipusim_test_plugin name)
   ipusim_add_rtl_plugin(${name} ${ARGN})
@@ -15,10 +16,12 @@ function(ipusim_planted_bug name top before after)
   endif()
   set(file ${CMAKE_CURRENT_BINARY_DIR}/${name}.sv)
   file(CONFIGURE OUTPUT ${file} CONTENT "${bad}" @ONLY)
-  ipusim_test_plugin(${name} TOP ${top} SOURCES ${file} VERSION 2 OPTIONS -y ${designs} --trace-depth 1)
+  ipusim_test_plugin(${name} TOP ${top} SOURCES ${file} VERSION 3 OPTIONS -y ${designs} --trace-depth 1)
 endfunction()
 
 ipusim_test_plugin(moody_memory TOP moody_memory SOURCES moody_memory.sv)
+ipusim_test_plugin(burst_memory TOP burst_memory SOURCES ${examples}/axi_memory/burst_memory.sv)
+ipusim_test_plugin(copier TOP copier SOURCES ${examples}/copier/copier.sv)
 ipusim_test_plugin(amp_of_zeros TOP amp_of_zeros SOURCES amp_of_zeros.sv)
 # Nothing sets its broadcast width, so it would hang on a broadcast.
 ipusim_test_plugin(exchange_version_1 TOP ipu_exchange_port SOURCES ${designs}/ipu_exchange_port.sv)
@@ -30,4 +33,6 @@ ipusim_planted_bug(exchange_time ipu_exchange_port "hold <= cfg_descriptor_cycle
 if(NOT IPUSIM_SANITIZE)
   ipusim_planted_bug(amp_data ipu_amp ".a(in_a)" ".a(depth > 16 ? ~in_a : in_a)")
   ipusim_planted_bug(amp_time ipu_amp "starting == 10'd1" "starting == (depth > 16 ? 10'd2 : 10'd1)")
+  ipusim_planted_bug(vector_data ipu_vector "in_a[32*i+:32];" "op == 6'd15 ? ~in_a[32*i+:32] : in_a[32*i+:32];")
+  ipusim_planted_bug(vector_time ipu_vector "cfg_start_issues - 10'd2" "cfg_start_issues - (cmd_op == 6'd15 ? 10'd1 : 10'd2)")
 endif()

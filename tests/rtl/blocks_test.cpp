@@ -15,7 +15,7 @@ class ModesLong : public testing::TestWithParam<std::tuple<std::string, std::str
   static void expect_as_the_model(const std::function<Words(const std::string& name)>& command,
                                   const Words& busy_blocks) {
     const auto& [chosen, mode] = GetParam();
-    const Words blocks = chosen == "all" ? Words{"sync", "exchange", "amp"} : Words{chosen};
+    const Words blocks = chosen == "all" ? Words{"sync", "exchange", "amp", "vector"} : Words{chosen};
     Words settings = {"rtl.tiles=16"};
     for (const std::string& block : blocks) settings.push_back(fmt::format("rtl.{}={}", block, mode));
     const json modelled = json_of(with(command("model"), {}));
@@ -39,7 +39,7 @@ TEST_P(ModesLong, TheDigitsGiveTheSameBitsAndCycles) {
         command.insert(command.end(), {"--outputs", scratch(name)});
         return command;
       },
-      {"sync", "exchange", "amp"});
+      {"sync", "exchange", "amp", "vector"});
   EXPECT_EQ(content_of(scratch("rtl/output_0.npy")), content_of(scratch("model/output_0.npy")));
 }
 
@@ -47,15 +47,15 @@ TEST_P(ModesLong, TheDigitsGiveTheSameBitsAndCycles) {
 TEST_P(ModesLong, AnAllReduceTakesTheSameCycles) {
   expect_as_the_model(
       [](const std::string&) { return Words{"bench", "all-reduce", "--replicas", "2", "--bytes", "20000"}; },
-      {"sync", "exchange"});
+      {"sync", "exchange", "vector"});
 }
 
 INSTANTIATE_TEST_SUITE_P(Rtl, ModesLong,
-                         testing::Combine(testing::Values("sync", "exchange", "amp", "all"),
+                         testing::Combine(testing::Values("sync", "exchange", "amp", "vector", "all"),
                                           testing::Values("lockstep", "replace")));
 
 Words all_blocks(const std::string& mode, Words more = {}) {
-  more.insert(more.end(), {"rtl.sync=" + mode, "rtl.exchange=" + mode, "rtl.amp=" + mode});
+  more.insert(more.end(), {"rtl.sync=" + mode, "rtl.exchange=" + mode, "rtl.amp=" + mode, "rtl.vector=" + mode});
   return more;
 }
 
@@ -180,6 +180,7 @@ TEST_P(PlantedBugsLong, ChangeTheRunWhenTheyReplaceTheModel) {
 }
 
 bool is_deep(const json& product, size_t /*number*/) { return product["depth"] > 16; }
+bool is_maximum(const json& operation, size_t /*number*/) { return operation["op"] == 15; }
 
 INSTANTIATE_TEST_SUITE_P(
     Rtl, PlantedBugsLong,
@@ -191,7 +192,8 @@ INSTANTIATE_TEST_SUITE_P(
                     Bug{"exchange", "data",
                         [](const json& move, size_t) { return move["data"][0] > 0xff && move["descriptor"][1] > 32; }},
                     Bug{"exchange", "time", [](const json& move, size_t) { return move["time"] < 6; }},
-                    Bug{"amp", "data", is_deep}, Bug{"amp", "time", is_deep}),
+                    Bug{"amp", "data", is_deep}, Bug{"amp", "time", is_deep}, Bug{"vector", "data", is_maximum},
+                    Bug{"vector", "time", is_maximum}),
     testing::PrintToStringParamName());
 
 TEST(Blocks, RefuseWhatDoesNotFit) {

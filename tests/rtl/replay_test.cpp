@@ -9,6 +9,8 @@ using nlohmann::json;
 
 struct Design {
   std::string block, top;
+  /// The modules that it shares with another design.
+  Words shared = {};
 };
 
 std::ostream& operator<<(std::ostream& out, const Design& design) { return out << design.block; }
@@ -25,6 +27,8 @@ class Designs : public testing::TestWithParam<Design> {
     for (const auto& entry : std::filesystem::directory_iterator(source_folder() / "sim/rtl/designs")) {
       if (entry.path().filename().string().starts_with(GetParam().top)) command.push_back(entry.path());
     }
+    for (const std::string& module : GetParam().shared)
+      command.push_back(source_folder() / "sim/rtl/designs" / (module + ".sv"));
     return Process(command).wait();
   }
 };
@@ -34,8 +38,9 @@ TEST_P(Designs, AgreeWithTheModelOnRandomTransactions) {
   for (const std::string machine : {"mk1", "mk2"}) {
     const json free = json_of(random({"--config", machine, "--seed", "1", "--count", "300"}));
     const json stalled = json_of(random({"--config", machine, "--seed", "1", "--count", "300", "--stall", "40"}));
-    EXPECT_EQ(free["transactions"], 300);
-    EXPECT_EQ(stalled["transactions"], 300);
+    EXPECT_EQ(free["transactions"].get<int>() + free["left_to_model"].get<int>(), 300);
+    EXPECT_LE(free["left_to_model"], GetParam().block == "vector" ? 100 : 0);
+    EXPECT_EQ(stalled["transactions"], free["transactions"]);
     EXPECT_GT(stalled["clock_cycles"], free["clock_cycles"]);
   }
 }
@@ -81,7 +86,8 @@ TEST_P(DesignsLong, AreCleanAndSynthesise) {
 }
 
 const auto designs =
-    testing::Values(Design{"sync", "ipu_sync"}, Design{"exchange", "ipu_exchange_port"}, Design{"amp", "ipu_amp"});
+    testing::Values(Design{"sync", "ipu_sync"}, Design{"exchange", "ipu_exchange_port"}, Design{"amp", "ipu_amp"},
+                    Design{"vector", "ipu_vector", {"ipu_amp_adder", "ipu_amp_multiplier"}});
 INSTANTIATE_TEST_SUITE_P(Rtl, Designs, designs, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Rtl, DesignsLong, designs, testing::PrintToStringParamName());
 
