@@ -6,7 +6,7 @@ namespace ipusim::cosim {
 
 using driver::Status;
 
-TlmBus::TlmBus(const sc_core::sc_module_name& name, sim::Ipu& ipu) : sc_module(name) {
+TlmBus::TlmBus(const sc_core::sc_module_name& name, sim::Ipu& ipu) : sc_module(name), ipu_(ipu) {
   host_.bind(ipu.target);
   ipu.dma.bind(memory_);
   ipu.interrupt.bind(interrupts_);
@@ -15,6 +15,8 @@ TlmBus::TlmBus(const sc_core::sc_module_name& name, sim::Ipu& ipu) : sc_module(n
 }
 
 Status TlmBus::read(pci::Region region, uint64_t offset, std::span<std::byte> data) {
+  // As on PCIe, the answer to a read does not overtake an interrupt's message.
+  while (ipu_.host_link().msix.is_sending() && sim::advance_simulation()) continue;
   return sim::tlm_read(device(), pci::address_of(region, offset), data) ? Status::ok : Status::refused;
 }
 

@@ -25,6 +25,7 @@ class TlmBus : public sc_core::sc_module, public driver::Bus {
   void access_memory(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   void signal(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
 
+  const sim::Ipu& ipu_;
   tlm_utils::simple_initiator_socket<TlmBus> host_{"host"};
   tlm_utils::simple_target_socket<TlmBus> memory_{"memory"};
   tlm_utils::simple_target_socket<TlmBus> interrupts_{"interrupts"};

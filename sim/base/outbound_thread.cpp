@@ -30,6 +30,10 @@ void OutboundThread::cancel(const void* owner) {
   is_cancelled_ |= caller_ == owner;
 }
 
+bool OutboundThread::has_jobs_of(const void* owner) const {
+  return std::ranges::find(jobs_, owner, &Job::owner) != jobs_.end();
+}
+
 void OutboundThread::run() {
   while (true) {
     while (jobs_.empty()) {

@@ -21,6 +21,8 @@ class OutboundThread : public sc_core::sc_module {
   void post(const void* owner, std::function<void()> job);
   /// Drops the owner's jobs. If one is waiting in a target, its stack is unwound as soon as that target returns.
   void cancel(const void* owner);
+  /// Whether any of the owner's jobs has yet to begin.
+  [[nodiscard]] bool has_jobs_of(const void* owner) const;
 
   /// These two are for jobs, and return whether the target answered TLM_OK_RESPONSE. The host may reset the device
   /// while a target waits, so the first lends the target a copy. The second is for data that only jobs can free.

@@ -26,6 +26,8 @@ class Msix : public sc_core::sc_module {
   /// After any change of the masks or of the causes. A pending message goes, or lapses if it has lost its `cause`.
   void review(bool cause);
   void reset();
+  /// Whether a message waits for the outbound thread.
+  [[nodiscard]] bool is_sending() const { return outbound_.has_jobs_of(this); }
 
  private:
   struct Entry {

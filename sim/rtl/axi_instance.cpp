@@ -50,6 +50,7 @@ void AxiInstance::connect(DesignBench& bench) {
   const auto serve_one = [this](const blocks::Access& access) { return serve(access); };
   design_.emplace(bench, setup_, site().block,
                   &setup_ == &machine_.setup.rtl.peripheral ? serve_one : AxiSubordinate::Memory());
+  warn_of_undriven_inputs();
   log_.follows_reset = true;
   phase_ = 0;
   running_on_ = setup_.run_on;

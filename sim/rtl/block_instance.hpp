@@ -43,6 +43,7 @@ class BlockInstance final : public Instance, public Block<Request> {
   bool knows(const Request& request, Cycles cycle);
   /// Throws Mismatch.
   void require_same(const Request& request, const Response& found, const Response& expected) const;
+  [[nodiscard]] Response answer(const Request& request);
   [[nodiscard]] Response checked_answer(const Request& request);
 
   std::unique_ptr<Kind<Request>> kind_;
@@ -100,8 +101,17 @@ Response BlockInstance<Request>::transact(const Request& request, Cycles cycle) 
 }
 
 template <typename Request>
+Response BlockInstance<Request>::answer(const Request& request) {
+  if (counts_.transactions > 1) return pins_->transact(request);
+  // A transactor may ask for pins as late as its first transaction, and an undriven one may be why that fails.
+  const auto inspect = [](BlockInstance* self) { self->warn_of_undriven_inputs(); };
+  const std::unique_ptr<BlockInstance, decltype(inspect)> afterwards(this, inspect);
+  return pins_->transact(request);
+}
+
+template <typename Request>
 Response BlockInstance<Request>::checked_answer(const Request& request) {
-  Response response = pins_->transact(request);
+  Response response = answer(request);
   std::string flaw = kind_->flaw(request, response);
   if (response.time < 0) flaw = "it ends before it has begun";
   if (!flaw.empty()) throw BenchFailure("{}", flaw);
@@ -112,8 +122,7 @@ template <typename Request>
 void BlockInstance<Request>::compare(const Request& request, Cycles cycle, const Response& expected) {
   if (!knows(request, cycle)) return leave_to_model();
   attempt(
-      cycle, [&] { return kind_->describe(request); },
-      [&] { require_same(request, pins_->transact(request), expected); });
+      cycle, [&] { return kind_->describe(request); }, [&] { require_same(request, answer(request), expected); });
 }
 
 template <typename Request>

@@ -70,6 +70,11 @@ DesignSource core_source(const RtlSetup::Block& setup, const Site& site) {
 CoreInstance::CoreInstance(const Machine& machine, const Site& site, const BenchOptions& options)
     : Instance(machine, core_source(machine.setup.rtl.core, site), site, options) {}
 
+void CoreInstance::connect(DesignBench& bench) {
+  port_.emplace(bench);
+  warn_of_undriven_inputs();
+}
+
 void CoreInstance::step(Supervisor& model) {
   const Supervisor::Next next = model.next();
   const auto describe = [&] {

@@ -29,7 +29,7 @@ class CoreInstance final : public Instance, public blocks::Processor {
     CorePort::Registers registers_before;
   };
 
-  void connect(DesignBench& bench) override { port_.emplace(bench); }
+  void connect(DesignBench& bench) override;
   [[nodiscard]] bool replaces() const { return machine_.setup.rtl.core.mode == RtlSetup::replace; }
   void execute(blocks::Supervisor& model);
   void retire_served(blocks::Supervisor& model, const Served& served);

@@ -27,8 +27,7 @@ DesignBench& Instance::bench() {
   return *bench_;
 }
 
-void Instance::connect_and_inspect() {
-  connect(bench());
+void Instance::warn_of_undriven_inputs() {
   const std::vector<std::string_view> undriven = bench().undriven_inputs();
   if (undriven.empty()) return;
   const std::string text = fmt::format("rtl.{}: nothing drives these inputs of {}, which stay at zero: {}", site_.block,
@@ -39,7 +38,7 @@ void Instance::connect_and_inspect() {
 void Instance::check() {
   if (source_.plugin == nullptr) return;
   try {
-    connect_and_inspect();
+    connect(bench());
   } catch (const BenchFailure& failure) {
     throw InputError("rtl.{}: {}", site_.block, failure.what());
   }

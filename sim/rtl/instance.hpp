@@ -58,7 +58,7 @@ class Instance {
   auto with_design(Cycles cycle, Describe describe, Action action) {
     try {
       bench().begin(cycle);
-      if (!std::exchange(connected_, true)) connect_and_inspect();
+      if (!std::exchange(connected_, true)) connect(bench());
       return action();
     } catch (const BenchFailure& failure) {
       fail(cycle, describe(), failure);
@@ -71,6 +71,8 @@ class Instance {
     return with_design(cycle, describe, action);
   }
 
+  /// Call it once whatever drives the pins has asked for all that it will use.
+  void warn_of_undriven_inputs();
   DesignBench& bench();
   [[nodiscard]] bool is_connected() const { return connected_; }
 
@@ -78,7 +80,6 @@ class Instance {
   RtlCounts counts_;
 
  private:
-  void connect_and_inspect();
   [[noreturn]] void fail(Cycles cycle, const std::string& transaction, const BenchFailure& failure);
 
   DesignSource source_;

@@ -47,7 +47,8 @@ void Server::turn() {
   const auto next_look = std::chrono::steady_clock::now() + between_looks;
   while (may_run() && advance_simulation()) {
     management_.update();
-    if (std::chrono::steady_clock::now() >= next_look) break;
+    // As on PCIe, the answer to a read does not overtake an interrupt's message.
+    if (std::chrono::steady_clock::now() >= next_look && !ipu_.host_link().msix.is_sending()) break;
   }
 }
 

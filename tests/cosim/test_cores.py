@@ -64,5 +64,5 @@ def test_a_planted_bug_is_reported_at_its_first_instruction(project, name):
     stopped = project.ipusim(
         "exec", program, "--config=machine.yaml", "--set=rtl.plugins.core=build/planted.so", status=3
     )
-    assert f"transaction {first.order + 1} ({name} a3, " in stopped["error"]
+    assert f"transaction {first.order + 1} ({name} x13, " in stopped["error"]
     assert f"at {first.pc_rdata:#x}): mismatch: rvfi_rd_wdata" in stopped["error"]

@@ -75,8 +75,8 @@ def test_a_design_answers_and_unknown_bits_are_named(tmp_path_factory):
     ("simulator", "complaint"),
     [
         (None, "cannot be reached"),
-        (saying(""), "silent"),
-        (saying(GREETING), "silent"),
+        (saying(""), "has not answered in 1 s"),
+        (saying(GREETING), "has not answered in 1 s"),
         (saying(GREETING, then_closes=True), "has closed the connection"),
         (saying("HTTP/1.1 400\n"), "no bridge's greeting"),
         (saying("bridge 2 top 1\n"), "version 2"),
@@ -88,7 +88,7 @@ def test_a_design_answers_and_unknown_bits_are_named(tmp_path_factory):
     ],
 )
 def test_a_simulator_that_fails_gives_a_device_error(simulator, complaint, tmp_path_factory):
-    seconds = 1 if complaint == "silent" else 200
+    seconds = 1 if complaint == "has not answered in 1 s" else 200
     finished = run(tmp_path_factory.mktemp("f"), simulator, f"rtl.bridge_timeout={seconds}")
     assert finished.returncode == 3
     assert complaint in finished.stderr

@@ -14,7 +14,7 @@ namespace {
 using sc_core::SC_NS;
 using sc_core::sc_time;
 
-constexpr cosim::PlatformBus::AddressMap addresses{.device = 1ULL << 40, .memory = 0, .memory_bytes = 8 << 20};
+constexpr cosim::PlatformBus::AddressMap addresses{.device = 1ULL << 40, .memory = 0, .memory_bytes = 32 << 20};
 
 struct Memory {
   std::vector<unsigned char> bytes = std::vector<unsigned char>(addresses.memory_bytes);
@@ -183,8 +183,7 @@ TEST_F(Platform, AResetWhileAMemoryWaitsEndsTheTransfer) {
       [&](Engine&, ModelSession& session) {
         const int64_t cycles = cycles_of_square(session);
         const auto write = [&](const Register& target, uint64_t value) {
-          ASSERT_EQ(bus->write(pci::Region::registers, target.offset, sim::storage_of(value).first(target.bytes)),
-                    driver::Status::ok);
+          ASSERT_EQ(bus->write(pci::Region::registers, target.offset, sim::storage_of(value)), driver::Status::ok);
         };
         memory.waits = true;
         memory.latency = sc_time(10'000, SC_NS);
