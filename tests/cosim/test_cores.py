@@ -1,6 +1,7 @@
 """PicoRV32, from its package, as a tile's supervisor."""
 
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def project():
     (project.folder / "planted.v").write_text(text)
     with (project.folder / "CMakeLists.txt").open("a") as file:
         file.write("ipusim_add_rtl_plugin(planted TOP picorv32 SOURCES planted.v OPTIONS ${PICORV32_OPTIONS})\n")
-    return project.build()
+    return project.build(f"-DPython_EXECUTABLE={sys.executable}")
 
 
 def test_it_runs_the_digits_with_the_models_bits(project):

@@ -154,7 +154,8 @@ TEST(Peripheral, HasClocksAtTheirRatiosAndIsToldOfUndrivenInputs) {
 TEST(Peripheral, IsRecordedAndReplayedAlone) {
   json_of(copier({"exec", copying("wfi\nsw zero, 12(a1)\nlw t0, (a1)")}, {"rtl.record=" + scratch("record")}));
   const Words replay = {"replay", scratch("record/peripheral-0-0.jsonl")};
-  EXPECT_EQ(json_of(copier(replay))["transactions"], 5);
+  // The clocks after the fifth access are recorded too.
+  EXPECT_EQ(json_of(copier(replay))["transactions"], 6);
   EXPECT_THAT(failure(1, ipusim(copier(replay, {"rtl.peripheral.tie={burst_length: 3}"}))),
               Says("mismatch", "manager port"));
   EXPECT_THAT(failure(1, ipusim(copier(replay, {"rtl.peripheral.clocks={timer_clk: 1/2}"}))), Says("mismatch", "byte"));

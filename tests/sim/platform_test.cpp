@@ -186,11 +186,11 @@ TEST_F(Platform, AResetWhileAMemoryWaitsEndsTheTransfer) {
           ASSERT_EQ(bus->write(pci::Region::registers, target.offset, sim::storage_of(value)), driver::Status::ok);
         };
         memory.waits = true;
-        memory.latency = sc_time(10'000, SC_NS);
+        memory.latency = sc_time(100'000, SC_NS);
         const int64_t before = memory.transactions;
         write(reg::dma_list, addresses.memory_bytes - 4096);
         write(reg::dma_start, 50);
-        sc_core::wait(sc_time(5000, SC_NS));
+        sc_core::wait(sc_time(50'000, SC_NS));
         EXPECT_EQ(memory.transactions, before + 1);
         memory.latency = sc_core::SC_ZERO_TIME;
         device->recover(RecoveryAction::ipu_reset);
