@@ -117,7 +117,7 @@ def compare_replicas(folder: Path) -> bool:
 
 def compare_rtl(folder: Path) -> bool:
     """MiniLM on mk2 with the first tile's blocks in RTL; and whether the output and cycles stay the same."""
-    model, blocks = minilm(), ["sync", "exchange", "amp"]
+    model, blocks = minilm(), ["sync", "exchange", "amp", "vector"]
     arguments = [*model.arguments(folder), "--config=mk2", "--iterations=3", f"--outputs={folder}"]
     seconds, results = [], set()
     print(f"{'In RTL':32}{'Seconds':>10}{'Times none':>12}{'RTL clocks':>12}")

@@ -102,8 +102,7 @@ int conclude(const Arguments& arguments, Instance& block, bool compares_time, co
                  {"left_to_model", counts.left_to_model}};
   std::string text = fmt::format("{} transactions of {} agree in data{}, in {} clocks\n", counts.transactions,
                                  block.site().block, compares_time ? " and time" : "", counts.clock_cycles);
-  if (counts.left_to_model != 0)
-    text += fmt::format("{} more were left out, as the design does not know their forms\n", counts.left_to_model);
+  if (counts.left_to_model != 0) text += fmt::format("{} more were left to the model\n", counts.left_to_model);
   if (!block.error().empty()) {
     text.clear();
   } else if (!arguments[coverage_file].empty()) {
