@@ -58,6 +58,8 @@ int ipusim_tile_get_register(ipusim_tile* tile, uint32_t number, uint32_t* value
 int ipusim_tile_set_register(ipusim_tile* tile, uint32_t number, uint32_t value);
 /* What the program has written to its standard output and error since the last call. It is valid until the next. */
 const char* ipusim_tile_console(ipusim_tile* tile);
+/* The length of what that call last gave, which may hold zero bytes. */
+int ipusim_tile_console_bytes(ipusim_tile* tile);
 
 typedef struct ipusim_bridge ipusim_bridge;
 

@@ -157,3 +157,7 @@ const char* ipusim_tile_console(ipusim_tile* tile) {
     return tile->console_given.c_str();
   });
 }
+
+int ipusim_tile_console_bytes(ipusim_tile* tile) {
+  return guarded(-1, [&] { return static_cast<int>(given(tile, "tile")->console_given.size()); });
+}

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from cocotb.triggers import Timer
 
@@ -57,12 +57,27 @@ class Bridge:
     """Listens at the socket `path`, and lets a device drive the design's inputs, its clock and reset among them.
 
     A simulator does not tell cocotb which way a pin goes, so `inputs` and `outputs` name them, with `*` as a wildcard.
-    `version` is as a plug-in's VERSION. Simulated time passes only while a device drives the design.
+    `version` is as a plug-in's VERSION. With one bridge, simulated time passes only while a device drives the design.
+    After each change of the inputs, the outputs get `settle_ns` to follow.
+
+    Several bridges may serve at once, each in a coroutine of its own.
     """
 
+    _open: ClassVar[set["Bridge"]] = set()
+    #: What the serving bridges wait for, and how many of them are letting their designs settle.
+    _awaited: ClassVar[set[socket.socket]] = set()
+    _settling: ClassVar[int] = 0
+
     def __init__(
-        self, dut: Any, path: str | os.PathLike[str], inputs: Iterable[str], outputs: Iterable[str], version: int = 1
+        self,
+        dut: Any,
+        path: str | os.PathLike[str],
+        inputs: Iterable[str],
+        outputs: Iterable[str],
+        version: int = 1,
+        settle_ns: float = 5,
     ) -> None:
+        self._settle_ns = settle_ns
         input_names, output_names = _matching(dut, inputs), _matching(dut, outputs)
         if both := sorted(set(input_names) & set(output_names)):
             raise InputError(f"these are named both as inputs and as outputs: {', '.join(both)}")
@@ -73,6 +88,7 @@ class Bridge:
         self._greeting = "\n".join([f"bridge {_PROTOCOL} {dut._name} {version}", *pins, "ready\n"]).encode()
         self._path = Path(path).absolute()
         self._listener = self._listen()
+        self._open.add(self)
 
     def _listen(self) -> socket.socket:
         # A simulator that was killed leaves its socket behind, with nobody listening.
@@ -89,6 +105,7 @@ class Bridge:
 
     def close(self) -> None:
         """Stops listening, and removes the socket."""
+        self._open.discard(self)
         self._listener.close()
         self._path.unlink(missing_ok=True)
 
@@ -101,7 +118,7 @@ class Bridge:
     async def serve(self, until: Callable[[], bool] = lambda: False) -> None:
         """Serves one device after another. Whenever none is connected, it returns if `until()` is true."""
         while not until():
-            if select.select([self._listener], [], [], 0.05)[0]:
+            if await self._is_readable(self._listener):
                 # A device may go at any time, and whoever started it learns why.
                 with self._listener.accept()[0] as connection, contextlib.suppress(ConnectionError):
                     await self._serve_device(connection)
@@ -119,19 +136,41 @@ class Bridge:
             err.seek(0)
             return subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
 
+    async def _settle(self) -> None:
+        await Timer(self._settle_ns, "ns", round_mode="ceil")
+
+    async def _is_readable(self, source: socket.socket) -> bool:
+        """Waits briefly. The simulator stands still meanwhile, so whatever another bridge needs ends the wait."""
+        self._awaited.add(source)
+        try:
+            if source in select.select(self._awaited, [], [], 0 if Bridge._settling else 0.05)[0]:
+                return True
+            if len(self._open) > 1:
+                await self._settle()
+            return False
+        finally:
+            self._awaited.remove(source)
+
     async def _serve_device(self, connection: socket.socket) -> None:
         connection.sendall(self._greeting)
         for pin in self._inputs:
             pin.value = 0
         reported = [""] * len(self._outputs)
         with connection.makefile("r") as lines:
-            for line in lines:
-                if not line.endswith("\n"):
+            while True:
+                # The device sends one line and then waits, so none is ever left in the buffer.
+                if not await self._is_readable(connection):
+                    continue
+                if not (line := lines.readline()).endswith("\n"):
                     return
                 for change in line.split()[1:]:
                     number, value = change.split("=")
                     self._inputs[int(number)].value = int(value, 16)
-                await Timer(1, "step")
+                Bridge._settling += 1
+                try:
+                    await self._settle()
+                finally:
+                    Bridge._settling -= 1
                 answer = ["done"]
                 for index, pin in enumerate(self._outputs):
                     bits = str(pin.value)

@@ -56,8 +56,8 @@ class _Record(ctypes.Structure):
 @cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(Path(_core.program_folder()).parent / "lib" / "libipusim_cosim.so")
-    library.ipusim_tile_open.restype = ctypes.c_void_p
-    library.ipusim_tile_console.restype = library.ipusim_cosim_error.restype = ctypes.c_char_p
+    library.ipusim_tile_open.restype = library.ipusim_tile_console.restype = ctypes.c_void_p
+    library.ipusim_cosim_error.restype = ctypes.c_char_p
     return library
 
 
@@ -138,4 +138,5 @@ class Tile:
 
     def console(self) -> bytes:
         """What the program has written to its standard output and error since the last call."""
-        return bytes(_library().ipusim_tile_console(self._handle))
+        text = _library().ipusim_tile_console(self._handle)
+        return ctypes.string_at(text, _library().ipusim_tile_console_bytes(self._handle)) if text else b""

@@ -22,6 +22,9 @@ std::string subordinate_prefix(const Bench& bench, const RtlSetup::Attachment& s
 void tie_input(DesignBench& bench, const std::string& name, uint64_t value) {
   const auto pins = bench.pins();
   const auto found = std::ranges::find_if(pins, [&](const Pin& pin) { return boost::iequals(pin.name, name); });
+  const std::vector<std::string_view> undriven = bench.undriven_inputs();
+  if (found != pins.end() && found->is_input && std::ranges::find(undriven, found->name) == undriven.end())
+    bench.fail(fmt::format("the input '{}' is a clock, a reset or a pin of a port, and cannot be tied", found->name));
   const Pin pin = bench.input(name, found != pins.end() ? found->width : 0);
   if (std::cmp_greater(std::bit_width(value), pin.width))
     bench.fail(fmt::format("the input '{}' has {} bits, and cannot be tied to {}", pin.name, pin.width, value));
@@ -37,8 +40,7 @@ AxiDesign::AxiDesign(DesignBench& bench, const RtlSetup::Attachment& setup, cons
       pins_(bench, subordinate_prefix(bench, setup)),
       manager_(bench, pins_, setup, checker_, bool(memory)) {
   if (memory) find_peripheral_pins(setup, std::move(memory));
-  for (const auto& [name, value] : setup.tie) tie_input(bench, name, value);
-  start_clocks(setup);
+  start(setup);
   bench.progress("");
   clock();
 }
@@ -59,7 +61,7 @@ void AxiDesign::find_peripheral_pins(const RtlSetup::Attachment& setup, AxiSubor
   }
 }
 
-void AxiDesign::start_clocks(const RtlSetup::Attachment& setup) {
+void AxiDesign::start(const RtlSetup::Attachment& setup) {
   const auto with_prefix = [&](const std::string& name) {
     return pins_.optional_input(name, 1) ? pins_.prefix() + name : name;
   };
@@ -72,7 +74,10 @@ void AxiDesign::start_clocks(const RtlSetup::Attachment& setup) {
     if (!is_main(name)) bench_.add_clock(name, ratio.clocks * ratio_.cycles, ratio.cycles * ratio_.clocks);
   }
   for (const auto& [name, level] : setup.resets) bench_.add_reset(name, level == RtlSetup::high);
-  bench_.reset(clock, with_prefix(setup.reset), setup.reset_active == RtlSetup::high);
+  const std::string reset = with_prefix(setup.reset);
+  for (const std::string& name : {clock, reset}) bench_.input(name, 1);
+  for (const auto& [name, value] : setup.tie) tie_input(bench_, name, value);
+  bench_.reset(clock, reset, setup.reset_active == RtlSetup::high);
 }
 
 void AxiDesign::clock() {

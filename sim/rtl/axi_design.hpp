@@ -28,7 +28,7 @@ class AxiDesign {
 
  private:
   void find_peripheral_pins(const RtlSetup::Attachment& setup, AxiSubordinate::Memory memory);
-  void start_clocks(const RtlSetup::Attachment& setup);
+  void start(const RtlSetup::Attachment& setup);
 
   DesignBench& bench_;
   AxiChecker checker_;

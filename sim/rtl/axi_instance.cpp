@@ -118,7 +118,8 @@ int64_t AxiInstance::run(std::span<const blocks::Access> accesses) {
 Cycles AxiInstance::occupy(Cycles cycle, int64_t clocks) {
   const Cycles taken{ceil_div(clocks * design_->ratio().cycles, design_->ratio().clocks)};
   free_ = cycle + taken;
-  running_on_ = setup_.run_on;
+  // A manager port needs a clock to show that it is busy.
+  running_on_ = std::max<int64_t>(setup_.run_on, design_->acts_by_itself() ? 1 : 0);
   return taken;
 }
 

@@ -88,8 +88,11 @@ void CoreInstance::step(Supervisor& model) {
     with_design(model.clock(), describe, [&] { retire_served(model, *served); });
 
   present_ = next;
-  if (next.kind == Supervisor::Kind::model_only || (next.kind == Supervisor::Kind::unknown && !replaces()))
+  if (next.kind == Supervisor::Kind::model_only || (next.kind == Supervisor::Kind::unknown && !replaces())) {
+    const bool is_ecall = next.word == isa::system_opcode;
+    if (has_state_) with_design(model.clock(), describe, [&] { port_->finish_stores(model.memory(), is_ecall); });
     return leave_to(model);
+  }
   attempt(model.clock(), describe, [&] {
     if (!std::exchange(has_state_, true)) port_->load(model.memory(), now.registers, now.pc);
     state_ = now;
@@ -125,6 +128,7 @@ void CoreInstance::execute(Supervisor& model) {
   compare("rvfi_pc_rdata", found->pc_rdata, present_.pc);
   compare("rvfi_insn", found->insn, present_.word);
   if (found->trap) {
+    port_->finish_stores(model.memory(), false);
     // If the program is at fault, the model now says so.
     leave_to(model);
     return compare("rvfi_trap", present_.kind == Supervisor::Kind::base ? 1 : 0, 0);

@@ -15,8 +15,8 @@ using blocks::Retirement;
 /// The code that sets the registers lies below tile memory, where no program is.
 constexpr uint32_t loader_address = isa::memory_base - 0x1000;
 constexpr uint32_t last_register = 31;
-/// A core that has written so many bytes more or fewer than it has retired is lost.
-constexpr size_t most_unmatched_bytes = 4096;
+/// A store must reach the memory port within so many clocks of its retirement, before or after.
+constexpr int64_t most_unmatched_clocks = 1024;
 
 }  // namespace
 
@@ -59,6 +59,7 @@ void CorePort::load(const sim::TileMemory& memory, const Registers& registers, u
   boot_address_.reset();
   written_.clear();
   retired_.clear();
+  unmatched_clocks_ = 0;
 
   boot_code_ = {isa::encode_lui(last_register, loader_address), isa::encode_jalr(0, last_register, 0)};
   loader_.clear();
@@ -114,6 +115,27 @@ void CorePort::serve_memory(const sim::TileMemory& memory) {
     }
   }
   match_stores();
+  const bool is_held_up = data_.valid.high() && !data_.ready.high();
+  if (!is_held_up && written_.size() + retired_.size() > 0 && ++unmatched_clocks_ > most_unmatched_clocks)
+    refuse_unmatched();
+}
+
+void CorePort::finish_stores(const sim::TileMemory& memory, bool stops) {
+  while (!retired_.empty()) {
+    bench_.settle();
+    serve_memory(memory);
+    bench_.settle();
+    end_clock();
+  }
+  if (stops && !written_.empty()) refuse_unmatched();
+}
+
+void CorePort::refuse_unmatched() const {
+  const Store& store = written_.empty() ? retired_.front() : written_.front();
+  throw Mismatch("mismatch: {} {:#04x} at {:#x}, {}",
+                 written_.empty() ? "a store has retired with" : "its memory port writes",
+                 std::to_integer<int>(store.value), store.address,
+                 written_.empty() ? "which its memory port does not write" : "and no such store retires");
 }
 
 void CorePort::expect_store(uint32_t address, std::byte value) {
@@ -123,14 +145,13 @@ void CorePort::expect_store(uint32_t address, std::byte value) {
 
 void CorePort::match_stores() {
   for (; !written_.empty() && !retired_.empty(); written_.pop_front(), retired_.pop_front()) {
+    unmatched_clocks_ = 0;
     const Store &found = written_.front(), &wanted = retired_.front();
     if (found.address == wanted.address && found.value == wanted.value) continue;
     throw Mismatch("mismatch: its memory port writes {:#04x} at {:#x}, and the store is of {:#04x} at {:#x}",
                    std::to_integer<int>(found.value), found.address, std::to_integer<int>(wanted.value),
                    wanted.address);
   }
-  if (written_.size() + retired_.size() > most_unmatched_bytes)
-    bench_.fail(fmt::format("its memory port and RVFI differ by more than {} stored bytes", most_unmatched_bytes));
 }
 
 std::optional<CorePort::Retired> CorePort::retirement() {
@@ -149,10 +170,14 @@ std::optional<CorePort::Retired> CorePort::finish_clock(const sim::TileMemory& m
   serve_memory(memory);
   bench_.settle();
   const std::optional<Retired> retired = retirement();
+  end_clock();
+  return retired;
+}
+
+void CorePort::end_clock() {
   bench_.tick();
   data_.ready.set(0);
   if (fetch_) fetch_->ready.set(0);
-  return retired;
 }
 
 std::optional<CorePort::Retired> CorePort::run(const sim::TileMemory& memory, uint32_t word, bool serves) {

@@ -31,6 +31,9 @@ class CorePort {
   Retired answer(const sim::TileMemory& memory, std::optional<uint32_t> value);
   /// This byte's store has retired. Fails unless it is the next that the core writes on its memory port.
   void expect_store(uint32_t address, std::byte value);
+  /// Clocks the core until it has written all the stores that have retired. After that it must be loaded anew.
+  /// If it `stops` at its next instruction, as any core does at an `ecall`, it must have written nothing more.
+  void finish_stores(const sim::TileMemory& memory, bool stops);
 
  private:
   struct MemoryPins {
@@ -48,9 +51,12 @@ class CorePort {
   [[nodiscard]] uint32_t read_word(const sim::TileMemory& memory, uint32_t address);
   void serve_memory(const sim::TileMemory& memory);
   void match_stores();
+  /// Throws Mismatch for the oldest byte that has no match.
+  [[noreturn]] void refuse_unmatched() const;
   [[nodiscard]] std::optional<Retired> retirement();
   /// Finishes a clock that has been settled.
   std::optional<Retired> finish_clock(const sim::TileMemory& memory);
+  void end_clock();
 
   DesignBench& bench_;
   MemoryPins data_ = memory_pins("mem_");
@@ -66,6 +72,8 @@ class CorePort {
   std::optional<uint64_t> last_order_;
   /// The bytes that the core has written and not yet retired, or the reverse. One of the two is empty.
   std::deque<Store> written_, retired_;
+  /// For how many clocks the oldest of those has had no match, while the memory port was idle.
+  int64_t unmatched_clocks_ = 0;
 
   /// During `load`, these are the instructions at the core's first address, and those that they jump to.
   std::vector<uint32_t> boot_code_, loader_;

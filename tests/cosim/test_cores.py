@@ -1,6 +1,7 @@
 """PicoRV32, from its package, as a tile's supervisor."""
 
 import random
+import re
 import sys
 from pathlib import Path
 
@@ -21,15 +22,24 @@ BUGS = {
 
 @pytest.fixture(scope="module")
 def project():
-    """It also has a copy of the core with the bugs, as planted.so."""
+    """It also has a copy of the core with the bugs, as planted.so, and one that loses its stores."""
     project = Project("picorv32")
     text = Path(pythondata_cpu_picorv32.data_file("picorv32.v")).read_text()
     for good, bad, _ in BUGS.values():
         assert text.count(good) == 1
         text = text.replace(good, bad)
     (project.folder / "planted.v").write_text(text)
+    # RVFI has these strobes, and the memory port has none.
+    original = Path(pythondata_cpu_picorv32.data_file("picorv32.v")).read_text()
+    core, rest = original.split("endmodule", 1)
+    core = re.sub(r"\bmem_wstrb\b", "strobes", core).replace("output reg [ 3:0] strobes", "output [3:0] mem_wstrb")
+    core = core.replace(
+        "wire [ 3:0] dbg_mem_wstrb", "reg [3:0] strobes; assign mem_wstrb = 0; wire [3:0] dbg_mem_wstrb"
+    )
+    (project.folder / "storeless.v").write_text(f"{core}endmodule{rest}")
     with (project.folder / "CMakeLists.txt").open("a") as file:
-        file.write("ipusim_add_rtl_plugin(planted TOP picorv32 SOURCES planted.v OPTIONS ${PICORV32_OPTIONS})\n")
+        for name in ("planted", "storeless"):
+            file.write(f"ipusim_add_rtl_plugin({name} TOP picorv32 SOURCES {name}.v OPTIONS ${{PICORV32_OPTIONS}})\n")
     return project.build(f"-DPython_EXECUTABLE={sys.executable}")
 
 
@@ -67,3 +77,10 @@ def test_a_planted_bug_is_reported_at_its_first_instruction(project, name):
     )
     assert f"transaction {first.order + 1} ({name} x13, " in stopped["error"]
     assert f"at {first.pc_rdata:#x}): mismatch: rvfi_rd_wdata" in stopped["error"]
+
+
+@pytest.mark.parametrize("then", [EXIT, "1: addi a0, a0, 1\nj 1b"])
+def test_a_store_that_never_reaches_the_memory_port_is_reported(project, then):
+    program = assemble(project.folder, "li a0, 7\nsb a0, -1(sp)\n" + then)
+    plugin = "--set=rtl.plugins.core=build/storeless.so"
+    assert "does not write" in project.ipusim("exec", program, "--config=machine.yaml", plugin, status=3)["error"]

@@ -30,6 +30,13 @@ def test_cocotbext_axis_manager_reaches_tile_memory():
     assert "PASS=1 FAIL=0" in project.run("python", "mastering.py").stdout
 
 
+def test_one_simulator_serves_two_designs_with_delays():
+    project = Project("cocotb")
+    shutil.copy(HERE / "two_designs.py", project.folder)
+    assemble(project.folder, "li a1, 0x80000000\ncsrr a0, 0xcc0\nsw a0, (a1)\nlw a0, (a1)\n" + EXIT)
+    assert "PASS=1 FAIL=0" in project.run("python", "two_designs.py").stdout
+
+
 @pytest.fixture(scope="module")
 def benches():
     return Project("dpi").build()

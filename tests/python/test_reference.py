@@ -81,3 +81,10 @@ def test_a_fault_halts_the_tile_and_bad_arguments_are_refused(tmp_path):
     tile.start(last.pc_rdata)
     tile.set_register(10, last.pc_rdata)
     assert tile.step().rd_wdata == last.insn
+
+
+def test_the_console_keeps_zero_bytes(tmp_path):
+    source = 'li a0, 1; la a1, 1f; li a2, 4; li a7, 64; ecall; li a7, 93; ecall; 1: .ascii "a\\0bc"'
+    tile = Tile(assemble(tmp_path, source))
+    list(tile)
+    assert (tile.console(), tile.console()) == (b"a\0bc", b"")

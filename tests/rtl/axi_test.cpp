@@ -123,6 +123,9 @@ TEST(Peripheral, MastersTileMemoryAndInterrupts) {
       "1: beqz a0, 1b\nj 3f\n2: sw zero, 12(a1)\nlw a0, 60(s0)\nmret\n3:";
   for (const std::string& code : Words{"wfi\nlw a0, 60(s0)", "1: csrr t0, mip\nbeqz t0, 1b\nlw a0, 60(s0)", handler})
     EXPECT_EQ(json_of(copier({"exec", copying(code)}), 1)["exit_codes"][0], 77) << code;
+  const std::string spin = "li t0, 2000\n1: addi t0, t0, -1\nbnez t0, 1b\nlw a0, 60(s0)";
+  const Words one_burst = {"rtl.peripheral.run_on=0", "rtl.peripheral.tie={burst_length: 15}"};
+  EXPECT_EQ(json_of(copier({"exec", copying(spin)}, one_burst), 1)["exit_codes"][0], 77);
   // The copy takes time.
   EXPECT_EQ(json_of(copier({"exec", copying("lw a0, 60(s0)")}))["exit_codes"][0], 0);
   EXPECT_THAT(ipusim(copier({"exec", copying("wfi", "0x400")})).err, Says("outside tile memory", "DECERR"));
@@ -148,6 +151,7 @@ TEST(Peripheral, HasClocksAtTheirRatiosAndIsToldOfUndrivenInputs) {
               Says("nothing drives", "timer_clk", "timer_rst", "burst_length"));
   EXPECT_THAT(ipusim(copier(idle)).err, testing::Not(Says("warning")));
   EXPECT_THAT(failure(2, ipusim(copier(idle, {"rtl.peripheral.tie={burst_length: 16}"}))), Says("has 4 bits"));
+  EXPECT_THAT(failure(2, ipusim(copier(idle, {"rtl.peripheral.tie={aclk: 1}"}))), Says("aclk", "cannot be tied"));
   EXPECT_THAT(failure(2, ipusim(copier(idle, {"rtl.peripheral.clocks={timer_clk: 0.25}"}))), Says("no ratio"));
 }
 

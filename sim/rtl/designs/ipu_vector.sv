@@ -81,6 +81,12 @@ module ipu_vector (
     );
   end
 
+  logic [511:0] next_totals;
+  for (genvar part = 0; part < 16; part = part + 1) begin : g_part
+    wire [3:0] lane = 4'(part) - first_part;
+    assign next_totals[32*part+:32] = !lane[3] && is_used[lane[2:0]] ? results[32*lane[2:0]+:32] : totals[32*part+:32];
+  end
+
   // The parts of a row are joined pairwise: part i with part i + 8, then with i + 4, and so on.
   wire joins = out_valid && form == REDUCE_ROWS;
   logic [255:0] eight;
@@ -113,9 +119,7 @@ module ipu_vector (
     end
 
     if (in_valid && in_ready) begin
-      for (integer i = 0; i < 8; i = i + 1) begin
-        if (is_used[i]) totals[{first_part+i[3:0], 5'd0}+:32] <= results[32*i+:32];
-      end
+      totals <= next_totals;
       out_valid <= form == MAP || (form == REDUCE_ROWS ? is_last_column : is_last_row);
       out_row <= form == REDUCE_COLUMNS ? 25'd0 : in_row;
       out_column <= form == REDUCE_ROWS ? 25'd0 : in_column;
@@ -131,6 +135,6 @@ module ipu_vector (
       end
     end
 
-    if (!rst_n) {reading, out_valid, starting, form, totals, in_row, in_column} <= '0;
+    if (!rst_n) {reading, out_valid, starting, form, totals, in_row, in_column, out_row, out_column, out_last} <= '0;
   end
 endmodule
