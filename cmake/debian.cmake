@@ -12,6 +12,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "clang, lld, openmpi-bin")
 # For building against the libraries.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "cmake, g++, libasmjit-dev, libboost-dev, libelf-dev, libfmt-dev, libhwy-dev, libonnx-dev, libprotobuf-dev, libsystemc-dev, \
-libtbb-dev, libxxhash-dev, libyaml-cpp-dev, nlohmann-json3-dev, pkg-config, verilator, zlib1g-dev")
+    "cmake, g++, libasmjit-dev, libboost-dev, libdw-dev, libelf-dev, libfmt-dev, libhwy-dev, libonnx-dev, libprotobuf-dev, libsystemc-dev, \
+libtbb-dev, libxxhash-dev, libyaml-cpp-dev, libzstd-dev, nlohmann-json3-dev, pkg-config, verilator, zlib1g-dev")
 include(CPack)

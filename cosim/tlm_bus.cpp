@@ -15,13 +15,14 @@ TlmBus::TlmBus(const sc_core::sc_module_name& name, sim::Ipu& ipu) : sc_module(n
 }
 
 Status TlmBus::read(pci::Region region, uint64_t offset, std::span<std::byte> data) {
-  // As on PCIe, the answer to a read does not overtake an interrupt's message.
-  while (ipu_.host_link().msix.is_sending() && sim::advance_simulation()) continue;
   return sim::tlm_read(device(), pci::address_of(region, offset), data) ? Status::ok : Status::refused;
 }
 
 Status TlmBus::write(pci::Region region, uint64_t offset, std::span<const std::byte> data) {
-  return sim::tlm_write(device(), pci::address_of(region, offset), data) ? Status::ok : Status::refused;
+  const bool is_accepted = sim::tlm_write(device(), pci::address_of(region, offset), data);
+  // As on PCIe, the answer to a later read does not overtake an interrupt's message.
+  while (ipu_.host_link().msix.is_sending() && sim::advance_simulation()) continue;
+  return is_accepted ? Status::ok : Status::refused;
 }
 
 Status TlmBus::map(size_t bytes, driver::DmaBuffer& buffer) {

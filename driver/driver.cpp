@@ -141,6 +141,29 @@ Status Driver::set_timing_only(bool timing_only) {
   return has_set_timing_only_ ? write({{reg::timing_only, timing_only ? 1U : 0U}}) : Status::ok;
 }
 
+Status Driver::set_checking(bool checking, TileAddress code_end) {
+  has_set_checking_ |= checking;
+  return has_set_checking_ ? write({{reg::check, checking ? 1U : 0U}, {reg::check_code_end, code_end.value}})
+                           : Status::ok;
+}
+
+Status Driver::check_codelet(TileAddress entry, TileAddress field_letters) {
+  return write({{reg::check_codelet, uint64_t{field_letters.value} << 32 | entry.value}});
+}
+
+Status Driver::set_pause(Cycles cycle) {
+  const bool pauses = cycle >= Cycles{};
+  if (!pauses && !has_set_pause_) return Status::ok;
+  has_set_pause_ = pauses;
+  return write({{reg::checkpoint_at, pauses ? static_cast<uint64_t>(cycle.value) + 1 : 0}});
+}
+
+Status Driver::resume() { return write({{reg::control, reg::control_resume}}); }
+
+Status Driver::restore(Cycles limit) {
+  return write({{reg::cycle_limit, static_cast<uint64_t>(limit.value)}, {reg::control, reg::control_restore}});
+}
+
 Status Driver::start(const StartRequest& request) {
   has_set_sync_table_ |= request.sync_groups != 0;
   if (has_set_sync_table_) {

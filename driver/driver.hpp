@@ -86,10 +86,21 @@ class Driver {
 
   /// With the tiles idle. Turning it on makes all their memory unknown, so it comes before a program is loaded.
   Status set_timing_only(bool timing_only);
+  /// With the tiles idle. Turning it on makes all their memory count as never written, so it too comes before a program
+  /// is loaded. The codelets are then named one by one.
+  Status set_checking(bool checking, TileAddress code_end = {});
+  Status check_codelet(TileAddress entry, TileAddress field_letters);
   /// Starts idle tiles.
   Status start(const StartRequest& request);
   /// Lets tiles at a host sync run until the next one.
   Status release(const RunRequest& request);
+
+  /// The runs that begin from now on pause at their first sync from this cycle, unless it is negative.
+  Status set_pause(Cycles cycle);
+  Status checkpoint_bytes(uint64_t& bytes) { return read(reg::checkpoint_bytes, bytes); }
+  Status resume();
+  /// With the tiles idle, goes on with the run whose checkpoint DMA has written.
+  Status restore(Cycles limit);
 
   /// Takes the bits of INTERRUPTS raised since the last call. It waits only briefly, so there may be none.
   Status wait(uint64_t& events);
@@ -139,6 +150,8 @@ class Driver {
   /// A device may lack the registers for these, which are therefore left alone until a program needs them.
   bool has_set_sync_table_ = false;
   bool has_set_timing_only_ = false;
+  bool has_set_checking_ = false;
+  bool has_set_pause_ = false;
 };
 
 }  // namespace ipusim::driver

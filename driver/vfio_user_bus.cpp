@@ -17,7 +17,7 @@ namespace ipusim::driver {
 
 using namespace vfio_user;
 
-VfioUserBus::~VfioUserBus() {
+void VfioUserBus::close() {
   if (owner_.is_this_one()) ::shutdown(channel_.socket(), SHUT_RDWR);
 }
 
@@ -70,19 +70,44 @@ Status VfioUserBus::map(size_t bytes, DmaBuffer& buffer) {
 
 void VfioUserBus::unmap(const DmaBuffer& buffer) {
   const auto mapping = mappings_.extract(buffer.address);
-  if (!mapping) return;
+  if (!mapping || !owner_.is_this_one()) return;
   Message reply;
   // If this fails the device is gone, and has no use for the memory either.
   (void)call(Command::dma_unmap,
              bytes_of(DmaUnmap{sizeof(DmaUnmap), 0, buffer.address, mapping.mapped().bytes().size()}), reply);
 }
 
+Status VfioUserBus::advance(uint64_t cycles) {
+  const Status status = cycles <= max_advance ? pass_time(advance_offset, cycles) : Status::refused;
+  sets_pace_ |= status == Status::ok;
+  return status;
+}
+
+Status VfioUserBus::pass_time(uint64_t offset, uint64_t value) {
+  const auto region = static_cast<pci::Region>(time_region);
+  const Status status = write(region, offset, bytes_of(value));
+  return status == Status::ok ? read(region, offset, std::as_writable_bytes(std::span(&value, 1))) : status;
+}
+
+bool VfioUserBus::take_interrupt() {
+  eventfd_t count = 0;
+  return ::eventfd_read(interrupt_.get(), &count) == 0;
+}
+
 Status VfioUserBus::wait(bool& interrupted) {
+  if (sets_pace_) {
+    // The read makes sure that the writes so far have acted.
+    uint64_t zero = 0;
+    Status status = read(static_cast<pci::Region>(time_region), 0, std::as_writable_bytes(std::span(&zero, 1)));
+    interrupted = take_interrupt();
+    if (status == Status::ok && !interrupted) status = pass_time(next_event_offset, 0);
+    interrupted |= take_interrupt();
+    return status;
+  }
   constexpr int patience_ms = 20;
   std::array sources = {pollfd{interrupt_.get(), POLLIN}, pollfd{channel_.socket(), POLLIN}};
   poll_eagerly(sources, patience_ms);
-  eventfd_t count = 0;
-  interrupted = sources[0].revents != 0 && ::eventfd_read(interrupt_.get(), &count) == 0;
+  interrupted = sources[0].revents != 0 && take_interrupt();
   // No reply is due and all DMA memory is shared, so a readable socket is a closed one.
   return sources[1].revents != 0 ? Status::lost : Status::ok;
 }

@@ -35,7 +35,8 @@ ipusim_embed(ipusim_firmware firmware_sources BASE ${PROJECT_SOURCE_DIR} ${sourc
 
 set(elf ${CMAKE_CURRENT_BINARY_DIR}/board.elf)
 file(GLOB board_headers CONFIGURE_DEPENDS board/*.hpp ../spec/registers/*.hpp ../spec/mailbox.hpp)
-ipusim_tile_program(${elf} SOURCES board/controller.cpp memory.cpp OPTIONS -Wl,-e,boot DEPENDS ${board_headers})
+ipusim_tile_program(${elf} SOURCES board/controller.cpp memory.cpp
+  OPTIONS -g -fdebug-compilation-dir=firmware -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.. -Wl,-e,boot DEPENDS ${board_headers})
 add_library(ipusim_board_firmware)
 target_link_libraries(ipusim_board_firmware PRIVATE ipusim_contract)
 ipusim_embed(ipusim_board_firmware board_firmware_images ${elf})

@@ -11,7 +11,7 @@ add_library(ipusim_runtime ${schema} ${sources})
 target_include_directories(ipusim_runtime SYSTEM PRIVATE ${IPUSIM_GENERATED})
 target_link_libraries(ipusim_runtime
   PUBLIC ipusim_spec ipusim_driver Boost::headers Threads::Threads
-  PRIVATE ipusim_vfio_user_bus nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
+  PRIVATE ipusim_vfio_user_bus nlohmann_json::nlohmann_json PkgConfig::libdw PkgConfig::libelf PkgConfig::xxhash ${CMAKE_DL_LIBS})
 set_source_files_properties(installation/installation.cpp PROPERTIES
   COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
 add_dependencies(ipusim_runtime ipusim-device)

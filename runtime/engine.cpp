@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <tuple>
 
+#include "runtime/device/checkpoint_file.hpp"
 #include "runtime/device/console.hpp"
 #include "runtime/device/fault_report.hpp"
 #include "runtime/device/loader.hpp"
@@ -45,12 +46,6 @@ std::string checksums_of(const Executable& executable) {
   for (const StoredTensor& tensor : executable.tensors)
     sums.push_back(tensor.initial.is_absent() ? 0 : format::checksum(tensor.initial.bytes()));
   return std::to_string(format::checksum(std::as_bytes(std::span(sums))));
-}
-
-/// A device in this process cannot be asked, and refuses a timing-only start itself.
-bool has_rtl(const Device& device) {
-  const std::string& name = device.management_name();
-  return !name.empty() && !ManagementClient(name, device.machine().name).rtl_counts().empty();
 }
 
 HostTensor loaded_value(const StoredTensor& tensor, const HostTensor& value, RunMode mode) {
@@ -121,8 +116,7 @@ void Engine::load() {
 void Engine::make_resident(Device::Lease& lease) {
   lease.move_in(this);
   if (!resident_) {
-    device_->check(device_->driver().stop());
-    device_->check(device_->driver().set_timing_only(mode_ == RunMode::timing_only));
+    prepare_tiles();
     for (const uint32_t replica : replicas_here(*this)) {
       const Loader loader(*dma_, *executable_, replica);
       loader.load_images();
@@ -142,12 +136,25 @@ void Engine::make_resident(Device::Lease& lease) {
   if (state != DeviceState::at_host_sync) boot();
 }
 
-void Engine::boot() {
+void Engine::prepare_tiles() {
+  device_->check(device_->driver().stop());
+  device_->check(device_->driver().set_timing_only(mode_ == RunMode::timing_only));
+  set_checking(*device_, device_->is_checking() && mode_ == RunMode::full, executable_->symbols,
+               executable_->image_address);
+}
+
+void Engine::set_tables() {
   driver::Driver& driver = device_->driver();
-  device_->check(driver.stop());
   device_->check(driver.set_tracing(tracing_ = false));
   device_->check(driver.set_streams(pump_->table_address(), executable_->streams.size()));
   device_->check(driver.set_remote_buffers(remote_->table_address(), executable_->remote_buffers.size()));
+}
+
+void Engine::boot() {
+  driver::Driver& driver = device_->driver();
+  device_->check(driver.stop());
+  set_tables();
+  device_->check(driver.set_pause(Cycles{-1}));
   device_->check(driver.start({.chips = executable_->total_chips(),
                                .tiles = executable_->active_tiles(),
                                .entry = executable_->entry,
@@ -201,7 +208,14 @@ DeviceState Engine::poll(uint64_t& events, const RunOptions& options) {
     if (executable_->prints) read_consoles(options);
     if (options.trace) read_traces(options);
   }
-  if (state == DeviceState::faulted) throw_fault(*device_, {executable_->symbols, executable_.get()});
+  try {
+    if (state == DeviceState::faulted)
+      throw_fault(*device_, {executable_->symbols, executable_.get(), executable_->elf.bytes()});
+  } catch (const CheckpointRefused& refusal) {
+    if (options.checkpoints.restore.empty()) throw;
+    resident_ = false;
+    throw InputError("cannot restore {}: {}", options.checkpoints.restore, refusal.what());
+  }
   if (state == DeviceState::halted) throw ApplicationError("the tiles exited in the middle of the program");
   return state;
 }
@@ -317,7 +331,8 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
   throw_if_stopped(watch, options);
   const ProgramInfo& program = executable_->programs[mine.program];
   claim_queue_names(program);
-  during(loading, [&] { make_resident(lease); });
+  checkpoint::check_possible(*device_, options.checkpoints);
+  during(loading, [&] { options.checkpoints.restore.empty() ? make_resident(lease) : lease.move_in(this); });
 
   const StreamPump::KeptConnections kept(*pump_);
   for (const StreamConnection& connection : options.connections)
@@ -359,11 +374,25 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
   driver::Driver& driver = device_->driver();
 
   RunCounters counters;
-  if (tracing_ != bool(options.trace)) device_->check(driver.set_tracing(tracing_ = !tracing_));
-  if (tracing_) device_->check(driver.set_tracing_of_activity(options.traces_activity));
-  pump_->service();
-  device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
-  for (uint64_t events = 0; poll(events, options) != DeviceState::at_host_sync;) {
+  const CheckpointOptions& checkpoints = options.checkpoints;
+  StreamJournal journal;
+  const auto stop_recording = [](StreamPump* pump) { pump->record_into(nullptr); };
+  const std::unique_ptr<StreamPump, decltype(stop_recording)> at_the_end(pump_.get(), stop_recording);
+  device_->check(driver.set_pause(checkpoints.save.empty() ? Cycles{-1} : checkpoints.at));
+  if (checkpoints.restore.empty()) {
+    if (tracing_ != bool(options.trace)) device_->check(driver.set_tracing(tracing_ = !tracing_));
+    if (tracing_) device_->check(driver.set_tracing_of_activity(options.traces_activity));
+    pump_->service();
+    device_->check(driver.release({static_cast<uint32_t>(program), options.limit}));
+  } else {
+    restore(program, options, watch, journal);
+  }
+  if (!checkpoints.save.empty()) pump_->record_into(&journal);
+  while (true) {
+    uint64_t events = 0;
+    const DeviceState state = poll(events, options);
+    if (state == DeviceState::at_host_sync) break;
+    if (state == DeviceState::paused) save(program, options, journal);
     const bool moved = pump_->service();
     if ((events & reg::interrupts_stream) != 0) {
       // Usually servicing has done what the device waits for. If not, it asks again.

@@ -4,6 +4,7 @@
 #include <future>
 #include <optional>
 
+#include "runtime/device/checkpoint_options.hpp"
 #include "runtime/device/device.hpp"
 #include "runtime/executable/executable.hpp"
 #include "runtime/executable/run_mode.hpp"
@@ -17,6 +18,7 @@ namespace ipusim {
 class DmaQueue;
 class RemoteBuffers;
 class RunWatch;
+struct StreamJournal;
 class StreamPump;
 
 struct RunOptions {
@@ -42,6 +44,9 @@ struct RunOptions {
   std::stop_token stop;
   /// The trace also has records of activity, from which a Profiler tells the work and the energy of each step.
   bool traces_activity = false;
+  /// A restored run is connected as the saved one was. Its sources must give the items that that one had read, and its
+  /// sinks are first given those that it had written.
+  CheckpointOptions checkpoints;
 };
 
 /// What a run throws after `Engine::cancel`.
@@ -125,6 +130,11 @@ class Engine : Device::Tenant {
   RunCounters run_turn(Turn turn, const RunOptions& options);
   RunCounters run_resident(size_t program, const RunOptions& options, RunWatch& watch);
   RunCounters drive(size_t program, const RunOptions& options, RunWatch& watch);
+  /// These three are in engine_checkpoints.cpp.
+  [[nodiscard]] uint64_t identity_of(size_t program) const;
+  /// In place of a release. The journal is then that of the saved run.
+  void restore(size_t program, const RunOptions& options, RunWatch& watch, StreamJournal& journal);
+  void save(size_t program, const RunOptions& options, StreamJournal& journal);
   void throw_if_stopped(const RunWatch& watch, const RunOptions& options) const;
   /// Lets a run that is ending early finish the items that it has begun.
   void drain(std::chrono::milliseconds grace);
@@ -135,6 +145,9 @@ class Engine : Device::Tenant {
   [[nodiscard]] bool has_values(const StoredTensor& tensor) const {
     return mode_ == RunMode::full || tensor.decides_time;
   }
+  /// Stops the device, and sets it up for this engine's kind of run before anything is loaded.
+  void prepare_tiles();
+  void set_tables();
   void boot();
   void claim_queue_names(const ProgramInfo& program);
   /// Waits briefly for the device to change state.

@@ -56,7 +56,8 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
       scheduler_("scheduler", machine_, chips_, links_, outbound_, peers),
       board_("board", machine_, code_, chips_, links_),
       host_link_("host_link", machine_, scheduler_, chips_, board_, outbound_),
-      faults_(machine_, {chips_, links_, scheduler_, board_, host_link_}) {
+      faults_(machine_, {chips_, links_, scheduler_, board_, host_link_}),
+      checkpointer_(machine_, {chips_, links_, scheduler_, board_, host_link_}) {
   target.bind(host_link_.target);
   host_link_.host_memory.socket.bind(dma);
   host_link_.msix.socket.bind(interrupt);
@@ -75,6 +76,7 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
   }
   host_link_.streaming_memory.attach(rtl_);
   host_link_.explain = [this](const Fault& fault) -> std::string {
+    if (fault.cause == FaultCause::bad_checkpoint) return checkpointer_.complaint();
     if (fault.cause != FaultCause::rtl_error) return "";
     if (fault.value == StreamingMemory::fault_value) return host_link_.streaming_memory.complaint();
     if (fault.value != SyncClient::fault_value) return rtl_.error(fault.value);
@@ -95,7 +97,7 @@ Ipu::Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder&
   for (const TilePlace place : std::set(setup.logged_tiles.begin(), setup.logged_tiles.end())) {
     if (!setup.instruction_log.empty())
       DebuggableCore::of(chip(place.chip).core(place.tile))
-          .add(instruction_logs_.emplace_back(setup.instruction_log, place));
+          .add(instruction_logs_.emplace_back(setup.instruction_log, place, setup.log_window));
   }
   for (const InjectedFault& fault : setup.faults) faults_.arm(fault);
 }

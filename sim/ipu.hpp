@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/checkpointer.hpp"
 #include "sim/debug/instruction_log.hpp"
 #include "sim/fault_injector.hpp"
 #include "sim/rtl/instances.hpp"
@@ -47,6 +48,10 @@ class Ipu : public sc_core::sc_module {
   Chip& chip(ChipId id);
   [[nodiscard]] const ChipHealth& health(ChipId id) const { return chips_.at(id.value)->health; }
   rtl::Instances& rtl() { return rtl_; }
+  BoardController& board() { return board_; }
+  DeviceClock& clock() { return host_link_.clock; }
+  /// Whether the host has stopped the work whose transaction is now under way. Its target may then give up.
+  [[nodiscard]] bool has_abandoned_transaction() const { return outbound_.is_cancelled(); }
   LinkNetwork& links() { return links_; }
   Scheduler& scheduler() { return scheduler_; }
   /// Another name for `scheduler`, which programs may use.
@@ -65,6 +70,7 @@ class Ipu : public sc_core::sc_module {
   BoardController board_;
   HostLink host_link_;
   FaultInjector faults_;
+  Checkpointer checkpointer_;
   std::list<InstructionLog> instruction_logs_;
 };
 

@@ -12,8 +12,10 @@ enum class DmaKind : uint16_t {
   from_console,  ///< Takes the oldest `bytes` of the tile's console.
   to_remote,     ///< These three reach the chip's streaming memory, and ignore the tiles.
   from_remote,
-  discard_remote,  ///< Makes the range unwritten. It must be a multiple of `remote_alignment`, as must its start.
-  from_trace,      ///< Takes the oldest `bytes` of the chip's trace.
+  discard_remote,   ///< Makes the range unwritten. It must be a multiple of `remote_alignment`, as must its start.
+  from_trace,       ///< Takes the oldest `bytes` of the chip's trace.
+  from_checkpoint,  ///< Takes the oldest `bytes` of the device's checkpoint.
+  to_checkpoint,    ///< Adds to the checkpoint that is to be restored.
 };
 
 constexpr int64_t remote_alignment = 4096;

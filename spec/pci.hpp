@@ -44,11 +44,14 @@ constexpr uint16_t command_bus_master = 1 << 2;
 /// Where the capabilities are in the configuration space.
 constexpr uint64_t msix_capability = 0x40;
 constexpr uint64_t express_capability = 0x50;
+constexpr uint64_t power_capability = 0x90;
 constexpr uint64_t msix_control_offset = msix_capability + 2;
 constexpr uint16_t msix_enable = 1 << 15;
 constexpr uint16_t msix_mask_all = 1 << 14;
 constexpr uint64_t device_control_offset = express_capability + 8;
 constexpr uint16_t device_control_reset = 1 << 15;
+constexpr uint64_t power_control_offset = power_capability + 4;
+constexpr uint16_t power_state_d3hot = 3;
 
 /// In Region::msix: the vector's control word, whose bit 0 masks it, and the word whose bit 0 says that it is pending.
 constexpr uint64_t vector_control_offset = 12;

@@ -6,7 +6,7 @@ ipusim_embed(ipusim_bench network_measurements ${CMAKE_CURRENT_SOURCE_DIR}/bench
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(ipusim ${sources})
-target_link_libraries(ipusim PRIVATE ipusim_bench ipusim_onnx ipusim_profile CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(ipusim PRIVATE ipusim_bench ipusim_board_firmware ipusim_onnx ipusim_profile CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_VERSION="${PROJECT_VERSION}")
 
 # It is slow to compile, and seldom changes.

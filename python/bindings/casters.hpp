@@ -49,6 +49,7 @@ void bind_operations(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_bare_device(nb::module_& module);
 void bind_costs(nb::module_& module);
 void bind_onnx(nb::module_& module);
 

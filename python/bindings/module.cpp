@@ -33,6 +33,7 @@ NB_MODULE(_core, module) {
   bind_operations(module);
   bind_training(module);
   bind_runtime(module);
+  bind_bare_device(module);
   bind_costs(module);
   bind_ir(module);
   bind_onnx(module);

@@ -212,12 +212,20 @@ RunResult run(Engine& engine, const RunRequest& request, const std::function<voi
   const Connections connections(engine, request);
   RunOptions options{.output = [&](ChipId, TileId, std::string_view text) { print(std::string(text)); }};
   options.connections = connections.all();
+  options.checkpoints = request.checkpoints;
+  bool is_saved = request.checkpoints.save.empty();
+  options.checkpoints.on_saved = [&] { is_saved = true; };
   ItemTimes times;
   const bool is_full = engine.mode() == RunMode::full;
   if (request.wants_times || !is_full) options.item_times = std::bind_front(&ItemTimes::add, &times);
   const RunCounters counters =
       run_watched(engine, std::move(options), request.profile, request.name,
                   [&](RunOptions all) { return engine.run_async(request.program, std::move(all)); });
+  if (!is_saved) {
+    const nb::gil_scoped_acquire python;
+    const std::string text = fmt::format("no checkpoint was saved: the run takes {} cycles", counters.total().value);
+    if (PyErr_WarnEx(PyExc_UserWarning, text.c_str(), 1) != 0) throw nb::python_error();
+  }
   const Arrays moved = times.finish();
   return {connections.finish(is_full ? nullptr : &moved), counters, moved};
 }

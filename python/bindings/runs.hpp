@@ -25,6 +25,7 @@ struct RunRequest {
   std::map<std::string, Listener> listeners;
   /// What the profile calls the run.
   std::string name = "Python";
+  CheckpointOptions checkpoints;
 };
 
 struct RunResult {

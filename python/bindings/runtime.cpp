@@ -174,6 +174,11 @@ void bind_engines(nb::module_& module) {
           "recover", [](Device& device, std::string_view action) { device.recover(recovery_action_named(action)); },
           WithoutGil());
 
+  nb::class_<CheckpointOptions>(module, "Checkpoints")
+      .def("__init__", [](CheckpointOptions* self, std::string save, int64_t at, std::string restore) {
+        new (self) CheckpointOptions{std::move(save), Cycles{at}, std::move(restore)};
+      });
+
   using Print = std::function<void(std::string)>;
   using Listeners = std::map<std::string, Listener>;
   nb::class_<PythonEngine>(module, "Engine")
@@ -184,25 +189,27 @@ void bind_engines(nb::module_& module) {
       .def(
           "run",
           [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
-             std::string profile, std::string program) {
-            const RunResult result = run(
-                engine, {std::move(inputs), std::move(sources), std::move(profile), false, std::move(program)}, print);
+             std::string profile, std::string program, std::optional<CheckpointOptions> checkpoints) {
+            RunRequest request{std::move(inputs), std::move(sources), std::move(profile), false, std::move(program)};
+            request.checkpoints = std::move(checkpoints).value_or(CheckpointOptions());
+            const RunResult result = run(engine, request, print);
             return std::pair(result.outputs, by_name(result.counters));
           },
-          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "")
+          "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "", "checkpoints"_a = nb::none())
       .def(
           "run_timed",
           [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
-             std::string profile, std::string program, std::optional<Listeners> listeners, std::string name) {
-            const RunResult result =
-                run(engine,
-                    {std::move(inputs), std::move(sources), std::move(profile), true, std::move(program),
-                     std::move(listeners).value_or(Listeners()), std::move(name)},
-                    print);
+             std::string profile, std::string program, std::optional<Listeners> listeners, std::string name,
+             std::optional<CheckpointOptions> checkpoints) {
+            const RunResult result = run(engine,
+                                         {std::move(inputs), std::move(sources), std::move(profile), true,
+                                          std::move(program), std::move(listeners).value_or(Listeners()),
+                                          std::move(name), std::move(checkpoints).value_or(CheckpointOptions())},
+                                         print);
             return std::tuple(result.outputs, by_name(result.counters), result.times);
           },
           "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "", "listeners"_a = nb::none(),
-          "name"_a = "Python")
+          "name"_a = "Python", "checkpoints"_a = nb::none())
       .def("read_tensor", &Engine::read_tensor, "name"_a, "replica"_a = 0, WithoutGil())
       .def("write_tensor", &Engine::write_tensor, "name"_a, "value"_a, "replica"_a = nb::none(), WithoutGil())
       .def("read_remote", &Engine::read_remote, "buffer"_a, "row"_a, "replica"_a = 0, WithoutGil())

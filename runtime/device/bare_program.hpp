@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "runtime/device/checkpoint_options.hpp"
 #include "runtime/device/device.hpp"
 #include "runtime/tensor/tensor.hpp"
 #include "spec/elf_file.hpp"
@@ -16,6 +17,8 @@ struct BareRun {
   std::function<void(TileId, int file, std::string_view text)> output;
   /// Called now and then while the tiles run.
   std::function<void(const RunCounters&)> progress;
+  /// A restored run first gives `output` all that the tiles had written.
+  CheckpointOptions checkpoints;
 };
 
 struct BareResult {

@@ -57,12 +57,17 @@ std::shared_ptr<Device> Device::attach(std::unique_ptr<DeviceProcess> process, c
 std::shared_ptr<Device> Device::connect(const std::string& socket_path) {
   TakenDevice taken = take_device(socket_path, waits_for_devices());
   auto device = std::make_shared<Device>(std::move(taken.bus), taken.path);
-  device->management_name_ = management::name_for_socket(taken.path).value_or("");
+  if (std::error_code ignored; std::filesystem::is_socket(taken.path, ignored))
+    device->management_name_ = management::name_for_socket(taken.path).value_or("");
   return device;
 }
 
 Device::Device(std::shared_ptr<driver::Bus> bus, std::string name, std::unique_ptr<DeviceProcess> process)
-    : process_(std::move(process)), bus_(std::move(bus)), name_(std::move(name)), driver_(*bus_) {
+    : process_(std::move(process)),
+      bus_(std::move(bus)),
+      name_(std::move(name)),
+      driver_(*bus_),
+      is_checking_(is_switched_on("IPUSIM_CHECK")) {
   check(driver_.attach());
   std::string description(pci::size_of(pci::Region::description), '\0');
   std::span<std::byte> text = std::as_writable_bytes(std::span(description));

@@ -30,7 +30,8 @@ class Device {
   /// Throws InputError if the machine has faults, RTL or logs.
   static std::shared_ptr<Device> open_share(const Machine& machine, uint32_t chips, Job& job, int threads = 0);
   /// Takes a device that `ipusim serve` runs: the one at a socket, a free one among the sockets of a folder, or with
-  /// "any" a free one of all this user's. It waits for one only if IPUSIM_WAIT_FOR_DEVICE is 1.
+  /// "any" a free one of all this user's. A /dev/ipuN gives that device of Linux's driver. It waits for one only if
+  /// IPUSIM_WAIT_FOR_DEVICE is 1.
   static std::shared_ptr<Device> connect(const std::string& socket_path);
 
   /// Over any bus. `name` is for messages. All three ways throw UnrecoverableError if no device answers, and
@@ -57,6 +58,11 @@ class Device {
   void inject(const InjectedFault& fault);
   /// For spec/management.hpp. Empty unless the device is a process.
   [[nodiscard]] const std::string& management_name() const { return management_name_; }
+
+  /// Has the programs that are loaded from now on checked for races and wrong accesses, unless they are timing-only. A
+  /// finding is an ApplicationError. It is on from the start if IPUSIM_CHECK is 1.
+  void set_checking(bool checking) { is_checking_ = checking; }
+  [[nodiscard]] bool is_checking() const { return is_checking_; }
 
   /// Something that keeps state in tile memory.
   class Tenant {
@@ -121,6 +127,7 @@ class Device {
   Machine machine_;
   std::timed_mutex mutex_;
   std::atomic<std::thread::id> holder_;
+  std::atomic<bool> is_checking_;
   Tenant* tenant_ = nullptr;
   std::map<uint64_t, uint64_t> remote_regions_;
   std::map<std::string, std::weak_ptr<const std::string>> queue_names_;

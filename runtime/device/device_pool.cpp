@@ -1,8 +1,11 @@
 #include "runtime/device/device_pool.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <thread>
 
+#include "driver/kernel_bus.hpp"
 #include "runtime/device/management_client.hpp"
 #include "spec/management.hpp"
 #include "support/error.hpp"
@@ -31,13 +34,21 @@ std::shared_ptr<driver::VfioUserBus> try_socket(const std::string& path) {
   return bus;
 }
 
+/// The same for a device file of Linux's driver.
+std::shared_ptr<driver::Bus> try_device_file(const std::string& path) {
+  FileDescriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  if (file) return std::make_shared<driver::KernelBus>(std::move(file));
+  if (errno == EBUSY || errno == EAGAIN) return nullptr;
+  const char* advice = errno == EPERM ? "; without an IOMMU, it needs CAP_SYS_RAWIO" : "";
+  throw UnrecoverableError("cannot open {}: {}{}", path, errno_text(), advice);
+}
+
 }  // namespace
 
-bool waits_for_devices() {
-  const char* setting = std::getenv("IPUSIM_WAIT_FOR_DEVICE");
+bool is_switched_on(const char* variable) {
+  const char* setting = std::getenv(variable);
   const std::string_view value = setting != nullptr ? setting : "";
-  if (!value.empty() && value != "0" && value != "1")
-    throw InputError("IPUSIM_WAIT_FOR_DEVICE must be 0 or 1, not '{}'", value);
+  if (!value.empty() && value != "0" && value != "1") throw InputError("{} must be 0 or 1, not '{}'", variable, value);
   return value == "1";
 }
 
@@ -65,7 +76,9 @@ TakenDevice take_device(const std::string& pool, bool wait) {
     size_t failures = 0;
     for (const std::string& path : paths) {
       try {
-        if (auto bus = try_socket(path)) return {std::move(bus), path};
+        std::error_code ignored;
+        if (auto bus = fs::is_character_file(path, ignored) ? try_device_file(path) : try_socket(path))
+          return {std::move(bus), path};
       } catch (const UnrecoverableError&) {
         if (++failures == paths.size()) throw;
       }

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/device/source_lines.hpp"
+#include "spec/check_finding.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/program_abi.hpp"
 #include "support/error.hpp"
@@ -27,6 +29,45 @@ std::string function_at(TileAddress pc, std::span<const Symbol> symbols) {
     return fmt::format(" in {}", scoped.substr(scoped.rfind(':') + 1));
   }
   return "";
+}
+
+std::string describe_context(uint32_t context) {
+  return context == 0 ? "supervisor" : fmt::format("worker {}", context - 1);
+}
+
+std::string describe_pc(TileAddress pc, const FaultNames& names, bool with_line) {
+  const std::string line = with_line ? source_line(names.elf, pc) : "";
+  return fmt::format("pc {:#x}{}{}", pc.value, function_at(pc, names.symbols), line.empty() ? "" : " (" + line + ")");
+}
+
+std::string describe_finding(const Fault& fault, const FaultNames& names) {
+  using enum CheckFinding::Kind;
+  const CheckFinding finding = CheckFinding::of(fault.detail);
+  const std::string access = fmt::format("it {} {:#x}", finding.is_write ? "writes" : "reads", fault.value);
+  const bool has_other = finding.other != CheckFinding::nobody;
+  switch (finding.kind) {
+    case race:
+      return fmt::format("a race: {}, which {} {} at {}, with no join between them", access,
+                         describe_context(finding.other), finding.other_is_write ? "writes" : "reads",
+                         describe_pc(TileAddress{finding.place}, names, true));
+    case unwritten_read: return access + ", which was never written";
+    case stack_overflow:
+      return fmt::format("a stack overflow: sp is {:#x}, which is {} bytes into {}", fault.value,
+                         finding.place - fault.value,
+                         has_other ? "the stack of " + describe_context(finding.other) : "the program's data");
+    case outside_fields:
+      return fmt::format("{}, outside the codelet's fields{}", access,
+                         has_other ? fmt::format(": it would be element {} of field {}",
+                                                 static_cast<int32_t>(finding.place), finding.other)
+                                   : "");
+  }
+  return access + " wrongly";
+}
+
+std::string fault_text(Device& device) {
+  std::array<char, pci::fault_text_bytes> text{};
+  device.check(device.driver().fault_text(std::as_writable_bytes(std::span(text))));
+  return {text.begin(), std::ranges::find(text, '\0')};
 }
 
 std::string describe_abort(const Fault& fault, const Executable* executable) {
@@ -146,11 +187,8 @@ void throw_if_hardware(Device& device, const Fault& fault, const FaultNames& nam
           fmt::format("{} has hung at pc {:#x}{}", tile, fault.pc.value, function_at(fault.pc, names.symbols)));
     case FaultCause::host_link_error:
       throw needing_a_chip_reset(fmt::format("the host link failed an access to address {:#x}", fault.value));
-    case FaultCause::rtl_error: {
-      std::array<char, pci::fault_text_bytes> text{};
-      device.check(device.driver().fault_text(std::as_writable_bytes(std::span(text))));
-      throw needing_a_chip_reset({text.begin(), std::ranges::find(text, '\0')});
-    }
+    case FaultCause::rtl_error: throw needing_a_chip_reset(fault_text(device));
+    case FaultCause::bad_checkpoint: throw CheckpointRefused("{}", fault_text(device));
     case FaultCause::link_down:
       if (device.share().ranks > 1) throw ApplicationError("rank {} has stopped its run", fault.value);
       throw RecoverableError(RecoveryAction::link_reset,
@@ -168,10 +206,11 @@ void throw_fault(Device& device, const FaultNames& names) {
   Fault fault;
   device.check(device.driver().fault(fault));
   throw_if_hardware(device, fault, names);
-  throw ApplicationError("tile {}:{}, {}, pc {:#x}{}: {}", fault.chip.value, fault.tile.value,
-                         fault.context == 0 ? "supervisor" : fmt::format("worker {}", fault.context - 1),
-                         fault.pc.value, function_at(fault.pc, names.symbols),
-                         describe_cause(fault, device.machine(), names.executable));
+  const bool is_finding = fault.cause == FaultCause::check_failed;
+  throw ApplicationError(
+      "tile {}:{}, {}, {}: {}", fault.chip.value, fault.tile.value, describe_context(fault.context),
+      describe_pc(fault.pc, names, is_finding),
+      is_finding ? describe_finding(fault, names) : describe_cause(fault, device.machine(), names.executable));
 }
 
 }  // namespace ipusim

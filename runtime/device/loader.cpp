@@ -99,4 +99,14 @@ void Loader::read(const StoredTensor& tensor, std::span<std::byte> value) const 
   }
 }
 
+void set_checking(Device& device, bool checking, std::span<const Symbol> symbols, TileAddress code_end) {
+  device.check(device.driver().set_checking(checking, code_end));
+  constexpr std::string_view prefix = "ipusim_vertex_";
+  for (const Symbol& entry : symbols) {
+    if (!checking || !entry.name.starts_with(prefix)) continue;
+    const auto letters = std::ranges::find(symbols, "ipusim_fields_" + entry.name.substr(prefix.size()), &Symbol::name);
+    if (letters != symbols.end()) device.check(device.driver().check_codelet(entry.address, letters->address));
+  }
+}
+
 }  // namespace ipusim

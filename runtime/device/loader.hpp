@@ -29,4 +29,7 @@ class Loader {
   uint32_t replica_;
 };
 
+/// Turns the device's checks on or off, before a program is loaded, and tells it of the codelets among these symbols.
+void set_checking(Device& device, bool checking, std::span<const Symbol> symbols, TileAddress code_end);
+
 }  // namespace ipusim

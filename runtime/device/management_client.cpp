@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/device/device.hpp"
 #include "spec/management.hpp"
 #include "support/error.hpp"
 #include "support/sockets.hpp"
@@ -47,6 +48,15 @@ void ManagementClient::inject(const std::string& faults) const { ask(line_of({{"
 void ManagementClient::disarm() const { ask(line_of({{"do", "disarm"}})); }
 
 void ManagementClient::evict() const { ask(line_of({{"do", "evict"}})); }
+
+bool has_rtl(const Device& device) {
+  const std::string& name = device.management_name();
+  return !name.empty() && !ManagementClient(name, device.machine().name).rtl_counts().empty();
+}
+
+FileDescriptor ManagementClient::debug_board() const {
+  return ask(line_of({{"do", "debug"}, {"tile", "board"}})).connection;
+}
 
 FileDescriptor ManagementClient::debug(TilePlace tile, bool at_start) const {
   return ask(line_of({{"do", "debug"},

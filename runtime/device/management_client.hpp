@@ -34,6 +34,8 @@ class ManagementClient {
   /// Returns a connection that speaks GDB's remote protocol. The device stands still at once, or with `at_start` from
   /// the tile's next instruction.
   [[nodiscard]] FileDescriptor debug(TilePlace tile, bool at_start) const;
+  /// The same for the board controller. The device stands still at once.
+  [[nodiscard]] FileDescriptor debug_board() const;
 
  private:
   struct Answer {
@@ -46,6 +48,11 @@ class ManagementClient {
   std::string name_;
   std::string label_;
 };
+
+class Device;
+
+/// A device in this process cannot be asked, and itself refuses what RTL rules out.
+bool has_rtl(const Device& device);
 
 /// The paths of all this user's shared devices, sorted.
 std::vector<std::string> served_sockets();

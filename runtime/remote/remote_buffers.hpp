@@ -17,6 +17,10 @@ class RemoteBuffers {
 
   [[nodiscard]] uint64_t table_address() const { return table_.address(); }
 
+  /// Where its part begins.
+  [[nodiscard]] uint64_t start() const { return start_; }
+  /// Whether another engine has remote buffers on the device.
+  [[nodiscard]] bool has_neighbours() const { return device_.remote_regions().size() > (bytes_ > 0 ? 1 : 0); }
   /// Those that the executable has values for.
   void write_initial_rows();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "runtime/executable/executable_format.hpp"
 #include "support/bytes.hpp"
 #include "support/error.hpp"
 
@@ -158,6 +159,7 @@ bool StreamPump::collect(Channel& channel) {
   const bool moved = channel.completed < done;
   while (channel.completed < done) {
     ++channel.completed;
+    if (journal_ != nullptr) record(channel);
     if (!channel.info->to_host) {
       guarded(channel, [&] { channel.source->complete(); });
       report_times(channel);
@@ -189,7 +191,51 @@ void StreamPump::report_times(Channel& channel) {
   const auto record = channel.times.subspan(slot * sizeof(times), sizeof(times));
   memory_.sync_for_host(record);
   copy_bytes(record, std::as_writable_bytes(std::span(&times, 1)));
+  if (journal_ != nullptr) journal_->items.back().times = times;
   guarded(channel, [&] { times_observer_(*channel.info, replica_of(channel.index), times); });
+}
+
+void StreamPump::record(const Channel& channel) {
+  journal_->has_times &= bool(times_observer_);
+  StreamJournal::Item& item = journal_->items.emplace_back(StreamJournal::Item{static_cast<uint64_t>(channel.index)});
+  if (!channel.has_values()) return;
+  const StreamRing& ring = *channel.ring;
+  const auto slot = channel.slots.subspan((channel.completed - 1) % ring.slots * ring.item_bytes, ring.item_bytes);
+  if (channel.info->to_host) {
+    memory_.sync_for_host(slot);
+    item.bytes.assign(slot.begin(), slot.end());
+  } else {
+    item.checksum = format::checksum(slot);
+  }
+}
+
+void StreamPump::replay(const StreamJournal& journal) {
+  if (times_observer_ && !journal.has_times)
+    throw InputError("it lacks the times of the stream items, which this run asks for");
+  std::vector<int64_t> counts(channels_.size(), -1);
+  for (const Channel* channel : active_) counts[channel->index] = 0;
+  for (const StreamJournal::Item& item : journal.items) {
+    if (item.ring >= counts.size() || counts[item.ring] < 0) throw InputError("it is damaged");
+    Channel& channel = channels_[item.ring];
+    const int64_t number = counts[item.ring]++;
+    const std::span<std::byte> slot = channel.next_slot();
+    observer_(channel.index);
+    if (channel.info->to_host) {
+      if (channel.has_values() && item.bytes.size() != slot.size()) throw InputError("it is damaged");
+      guarded(channel, [&] { channel.sink->put(item.bytes, stop_); });
+    } else {
+      const bool is_given = guarded(channel, [&] { return channel.source->fetch(slot, stop_); });
+      if (!is_given && stop_.stop_requested()) return;
+      if (!is_given)
+        throw InputError("{} ends before its item {}, which the saved run has read", describe(channel.index), number);
+      guarded(channel, [&] { channel.source->complete(); });
+      if (channel.has_values() && format::checksum(slot) != item.checksum)
+        throw InputError("item {} of {} is not the one that the saved run has read", number, describe(channel.index));
+    }
+    observer_(-1);
+    if (times_observer_)
+      guarded(channel, [&] { times_observer_(*channel.info, replica_of(channel.index), item.times); });
+  }
 }
 
 bool StreamPump::prefetch(Channel& channel) {
@@ -256,6 +302,7 @@ bool StreamPump::unblock_last(int64_t ring) {
 }
 
 void StreamPump::end_run() {
+  journal_ = nullptr;
   collect_all();
   for (Channel* channel : active_) {
     if (channel->sink) attempt([&] { guarded(*channel, [&] { channel->sink->end_run(); }); });

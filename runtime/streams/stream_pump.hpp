@@ -4,6 +4,7 @@
 #include "runtime/executable/executable.hpp"
 #include "runtime/executable/run_mode.hpp"
 #include "runtime/streams/stream.hpp"
+#include "runtime/streams/stream_journal.hpp"
 #include "spec/host_memory.hpp"
 
 namespace ipusim {
@@ -44,6 +45,12 @@ class StreamPump {
   /// Throws InputError if one of the program's streams is not connected for one of these replicas.
   void begin_run(const ProgramInfo& program, std::span<const uint32_t> replicas, std::stop_token stop,
                  WaitObserver observer, TimesObserver times_observer);
+
+  /// Straight after `begin_run`, takes those items from the sources and gives those to the sinks. Throws InputError if
+  /// they do not suit the run.
+  void replay(const StreamJournal& journal);
+  /// Until it is given null or the run ends, every item that moves is added to the journal.
+  void record_into(StreamJournal* journal) { journal_ = journal; }
 
   /// Completes what the device has read, delivers what it has written, and prefetches. True if any ring moved.
   bool service();
@@ -94,6 +101,7 @@ class StreamPump {
   bool collect(Channel& channel);
   /// Tells the observer of the item that has just been completed.
   void report_times(Channel& channel);
+  void record(const Channel& channel);
   bool prefetch(Channel& channel);
 
   const Executable& executable_;
@@ -103,6 +111,7 @@ class StreamPump {
   std::stop_token stop_;
   WaitObserver observer_;
   TimesObserver times_observer_;
+  StreamJournal* journal_ = nullptr;
   std::exception_ptr first_error_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <systemc>
 
@@ -25,13 +26,27 @@ class DeviceClock {
  public:
   explicit DeviceClock(const Machine& machine) : machine_(machine) {}
 
-  [[nodiscard]] Cycles now() const {
-    const double simulated = sc_core::sc_time_stamp().to_seconds() * static_cast<double>(machine_.chip.clock);
-    return Cycles{(static_cast<uint64_t>(simulated) + skipped_) & std::numeric_limits<int64_t>::max()};
-  }
+  /// If this is false, somebody is counting out cycles, and a wait must not jump to its end.
+  bool may_skip = true;
+
+  [[nodiscard]] Cycles now() const { return Cycles{(simulated() + skipped_) & std::numeric_limits<int64_t>::max()}; }
   void skip(uint64_t cycles) { skipped_ += cycles; }
 
+  /// These give the time until a point in the cycle that is so many after the present one, or zero if that has passed.
+  [[nodiscard]] sc_core::sc_time time_to_start_of(uint64_t cycles) const { return time_to(2 * cycles); }
+  [[nodiscard]] sc_core::sc_time time_to_middle_of(uint64_t cycles) const { return time_to(2 * cycles + 1); }
+
  private:
+  static __uint128_t second() { return sc_core::sc_time(1, sc_core::SC_SEC).value(); }
+  [[nodiscard]] uint64_t simulated() const {
+    return static_cast<uint64_t>(__uint128_t{sc_core::sc_time_stamp().value()} * machine_.chip.clock / second());
+  }
+  [[nodiscard]] sc_core::sc_time time_to(uint64_t half_cycles) const {
+    const __uint128_t rate = 2 * machine_.chip.clock, now = sc_core::sc_time_stamp().value();
+    const __uint128_t end = ((2 * __uint128_t{simulated()} + half_cycles) * second() + rate - 1) / rate;
+    return sc_core::sc_time::from_value(static_cast<uint64_t>(std::clamp(end, now, __uint128_t{~uint64_t{0}}) - now));
+  }
+
   const Machine& machine_;
   uint64_t skipped_ = 0;
 };

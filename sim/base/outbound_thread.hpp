@@ -21,6 +21,7 @@ class OutboundThread : public sc_core::sc_module {
   void post(const void* owner, std::function<void()> job);
   /// Drops the owner's jobs. If one is waiting in a target, its stack is unwound as soon as that target returns.
   void cancel(const void* owner);
+  [[nodiscard]] bool is_cancelled() const { return is_cancelled_; }
   /// Whether any of the owner's jobs has yet to begin.
   [[nodiscard]] bool has_jobs_of(const void* owner) const;
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "spec/registers/register.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -24,6 +25,9 @@ class RegisterBank {
   uint64_t& operator[](const Register& reg) { return slots_.at(reg.offset).value; }
 
   void reset();
+  void archive(Archive& archive) {
+    for (auto& [offset, slot] : slots_) archive(slot.value);
+  }
 
   /// A host access of aligned 32-bit words. Holes read as zero and ignore writes. False if it is misaligned.
   bool access(uint64_t offset, std::span<std::byte> data, bool write);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,19 @@ struct SyncOperands {
   uint32_t syncs_to_skip = 0;
   /// In the system zone, this is what the sync group registers hold.
   uint64_t group = 0;
+
+  void archive(Archive& archive) {
+    archive.up_to(zone, isa::Zone::host);
+    archive(list, list_bytes, syncs_to_skip, group);
+  }
+};
+
+/// What the checks on tile code are told of a program's codelets.
+struct Codelets {
+  /// They may read the memory below this address.
+  uint32_t code_end = 0;
+  /// By its entry, this has the address of each one's FieldLetters (firmware/codelet.hpp).
+  std::map<uint32_t, uint32_t> letters;
 };
 
 /// What an exchange port has found out about a well-formed list that stays on its chip.
@@ -95,6 +109,12 @@ class Core {
   [[nodiscard]] virtual PeripheralAccess access() = 0;
   /// The access retires one instruction. It takes an issue slot, and then as many more as cover `wait`.
   virtual void finish_access(uint32_t loaded, Cycles wait) = 0;
+
+  /// Unless it is given null, all its memory counts as never written, and its accesses are checked from now on. The
+  /// codelets must outlive that.
+  virtual void set_checking(const Codelets* codelets) = 0;
+  /// Between turns, this has its state, without its memory, its console and its trace.
+  virtual void archive(Archive& archive) = 0;
 
   /// Completes a fault with the place of the present instruction.
   [[nodiscard]] virtual Fault locate(Fault fault) const = 0;

@@ -8,6 +8,7 @@
 #include "sim/base/trap.hpp"
 #include "sim/blocks/shared_ranges.hpp"
 #include "spec/isa/extension.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -69,6 +70,8 @@ class TileMemory {
   }
   /// For bytes that come from outside the tile.
   std::byte* receivable(AddressRange range, Write write) {
+    if (writes_ != nullptr) [[unlikely]]
+      writes_->push_back(range);
     if (shared_.overlap(range)) shared_.unshare(range, write == Write::partial, storage_.data());
     return storage(range.begin);
   }
@@ -85,7 +88,11 @@ class TileMemory {
   std::byte* writable(int64_t address, int64_t length) { return writable(check({address, address + length}, true)); }
 
   /// The tile receives a block, without a copy.
-  void share(AddressRange range, SharedBlock block) { shared_.add(range, std::move(block), storage_.data()); }
+  void share(AddressRange range, SharedBlock block) {
+    if (writes_ != nullptr) [[unlikely]]
+      writes_->push_back(range);
+    shared_.add(range, std::move(block), storage_.data());
+  }
   [[nodiscard]] bool shares_any(AddressRange range) const { return shared_.overlap(range); }
   /// The storage has just been zeroed, and that is now the whole contents. It ends a timing-only run.
   void note_zeroed() {
@@ -116,6 +123,11 @@ class TileMemory {
 
   /// Until it is given null, `check` adds to `accesses`.
   void record_into(std::vector<MemoryAccess>* accesses) { accesses_ = accesses; }
+  /// Until it is given null, every range that is written through this class is added to `writes`.
+  void note_writes_into(std::vector<AddressRange>* writes) { writes_ = writes; }
+
+  /// It has the pages that are not all zeros. Reading needs a memory that is all zeros.
+  void archive(Archive& archive);
 
  private:
   [[nodiscard]] uint32_t first_outside(int64_t address) const {
@@ -124,6 +136,7 @@ class TileMemory {
 
   std::span<std::byte> storage_;
   std::vector<MemoryAccess>* accesses_ = nullptr;
+  std::vector<AddressRange>* writes_ = nullptr;
   bool timing_only_ = false;
 
  protected:

@@ -70,6 +70,17 @@ void BoardController::restart() {
   load();
   mailbox = {};
   waiting_ = stopped_ = false;
+  crash_.reset();
+  wake_.notify(sc_core::SC_ZERO_TIME);
+}
+
+void BoardController::archive(Archive& archive) {
+  archive.bytes(core_->memory().bytes());
+  archive.up_to(mailbox.status, MailboxStatus::failed);
+  archive(*core_, hardware, mailbox.command, mailbox.arguments, mailbox.results, stopped_);
+  if (!archive.is_reading()) return;
+  // If the firmware was waiting for a command, its next step finds that out again.
+  waiting_ = false;
   wake_.notify(sc_core::SC_ZERO_TIME);
 }
 
@@ -92,6 +103,7 @@ void BoardController::step() {
     waiting_ = reason == Stop::access && !serve_access();
   } catch (const Trap& trap) {
     print_console();
+    crash_ = trap.fault;
     return stop(fmt::format("stopped with {} ({:#x})", describe(trap.fault.cause).name, trap.fault.value));
   }
   if (waiting_) return;

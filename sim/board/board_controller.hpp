@@ -34,6 +34,12 @@ class BoardController : public sc_core::sc_module {
   /// Gives the firmware a command. The mailbox must not be busy.
   void send(uint64_t command, const std::array<uint64_t, 2>& arguments);
 
+  void archive(Archive& archive);
+  /// For a debugger.
+  Core& core() { return *core_; }
+  /// The fault that has stopped the firmware since the last restart, if any.
+  [[nodiscard]] const std::optional<Fault>& crash() const { return crash_; }
+
  private:
   SC_HAS_PROCESS(BoardController);
 
@@ -53,6 +59,7 @@ class BoardController : public sc_core::sc_module {
   sc_core::sc_event wake_;
   bool waiting_ = false;
   bool stopped_ = false;
+  std::optional<Fault> crash_;
 };
 
 }  // namespace ipusim::sim

@@ -26,6 +26,8 @@ class BoardHardware : public sc_core::sc_module {
 
   /// Puts the chips in reset and takes the links down, as at power-on.
   void reset();
+  /// While tiles run, the hardware has nothing under way.
+  void archive(Archive& archive) { archive(registers, trained_); }
   /// How long the accesses since the last call keep the controller waiting.
   sc_core::sc_time take_stall() { return std::exchange(stall_, sc_core::SC_ZERO_TIME); }
 

@@ -8,6 +8,7 @@
 
 #include "sim/blocks/sync.hpp"
 #include "spec/machine/machine.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -27,6 +28,9 @@ class Barrier {
 
   /// `arrivals` are in tile order, and so will `released` be.
   Release arrive(std::span<const SyncArrival> arrivals, std::vector<TileId>& released);
+
+  /// It has what changes from one sync to the next.
+  void archive(Archive& archive) { archive(syncs_, latest_, sleepers_); }
 
  private:
   Cycles latency_;

@@ -58,6 +58,7 @@ void Chip::begin_run(uint32_t host_word, Tracing tracing) {
 }
 
 void Chip::clear() {
+  set_checking(nullptr);
   tiles_.clear();
   active_ = 0;
   health.note_cleared();
@@ -65,6 +66,36 @@ void Chip::clear() {
 
 void Chip::set_timing_only(bool timing_only) {
   for (Core* tile : tiles_.cores()) tile->memory().set_timing_only(timing_only);
+}
+
+void Chip::set_checking(const Codelets* codelets) {
+  for (Core* tile : tiles_.cores()) tile->set_checking(codelets);
+}
+
+void Chip::archive(Archive& archive) {
+  archive.up_to(progress_.phase, Phase::halted);
+  archive.up_to(progress_.zone, isa::Zone::host);
+  archive(progress_.group, progress_.now, environment_.host_word, first_stopped_, timelines_, sets_, sync_client_,
+          sync_, compute_);
+  checkpoint::archive_counters(archive, counters_);
+  archive.require(progress_.phase >= Phase::at_sync && first_stopped_.value < active_ && sets_.size() == active_ &&
+                  std::ranges::max(sets_) < tile_sets);
+}
+
+void Chip::rejoin_sync() {
+  if (progress_.phase != Phase::at_sync) return;
+  compute_.collect_again();
+  fabric.participants.clear();
+  progress_.uses_gateway = false;
+  for (const Runner& runner : compute_.runners()) {
+    if (runner.progress.stop == Stop::sync) take_part(runner);
+  }
+  fabric.begin();
+}
+
+void Chip::take_part(const Runner& runner) {
+  fabric.participants.push_back({runner.tile, runner.list.list_hash});
+  progress_.uses_gateway |= runner.list.uses_gateway;
 }
 
 RunCounters Chip::counters() const {
@@ -166,8 +197,7 @@ void Chip::arrive() {
     } else if (sync.zone != progress_.zone || sync.group != progress_.group) {
       throw Trap(core(runner.tile).locate({FaultCause::sync_deadlock, participants.size()}));
     }
-    participants.push_back({runner.tile, runner.list.list_hash});
-    progress_.uses_gateway |= runner.list.uses_gateway;
+    take_part(runner);
   }
   fabric.begin();
 

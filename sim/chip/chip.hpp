@@ -59,12 +59,19 @@ class Chip final : public sc_core::sc_module, public SystemChip {
 
   /// See TileMemory::set_timing_only.
   void set_timing_only(bool timing_only);
+  /// See Core::set_checking.
+  void set_checking(const Codelets* codelets);
   /// Zeroes the memory, and empties the consoles.
   void clear();
   /// Zeroes the memory of one tile.
   void clear(TileId tile) { tiles_.clear(tile); }
   /// Checks the parity of the active tiles' memory. Throws Trap.
   void scrub();
+
+  /// For a chip that is at a sync or has halted, this has all but its tiles and its health. Reading needs a `start`
+  /// first, and once the tiles have been read too, `rejoin_sync`. That throws Trap.
+  void archive(Archive& archive);
+  void rejoin_sync();
 
   /// What was wrong with the last answer of the sync that was a fault.
   [[nodiscard]] const std::string& sync_complaint() const { return sync_client_.complaint(); }
@@ -82,6 +89,8 @@ class Chip final : public sc_core::sc_module, public SystemChip {
   /// Finds which phase the chip is in, after its tiles' turns.
   void take_stock();
   void arrive();
+  /// Adds a tile to the next exchange.
+  void take_part(const Runner& runner);
   void record_release(bool used_host);
 
   SyncClient sync_client_{"sync_client", id()};

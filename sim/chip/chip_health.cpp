@@ -46,4 +46,18 @@ void ChipHealth::reset() {
   hung_.clear();
 }
 
+void ChipHealth::archive(Archive& archive, const Machine& machine) {
+  archive(ready, parity_errors, hangs, hung_);
+  for (std::vector<Cell>* cells : {&flipped_, &stuck_}) {
+    // A reset keeps stuck cells, so a damaged list must not be taken over.
+    std::vector<Cell> found = *cells;
+    archive.sequence(found, [&](Cell& cell) {
+      archive(cell.tile, cell.address, cell.bit);
+      archive.require(cell.tile.value < machine.chip.tiles && cell.bit < 8 &&
+                      cell.address.value - isa::memory_base < machine.tile.memory);
+    });
+    *cells = std::move(found);
+  }
+}
+
 }  // namespace ipusim::sim

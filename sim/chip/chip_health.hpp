@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "sim/base/trap.hpp"
+#include "spec/machine/machine.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -44,6 +46,8 @@ class ChipHealth {
   /// Only stuck bits outlast it.
   void reset();
   void replace_cells() { stuck_.clear(); }
+
+  void archive(Archive& archive, const Machine& machine);
 
  private:
   template <typename Predicate>

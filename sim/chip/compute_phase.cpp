@@ -164,4 +164,19 @@ void ComputePhase::finish_turns() {
   }));
 }
 
+void ComputePhase::archive(Archive& archive) {
+  uint32_t least = 0;
+  archive.sequence(runners_, [&](Runner& runner) {
+    archive(runner.tile, runner.began, runner.progress.is_io_tile, runner.progress.clock, runner.progress.sync);
+    archive.up_to(runner.progress.stop, Stop::exited);
+    archive.require(runner.tile.value >= least && runner.tile.value < active_tiles_ && !runner.is_running());
+    least = runner.tile.value + 1;
+  });
+}
+
+void ComputePhase::collect_again() {
+  Arena::Cursor cursor = fabric_.message_cursor();
+  for (Runner& runner : runners_) collect(runner, cursor);
+}
+
 }  // namespace ipusim::sim

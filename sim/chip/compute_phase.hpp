@@ -54,6 +54,11 @@ class ComputePhase {
   /// What the tiles have reported since the last call.
   Activity take_activity();
 
+  /// It has the runners, which must all have stopped. Reading needs a `start` first.
+  void archive(Archive& archive);
+  /// Once the tiles' memory has been restored, hands the fabric their messages again. Throws Trap.
+  void collect_again();
+
   [[nodiscard]] std::span<Runner> runners() { return runners_; }
 
  private:

@@ -15,6 +15,7 @@ void SyncClient::require(bool holds, std::string_view complaint) {
 
 void SyncClient::start(uint32_t active_tiles) {
   active_tiles_ = active_tiles;
+  released_.clear();
   sync_port::Word word = active_tiles;
   has_started_ = tlm_write(socket[0], sync_port::active_tiles, storage_of(word));
 }
@@ -40,6 +41,12 @@ SyncClient::Release SyncClient::finish_sync() {
   }
   require(is_valid, "releases tiles out of order, or tiles that are not active");
   return {Cycles{release.cycle.value()}, release.sets};
+}
+
+void SyncClient::archive(Archive& archive) {
+  archive(released_);
+  archive.require(std::ranges::adjacent_find(released_, std::greater_equal()) == released_.end() &&
+                  (released_.empty() || released_.back().value < active_tiles_));
 }
 
 }  // namespace ipusim::sim

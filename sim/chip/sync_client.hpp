@@ -8,6 +8,7 @@
 
 #include "sim/blocks/sync.hpp"
 #include "spec/sync_port.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -39,6 +40,9 @@ class SyncClient : public sc_core::sc_module {
   /// The tiles that go on from the last sync, in ascending order.
   [[nodiscard]] std::span<const TileId> released() const { return released_; }
   [[nodiscard]] const std::string& complaint() const { return complaint_; }
+
+  /// Reading needs a `start` first.
+  void archive(Archive& archive);
 
  private:
   void require(bool holds, std::string_view complaint);

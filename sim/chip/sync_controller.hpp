@@ -19,6 +19,8 @@ class SyncController : public sc_core::sc_module {
     block_ = replacements.block(chip, std::nullopt, make_sync_model);
   }
 
+  void archive(Archive& archive) { archive(barrier_); }
+
  private:
   void transport(tlm::tlm_generic_payload& payload, sc_core::sc_time& delay);
   // These return false if the data is not of the size or the range that the address takes.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "sim/blocks/sync.hpp"
+#include "spec/checkpoint_format.hpp"
 #include "spec/counters.hpp"
 
 namespace ipusim::sim {
@@ -52,6 +53,14 @@ class Timelines {
   [[nodiscard]] Cycles now(uint32_t set) const { return lines_[set].now; }
   /// The cycles along the critical path of the sets that met last. The counts in it mean nothing.
   [[nodiscard]] const RunCounters& path() const { return leader().path; }
+
+  void archive(Archive& archive) {
+    for (Line& line : lines_) {
+      archive(line.now, line.used_host);
+      checkpoint::archive_counters(archive, line.path);
+    }
+    archive(met_);
+  }
 
  private:
   struct Line {

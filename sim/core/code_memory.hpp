@@ -3,6 +3,8 @@
 #include <boost/container/small_vector.hpp>
 
 #include <algorithm>
+#include <cstring>
+#include <set>
 #include <utility>
 
 #include "sim/blocks/tile_memory.hpp"
@@ -42,6 +44,14 @@ class CodeMemory final : public TileMemory {
   [[nodiscard]] bool has_code_change() const { return code_has_changed_; }
   bool take_code_change() { return std::exchange(code_has_changed_, false); }
 
+  /// The instruction at a marked address is decoded as `ebreak`, and the memory stays as it is.
+  void set_mark(uint32_t address, bool is_marked) {
+    if (!contains(address, 4) || address % 4 != 0 || marks_.contains(address) == is_marked) return;
+    is_marked ? (void)marks_.insert(address) : (void)marks_.erase(address);
+    forget_code(address - isa::memory_base, 4);
+  }
+  [[nodiscard]] const std::set<uint32_t>& marks() const { return marks_; }
+
   [[nodiscard]] Translate translation_policy() const { return cache_.policy(); }
   /// The translation of exactly the pages that are decoded now, or null.
   [[nodiscard]] const Translation* translation() const { return translation_.get(); }
@@ -60,7 +70,12 @@ class CodeMemory final : public TileMemory {
     code_end_ = static_cast<uint32_t>(pages_.size()) * CodePage::bytes;
     const AddressRange page{isa::memory_base + index * CodePage::bytes,
                             isa::memory_base + std::min(size(), (index + 1) * CodePage::bytes)};
-    pages_[index] = cache_.decoded({readable(page), page.bytes()});
+    std::array<std::byte, CodePage::bytes> content{};
+    std::memcpy(content.data(), readable(page), page.bytes());
+    constexpr uint32_t ebreak = 0x00100073;
+    for (auto mark = marks_.lower_bound(page.begin); mark != marks_.lower_bound(page.end); ++mark)
+      std::memcpy(&content[*mark - page.begin], &ebreak, sizeof(ebreak));
+    pages_[index] = cache_.decoded(std::span(content).first(page.bytes()));
     return *pages_[index];
   }
 
@@ -70,6 +85,7 @@ class CodeMemory final : public TileMemory {
   std::shared_ptr<const Translation> translation_;
   int64_t interpreted_ = 0;
   CodeCache& cache_;
+  std::set<uint32_t> marks_;
 };
 
 }  // namespace ipusim::sim

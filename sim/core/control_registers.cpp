@@ -26,18 +26,28 @@ void TileCore::access_csr(const Instruction& instruction) {
     const bool is_plain = word < sync_group_.size() && kind == swap && instruction.rd == discard_register;
     is_plain ? compiler_->note_group_write(word) : compiler_->give_up();
   }
-  if (kind == swap) {
-    write_csr(instruction, operand);
-  } else if (instruction.rs1 != 0) {
-    write_csr(instruction, kind == set ? old | operand : old & ~operand);
-  }
+  const uint32_t value = kind == swap ? operand : kind == set ? old | operand : old & ~operand;
+  if ((kind == swap || instruction.rs1 != 0) && !poke_csr(number_of(instruction), value))
+    throw Trap(FaultCause::illegal_instruction, instruction.word());
   context().x[instruction.rd] = old;
 }
 
 uint32_t TileCore::read_csr(const Instruction& instruction) {
+  const uint32_t number = number_of(instruction);
+  // The instruction has been counted already.
+  if (number == instret || number == instreth)
+    return static_cast<uint32_t>((retired_ - 1) >> (number == instret ? 0 : 32));
+  if (peripheral_ != nullptr && number == Interrupts::mip)
+    return peripheral_->catch_up(context_clock(), true) ? Interrupts::external : 0;
+  const std::optional<uint32_t> value = peek_csr(number);
+  if (!value) throw Trap(FaultCause::illegal_instruction, instruction.word());
+  if (in_worker() && interrupts_.read(number)) throw Trap(FaultCause::wrong_context, instruction.word());
+  return *value;
+}
+
+std::optional<uint32_t> TileCore::peek_csr(uint32_t number) {
   const Context& self = context();
-  const int64_t retired_before = retired_ - 1;
-  switch (number_of(instruction)) {
+  switch (number) {
     case fflags: return self.fflags;
     case frm: return self.frm;
     case fcsr: return self.frm << 5 | self.fflags;
@@ -45,8 +55,8 @@ uint32_t TileCore::read_csr(const Instruction& instruction) {
     case time: return static_cast<uint32_t>(context_clock().value);
     case cycleh:
     case timeh: return static_cast<uint32_t>(context_clock().value >> 32);
-    case instret: return static_cast<uint32_t>(retired_before);
-    case instreth: return static_cast<uint32_t>(retired_before >> 32);
+    case instret: return static_cast<uint32_t>(retired_);
+    case instreth: return static_cast<uint32_t>(retired_ >> 32);
     case number_of(isa::Csr::worker_stack_top): return worker_stack_top_;
     case number_of(isa::Csr::worker_stack_bytes): return worker_stack_bytes_;
     case number_of(isa::Csr::seed): return 0;
@@ -59,19 +69,13 @@ uint32_t TileCore::read_csr(const Instruction& instruction) {
     case number_of(isa::Csr::context): return context_number();
     case number_of(isa::Csr::workers): return static_cast<uint32_t>(environment_.machine.tile.workers);
     case number_of(isa::Csr::host_word): return environment_.host_word;
-    default: break;
+    default: return peripheral_ != nullptr ? interrupts_.read(number) : std::nullopt;
   }
-  if (peripheral_ != nullptr && number_of(instruction) == Interrupts::mip)
-    return peripheral_->catch_up(context_clock(), true) ? Interrupts::external : 0;
-  const std::optional<uint32_t> value = interrupts_.read(number_of(instruction));
-  if (!value || peripheral_ == nullptr) throw Trap(FaultCause::illegal_instruction, instruction.word());
-  if (in_worker()) throw Trap(FaultCause::wrong_context, instruction.word());
-  return *value;
 }
 
-void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
+bool TileCore::poke_csr(uint32_t number, uint32_t value) {
   Context& self = context();
-  switch (number_of(instruction)) {
+  switch (number) {
     case fflags: self.fflags = value & 0x1f; break;
     case frm: self.frm = value & 7; break;
     case fcsr:
@@ -80,20 +84,19 @@ void TileCore::write_csr(const Instruction& instruction, uint32_t value) {
       break;
     case number_of(isa::Csr::worker_stack_top):
     case number_of(isa::Csr::worker_stack_bytes):
-      (number_of(instruction) == number_of(isa::Csr::worker_stack_top) ? worker_stack_top_ : worker_stack_bytes_) =
-          value;
+      (number == number_of(isa::Csr::worker_stack_top) ? worker_stack_top_ : worker_stack_bytes_) = value;
       // They have the workers' stack pointers built in.
       supersteps_.clear();
+      if (is_checked_ && !in_worker()) check_context();
       break;
     case number_of(isa::Csr::seed): seed(value); break;
     case number_of(isa::Csr::sync_group): sync_group_[0] = value; break;
     case number_of(isa::Csr::sync_group_high): sync_group_[1] = value; break;
     case number_of(isa::Csr::io_tile): io_tile_ = value != 0; break;
     case number_of(isa::Csr::float_traps): float_traps_ = value; break;
-    default:
-      if (!interrupts_.write(number_of(instruction), value))
-        throw Trap(FaultCause::illegal_instruction, instruction.word());
+    default: return peripheral_ != nullptr && interrupts_.write(number, value);
   }
+  return true;
 }
 
 }  // namespace ipusim::sim

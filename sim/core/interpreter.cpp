@@ -47,7 +47,7 @@ class Interpreter {
 
   bool step() {
     const Instruction& i = *next_++;
-    if (is_watched && !watch_->watches(i)) return stop(Reason::stepped, pc());
+    if (is_watched && !watch_->watches(i, pc())) return stop(Reason::stepped, pc());
     auto& x = context_.x;
     auto& f = context_.f;
     const uint32_t a = x[i.rs1];

@@ -45,7 +45,7 @@ void TileCore::enable_peripherals(blocks::Peripheral* design) {
   has_peripherals_ = true;
   peripheral_ = design;
   if (design != nullptr) design->master(memory_);
-  may_step_ = needs_steps();
+  review_attachments();
 }
 
 bool TileCore::at_peripheral(const Interpreted& done) {
@@ -61,13 +61,14 @@ PeripheralAccess TileCore::access() {
 }
 
 void TileCore::finish_access(uint32_t loaded, Cycles wait) {
-  if (const Instruction instruction = next_step().instruction; instruction.op == Op::lw)
-    context().x[instruction.rd] = loaded;
+  const Step step = next_step();
+  if (step.instruction.op == Op::lw) context().x[step.instruction.rd] = loaded;
   context().pc += 4;
   issue(1);
   stall(wait);
   ++retired_;
   last_stop_ = Stop::budget;
+  for (TileObserver* observer : observers_) observer->executed(step, context());
 }
 
 void TileCore::stall(Cycles time) {

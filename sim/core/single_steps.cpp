@@ -123,21 +123,22 @@ blocks::Retirement TileCore::step(Cycles deadline) {
 }
 
 Stop TileCore::run_in_steps(Cycles deadline) {
-  const auto pause = [](TileCore* core) {
-    core->memory_.record_into(nullptr);
-    for (TileObserver* observer : core->observers_) observer->paused();
-  };
-  const std::unique_ptr<TileCore, decltype(pause)> also_at_a_trap(this, pause);
+  const auto stop_recording = [](CodeMemory* memory) { memory->record_into(nullptr); };
+  const std::unique_ptr<CodeMemory, decltype(stop_recording)> also_at_a_trap(&memory_, stop_recording);
   // Single instructions are slow, and the device must go on answering its host.
   constexpr int64_t most_slots = 1 << 16;
   budget_ = std::min(budget_, most_slots);
   last_stop_ = Stop::budget;
   while (budget_ > 0 && last_stop_ == Stop::budget) {
     const bool in_processor = processor_ != nullptr && !in_worker();
-    if (!follow_peripheral() && !in_processor && observers_.empty()) {
+    if (const int64_t unseen = follow_peripheral() || in_processor ? 0 : unseen_instructions(); unseen > 0) {
+      const int64_t held_back = budget_ - std::min(budget_, unseen);
+      budget_ -= held_back;
       last_stop_ = run_batch(deadline);
+      budget_ += held_back;
       continue;
     }
+    if (is_checked_) checker_->note_written_from_outside(std::exchange(written_from_outside_, {}));
     Step next = next_step();
     if (!std::ranges::all_of(observers_, [&](TileObserver* observer) { return observer->allows(next); })) break;
     const Context& self = context();

@@ -41,7 +41,7 @@ void TileCore::attach(blocks::Replacements& replacements) {
 
 void TileCore::attach(blocks::Processor& processor) {
   processor_ = &processor;
-  may_step_ = needs_steps();
+  review_attachments();
 }
 
 void TileCore::start(TileAddress entry) {
@@ -66,9 +66,16 @@ void TileCore::start(TileAddress entry) {
   seed(0);
   interrupts_ = {};
   if (processor_ != nullptr) processor_->restart();
+  if (is_checked_) checker_->start();
+  if (is_checked_) check_context();
+  for (TileObserver* observer : observers_) observer->started();
 }
 
 Core::Progress TileCore::take_turn(const Turn& turn) {
+  return is_watched_ ? take_watched_turn(turn) : take_plain_turn(turn);
+}
+
+Core::Progress TileCore::take_plain_turn(const Turn& turn) {
   if (turn.release) {
     clock_ = *turn.release;
     last_stop_ = Stop::budget;
@@ -128,8 +135,8 @@ Interpreted TileCore::run_scalars() {
     if (watched.reason != Interpreted::Reason::stepped) return watched;
   }
   const int64_t left = budget_ - watched.retired;
-  Interpreted done = memory_.is_timing_only() ? interpret_watched(context(), memory_, left, watch())
-                                              : run_context(context(), memory_, left);
+  Interpreted done = memory_.is_timing_only() || is_checked_ ? interpret_watched(context(), memory_, left, watch())
+                                                             : run_context(context(), memory_, left);
   done.retired += watched.retired;
   done.divisions += watched.divisions;
   return done;
@@ -144,7 +151,12 @@ Stop TileCore::run_until_stopped(Cycles deadline) {
 Stop TileCore::run_batch(Cycles deadline) { return complete(run_scalars(), deadline); }
 
 Stop TileCore::run_one(Cycles deadline) {
-  return complete(interpret_watched(context(), memory_, 0, watch(), true), deadline);
+  if (!is_at_mark()) return complete(interpret_watched(context(), memory_, 0, watch(), true), deadline);
+  const uint32_t pc = context().pc;
+  const auto mark_again = [pc](CodeMemory* memory) { memory->set_mark(pc, true); };
+  const std::unique_ptr<CodeMemory, decltype(mark_again)> also_at_a_trap(&memory_, mark_again);
+  memory_.set_mark(pc, false);
+  return run_one(deadline);
 }
 
 void TileCore::issue(int64_t slots) {
@@ -178,6 +190,7 @@ void TileCore::call_vector(TileAddress address, Slice slice) {
                                           : execute_vector_in(*vector_datapath_, context_clock(), machine, memory_,
                                                               random_, call, float_traps_));
   count_activity(call, unreported_);
+  if (is_checked_) checker_->check(address, call);
   if (compiler_ == nullptr) return;
   compiler_->note_load({address.value, address.value + uint32_t{sizeof(call.op)}});
   if (!call.window().empty()) compiler_->note_call(call, in_worker());
@@ -190,6 +203,7 @@ void TileCore::call_matrix(TileAddress address, Slice slice) {
   call.is_misled = steady_.is_misled;
   occupy_unit(execute_matrix(machine, memory_, call, address, float_traps_, matrix_datapath_, context_clock()));
   count_activity(machine, call, unreported_);
+  if (is_checked_) checker_->check(address, call);
   if (compiler_ == nullptr) return;
   compiler_->note_load({address.value, address.value + call.op.stored_bytes()});
   if (!call.window().empty()) compiler_->note_call(call, in_worker());
@@ -198,6 +212,11 @@ void TileCore::call_matrix(TileAddress address, Slice slice) {
 Stop TileCore::execute(const Instruction& instruction) {
   if (in_worker() ? supervisor_only(instruction.op) : instruction.op == Op::exit) {
     throw Trap(FaultCause::wrong_context, instruction.word());
+  }
+  if (instruction.op == Op::ebreak && is_at_mark()) {
+    // The next turn shows the real instruction to the observers.
+    budget_ = 0;
+    return Stop::budget;
   }
   if (instruction.op == Op::ecall && console_.size() >= console_capacity) return Stop::console_full;
   Context& self = context();
@@ -250,6 +269,7 @@ void TileCore::enter_worker() {
   worker_clock_ = clock_ + Cycles{launch_.current};
   prepare_worker(worker_, launch_.current);
   if (compiler_ != nullptr) compiler_->note_worker(launch_.current);
+  if (is_checked_) check_context();
 }
 
 void TileCore::exit_worker() {
@@ -261,6 +281,7 @@ void TileCore::exit_worker() {
   steady_.is_declared = steady_.is_misled = false;
   workers_end_ = std::max(workers_end_, worker_clock_);
   if (++launch_.current < launch_.count) return enter_worker();
+  if (is_checked_) check_context();
   if (environment_.tracing != Tracing::off) trace_vertex(clock_, workers_end_, launch_.argument);
   unreported_[Count::tile_cycles] = (workers_end_ - clock_).value;
   report_activity(true);

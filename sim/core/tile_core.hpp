@@ -41,20 +41,22 @@ class TileCore final : public DebuggableCore {
   }
   void warm(Warming stage) const override;
 
-  void add(TileObserver& observer) override {
-    observers_.push_back(&observer);
-    may_step_ = true;
+  void set_checking(const Codelets* codelets) override;
+  void archive(Archive& archive) override;
+
+  void add(TileObserver& observer) override;
+  void remove(TileObserver& observer) override;
+  void set_marks(const std::set<uint32_t>& addresses) override;
+  [[nodiscard]] const TileEnvironment& environment() const override { return environment_; }
+  [[nodiscard]] int64_t retired() const override { return retired_; }
+  [[nodiscard]] bool is_repeatable() const override {
+    return !has_peripherals_ && processor_ == nullptr && !has_datapath_ && !memory_.is_timing_only();
   }
-  void remove(TileObserver& observer) override {
-    std::erase(observers_, &observer);
-    may_step_ = needs_steps();
-  }
+  [[nodiscard]] std::optional<uint32_t> peek_csr(uint32_t number) override;
+  bool poke_csr(uint32_t number, uint32_t value) override;
   [[nodiscard]] uint32_t context_number() const override { return in_worker() ? launch_.current + 1 : 0; }
   Context* live_context(uint32_t number) override;
   [[nodiscard]] std::optional<Context> waiting_worker(uint32_t number) const override;
-
-  /// The instructions that have retired since the start.
-  [[nodiscard]] int64_t retired() const { return retired_; }
 
   /// The model executes the next instruction of any context, and says what it did. `last_stop` then tells whether the
   /// core has stopped. Throws Trap.
@@ -76,7 +78,7 @@ class TileCore final : public DebuggableCore {
   Context& context() { return in_worker() ? worker_ : supervisor_; }
 
   [[nodiscard]] uint64_t sync_group() const { return uint64_t{sync_group_[1]} << 32 | sync_group_[0]; }
-  [[nodiscard]] WatchedMemory watch() { return {memory_, steady_, compiler_, !in_worker()}; }
+  [[nodiscard]] WatchedMemory watch() { return {memory_, steady_, compiler_, !in_worker(), checker_.get()}; }
 
   [[nodiscard]] bool may_use_supersteps() const;
   /// Returns null, with nothing done, unless a compiled superstep is valid and fits in the turn.
@@ -88,10 +90,16 @@ class TileCore final : public DebuggableCore {
   /// Runs the present context until it needs the tile, or the budget is spent.
   Interpreted run_scalars();
   Stop run_until_stopped(Cycles deadline);
-  /// Whether anything is attached that may have to see single instructions.
-  [[nodiscard]] bool needs_steps() const {
-    return !observers_.empty() || processor_ != nullptr || peripheral_ != nullptr;
-  }
+  Progress take_plain_turn(const Turn& turn);
+  /// This also tells the observers and the checker of the turn.
+  Progress take_watched_turn(const Turn& turn);
+  /// Call it whenever anything is attached or removed.
+  void review_attachments();
+  /// The least of the observers' TileObserver::next_interest.
+  [[nodiscard]] Cycles next_interest(Cycles now) const;
+  /// How many instructions can run before anything attached has to see one.
+  [[nodiscard]] int64_t unseen_instructions();
+  [[nodiscard]] bool is_at_mark() { return memory_.marks().contains(context().pc); }
   /// Takes a turn in which instructions are executed singly for as long as anything attached has to see them.
   Stop run_in_steps(Cycles deadline);
   Stop run_batch(Cycles deadline);
@@ -113,7 +121,12 @@ class TileCore final : public DebuggableCore {
   void call_vector(TileAddress address, Slice slice);
   void call_matrix(TileAddress address, Slice slice);
   void occupy_unit(int64_t slots);
-  void join() { clock_ = std::max(clock_, workers_end_); }
+  void join() {
+    clock_ = std::max(clock_, workers_end_);
+    if (is_checked_) checker_->join();
+  }
+  /// Tells the checker that the present context begins or goes on.
+  void check_context();
   void start_workers(uint32_t entry, uint32_t argument, uint32_t count);
   void enter_worker();
   void exit_worker();
@@ -126,7 +139,6 @@ class TileCore final : public DebuggableCore {
   uint32_t write_console(uint32_t file, uint32_t address, uint32_t bytes);
   void access_csr(const Instruction& instruction);
   [[nodiscard]] uint32_t read_csr(const Instruction& instruction);
-  void write_csr(const Instruction& instruction, uint32_t value);
   void seed(uint32_t value);
 
   // What a compiled superstep needs comes first, up to the supervisor's integer registers.
@@ -141,8 +153,11 @@ class TileCore final : public DebuggableCore {
   std::array<uint32_t, 2> sync_group_{};
   uint32_t float_traps_ = 0;
   bool io_tile_ = false;
-  /// This is what `needs_steps` gives.
+  /// Something attached may have to see single instructions in this turn.
   bool may_step_ = false;
+  /// It has observers or a checker.
+  bool is_watched_ = false;
+  bool is_checked_ = false;
   /// RTL has the place of one of the units.
   bool has_datapath_ = false;
   SuperstepCache supersteps_;
@@ -164,6 +179,9 @@ class TileCore final : public DebuggableCore {
   blocks::Block<blocks::AmpRequest>* matrix_datapath_ = nullptr;
   blocks::Block<blocks::VectorRequest>* vector_datapath_ = nullptr;
   std::vector<TileObserver*> observers_;
+  std::unique_ptr<AccessChecker> checker_;
+  /// While it is watched, this has what has been written to its memory since its last turn.
+  std::vector<AddressRange> written_from_outside_;
   RandomGenerator random_;
   /// The units' work since `report_activity`, and what `retired_` was then.
   Activity unreported_;

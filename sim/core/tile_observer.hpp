@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/blocks/tile_memory.hpp"
+#include "sim/blocks/core.hpp"
 #include "sim/core/architecture/context.hpp"
 
 namespace ipusim::sim {
@@ -17,11 +17,20 @@ struct Step {
   std::vector<MemoryAccess> accesses;
 };
 
-/// Sees each instruction of a tile, on the thread that runs the tile. Results and cycles are the same with it.
+/// Sees instructions of a tile, on the thread that runs the tile. Results and cycles are the same with it.
 class TileObserver {
  public:
   virtual ~TileObserver() = default;
 
+  /// The earliest time from which it must see each instruction, if a context has reached `now`. Until then, the tile
+  /// runs at full speed, and shows it only the instructions at marked addresses and those that another observer must
+  /// see.
+  [[nodiscard]] virtual Cycles next_interest(Cycles now) const { return now; }
+
+  /// A program has been started.
+  virtual void started() {}
+  /// `written` has the ranges that have been written from outside the tile since the last turn.
+  virtual void turn_begins(const Core::Turn& /*turn*/, std::span<const AddressRange> /*written*/) {}
   /// False ends the tile's turn. The question is asked again in the next one.
   virtual bool allows(const Step& /*step*/) { return true; }
   /// `state` is that of the context after the instruction. An instruction that traps is not shown.

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "sim/core/access_checker.hpp"
 #include "sim/core/supersteps/superstep_compiler.hpp"
 
 namespace ipusim::sim {
@@ -16,7 +17,8 @@ struct SteadyWorker {
   AddressSet stored;
 };
 
-/// How scalar instructions reach memory while a superstep is being compiled, and throughout a timing-only run.
+/// How scalar instructions reach memory while a superstep is being compiled, and throughout a timing-only or
+/// checked run.
 /// The addresses are known to exist.
 struct WatchedMemory {
   TileMemory& memory;
@@ -24,9 +26,12 @@ struct WatchedMemory {
   /// It is null unless a superstep is being compiled.
   SuperstepCompiler* compiler;
   bool in_supervisor;
+  /// It is null unless the run is checked.
+  AccessChecker* checker = nullptr;
 
   /// Returns false if the instruction need not be watched after all.
-  [[nodiscard]] bool watches(const Instruction& instruction) const {
+  [[nodiscard]] bool watches(const Instruction& instruction, uint32_t pc) const {
+    if (checker != nullptr) checker->note_instruction(instruction, pc);
     if (compiler == nullptr) return true;
     compiler->note_instruction(instruction, in_supervisor);
     return !compiler->has_given_up();
@@ -36,6 +41,7 @@ struct WatchedMemory {
   template <typename Value>
   bool load(uint32_t address, Value& value) const {
     const AddressRange range{address, address + uint32_t{sizeof(Value)}};
+    if (checker != nullptr) checker->check_scalar(range, false);
     if (!memory.knows(range)) {
       if (!steady.is_declared) return false;
       if (compiler != nullptr) compiler->note_unknown_load(range, memory);
@@ -52,6 +58,7 @@ struct WatchedMemory {
   template <typename Value>
   void store(uint32_t address, Value value) const {
     const AddressRange range{address, address + uint32_t{sizeof(Value)}};
+    if (checker != nullptr) checker->check_scalar(range, true);
     std::byte* const place = memory.receivable(range, TileMemory::Write::partial);
     if (compiler != nullptr) compiler->note_store(range, place);
     std::memcpy(place, &value, sizeof(Value));

@@ -9,7 +9,7 @@ namespace ipusim::sim {
 
 /// Whatever must see each instruction or may fault by its values rules compiled supersteps out.
 bool TileCore::may_use_supersteps() const {
-  return !may_step_ && !has_datapath_ && !FloatWatch::enabled(float_traps_) && workers_end_ <= clock_;
+  return !may_step_ && !is_checked_ && !has_datapath_ && !FloatWatch::enabled(float_traps_) && workers_end_ <= clock_;
 }
 
 Superstep* TileCore::run_compiled(Cycles deadline) {

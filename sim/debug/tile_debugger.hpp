@@ -1,69 +1,80 @@
 #pragma once
 
-#include <optional>
-#include <set>
+#include <map>
 
-#include "sim/core/debuggable_core.hpp"
+#include "sim/debug/backward_search.hpp"
 
 namespace ipusim::sim {
 
-/// Stops one tile at breakpoints, watchpoints and steps. It changes neither the tile's memory nor its cycles.
+/// Stops one core at breakpoints, watchpoints and steps, and goes back in its history. It changes neither its memory
+/// nor its cycles.
 class TileDebugger : TileObserver {
  public:
-  enum class Watch : uint8_t { write, read, access };
-
-  struct Watchpoint {
-    Watch kind;
-    uint32_t address;
-    uint32_t bytes;
-
-    friend bool operator==(const Watchpoint&, const Watchpoint&) = default;
+  /// Which contexts a debugger lets go on.
+  struct Resumption {
+    /// The tile halts once this one has executed an instruction.
+    std::optional<uint32_t> stepping;
+    /// If this is not empty, the tile halts before any other context would execute.
+    std::set<uint32_t> only;
   };
 
-  struct Halt {
-    uint32_t context = 0;
-    bool at_breakpoint = false;
-    std::optional<Watchpoint> watchpoint;
-  };
+  StopPoints points;
 
-  std::set<uint32_t> breakpoints;
-
-  explicit TileDebugger(DebuggableCore& core) : core_(core) { core.add(*this); }
+  TileDebugger(DebuggableCore& core, TileId tile);
   TileDebugger(const TileDebugger&) = delete;
   TileDebugger& operator=(const TileDebugger&) = delete;
-  ~TileDebugger() override { core_.remove(*this); }
+  ~TileDebugger() override;
 
-  /// False unless it lies in the tile's memory.
-  bool watch(const Watchpoint& watchpoint);
-  void unwatch(const Watchpoint& watchpoint);
+  /// The core whose state counts: the real one, or in the past its twin.
+  [[nodiscard]] DebuggableCore& shown() const { return is_in_past_ ? history_->twin() : core_; }
+  [[nodiscard]] bool is_in_past() const { return is_in_past_; }
+  /// What a context's registers hold, if it is executing or waiting, or has just been stepped out of its turn.
+  [[nodiscard]] std::optional<Context> registers_of(uint32_t context) const;
+  /// Call it after changing the real core's registers.
+  void note_edit();
 
-  /// With a context, it halts again once that has executed an instruction.
-  void resume(std::optional<uint32_t> stepping = {});
+  /// In the present, the tile then halts while the device runs. In the past, it halts during `replay_some`.
+  void resume(const Resumption& resumption);
+  [[nodiscard]] bool can_reverse() const { return history_ != nullptr && core_.is_repeatable(); }
+  void reverse(const Resumption& resumption);
+  /// While it is, the device must stand still, and `replay_some` be called until the tile halts.
+  [[nodiscard]] bool is_replaying() const { return !halt_ && (is_in_past_ || search_); }
+  void replay_some();
+  /// Ends a replay wherever it has got to.
+  void interrupt();
+
   /// Before the tile's next instruction, whenever that is.
   void halt_soon() { due_ = Halt{}; }
   /// Why the tile stands still, if it is this that holds it.
   [[nodiscard]] const std::optional<Halt>& halt() const { return halt_; }
 
  private:
-  struct Watched {
-    Watchpoint point;
-    /// To notice what exchanges and DMA write.
-    std::vector<std::byte> last_value;
-  };
-
+  [[nodiscard]] Cycles next_interest(Cycles now) const override;
   bool allows(const Step& step) override;
   void executed(const Step& step, const Context& state) override;
-  [[nodiscard]] std::optional<Watchpoint> touched_by(const Step& step) const;
-  /// One whose memory is not what it was at the last call.
-  std::optional<Watchpoint> take_change();
+  void started() override { reported_.reset(); }
+
+  [[nodiscard]] std::optional<Halt> halt_before(const Step& step) const;
+  void halt_with(Halt halt);
+  void replay_forwards();
+  void go_back_to(int64_t position, const Halt& halt);
+  /// A step of one context alone goes back by one instruction, whoever's that is.
+  void step_back_alone(uint32_t context);
 
   DebuggableCore& core_;
-  std::vector<Watched> watched_;
-  std::optional<uint32_t> stepping_;
+  /// It is null for a core that cannot be replayed.
+  std::unique_ptr<TileHistory> history_;
+  bool is_in_past_ = false;
+  /// It was last resumed backwards.
+  bool has_reversed_ = false;
+  std::optional<BackwardSearch> search_;
+  Resumption resumption_;
   std::optional<Halt> due_;
   std::optional<Halt> halt_;
-  /// The instruction at which it last halted, which must not halt it again.
-  std::optional<std::pair<uint32_t, uint32_t>> reported_;
+  /// The position at which it last halted, where nothing must halt it again.
+  std::optional<int64_t> reported_;
+  /// GDB needs a thread that it has stepped to have moved. These are the registers of one that no longer executes.
+  std::map<uint32_t, Context> stepped_out_;
 };
 
 }  // namespace ipusim::sim

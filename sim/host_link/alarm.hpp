@@ -37,11 +37,11 @@ class Alarm : public sc_core::sc_module {
     constexpr int64_t steps_a_second = 1000;
     const uint64_t cycles = std::min<uint64_t>(remaining_, machine_.chip.clock / steps_a_second);
     remaining_ -= cycles;
-    wake_.notify(duration_of(machine_, Cycles{cycles}));
+    wake_.notify(clock_.time_to_start_of(cycles));
   }
 
   void step() {
-    if (remaining_ > 0 && sc_core::sc_pending_activity()) return wait_a_step();
+    if (remaining_ > 0 && (!clock_.may_skip || sc_core::sc_pending_activity())) return wait_a_step();
     clock_.skip(remaining_);
     on_ring();
   }

@@ -72,10 +72,11 @@ Trap DmaEngine::refusal(std::string_view why, ProtocolRule rule) const {
 
 Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
   const ChipId chip{descriptor.chip};
-  if (descriptor.kind > DmaKind::from_trace) throw refusal("is of no known kind");
+  if (descriptor.kind > DmaKind::to_checkpoint) throw refusal("is of no known kind");
   if (chip.value >= chips_.size()) throw refusal("names a chip that does not exist");
   if (descriptor.bytes == 0 || (descriptor.bytes > max_dma_bytes && descriptor.kind != DmaKind::discard_remote))
     throw refusal("has no bytes, or too many");
+  if (descriptor.kind >= DmaKind::from_checkpoint) return move_checkpoint(descriptor);
   const bool remote = descriptor.kind >= DmaKind::to_remote && descriptor.kind != DmaKind::from_trace;
   if (!remote && chips_[chip.value]->here() == nullptr) throw refusal("names a chip that another rank simulates");
   if (descriptor.kind == DmaKind::from_trace) return take_trace(descriptor);
@@ -102,6 +103,23 @@ Cycles DmaEngine::transfer(const DmaDescriptor& descriptor) {
   }
   if (!inward) host_.access(descriptor.host_address, data, true, &OutboundThread::transact_in_place);
   return machine_.cycles_for(std::ssize(data), inward ? machine_.host.rate_in : machine_.host.rate_out);
+}
+
+Cycles DmaEngine::move_checkpoint(const DmaDescriptor& descriptor) {
+  const bool outward = descriptor.kind == DmaKind::from_checkpoint;
+  if (outward && descriptor.bytes > checkpoint.size()) throw refusal("reads more than the checkpoint holds");
+  // Compressing can add a little, and the state beside the memories is small.
+  const double most =
+      2.0 * static_cast<double>(machine_.chips) *
+      static_cast<double>(machine_.chip.tiles * machine_.tile.memory + machine_.streaming_memory.size + (16 << 20));
+  if (!outward && static_cast<double>(checkpoint.size()) > most)
+    throw refusal("makes the checkpoint larger than any of this device");
+  std::vector<std::byte> data(descriptor.bytes);
+  if (outward) checkpoint.take(data);
+  host_.access(descriptor.host_address, data, outward, &OutboundThread::transact_in_place);
+  if (!outward) checkpoint.add(std::move(data));
+  return machine_.cycles_for(static_cast<int64_t>(descriptor.bytes),
+                             outward ? machine_.host.rate_out : machine_.host.rate_in);
 }
 
 Cycles DmaEngine::take_trace(const DmaDescriptor& descriptor) {

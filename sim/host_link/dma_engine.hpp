@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/chip/system_chip.hpp"
+#include "sim/host_link/checkpoint_buffer.hpp"
 #include "sim/host_link/host_memory_port.hpp"
 #include "sim/host_link/streaming_memory.hpp"
 #include "spec/host_memory.hpp"
@@ -18,6 +19,8 @@ class DmaEngine : public sc_core::sc_module {
  public:
   /// To the fabric of each chip that this device simulates, in order. A rank may have none.
   tlm_utils::multi_passthrough_initiator_socket_optional<DmaEngine> fabrics{"chips"};
+
+  CheckpointBuffer checkpoint;
 
   std::function<void()> on_done;
   std::function<void(const Fault&)> on_fault;
@@ -40,6 +43,7 @@ class DmaEngine : public sc_core::sc_module {
   void step();
   /// Returns the time on the link.
   Cycles transfer(const DmaDescriptor& descriptor);
+  Cycles move_checkpoint(const DmaDescriptor& descriptor);
   Cycles take_trace(const DmaDescriptor& descriptor);
   /// Throws Trap if the descriptor reads bytes that a timing-only run has not computed.
   void check_known(const DmaDescriptor& descriptor, TileId tile) const;

@@ -88,6 +88,7 @@ void HostLink::wire_status() {
   registers_.show(reg::trace_bytes, [this] {
     return selected_chip() != nullptr ? selected_chip()->trace.unread().size() * sizeof(TraceRecord) : 0;
   });
+  registers_.show(reg::checkpoint_bytes, [this] { return dma.checkpoint.size(); });
   registers_.show(reg::console_pending, [this] { return first_pending_console(); });
 
   registers_.show(reg::run_cycles, [this] { return run_counters().total().value; });
@@ -120,6 +121,14 @@ void HostLink::wire_commands() {
   registers_.on_write(reg::alarm, [this](uint64_t cycles) { alarm_.set(cycles); });
   registers_.on_write(reg::sync_release, [this](uint64_t syncs) { release_tiles(syncs); });
   registers_.on_write(reg::timing_only, [this](uint64_t value) { set_timing_only(value != 0); });
+  registers_.on_write(reg::check, [this](uint64_t) {
+    if (!require(scheduler_.state() == DeviceState::idle, ProtocolRule::change_checks_when_idle, reg::check)) return;
+    codelets_.letters.clear();
+    apply_checks();
+  });
+  registers_.on_write(reg::check_code_end,
+                      [this](uint64_t address) { codelets_.code_end = static_cast<uint32_t>(address); });
+  registers_.on_write(reg::check_codelet, [this](uint64_t value) { check_codelet(value); });
   registers_.on_write(reg::dma_start, [this](uint64_t count) { start_dma(count); });
   registers_.on_write(reg::stream_doorbell, [this](uint64_t) { look_at_rings(); });
 }
@@ -226,6 +235,8 @@ void HostLink::control(uint64_t command) {
   if ((command & reg::control_clear) != 0) return clear();
   if ((command & reg::control_stop) != 0) stop();
   if ((command & reg::control_start) != 0) start_tiles();
+  if ((command & reg::control_restore) != 0) restore();
+  if ((command & reg::control_resume) != 0) resume();
   if ((command & reg::control_drain) != 0) streams.drain();
   if ((command & reg::control_give_up) != 0) streams.give_up(registers_[reg::stream_waiting] - 1);
   if ((command & (reg::control_drain | reg::control_give_up)) != 0) look_at_rings();
@@ -278,6 +289,30 @@ void HostLink::set_timing_only(bool timing_only) {
   }
 }
 
+void HostLink::apply_checks() {
+  for (const auto& chip : chips_) {
+    if (Chip* local = chip->here()) local->set_checking(registers_[reg::check] != 0 ? &codelets_ : nullptr);
+  }
+}
+
+void HostLink::check_codelet(uint64_t value) {
+  if (value != 0 &&
+      require(scheduler_.state() == DeviceState::idle, ProtocolRule::change_checks_when_idle, reg::check_codelet))
+    codelets_.letters[static_cast<uint32_t>(value)] = static_cast<uint32_t>(value >> 32);
+}
+
+void HostLink::restore() {
+  if (!require(scheduler_.state() == DeviceState::idle, ProtocolRule::start_when_idle, reg::control)) return;
+  check_dma_is_over();
+  scheduler_.restore(load_checkpoint, run_settings());
+}
+
+void HostLink::resume() {
+  if (!require(scheduler_.state() == DeviceState::paused, ProtocolRule::resume_when_paused, reg::control)) return;
+  dma.checkpoint = {};
+  scheduler_.resume();
+}
+
 void HostLink::release_tiles(uint64_t syncs) {
   if (syncs == 0 ||
       !require(scheduler_.state() == DeviceState::at_host_sync, ProtocolRule::release_at_host_sync, reg::sync_release))
@@ -303,6 +338,7 @@ void HostLink::start_dma(uint64_t count) {
 void HostLink::stop() {
   scheduler_.stop();
   dma.cancel();
+  dma.checkpoint = {};
   alarm_.cancel();
   registers_[reg::stream_waiting] = 0;
   monitor.note_stop();
@@ -311,6 +347,7 @@ void HostLink::stop() {
 void HostLink::clear() {
   stop();
   registers_.reset();
+  codelets_ = {};
   monitor.note_clear();
   for (const auto& chip : chips_) {
     if (Chip* local = chip->here()) local->clear();
@@ -329,9 +366,11 @@ void HostLink::check_dma_is_over() {
 }
 
 Scheduler::RunSettings HostLink::run_settings() {
+  const uint64_t pause = registers_[reg::checkpoint_at];
   const Tracing tracing = registers_[reg::trace_activity] != 0 ? Tracing::activity : Tracing::times;
   return {static_cast<uint32_t>(registers_[reg::host_word]), Cycles{registers_[reg::cycle_limit]},
-          registers_[reg::trace] != 0 ? tracing : Tracing::off};
+          registers_[reg::trace] != 0 ? tracing : Tracing::off,
+          pause != 0 ? std::optional(Cycles{std::min<uint64_t>(pause - 1, no_deadline.value)}) : std::nullopt};
 }
 
 const RunCounters& HostLink::run_counters() {

@@ -30,6 +30,8 @@ class HostLink : public sc_core::sc_module {
   std::function<std::string(const Fault&)> explain;
   /// Told of what a fault may be timed by.
   std::function<void(InjectedFault::Event)> on_event;
+  /// Loads the checkpoint that DMA has written. Throws Trap.
+  std::function<void()> load_checkpoint;
   /// RTL works on values, so a device with any has no timing-only runs.
   bool has_rtl = false;
 
@@ -40,6 +42,8 @@ class HostLink : public sc_core::sc_module {
   void reset();
   /// Out of its slot, the function reads as all ones, ignores writes and reaches nothing.
   void set_removed(bool removed);
+  /// Gives the chips what CHECK asks for, as if it had just been written.
+  void apply_checks();
   [[nodiscard]] bool removed() const { return host_memory.cut_off; }
 
  private:
@@ -61,6 +65,9 @@ class HostLink : public sc_core::sc_module {
   std::vector<ChipSet> read_sync_groups(uint64_t table, uint64_t rows);
   void set_timing_only(bool timing_only);
   void clear();
+  void restore();
+  void resume();
+  void check_codelet(uint64_t value);
   /// Unless a write to `reg` keeps the rule, the device faults.
   bool require(bool kept, ProtocolRule rule, const Register& reg);
   void check_dma_is_over();
@@ -79,6 +86,7 @@ class HostLink : public sc_core::sc_module {
   BoardController& board_;
   RegisterBank registers_{reg::all};
   std::string description_;
+  Codelets codelets_;
   /// One access may read all the counters, and adding them up over the chips is slow, so it is done once for each.
   std::optional<RunCounters> run_counters_;
 

@@ -6,8 +6,9 @@ namespace ipusim::sim {
 
 void ProtocolMonitor::observe(pci::Region region, uint64_t offset, std::span<const std::byte> data, bool write) {
   log.access(region, offset, data, write);
-  if (region != pci::Region::config && !config_.has(pci::command_offset, pci::command_memory))
-    broke(ProtocolRule::enable_memory_space, "BAR {} was used with the bit clear", static_cast<int>(region));
+  if (region != pci::Region::config && !config_.memory_space())
+    broke(ProtocolRule::enable_memory_space, "BAR {} was used with the bit clear, or in D3hot",
+          static_cast<int>(region));
   if (region == pci::Region::registers) check_registers(offset, data, write);
 }
 

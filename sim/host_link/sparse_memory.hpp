@@ -7,6 +7,8 @@
 #include <span>
 #include <unordered_map>
 
+#include "support/archive.hpp"
+
 namespace ipusim::sim {
 
 /// A huge memory that takes host memory only for the blocks written, and knows which bytes those were.
@@ -43,6 +45,27 @@ class SparseMemory {
   void discard(uint64_t address, uint64_t bytes) {
     std::erase_if(blocks_, [&](const auto& block) {
       return block.first * block_bytes >= address && (block.first + 1) * block_bytes - address <= bytes;
+    });
+  }
+
+  /// The numbers of the blocks that have been written, in ascending order.
+  [[nodiscard]] std::vector<uint64_t> block_numbers() const {
+    std::vector<uint64_t> numbers;
+    for (const auto& [number, block] : blocks_) numbers.push_back(number);
+    std::ranges::sort(numbers);
+    return numbers;
+  }
+
+  /// Writes the blocks of these numbers, or adds those that it reads. Several threads may write at once.
+  void archive(Archive& archive, std::vector<uint64_t> numbers) {
+    archive.sequence(numbers, [&](uint64_t& number) {
+      archive(number);
+      Block& block = archive.is_reading() ? blocks_[number] : blocks_.at(number);
+      bool is_whole = block.written.all();
+      archive(is_whole);
+      archive.bytes(block.bytes);
+      if (!is_whole) archive(block.written);
+      if (is_whole && archive.is_reading()) block.written.set();
     });
   }
 

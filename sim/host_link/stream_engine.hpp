@@ -10,6 +10,7 @@
 #include "sim/host_link/host_memory_port.hpp"
 #include "spec/host_memory.hpp"
 #include "spec/machine/machine.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -34,6 +35,8 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
 
   /// Nothing is in flight when a run begins.
   void begin_run(uint64_t table, uint64_t streams_per_chip, Cycles time);
+  /// It has the times of the run so far. Reading needs a `begin_run` first.
+  void archive(Archive& archive) { archive(delivered_, passed_, streams_, link_free_); }
   /// When the last output so far reaches the host.
   [[nodiscard]] Cycles delivered() const { return delivered_; }
   /// These two are for what another device's chips have booked.
@@ -65,6 +68,8 @@ class StreamEngine : public sc_core::sc_module, public StreamControl {
     std::deque<Cycles> departures;
     /// How long the transactions of the open item have taken.
     sc_core::sc_time latency;
+
+    void archive(Archive& archive) { archive(departures); }
   };
 
   struct Crossing {

@@ -106,4 +106,13 @@ void StreamingMemory::complete_at_socket() {
   latency_ += host_.thread.take_latency();
 }
 
+void StreamingMemory::archive(Archive& archive) {
+  std::vector<std::pair<uint32_t, RemoteExtent>> extents(extents_.begin(), extents_.end());
+  archive.sequence(extents, [&](auto& entry) {
+    archive(entry.first, entry.second.address, entry.second.row_bytes, entry.second.rows);
+  });
+  extents_ = {extents.begin(), extents.end()};
+  archive(free_);
+}
+
 }  // namespace ipusim::sim

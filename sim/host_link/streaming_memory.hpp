@@ -36,6 +36,9 @@ class StreamingMemory : public sc_core::sc_module, public RemoteControl {
   [[nodiscard]] bool contains(uint64_t offset, uint64_t bytes) const;
   void discard(ChipId chip, uint64_t offset, uint64_t bytes) { memory_.discard(address_of(chip, offset), bytes); }
   void clear() { memory_ = {}; }
+  /// It has what the run has booked and looked up, and not the contents. Reading needs a `begin_run` first.
+  void archive(Archive& archive);
+  SparseMemory& contents() { return memory_; }
   /// When the memory at a chip's gateway is next free.
   Cycles& free_at(ChipId chip) { return free_[chip.value / machine_.host.chips_per_link]; }
   /// Says what the last fault with `fault_value` was.

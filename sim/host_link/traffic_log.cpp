@@ -45,8 +45,8 @@ void TrafficLog::access(pci::Region region, uint64_t offset, std::span<const std
 }
 
 void TrafficLog::descriptor(const DmaDescriptor& descriptor) {
-  constexpr std::array kinds = {"to_tiles",    "from_tile",      "from_console", "to_remote",
-                                "from_remote", "discard_remote", "from_trace"};
+  constexpr std::array kinds = {"to_tiles",       "from_tile",  "from_console",    "to_remote",    "from_remote",
+                                "discard_remote", "from_trace", "from_checkpoint", "to_checkpoint"};
   const auto kind = static_cast<size_t>(descriptor.kind);
   note("dma", "{} bytes={} host={:#x} device={:#x} chip={} tile={} tiles={}",
        kind < kinds.size() ? kinds[kind] : "unknown", descriptor.bytes, descriptor.host_address,

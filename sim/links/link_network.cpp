@@ -171,4 +171,21 @@ void LinkNetwork::transport(int /*chip*/, tlm::tlm_generic_payload& payload, sc_
   });
 }
 
+void LinkNetwork::archive(Archive& archive, bool timing_only) {
+  archive(router_);
+  for (Inbox& inbox : inboxes_) {
+    std::vector<std::pair<LinkRoute, Inbox::Entry>> entries(inbox.entries.begin(), inbox.entries.end());
+    archive.sequence(entries, [&](auto& message) {
+      auto& [route, entry] = message;
+      archive(route.from_chip, route.from_tile, route.to_chip, route.to_tile, route.tag, entry.address, entry.bytes,
+              entry.is_known, entry.arrival);
+      archive.require(entry.is_known || timing_only);
+    });
+    inbox.bytes.resize(inbox.used);
+    archive(inbox.bytes);
+    if (archive.is_reading()) inbox.entries = {entries.begin(), entries.end()};
+    inbox.used = inbox.bytes.size();
+  }
+}
+
 }  // namespace ipusim::sim

@@ -20,6 +20,8 @@ class LinkNetwork : public sc_core::sc_module, public LinkControl {
   LinkNetwork(const sc_core::sc_module_name& name, const Machine& machine);
 
   void reset();
+  /// It has the messages that have yet to be received. None may be waiting to be carried.
+  void archive(Archive& archive, bool timing_only);
   /// Times the messages posted since the last call, none of which is ready before `release`. In a divided system, all
   /// the ranks call it together, and each gets the times and the data that its own chips need.
   void carry(Cycles release, Peers* peers);

@@ -118,4 +118,13 @@ PacketRouter::BroadcastTimes PacketRouter::carry(std::span<const Message> messag
   return times;
 }
 
+void PacketRouter::archive(Archive& archive) {
+  for (Link& link : links_) archive(link.free);
+  for (Ports& ports : ports_) archive(ports.sent, ports.received);
+  for (LinkHealth& link : health_) {
+    archive.up_to(link.state, LinkState::up);
+    archive(link.retries, link.failures);
+  }
+}
+
 }  // namespace ipusim::sim

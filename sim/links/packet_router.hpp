@@ -8,6 +8,7 @@
 #include "spec/machine/topology.hpp"
 #include "spec/registers/board.hpp"
 #include "spec/share.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -83,6 +84,9 @@ class PacketRouter {
 
   /// What the places of two tiles on their chips add to a packet's latency. The links are beside tile 0.
   [[nodiscard]] Cycles latency_on_chips(TileId from, TileId to) const;
+
+  /// It has the bookings, and the links' health.
+  void archive(Archive& archive);
 
   /// In the order of `links_of`.
   [[nodiscard]] std::span<LinkHealth> health() { return health_; }

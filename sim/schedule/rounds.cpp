@@ -37,6 +37,12 @@ void in_parallel(std::span<Chip* const> chips, Action action) {
 }  // namespace
 
 bool Scheduler::play_round() {
+  if (round_.empty() && approach_pause()) {
+    settings_.pause_at.reset();
+    on_pause();
+    enter(DeviceState::paused);
+    return true;
+  }
   if (round_.empty() && !plan_round()) {
     join_host();
     return true;
@@ -130,6 +136,21 @@ bool Scheduler::plan_round() {
     if (Chip* local = chip->here()) to_step_.push_back(local);
   }
   return true;
+}
+
+bool Scheduler::approach_pause() {
+  if (!settings_.pause_at || !early_faults_.empty()) return false;
+  const SystemChip* const first = earliest_ready();
+  if ((first != nullptr ? *first : groups_.latest()).progress().now - run_start_ < *settings_.pause_at) return false;
+  bool any_at_sync = false;
+  for (const auto& chip : active_) {
+    const Phase phase = chip->progress().phase;
+    any_at_sync |= phase == Phase::at_sync;
+    if (phase == Phase::at_sync || phase == Phase::halted || peers_ != nullptr) continue;
+    round_.push_back(chip.get());
+    to_step_.push_back(chip->here());
+  }
+  return any_at_sync && round_.empty();
 }
 
 void Scheduler::drop_round() {

@@ -20,6 +20,11 @@ Scheduler::Scheduler(const sc_core::sc_module_name& name, const Machine& machine
 }
 
 void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const RunSettings& settings) {
+  start_chips(chips, tiles, entry);
+  begin_run({}, settings);
+}
+
+void Scheduler::start_chips(uint32_t chips, uint32_t tiles, TileAddress entry) {
   active_ = chips_.first(chips);
   for (const auto& chip : active_) chip->start(tiles, entry);
   links_.reset();
@@ -30,7 +35,36 @@ void Scheduler::start(uint32_t chips, uint32_t tiles, TileAddress entry, const R
   started_chips_ = chips;
   started_tiles_ = tiles;
   booting_ = true;
-  begin_run({}, settings);
+}
+
+void Scheduler::resume() {
+  state_ = DeviceState::running;
+  wake_.notify(sc_core::SC_ZERO_TIME);
+}
+
+void Scheduler::restore(std::function<void()> load, const RunSettings& settings) {
+  load_ = std::move(load);
+  settings_ = settings;
+  settings_.tracing = Tracing::off;
+  resume();
+}
+
+void Scheduler::archive(Archive& archive) {
+  auto chips = static_cast<uint32_t>(started_chips_);
+  uint32_t tiles = started_tiles_;
+  Cycles began = run_start_;
+  archive(chips, tiles, began);
+  if (archive.is_reading()) {
+    archive.require(chips >= 1 && chips <= chips_.size() && tiles >= 1 && tiles <= machine_.chip.tiles &&
+                    began >= Cycles{});
+    start_chips(chips, tiles, {});
+    begin_run(began, settings_);
+  }
+  archive(booting_, host_releases_, now_, unposted_, groups_);
+  for (const auto& chip : active_) {
+    archive(*chip->here());
+    archive.require(!unposted_[chip->id().value] || chip->progress().phase == ChipProgress::Phase::at_sync);
+  }
 }
 
 void Scheduler::fetch_sync_table(std::function<std::vector<ChipSet>()> read) {
@@ -74,8 +108,8 @@ void Scheduler::begin_run(Cycles time, const RunSettings& settings) {
   drop_round();
   early_faults_.clear();
   groups_.begin_run(time);
-  limit_ = settings.limit;
-  deadline_ = limit_ > Cycles{} && limit_ < no_deadline - time ? time + limit_ : no_deadline;
+  settings_ = settings;
+  deadline_ = settings.limit > Cycles{} && settings.limit < no_deadline - time ? time + settings.limit : no_deadline;
   state_ = DeviceState::running;
   wake_.notify(sc_core::SC_ZERO_TIME);
   hooks.run_begins(time);
@@ -89,6 +123,7 @@ void Scheduler::stop() {
   fault_ = {};
   active_ = {};
   hang_.reset();
+  load_ = nullptr;
   waiting_for_host_ = false;
 }
 
@@ -101,7 +136,7 @@ void Scheduler::stop_with(const Fault& fault) {
   if (state_ == DeviceState::faulted) return;
   cancel_outside();
   fault_ = fault;
-  if (fault.cause == FaultCause::cycle_limit) fault_.value = limit_.value;
+  if (fault.cause == FaultCause::cycle_limit) fault_.value = settings_.limit.value;
   last_fault_ = fault_;
   enter(DeviceState::faulted);
 }
@@ -134,6 +169,7 @@ void Scheduler::step() {
   if (state_ != DeviceState::running || is_outside_) return;
   if (hang_) return fail(*hang_);
   try {
+    if (load_) std::exchange(load_, nullptr)();
     waiting_for_host_ = !play_round();
     if (waiting_for_host_) return;
   } catch (const Peers::Failed& failed) {

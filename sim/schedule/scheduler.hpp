@@ -46,6 +46,8 @@ class Scheduler : public sc_core::sc_module {
     std::function<void(ChipId, const GatewayTimes&)> book_gateway;
   } hooks;
 
+  /// The run is about to pause for a checkpoint. It may throw Trap.
+  std::function<void()> on_pause;
   /// A chip is about to leave a sync, or the run to end, so many cycles into the run.
   std::function<void(Cycles)> on_sync = [](Cycles) {};
   /// Whether something outside the chips must see their steps in order of time, so that none may run ahead.
@@ -56,6 +58,8 @@ class Scheduler : public sc_core::sc_module {
     /// The most cycles that the run may take. Zero is no limit.
     Cycles limit;
     Tracing tracing = Tracing::off;
+    /// The run pauses at its first sync from this cycle.
+    std::optional<Cycles> pause_at;
   };
 
   /// `peers` simulate the chips that are not here.
@@ -68,6 +72,13 @@ class Scheduler : public sc_core::sc_module {
   void fetch_sync_table(std::function<std::vector<ChipSet>()> read);
   /// Goes on from a host sync. The run ends at the first host sync beyond `syncs`.
   void release_host(uint64_t syncs, const RunSettings& settings);
+  /// Goes on from a pause.
+  void resume();
+  /// Goes on with a saved run. The device must be idle. `load` is called at the next step, where it may use TBB and
+  /// throw Trap, and must call `archive`.
+  void restore(std::function<void()> load, const RunSettings& settings);
+  /// At a pause, this has the state of the run and of its chips, but not of their tiles.
+  void archive(Archive& archive);
   /// Goes idle, from any state.
   void stop();
   /// Stops with this fault, unless there is one already.
@@ -85,6 +96,7 @@ class Scheduler : public sc_core::sc_module {
  private:
   SC_HAS_PROCESS(Scheduler);
 
+  void start_chips(uint32_t chips, uint32_t tiles, TileAddress entry);
   void begin_run(Cycles time, const RunSettings& settings);
   void step();
   /// Has the outbound thread do a job, which may throw Trap. Nothing is stepped until that is over.
@@ -99,6 +111,8 @@ class Scheduler : public sc_core::sc_module {
   bool play_round();
   /// Returns false if no chip can go on.
   bool plan_round();
+  /// If a pause is due, plans a round of the chips that have yet to reach a sync. Returns true if there are none left.
+  bool approach_pause();
   void drop_round();
   template <typename Action>
   void keeping_faults(const Chip& chip, Action action);
@@ -148,7 +162,9 @@ class Scheduler : public sc_core::sc_module {
   /// How many more host syncs the run passes.
   uint64_t host_releases_ = 0;
   Cycles now_;
-  Cycles limit_;
+  RunSettings settings_{};
+  /// This is set from `restore` until the next step.
+  std::function<void()> load_;
   Cycles deadline_;
   bool waiting_for_host_ = false;
   /// The outbound thread has a job of the scheduler's.

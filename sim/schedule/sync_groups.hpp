@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/chip/system_chip.hpp"
+#include "support/archive.hpp"
 
 namespace ipusim::sim {
 
@@ -50,6 +51,12 @@ class SyncGroups {
 
   /// Lets a group go on at `time`. The wait after its last chip's arrival counts towards `cause`.
   void join(const SyncGroup& group, Cycles time, Cycles RunCounters::*cause);
+
+  /// Reading needs a `start` first.
+  void archive(Archive& archive) {
+    archive(table_, joined_, furthest_);
+    archive.require(furthest_.size() == chips_.size());
+  }
 
  private:
   const SyncGroup& intern(const ChipSet& set);

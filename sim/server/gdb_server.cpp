@@ -1,13 +1,10 @@
 #include "sim/server/gdb_server.hpp"
 
-#include <boost/algorithm/string/classification.hpp>
-#include <boost/algorithm/string/split.hpp>
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <charconv>
-#include <cstring>
 
+#include "sim/server/gdb_monitor.hpp"
+#include "sim/server/gdb_registers.hpp"
+#include "sim/server/gdb_text.hpp"
 #include "sim/server/tile_state.hpp"
 
 namespace ipusim::sim {
@@ -15,6 +12,7 @@ namespace {
 
 /// GDB's own numbers.
 enum Signal : uint8_t {
+  no_signal = 0,
   interrupt = 2,
   illegal = 4,
   trap = 5,
@@ -24,67 +22,11 @@ enum Signal : uint8_t {
   bad_address = 11
 };
 
-/// x0 to x31, pc, f0 to f31, fflags, frm and fcsr.
-enum RegisterNumber : uint32_t { pc = 32, f0, fflags = f0 + 32, frm, fcsr, register_count };
-
-/// For a packet that is malformed or cannot be done.
-struct Refusal : std::exception {};
-
-uint32_t number_in(std::string_view text) {
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, 16);
-  if (error != std::errc() || end != text.data() + text.size()) throw Refusal();
-  return number;
-}
-
-std::vector<std::string> fields_of(std::string_view text, size_t least) {
-  std::vector<std::string> fields;
-  boost::split(fields, text, boost::is_any_of(",:;="));
-  if (fields.size() < least) throw Refusal();
-  return fields;
-}
-
-std::string to_hex(std::span<const std::byte> bytes) {
-  return fmt::format("{:02x}", fmt::join(std::span(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()), ""));
-}
-std::string to_hex(std::string_view text) { return to_hex(std::as_bytes(std::span(text))); }
-
-void from_hex(std::string_view text, std::span<std::byte> bytes) {
-  if (text.size() != 2 * bytes.size()) throw Refusal();
-  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>(number_in(text.substr(2 * i, 2)));
-}
-
-std::array<uint32_t, register_count> registers_of(const Context& context) {
-  std::array<uint32_t, register_count> values{};
-  std::copy_n(context.x.begin(), pc, values.begin());
-  std::ranges::copy(context.f, &values[f0]);
-  values[pc] = context.pc;
-  values[fflags] = context.fflags;
-  values[frm] = context.frm;
-  values[fcsr] = context.frm << 5 | context.fflags;
-  return values;
-}
-
-void set_register(Context& context, uint32_t number, uint32_t value) {
-  if (number > 0 && number < pc) context.x[number] = value;
-  if (number == pc) context.pc = value;
-  if (number >= f0 && number < fflags) context.f[number - f0] = value;
-  if (number == fflags || number == fcsr) context.fflags = value & 0x1f;
-  if (number == frm || number == fcsr) context.frm = (number == frm ? value : value >> 5) & 7;
-}
-
-std::string target_description() {
-  const auto reg = [](const std::string& name, const char* type) {
-    return fmt::format(R"(<reg name="{}" bitsize="32" type="{}"/>)", name, type);
-  };
-  std::string xml =
-      R"(<?xml version="1.0"?><!DOCTYPE target SYSTEM "gdb-target.dtd"><target version="1.0">)"
-      R"(<architecture>riscv:rv32</architecture><osabi>none</osabi><feature name="org.gnu.gdb.riscv.cpu">)";
-  for (int i = 0; i < 32; ++i) xml += reg(fmt::format("x{}", i), "int");
-  xml += reg("pc", "code_ptr") + R"(</feature><feature name="org.gnu.gdb.riscv.fpu">)";
-  for (int i = 0; i < 32; ++i) xml += reg(fmt::format("f{}", i), "ieee_single");
-  return xml + reg("fflags", "int") + reg("frm", "int") + reg("fcsr", "int") + "</feature></target>";
-}
+using gdb::fields_of;
+using gdb::from_hex;
+using gdb::number_in;
+using gdb::Refusal;
+using gdb::to_hex;
 
 Signal signal_for(FaultCause cause) {
   switch (cause) {
@@ -92,6 +34,7 @@ Signal signal_for(FaultCause cause) {
     case FaultCause::wrong_context: return illegal;
     case FaultCause::bad_fetch:
     case FaultCause::bad_load:
+    case FaultCause::check_failed:
     case FaultCause::bad_store: return bad_address;
     case FaultCause::breakpoint: return trap;
     case FaultCause::integer_overflow:
@@ -105,17 +48,18 @@ Signal signal_for(FaultCause cause) {
 
 }  // namespace
 
-GdbServer::GdbServer(Ipu& ipu, TilePlace place, GdbChannel channel, bool at_start)
+GdbServer::GdbServer(Ipu& ipu, std::optional<TilePlace> place, GdbChannel channel, bool at_start)
     : ipu_(ipu),
       place_(place),
-      core_(DebuggableCore::of(ipu.chip(place.chip).core(place.tile))),
-      debugger_(core_),
+      core_(DebuggableCore::of(place ? ipu.chip(place->chip).core(place->tile) : ipu.board().core())),
+      debugger_(core_, place.value_or(TilePlace{}).tile),
       channel_(std::move(channel)),
       seen_state_(ipu.scheduler().state()) {
   if (at_start) {
     debugger_.halt_soon();
-  } else if (state_of(ipu, place) == "faulted") {
-    halt_at(ipu.scheduler().last_fault());
+  } else if (state() == "faulted") {
+    has_seen_crash_ = true;
+    halt_at(place ? ipu.scheduler().last_fault() : ipu.board().crash().value_or(Fault{}));
   } else {
     halt(trap, core_.context_number());
   }
@@ -131,7 +75,9 @@ void GdbServer::serve_packets() {
     const auto packet = channel_.next();
     if (!packet) return;
     if (phase_ == Phase::running) {
-      if (*packet == GdbChannel::interrupt) halt(interrupt, core_.context_number());
+      if (*packet != GdbChannel::interrupt) continue;
+      debugger_.interrupt();
+      halt(interrupt, debugger_.shown().context_number());
       continue;
     }
     try {
@@ -143,34 +89,65 @@ void GdbServer::serve_packets() {
 }
 
 void GdbServer::update() {
-  const DeviceState state = ipu_.scheduler().state();
-  const bool changed = std::exchange(seen_state_, state) != state;
+  const DeviceState now = ipu_.scheduler().state();
+  const bool changed = std::exchange(seen_state_, now) != now && place_;
+  const std::optional<Fault>& crash = ipu_.board().crash();
+  const bool has_crashed = !std::exchange(has_seen_crash_, crash.has_value()) && crash && !place_;
   if (phase_ == Phase::halted || phase_ == Phase::over) return;
+  if (has_work()) debugger_.replay_some();
   if (const auto& stop = debugger_.halt()) {
-    constexpr std::array watches = {"watch", "rwatch", "awatch"};
-    const auto& point = stop->watchpoint;
-    halt(trap, stop->context,
-         point                 ? fmt::format("{}:{:x};", watches.at(static_cast<size_t>(point->kind)), point->address)
-         : stop->at_breakpoint ? "swbreak:;"
-                               : "");
-  } else if (changed && state == DeviceState::faulted) {
+    report(*stop);
+  } else if (has_crashed) {
+    halt_at(*crash);
+  } else if (changed && now == DeviceState::faulted) {
     halt_at(ipu_.scheduler().fault());
-  } else if (changed && state == DeviceState::halted) {
+  } else if (changed && now == DeviceState::halted) {
     end_program(core_.exit_code());
   }
 }
 
+std::string GdbServer::state() {
+  return std::string(place_ ? state_of(ipu_, *place_) : ipu_.board().crash() ? "faulted" : "running");
+}
+
+void GdbServer::report(const Halt& stop) {
+  constexpr std::array watches = {"watch", "rwatch", "awatch"};
+  switch (stop.reason) {
+    case Halt::Reason::step: return halt(trap, stop.context);
+    case Halt::Reason::breakpoint: return halt(trap, stop.context, "swbreak:;");
+    case Halt::Reason::watchpoint:
+      return halt(
+          trap, stop.context,
+          fmt::format("{}:{:x};", watches.at(static_cast<size_t>(stop.watchpoint.kind)), stop.watchpoint.address));
+    case Halt::Reason::history_begins: return halt(trap, stop.context, "replaylog:begin;");
+    case Halt::Reason::history_ends: return halt(trap, stop.context, "replaylog:end;");
+    case Halt::Reason::cycle:
+      tell(fmt::format("The next instruction is at cycle {}.", debugger_.shown().context_clock().value));
+      break;
+    case Halt::Reason::held_up:
+      tell(
+          fmt::format("Thread {} must go first, and it has not been resumed.", debugger_.shown().context_number() + 1));
+      break;
+  }
+  halt(no_signal, stop.context);
+}
+
+void GdbServer::tell(const std::string& text) {
+  if (phase_ == Phase::running) channel_.send("O" + to_hex(text + '\n'));
+}
+
 void GdbServer::end_program(uint8_t code) {
-  if (phase_ == Phase::halted) return;
+  if (holds()) return;
   if (phase_ == Phase::running) channel_.send(fmt::format("W{:02x}", code));
   phase_ = Phase::over;
 }
 
 void GdbServer::halt_at(const Fault& fault) {
-  const std::string text = fmt::format("The device has faulted: {} on tile {}:{}, with the value {:#x}.\n",
-                                       describe(fault.cause).name, fault.chip.value, fault.tile.value, fault.value);
-  if (phase_ == Phase::running) channel_.send("O" + to_hex(text));
-  halt(state_of(ipu_, place_) == "faulted" ? signal_for(fault.cause) : abort, core_.context_number());
+  const std::string where =
+      place_ ? fmt::format("on tile {}:{}", fault.chip.value, fault.tile.value) : "in the board controller";
+  tell(fmt::format("The device has faulted: {} {}, with the value {:#x}.", describe(fault.cause).name, where,
+                   fault.value));
+  halt(state() == "faulted" ? signal_for(fault.cause) : abort, core_.context_number());
 }
 
 void GdbServer::halt(int signal, uint32_t context, std::string_view reason) {
@@ -189,7 +166,7 @@ GdbServer::Answer GdbServer::answer(std::string_view packet) {
     case 'g':
     case 'p':
     case 'P':
-    case 'G': return access_registers(command, rest);
+    case 'G': return gdb::access_registers(debugger_, selected_, command, rest);
     case 'm':
     case 'M': return access_memory(command == 'M', rest);
     case 'Z':
@@ -197,7 +174,8 @@ GdbServer::Answer GdbServer::answer(std::string_view packet) {
     case 'c':
     case 's':
       if (!rest.empty()) throw Refusal();
-      return resume(fmt::format(";{}:{:x}", command, resumed_.value_or(selected_) + 1));
+      return resume(fmt::format(";{}:{:x}{}", command, resumed_.value_or(selected_) + 1, resumed_ ? "" : ";c"));
+    case 'b': return rest == "c" || rest == "s" ? reverse(rest == "s") : "";
     case 'H':
       if (rest.starts_with('g')) selected_ = context_of(rest.substr(1));
       if (rest.starts_with('c'))
@@ -221,18 +199,24 @@ GdbServer::Answer GdbServer::answer_query(std::string_view packet) {
     return true;
   };
   if (takes("qSupported"))
-    return fmt::format("PacketSize={:x};qXfer:features:read+;swbreak+;QStartNoAckMode+;vContSupported+",
-                       GdbChannel::max_packet_bytes);
+    return fmt::format("PacketSize={:x};qXfer:features:read+;swbreak+;QStartNoAckMode+;vContSupported+{}",
+                       GdbChannel::max_packet_bytes, debugger_.can_reverse() ? ";ReverseStep+;ReverseContinue+" : "");
   if (takes("QStartNoAckMode")) {
     channel_.stop_acknowledging();
     return "OK";
   }
   if (takes("qXfer:features:read:target.xml:")) {
-    const std::string xml = target_description();
+    const std::string xml = gdb::describe_registers(core_);
     const auto fields = fields_of(packet, 2);
     const size_t offset = std::min<size_t>(number_in(fields[0]), xml.size());
     const std::string part = xml.substr(offset, number_in(fields[1]));
     return (offset + part.size() < xml.size() ? "m" : "l") + part;
+  }
+  if (takes("qRcmd,")) {
+    std::string line(packet.size() / 2, '\0');
+    from_hex(packet, std::as_writable_bytes(std::span(line)));
+    channel_.send("O" + to_hex(gdb::run_monitor_command(debugger_, line)));
+    return "OK";
   }
   if (takes("qAttached")) return "1";
   if (packet == "qC") return fmt::format("QC{:x}", selected_ + 1);
@@ -248,42 +232,42 @@ GdbServer::Answer GdbServer::answer_query(std::string_view packet) {
   return "";
 }
 
-/// Contexts take their turns whatever GDB asks, so all that matters is whether one is to step.
+/// The first action that applies to a thread counts, and a thread with none stays stopped.
 GdbServer::Answer GdbServer::resume(std::string_view actions) {
-  std::optional<uint32_t> stepping;
-  if (const size_t step = std::min(actions.find(";s"), actions.find(";S")); step != std::string_view::npos) {
-    const std::string_view action = actions.substr(step + 1, actions.find(';', step + 1) - step - 1);
+  TileDebugger::Resumption resumption;
+  while (actions.starts_with(';')) {
+    const std::string_view action = actions.substr(1, actions.find(';', 1) - 1);
+    actions.remove_prefix(1 + action.size());
     const size_t colon = action.find(':');
-    stepping = colon == std::string_view::npos ? selected_ : context_of(action.substr(colon + 1));
+    const bool is_for_all = colon == std::string_view::npos || action.substr(colon) == ":-1";
+    const uint32_t context = is_for_all ? selected_ : context_of(action.substr(colon + 1));
+    if (action.find_first_of("cCsS") != 0 || context > ipu_.machine().tile.workers) throw Refusal();
+    const bool is_first = resumption.only.insert(context).second;
+    if (is_first && !resumption.stepping && (action[0] == 's' || action[0] == 'S')) resumption.stepping = context;
+    if (!is_for_all) continue;
+    resumption.only.clear();
+    break;
   }
-  debugger_.resume(stepping);
+  if (std::ssize(resumption.only) > ipu_.machine().tile.workers) resumption.only.clear();
+  debugger_.resume(resumption);
   phase_ = Phase::running;
   return std::nullopt;
 }
 
-std::string GdbServer::access_registers(char command, std::string_view arguments) {
-  Context* live = core_.live_context(selected_);
-  auto values = registers_of(live != nullptr ? *live : core_.waiting_worker(selected_).value_or(Context{}));
-  auto meant = std::span<uint32_t>(values);
-  uint32_t first = 0;
-  if (command == 'p' || command == 'P') {
-    first = number_in(arguments.substr(0, arguments.find('=')));
-    if (first >= register_count) throw Refusal();
-    meant = meant.subspan(first, 1);
-  }
-  if (command == 'g' || command == 'p') return to_hex(std::as_bytes(meant));
-  if (live == nullptr) throw Refusal();
-  from_hex(arguments.substr(arguments.find('=') + 1), std::as_writable_bytes(meant));
-  for (const uint32_t value : meant) set_register(*live, first++, value);
-  return "OK";
+GdbServer::Answer GdbServer::reverse(bool steps) {
+  if (!debugger_.can_reverse()) throw Refusal();
+  debugger_.reverse({steps ? std::optional(resumed_.value_or(selected_)) : std::nullopt,
+                     resumed_ ? std::set{*resumed_} : std::set<uint32_t>()});
+  phase_ = Phase::running;
+  return std::nullopt;
 }
 
 std::string GdbServer::access_memory(bool write, std::string_view arguments) {
   const auto fields = fields_of(arguments, write ? 3 : 2);
-  TileMemory& memory = core_.memory();
+  TileMemory& memory = debugger_.shown().memory();
   const uint32_t address = number_in(fields[0]);
   const uint32_t bytes = number_in(fields[1]);
-  if (!memory.contains(address, write ? bytes : 1)) throw Refusal();
+  if (!memory.contains(address, write ? bytes : 1) || (write && debugger_.is_in_past())) throw Refusal();
   const auto rest = memory.bytes().subspan(address - isa::memory_base);
   if (!write) return to_hex(rest.first(std::min({size_t{bytes}, rest.size(), GdbChannel::max_packet_bytes / 2})));
   from_hex(fields[2], {memory.writable(address, bytes), bytes});
@@ -298,24 +282,25 @@ std::string GdbServer::set_point(bool insert, std::string_view arguments) {
   constexpr uint32_t last_watch = 4;
   if (type > last_watch) return "";
   if (type < first_watch) {
-    debugger_.breakpoints.erase(address);
-    if (insert) debugger_.breakpoints.insert(address);
+    debugger_.points.breakpoints.erase(address);
+    if (insert) debugger_.points.breakpoints.insert(address);
     return "OK";
   }
-  const TileDebugger::Watchpoint point{static_cast<TileDebugger::Watch>(type - first_watch), address,
-                                       number_in(fields[2])};
-  debugger_.unwatch(point);
-  return !insert || debugger_.watch(point) ? "OK" : "E01";
+  const StopPoints::Watchpoint point{static_cast<StopPoints::Watch>(type - first_watch), address, number_in(fields[2])};
+  if (point.bytes == 0 || !core_.memory().contains(point.address, point.bytes)) throw Refusal();
+  insert ? debugger_.points.watch(point) : debugger_.points.unwatch(point);
+  return "OK";
 }
 
 std::string GdbServer::describe_thread(uint32_t context) {
   const std::string name = context == 0 ? "supervisor" : fmt::format("worker {}", context - 1);
-  if (context == core_.context_number()) return fmt::format("{}, {}", name, state_of(ipu_, place_));
-  return name + (context == 0 || core_.waiting_worker(context) ? ", waiting" : ", idle");
+  if (context == debugger_.shown().context_number())
+    return fmt::format("{}, {}", name, debugger_.is_in_past() ? "replaying" : state());
+  return name + (context == 0 || debugger_.shown().waiting_worker(context) ? ", waiting" : ", idle");
 }
 
 uint32_t GdbServer::context_of(std::string_view thread) const {
-  return thread == "0" || thread == "-1" ? core_.context_number() : number_in(thread) - 1;
+  return thread == "0" || thread == "-1" ? debugger_.shown().context_number() : number_in(thread) - 1;
 }
 
 }  // namespace ipusim::sim

@@ -6,16 +6,20 @@
 
 namespace ipusim::sim {
 
-/// GDB's remote protocol for one tile, in all-stop mode. Thread 1 is the supervisor, and thread i + 2 is worker i.
+/// GDB's remote protocol for one tile or the board controller, in all-stop mode.
+/// Thread 1 is the supervisor, and thread i + 2 is worker i.
 /// Call it between steps of the kernel, and take no step while it `holds` the device.
 class GdbServer {
  public:
-  /// It holds the device at once, or with `at_start` from the tile's next instruction.
-  GdbServer(Ipu& ipu, TilePlace place, GdbChannel channel, bool at_start);
+  /// It holds the device at once, or with `at_start` from the core's next instruction. With no place, the core is the
+  /// board controller.
+  GdbServer(Ipu& ipu, std::optional<TilePlace> place, GdbChannel channel, bool at_start);
 
-  [[nodiscard]] TilePlace place() const { return place_; }
+  [[nodiscard]] std::optional<TilePlace> place() const { return place_; }
   [[nodiscard]] int socket() const { return channel_.socket(); }
-  [[nodiscard]] bool holds() const { return phase_ == Phase::halted; }
+  [[nodiscard]] bool holds() const { return phase_ == Phase::halted || has_work(); }
+  /// It is replaying the past, which `update` goes on with.
+  [[nodiscard]] bool has_work() const { return phase_ == Phase::running && debugger_.is_replaying(); }
   [[nodiscard]] bool is_over() const { return phase_ == Phase::over; }
 
   /// When the socket is readable.
@@ -34,7 +38,11 @@ class GdbServer {
   Answer answer(std::string_view packet);
   Answer answer_query(std::string_view packet);
   Answer resume(std::string_view actions);
-  std::string access_registers(char command, std::string_view arguments);
+  Answer reverse(bool steps);
+  [[nodiscard]] std::string state();
+  void report(const Halt& stop);
+  /// Shows a line in GDB while it waits for a stop.
+  void tell(const std::string& text);
   std::string access_memory(bool write, std::string_view arguments);
   std::string set_point(bool insert, std::string_view arguments);
   [[nodiscard]] std::string describe_thread(uint32_t context);
@@ -44,12 +52,13 @@ class GdbServer {
   void halt(int signal, uint32_t context, std::string_view reason = "");
 
   Ipu& ipu_;
-  TilePlace place_;
+  std::optional<TilePlace> place_;
   DebuggableCore& core_;
   TileDebugger debugger_;
   GdbChannel channel_;
   Phase phase_ = Phase::starting;
   DeviceState seen_state_;
+  bool has_seen_crash_ = false;
   std::string stop_reply_;
   /// Whose registers GDB means, and whom an `s` packet steps.
   uint32_t selected_ = 0;

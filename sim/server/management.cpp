@@ -49,6 +49,8 @@ void Management::note_owner_left() {
 
 bool Management::holds() const { return awaits_debugger_ || std::ranges::any_of(debuggers_, &GdbServer::holds); }
 
+bool Management::has_work() const { return std::ranges::any_of(debuggers_, &GdbServer::has_work); }
+
 void Management::accept() {
   constexpr size_t max_clients = 64;
   FileDescriptor socket = accept_connection(listener_.get());
@@ -117,16 +119,15 @@ json Management::answer(const json& request) {
 }
 
 void Management::start_debugger(const json& request, Client& client) {
-  const TilePlace place = parse_tile_place(request.at("tile").get<std::string>());
+  const auto name = request.at("tile").get<std::string>();
+  const std::optional<TilePlace> place = name == "board" ? std::nullopt : std::optional(parse_tile_place(name));
   const bool at_start = request.value("at_start", false);
   const Machine& machine = ipu_.machine();
-  if (place.chip.value >= machine.chips || place.tile.value >= machine.chip.tiles) {
-    throw InputError("there is no tile {}:{}: the last is {}:{}", place.chip.value, place.tile.value, machine.chips - 1,
-                     machine.chip.tiles - 1);
-  }
-  if (!ipu_.holds(place.chip)) throw InputError("chip {} is another rank's", place.chip.value);
+  if (place && (place->chip.value >= machine.chips || place->tile.value >= machine.chip.tiles))
+    throw InputError("there is no tile {}: the last is {}:{}", name, machine.chips - 1, machine.chip.tiles - 1);
+  if (place && !ipu_.holds(place->chip)) throw InputError("chip {} is another rank's", place->chip.value);
   if (std::ranges::find(debuggers_, place, &GdbServer::place) != debuggers_.end())
-    throw InputError("tile {}:{} has a debugger already", place.chip.value, place.tile.value);
+    throw InputError("{} has a debugger already", place ? "tile " + name : "the board controller");
   reply(client.socket.get(), json::object());
   debuggers_.emplace_back(ipu_, place, GdbChannel(std::move(client.socket), client.request), at_start);
   awaits_debugger_ = false;

@@ -32,6 +32,8 @@ class Management {
   void note_owner_left();
   /// While it does, neither the kernel nor the owner may be served.
   [[nodiscard]] bool holds() const;
+  /// Whether `update` must be called again without waiting.
+  [[nodiscard]] bool has_work() const;
 
  private:
   struct Client {

@@ -39,22 +39,21 @@ void Server::turn() {
   const auto may_run = [this] { return session_ && !management_.holds(); };
   management_.add_waits(waits_);
   if (session_) add_owner_waits();
-  waits_.serve_one(!may_run() || !(session_->has_backlog() || sc_core::sc_pending_activity()));
-  if (may_run() && session_->has_backlog() && !session_->serve()) end_session();
+  waits_.serve_one(!management_.has_work() && !(may_run() && pace_.has_work()));
   management_.update();
   // Looking at the sockets costs more than a small chip's step does.
   constexpr std::chrono::microseconds between_looks{20};
   const auto next_look = std::chrono::steady_clock::now() + between_looks;
-  while (may_run() && advance_simulation()) {
+  while (may_run() && pace_.has_work()) {
+    pace_.step();
     management_.update();
-    // As on PCIe, the answer to a read does not overtake an interrupt's message.
-    if (std::chrono::steady_clock::now() >= next_look && !ipu_.host_link().msix.is_sending()) break;
+    if (std::chrono::steady_clock::now() >= next_look) break;
   }
 }
 
 void Server::add_owner_waits() {
   waits_.add(owner_watch_.get(), [this] { end_session(); });
-  if (management_.holds())
+  if (management_.holds() || pace_.is_behind())
     return waits_.add(
         session_->socket(), [this] { end_session(); }, 0);
   waits_.add(session_->socket(), [this] {
@@ -94,8 +93,11 @@ void Server::begin_session(FileDescriptor client) {
   const auto reach = [this](pci::Region region, uint64_t offset, std::span<std::byte> data, bool write) {
     return access(region, offset, data, write);
   };
+  pace_.set_free();
   session_.emplace(std::move(client),
-                   Session::Function{reach, [this] { ipu_.reset(); }, [this](bool enable) { enable_msix(enable); }});
+                   Session::Function{reach, [this] { ipu_.reset(); }, [this](bool enable) { enable_msix(enable); },
+                                     [this] { return ipu_.has_abandoned_transaction(); },
+                                     [this](uint64_t offset, uint64_t value) { return pace_.ask(offset, value); }});
 }
 
 void Server::end_session() {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "sim/server/management.hpp"
+#include "sim/server/pace.hpp"
 #include "sim/server/session.hpp"
 
 namespace ipusim::sim {
@@ -39,6 +40,7 @@ class Server : public sc_core::sc_module {
   tlm_utils::simple_target_socket<Server> memory_{"memory"};
   tlm_utils::simple_target_socket<Server> interrupts_{"interrupts"};
   Ipu ipu_;
+  Pace pace_{ipu_};
   Management management_;
   Waits waits_;
   std::optional<Session> session_;

@@ -3,8 +3,6 @@
 #include <linux/vfio.h>
 #include <nlohmann/json.hpp>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <bit>
@@ -15,13 +13,6 @@
 namespace ipusim::sim {
 
 using namespace vfio_user;
-
-namespace {
-
-constexpr size_t max_windows = 65535;
-constexpr size_t max_backlog = 4096;
-
-}  // namespace
 
 template <typename Body>
 Session::Reply Session::reply_with(const Body& body, std::span<const std::byte> data) {
@@ -37,18 +28,16 @@ Session::Reply Session::with_body(Message& message, Reply (Session::*handler)(Bo
 }
 
 bool Session::serve() {
-  std::optional<Message> message;
-  if (has_backlog()) {
-    message = std::move(backlog_.front());
-    backlog_.pop_front();
-  } else {
-    message = channel_.receive();
-  }
-  if (!message || (message->header.flags & flag_type_mask) != 0) return false;
-  const Reply reply = handle(*message);
-  const Header header{message->header.id, message->header.command, 0, flag_reply | (reply.error != 0 ? flag_error : 0),
+  std::optional<Message> message = channel_.receive();
+  return message && answer(*message);
+}
+
+bool Session::answer(Message& message) {
+  if ((message.header.flags & flag_type_mask) != 0) return false;
+  const Reply reply = handle(message);
+  const Header header{message.header.id, message.header.command, 0, flag_reply | (reply.error != 0 ? flag_error : 0),
                       static_cast<uint32_t>(reply.error)};
-  const bool answered = (message->header.flags & flag_no_reply) != 0 || channel_.send(header, reply.payload);
+  const bool answered = (message.header.flags & flag_no_reply) != 0 || channel_.send(header, reply.payload);
   return answered && negotiated_;
 }
 
@@ -87,7 +76,7 @@ Session::Reply Session::negotiate(Version version, Message& message) {
     auto capabilities = nlohmann::json::object();
     const std::map<std::string, uint64_t> ours = {{"max_msg_fds", max_descriptors},
                                                   {"max_data_xfer_size", max_data_bytes},
-                                                  {"max_dma_maps", max_windows},
+                                                  {"max_dma_maps", DmaWindows::max_count},
                                                   {"pgsizes", page_bytes}};
     for (const auto& [name, value] : ours) {
       if (!proposed.contains(name)) continue;
@@ -95,7 +84,7 @@ Session::Reply Session::negotiate(Version version, Message& message) {
       capabilities[name] = value;
     }
     client_data_bytes_ =
-        std::clamp<uint64_t>(proposed.value("max_data_xfer_size", client_data_bytes_), 1, max_data_bytes);
+        std::clamp<uint64_t>(proposed.value("max_data_xfer_size", client_data_bytes_), 1, client_data_bytes_);
     answer = nlohmann::json{{"capabilities", capabilities}}.dump() + '\0';
   }
   negotiated_ = true;
@@ -103,35 +92,17 @@ Session::Reply Session::negotiate(Version version, Message& message) {
 }
 
 Session::Reply Session::map(DmaMap request, Message& message) {
-  const uint64_t last = request.address + request.size - 1;
-  if (request.size == 0 || last < request.address || message.descriptors.size() > 1) return {EINVAL};
-  if (windows_.size() >= max_windows) return {ENOSPC};
-  if (auto before = windows_.upper_bound(last); before != windows_.begin()) {
-    --before;
-    if (before->first + before->second.size - 1 >= request.address) return {EEXIST};
-  }
-  Window window{request.size, request.flags};
-  if (!message.descriptors.empty()) {
-    // Touching a mapping beyond its file's end would kill the process.
-    const int file = message.descriptors.front().get();
-    struct stat status {};
-    if (::fstat(file, &status) != 0) return {errno};
-    const auto file_bytes = static_cast<uint64_t>(status.st_size);
-    if (request.offset > file_bytes || request.size > file_bytes - request.offset) return {EINVAL};
-    const int protection =
-        ((request.flags & dma_readable) != 0 ? PROT_READ : 0) | ((request.flags & dma_writable) != 0 ? PROT_WRITE : 0);
-    window.mapping = Mapping(request.size, protection, MAP_SHARED, file, static_cast<int64_t>(request.offset));
-    if (!window.mapping) return {errno};
-  }
-  windows_.emplace(request.address, std::move(window));
-  return {};
+  if (message.descriptors.size() > 1) return {EINVAL};
+  const int file = message.descriptors.empty() ? -1 : message.descriptors.front().get();
+  return {windows_.add(request.address, request.size, request.flags, file, request.offset)};
 }
 
 Session::Reply Session::unmap(DmaUnmap request, Message& /*message*/) {
-  const auto window = windows_.find(request.address);
-  if (request.argsz < sizeof(request) || request.flags != 0) return {EINVAL};
-  if (window == windows_.end() || window->second.size != request.size) return {ENOENT};
-  windows_.erase(window);
+  const bool all = request.flags == VFIO_DMA_UNMAP_FLAG_ALL && request.address == 0 && request.size == 0;
+  const uint64_t last = request.address + request.size - 1;
+  if (request.argsz < sizeof(request) || (!all && (request.flags != 0 || request.size == 0 || last < request.address)))
+    return {EINVAL};
+  windows_.remove(request.address, last);
   return reply_with(request);
 }
 
@@ -184,6 +155,7 @@ Session::Reply Session::set_irqs(IrqSet request, Message& message) {
 }
 
 Session::Reply Session::access_region(RegionAccess request, Message& message) {
+  if (request.region == time_region) return access_time(request, message);
   const bool write = message.header.command == Command::region_write;
   const auto region = static_cast<pci::Region>(request.region);
   const uint64_t size = pci::size_of(region);
@@ -193,6 +165,16 @@ Session::Reply Session::access_region(RegionAccess request, Message& message) {
   const auto data = std::span(message.payload).subspan(sizeof(request));
   if (!function_.access(region, request.offset, data, write)) return {EINVAL};
   return reply_with(request, data.first(write ? 0 : data.size()));
+}
+
+Session::Reply Session::access_time(RegionAccess request, const Message& message) const {
+  const auto data = message.data<RegionAccess>();
+  uint64_t value = 0;
+  if (request.count != sizeof(value)) return {EINVAL};
+  if (message.header.command == Command::region_read) return reply_with(request, bytes_of(value));
+  if (data.size() != sizeof(value)) return {EINVAL};
+  std::memcpy(&value, data.data(), sizeof(value));
+  return function_.pass_time(request.offset, value) ? reply_with(request) : Reply{EINVAL};
 }
 
 void Session::set_interrupt(FileDescriptor event) {
@@ -206,18 +188,14 @@ void Session::interrupt() const {
 
 bool Session::access_memory(uint64_t address, std::span<std::byte> data, bool write) {
   while (!data.empty()) {
-    const auto after = windows_.upper_bound(address);
-    if (after == windows_.begin()) return false;
-    const auto& [start, window] = *std::prev(after);
-    const uint64_t offset = address - start;
-    if (offset >= window.size || (window.flags & (write ? dma_writable : dma_readable)) == 0) return false;
-    auto part = data.first(std::min<uint64_t>(data.size(), window.size - offset));
-    if (window.mapping) {
-      std::byte* place = window.mapping.bytes().data() + offset;
+    const DmaWindows::Window window = windows_.at(address);
+    if ((window.flags & (write ? dma_writable : dma_readable)) == 0) return false;
+    auto part = data.first(std::min<uint64_t>(data.size(), window.size));
+    if (std::byte* const place = window.memory.get()) {
       std::memcpy(write ? place : part.data(), write ? part.data() : place, part.size());
     } else {
       part = part.first(std::min<uint64_t>(part.size(), client_data_bytes_));
-      if (!access_by_message(address, part, write)) return false;
+      if (!access_by_message(address, part, write) || function_.has_abandoned_access()) return false;
     }
     address += part.size();
     data = data.subspan(part.size());
@@ -230,9 +208,9 @@ bool Session::access_by_message(uint64_t address, std::span<std::byte> data, boo
   if (!channel_.send(request, bytes_of(DmaAccess{address, data.size()}), data.first(write ? data.size() : 0)))
     return false;
   while (auto message = channel_.receive()) {
+    // QEMU cannot answer while one of its processors waits for a register, so commands are served meanwhile.
     if (!message->header.is_reply()) {
-      backlog_.push_back(std::move(*message));
-      if (backlog_.size() > max_backlog) return false;
+      if (!answer(*message)) return false;
       continue;
     }
     if (message->header.id != request.id || (message->header.flags & flag_error) != 0) return false;

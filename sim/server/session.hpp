@@ -1,9 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <functional>
-#include <map>
 
+#include "sim/server/dma_windows.hpp"
 #include "spec/pci.hpp"
 #include "spec/vfio_user/channel.hpp"
 
@@ -18,13 +17,15 @@ class Session {
     std::function<bool(pci::Region, uint64_t offset, std::span<std::byte> data, bool write)> access;
     std::function<void()> reset;
     std::function<void(bool)> enable_interrupts;
+    /// Whether the host has stopped the work for which the device is now accessing memory.
+    std::function<bool()> has_abandoned_access;
+    /// Takes a write to vfio_user::time_region, by its offset and its value. False if it is refused.
+    std::function<bool(uint64_t, uint64_t)> pass_time;
   };
 
   Session(FileDescriptor socket, Function function) : channel_(std::move(socket)), function_(std::move(function)) {}
 
   [[nodiscard]] int socket() const { return channel_.socket(); }
-  /// A command is waiting that polling the socket will not show.
-  [[nodiscard]] bool has_backlog() const { return !backlog_.empty(); }
 
   /// Handles one command, waiting for it if need be. False once the connection is over.
   bool serve();
@@ -34,12 +35,6 @@ class Session {
   void interrupt() const;
 
  private:
-  struct Window {
-    uint64_t size;
-    uint32_t flags;
-    /// Empty if the client gave no descriptor, and is asked by message.
-    Mapping mapping;
-  };
   /// An errno, or the payload.
   struct Reply {
     int error = 0;
@@ -51,6 +46,8 @@ class Session {
   template <typename Body>
   Reply with_body(vfio_user::Message& message, Reply (Session::*handler)(Body, vfio_user::Message&));
 
+  /// False if the connection is over.
+  bool answer(vfio_user::Message& message);
   Reply handle(vfio_user::Message& message);
   Reply negotiate(vfio_user::Version version, vfio_user::Message& message);
   Reply map(vfio_user::DmaMap request, vfio_user::Message& message);
@@ -58,17 +55,17 @@ class Session {
   Reply set_irqs(vfio_user::IrqSet request, vfio_user::Message& message);
   void set_interrupt(FileDescriptor event);
   Reply access_region(vfio_user::RegionAccess request, vfio_user::Message& message);
+  Reply access_time(vfio_user::RegionAccess request, const vfio_user::Message& message) const;
   static Reply describe(const vfio_user::Message& message);
   bool access_by_message(uint64_t address, std::span<std::byte> data, bool write);
 
   vfio_user::Channel channel_;
   Function function_;
   bool negotiated_ = false;
-  uint64_t client_data_bytes_ = vfio_user::max_data_bytes;
+  /// The most that one DMA message moves. QEMU hangs if its answer does not fit in the socket at once.
+  uint64_t client_data_bytes_ = 64 << 10;
   uint16_t next_id_ = 0;
-  /// Commands that came while a DMA reply was awaited.
-  std::deque<vfio_user::Message> backlog_;
-  std::map<uint64_t, Window> windows_;
+  DmaWindows windows_;
   FileDescriptor interrupt_;
 };
 

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "support/archive.hpp"
+
 namespace ipusim::sim {
 
 /// A tile's generator: xoroshiro128**, seeded through SplitMix64.
@@ -17,6 +19,8 @@ class RandomGenerator {
     high_ = std::rotl(mixed, 37);
     return static_cast<uint32_t>(result >> 32);
   }
+
+  void archive(Archive& archive) { archive(low_, high_, is_known); }
 
   /// In a timing-only run, its numbers are unknown once its seed was, or once a draw has been left out.
   bool is_known = true;

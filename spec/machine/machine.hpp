@@ -75,6 +75,8 @@ struct Machine {
     std::vector<TilePlace> logged_tiles = {{}};
     std::vector<InjectedFault> faults;
     RtlSetup rtl;
+    /// The first and the last cycle of the instruction logs.
+    std::array<int64_t, 2> log_window = RtlSetup().window;
   } setup;
 
   [[nodiscard]] double seconds(Cycles cycles) const {

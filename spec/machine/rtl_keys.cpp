@@ -91,15 +91,10 @@ SetupKey tiles_key() {
 }
 
 SetupKey window_key() {
-  const auto read = [](RtlSetup& setup, const YAML::Node& node) {
-    if (!node.IsSequence() || node.size() != 2)
-      throw InputError("rtl.window is its first and last cycle, such as [1000, 2000]");
-    const int64_t never = RtlSetup().window[1];
-    setup.window[0] = count_of(node[0], 0, never);
-    setup.window[1] = count_of(node[1], setup.window[0], never);
-  };
-  return key("rtl.window", true, read,
-             [](const Setup& setup) { return fmt::format("[{}]", fmt::join(setup.rtl.window, ", ")); });
+  return key(
+      "rtl.window", true,
+      [](RtlSetup& setup, const YAML::Node& node) { setup.window = read_window("rtl.window", node); },
+      [](const Setup& setup) { return fmt::format("[{}]", fmt::join(setup.rtl.window, ", ")); });
 }
 
 /// A key whose value maps the names of pins to values, as in `example`.
@@ -195,6 +190,13 @@ std::vector<SetupKey> attachment_keys(const std::string& path, RtlSetup::Attachm
 }
 
 }  // namespace
+
+std::array<int64_t, 2> read_window(std::string_view key, const YAML::Node& node) {
+  if (!node.IsSequence() || node.size() != 2)
+    throw InputError("{} is its first and last cycle, such as [1000, 2000]", key);
+  const int64_t never = RtlSetup().window[1], first = count_of(node[0], 0, never);
+  return {first, count_of(node[1], first, never)};
+}
 
 std::vector<SetupKey> rtl_keys() {
   using Block = RtlSetup::Block;

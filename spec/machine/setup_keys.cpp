@@ -30,6 +30,11 @@ std::vector<SetupKey> make_keys() {
       file_key("log.instructions", &Setup::instruction_log),
       {"log.tiles", true, [](Setup& setup, const YamlValue& value) { setup.logged_tiles = read_tiles(value); },
        [](const Setup& setup) { return as_yaml(setup.logged_tiles); }},
+      {"log.window", true,
+       [](Setup& setup, const YamlValue& value) {
+         read_at(value, value.node, [&] { setup.log_window = read_window("log.window", value.node); });
+       },
+       [](const Setup& setup) { return fmt::format("[{}]", fmt::join(setup.log_window, ", ")); }},
       {"faults", true, [](Setup& setup, const YamlValue& value) { setup.faults = read_faults(value); }, faults_as_yaml},
   };
   for (SetupKey& key : rtl_keys()) keys.push_back(std::move(key));

@@ -39,6 +39,8 @@ void read_at(const YamlValue& value, const YAML::Node& node, const std::function
 std::string read_path(const YamlValue& value);
 /// One CHIP:TILE, or a list of them.
 std::vector<TilePlace> read_tiles(const YamlValue& value);
+/// A first and a last cycle. `key` is for messages.
+std::array<int64_t, 2> read_window(std::string_view key, const YAML::Node& node);
 std::string as_yaml(const std::string& text);
 std::string as_yaml(const std::vector<TilePlace>& tiles);
 

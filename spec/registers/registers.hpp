@@ -13,6 +13,7 @@ enum class DeviceState : uint8_t {
   halted = 3,
   faulted = 4,
   drained = 5,
+  paused = 6,
 };
 
 inline constexpr Enumerator device_state_values[] = {
@@ -22,11 +23,12 @@ inline constexpr Enumerator device_state_values[] = {
     {"halted", "Every active tile has exited."},
     {"faulted", "The FAULT registers say why. Only a stop or a clear leaves this state."},
     {"drained", "A drain has brought every chip to rest. Only a stop or a clear leaves this state."},
+    {"paused", "The run has reached CHECKPOINT_AT, and a checkpoint is ready to be read."},
 };
 
 constexpr Enumerator describe(DeviceState value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 6 ? device_state_values[index] : Enumerator{"unknown", ""};
+  return index < 7 ? device_state_values[index] : Enumerator{"unknown", ""};
 }
 
 enum class FaultCause : uint8_t {
@@ -62,6 +64,8 @@ enum class FaultCause : uint8_t {
   integer_overflow = 29,
   zero_divisor = 30,
   unknown_value = 31,
+  bad_checkpoint = 32,
+  check_failed = 33,
 };
 
 inline constexpr Enumerator fault_cause_values[] = {
@@ -97,11 +101,13 @@ inline constexpr Enumerator fault_cause_values[] = {
     {"integer_overflow", "The result of a checked vector operation does not fit in int32. VALUE is its VectorOp, and DETAIL its label."},
     {"zero_divisor", "A checked vector operation divided an integer by zero. VALUE is its VectorOp, and DETAIL its label."},
     {"unknown_value", "In a timing-only run, the program or the host needs the byte at address VALUE of this tile, which was not computed."},
+    {"bad_checkpoint", "A checkpoint cannot be made or restored. The fault's text says why."},
+    {"check_failed", "With CHECK on, tile code has made a wrong access to address VALUE. DETAIL says how, and who else has a part in it."},
 };
 
 constexpr Enumerator describe(FaultCause value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 32 ? fault_cause_values[index] : Enumerator{"unknown", ""};
+  return index < 34 ? fault_cause_values[index] : Enumerator{"unknown", ""};
 }
 
 enum class MailboxStatus : uint8_t {
@@ -154,6 +160,8 @@ enum class ProtocolRule : uint8_t {
   keep_rings_consistent = 21,
   limit_sync_tables = 22,
   change_timing_when_idle = 23,
+  change_checks_when_idle = 24,
+  resume_when_paused = 25,
 };
 
 inline constexpr Enumerator protocol_rule_values[] = {
@@ -168,7 +176,7 @@ inline constexpr Enumerator protocol_rule_values[] = {
     {"one_mailbox_command", "Send no mailbox command while MAILBOX_STATUS is busy."},
     {"reset_chips_first", "Have the board controller reset a chip before DMA to its tiles or a start."},
     {"train_links_first", "Have the board controller train the links before starting several chips."},
-    {"start_when_idle", "Write CONTROL.start only when STATE is idle."},
+    {"start_when_idle", "Write CONTROL.start or CONTROL.restore only when STATE is idle."},
     {"start_existing_tiles", "ACTIVE_CHIPS and ACTIVE_TILES are from 1 to what the machine has."},
     {"finish_dma_before_start", "Start or release the tiles only when no DMA list is under way."},
     {"release_at_host_sync", "Write SYNC_RELEASE only when STATE is at_host_sync."},
@@ -181,11 +189,13 @@ inline constexpr Enumerator protocol_rule_values[] = {
     {"keep_rings_consistent", "A ring has slots, and its host count is never more than that from the device's."},
     {"limit_sync_tables", "SYNC_COUNT is at most 65,536."},
     {"change_timing_when_idle", "Write TIMING_ONLY only when STATE is idle. It is 0 at a start if the device has RTL."},
+    {"change_checks_when_idle", "Write CHECK and CHECK_CODELET only when STATE is idle."},
+    {"resume_when_paused", "Write CONTROL.resume only when STATE is paused."},
 };
 
 constexpr Enumerator describe(ProtocolRule value) {
   const auto index = static_cast<uint8_t>(value);
-  return index < 24 ? protocol_rule_values[index] : Enumerator{"unknown", ""};
+  return index < 26 ? protocol_rule_values[index] : Enumerator{"unknown", ""};
 }
 
 namespace reg {
@@ -212,7 +222,7 @@ constexpr uint64_t interrupts_mailbox = 0x40;
 /// The bits of INTERRUPTS that signal MSI-X vector 0.
 inline constexpr Register interrupt_enable{"INTERRUPT_ENABLE", 0x48, RegisterAccess::read_write, 0x0, 0x7f};
 /// Commands.
-inline constexpr Register control{"CONTROL", 0x80, RegisterAccess::write_only, 0x0, 0x7f};
+inline constexpr Register control{"CONTROL", 0x80, RegisterAccess::write_only, 0x0, 0x1ff};
 constexpr uint64_t control_clear = 0x1;
 constexpr uint64_t control_start = 0x2;
 constexpr uint64_t control_stop = 0x4;
@@ -220,6 +230,8 @@ constexpr uint64_t control_discard = 0x8;
 constexpr uint64_t control_drain = 0x10;
 constexpr uint64_t control_give_up = 0x20;
 constexpr uint64_t control_restart_board = 0x40;
+constexpr uint64_t control_resume = 0x80;
+constexpr uint64_t control_restore = 0x100;
 /// What the tiles are doing.
 inline constexpr Register state{"STATE", 0x88, RegisterAccess::read_only, 0x0, 0xff};
 /// How many chips, from chip 0, a start applies to.
@@ -240,6 +252,16 @@ inline constexpr Register sync_table{"SYNC_TABLE", 0xc0, RegisterAccess::read_wr
 inline constexpr Register sync_count{"SYNC_COUNT", 0xc8, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Written when idle. Unless it is 0, every byte of tile memory becomes unknown until it is written, and nothing is computed from unknown bytes.
 inline constexpr Register timing_only{"TIMING_ONLY", 0xd0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Written when idle. Unless it is 0, all tile memory counts as never written, and the tiles' accesses are checked from then on.
+inline constexpr Register check{"CHECK", 0xd8, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// A codelet may read the memory below this address, which holds code and constants.
+inline constexpr Register check_code_end{"CHECK_CODE_END", 0xe0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Written after CHECK, for each codelet: its entry, and in the high half the address of its fields' letters.
+inline constexpr Register check_codelet{"CHECK_CODELET", 0xe8, RegisterAccess::write_only, 0x0, 0xffffffffffffffff};
+/// Unless it is 0, a run that begins pauses at its first sync from one less than this cycle.
+inline constexpr Register checkpoint_at{"CHECKPOINT_AT", 0xf0, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
+/// Bytes of a checkpoint that DMA has yet to read, or that it has written.
+inline constexpr Register checkpoint_bytes{"CHECKPOINT_BYTES", 0xf8, RegisterAccess::read_only, 0x0, 0xffffffffffffffff};
 /// Host address of an array of DMA descriptors.
 inline constexpr Register dma_list{"DMA_LIST", 0x100, RegisterAccess::read_write, 0x0, 0xffffffffffffffff};
 /// Runs this many descriptors of the list, at most 65,536.
@@ -396,6 +418,8 @@ inline constexpr Flag flags[] = {
     {0x80, "drain", 0x10},
     {0x80, "give_up", 0x20},
     {0x80, "restart_board", 0x40},
+    {0x80, "resume", 0x80},
+    {0x80, "restore", 0x100},
 };
 
 /// In order of offset.
@@ -418,6 +442,11 @@ inline constexpr Register all[] = {
     sync_table,
     sync_count,
     timing_only,
+    check,
+    check_code_end,
+    check_codelet,
+    checkpoint_at,
+    checkpoint_bytes,
     dma_list,
     dma_start,
     dma_timeout,

@@ -98,6 +98,15 @@ struct RegionAccess {
   uint32_t count;
 };
 
+/// This region is the simulator's own, and is not listed. A client that writes to it decides when time passes from then
+/// on. Its accesses have 8 bytes. A read gives 0, and like any later command is served once the time has passed.
+constexpr uint32_t time_region = 0x54494d45;
+/// A write here lets exactly so many cycles pass, up to `max_advance`.
+constexpr uint64_t advance_offset = 0;
+constexpr uint64_t max_advance = uint64_t{1} << 40;
+/// A write here lets time pass until the next thing that is due has been done.
+constexpr uint64_t next_event_offset = 8;
+
 struct DmaAccess {
   uint64_t address;
   uint64_t count;

@@ -36,7 +36,8 @@ const std::vector<Row> table = {
 
     {"firmware", "spec/*"},
     {"firmware/board", "spec/*"},
-    {"driver", "support spec/*"},
+    {"driver/linux", ""},
+    {"driver", "support spec/* driver/linux"},
 
     {"sim/base", "support spec/*"},
     {"sim/blocks", "support spec/* sim/base"},
@@ -59,7 +60,8 @@ const std::vector<Row> table = {
      "support spec/* sim/base sim/blocks sim/core sim/chip sim/links sim/schedule sim/board sim/host_link "
      "sim/debug sim/rtl"},
     {"sim/server",
-     "support spec/* sim/base sim/blocks sim/core sim/chip sim/links sim/schedule sim/host_link sim/debug "
+     "support spec/* sim/base sim/blocks sim/core/architecture sim/core sim/chip sim/links sim/schedule sim/host_link "
+     "sim/debug "
      "sim"},
     {"cosim", "support spec/* driver sim/base sim"},
     {"cosim/c", "support spec/* sim/core/translator sim/core"},
@@ -111,7 +113,7 @@ const std::vector<Row> table = {
     {"tools/cli",
      "support spec/* runtime/* compiler/* tools/outcome tools/report tools/generate tools/bench tools/sweep"},
 
-    {"python/bindings", "support spec/* runtime/* compiler/*"},
+    {"python/bindings", "support spec/* driver runtime/* compiler/*"},
     {"benchmarks", "support spec/* runtime/* compiler/*"},
     {"benchmarks/tile", ""},
 };

@@ -23,6 +23,20 @@ void add_cycle_limit(Parser app, int64_t& limit) {
                 fmt::format("Fail after so many cycles; 0 is no limit (default: {})", limit));
 }
 
+void add_diagnosis_options(Parser app, DiagnosisOptions& options) {
+  const auto not_empty = [](const std::string& path) -> std::string { return path.empty() ? "the path is empty" : ""; };
+  app.add_option("--checkpoint", options.checkpoint, "Save the run there at a sync, and go on")
+      .type_name("FILE")
+      .check(not_empty);
+  app.add_count("--checkpoint-at", options.checkpoint_at, 0, int64_t{1} << 60,
+                "Save at the first sync from this cycle (default: 0)")
+      .needs("--checkpoint");
+  app.add_option("--restore", options.restore, "Go on from a checkpoint of the same run")
+      .type_name("FILE")
+      .check(not_empty);
+  app.add_flag("--check", options.check, "Fail at a race, a read of unwritten memory or an overrun in tile code");
+}
+
 void add_machine_options(Parser app, DeviceOptions& options) {
   constexpr int max_threads = 1024;
   app.add_option("--config", options.config, "A shipped machine or a YAML file (default: $IPUSIM_CONFIG, else mk2)")
@@ -34,7 +48,7 @@ void add_machine_options(Parser app, DeviceOptions& options) {
 void add_device_options(Parser app, DeviceOptions& options, bool& json) {
   add_machine_options(app, options);
   app.add_option("--device", options.socket,
-                 "Use the device that `ipusim serve` runs there, or a free one of a folder or of 'any'")
+                 "Use the device that `ipusim serve` runs there, a free one of a folder or of 'any', or a /dev/ipuN")
       .type_name("SOCKET")
       .excludes({"--config", "--set"})
       .check([](const std::string& path) -> std::string { return path.empty() ? "the path is empty" : ""; });
@@ -114,6 +128,7 @@ void add_run_options(Parser app, RunCommand& command) {
   app.add_count("--iterations", command.iterations, 1, max_iterations,
                 "Repeat the run, and report the median wall time");
   add_cycle_limit(app, command.max_cycles);
+  add_diagnosis_options(app, command.diagnosis);
   app.add_count("--seed", command.seed, 0, std::numeric_limits<uint32_t>::max(),
                 "Seed the tiles' random numbers (default: 0)");
 }
@@ -160,6 +175,7 @@ int dispatch(int argc, char** argv) {
   exec_app.add_count("--tiles", exec.tiles, 1, std::numeric_limits<uint16_t>::max(),
                      "Run it on the first so many tiles (default: 1)");
   add_cycle_limit(exec_app, exec.max_cycles);
+  add_diagnosis_options(exec_app, exec.diagnosis);
 
   BenchCommand bench;
   add_bench_kinds(add_command("bench", bench, "Time a microbenchmark on the model"), bench);

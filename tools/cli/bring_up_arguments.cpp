@@ -54,6 +54,8 @@ void add_debug(const AddCommand& add) {
                 "Wait for GDB on this port of 127.0.0.1, which any local user can reach; 0 picks one");
   app.add_option("--symbols", command.symbols, "Only write the tiles' firmware there, for GDB to read")
       .type_name("OUT.elf");
+  app.add_flag("--board", command.board, "Debug the board controller, or with --symbols write its firmware")
+      .excludes({"--tile", "program"});
 }
 
 void add_conformance(const AddCommand& add) {

@@ -43,6 +43,8 @@ struct DebugCommand {
   /// The TCP port on which to wait for GDB. Without one, GDB is on standard input and output.
   std::optional<uint16_t> port;
   std::string symbols;
+  /// The core to debug is the board controller, and not a tile.
+  bool board = false;
 };
 
 struct ConformanceCommand {

@@ -49,6 +49,14 @@ struct ModelOptions {
   bool timing_only = false;
 };
 
+/// What `run` and `exec` have for a bad day.
+struct DiagnosisOptions {
+  std::string checkpoint;
+  int64_t checkpoint_at = 0;
+  std::string restore;
+  bool check = false;
+};
+
 struct RunCommand {
   ModelOptions model;
   std::string output_folder;
@@ -58,6 +66,7 @@ struct RunCommand {
   int iterations = 1;
   int64_t max_cycles = 0;
   uint32_t seed = 0;
+  DiagnosisOptions diagnosis;
 };
 
 struct CompileCommand {
@@ -71,6 +80,7 @@ struct ExecCommand {
   std::string path;
   uint32_t tiles = 1;
   int64_t max_cycles = 10'000'000'000;
+  DiagnosisOptions diagnosis;
 };
 
 int execute(const RunCommand& command, const DeviceOptions& options, bool json);

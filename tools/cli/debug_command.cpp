@@ -6,10 +6,15 @@
 
 #include "compiler/tile/emit.hpp"
 #include "runtime/device/bare_program.hpp"
+#include "support/embedded_file.hpp"
 #include "support/sockets.hpp"
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/running_devices.hpp"
 #include "tools/cli/target.hpp"
+
+namespace ipusim {
+std::span<const EmbeddedFile> board_firmware_images();
+}
 
 namespace ipusim::cli {
 namespace {
@@ -47,6 +52,13 @@ void relay(const Debugger& debugger, FileDescriptor device) {
 }
 
 void write_symbols(const DebugCommand& command, const DeviceOptions& options) {
+  if (command.board) {
+    const std::string own = load_machine(options.config, options.settings).setup.board_firmware;
+    const Blob given = own.empty() ? Blob() : ElfFile::read(own).content;
+    return write_file(
+        command.symbols,
+        std::array{own.empty() ? std::as_bytes(std::span(board_firmware_images().front().content)) : given.bytes()});
+  }
   const Blob elf = command.program.empty()
                        ? compiler::TileCode::of(load_machine(options.config, options.settings)).file.content
                        : load_executable(command.program).elf;
@@ -85,7 +97,7 @@ int execute(const DebugCommand& command, const DeviceOptions& options, bool json
   } else {
     const ManagementClient device = the_running_device(options, command.pid);
     const Debugger debugger = await_debugger(command.port);
-    relay(debugger, device.debug(command.tile, false));
+    relay(debugger, command.board ? device.debug_board() : device.debug(command.tile, false));
   }
   return 0;
 }

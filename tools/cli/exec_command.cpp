@@ -4,6 +4,7 @@
 
 #include "runtime/device/bare_program.hpp"
 #include "runtime/profile/costs_json.hpp"
+#include "tools/cli/checkpoint_request.hpp"
 #include "tools/cli/power_warning.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/rtl_report.hpp"
@@ -31,7 +32,10 @@ int execute(const ExecCommand& command, const DeviceOptions& options, bool json)
     std::fwrite(text.data(), 1, text.size(), stream);
     std::fflush(stream);
   };
+  CheckpointRequest checkpoints(command.diagnosis);
+  run.checkpoints = checkpoints.options();
   const auto device = target.device(1);
+  if (command.diagnosis.check) device->set_checking(true);
   const BareResult result = RtlReport::around(*device, json, [&] {
     try {
       return run_bare_program(*device, program, run);
@@ -53,6 +57,7 @@ int execute(const ExecCommand& command, const DeviceOptions& options, bool json)
     object.update(costs_as_json(costs));
     set_json_result(RtlReport(*device).added_to(object));
   }
+  checkpoints.require_saved(result.counters.total());
   const auto failed = std::ranges::find_if(result.exit_codes, [](int code) { return code != 0; });
   if (failed == result.exit_codes.end()) return 0;
   throw ApplicationError("tile 0:{} exited with status {}", failed - result.exit_codes.begin(), *failed);

@@ -13,6 +13,7 @@
 #include "support/packing.hpp"
 #include "support/parse_number.hpp"
 #include "tools/bench/random_inputs.hpp"
+#include "tools/cli/checkpoint_request.hpp"
 #include "tools/cli/model_source.hpp"
 #include "tools/cli/power_warning.hpp"
 #include "tools/cli/progress.hpp"
@@ -68,7 +69,8 @@ void write_outputs(const std::vector<HostTensor>& outputs, const std::filesystem
   if (error) throw InputError("cannot read the folder {}: {}", folder.string(), error.message());
 }
 
-void run_iterations(ModelSession& session, const NamedTensors& inputs, const RunCommand& command, Outcome& outcome) {
+void run_iterations(ModelSession& session, const NamedTensors& inputs, const RunCommand& command,
+                    CheckpointRequest& checkpoints, Outcome& outcome) {
   // Ranks cannot bring their traces together once one of them has stopped.
   const bool saves_part = !command.profile_folder.empty() && session.engine().device().job() == nullptr;
   std::optional<GracefulStop> interruption;
@@ -81,6 +83,7 @@ void run_iterations(ModelSession& session, const NamedTensors& inputs, const Run
     };
     const Stopwatch stopwatch;
     RunOptions options{.limit = Cycles{command.max_cycles}, .progress = show};
+    if (iteration == 1) options.checkpoints = checkpoints.options();
     std::optional<TraceCollector> traces;
     if (!command.profile_folder.empty()) {
       Profiler& profiler = outcome.profiler.emplace(session.engine().executable(), session.engine().device().machine());
@@ -224,6 +227,10 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   Outcome outcome{command.model.timing_only ? RunMode::timing_only : RunMode::full};
   if (command.model.timing_only && !command.output_folder.empty())
     throw InputError("a timing-only run has no outputs to write; leave out --outputs");
+  if (command.model.timing_only && command.diagnosis.check)
+    throw InputError("a timing-only run leaves out most accesses, so it cannot be checked; leave out --check");
+  if (!command.diagnosis.restore.empty() && !command.profile_folder.empty())
+    throw InputError("a checkpoint has no trace, so a restored run has no profile; leave out --profile");
   Stopwatch stopwatch;
   const ModelSource source(command.model);
   const auto executable = source.executable(target);
@@ -249,14 +256,16 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
 
   stopwatch = {};
   const auto device = target.divided_device(executable->total_chips());
+  if (command.diagnosis.check) device->set_checking(true);
+  CheckpointRequest checkpoints(command.diagnosis);
   ModelSession session(executable, device, outcome.mode);
   session.engine().set_random_seed(command.seed);
   RtlReport::around(*device, json, [&] {
-    session.engine().load();
+    if (command.diagnosis.restore.empty()) session.engine().load();
     outcome.load_seconds = stopwatch.seconds();
     const LinkRelay* relay = device->relay();
     const LinkRelay::Traffic before = relay != nullptr ? relay->traffic() : LinkRelay::Traffic{};
-    run_iterations(session, inputs, command, outcome);
+    run_iterations(session, inputs, command, checkpoints, outcome);
     if (relay != nullptr) outcome.traffic = traffic_since(*relay, before, command.iterations);
   });
   if (device->share().rank != 0) return 0;
@@ -283,6 +292,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
     if (!check.mismatch.empty())
       throw ApplicationError("output '{}' is wrong: {}", outputs[index].name, check.mismatch);
   }
+  checkpoints.require_saved(outcome.result.counters.total());
   return 0;
 }
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "cosim/tlm_bus.hpp"
+#include "driver/kernel_bus.hpp"
 #include "runtime/device/device_pool.hpp"
 #include "runtime/device/device_process.hpp"
 #include "runtime/device/management_client.hpp"
@@ -76,7 +77,11 @@ DeviceSource shared_source(const std::string& pool) {
     };
     std::exception_ptr error;
     try {
-      use({*device.bus, takes_faults ? std::function(inject) : nullptr});
+      // Time then passes as it does over TLM, so a driver gets the same verdicts.
+      if (auto* served = dynamic_cast<driver::VfioUserBus*>(device.bus.get()); served != nullptr && takes_faults)
+        (void)served->advance(0);
+      const bool is_kernels = dynamic_cast<driver::KernelBus*>(device.bus.get()) != nullptr;
+      use({*device.bus, takes_faults ? std::function(inject) : nullptr, is_kernels});
     } catch (...) {
       error = std::current_exception();
     }

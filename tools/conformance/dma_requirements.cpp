@@ -94,6 +94,7 @@ void add_transfers(const Group& add) {
   add("time_out_stops_the_list", [](Rig& rig) {
     rig.attach();
     expect("transfer", rig.try_transfer(rig.list_address(), rig.place_endless_list(), 1), IPUSIM_DRIVER_TIMED_OUT);
+    expect(!rig.has_unflushed_stop(), "the driver has read a register after its stop");
     rig.expect_working();
   });
   add("error_ends_the_list_there", [](Rig& rig) {
@@ -166,12 +167,14 @@ void add_bad_lists(const Group& add) {
     rig.expect_broken(ProtocolRule::one_dma_list);
   });
   add("stays_within_mapped_memory", [](Rig& rig) {
+    rig.need_bare_function();
     rig.attach();
     const DmaDescriptor across_the_end{
         rig.data.address + Rig::data_bytes - 2, free_address, 4, DmaKind::from_tile, 0, 0, 1};
     expect_failure(rig, rig.try_transfer({across_the_end}), FaultCause::bad_dma, ProtocolRule::map_before_dma);
   });
   add("unmapped_data_faults", [](Rig& rig) {
+    rig.need_bare_function();
     rig.attach();
     const DmaDescriptor descriptor = to_tile(rig);
     rig.transfer({descriptor});
@@ -181,6 +184,7 @@ void add_bad_lists(const Group& add) {
     expect_failure(rig, status, FaultCause::bad_dma, ProtocolRule::map_before_dma);
   });
   add("unmapped_list_faults", [](Rig& rig) {
+    rig.need_bare_function();
     rig.attach();
     rig.bus().unmap(rig.data);
     expect_failure(rig, rig.try_transfer(rig.data.address, 1), FaultCause::bad_dma, ProtocolRule::map_before_dma);

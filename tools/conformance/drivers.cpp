@@ -119,19 +119,8 @@ const ipusim_driver& load_driver(const std::string& path) {
   constexpr size_t max_state_bytes = 64 << 20;
   if (driver->state_bytes > max_state_bytes)
     throw InputError("{} asks for more than {} bytes of state", path, max_state_bytes);
-  const auto need = [&](const char* name, auto function) {
-    if (function == nullptr) throw InputError("{} leaves the function '{}' null", path, name);
-  };
-  need("attach", driver->attach);
-  need("recover", driver->recover);
-  need("stop", driver->stop);
-  need("mailbox", driver->mailbox);
-  need("transfer", driver->transfer);
-  need("start", driver->start);
-  need("release", driver->release);
-  need("wait", driver->wait);
-  need("state", driver->state);
-  need("fault", driver->fault);
+  if (driver->attach == nullptr)
+    throw InputError("{} leaves the function 'attach' null, and every driver needs it", path);
   return *driver;
 }
 

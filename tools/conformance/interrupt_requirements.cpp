@@ -179,17 +179,19 @@ void add_driver_side(const Group& add) {
     rig.poke({}, free_address, 1);
     rig.wait_for(DeviceState::at_host_sync);
   });
-  add("driver_forgets_events_at_a_stop", [](Rig& rig) {
-    rig.boot();
-    rig.release(word_for(Task::nothing));
-    rig.await_state(DeviceState::at_host_sync);
-    // The driver sees the event while it waits for something else, and keeps it.
-    rig.mailbox(MailboxCommand::version);
-    rig.stop();
-    uint64_t events = 0;
-    expect("wait", rig.try_wait(events));
-    expect("the events", events, 0);
-  });
+  for (const bool is_reset : {false, true}) {
+    add(is_reset ? "driver_forgets_events_at_a_reset" : "driver_forgets_events_at_a_stop", [is_reset](Rig& rig) {
+      rig.boot();
+      rig.release(word_for(Task::nothing));
+      rig.await_state(DeviceState::at_host_sync);
+      // The driver sees the event while it waits for something else, and keeps it.
+      rig.mailbox(MailboxCommand::version);
+      is_reset ? rig.recover(IPUSIM_IPU_RESET) : rig.stop();
+      uint64_t events = 0;
+      expect("wait", rig.try_wait(events));
+      expect("the mask of events", events, 0);
+    });
+  }
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ typedef struct {
   uint64_t cause, chip, tile, context, pc, value, detail;
 } ipusim_fault;
 
-/* `self` points to `state_bytes` that the suite keeps for the driver. They start as zeros. */
+/* `self` points to `state_bytes` that the suite keeps for the driver. They start as zeros. Any function but `attach`
+ * may be null, and the requirements that need it are then skipped. */
 typedef struct {
   uint32_t interface_version; /* IPUSIM_DRIVER_INTERFACE. */
   size_t state_bytes;

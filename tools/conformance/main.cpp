@@ -26,6 +26,7 @@ void list(const Requirements& requirements, bool json) {
   auto rows = nlohmann::ordered_json::array();
   for (const Requirement& requirement : requirements) {
     rows.push_back({{"name", requirement.name}, {"section", requirement.section}});
+    if (!requirement.rule.empty()) rows.back()["rule"] = requirement.rule;
     if (!json) fmt::print("{:<64}docs/{}\n", requirement.name, requirement.section);
   }
   if (json) cli::set_json_result({{"requirements", rows}});
@@ -56,13 +57,14 @@ int run(const std::vector<std::string>& arguments) {
   std::vector<Result> results;
   for (const Requirement& requirement : requirements) {
     results.push_back(check_apart(requirement, source, driver));
-    if (!json) fmt::print("{}", as_line(results.back()));
+    if (!json && same_failure(results, results.back()) == nullptr) fmt::print("{}", as_line(results.back()));
   }
   const size_t failures = count_of(results, failed);
   if (json) {
     cli::set_json_result(cli::Json::parse(as_json(results)));
   } else {
-    fmt::print("{} passed, {} failed, {} skipped\n", count_of(results, passed), failures, count_of(results, skipped));
+    fmt::print("{}{} passed, {} failed, {} skipped\n", repeats_as_text(results), count_of(results, passed), failures,
+               count_of(results, skipped));
   }
   write_junit(arguments[junit_file], results);
   if (failures > 0) throw ApplicationError("{} of {} requirements failed", failures, results.size());

@@ -56,7 +56,29 @@ void add_pci_requirements(Requirements& all) {
     expect("its place", offset, pci::express_capability);
     expect((config(rig, offset + PCI_EXP_DEVCAP, 4) & PCI_EXP_DEVCAP_FLR) != 0, "it offers a function-level reset");
   });
+  add("link_has_a_speed_and_a_width", [](Rig& rig) {
+    const uint64_t status = config(rig, capability(rig, PCI_CAP_ID_EXP) + PCI_EXP_LNKSTA, 2);
+    expect((status & PCI_EXP_LNKSTA_CLS) != 0 && (status & PCI_EXP_LNKSTA_NLW) != 0, "the link's status has both");
+  });
+  add("d3hot_stops_dma_and_keeps_the_state", [](Rig& rig) {
+    expect("the power capability's place", capability(rig, PCI_CAP_ID_PM), pci::power_capability);
+    const auto enter = [&](uint64_t state) {
+      rig.write(Region::config, pci::power_control_offset, 2, state);
+      return config(rig, pci::power_control_offset, 2) & PCI_PM_CTRL_STATE_MASK;
+    };
+    rig.attach();
+    rig.poke({}, free_address, 7);
+    expect("the state after asking for D1", enter(1), 0);
+    expect("the state", enter(pci::power_state_d3hot), pci::power_state_d3hot);
+    expect("transfer", rig.try_transfer(rig.list_address(), 1), IPUSIM_DRIVER_FAULTED);
+    enter(0);
+    rig.expect_broken(ProtocolRule::enable_memory_space);
+    rig.expect_broken(ProtocolRule::enable_bus_master);
+    rig.stop();
+    expect("a word of tile memory", rig.peek({}, free_address), 7);
+  });
   add("function_reset_disables_all", [](Rig& rig) {
+    rig.need_bare_function();
     rig.attach();
     rig.reset_function();
     expect("the command register", config(rig, PCI_COMMAND, 2), 0);
@@ -66,6 +88,7 @@ void add_pci_requirements(Requirements& all) {
     expect("the vector's mask", rig.read(Region::msix, pci::vector_control_offset, 4), 1);
   });
   add("bars_need_memory_space", [](Rig& rig) {
+    rig.need_bare_function();
     rig.read(reg::id);
     rig.enable();
     rig.expect_broken(ProtocolRule::enable_memory_space);

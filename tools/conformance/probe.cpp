@@ -15,20 +15,24 @@ Probe& probe_of(void* context) { return *static_cast<Probe*>(context); }
 
 }  // namespace
 
-Probe::Probe(driver::Bus& bus) : bus_(bus), driver_bus_{this} {
+Probe::Probe(driver::Bus& bus, bool is_kernels) : bus_(bus), driver_bus_{this}, is_kernels_(is_kernels) {
   driver_bus_.read = [](void* context, uint32_t number, uint64_t offset, void* data, size_t size) {
     Probe& probe = probe_of(context);
     const auto region = static_cast<Region>(number);
     const std::span bytes(static_cast<std::byte*>(data), size);
     const Status status = probe.bus_.read(region, offset, bytes);
+    probe.has_unflushed_stop_ = false;
     if (probe.disguise) probe.disguise(region, offset, bytes);
     if (probe.after_interrupts_read && region == Region::registers && offset == reg::interrupts.offset)
       probe.after_interrupts_read();
     return to_c(status);
   };
   driver_bus_.write = [](void* context, uint32_t region, uint64_t offset, const void* data, size_t size) {
-    return to_c(
-        probe_of(context).bus_.write(static_cast<Region>(region), offset, {static_cast<const std::byte*>(data), size}));
+    Probe& probe = probe_of(context);
+    const std::span bytes(static_cast<const std::byte*>(data), size);
+    if (const uint64_t index = reg::control.offset - offset; Region{region} == Region::registers && index < size)
+      probe.has_unflushed_stop_ |= (std::to_integer<uint64_t>(bytes[index]) & reg::control_stop) != 0;
+    return to_c(probe.bus_.write(Region{region}, offset, bytes));
   };
   driver_bus_.map = [](void* context, size_t bytes, void** memory, uint64_t* address) {
     driver::DmaBuffer buffer;
@@ -46,19 +50,30 @@ Probe::Probe(driver::Bus& bus) : bus_(bus), driver_bus_{this} {
   };
 }
 
+void Probe::need_bare_function() const {
+  if (is_kernels_) throw Skipped("it needs what the kernel's driver keeps to itself");
+}
+
 uint64_t Probe::read(Region region, uint64_t offset, size_t bytes) {
+  if (region == Region::msix) need_bare_function();
   uint64_t value = 0;
   expect("a read", to_c(bus_.read(region, offset, std::as_writable_bytes(std::span(&value, 1)).first(bytes))));
   return value;
 }
 
 void Probe::write(Region region, uint64_t offset, size_t bytes, uint64_t value) {
+  if (region == Region::config || region == Region::msix) need_bare_function();
   expect("a write", to_c(bus_.write(region, offset, std::as_bytes(std::span(&value, 1)).first(bytes))));
 }
 
-void Probe::enable() { write(Region::config, pci::command_offset, 2, pci::command_memory | pci::command_bus_master); }
+void Probe::enable() {
+  if (!is_kernels_) write(Region::config, pci::command_offset, 2, pci::command_memory | pci::command_bus_master);
+}
 
-void Probe::reset_function() { write(Region::config, pci::device_control_offset, 2, pci::device_control_reset); }
+void Probe::reset_function() {
+  const auto bits = std::as_bytes(std::span(&pci::device_control_reset, 1));
+  expect("a function-level reset", to_c(bus_.write(Region::config, pci::device_control_offset, bits)));
+}
 
 Machine Probe::read_machine() {
   std::string text(std::min(read(reg::description_bytes), pci::size_of(Region::description)), '\0');

@@ -16,7 +16,8 @@ class Probe {
   /// Called after each of the driver's reads of INTERRUPTS.
   std::function<void()> after_interrupts_read;
 
-  explicit Probe(driver::Bus& bus);
+  /// If the device `is_kernels`, a kernel's driver owns its configuration space, its MSI-X table and its DMA mappings.
+  Probe(driver::Bus& bus, bool is_kernels);
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
 
@@ -25,6 +26,11 @@ class Probe {
   /// Whether that has happened.
   [[nodiscard]] bool waited_in_vain() const { return waited_in_vain_; }
   driver::Bus& bus() { return bus_; }
+  [[nodiscard]] bool is_kernels() const { return is_kernels_; }
+  /// Throws Skipped if the device is a kernel's.
+  void need_bare_function() const;
+  /// Whether the driver has written CONTROL.stop, and has read nothing since.
+  [[nodiscard]] bool has_unflushed_stop() const { return has_unflushed_stop_; }
 
   uint64_t read(pci::Region region, uint64_t offset, size_t bytes);
   void write(pci::Region region, uint64_t offset, size_t bytes, uint64_t value);
@@ -58,6 +64,8 @@ class Probe {
 
   driver::Bus& bus_;
   ipusim_bus driver_bus_;
+  bool is_kernels_;
+  bool has_unflushed_stop_ = false;
   bool message_ = false;
   bool waited_in_vain_ = false;
   uint64_t last_clock_ = 0;

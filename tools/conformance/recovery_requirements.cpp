@@ -78,6 +78,11 @@ void add_resets(const Group& add) {
       });
     }
   }
+  add("driver_flushes_a_stop", [](Rig& rig) {
+    rig.boot();
+    rig.stop();
+    expect(!rig.has_unflushed_stop(), "the driver has read a register after its stop");
+  });
   add("clear_zeroes_memory_and_settings", [](Rig& rig) {
     rig.boot();
     rig.poke({}, free_address, mark);

@@ -83,6 +83,7 @@ void add_register_requirements(Requirements& all) {
     expect(values[0] == reg::id.reset && values[1] == reg::version.reset, "it gives ID and VERSION");
   });
   add("misaligned_access_is_refused", [](Rig& rig) {
+    rig.need_bare_function();
     rig.enable();
     std::array<std::byte, 4> word{};
     expect(rig.bus().read(Region::registers, reg::id.offset + 2, word) == driver::Status::refused,

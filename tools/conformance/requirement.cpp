@@ -11,6 +11,7 @@ Requirements all_requirements() {
         add_run_requirements, add_stream_requirements, add_interrupt_requirements, add_recovery_requirements}) {
     add(all);
   }
+  for (Requirement& requirement : all) requirement.rule = quoted_rule(requirement.name);
   return all;
 }
 

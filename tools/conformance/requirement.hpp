@@ -19,6 +19,8 @@ struct Requirement {
   std::string section;
   /// Throws Unmet or Skipped. Afterwards, the protocol monitor must have seen no rule broken that it did not expect.
   std::function<void(Rig&)> check;
+  /// If it checks a step that a driver must take, these are the manual's words for that step.
+  std::string_view rule;
 };
 
 class Unmet : public Error {
@@ -50,6 +52,8 @@ class Group {
 
 using Requirements = std::vector<Requirement>;
 Requirements all_requirements();
+/// The manual's words for a requirement, or nothing.
+std::string_view quoted_rule(const std::string& name);
 
 void add_pci_requirements(Requirements& all);
 void add_register_requirements(Requirements& all);

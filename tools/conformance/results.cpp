@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <map>
 
 #include "tools/report/page.hpp"
 
@@ -28,10 +29,28 @@ size_t count_of(std::span<const Result> results, Result::Verdict verdict) {
   return std::ranges::count(results, verdict, &Result::verdict);
 }
 
+const Result* same_failure(std::span<const Result> results, const Result& result) {
+  if (result.verdict != failed) return nullptr;
+  const Result& first = *std::ranges::find_if(
+      results, [&](const Result& other) { return other.verdict == failed && other.cause() == result.cause(); });
+  return &first != &result ? &first : nullptr;
+}
+
+std::string repeats_as_text(std::span<const Result> results) {
+  std::map<const Result*, int> counts;
+  for (const Result& result : results) ++counts[same_failure(results, result)];
+  std::string text;
+  for (const auto& [first, count] : counts) {
+    if (first != nullptr) text += fmt::format("{} more failed as {} did\n", count, first->requirement->name);
+  }
+  return text;
+}
+
 std::string as_line(const Result& result) {
   const Requirement& requirement = *result.requirement;
   if (result.verdict == failed)
-    return fmt::format("FAILED   {}: {} (docs/{})\n", requirement.name, result.reason, requirement.section);
+    return fmt::format("FAILED   {}: {} (docs/{}){}\n", requirement.name, result.reason, requirement.section,
+                       requirement.rule.empty() ? "" : fmt::format("\n         The manual says: {}", requirement.rule));
   return fmt::format("{:<9}{}{}{}\n", name_of(result.verdict), requirement.name, result.reason.empty() ? "" : ": ",
                      result.reason);
 }
@@ -45,6 +64,9 @@ std::string as_json(std::span<const Result> results) {
                                    {"section", result.requirement->section},
                                    {"result", name_of(result.verdict)},
                                    {"reason", result.reason}});
+    Json& row = all["requirements"].back();
+    if (!result.requirement->rule.empty()) row["rule"] = result.requirement->rule;
+    if (const Result* first = same_failure(results, result)) row["same_as"] = first->requirement->name;
   }
   return all.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

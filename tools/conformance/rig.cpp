@@ -19,11 +19,12 @@ constexpr uint32_t longest_list = 1 << 16;
 
 }  // namespace
 
-Rig::Rig(const Subject& subject, const ipusim_driver& driver) : Probe(subject.bus), subject_(subject), driver_(driver) {
+Rig::Rig(const Subject& subject, const ipusim_driver& driver)
+    : Probe(subject.bus, subject.is_kernels), subject_(subject), driver_(driver) {
   enable();
   machine_ = read_machine();
   // The driver must find the function disabled.
-  write(pci::Region::config, pci::command_offset, 2, 0);
+  if (!is_kernels()) write(pci::Region::config, pci::command_offset, 2, 0);
   data = map(data_bytes);
   list_ = map((longest_list + 1) * sizeof(DmaDescriptor));
   staging_ = map(machine_.tile.memory);
@@ -33,14 +34,20 @@ void Rig::check(const Requirement& requirement) {
   try {
     requirement.check(*this);
   } catch (const Unmet& unmet) {
-    if (!waited_in_vain()) throw;
-    throw Unmet("{}, after waiting for a device on which nothing more would happen", unmet.what());
+    const std::string rule = broken_rule();
+    throw Unmet("{}{}{}{}", unmet.what(),
+                waited_in_vain() ? ", after waiting for a device on which nothing more would happen" : "",
+                rule.empty() ? "" : "; ", rule);
   }
+  if (const std::string rule = broken_rule(); !rule.empty()) throw Unmet("{}", rule);
+}
+
+std::string Rig::broken_rule() {
   enable();
   const uint64_t broken = read(reg::broken_rules);
-  if (broken == ~uint64_t{0} || (broken & ~expected_rules_) == 0) return;
+  if (broken == ~uint64_t{0} || (broken & ~expected_rules_) == 0) return "";
   const Enumerator rule = describe(static_cast<ProtocolRule>(std::countr_zero(broken & ~expected_rules_)));
-  throw Unmet("the rule {} was broken: {}", rule.name, rule.meaning);
+  return fmt::format("the rule {} was broken: {}", rule.name, rule.meaning);
 }
 
 void Rig::expect_broken(ProtocolRule rule) {
@@ -76,7 +83,7 @@ ipusim_driver_status Rig::try_attach() {
 
 ipusim_driver_status Rig::try_mailbox(MailboxCommand command, uint32_t first, uint32_t second, uint64_t timeout) {
   reply = {};
-  return driver_.mailbox(self(), static_cast<uint32_t>(command), first, second, timeout, &reply);
+  return given(driver_.mailbox, "mailbox")(self(), static_cast<uint32_t>(command), first, second, timeout, &reply);
 }
 
 std::span<const uint64_t> Rig::mailbox(MailboxCommand command, uint32_t first, uint32_t second) {
@@ -144,7 +151,7 @@ void Rig::boot(uint32_t chips, uint32_t tiles) {
 }
 
 void Rig::start(uint32_t word, uint64_t limit) {
-  expect("start", driver_.start(self(), chips_, tiles_, entry_, word, limit));
+  expect("start", given(driver_.start, "start")(self(), chips_, tiles_, entry_, word, limit));
 }
 
 void Rig::wait_for(uint64_t events) {
@@ -163,14 +170,14 @@ void Rig::run(uint32_t word, DeviceState state) {
 
 void Rig::expect_state(DeviceState state) {
   uint64_t actual = 0;
-  expect("state", driver_.state(self(), &actual));
+  expect("state", given(driver_.state, "state")(self(), &actual));
   expect("the state", actual, state);
 }
 
 ipusim_fault Rig::expect_fault(FaultCause cause) {
   expect_state(DeviceState::faulted);
   ipusim_fault fault{};
-  expect("fault", driver_.fault(self(), &fault));
+  expect("fault", given(driver_.fault, "fault")(self(), &fault));
   expect("the fault's cause", fault.cause, cause);
   return fault;
 }

@@ -12,6 +12,8 @@ struct Subject {
   driver::Bus& bus;
   /// Takes a fault in YAML. Empty if the device is not one that takes faults.
   std::function<void(const std::string&)> inject;
+  /// See Probe.
+  bool is_kernels = false;
 };
 
 /// A device with the driver under test, and the steps that requirements share. A `try_` function gives the driver's
@@ -41,9 +43,9 @@ class Rig : public Probe {
 
   ipusim_driver_status try_attach();
   void attach() { expect("attach", try_attach()); }
-  ipusim_driver_status try_recover(ipusim_reset reset) { return driver_.recover(self(), reset); }
+  ipusim_driver_status try_recover(ipusim_reset reset) { return given(driver_.recover, "recover")(self(), reset); }
   void recover(ipusim_reset reset) { expect("recover", try_recover(reset)); }
-  ipusim_driver_status try_stop() { return driver_.stop(self()); }
+  ipusim_driver_status try_stop() { return given(driver_.stop, "stop")(self()); }
   void stop() { expect("stop", try_stop()); }
 
   /// Of the last command.
@@ -61,7 +63,7 @@ class Rig : public Probe {
   /// length.
   uint32_t place_endless_list();
   ipusim_driver_status try_transfer(uint64_t list, uint32_t count, uint64_t timeout = patience) {
-    return driver_.transfer(self(), list, count, timeout);
+    return given(driver_.transfer, "transfer")(self(), list, count, timeout);
   }
   ipusim_driver_status try_transfer(const std::vector<DmaDescriptor>& list);
   void transfer(const std::vector<DmaDescriptor>& list) { expect("transfer", try_transfer(list)); }
@@ -74,8 +76,10 @@ class Rig : public Probe {
   /// Attaches, loads, and runs to the first host sync.
   void boot(uint32_t chips = 1, uint32_t tiles = 1);
   void start(uint32_t word, uint64_t limit = 0);
-  void release(uint32_t word, uint64_t limit = 0) { expect("release", driver_.release(self(), word, limit)); }
-  ipusim_driver_status try_wait(uint64_t& events) { return driver_.wait(self(), &events); }
+  void release(uint32_t word, uint64_t limit = 0) {
+    expect("release", given(driver_.release, "release")(self(), word, limit));
+  }
+  ipusim_driver_status try_wait(uint64_t& events) { return given(driver_.wait, "wait")(self(), &events); }
   /// Until the driver has reported one of these bits.
   void wait_for(uint64_t events);
   /// Until it reports a state interrupt, after which it must give this state.
@@ -88,6 +92,14 @@ class Rig : public Probe {
   void expect_working(uint32_t chips = 1);
 
  private:
+  /// Throws Skipped if a partial driver lacks the function.
+  template <typename Function>
+  static Function* given(Function* function, std::string_view name) {
+    if (function == nullptr) throw Skipped("the driver has no function '{}'", name);
+    return function;
+  }
+  /// The first rule that the monitor has seen broken and the requirement has not expected, in words, or nothing.
+  std::string broken_rule();
   void* self() { return state_.data(); }
   void expect_state(DeviceState state);
 

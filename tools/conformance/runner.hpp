@@ -11,6 +11,12 @@ struct Result {
   Verdict verdict;
   std::string reason;
   double seconds;
+
+  /// Failures with the same cause have one root: a rule that the monitor saw broken, or else their whole reason.
+  [[nodiscard]] std::string_view cause() const {
+    const size_t rule = reason.find("the rule ");
+    return std::string_view(reason).substr(rule == std::string::npos ? 0 : rule);
+  }
 };
 
 /// Calls its argument with a device that is as at power-on.

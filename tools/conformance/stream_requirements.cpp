@@ -78,6 +78,7 @@ void add_streams(const Group& add) {
     rig.expect_broken(ProtocolRule::keep_rings_consistent);
   });
   add("unmapped_ring_faults", [](Rig& rig) {
+    rig.need_bare_function();
     rig.boot();
     const EchoStreams streams(rig);
     rig.release(word_for(Task::echo, 1));

@@ -83,11 +83,19 @@ class Session:
         return engine
 
     def run(
-        self, inputs: Mapping[Stream, ArrayLike] | None = None, profile: PathLike = "", program: str = "main"
+        self,
+        inputs: Mapping[Stream, ArrayLike] | None = None,
+        profile: PathLike = "",
+        program: str = "main",
+        *,
+        checkpoint: PathLike = "",
+        checkpoint_at: int = 0,
+        restore: PathLike = "",
     ) -> dict[Stream, Array]:
         """An array has leading axes of transfers and of replicas, each only if there are several.
 
         A timing-only session gives no arrays, and needs only the inputs that decide its cycles.
+        The last three arguments are as the options of `ipusim run` that have their names.
         """
         replicas, programs = self.ir.replication_factor, self.executable.programs
         if program not in programs:
@@ -96,7 +104,10 @@ class Session:
         arrays = {stream.name: self._items(stream, as_array(data)) for stream, data in (inputs or {}).items()}
         if unread := of_others & arrays.keys():
             raise InputError(f"the program '{program}' does not read stream '{min(unread)}'")
-        outputs, self.counters = self.engine.run(arrays, range(replicas), print_for_tile, os.fspath(profile), program)
+        checkpoints = _core.Checkpoints(os.fspath(checkpoint), checkpoint_at, os.fspath(restore))
+        outputs, self.counters = self.engine.run(
+            arrays, range(replicas), print_for_tile, os.fspath(profile), program, checkpoints
+        )
         if warning := self.target.power_warning(self.counters):
             warnings.warn(warning, stacklevel=2)
         if self.timing_only:
