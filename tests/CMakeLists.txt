@@ -79,6 +79,7 @@ add_subdirectory(compatibility)
 
 if(IPUSIM_PYTHON)
   add_subdirectory(cosim)
+  add_subdirectory(guest)
   file(GLOB files CONFIGURE_DEPENDS python/test_*.py)
   foreach(file ${files})
     get_filename_component(name ${file} NAME_WE)

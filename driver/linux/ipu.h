@@ -3,13 +3,18 @@
 #define IPU_H
 
 #include <linux/cdev.h>
-#include <linux/io-64-nonatomic-lo-hi.h>
+#include <linux/io.h>
 #include <linux/mutex.h>
 #include <linux/pci.h>
 #include <linux/wait.h>
 #include <linux/xarray.h>
 
 #include "ipu_ioctl.h"
+
+/* The owner has no way to flush caches, and DMA is always coherent on x86. */
+#ifndef CONFIG_X86_64
+#error "This driver is for x86-64"
+#endif
 
 #define IPU_BAR_REGISTERS 0
 #define IPU_BAR_DESCRIPTION 2

@@ -8,6 +8,7 @@
 #include <linux/mm.h>
 #include <linux/scatterlist.h>
 #include <linux/slab.h>
+#include <linux/sort.h>
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 
@@ -17,16 +18,27 @@
 #define IPU_NUMBER_SHIFT 32
 #define IPU_MAX_BUFFERS 65535
 
+/* The most that the page allocator gives at once. */
+#define IPU_BLOCK_BYTES (MAX_ORDER_NR_PAGES * PAGE_SIZE)
+#define IPU_GFP (GFP_KERNEL | __GFP_NOWARN)
+
+struct ipu_block {
+	struct page *page;
+	dma_addr_t address;
+};
+
 /**
- * struct ipu_memory - One buffer.
+ * struct ipu_memory - One buffer. It has one of @table, @blocks and @copy.
  * @bytes: Its size, in whole pages.
- * @table: The DMA memory, or NULL once the device has been removed.
- * @copy: What takes its place then, unless memory was short.
- * @pages: The pages of @table.
+ * @table: DMA memory that was allocated at once.
+ * @blocks: DMA memory that was put together from adjacent blocks.
+ * @copy: What takes their place after a removal, unless memory was short.
+ * @pages: The pages of the DMA memory.
  */
 struct ipu_memory {
 	size_t bytes;
 	struct sg_table *table;
+	struct ipu_block *blocks;
 	void *copy;
 	struct page *pages[];
 };
@@ -37,22 +49,112 @@ static void ipu_take_back(struct ipu *ipu, u64 number, size_t bytes)
 			    bytes, true);
 }
 
-static void ipu_free_table(struct ipu *ipu, struct ipu_memory *memory)
+static void ipu_free_blocks(struct device *dev, struct ipu_block *blocks,
+			    size_t count)
 {
-	if (!memory->table)
+	while (count--)
+		dma_free_pages(dev, IPU_BLOCK_BYTES, blocks[count].page,
+			       blocks[count].address, DMA_BIDIRECTIONAL);
+}
+
+static void ipu_free_dma(struct ipu *ipu, struct ipu_memory *memory)
+{
+	if (!memory->table && !memory->blocks)
 		return;
-	dma_free_noncontiguous(&ipu->pdev->dev, memory->bytes, memory->table,
-			       DMA_BIDIRECTIONAL);
+	if (memory->table)
+		dma_free_noncontiguous(&ipu->pdev->dev, memory->bytes,
+				       memory->table, DMA_BIDIRECTIONAL);
+	else
+		ipu_free_blocks(&ipu->pdev->dev, memory->blocks,
+				DIV_ROUND_UP(memory->bytes, IPU_BLOCK_BYTES));
+	kvfree(memory->blocks);
 	memory->table = NULL;
+	memory->blocks = NULL;
 	ipu->dma_bytes -= memory->bytes;
+}
+
+static int ipu_compare_blocks(const void *a, const void *b)
+{
+	const struct ipu_block *first = a, *second = b;
+
+	return first->address < second->address ? -1 : 1;
+}
+
+/* Returns the first of so many adjacent blocks, or count if there are none. */
+static size_t ipu_find_adjacent(struct ipu_block *blocks, size_t count,
+				size_t needed)
+{
+	size_t first;
+
+	sort(blocks, count, sizeof(*blocks), ipu_compare_blocks, NULL);
+	for (first = 0; first + needed <= count; first++) {
+		if (blocks[first + needed - 1].address -
+			    blocks[first].address ==
+		    (needed - 1) * IPU_BLOCK_BYTES)
+			return first;
+	}
+	return count;
+}
+
+/*
+ * With neither an IOMMU nor a contiguous memory allocator, no call gives more
+ * than a block. So this takes blocks until enough of them are adjacent.
+ */
+static struct ipu_block *ipu_gather_blocks(struct device *dev, size_t needed)
+{
+	size_t most = 2 * needed + 64, count = 0, first = 0;
+	struct ipu_block *blocks = kvcalloc(most, sizeof(*blocks), IPU_GFP);
+
+	while (blocks && first == count && count < most) {
+		blocks[count].page = dma_alloc_pages(
+			dev, IPU_BLOCK_BYTES, &blocks[count].address,
+			DMA_BIDIRECTIONAL, IPU_GFP);
+		if (!blocks[count].page)
+			break;
+		first = ipu_find_adjacent(blocks, ++count, needed);
+	}
+	ipu_free_blocks(dev, blocks, first);
+	if (first == count) {
+		kvfree(blocks);
+		return NULL;
+	}
+	ipu_free_blocks(dev, blocks + first + needed, count - first - needed);
+	return memmove(blocks, blocks + first, needed * sizeof(*blocks));
+}
+
+/* The device sees one range of addresses, with an IOMMU or without. */
+static int ipu_allocate_dma(struct ipu *ipu, struct ipu_memory *memory,
+			    __u64 *address)
+{
+	struct device *dev = &ipu->pdev->dev;
+	struct sg_page_iter page;
+	size_t i = 0;
+
+	memory->table = dma_alloc_noncontiguous(dev, memory->bytes,
+						DMA_BIDIRECTIONAL, IPU_GFP, 0);
+	if (memory->table) {
+		for_each_sgtable_page(memory->table, &page, 0)
+			memory->pages[i++] = sg_page_iter_page(&page);
+		*address = sg_dma_address(memory->table->sgl);
+	} else {
+		memory->blocks = ipu_gather_blocks(
+			dev, DIV_ROUND_UP(memory->bytes, IPU_BLOCK_BYTES));
+		if (!memory->blocks)
+			return -ENOMEM;
+		for (; i < memory->bytes / PAGE_SIZE; i++)
+			memory->pages[i] =
+				memory->blocks[i / MAX_ORDER_NR_PAGES].page +
+				i % MAX_ORDER_NR_PAGES;
+		*address = memory->blocks[0].address;
+	}
+	ipu->dma_bytes += memory->bytes;
+	return 0;
 }
 
 int ipu_allocate(struct ipu *ipu, struct ipu_buffer *request)
 {
-	const gfp_t flags = GFP_KERNEL | __GFP_NOWARN;
-	size_t bytes = PAGE_ALIGN(request->bytes), count = 0;
+	size_t bytes = PAGE_ALIGN(request->bytes);
 	struct ipu_memory *memory;
-	struct sg_page_iter page;
 	u32 number;
 	int err;
 
@@ -63,30 +165,17 @@ int ipu_allocate(struct ipu *ipu, struct ipu_buffer *request)
 	/* One owner must not be able to pin all of the memory. */
 	if ((ipu->dma_bytes + bytes) / PAGE_SIZE > totalram_pages() / 2)
 		return -ENOMEM;
-	memory = kvzalloc(struct_size(memory, pages, bytes / PAGE_SIZE), flags);
+	memory = kvzalloc(struct_size(memory, pages, bytes / PAGE_SIZE),
+			  IPU_GFP);
 	if (!memory)
 		return -ENOMEM;
 	memory->bytes = bytes;
-	/* The device sees one range, with an IOMMU or without. */
-	memory->table = dma_alloc_noncontiguous(&ipu->pdev->dev, bytes,
-						DMA_BIDIRECTIONAL, flags, 0);
-	if (!memory->table) {
-		kvfree(memory);
-		return -ENOMEM;
-	}
-	ipu->dma_bytes += bytes;
-	for_each_sgtable_page(memory->table, &page, 0)
-		memory->pages[count++] = sg_page_iter_page(&page);
-	request->address = sg_dma_address(memory->table->sgl);
-
-	/* The owner has no way to flush caches. */
-	if (dma_need_sync(&ipu->pdev->dev, request->address))
-		err = -EOPNOTSUPP;
-	else
+	err = ipu_allocate_dma(ipu, memory, &request->address);
+	if (!err)
 		err = xa_alloc(&ipu->buffers, &number, memory,
 			       XA_LIMIT(1, IPU_MAX_BUFFERS), GFP_KERNEL);
 	if (err) {
-		ipu_free_table(ipu, memory);
+		ipu_free_dma(ipu, memory);
 		kvfree(memory);
 		return err;
 	}
@@ -102,7 +191,7 @@ int ipu_free(struct ipu *ipu, u64 mmap_offset)
 	if (!memory)
 		return -ENOENT;
 	ipu_take_back(ipu, number, memory->bytes);
-	ipu_free_table(ipu, memory);
+	ipu_free_dma(ipu, memory);
 	vfree(memory->copy);
 	kvfree(memory);
 	return 0;
@@ -133,7 +222,7 @@ void ipu_orphan_buffers(struct ipu *ipu)
 		for (i = 0; memory->copy && i < memory->bytes / PAGE_SIZE; i++)
 			copy_page(memory->copy + i * PAGE_SIZE,
 				  page_address(memory->pages[i]));
-		ipu_free_table(ipu, memory);
+		ipu_free_dma(ipu, memory);
 	}
 }
 
@@ -149,7 +238,7 @@ static vm_fault_t ipu_fault(struct vm_fault *vmf)
 	mutex_lock(&ipu->lock);
 	memory = xa_load(&ipu->buffers, vmf->pgoff >> shift);
 	if (memory && index < memory->bytes / PAGE_SIZE) {
-		if (memory->table)
+		if (memory->table || memory->blocks)
 			page = memory->pages[index];
 		else if (memory->copy)
 			page = vmalloc_to_page(memory->copy +

@@ -57,7 +57,7 @@ void ipu_disable(struct ipu *ipu)
 	if (!ipu->is_enabled)
 		return;
 	ipu->is_enabled = false;
-	lo_hi_writeq(IPU_CONTROL_STOP, ipu->registers + IPU_REG_CONTROL);
+	writeq(IPU_CONTROL_STOP, ipu->registers + IPU_REG_CONTROL);
 	/* The write is posted, and this read flushes it. */
 	readl(ipu->registers + IPU_REG_STATE);
 	pci_clear_master(ipu->pdev);
@@ -111,8 +111,8 @@ static int ipu_map_function(struct ipu *ipu)
 		return err;
 	ipu->registers = pcim_iomap_table(pdev)[IPU_BAR_REGISTERS];
 	ipu->description = pcim_iomap_table(pdev)[IPU_BAR_DESCRIPTION];
-	if (lo_hi_readq(ipu->registers + IPU_REG_ID) != IPU_ID ||
-	    lo_hi_readq(ipu->registers + IPU_REG_VERSION) != IPU_VERSION)
+	if (readq(ipu->registers + IPU_REG_ID) != IPU_ID ||
+	    readq(ipu->registers + IPU_REG_VERSION) != IPU_VERSION)
 		return dev_err_probe(&pdev->dev, -ENODEV,
 				     "its register map is not known\n");
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);

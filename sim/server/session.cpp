@@ -14,6 +14,15 @@ namespace ipusim::sim {
 
 using namespace vfio_user;
 
+namespace {
+
+/// QEMU expects a PCI Express function to have an error interrupt. This one never raises it.
+uint32_t vectors_of(uint32_t index) {
+  return index == VFIO_PCI_MSIX_IRQ_INDEX || index == VFIO_PCI_ERR_IRQ_INDEX ? 1 : 0;
+}
+
+}  // namespace
+
 template <typename Body>
 Session::Reply Session::reply_with(const Body& body, std::span<const std::byte> data) {
   Reply reply{0, std::vector<std::byte>(sizeof(Body) + data.size())};
@@ -128,21 +137,23 @@ Session::Reply Session::describe(const Message& message) {
   }
   const auto request = message.body<vfio_irq_info>();
   if (!fits(request) || request->index >= VFIO_PCI_NUM_IRQS) return {EINVAL};
-  const bool msix = request->index == VFIO_PCI_MSIX_IRQ_INDEX;
+  const uint32_t count = vectors_of(request->index);
   return reply_with(
-      vfio_irq_info{sizeof(vfio_irq_info), msix ? VFIO_IRQ_INFO_EVENTFD : 0U, request->index, msix ? 1U : 0U});
+      vfio_irq_info{sizeof(vfio_irq_info), count > 0 ? VFIO_IRQ_INFO_EVENTFD : 0U, request->index, count});
 }
 
 Session::Reply Session::set_irqs(IrqSet request, Message& message) {
   const uint32_t data = request.flags & VFIO_IRQ_SET_DATA_TYPE_MASK;
   const bool msix = request.index == VFIO_PCI_MSIX_IRQ_INDEX;
   if (request.index >= VFIO_PCI_NUM_IRQS || !std::has_single_bit(data) || request.start != 0 ||
-      request.count > (msix ? 1 : 0) || (request.flags & ~data) != VFIO_IRQ_SET_ACTION_TRIGGER) {
+      request.count > vectors_of(request.index) || (request.flags & ~data) != VFIO_IRQ_SET_ACTION_TRIGGER) {
     return {EINVAL};
   }
   if (request.count == 0) {
     if (data != VFIO_IRQ_SET_DATA_NONE) return {EINVAL};
     if (msix) set_interrupt({});
+  } else if (!msix) {
+    return {};
   } else if (data == VFIO_IRQ_SET_DATA_EVENTFD) {
     if (message.descriptors.size() > 1) return {EINVAL};
     set_interrupt(message.descriptors.empty() ? FileDescriptor() : std::move(message.descriptors.front()));

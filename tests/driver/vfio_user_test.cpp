@@ -98,7 +98,7 @@ TEST_F(VfioUser, RefusesBadRequestsAndGoesOn) {
   EXPECT_NE(call(99, {}).error, 0);
   EXPECT_NE(call(region_read, {4096, 0, 0, 4}).error, 0);
   EXPECT_NE(call(region_read, {0}).error, 0);
-  EXPECT_NE(call(dma_unmap, {24, 0, 0x1000, 0, 0x1000, 0}).error, 0);
+  EXPECT_NE(call(dma_unmap, {24, 0, 0x1000, 0, 0, 0}).error, 0);
   EXPECT_EQ(call(dma_map, {32, 3, 0, 0, 0x1000, 0, 0x2000, 0}).error, 0);
   EXPECT_EQ(call(dma_map, {32, 3, 0, 0, 0x2000, 0, 0x2000, 0}).error, EEXIST);
   EXPECT_EQ(call(dma_unmap, {24, 0, 0x1000, 0, 0x2000, 0}).error, 0);
@@ -113,6 +113,29 @@ TEST_F(VfioUser, ReachesUnsharedMemoryByMessages) {
   const Message request = receive();
   EXPECT_EQ(request.id_and_command >> 16, dma_read);
   EXPECT_EQ(request.body, (Fields{0x1040, 0, sizeof(DmaDescriptor), 0}));
+}
+
+TEST_F(VfioUser, UnmapsWholeRangesAndEverything) {
+  negotiate();
+  const auto map = [&](uint32_t address) { return call(dma_map, {32, 3, 0, 0, address, 0, 0x1000, 0}).error; };
+  for (const uint32_t address : {0x1000, 0x3000, 0x8000}) ASSERT_EQ(map(address), 0);
+  EXPECT_EQ(call(dma_unmap, {24, 0, 0, 0, 0x8000, 0}).error, 0);
+  EXPECT_EQ(map(0x1000), 0);
+  EXPECT_EQ(map(0x3000), 0);
+  EXPECT_EQ(map(0x8000), EEXIST);
+  constexpr uint32_t all_flag = 2;
+  EXPECT_EQ(call(dma_unmap, {24, all_flag, 0, 0, 0, 0}).error, 0);
+  EXPECT_EQ(map(0x8000), 0);
+}
+
+TEST_F(VfioUser, AnswersRegisterReadsWhileItWaitsForDma) {
+  negotiate();
+  call(region_write, {4, 0, 7, 4, 6});
+  call(dma_map, {32, 3, 0, 0, 0x1000, 0, 0x1000, 0});
+  call(region_write, {reg::dma_list.offset, 0, 0, 8, 0x1040, 0});
+  call(region_write, {reg::dma_start.offset, 0, 0, 8, 1, 0});
+  ASSERT_EQ(receive().id_and_command >> 16, dma_read);
+  EXPECT_EQ(call(region_read, {reg::dma_list.offset, 0, 0, 4}).body.back(), 0x1040);
 }
 
 TEST_F(VfioUser, ServesOneClientAtATime) {

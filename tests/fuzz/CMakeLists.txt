@@ -29,6 +29,7 @@ ipusim_fuzzer(executable ipusim_runtime PkgConfig::xxhash)
 ipusim_fuzzer(onnx ipusim_onnx onnx_types)
 ipusim_fuzzer(sweep ipusim_sweep)
 ipusim_fuzzer(tile ipusim_tlm_bus TBB::tbb)
+ipusim_fuzzer(checkpoint ipusim_tlm_bus ipusim_runtime PkgConfig::xxhash TBB::tbb)
 ipusim_fuzzer(server ipusim_server TBB::tbb)
 
 target_include_directories(fuzz_executable SYSTEM PRIVATE ${IPUSIM_GENERATED})

@@ -95,17 +95,53 @@ constexpr DriverBug driver_bugs[] = {
     {"interrupt.driver_keeps_a_cause_raised_while_it_acknowledges", "INTERRUPTS, raised)", "INTERRUPTS, IRQ_ALL)"},
     {"interrupt.driver_keeps_events_that_come_during_dma", "driver->kept &= ~bits;", "driver->kept = 0;"},
     {"interrupt.driver_forgets_events_at_a_stop", "IRQ_ALL));\n  driver->kept = 0;", "IRQ_ALL));"},
+    {"interrupt.driver_forgets_events_at_a_reset", "CONTROL_CLEAR));\n    driver->kept = 0;", "CONTROL_CLEAR));"},
+    {"reset.driver_flushes_a_stop", "uint64_t state;\n  return read_register(driver, STATE, &state);",
+     "return IPUSIM_DRIVER_OK;"},
     {"recovery.removal_during_dma", "values[0] == UINT64_MAX", "0"},
 };
 
-TEST(ConformanceLong, CatchesPlantedDriverBugs) {
+TEST(ConformanceLong, CatchesPlantedDriverBugsOnEveryTransport) {
   for (const DriverBug& bug : driver_bugs) {
     SCOPED_TRACE(bug.requirement);
-    const json results =
-        json_of(on_small({"--tlm", "--filter", bug.requirement, "--driver", build_plugin(bug.before, bug.after)}), 1);
-    EXPECT_EQ(results["requirements"][0]["name"], bug.requirement);
-    EXPECT_EQ(results["requirements"][0]["result"], "failed");
+    Words words = on_small({"--filter", bug.requirement, "--driver", build_plugin(bug.before, bug.after)});
+    const json over_vfio_user = json_of(words, 1)["requirements"][0];
+    words.emplace_back("--tlm");
+    for (const json& verdict : {over_vfio_user, json_of(words, 1)["requirements"][0]}) {
+      EXPECT_EQ(verdict["name"], bug.requirement);
+      EXPECT_EQ(verdict["result"], "failed");
+    }
   }
+}
+
+TEST(Conformance, SkipsWhatAPartialDriverLacks) {
+  const json results = json_of(on_small({"--filter", "dma.", "--driver", build_plugin(".transfer = transfer,", "")}));
+  EXPECT_GE(results["skipped"], 5);
+  EXPECT_THAT(results.dump(), HasSubstr("'transfer'"));
+}
+
+TEST(Conformance, ShowsOneCauseOnceAndQuotesItsRule) {
+  const std::string plugin = build_plugin("PCI_MEMORY | PCI_BUS_MASTER, 2", "PCI_MEMORY, 2");
+  const Words words = on_small({"--tlm", "--filter", "dma.", "--driver", plugin});
+  const json results = json_of(words, 1);
+  const auto repeats =
+      std::ranges::count_if(results["requirements"], [](auto& one) { return one.contains("same_as"); });
+  EXPECT_GE(repeats, 5);
+  EXPECT_LE(results["failed"].get<int>() - repeats, 3);
+  EXPECT_THAT(ipusim(on_small({"--filter", "boot.attach_enables", "--driver", plugin})).out,
+              HasSubstr("set bits 1 and 2 of the command register"));
+}
+
+TEST(Conformance, QuotesTheManualWordForWord) {
+  const auto unwrapped = [](const std::string& text) { return std::regex_replace(text, std::regex("\\s+"), " "); };
+  const std::string manual =
+      unwrapped(content_of(source_folder() / "docs/device.md") + content_of(source_folder() / "docs/board.md"));
+  const std::string source = content_of(source_folder() / "tools/conformance/quoted_rules.cpp");
+  const std::regex row(R"re(\{"[^"]+",\s+"([^"]+)"\})re");
+  int rows = 0;
+  for (std::sregex_iterator found(source.begin(), source.end(), row); found != std::sregex_iterator(); ++found, ++rows)
+    EXPECT_TRUE(manual.find((*found)[1]) != std::string::npos) << (*found)[1];
+  EXPECT_GE(rows, 15);
 }
 
 TEST(Conformance, ADriverThatCrashesFailsOnlyThereAndJunitSaysSo) {
@@ -132,7 +168,7 @@ TEST(Conformance, RefusesWhatIsNoPlugin) {
   EXPECT_THAT(refusal(scratch_file("text.so", "text")), HasSubstr("text.so"));
   EXPECT_THAT(refusal(build_plugin("ipusim_driver_plugin(void)", "other(void)")), HasSubstr("no driver plug-in"));
   EXPECT_THAT(refusal(build_plugin("= IPUSIM_DRIVER_INTERFACE", "= 99")), HasSubstr("version 99"));
-  EXPECT_THAT(refusal(build_plugin(".stop = stop,", "")), HasSubstr("'stop'"));
+  EXPECT_THAT(refusal(build_plugin(".attach = attach,", "")), HasSubstr("'attach'"));
   EXPECT_THAT(failure(2, ipusim(on_small({"--filter", "no such name"}))), HasSubstr("--list"));
 }
 

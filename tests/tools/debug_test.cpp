@@ -6,28 +6,12 @@
 #include "compiler/tile_api/program.hpp"
 #include "runtime/engine.hpp"
 #include "spec/machine/reader.hpp"
-#include "tests/tools/command.hpp"
+#include "tests/tools/gdb.hpp"
 
 namespace ipusim::test {
 namespace {
 
 using testing::ContainsRegex;
-
-Words gdb(const std::string& symbols, const std::string& target, const Words& commands) {
-  Words words = {"gdb-multiarch", "-batch", "-nx",
-                 symbols,         "-ex",    fmt::format("target remote | {} debug {}", ipusim_program(), target)};
-  for (const std::string& command : commands) words.insert(words.end(), {"-ex", command});
-  return words;
-}
-
-std::string debug(const std::string& symbols, const std::string& target, const Words& commands) {
-  const Finished session = Process(gdb(symbols, target, commands)).wait();
-  return session.out + session.err;
-}
-
-std::string debug_bare(const std::string& program, const Words& commands) {
-  return debug(program, program + " --config small", commands);
-}
 
 constexpr std::string_view squares = R"(using namespace ipusim;
 struct Square {
@@ -170,10 +154,14 @@ TEST(InstructionLog, ShowsEachInstructionAndChangesNoCycle) {
   const std::string log = content_of(scratch("logs/tile-0-2.log"));
   EXPECT_EQ(3 * std::ranges::count(log, '\n'), result["instructions"]);
   EXPECT_THAT(log, ContainsRegex("^ +0 s   [0-9a-f]{8} ff900513  addi x10, x0, -7 +x10=0xfffffff9\n +1 s .* sh x10, "
-                                 "-2\\(x2\\) +write=0xabffe\\+2\n"));
+                                 "-2\\(x2\\) +write=0xabffe\\+2 stored=0xfff9\n"));
   EXPECT_THAT(log, Says("fcvt.h.w f10, x10", "fmadd.h f11, f10, f10, f10", "f11=0xffff5140", "fmv.x.h x11, f11",
                         "start x12, x0, x13", " w1 ", "sync.chip", "csrrs x10, 0xcc1, x0"));
   EXPECT_FALSE(std::filesystem::exists(scratch("logs/tile-0-0.log")));
+
+  logged.insert(logged.end(), {"--set", "log.window=[1, 1]"});
+  EXPECT_EQ(json_of(logged)["cycles"], result["cycles"]);
+  EXPECT_THAT(content_of(scratch("logs/tile-0-2.log")), testing::MatchesRegex(" +1 s [^\n]* sh x10, [^\n]*\n"));
 }
 
 }  // namespace

@@ -120,7 +120,8 @@ bool Probe::take_message() {
 /// A device in another process may be slow, but then it is also slow to answer a read.
 Status Probe::wait(bool& interrupted) {
   constexpr int most_quiet_waits = 25;
-  constexpr std::chrono::milliseconds longest_quiet{500};
+  // In a guest without shared memory, CLOCK stands still for all the messages of a long DMA list.
+  const std::chrono::milliseconds longest_quiet{is_kernels_ ? 60'000 : 500};
   Status status = bus_.wait(interrupted);
   message_ |= interrupted;
   uint64_t clock = last_clock_;

@@ -28,7 +28,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--iommu", action="store_true", help="put the device behind a virtual IOMMU")
     parser.add_argument("--unshared", action="store_true", help="do DMA by messages, and not through shared memory")
     parser.add_argument("--memory", type=int, default=2048, metavar="MIB", help="the guest's memory (default: 2048)")
-    parser.add_argument("--qmp", metavar="SOCKET", help="serve QEMU's machine protocol here; the device's ID is ipu")
     parser.add_argument("--log", type=Path, metavar="FILE", help="keep the kernel's messages")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
     arguments = parser.parse_args()
@@ -78,8 +77,7 @@ def machine_options(arguments: argparse.Namespace, job: Path, device: Path) -> l
     memory = "memory-backend-ram" if arguments.unshared else "memory-backend-memfd,share=on"
     options: list[str | Path] = ["-nodefaults", "-display", "none", "-accel", "tcg", "-cpu", "max", "-m", size]
     options += ["-machine", "q35,memory-backend=ram", "-object", f"{memory},id=ram,size={size}"]
-    # Without an IOMMU, large buffers come from the contiguous memory allocator.
-    settings = f"console=ttyS0 quiet loglevel=5 oops=panic cma={arguments.memory // 2}M"
+    settings = "console=ttyS0 quiet loglevel=5 oops=panic"
     if arguments.iommu:
         options += ["-device", "intel-iommu,caching-mode=on,intremap=off"]
         settings += " intel_iommu=on iommu.strict=1"
@@ -90,10 +88,10 @@ def machine_options(arguments: argparse.Namespace, job: Path, device: Path) -> l
         share = f"local,mount_tag={name},security_model=none,multidevs=remap,path={escaped(path)}"
         options += ["-virtfs", share + (",readonly=on" if name == "root" else "")]
     # A debugger may hold the device for long, and QEMU would give it up after 5 s.
-    function = {"driver": "vfio-user-pci", "id": "ipu", "bus": "port", "x-msg-timeout": 3_600_000}
-    options += ["-device", "pcie-root-port,id=port,chassis=1"]
+    function = {"driver": "vfio-user-pci", "bus": "bridge", "x-msg-timeout": 3_600_000}
+    options += ["-device", "pcie-root-port,id=bridge,chassis=1"]
     options += ["-device", json.dumps(function | {"socket": {"type": "unix", "path": str(device)}})]
-    return options + (["-qmp", f"unix:{escaped(arguments.qmp)},server=on,wait=off"] if arguments.qmp else [])
+    return options
 
 
 def write_job(job: Path, command: list[str]) -> None:

@@ -103,6 +103,7 @@ class Compiled:
         tensors: Mapping[str, Tensor],
         optimizer: Optimizer | None,
         callbacks: Mapping[str, Callable[[Tensor], object]],
+        checkpoints: _core.Checkpoints | None = None,
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
         """Gives the outputs by stream, the counters, and the times of the transfers. `callbacks` are by outfeed."""
         inputs = {name: self._items(tensor, entry.options) for name, tensor in tensors.items()}
@@ -110,7 +111,7 @@ class Compiled:
             report, self._loss_to_report = self._loss_to_report, ""
             warn(f"the device has been reset: {report}")
         try:
-            outputs, counters, times = self._run_on_device(entry.interface, inputs, callbacks)
+            outputs, counters, times = self._run_on_device(entry.interface, inputs, callbacks, checkpoints)
         except RecoverableError as error:
             if report := self._recover(error.recovery_action, optimizer):
                 error.args, self._loss_to_report = (f"{error}; {report}",), report
@@ -128,7 +129,11 @@ class Compiled:
         return outputs, counters, times
 
     def _run_on_device(
-        self, interface: Interface, inputs: Mapping[str, Array], callbacks: Mapping[str, Callable[[Tensor], object]]
+        self,
+        interface: Interface,
+        inputs: Mapping[str, Array],
+        callbacks: Mapping[str, Callable[[Tensor], object]],
+        checkpoints: _core.Checkpoints | None,
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
         prefix, raised = interface.prefix, list[BaseException]()
 
@@ -159,6 +164,7 @@ class Compiled:
                     interface.program,
                     listeners,
                     self._name,
+                    checkpoints,
                 )
             except Exception:
                 if raised:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 import pickle
 import sys
 import weakref
@@ -81,6 +82,7 @@ class PoplarExecutor(Measurements):
         self._outfeed_callbacks: dict[str, Callable[[Tensor], object]] = {}
         self._anchored: dict[str, Tensor] = {}
         self._optimizer_hooks: list[RemovableHandle] = []
+        self._next_checkpoints: _core.Checkpoints | None = None
         if optimizer is not None:
             if any(other._model is model for other in _in_training):
                 raise RuntimeError("the model is wrapped for training already; call destroy() on that wrapper first")
@@ -219,8 +221,9 @@ class PoplarExecutor(Measurements):
         interface, options = entry.interface, entry.options
         arguments = Arguments(interface.positional, args, kwargs)
         self._check_call(compiled, entry, arguments)
+        checkpoints, self._next_checkpoints = self._next_checkpoints, None
         outputs, self._counters, times = compiled.run(
-            entry, arguments.tensors, self._optimizer, self._outfeed_callbacks
+            entry, arguments.tensors, self._optimizer, self._outfeed_callbacks, checkpoints
         )
         self._last_machine = compiled.device.target.machine
         clock = self._last_machine.settings["chip.clock"]
@@ -232,6 +235,11 @@ class PoplarExecutor(Measurements):
         counts = options.device_iterations, options.Training.gradient_accumulation
         self._anchored = {name: one.joined(outputs[one.stream], counts[0]) for name, one in interface.anchors.items()}
         return interface.result.build(output.joined(outputs[output.stream], *counts) for output in interface.outputs)
+
+    @_in_turn
+    def checkpointNextCall(self, save: PathLike = "", at: int = 0, restore: PathLike = "") -> None:
+        """The next call goes on from the file `restore`, and is saved to `save` at its first sync from cycle `at`."""
+        self._next_checkpoints = _core.Checkpoints(os.fspath(save), at, os.fspath(restore))
 
     def _show_effects(self, interface: Interface, arguments: Arguments, outputs: Mapping[str, Array]) -> None:
         """Changes the arguments that the model has changed, and prints what it has printed."""
@@ -250,6 +258,9 @@ class PoplarExecutor(Measurements):
         from ipusim.torch.generation.generator import Generator  # It needs transformers, which is optional.
 
         self._check_may_run()
+        if self._next_checkpoints is not None:
+            self._next_checkpoints = None
+            raise InputError("generate() cannot save or restore a checkpoint; only a call of forward or an entry point")
         self._generator = self._generator or Generator(self._views, self._options)
         result, self._counters, self._timing = self._generator.generate(self._seeds, args, kwargs)
         self._last_machine = self._executables()[-1].device.target.machine
