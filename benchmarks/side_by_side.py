@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import bring_up
 import models
 import ranks
 import scale
@@ -30,6 +31,7 @@ def main() -> int:
         "ranks": ranks.compare,
         "timing-only": lambda folder: timing_only.compare(folder, arguments.config),
         "scale": scale.compare,
+        "bring-up": bring_up.compare,
     }
     parser.add_argument("--only", choices=parts, help="one part")
     arguments = parser.parse_args()

@@ -118,7 +118,7 @@ class Archive {
       value.resize(size_of(value));
       bytes(std::as_writable_bytes(std::span(value)));
     } else {
-      sequence(value, [this](auto& element) { one(element); });
+      sequence(value, [this](auto& element) { this->one(element); });
     }
   }
 

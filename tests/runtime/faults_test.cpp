@@ -115,7 +115,9 @@ using FaultsLong = Faults;
 TEST_P(FaultsLong, EachRunIsRightOrFailsWithItsClassAndRecovers) {
   const RunCounters clean = run();
   std::map<Kind, int> errors;
-  for (int seed = 250 * GetParam(); seed < 250 * (GetParam() + 1); ++seed) {
+  const char* const wanted = std::getenv("IPUSIM_FAULT_SEEDS");
+  const int seeds = wanted != nullptr ? std::stoi(wanted) : 250;
+  for (int seed = seeds * GetParam(); seed < seeds * (GetParam() + 1); ++seed) {
     Random random(seed);
     InjectedFault fault{.kind = static_cast<Kind>(seed % static_cast<int>(Kind::any)), .seed = seed};
     fault.event = random.among({Event::sync, Event::sync, Event::sync, Event::stream, Event::interrupt, Event::run,
