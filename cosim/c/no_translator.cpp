@@ -1,6 +1,10 @@
 // Debian's asmjit cannot go into a shared library. A tile that is stepped never translates its code, so these
 // definitions take the translator's place, and say that this host has none.
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wunused-private-field"
+#endif
+
 #include "sim/core/translator/translation.hpp"
 
 namespace ipusim::sim {

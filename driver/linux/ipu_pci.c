@@ -81,11 +81,15 @@ int ipu_reset(struct ipu *ipu)
 		return -EAGAIN;
 	ipu_disable(ipu);
 	err = pci_reset_function_locked(ipu->pdev);
+	if (!err) {
+		/* The reset has used up the copy that ipu_slot_reset() needs.
+		 */
+		pci_save_state(ipu->pdev);
+		ipu->resets++;
+		err = ipu_enable(ipu);
+	}
 	pci_dev_unlock(ipu->pdev);
-	if (err)
-		return err;
-	ipu->resets++;
-	return ipu_enable(ipu);
+	return err;
 }
 
 static void ipu_release_device(struct device *dev)
@@ -150,6 +154,8 @@ static int ipu_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	if (!err)
 		err = ipu_map_function(ipu);
 	if (!err)
+		err = pci_save_state(pdev);
+	if (!err)
 		err = cdev_device_add(&ipu->cdev, &ipu->dev);
 	if (err)
 		put_device(&ipu->dev);
@@ -193,13 +199,24 @@ static pci_ers_result_t ipu_error_detected(struct pci_dev *pdev,
 					   pci_channel_state_t state)
 {
 	ipu_shutdown(pdev);
-	/* The next open, or IPU_IOCTL_RESET, resets the function. */
 	return state == pci_channel_io_perm_failure ? PCI_ERS_RESULT_DISCONNECT
-						    : PCI_ERS_RESULT_RECOVERED;
+						    : PCI_ERS_RESULT_NEED_RESET;
+}
+
+/*
+ * A reset of the link has cleared the BARs. The next open, or IPU_IOCTL_RESET,
+ * does the rest.
+ */
+static pci_ers_result_t ipu_slot_reset(struct pci_dev *pdev)
+{
+	pci_restore_state(pdev);
+	pci_save_state(pdev);
+	return PCI_ERS_RESULT_RECOVERED;
 }
 
 static const struct pci_error_handlers ipu_error_handlers = {
 	.error_detected = ipu_error_detected,
+	.slot_reset = ipu_slot_reset,
 	.reset_prepare = ipu_reset_prepare,
 };
 

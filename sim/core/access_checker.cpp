@@ -43,6 +43,12 @@ void AccessChecker::start() {
   has_own_stack_ = false;
 }
 
+void AccessChecker::restore() {
+  start();
+  is_loading_ = false;
+  note_written({isa::memory_base, isa::memory_base + memory_.size()});
+}
+
 void AccessChecker::note_written(AddressRange range) {
   for_each_shadow(range, [](Shadow& shadow, uint64_t bits, uint32_t) { shadow.written |= bits; });
 }
@@ -52,7 +58,9 @@ void AccessChecker::note_written_from_outside(std::span<const AddressRange> rang
     note_written(range);
     if (is_loading_) loaded_end_ = std::max(loaded_end_, range.end);
   }
-  if (std::exchange(is_loading_, false) && stack_.end == 0) stack_.begin = loaded_end_;
+  if (!std::exchange(is_loading_, false) || stack_.end != 0) return;
+  stack_.begin = loaded_end_;
+  below_ = CheckFinding::nobody;
 }
 
 void AccessChecker::enter(uint32_t number, Context& context, AddressRange stack, uint8_t below) {
@@ -91,6 +99,10 @@ void AccessChecker::join() {
 void AccessChecker::check_stack() {
   if (uses_stack_pointer_ || state_.end != 0)
     report(context_->x[xreg::sp], {.kind = FindingKind::stack_overflow, .other = below_, .place = stack_.begin});
+  note_own_stack();
+}
+
+void AccessChecker::note_own_stack() {
   has_own_stack_ |= number_ == 0;
   stack_ = {};
 }

@@ -20,6 +20,8 @@ class AccessChecker {
 
   /// A program starts. What has been written stays so.
   void start();
+  /// A program goes on from a checkpoint, which does not say what has been written. So all of it counts as that.
+  void restore();
   /// This context executes from now on. `stack` is empty if it is not known, and `below` has the stack under it.
   void enter(uint32_t number, Context& context, AddressRange stack, uint8_t below);
   /// All the workers so far have ended before what comes next.
@@ -33,7 +35,10 @@ class AccessChecker {
     if (context_->x[xreg::sp] < stack_.begin) [[unlikely]]
       check_stack();
     context_->pc = pc;
-    uses_stack_pointer_ = instruction.rs1 == xreg::sp && instruction.op != Op::lui && instruction.op != Op::auipc;
+    const bool is_constant = instruction.op == Op::lui || instruction.op == Op::auipc;
+    uses_stack_pointer_ = instruction.rs1 == xreg::sp && !is_constant;
+    if (is_constant && instruction.rd == xreg::sp) [[unlikely]]
+      note_own_stack();
   }
   void check_scalar(AddressRange range, bool write) { check(range, write ? Use::write : Use::partial_read); }
   /// For a call that has been executed, and whose operation is at `address`.
@@ -69,6 +74,7 @@ class AccessChecker {
   void for_each_shadow(AddressRange range, Visit visit);
   void check(AddressRange range, Use use);
   void check_stack();
+  void note_own_stack();
   void check_fields(AddressRange range, bool write) const;
   void find_fields();
   [[noreturn]] void report_race(uint32_t address, bool write) const;

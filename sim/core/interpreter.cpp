@@ -35,6 +35,18 @@ class Interpreter {
     }
   }
 
+  /// The instructions before a checker's finding count, as those before any trap do.
+  void run_until_a_finding(bool only_one) {
+    try {
+      run(only_one);
+    } catch (const Trap& finding) {
+      stop(Reason::trap, context_.pc);
+      outcome_.cause = finding.fault.cause;
+      outcome_.value = static_cast<uint32_t>(finding.fault.value);
+      outcome_.detail = finding.fault.detail;
+    }
+  }
+
  private:
   bool begin() {
     if (!fetchable(context_.pc)) {
@@ -263,7 +275,7 @@ class Interpreter {
 Interpreted interpret_watched(Context& context, CodeMemory& memory, int64_t budget, const WatchedMemory& watch,
                               bool only_one) {
   Interpreted outcome{};
-  Interpreter<true>(context, memory, budget, outcome, &watch).run(only_one);
+  Interpreter<true>(context, memory, budget, outcome, &watch).run_until_a_finding(only_one);
   return outcome;
 }
 

@@ -32,6 +32,8 @@ struct Interpreted {
   int64_t retired;
   /// How many of those were divisions or square roots.
   int64_t divisions;
+  /// A checker's finding has this too.
+  uint64_t detail = 0;
 };
 
 /// Runs a context for about `budget` instructions. Its pc is left at the first instruction that did not complete.

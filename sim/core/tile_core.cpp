@@ -115,7 +115,7 @@ Fault TileCore::locate(Fault fault) const {
   issue(done.retired + done.divisions * (environment_.machine.tile.divide_issues - 1));
   if (done.reason == Interpreted::Reason::trap) {
     if (at_peripheral(done)) return Stop::access;
-    throw Trap(done.cause, done.value);
+    throw Trap(done.cause, done.value, done.detail);
   }
   FloatWatch::raise(float_traps_, context().fflags);
   const Stop stop = done.reason == Interpreted::Reason::tile_instruction ? execute(done.instruction) : Stop::budget;

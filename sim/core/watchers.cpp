@@ -87,8 +87,7 @@ void TileCore::archive(Archive& archive) {
   memory_.forget_code();
   supersteps_.clear();
   if (!is_checked_) return;
-  // A checkpoint does not say which bytes have been written.
-  checker_->note_written({isa::memory_base, isa::memory_base + memory_.size()});
+  checker_->restore();
   check_context();
 }
 

@@ -57,7 +57,9 @@ class BackwardSearch : TileObserver {
     const int64_t position = history_.twin().retired();
     note_watch(points_.take_change(history_.twin().memory()), step.context);
     if (position >= end_) return true;
-    if (goal_.stepping == step.context) found_ = {position, {Halt::Reason::step, step.context}};
+    // Before a worker's first instruction comes the `start` that launched it.
+    if (goal_.stepping == step.context || (goal_.stepping && step.instruction.op == Op::start))
+      found_ = {position, {Halt::Reason::step, step.context}};
     if (points_.cycle && step.time <= *points_.cycle) found_ = {position, {Halt::Reason::cycle, step.context}};
     if (points_.breakpoints.contains(step.pc)) found_ = {position, {Halt::Reason::breakpoint, step.context}};
     return true;

@@ -44,10 +44,20 @@ std::optional<Halt> TileDebugger::halt_before(const Step& step) const {
   if (!resumption_.only.empty() && !resumption_.only.contains(step.context))
     return Halt{Reason::held_up, *resumption_.only.begin()};
   if (points.cycle && step.time >= *points.cycle) return Halt{Reason::cycle, step.context};
-  if (reported_ == shown().retired()) return std::nullopt;
+  const bool is_reported = reported_ == shown().retired();
+  if (!is_reported && points.breakpoints.contains(step.pc)) return Halt{Reason::breakpoint, step.context};
   // As RISC-V's triggers do, a load or store halts before it happens.
-  if (const auto touched = points.touched_by(step)) return Halt{Reason::watchpoint, step.context, *touched};
-  return points.breakpoints.contains(step.pc) ? std::optional(Halt{Reason::breakpoint, step.context}) : std::nullopt;
+  const auto touched = is_reported && has_reported_watch_ ? std::nullopt : points.touched_by(step);
+  return touched ? std::optional(Halt{Reason::watchpoint, step.context, *touched}) : std::nullopt;
+}
+
+void TileDebugger::started() {
+  // The past was that of the last program.
+  if (is_replaying()) halt_soon();
+  is_in_past_ = false;
+  search_.reset();
+  stepped_out_.clear();
+  reported_.reset();
 }
 
 bool TileDebugger::allows(const Step& step) {
@@ -79,6 +89,7 @@ void TileDebugger::halt_with(Halt halt) {
   if (!resumption_.only.empty() && !resumption_.only.contains(halt.context)) halt.context = *resumption_.only.begin();
   if (halt.reason == Reason::cycle) points.cycle.reset();
   reported_ = halt.context == executing ? std::optional(shown().retired()) : std::nullopt;
+  has_reported_watch_ = halt.reason == Reason::watchpoint;
   halt_ = halt;
 }
 

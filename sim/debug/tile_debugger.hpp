@@ -52,7 +52,7 @@ class TileDebugger : TileObserver {
   [[nodiscard]] Cycles next_interest(Cycles now) const override;
   bool allows(const Step& step) override;
   void executed(const Step& step, const Context& state) override;
-  void started() override { reported_.reset(); }
+  void started() override;
 
   [[nodiscard]] std::optional<Halt> halt_before(const Step& step) const;
   void halt_with(Halt halt);
@@ -71,8 +71,9 @@ class TileDebugger : TileObserver {
   Resumption resumption_;
   std::optional<Halt> due_;
   std::optional<Halt> halt_;
-  /// The position at which it last halted, where nothing must halt it again.
+  /// The position at which it last halted, where no breakpoint must halt it again, nor a watchpoint if one has.
   std::optional<int64_t> reported_;
+  bool has_reported_watch_ = false;
   /// GDB needs a thread that it has stepped to have moved. These are the registers of one that no longer executes.
   std::map<uint32_t, Context> stepped_out_;
 };

@@ -134,11 +134,13 @@ void TileHistory::play(int64_t end, const std::function<bool()>& is_stopped) {
     // The twin stops by itself at the sync before a release.
     const bool stops_itself = meets_input && input->release;
     limit_.is_near = !stops_itself && left <= overrun;
+    const int64_t before = twin_.retired();
     try {
       twin_.take_turn({.budget = stops_itself || limit_.is_near ? instructions_between_checkpoints : left - overrun});
     } catch (const Trap&) {
-      // The history ends at a fault.
-      return;
+      // The history ends at a fault. But a scalar's float exception traps at the end of any turn, and the core's was
+      // later.
+      if (twin_.retired() == before) return;
     }
     twin_.console().clear();
   }

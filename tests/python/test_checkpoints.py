@@ -40,3 +40,24 @@ def test_other_inputs_are_refused_and_a_cycle_past_the_end_is_warned_of(tmp_path
         assert torch.equal(model(x), expected)
     model.checkpointNextCall(restore=path)
     assert torch.equal(model(x), expected)
+
+
+def test_a_restored_call_replaces_even_frozen_weights_and_keeps_the_executors_learning_rate(tmp_path):
+    class Net(nn.Sequential):
+        def forward(self, x):
+            return poptorch.identity_loss(super().forward(x).square().mean(), "none")
+
+    def trained(seed, rate, **checkpoint):
+        torch.manual_seed(seed)
+        model = Net(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 2))
+        optimizer = poptorch.optim.SGD(model[1].parameters(), lr=rate)
+        trainer = poptorch.trainingModel(model, poptorch.Options().useMachine("small"), optimizer)
+        trainer.checkpointNextCall(**checkpoint)
+        trainer(torch.ones(2, 4))
+        return model, trainer
+
+    saved, _ = trained(0, 0.1, save=tmp_path / "run.ipuc")
+    restored, trainer = trained(1, 0.0, restore=tmp_path / "run.ipuc")
+    trainer(torch.ones(2, 4))
+    for ours, theirs in zip(restored.parameters(), saved.parameters(), strict=True):
+        assert torch.equal(ours, theirs)

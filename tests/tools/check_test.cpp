@@ -87,6 +87,17 @@ TEST(Check, FindsARaceOfTheSupervisorWithAWorkerThatItHasNotJoined) {
   EXPECT_EQ(ipusim({"exec", program(".insn r4 0x0b, 1, 0, x0, x0, x0, x0"), "--config", "small", "--check"}).status, 0);
 }
 
+TEST(Check, TellsAStackOfTheProgramsOwnFromOneThatRunsIntoItsData) {
+  const auto check = [](const std::string& start) {
+    const std::string rest =
+        "\naddi sp, sp, -16\nsw zero, 0(sp)\nli a7, 93\necall\n.bss\n.balign 4096\n.zero 0x900\ntop:";
+    return ipusim({"exec", assemble(start + rest), "--config", "small", "--check"});
+  };
+  EXPECT_EQ(check("lui sp, %hi(top)\naddi sp, sp, %lo(top)").status, 0);
+  EXPECT_EQ(check("la sp, top").status, 0);
+  EXPECT_THAT(failure(1, check("1: addi sp, sp, -1024\nj 1b")), Says("a stack overflow", "into the program's data"));
+}
+
 TEST(Check, ChangesNoCycleOfAModel) {
   Words run = {"run",      source_folder() / "examples/digits/digits.onnx",
                "--config", "small",

@@ -78,6 +78,54 @@ TEST(ReverseGdb, RunsToACycleInBothDirections) {
               Says("$1 = 1", "$2 = 1", "$3 = 1", "$4 = 6"));
 }
 
+TEST(ReverseGdb, StepsBackOneInstructionFromAFindingOrAFloatTrap) {
+  const std::string unwritten = assemble("li a0, 1\nli a0, 2\nli a0, 3\nlw a1, -64(sp)\nli a7, 93\necall");
+  Words checked = gdb(unwritten, unwritten + " --config small", {"continue", "reverse-stepi", "print $a0"});
+  checked.insert(checked.begin(), {"env", "IPUSIM_CHECK=1"});
+  EXPECT_THAT(Process(checked).wait().out, Says("SIGSEGV", "$1 = 2"));
+
+  const std::string dividing = assemble(R"(li t0, 8
+    csrw 0x806, t0
+    fcvt.s.w f1, t0
+    fdiv.s f3, f1, f2
+    li t0, 600000
+    1: addi t0, t0, -1
+    bnez t0, 1b
+    li a7, 93
+    ecall)");
+  EXPECT_THAT(debug_bare(dividing, {"continue", "set $end = $instret", "reverse-stepi", "print $end - $instret"}),
+              Says("SIGFPE", "$1 = 1\n"));
+}
+
+TEST(ReverseGdb, ForgetsThePastWhenAnotherJobTakesTheDevice) {
+  const Served served("ipu");
+  const std::string program = assemble("li a0, 1\nli a0, 2\nspin: j spin");
+  const Words job = {ipusim_program(), "exec", program, "--device", served.socket, "--max-cycles", "1000"};
+  Process session(gdb(program, "--device " + served.socket,
+                      {"break *spin", "continue", "delete", "reverse-stepi", "echo in the past\\n",
+                       "shell until [ -e " + scratch("go") + " ]; do sleep 0.01; done", "reverse-stepi", "detach"}));
+  wait_until([&] { return session.out().find("Breakpoint 1 at") != std::string::npos; });
+  {
+    const Process first(job);
+    wait_until([&] { return session.out().find("in the past") != std::string::npos; });
+  }
+  wait_until([&] { return served.info()["owner"].is_null(); });
+  Process second(job);
+  wait_until([&] { return !served.info()["owner"].is_null(); });
+  scratch_file("go", "");
+  session.wait();
+  EXPECT_EQ(second.wait().status, 1);
+  EXPECT_EQ(ipusim({"reset", "--device", served.socket}).status, 0);
+}
+
+TEST(ResumingGdb, MissesNoStopAmongAdjacentAccesses) {
+  const std::string program =
+      assemble("la a1, word\nstore: sw a1, 0(a1)\nlw a2, 0(a1)\nlw a3, 0(a1)\nli a7, 93\necall\n.data\nword: .word 7");
+  EXPECT_THAT(debug_bare(program, {"watch *(int*)&word", "break *store", "continue", "continue", "delete",
+                                   "rwatch *(int*)&word", "continue", "print $a3", "continue", "print $a3 == $a2"}),
+              Says("Breakpoint 2,", "Old value = 7", "$1 = 0", "$2 = 1"));
+}
+
 const std::string two_workers = R"(la a2, worker
   li a3, 2
   launch: .insn r4 0x0b, 0, 0, x0, a2, x0, a3
@@ -91,6 +139,12 @@ const std::string two_workers = R"(la a2, worker
 TEST(ResumingGdb, GoesOnFromABreakpointOnAWorkersExit) {
   EXPECT_THAT(debug_bare(assemble(two_workers), {"break *done", "continue", "continue", "continue"}),
               Says("Thread 2 hit Breakpoint 1", "Thread 3 hit Breakpoint 1", "exited with code 05"));
+}
+
+TEST(ReverseGdb, StepsFromAWorkersFirstInstructionToItsStart) {
+  EXPECT_THAT(debug_bare(assemble(two_workers),
+                         {"break *worker", "continue", "continue", "delete", "reverse-stepi", "info symbol $pc"}),
+              Says("launch in section"));
 }
 
 TEST(ResumingGdb, WithSchedulerLockingRunsNoOtherContext) {
@@ -113,7 +167,7 @@ TEST(ResumingGdb, StopsTheBoardControllerInACommand) {
                       {"echo attached\\n", "stepi", "stepi", "info symbol $pc", "print $instret > 0", "detach"}));
   wait_until([&] { return session.out().find("attached") != std::string::npos; });
   EXPECT_EQ(ipusim({"reset", "--device", served.socket}).status, 0);
-  EXPECT_THAT(session.wait().out, Says("in section .text", "$1 = 1"));
+  EXPECT_THAT(session.wait().out, Says("in section .text", "$1 = true"));
 }
 
 }  // namespace

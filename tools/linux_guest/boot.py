@@ -16,8 +16,11 @@ from pathlib import Path
 
 from parts import ROOT, GuestError, initramfs, kernel, qemu_command
 
-#: The kernel says these of any module that is built outside its tree.
-HARMLESS = re.compile("loading out-of-tree module|module verification failed|guest: loading the driver")
+#: The kernel says the first two of any module that is built outside its tree, and the last two when the host is busy.
+HARMLESS = re.compile(
+    "loading out-of-tree module|module verification failed|guest: loading the driver"
+    "|clocksource: Long readout interval|hrtimer: interrupt took"
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -77,7 +80,7 @@ def machine_options(arguments: argparse.Namespace, job: Path, device: Path) -> l
     memory = "memory-backend-ram" if arguments.unshared else "memory-backend-memfd,share=on"
     options: list[str | Path] = ["-nodefaults", "-display", "none", "-accel", "tcg", "-cpu", "max", "-m", size]
     options += ["-machine", "q35,memory-backend=ram", "-object", f"{memory},id=ram,size={size}"]
-    settings = "console=ttyS0 quiet loglevel=5 oops=panic"
+    settings = "console=ttyS0 quiet loglevel=5 oops=panic tsc=nowatchdog"
     if arguments.iommu:
         options += ["-device", "intel-iommu,caching-mode=on,intremap=off"]
         settings += " intel_iommu=on iommu.strict=1"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -23,11 +23,18 @@ from ipusim.torch.module_paths import users_model
 from ipusim.torch.optimizer_state import OptimizerState
 from ipusim.torch.options import Options
 from ipusim.torch.tensors import as_numpy, as_tensor
+from ipusim.torch.updates import SETTINGS
 from ipusim.torch.weights import Weights
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun} was" if count == 1 else f"{count} {noun}s were"
+
+
+class Checkpoints(NamedTuple):
+    save: str
+    at: int
+    restore: str
 
 
 class Compiled:
@@ -103,7 +110,7 @@ class Compiled:
         tensors: Mapping[str, Tensor],
         optimizer: Optimizer | None,
         callbacks: Mapping[str, Callable[[Tensor], object]],
-        checkpoints: _core.Checkpoints | None = None,
+        checkpoints: Checkpoints | None = None,
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
         """Gives the outputs by stream, the counters, and the times of the transfers. `callbacks` are by outfeed."""
         inputs = {name: self._items(tensor, entry.options) for name, tensor in tensors.items()}
@@ -133,7 +140,7 @@ class Compiled:
         interface: Interface,
         inputs: Mapping[str, Array],
         callbacks: Mapping[str, Callable[[Tensor], object]],
-        checkpoints: _core.Checkpoints | None,
+        checkpoints: Checkpoints | None,
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
         prefix, raised = interface.prefix, list[BaseException]()
 
@@ -155,6 +162,9 @@ class Compiled:
         streams = {prefix + name: items for name, items in inputs.items()}
         with self.device.lock:
             engine = self.device.attach()
+            is_restored = bool(checkpoints and checkpoints.restore)
+            # A checkpoint replaces every variable, and the host must go on telling the truth about them.
+            settings = self.device.read_all(SETTINGS) if is_restored and SETTINGS in self.device.with_values else None
             try:
                 outputs, counters, times = engine.run_timed(
                     streams,
@@ -164,7 +174,7 @@ class Compiled:
                     interface.program,
                     listeners,
                     self._name,
-                    checkpoints,
+                    _core.Checkpoints(*checkpoints) if checkpoints else None,
                 )
             except Exception:
                 if raised:
@@ -172,6 +182,10 @@ class Compiled:
                 raise
             finally:
                 self.weights.fall_behind(() if self.device.is_inherited else interface.changed_state)
+            if is_restored:
+                self.weights.fall_behind(self.weights.tensors.keys() & self.device.with_values)
+            if settings is not None:
+                self.device.write(SETTINGS, settings)
             if self.optimizer is None or interface.updates is not None:
                 self.weights.calls_ahead += 1
             if self.optimizer is not None and interface.updates is not None:

@@ -23,7 +23,7 @@ from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
 from ipusim.torch import archive, hooks, locks, processes
 from ipusim.torch.arguments import Arguments
-from ipusim.torch.compiled import Compiled
+from ipusim.torch.compiled import Checkpoints, Compiled
 from ipusim.torch.entry_points import Call, EntryPoint, link, method_of
 from ipusim.torch.enums import ConnectionType
 from ipusim.torch.interface import FORWARD, Interface
@@ -82,7 +82,7 @@ class PoplarExecutor(Measurements):
         self._outfeed_callbacks: dict[str, Callable[[Tensor], object]] = {}
         self._anchored: dict[str, Tensor] = {}
         self._optimizer_hooks: list[RemovableHandle] = []
-        self._next_checkpoints: _core.Checkpoints | None = None
+        self._next_checkpoints: Checkpoints | None = None
         if optimizer is not None:
             if any(other._model is model for other in _in_training):
                 raise RuntimeError("the model is wrapped for training already; call destroy() on that wrapper first")
@@ -239,7 +239,7 @@ class PoplarExecutor(Measurements):
     @_in_turn
     def checkpointNextCall(self, save: PathLike = "", at: int = 0, restore: PathLike = "") -> None:
         """The next call goes on from the file `restore`, and is saved to `save` at its first sync from cycle `at`."""
-        self._next_checkpoints = _core.Checkpoints(os.fspath(save), at, os.fspath(restore))
+        self._next_checkpoints = Checkpoints(os.fspath(save), at, os.fspath(restore))
 
     def _show_effects(self, interface: Interface, arguments: Arguments, outputs: Mapping[str, Array]) -> None:
         """Changes the arguments that the model has changed, and prints what it has printed."""
