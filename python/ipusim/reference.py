@@ -55,7 +55,7 @@ class _Record(ctypes.Structure):
 
 @cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(Path(_core.program_folder()).parent / "lib" / "libipusim_cosim.so")
+    library = ctypes.CDLL(str(Path(_core.program_folder()).parent / "lib" / "libipusim_cosim.so"))
     library.ipusim_tile_open.restype = library.ipusim_tile_console.restype = ctypes.c_void_p
     library.ipusim_cosim_error.restype = ctypes.c_char_p
     return library

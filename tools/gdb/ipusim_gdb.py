@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import gdb  # type: ignore[import-not-found]
-import gdb.disassembler  # type: ignore[import-not-found]
+import gdb  # type: ignore[import-untyped]
+import gdb.disassembler  # type: ignore[import-untyped]
 
 #: By opcode, and then by funct3. The number is that of the registers that the instruction reads.
 INSTRUCTIONS = {

@@ -70,7 +70,7 @@ def served(arguments: argparse.Namespace, job: Path) -> Iterator[Path]:
         yield job / "device"
 
 
-def escaped(path: Path | str) -> str:
+def escaped(path: Path) -> str:
     """A comma would end one of QEMU's options."""
     return str(path).replace(",", ",,")
 
@@ -85,9 +85,9 @@ def machine_options(arguments: argparse.Namespace, job: Path, device: Path) -> l
         options += ["-device", "intel-iommu,caching-mode=on,intremap=off"]
         settings += " intel_iommu=on iommu.strict=1"
     options += ["-kernel", kernel(), "-initrd", initramfs(), "-append", settings]
-    for name, path in {"kernel": job / "kernel", "out": "/dev/stdout", "err": "/dev/stderr"}.items():
+    for name, path in {"kernel": job / "kernel", "out": Path("/dev/stdout"), "err": Path("/dev/stderr")}.items():
         options += ["-chardev", f"file,id={name},append=on,path={escaped(path)}", "-serial", f"chardev:{name}"]
-    for name, path in {"root": "/", "job": job, "folder": Path.cwd()}.items():
+    for name, path in {"root": Path("/"), "job": job, "folder": Path.cwd()}.items():
         share = f"local,mount_tag={name},security_model=none,multidevs=remap,path={escaped(path)}"
         options += ["-virtfs", share + (",readonly=on" if name == "root" else "")]
     # A debugger may hold the device for long, and QEMU would give it up after 5 s.

@@ -85,8 +85,8 @@ def qemu_command() -> list[str | Path]:
 
     usr = cached("qemu", fetch) / "usr"
     libraries = usr / "lib/x86_64-linux-gnu"
-    program = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, usr / "bin/qemu-system-x86_64"]
-    return [*program, "-L", usr / "share/qemu", "-L", usr / "share/seabios"]
+    loader: list[str | Path] = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
+    return [*loader, usr / "bin/qemu-system-x86_64", "-L", usr / "share/qemu", "-L", usr / "share/seabios"]
 
 
 def linux() -> Path:
