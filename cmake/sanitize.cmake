@@ -13,6 +13,11 @@ set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 set(flags ${sanitizers} -fsanitize-ignorelist=${lists}/sanitize_ignored.txt -fsanitize-address-use-after-return=never
           -gline-tables-only -D_GLIBCXX_ASSERTIONS -D__SANITIZE_ADDRESS__ -Wno-deprecated-declarations)
 
+# ASan is a shared library, so that tests/fuzz/main_stack.cpp can stand in front of one of its functions.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+                OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
+cmake_path(GET asan PARENT_PATH asan_folder)
+
 function(ipusim_sanitize_source target folder source)
   cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
   file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
@@ -39,11 +44,14 @@ function(ipusim_sanitize_folder folder)
       continue()
     endif()
     target_compile_options(${target} PRIVATE ${flags})
-    target_link_options(${target} PRIVATE ${sanitizers} -fuse-ld=lld)
+    target_link_options(${target} PRIVATE ${sanitizers} -fuse-ld=lld -shared-libasan LINKER:-rpath,${asan_folder})
     get_target_property(sources ${target} SOURCES)
     foreach(source ${sources})
       ipusim_sanitize_source(${target} ${folder} ${source})
     endforeach()
+    if(type STREQUAL "EXECUTABLE" AND TARGET main_stack)
+      target_sources(${target} PRIVATE $<TARGET_OBJECTS:main_stack>)
+    endif()
   endforeach()
   get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
   foreach(child ${children})

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 #include "sim/blocks/block.hpp"
 #include "spec/isa/vector.hpp"
 

@@ -1,5 +1,7 @@
 add_library(fuzz_harness OBJECT harness.cpp)
 target_link_libraries(fuzz_harness PUBLIC ipusim_spec)
+# cmake/sanitize.cmake adds this to every program.
+add_library(main_stack OBJECT main_stack.cpp)
 add_custom_target(fuzzers)
 
 # ipusim_fuzzer(<name> <library>...)

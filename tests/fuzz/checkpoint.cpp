@@ -45,7 +45,8 @@ class Bench {
   void restore(std::span<const std::byte> part) {
     if (part.empty() || part.size() > most_bytes) return;
     check(driver_.reset());
-    guards_.fill_slack(std::byte{0xa5});
+    // Restoring clears the memories, and their slack with them.
+    guards_.fill_slack(std::byte{});
     std::ranges::copy(part, data());
     check(transfer({0, 0, part.size(), DmaKind::to_checkpoint}));
     check(driver_.restore(cycle_limit));
@@ -138,8 +139,21 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
+/// Most of an input is tile memory. The state that the reader must distrust is near the start or end of a piece.
+void mutate(std::string& input, Random& random) {
+  std::vector<size_t> borders = {0};
+  while (borders.back() + sizeof(uint32_t) < input.size())
+    borders.push_back(borders.back() + sizeof(uint32_t) + value_at<uint32_t>(input, borders.back()));
+  const size_t border = std::min(borders[random() % borders.size()], input.size());
+  const size_t near = random() % 2 == 0 ? border + random() % 1024 : border - std::min<size_t>(border, random() % 1024);
+  std::string part = input.substr(std::min(near, input.size()), 16);
+  if (part.size() < 16) return;
+  mutate_numbers(part, random);
+  input.replace(near, part.size(), part);
+}
+
 }  // namespace
 
-const Target target{run, seeds, mutate_numbers};
+const Target target{run, seeds, mutate};
 
 }  // namespace ipusim::fuzz

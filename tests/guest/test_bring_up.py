@@ -22,8 +22,8 @@ def run_guest(options, script):
     guest = subprocess.Popen([ROOT / "tools/guest", "--device=socket", *options.split(), "--", "sh", *script])
     try:
         while guest.poll() is None:
-            if Path("vanish").exists():
-                Path("vanish").unlink()
+            if Path("vanish").exists() and not Path("injected").exists():
+                Path("injected").touch()
                 ipusim("inject", "--device=socket", "{kind: surprise_removal, event: stream}")
             time.sleep(0.05)
     finally:

@@ -223,7 +223,9 @@ TEST(Layers, KeepLibrariesWhereTheyBelong) {
 TEST(Layers, TheDriverIsFreestanding) {
   const std::set<std::string> allowed = {"<array>", "<cstddef>", "<cstdint>", "<initializer_list>", "<span>"};
   for (const auto& [file, headers] : read_includes()) {
-    if (layer_of(file) != "driver" || file.starts_with("driver/vfio_user")) continue;
+    // The buses reach the operating system, and the kernel's driver is part of one.
+    if (layer_of(file) != "driver" || file.find("_bus.") != std::string::npos || file.starts_with("driver/linux/"))
+      continue;
     for (const std::string& header : headers) {
       EXPECT_TRUE(header.starts_with("\"driver/") || header.starts_with("\"spec/") || allowed.contains(header))
           << file << " includes " << header;
