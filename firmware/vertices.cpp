@@ -61,14 +61,31 @@ struct Nest {
   return mask;
 }
 
-/// Writes the merge of two runs up to `end`. A run that is used up shows an item of all ones, which is greater than any
-/// real one. It is in assembly so that every path round the loop has the same ten instructions.
+/// A run that is used up shows an item of all ones, which is greater than any real one. What lies past it is not read,
+/// since another worker may be writing there. Both paths have four instructions.
+[[gnu::always_inline]] inline abi::SortItem head_of(const abi::SortItem* run, const abi::SortItem* end) {
+  abi::SortItem item{};
+  asm volatile(R"(
+      beq %[run], %[end], 1f
+      lw %[key], 0(%[run])
+      lw %[tag], 4(%[run])
+      j 2f
+   1: li %[key], -1
+      li %[tag], -1
+      nop
+   2:)"
+               : [key] "=&r"(item.key), [tag] "=&r"(item.tag)
+               : [run] "r"(run), [end] "r"(end)
+               : "memory");
+  return item;
+}
+
+/// Writes the merge of two runs up to `end`. It is in assembly so that every path round the loop has the same ten
+/// instructions.
 [[gnu::always_inline]] inline void merge(const abi::SortItem* a, const abi::SortItem* a_end, const abi::SortItem* b,
                                          const abi::SortItem* b_end, abi::SortItem* to, const abi::SortItem* end) {
-  const uint32_t no_a = mask_of(a == a_end ? 1 : 0);
-  const uint32_t no_b = mask_of(b == b_end ? 1 : 0);
-  abi::SortItem x{a->key | no_a, a->tag | no_a};
-  abi::SortItem y{b->key | no_b, b->tag | no_b};
+  abi::SortItem x = head_of(a, a_end);
+  abi::SortItem y = head_of(b, b_end);
   asm volatile(R"(
     .macro take key, tag, from, stop
       sw \key, 0(%[to])

@@ -17,7 +17,7 @@ struct MergeShare {
 MergeShare share_of_merges(const Merges& merges, int64_t workers) {
   // The vertex's instructions: to start, for each merge, for each step of a search, and for each item.
   constexpr int64_t start_issues = 42;
-  constexpr int64_t merge_issues = 32;
+  constexpr int64_t merge_issues = 26;
   constexpr int64_t search_issues = 25;
   constexpr int64_t item_issues = 10;
   const int64_t search =

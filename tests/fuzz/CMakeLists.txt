@@ -4,12 +4,17 @@ target_link_libraries(fuzz_harness PUBLIC ipusim_spec)
 add_library(main_stack OBJECT main_stack.cpp)
 add_custom_target(fuzzers)
 
+# -fsanitize=fuzzer would link the C++ library ahead of ASan's, which must come first.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a
+                OUTPUT_VARIABLE libfuzzer OUTPUT_STRIP_TRAILING_WHITESPACE)
+
 # ipusim_fuzzer(<name> <library>...)
 # Without the sanitizers it is only compiled, so that it keeps up with the code and clang-tidy knows it.
 function(ipusim_fuzzer name)
   if(IPUSIM_SANITIZE)
     add_executable(fuzz_${name} ${name}.cpp)
-    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=open,--wrap=mmap,--wrap=munmap)
+    target_link_options(fuzz_${name} PRIVATE LINKER:--wrap=open,--wrap=mmap,--wrap=munmap)
+    target_link_libraries(fuzz_${name} PRIVATE ${libfuzzer})
     set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_dependencies(fuzzers fuzz_${name})
     file(GLOB found CONFIGURE_DEPENDS found/${name}/*)
