@@ -65,7 +65,7 @@ def rounds_from_python() -> bool:
 def compare(folder: Path) -> bool:
     """Whether every result is right."""
     model, program = str(folder / "resnet.onnx"), str(folder / "resnet.ipux")
-    ipusim("generate", "resnet-50", "-o", model)
+    ipusim("generate", "resnet50", "-o", model)
     ipusim("compile", model, "--config=mk2", "-o", program)
     run = ["run", program, "--config=mk2", "--random-inputs"]
     right = checkpoints(run, folder)
