@@ -15,6 +15,7 @@
 #include "runtime/streams/run_watch.hpp"
 #include "runtime/streams/stream_pump.hpp"
 #include "spec/sync_table.hpp"
+#include "support/at_exit.hpp"
 #include "support/bytes.hpp"
 #include "support/internal_error.hpp"
 #include "support/named.hpp"
@@ -31,14 +32,6 @@ std::string describe_wait(const StreamPump& pump, const Executable& executable, 
                      pump.describe(ring));
 }
 
-std::vector<uint32_t> replicas_here(const Engine& engine) {
-  std::vector<uint32_t> here;
-  for (uint32_t replica = 0; replica < engine.executable().replicas; ++replica) {
-    if (engine.is_here(replica)) here.push_back(replica);
-  }
-  return here;
-}
-
 /// Of what the tiles are loaded with.
 std::string checksums_of(const Executable& executable) {
   std::vector<uint64_t> sums = {format::checksum(executable.code.bytes())};
@@ -46,11 +39,6 @@ std::string checksums_of(const Executable& executable) {
   for (const StoredTensor& tensor : executable.tensors)
     sums.push_back(tensor.initial.is_absent() ? 0 : format::checksum(tensor.initial.bytes()));
   return std::to_string(format::checksum(std::as_bytes(std::span(sums))));
-}
-
-HostTensor loaded_value(const StoredTensor& tensor, const HostTensor& value, RunMode mode) {
-  return mode == RunMode::timing_only && tensor.name == full_run_flag_name ? HostTensor::filled(value.type(), 0)
-                                                                           : value;
 }
 
 }  // namespace
@@ -108,6 +96,14 @@ bool Engine::is_here(uint32_t replica) const {
   return false;
 }
 
+std::vector<uint32_t> Engine::replicas_here() const {
+  std::vector<uint32_t> here;
+  for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
+    if (is_here(replica)) here.push_back(replica);
+  }
+  return here;
+}
+
 void Engine::load() {
   Device::Lease lease(*device_);
   during(loading, [&] { make_resident(lease); });
@@ -117,17 +113,7 @@ void Engine::make_resident(Device::Lease& lease) {
   lease.move_in(this);
   if (!resident_) {
     prepare_tiles();
-    for (const uint32_t replica : replicas_here(*this)) {
-      const Loader loader(*dma_, *executable_, replica);
-      loader.load_images();
-      for (size_t tensor = 0; tensor < values_.size(); ++tensor) {
-        const StoredTensor& stored = executable_->tensors[tensor];
-        if (!has_values(stored) || stored.placement.pieces.empty()) continue;
-        check_present(values_[tensor][replica], fmt::format("'{}'", stored.name), mode_);
-        loader.write(stored, loaded_value(stored, values_[tensor][replica], mode_));
-      }
-    }
-    dma_->flush();
+    load_tiles();
     resident_ = true;
   }
   // A failed transfer, of any engine, leaves the tiles stopped.
@@ -220,19 +206,6 @@ DeviceState Engine::poll(uint64_t& events, const RunOptions& options) {
   return state;
 }
 
-void Engine::evict() {
-  for (size_t tensor = 0; resident_ && tensor < values_.size(); ++tensor) {
-    const StoredTensor& stored = executable_->tensors[tensor];
-    if (!stored.variable || !has_values(stored) || stored.placement.pieces.empty()) continue;
-    const uint32_t chip = stored.placement.pieces.front().tile.value / executable_->active_tiles();
-    for (uint32_t replica = 0; replica < executable_->replicas; ++replica) {
-      if (device_->share().holds(executable_->chip_of(replica, chip)))
-        values_[tensor][replica] = read_resident(tensor, replica);
-    }
-  }
-  resident_ = booted_ = false;
-}
-
 uint32_t Engine::find_stream(std::string_view name, uint32_t replica, bool to_host) const {
   // An input and an output may share a name, as they do in a model that passes one through.
   const auto& streams = executable_->streams;
@@ -274,7 +247,7 @@ void Engine::plug_in(uint32_t stream, const StreamConnection& connection) {
   if (info.to_host) return pump_->connect(stream, connection.replica, connection.sink);
   if (!info.broadcast || !connection.source) return pump_->connect(stream, connection.replica, connection.source);
   // An item is kept until all its readers have it, so replicas of other ranks get none.
-  const std::vector<uint32_t> here = replicas_here(*this);
+  const std::vector<uint32_t> here = replicas_here();
   auto readers = fan_out(connection.source, here.size());
   for (size_t i = 0; i < here.size(); ++i) pump_->connect(stream, here[i], std::move(readers[i]));
 }
@@ -343,7 +316,7 @@ RunCounters Engine::run_turn(Turn turn, const RunOptions& options) {
 
 RunCounters Engine::run_resident(size_t program, const RunOptions& options, RunWatch& watch) {
   pump_->begin_run(
-      executable_->programs[program], replicas_here(*this), watch.token(),
+      executable_->programs[program], replicas_here(), watch.token(),
       [&watch](int64_t ring) { watch.waiting_for(ring); }, options.item_times);
   const std::jthread guard =
       options.stall_timeout.count() > 0 ? watch.guard_against_stalls(options.stall_timeout) : std::jthread();
@@ -376,8 +349,7 @@ RunCounters Engine::drive(size_t program, const RunOptions& options, RunWatch& w
   RunCounters counters;
   const CheckpointOptions& checkpoints = options.checkpoints;
   StreamJournal journal;
-  const auto stop_recording = [](StreamPump* pump) { pump->record_into(nullptr); };
-  const std::unique_ptr<StreamPump, decltype(stop_recording)> at_the_end(pump_.get(), stop_recording);
+  const AtExit stop_recording([this] { pump_->record_into(nullptr); });
   device_->check(driver.set_pause(checkpoints.save.empty() ? Cycles{-1} : checkpoints.at));
   if (checkpoints.restore.empty()) {
     if (tracing_ != bool(options.trace)) device_->check(driver.set_tracing(tracing_ = !tracing_));
@@ -449,69 +421,6 @@ std::optional<std::string> Engine::stall() const {
       return describe_wait(*pump_, *executable_, ring);
   }
   return std::nullopt;
-}
-
-HostTensor Engine::read_resident(size_t tensor, uint32_t replica) {
-  const HostTensor& last = values_[tensor][replica];
-  if (last.is_absent()) return last;
-  std::vector<std::byte> bytes(last.bytes().begin(), last.bytes().end());
-  Loader(*dma_, *executable_, replica).read(executable_->tensors[tensor], bytes);
-  dma_->flush();
-  return {last.type(), Blob::owning(std::move(bytes))};
-}
-
-HostTensor Engine::read_tensor(std::string_view name, uint32_t replica) {
-  const size_t tensor = index_named(executable_->tensors, name, "tensor");
-  check_replica(replica);
-  if (!has_values(executable_->tensors[tensor])) throw InputError("a timing-only run gives '{}' no value", name);
-  const Device::Lease lease(*device_);
-  return resident_ ? read_resident(tensor, replica) : values_[tensor][replica];
-}
-
-void Engine::write_tensor(std::string_view name, const HostTensor& value, std::optional<uint32_t> replica) {
-  const size_t index = index_named(executable_->tensors, name, "tensor");
-  const StoredTensor& tensor = executable_->tensors[index];
-  check_replica(replica.value_or(0));
-  if (tensor.folded)
-    throw InputError("constants were worked out from '{}' while compiling; make it a variable to change it", name);
-  const HostTensor narrow = value.narrowed_to(tensor.initial.type(), fmt::format("tensor '{}'", name));
-  const Device::Lease lease(*device_);
-  for (size_t copy = index; copy < values_.size(); ++copy) {
-    const StoredTensor& other = executable_->tensors[copy];
-    if (copy != index && (tensor.source < 0 || other.source != tensor.source)) continue;
-    for (uint32_t target = 0; target < executable_->replicas; ++target) {
-      if (replica.value_or(target) != target) continue;
-      if (has_values(other)) check_present(narrow, fmt::format("'{}'", name), mode_);
-      values_[copy][target] = narrow;
-      if (resident_ && is_here(target) && has_values(other))
-        Loader(*dma_, *executable_, target).write(other, loaded_value(other, narrow, mode_));
-    }
-  }
-  dma_->flush();
-}
-
-void Engine::set_random_seed(uint32_t seed) {
-  for (const StoredTensor& tensor : executable_->tensors) {
-    if (!tensor.variable || !tensor.name.starts_with(random_state_name)) continue;
-    write_tensor(tensor.name, {{DataType::int32, {}}, Blob::owning(std::vector{seed})});
-  }
-}
-
-HostTensor Engine::read_remote(std::string_view buffer, int64_t row, uint32_t replica) {
-  const size_t index = index_named(executable_->remote_buffers, buffer, "remote buffer");
-  check_replica(replica);
-  const Device::Lease lease(*device_);
-  return remote_->read(index, replica, row);
-}
-
-void Engine::write_remote(std::string_view buffer, int64_t first_row, const HostTensor& rows,
-                          std::optional<uint32_t> replica) {
-  const size_t index = index_named(executable_->remote_buffers, buffer, "remote buffer");
-  check_replica(replica.value_or(0));
-  const Device::Lease lease(*device_);
-  for (uint32_t target = 0; target < executable_->replicas; ++target) {
-    if (replica.value_or(target) == target) remote_->write(index, target, first_row, rows);
-  }
 }
 
 }  // namespace ipusim

@@ -147,6 +147,9 @@ class Engine : Device::Tenant {
   }
   /// Stops the device, and sets it up for this engine's kind of run before anything is loaded.
   void prepare_tiles();
+  /// Writes the code and the tensors of this rank's replicas to their tiles.
+  void load_tiles();
+  [[nodiscard]] std::vector<uint32_t> replicas_here() const;
   void set_tables();
   void boot();
   void claim_queue_names(const ProgramInfo& program);

@@ -13,7 +13,7 @@ constexpr uint64_t small_piece_bytes = 4 << 20;
 
 }  // namespace
 
-Checkpointer::Checkpointer(const Machine& machine, const Parts& parts) : machine_(machine), parts_(parts) {
+Checkpointer::Checkpointer(const Machine& machine, const DeviceParts& parts) : machine_(machine), parts_(parts) {
   parts.scheduler.on_pause = [this] { attempt(&Checkpointer::save); };
   parts.host_link.load_checkpoint = [this] { attempt(&Checkpointer::load); };
 }

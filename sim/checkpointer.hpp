@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/host_link/host_link.hpp"
+#include "sim/device_parts.hpp"
 
 namespace ipusim::sim {
 
@@ -10,15 +10,7 @@ namespace ipusim::sim {
 /// streaming memory. The host's addresses and settings are not in it: the registers give those to a restored run.
 class Checkpointer {
  public:
-  struct Parts {
-    Chips chips;
-    LinkNetwork& links;
-    Scheduler& scheduler;
-    BoardController& board;
-    HostLink& host_link;
-  };
-
-  Checkpointer(const Machine& machine, const Parts& parts);
+  Checkpointer(const Machine& machine, const DeviceParts& parts);
 
   /// Why the last fault `bad_checkpoint` came.
   [[nodiscard]] const std::string& complaint() const { return complaint_; }
@@ -35,7 +27,7 @@ class Checkpointer {
   [[nodiscard]] bool is_timing_only() const { return parts_.chips[0]->here()->core({}).memory().is_timing_only(); }
 
   const Machine& machine_;
-  Parts parts_;
+  DeviceParts parts_;
   std::string complaint_;
 };
 

@@ -9,7 +9,7 @@ int64_t FaultInjector::Armed::draw(int64_t limit, int64_t given) {
   return given != InjectedFault::drawn ? given : static_cast<int64_t>(random() % std::max<int64_t>(limit, 1));
 }
 
-FaultInjector::FaultInjector(const Machine& machine, const Parts& parts) : machine_(machine), parts_(parts) {
+FaultInjector::FaultInjector(const Machine& machine, const DeviceParts& parts) : machine_(machine), parts_(parts) {
   parts.host_link.on_event = [this](Event event) { notify(event); };
   parts.scheduler.on_sync = [this](Cycles cycle) { notify(Event::sync, cycle); };
 }

@@ -3,22 +3,14 @@
 #include <list>
 #include <random>
 
-#include "sim/host_link/host_link.hpp"
+#include "sim/device_parts.hpp"
 
 namespace ipusim::sim {
 
 /// Keeps InjectedFaults until their events come, and then breaks what they name.
 class FaultInjector {
  public:
-  struct Parts {
-    Chips chips;
-    LinkNetwork& links;
-    Scheduler& scheduler;
-    BoardController& board;
-    HostLink& host_link;
-  };
-
-  FaultInjector(const Machine& machine, const Parts& parts);
+  FaultInjector(const Machine& machine, const DeviceParts& parts);
 
   /// Throws InputError if the machine lacks what it names.
   void arm(const InjectedFault& fault);
@@ -48,7 +40,7 @@ class FaultInjector {
   [[nodiscard]] int64_t chips_in_use() const;
 
   const Machine& machine_;
-  Parts parts_;
+  DeviceParts parts_;
   std::list<Armed> armed_;
   uint64_t happened_ = 0;
   /// A fault's effect may be an event itself.

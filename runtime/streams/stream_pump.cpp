@@ -50,8 +50,8 @@ uint64_t StreamPump::Channel::device_count() const {
   return std::atomic_ref(ring->device_count).load(std::memory_order_acquire);
 }
 
-std::span<std::byte> StreamPump::Channel::next_slot() const {
-  return slots.subspan(ring->host_count % ring->slots * ring->item_bytes, ring->item_bytes);
+std::span<std::byte> StreamPump::Channel::slot_of(uint64_t item) const {
+  return slots.subspan(item % ring->slots * ring->item_bytes, ring->item_bytes);
 }
 
 void StreamPump::Channel::advance() const {
@@ -199,8 +199,7 @@ void StreamPump::record(const Channel& channel) {
   journal_->has_times &= bool(times_observer_);
   StreamJournal::Item& item = journal_->items.emplace_back(StreamJournal::Item{static_cast<uint64_t>(channel.index)});
   if (!channel.has_values()) return;
-  const StreamRing& ring = *channel.ring;
-  const auto slot = channel.slots.subspan((channel.completed - 1) % ring.slots * ring.item_bytes, ring.item_bytes);
+  const auto slot = channel.slot_of(channel.completed - 1);
   if (channel.info->to_host) {
     memory_.sync_for_host(slot);
     item.bytes.assign(slot.begin(), slot.end());

@@ -85,7 +85,8 @@ class StreamPump {
 
     [[nodiscard]] bool has_values() const { return ring->address != no_items; }
     [[nodiscard]] uint64_t device_count() const;
-    [[nodiscard]] std::span<std::byte> next_slot() const;
+    [[nodiscard]] std::span<std::byte> slot_of(uint64_t item) const;
+    [[nodiscard]] std::span<std::byte> next_slot() const { return slot_of(ring->host_count); }
     void advance() const;
     void set_host_count(uint64_t count) const;
   };

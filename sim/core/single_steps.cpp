@@ -5,6 +5,7 @@
 
 #include "sim/core/architecture/disassembler.hpp"
 #include "sim/core/tile_core.hpp"
+#include "support/at_exit.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -123,8 +124,7 @@ blocks::Retirement TileCore::step(Cycles deadline) {
 }
 
 Stop TileCore::run_in_steps(Cycles deadline) {
-  const auto stop_recording = [](CodeMemory* memory) { memory->record_into(nullptr); };
-  const std::unique_ptr<CodeMemory, decltype(stop_recording)> also_at_a_trap(&memory_, stop_recording);
+  const AtExit stop_recording([this] { memory_.record_into(nullptr); });
   // Single instructions are slow, and the device must go on answering its host.
   constexpr int64_t most_slots = 1 << 16;
   budget_ = std::min(budget_, most_slots);

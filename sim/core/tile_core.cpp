@@ -12,6 +12,7 @@
 #include "sim/units/vector_model.hpp"
 #include "sim/units/vector_unit.hpp"
 #include "spec/host_memory.hpp"
+#include "support/at_exit.hpp"
 
 namespace ipusim::sim {
 namespace {
@@ -153,8 +154,7 @@ Stop TileCore::run_batch(Cycles deadline) { return complete(run_scalars(), deadl
 Stop TileCore::run_one(Cycles deadline) {
   if (!is_at_mark()) return complete(interpret_watched(context(), memory_, 0, watch(), true), deadline);
   const uint32_t pc = context().pc;
-  const auto mark_again = [pc](CodeMemory* memory) { memory->set_mark(pc, true); };
-  const std::unique_ptr<CodeMemory, decltype(mark_again)> also_at_a_trap(&memory_, mark_again);
+  const AtExit mark_again([this, pc] { memory_.set_mark(pc, true); });
   memory_.set_mark(pc, false);
   return run_one(deadline);
 }

@@ -1,6 +1,7 @@
 // How observers and the checker are attached to a tile's core, and how its state is saved.
 
 #include "sim/core/tile_core.hpp"
+#include "support/at_exit.hpp"
 
 namespace ipusim::sim {
 
@@ -48,11 +49,10 @@ Core::Progress TileCore::take_watched_turn(const Turn& turn) {
   written_from_outside_.clear();
   // What a peripheral's manager port writes during the turn is still noted.
   if (peripheral_ == nullptr) memory_.note_writes_into(nullptr);
-  const auto pause = [](TileCore* core) {
-    core->review_attachments();
-    for (TileObserver* observer : core->observers_) observer->paused();
-  };
-  const std::unique_ptr<TileCore, decltype(pause)> also_at_a_trap(this, pause);
+  const AtExit pause([this] {
+    review_attachments();
+    for (TileObserver* observer : observers_) observer->paused();
+  });
   may_step_ |= next_interest(clock_) != no_deadline || is_at_mark();
   return take_plain_turn(turn);
 }

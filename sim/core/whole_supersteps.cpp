@@ -4,6 +4,7 @@
 #include "sim/blocks/activity_trace.hpp"
 #include "sim/core/tile_core.hpp"
 #include "sim/units/float_traps.hpp"
+#include "support/at_exit.hpp"
 
 namespace ipusim::sim {
 
@@ -52,8 +53,7 @@ Superstep* TileCore::run_and_compile(Cycles deadline, Arena::Cursor& arena) {
   release_ = clock_;
   compiler.begin(supervisor_);
   compiler_ = &compiler;
-  const auto finish = [](TileCore* core) { core->compiler_ = nullptr; };
-  const std::unique_ptr<TileCore, decltype(finish)> also_at_a_trap(this, finish);
+  const AtExit finish([this] { compiler_ = nullptr; });
   last_stop_ = run_until_stopped(deadline);
 
   const bool has_list = last_stop_ == Stop::sync && sync_.list_bytes != 0;

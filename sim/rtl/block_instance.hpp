@@ -6,6 +6,7 @@
 #include "sim/blocks/replacements.hpp"
 #include "sim/rtl/instance.hpp"
 #include "sim/rtl/kinds.hpp"
+#include "support/at_exit.hpp"
 
 namespace ipusim::rtl {
 
@@ -104,8 +105,7 @@ template <typename Request>
 Response BlockInstance<Request>::answer(const Request& request) {
   if (counts_.transactions > 1) return pins_->transact(request);
   // A transactor may ask for pins as late as its first transaction, and an undriven one may be why that fails.
-  const auto inspect = [](BlockInstance* self) { self->warn_of_undriven_inputs(); };
-  const std::unique_ptr<BlockInstance, decltype(inspect)> afterwards(this, inspect);
+  const AtExit inspect([this] { warn_of_undriven_inputs(); });
   return pins_->transact(request);
 }
 
