@@ -41,7 +41,8 @@ void ExchangeFabric::connect(std::span<Core* const> cores) {
 
 void ExchangeFabric::begin() {
   messages_[1 - bank_].close();
-  key_ = watched_ || !rtl_ports_.empty() ? 1 : 0;
+  // The key must not start at zero, where tile 0 with an empty list would leave it, as if that tile took no part.
+  key_ = mix_into(~uint64_t{participants.size()}, watched_ || !rtl_ports_.empty() ? uint64_t{1} << 32 : 0);
   for (const Participant& participant : participants)
     key_ = mix_into(key_, participant.list_hash + participant.tile.value * 0xd1b54a32d192ed03);
   plan_ = plans_.find(key_);

@@ -164,6 +164,13 @@ TEST(Sync, TakesThePublishedTimeOnMk2AndLessIfTheLastToArriveIsNearTheSpine) {
   EXPECT_EQ(cycles(0), 150 - 22 * 2);
 }
 
+TEST(Exchange, AFirstTileWithAnEmptyListIsNotTakenForOneThatSitsOut) {
+  const std::string body =
+      "if (self != 0) { send(4); receive(3 - self, 0, 4); }"
+      "if (self == 0) tile::skip(1); else tile::exchange(list, end - list); out[0] += 10";
+  EXPECT_THAT(run(compile_for_tile(exchanging(body)), 3).exit_codes, testing::ElementsAre(0, 12, 11));
+}
+
 TEST(Sync, ATileThatSitsOutRejoinsAtTheRightOne) {
   const std::string body =
       "if (self == 1) tile::skip(3); else for (int i = 0; i < 3; ++i) tile::sync(); send(4); receive(1 - self, 0, 4)";
