@@ -14,7 +14,7 @@ list(JOIN IPUSIM_TILE_FLAGS " " flags)
 set_source_files_properties(tile_api/codelets.cpp PROPERTIES COMPILE_DEFINITIONS IPUSIM_TILE_FLAGS="${flags}")
 
 # The cache's keys include a hash of everything that decides what an executable holds.
-file(GLOB deciding CONFIGURE_DEPENDS *.?pp */*.?pp ../firmware/*.* ../spec/*.hpp ../spec/isa/*)
+file(GLOB deciding CONFIGURE_DEPENDS *.?pp */*.?pp ../firmware/*.* ../firmware/library/* ../spec/*.hpp ../spec/isa/*)
 list(TRANSFORM deciding REPLACE "^${PROJECT_SOURCE_DIR}/" "" OUTPUT_VARIABLE relative)
 add_custom_command(
   OUTPUT ${IPUSIM_GENERATED}/sources.txt

@@ -30,7 +30,7 @@ target_link_libraries(ipusim_firmware PRIVATE ipusim_contract)
 ipusim_embed(ipusim_firmware firmware_images ${elf})
 
 # And its sources, which are built again with a user's codelets.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp tile.ld)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp tile.ld library/*)
 ipusim_embed(ipusim_firmware firmware_sources BASE ${PROJECT_SOURCE_DIR} ${sources} ${tile_headers})
 
 set(elf ${CMAKE_CURRENT_BINARY_DIR}/board.elf)

@@ -4,27 +4,13 @@
 
 #include <stddef.h>
 
+#include "firmware/maths.hpp"
+#include "firmware/spans.hpp"
 #include "firmware/tile.hpp"
+#include "firmware/units.hpp"
 #include "spec/program_abi.hpp"
 
 namespace ipusim::tile {
-
-/// A field that is connected to elements of a variable on the vertex's own tile.
-template <typename Element>
-struct Span {
-  Element* data;
-  uint32_t size;
-
-  Element& operator[](uint32_t index) const { return data[index]; }
-  Element* begin() const { return data; }
-  Element* end() const { return data + size; }
-};
-
-/// Which of the vertex's workers is running.
-struct Worker {
-  uint32_t index;
-  uint32_t count;
-};
 
 inline uint32_t id() { return read_csr<isa::Csr::tile>(); }
 inline uint32_t chip() { return read_csr<isa::Csr::chip>(); }
@@ -56,6 +42,10 @@ struct FieldLetters {
                   "a span has floats, halves, bools, or 8- or 32-bit integers");
     if (__is_floating_point(Element)) return sizeof(Element) == 4 ? 'F' : 'H';
     return __is_same(const Element, const bool) ? 'B' : sizeof(Element) == 4 ? 'I' : sizeof(Element) == 1 ? 'C' : '?';
+  }
+  template <typename Element>
+  static constexpr char letter_of(Whole<Element>) {
+    return letter_of(Span<Element>{});
   }
   template <typename Other>
   static constexpr char letter_of(Other) = delete;  // A vertex's fields are spans and 32-bit numbers.
@@ -130,9 +120,11 @@ template <typename... Arguments>
   record.write();
 }
 
-/// Makes a struct with `void compute(tile::Worker) const` a vertex. The host connects its fields in their order.
+/// Makes a struct with `void compute(tile::Worker) const` a vertex. The host connects its fields in their order,
+/// and finds their names in the debugging information of the pointer.
 #define IPUSIM_VERTEX(Name)                                                                    \
   extern "C" constexpr auto ipusim_fields_##Name = ipusim::tile::FieldLetters::of<Name>();     \
+  extern "C" constexpr const Name* ipusim_type_##Name = nullptr;                               \
   extern "C" [[noreturn]] void ipusim_vertex_##Name(const uint32_t* state, uint32_t worker) {  \
     reinterpret_cast<const Name*>(state + 1)->compute(ipusim::tile::Worker{worker, state[0]}); \
     ipusim::tile::exit_worker();                                                               \

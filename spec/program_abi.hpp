@@ -54,7 +54,8 @@ constexpr uint32_t command_word(Command kind, uint32_t operand = 0) {
 }
 
 /// The low byte of an abort's reason. The rest is the number of a label in the executable, or 0.
-enum class AbortReason : uint32_t { bad_image = 1, bad_program, index_out_of_range };
+/// With `misfit_operands`, the value is the address after a codelet's call of a unit.
+enum class AbortReason : uint32_t { bad_image = 1, bad_program, index_out_of_range, misfit_operands = 0xff };
 
 // The states of the vertices. Worker i takes the slice of `share` rows or columns from i * share.
 

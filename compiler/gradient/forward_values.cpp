@@ -16,6 +16,18 @@ bool can_repeat(const Node& node) {
          node.as<Parameter>() == nullptr && node.as<CallResult>() == nullptr && node.as<Collective>() == nullptr;
 }
 
+/// The remote buffers that may have changed since this node. A call might change any.
+std::vector<bool> changed_buffers(const Module& module, NodeId first) {
+  std::vector<bool> changed(module.remote_buffers.size());
+  for (NodeId id = first; id < module.nodes.size(); ++id) {
+    const Node& node = module.nodes[id];
+    if (const auto* store = node.as<RemoteStore>(); store != nullptr && store->buffer < changed.size())
+      changed[store->buffer] = true;
+    if (node.as<FunctionCall>() != nullptr) changed.assign(changed.size(), true);
+  }
+  return changed;
+}
+
 /// By node, from `first`.
 std::vector<int> segments_of(const Module& module, NodeId first, NodeId last) {
   const auto count = [&](const auto& which) {
@@ -49,12 +61,18 @@ std::vector<bool> choose_recomputed(const Module& module, NodeId first, NodeId l
   const std::vector<int> segments = in_function ? std::vector<int>(last + 1 - first) : segments_of(module, first, last);
   std::vector<int> last_user = segments;
   std::vector<bool> recomputed(segments.size());
+  const std::vector<bool> changed = in_function ? std::vector<bool>() : changed_buffers(module, first);
   for (NodeId id = last + 1; id-- > first;) {
     const Node& node = module.nodes[id];
     const int segment = segments[id - first];
     // The backward pass starts in the last segment, so there is nothing to gain there.
     recomputed[id - first] =
         can_repeat(node) && last_user[id - first] == segment && (in_function || segment < segments.back());
+    // A remote weight is loaded again, since keeping it would undo what it is remote for.
+    const auto* load = node.as<RemoteLoad>();
+    if (load != nullptr && load->buffer < changed.size() && module.remote_buffers[load->buffer].initial &&
+        !changed[load->buffer])
+      recomputed[id - first] = segment < segments.back();
     for (const NodeId input : node.inputs) {
       if (input >= first)
         last_user[input - first] = std::max(last_user[input - first], node.is_view() ? last_user[id - first] : segment);

@@ -115,6 +115,7 @@ RemoteBuffer Graph::remote_buffer_holding(std::string name, const HostTensor& ro
   const RemoteBuffer buffer =
       remote_buffer(std::move(name), TensorType{rows.type().type, part_of(rows.shape(), 1)}, rows.shape()[0]);
   root_->module_.remote_buffers.back().initial = narrow;
+  place({Resource::Kind::remote_buffer, buffer.index});
   return buffer;
 }
 

@@ -23,7 +23,7 @@ void lower(const Lowering& lowering, const Node& node, const Codelet& codelet, c
       };
       for (size_t i = 0; i < inputs.size(); ++i) {
         const TensorType& type = lowering.module.nodes[node.inputs[i]].type;
-        add_span(inputs[i][cell], type.type, row * type.shape[1], type.shape[1]);
+        add_span(inputs[i][cell], type.type, type.shape[0] == 1 ? 0 : row * type.shape[1], type.shape[1]);
       }
       int64_t first = row * width;
       for (const int64_t part : codelet.parts)

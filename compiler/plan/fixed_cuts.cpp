@@ -18,13 +18,14 @@ NodePlan plan(const Planning& planning, const Node& node, const SeedTiles& /*see
   return NodePlan::of(std::move(task));
 }
 
-/// A vertex needs whole rows, so only the rows are shared out.
+/// A vertex needs whole rows, so only the rows are shared out. An input of one row goes to every vertex.
 NodePlan plan(const Planning& planning, const Node& node, const Codelet& /*codelet*/) {
   const Shape& shape = node.type.shape;
   Task task{Layout::blocked(shape, {ceil_div(shape[0], planning.machine.chip.tiles), shape[1]}, {0, 1})};
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const View view = planning.input(node, i);
-    planning.fetch(task, view, {Need::along(task.work, 0), Need::whole(view.shape[1])}, {0, 1});
+    const Need rows = view.shape[0] == shape[0] ? Need::along(task.work, 0) : Need::whole(1);
+    planning.fetch(task, view, {rows, Need::whole(view.shape[1])}, {0, 1});
   }
   planning.compute(task, node.type.type, task.work);
   return NodePlan::of(std::move(task));

@@ -25,6 +25,7 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 constexpr size_t max_file_bytes = 64 << 20;
+constexpr const char* library_folder = "firmware/library";
 
 void write_text(const fs::path& path, std::string_view text) {
   std::error_code reported_by_writing;
@@ -101,8 +102,8 @@ std::string preprocess(const Workshop& workshop, const CodeletSource& source, bo
   write_text(workshop / "source.cpp", fmt::format("#include \"firmware/codelet.hpp\"\n{}\n#line 1 {}\n{}\n",
                                                   optimize ? "" : "#pragma clang optimize off", as_literal(source.name),
                                                   source.text.substr(source.text.starts_with(mark) ? mark.size() : 0)));
-  (void)workshop.run_compiler({"-I.", "-iquote", fs::absolute(source.name).parent_path(), "-Qunused-arguments", "-E",
-                               "source.cpp", "-o", "source.ii"});
+  (void)workshop.run_compiler({"-I.", "-isystem", library_folder, "-iquote", fs::absolute(source.name).parent_path(),
+                               "-Qunused-arguments", "-E", "source.cpp", "-o", "source.ii"});
   return read_file(workshop / "source.ii", max_file_bytes);
 }
 
@@ -124,6 +125,7 @@ TileCode compile_codelets(const std::vector<CodeletSource>& sources, const Codel
   Words arguments = {"-I.",
                      "-Wall",
                      "-g",
+                     "-fno-math-errno",
                      "-fdebug-compilation-dir=.",
                      fmt::format("-Wframe-larger-than={}", options.stack_bytes / 2),
                      "-Werror=frame-larger-than",
@@ -132,7 +134,12 @@ TileCode compile_codelets(const std::vector<CodeletSource>& sources, const Codel
                      "tile.elf"};
   for (const EmbeddedFile& file : firmware_sources()) {
     write_text(workshop / file.name, file.content);
-    if (file.name.ends_with(".cpp")) arguments.emplace_back(file.name);
+    if (!file.name.ends_with(".cpp")) continue;
+    // The linker takes a file of the library only if a codelet uses it.
+    const bool is_library = file.name.starts_with(library_folder);
+    if (is_library) arguments.emplace_back("-Wl,--start-lib");
+    arguments.emplace_back(file.name);
+    if (is_library) arguments.emplace_back("-Wl,--end-lib");
   }
   std::string hashes = fmt::format("{} {}", compiler_identity(), options.stack_bytes);
   for (const CodeletSource& source : sources) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "runtime/executable/debug_info.hpp"
 #include "support/error.hpp"
 #include "support/suggestion.hpp"
 
@@ -42,14 +43,28 @@ char span_field(DataType type) {
   return own_letters.contains(stored) ? own_letters.at(stored) : letters_by_size.at(size_of(stored));
 }
 
+std::vector<VertexField> fields_of(const TileCode& code, const std::string& vertex) {
+  const std::string letters = letters_of_fields(code.file, vertex);
+  const std::vector<StructMember> members = members_behind(code.file.content.bytes(), "ipusim_type_" + vertex);
+  const auto is_whole = [](const StructMember& member) { return member.type.starts_with("Whole<"); };
+  if (members.size() != letters.size() && std::ranges::any_of(members, is_whole))
+    throw InputError("vertex '{}' has a whole field, so it cannot also have an array among its fields", vertex);
+  std::vector<VertexField> fields;
+  for (size_t i = 0; i < letters.size(); ++i) {
+    const StructMember member = members.size() == letters.size() ? members[i] : StructMember{std::to_string(i)};
+    fields.push_back({member.name, letters[i], is_whole(member)});
+  }
+  return fields;
+}
+
 std::string checked_entry(const TileCode& code, const std::string& vertex, std::string_view fields) {
   const std::string letters = letters_of_fields(code.file, vertex);
   if (letters.size() != fields.size())
     throw InputError("vertex '{}' has {} fields, but was given {}", vertex, letters.size(), fields.size());
   for (size_t i = 0; i < fields.size(); ++i) {
     if (fields[i] != letters[i])
-      throw InputError("field {} of vertex '{}' takes {}, not {}", i, vertex, name_of_field(letters[i]),
-                       name_of_field(fields[i]));
+      throw InputError("field {} of vertex '{}' takes {}, not {}; its name is '{}'", i, vertex,
+                       name_of_field(letters[i]), name_of_field(fields[i]), fields_of(code, vertex)[i].name);
   }
   return std::string(entry_prefix) + vertex;
 }

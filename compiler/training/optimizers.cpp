@@ -19,6 +19,7 @@ class Update {
       : rule_(rule), names_(names), state_(state), step_(step) {}
 
   Tensor run(Tensor weight, Tensor gradient) {
+    if (rule_.maximize) gradient = -gradient;
     if (!rule_.decoupled) gradient = decayed(gradient, weight);
     Tensor direction = rule_.kind == UpdateRule::Kind::sgd       ? sgd(gradient)
                        : rule_.kind == UpdateRule::Kind::rmsprop ? rmsprop(gradient)

@@ -61,6 +61,8 @@ struct UpdateRule {
   Operand max_weight_norm = 65500;
   /// Each replica has a part of the weight, so a norm takes a collective.
   bool sharded = false;
+  /// It goes up the gradient, and not down.
+  bool maximize = false;
 };
 /// Its state is among "velocity", "mean", "mean square" and "greatest mean square".
 Optimizer optimizer_for(const UpdateRule& rule);

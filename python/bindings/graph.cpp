@@ -5,6 +5,7 @@
 #include "compiler/ops/control_flow.hpp"
 #include "compiler/ops/remote.hpp"
 #include "compiler/tile_api/graph_vertex.hpp"
+#include "compiler/tile_api/vertex_fields.hpp"
 #include "python/bindings/casters.hpp"
 
 namespace ipusim::python {
@@ -95,6 +96,8 @@ void bind_collectives(nb::module_& module) {
            "stride"_a = 0);
   module.def("replicated_broadcast",
              [](Tensor x, uint32_t root, CommGroup group) { return replicated_broadcast(x, root, group); });
+  module.def("sum_over_replicas", [](Tensor x) { return replicated_all_reduce(x); });
+  module.def("gather_from_replicas", [](Tensor x) { return replicated_all_gather(x); });
   module.def("replicated_all_to_all", &replicated_all_to_all);
   module.def("replicated_permute", [](Tensor x, const std::vector<std::pair<uint32_t, uint32_t>>& pairs) {
     std::vector<ReplicaCopy> copies;
@@ -113,11 +116,16 @@ void bind_codelets(nb::module_& module) {
             for (const auto& path : paths) sources.push_back(CodeletSource::read(path));
             new (self) TileCode(compile_codelets(sources));
           },
-          nb::call_guard<nb::gil_scoped_release>());
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("fields_of", &fields_of);
+  nb::class_<VertexField>(module, "VertexField")
+      .def_ro("name", &VertexField::name)
+      .def_ro("is_whole", &VertexField::is_whole)
+      .def_prop_ro("is_span", &VertexField::is_span);
   module.def("apply_vertex", [](const TileCode& code, const std::string& vertex, const Tensors& inputs,
-                                const std::vector<TensorType>& outputs,
-                                const std::vector<std::variant<int32_t, float>>& scalars, int64_t parts) {
-    return apply_vertex(code, {vertex, outputs, scalars, parts}, inputs);
+                                const std::vector<TensorType>& outputs, const std::vector<VertexCall::Scalar>& scalars,
+                                int64_t parts, const std::map<std::string, VertexCall::Scalar>& attributes) {
+    return apply_vertex(code, {vertex, outputs, scalars, parts, attributes}, inputs);
   });
 }
 
@@ -143,6 +151,8 @@ void bind_graph(nb::module_& module) {
       .def("host_load", &Graph::host_load)
       .def("host_store", &Graph::host_store)
       .def("remote_buffer_holding", &Graph::remote_buffer_holding)
+      .def("remote_buffer", [](Graph& graph, std::string name) { return graph.remote_buffer(std::move(name)); })
+      .def("remote_store", [](const Graph&, RemoteBuffer buffer, Tensor value) { remote_store(value, {}, buffer); })
       .def("remote_load", [](const Graph&, RemoteBuffer buffer) { return remote_load(buffer); })
       .def("set_label", &Graph::set_label)
       .def(

@@ -8,6 +8,7 @@
 
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/trace_collector.hpp"
+#include "support/bytes.hpp"
 
 namespace ipusim::python {
 namespace {
@@ -56,6 +57,10 @@ class Connections {
   Connections(const Engine& engine, const RunRequest& request) {
     for (const StreamInfo& stream : engine.executable().streams) {
       if (!stream.queue.empty()) continue;
+      if (const auto supplier = request.suppliers.find(stream.name); supplier != request.suppliers.end()) {
+        connect_supplier(engine, stream, supplier->second);
+        continue;
+      }
       if (!stream.to_host) {
         connect_input(engine, stream, request);
         continue;
@@ -99,6 +104,17 @@ class Connections {
 
  private:
   using Sinks = std::vector<std::shared_ptr<Collected>>;
+
+  void connect_supplier(const Engine& engine, const StreamInfo& stream, const Supplier& supplier) {
+    for (uint32_t replica = 0; replica < engine.executable().replicas; ++replica) {
+      const auto produce = [&stream, &supplier, replica](std::span<std::byte> item) {
+        const std::string what = fmt::format("an item of '{}'", stream.name);
+        copy_bytes(supplier(replica).narrowed_to(stream.type, what).bytes(), item);
+        return true;
+      };
+      all_.push_back({stream.name, replica, callback_source(produce, false)});
+    }
+  }
 
   void connect_input(const Engine& engine, const StreamInfo& stream, const RunRequest& request) {
     const auto given = request.inputs.find(stream.name);

@@ -11,6 +11,9 @@ using Arrays = std::map<std::string, HostTensor>;
 /// It is given each item of an output, and the item's replica, while the run goes on.
 using Listener = std::function<void(HostTensor item, uint32_t replica)>;
 
+/// It gives a replica's next item of an input, when the device is waiting for that.
+using Supplier = std::function<HostTensor(uint32_t replica)>;
+
 struct RunRequest {
   /// By stream: [items, sources, shape...].
   Arrays inputs;
@@ -26,6 +29,8 @@ struct RunRequest {
   /// What the profile calls the run.
   std::string name = "Python";
   CheckpointOptions checkpoints;
+  /// By stream, in place of `inputs`.
+  std::map<std::string, Supplier> suppliers;
 };
 
 struct RunResult {

@@ -108,9 +108,12 @@ void bind_compiling(nb::module_& module) {
                      }
                      return names;
                    })
+      // Those that have values from the start. The others only hold what a run puts aside for itself.
       .def_prop_ro("remote_buffers", [](const Executable& executable) {
         std::vector<std::string> names;
-        for (const RemoteBufferInfo& buffer : executable.remote_buffers) names.push_back(buffer.name);
+        for (const RemoteBufferInfo& buffer : executable.remote_buffers) {
+          if (buffer.initial) names.push_back(buffer.name);
+        }
         return names;
       });
   module.attr("random_state_name") = random_state_name;
@@ -180,6 +183,7 @@ void bind_engines(nb::module_& module) {
       });
 
   using Print = std::function<void(std::string)>;
+  using Suppliers = std::map<std::string, Supplier>;
   using Listeners = std::map<std::string, Listener>;
   nb::class_<PythonEngine>(module, "Engine")
       .def(nb::init<std::shared_ptr<const Executable>, std::shared_ptr<Device>, bool>(), "executable"_a, "device"_a,
@@ -200,16 +204,17 @@ void bind_engines(nb::module_& module) {
           "run_timed",
           [](PythonEngine& engine, Arrays inputs, std::vector<uint32_t> sources, const Print& print,
              std::string profile, std::string program, std::optional<Listeners> listeners, std::string name,
-             std::optional<CheckpointOptions> checkpoints) {
-            const RunResult result = run(engine,
-                                         {std::move(inputs), std::move(sources), std::move(profile), true,
-                                          std::move(program), std::move(listeners).value_or(Listeners()),
-                                          std::move(name), std::move(checkpoints).value_or(CheckpointOptions())},
-                                         print);
+             std::optional<CheckpointOptions> checkpoints, std::optional<Suppliers> suppliers) {
+            const RunResult result =
+                run(engine,
+                    {std::move(inputs), std::move(sources), std::move(profile), true, std::move(program),
+                     std::move(listeners).value_or(Listeners()), std::move(name),
+                     std::move(checkpoints).value_or(CheckpointOptions()), std::move(suppliers).value_or(Suppliers())},
+                    print);
             return std::tuple(result.outputs, by_name(result.counters), result.times);
           },
           "inputs"_a, "sources"_a, "print"_a, "profile"_a = "", "program"_a = "", "listeners"_a = nb::none(),
-          "name"_a = "Python", "checkpoints"_a = nb::none())
+          "name"_a = "Python", "checkpoints"_a = nb::none(), "suppliers"_a = nb::none())
       .def("read_tensor", &Engine::read_tensor, "name"_a, "replica"_a = 0, WithoutGil())
       .def("write_tensor", &Engine::write_tensor, "name"_a, "value"_a, "replica"_a = nb::none(), WithoutGil())
       .def("read_remote", &Engine::read_remote, "buffer"_a, "row"_a, "replica"_a = 0, WithoutGil())

@@ -44,31 +44,39 @@ void bind_training(nb::module_& module) {
       .def_rw("tensorflow", &UpdateRule::tensorflow)
       .def_rw("max_weight_norm", &UpdateRule::max_weight_norm)
       .def_rw("sharded", &UpdateRule::sharded)
+      .def_rw("maximize", &UpdateRule::maximize)
       .def_prop_ro("state", [](const UpdateRule& rule) { return optimizer_for(rule).state; });
 
+  nb::enum_<MeanStrategy>(module, "MeanStrategy")
+      .value("Running", MeanStrategy::running)
+      .value("Post", MeanStrategy::post)
+      .value("PostAndLoss", MeanStrategy::post_and_loss);
   nb::class_<TrainingOptions>(module, "TrainingOptions")
       .def(nb::init<>())
       .def_rw("accumulation", &TrainingOptions::accumulation)
       .def_rw("average", &TrainingOptions::average)
       .def_rw("pipelined", &TrainingOptions::pipelined)
       .def_rw("recompute", &TrainingOptions::recompute)
-      .def_rw("remote_state", &TrainingOptions::remote_state)
-      .def_rw("sharded_state", &TrainingOptions::sharded_state)
+      .def_rw("mean", &TrainingOptions::mean)
+      .def_rw("automatic_loss_scale", &TrainingOptions::automatic_loss_scale)
       .def_rw("loss_scale", &TrainingOptions::loss_scale)
       .def_rw("on_gradient", &TrainingOptions::on_gradient)
       .def_rw("on_update", &TrainingOptions::on_update)
       .def("clip_gradients", [](TrainingOptions& options, Operand norm) { options.max_gradient_norm = norm; });
 
-  nb::class_<Trainer>(module, "Trainer")
+  nb::class_<TrainedWeight>(module, "TrainedWeight")
       .def("__init__",
-           [](Trainer* self, Graph& graph, const std::vector<Variable>& weights, const std::vector<UpdateRule>& rules,
-              const TrainingOptions& options) {
-             std::vector<Optimizer> optimizers;
-             for (const UpdateRule& rule : rules) optimizers.push_back(optimizer_for(rule));
-             new (self) Trainer(graph, weights, optimizers, options);
+           [](TrainedWeight* self, std::variant<Variable, RemoteBuffer> home, const UpdateRule& rule) {
+             new (self) TrainedWeight{.home = home, .optimizer = optimizer_for(rule), .sharded_state = rule.sharded};
            })
-      .def("step", &Trainer::step)
-      .def("step_with_gradients", &Trainer::step_with_gradients);
+      .def_rw("remote_state", &TrainedWeight::remote_state)
+      .def_rw("remote_sum", &TrainedWeight::remote_sum)
+      .def_rw("group", &TrainedWeight::group)
+      .def_rw("whole_shape", &TrainedWeight::whole_shape);
+
+  nb::class_<Trainer>(module, "Trainer")
+      .def(nb::init<Graph&, TrainingOptions, std::vector<TrainedWeight>>())
+      .def("step_delivering", &Trainer::step_delivering);
 }
 
 }  // namespace ipusim::python

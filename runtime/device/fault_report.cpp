@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/device/source_lines.hpp"
+#include "runtime/executable/debug_info.hpp"
 #include "spec/check_finding.hpp"
 #include "spec/isa/extension.hpp"
 #include "spec/program_abi.hpp"
@@ -26,7 +26,9 @@ std::string function_at(TileAddress pc, std::span<const Symbol> symbols) {
     // The name alone: the parameters and the scopes before it only bury the cause.
     const std::string_view whole = plain ? plain.get() : symbol.name.c_str();
     const std::string_view scoped = whole.substr(0, whole.rfind('('));
-    return fmt::format(" in {}", scoped.substr(scoped.rfind(':') + 1));
+    // A vertex's `compute` is known only by its struct.
+    const size_t own_part = scoped.ends_with("::compute") ? scoped.rfind("::") : scoped.size();
+    return fmt::format(" in {}", scoped.substr(scoped.substr(0, own_part).rfind(':') + 1));
   }
   return "";
 }
@@ -36,7 +38,9 @@ std::string describe_context(uint32_t context) {
 }
 
 std::string describe_pc(TileAddress pc, const FaultNames& names, bool with_line) {
-  const std::string line = with_line ? source_line(names.elf, pc) : "";
+  std::string line = with_line || names.executable != nullptr ? source_line(names.elf, pc) : "";
+  // The lines of a user's own codelets are always of interest.
+  if (!with_line && line.find("firmware/") != std::string::npos) line.clear();
   return fmt::format("pc {:#x}{}{}", pc.value, function_at(pc, names.symbols), line.empty() ? "" : " (" + line + ")");
 }
 
@@ -76,6 +80,7 @@ std::string describe_abort(const Fault& fault, const Executable* executable) {
     switch (static_cast<abi::AbortReason>(fault.detail & 0xff)) {
       case abi::AbortReason::bad_image: return "the tile's image is not one that its firmware knows";
       case abi::AbortReason::bad_program: return fmt::format("unknown program or command {:#x}", fault.value);
+      case abi::AbortReason::misfit_operands: return "the shapes or strides of the operands do not fit";
       case abi::AbortReason::index_out_of_range:
         if (label >= executable->labels.size()) break;
         return fmt::format("index {} is out of range in {}", static_cast<int32_t>(fault.value),
@@ -206,6 +211,9 @@ void throw_fault(Device& device, const FaultNames& names) {
   Fault fault;
   device.check(device.driver().fault(fault));
   throw_if_hardware(device, fault, names);
+  if (fault.cause == FaultCause::aborted && names.executable != nullptr &&
+      fault.detail == static_cast<uint32_t>(abi::AbortReason::misfit_operands))
+    fault.pc.value = static_cast<uint32_t>(fault.value) - sizeof(uint32_t);
   const bool is_finding = fault.cause == FaultCause::check_failed;
   throw ApplicationError(
       "tile {}:{}, {}, {}: {}", fault.chip.value, fault.tile.value, describe_context(fault.context),

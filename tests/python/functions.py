@@ -69,3 +69,25 @@ def values(*numbers):
 
 def on_device(function, options=None, **members):
     return poptorch.inferenceModel(Model(function, **members), options)
+
+
+def train_both(
+    make, batch, options=None, optimizer=lambda weights: torch.optim.Adam(weights, lr=0.01), steps=2, **tolerance
+):
+    """Trains a model on the device and its copy on the host, and compares the weights. Gives the executor.
+
+    The model's loss must be a mean over axis 0, so that the host can take all the micro-batches at once.
+    """
+    model = make()
+    reference = copy.deepcopy(model)
+    executor, on_host = (
+        poptorch.trainingModel(model, options, optimizer(model.parameters())),
+        optimizer(reference.parameters()),
+    )
+    for _ in range(steps):
+        executor(*batch)
+        on_host.zero_grad()
+        reference(*batch).backward()
+        on_host.step()
+    assert_close(model.state_dict(), reference.state_dict(), **({"rtol": 1e-3, "atol": 1e-4} | tolerance))
+    return executor

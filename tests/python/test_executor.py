@@ -188,7 +188,7 @@ def test_changes_to_inputs_come_back_and_prints_and_hooks_run(capsys):
     x, executor = torch.zeros(2, 1), on_device(function, poptorch.Options().deviceIterations(2))
     executor.register_forward_hook(lambda module, args, y: y + 1)
     assert executor(x).tolist() == [[3], [3]] and x.tolist() == [[1], [1]]
-    assert capsys.readouterr().out == "tensor(shape=(1, 1), dtype=torch.float32) True\nx: [[1.]]\nx: [[1.]]\n"
+    assert capsys.readouterr().out == "tensor(shape=(1, 1), dtype=torch.float32) True\nx: ((1.0000))\nx: ((1.0000))\n"
 
 
 def controlled(x, weight, start):
@@ -234,8 +234,6 @@ def test_a_custom_op_runs_a_codelet_on_each_part(tmp_path, monkeypatch):
 
     x = torch.randn(40, 7)
     assert_close(on_device(shift)(x, 0.5), [x - x[:, :1] + 0.5, x[:, 0]])
-    with pytest.raises(poptorch.Error, match="field 3 of vertex 'Shift' takes float32"):
-        on_device(shift)(x, 1)
 
 
 def test_inference_over_three_chips():
@@ -258,8 +256,9 @@ def test_detaching_keeps_the_state():
     first, second = (poptorch.trainingModel(one, optimizer=torch.optim.Adam(one.parameters())) for one in (model, twin))
     first(x, x), second(x, x)
     first.detachFromDevice()
-    with pytest.raises(poptorch.Error, match="attachToDevice"):
-        first(x, x)
+    first(x, x), second(x, x)
+    assert first.isAttachedToDevice()
+    first.detachFromDevice()
     first.attachToDevice()
     first(x, x), second(x, x)
     assert torch.equal(model.weight, twin.weight)

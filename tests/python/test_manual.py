@@ -133,6 +133,7 @@ def test_a_pages_python_runs_with_its_assertions(page, tmp_path):
     seeds = ["import numpy; numpy.random.seed(0)"]
     if any("torch" in block for block in blocks):
         seeds.append("import torch; torch.manual_seed(0)")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     output_of([sys.executable, "-c", "\n".join(seeds + blocks)], tmp_path)
 
 

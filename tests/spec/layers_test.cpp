@@ -35,6 +35,7 @@ const std::vector<Row> table = {
     {"spec/costs", "support spec/units.hpp spec/isa spec/machine spec"},
 
     {"firmware", "spec/*"},
+    {"firmware/library", "spec/* firmware"},
     {"firmware/board", "spec/*"},
     {"driver/linux", ""},
     {"driver", "support spec/* driver/linux"},

@@ -110,7 +110,7 @@ def _rates(executor: PoplarExecutor, seconds: float, clock: float) -> dict[str, 
     if executor._optimizer is None:
         with contextlib.suppress(InputError):
             rate = executor.getThroughput()
-    costs = costs_of(executor._machine(), executor.getPerfCounters(), batches, clock / rate)
+    costs = costs_of(executor._machine(), executor._counts(), batches, clock / rate)
     return {"batches_per_second": rate, "latency_seconds": executor.getLatency()[2], "per_batch": _known(costs)}
 
 

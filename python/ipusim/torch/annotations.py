@@ -1,25 +1,36 @@
-"""Functions and blocks for use within a model. On the host they have their plain meaning."""
+"""Functions and blocks for use within a model. On the host they have their plain meaning.
+
+The first release had the control flow and `custom_op` here too, so their names remain.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from ipusim._target import PathLike
 from ipusim.errors import InputError
-from ipusim.torch.enums import MatMulSerializationMode
+from ipusim.torch.control import cond as cond
+from ipusim.torch.control import for_loop as for_loop
+from ipusim.torch.control import while_loop as while_loop
+from ipusim.torch.custom_ops import custom_op as custom_op
+from ipusim.torch.enums import MatMulSerializationMode, OverlapMode
 from ipusim.torch.log import warn
-from ipusim.torch.recording import current
-from ipusim.torch.trace import control_flow, marks
-from ipusim.torch.trace.control_flow import Step
+from ipusim.torch.printing import Printing
+from ipusim.torch.recording import Recording, current
+from ipusim.torch.trace import marks
 from ipusim.torch.trace.errors import refusal
-from ipusim.torch.trace.nodes import Vertex
+from ipusim.torch.trace.nodes import Kind, Traced, arguments_of
 
 Module = TypeVar("Module", bound=nn.Module)
+#: A tensor, or a tuple, list or dict of them.
+Tensors = TypeVar("Tensors")
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 def isRunningOnIpu() -> bool:
@@ -49,7 +60,16 @@ class Block:
         recording, seen = tracer.recording, tracer.recording.blocks_seen
         name = str(len(seen)) if self.user_id is None else self.user_id
         following = seen.get(name, recording.chip + 1 if seen else 0)
+        if phases := recording.settings.phases:
+            if name not in phases:
+                raise refusal(f"the block '{name}' is in none of the execution strategy's phases")
+            recording.phase, following = phases[name]
         chip = recording.block_chips.get(name, following if self.ipu_id is None else self.ipu_id)
+        if (chip - recording.phase) % recording.settings.phase_sets != 0:
+            raise refusal(
+                f"the block '{name}' of phase {recording.phase} is on chip {chip}; "
+                "parallel phases alternate, with even ones on even chips and odd ones on odd chips"
+            )
         recording.chip = seen[name] = chip
 
     def __exit__(self, *_: object) -> None:
@@ -66,6 +86,23 @@ def BeginBlock(layer_to_call: Module, user_id: str | None = None, ipu_id: int | 
         raise InputError("the module begins a block already; call removeBlocks first")
     layer_to_call.register_forward_pre_hook(Block(user_id, ipu_id), prepend=True)
     return layer_to_call
+
+
+def BlockFunction(
+    user_id: str | None = None, ipu_id: int | None = None
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """A decorator that puts a `Block` around each call of a function."""
+    block = Block(user_id, ipu_id)
+
+    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        @functools.wraps(function)
+        def in_block(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+            with block:
+                return function(*args, **kwargs)
+
+        return in_block
+
+    return decorate
 
 
 def removeBlocks(module: nn.Module) -> None:
@@ -109,13 +146,55 @@ def set_available_memory(tensor: Tensor, available_memory_proportion: float) -> 
     return tensor
 
 
-def ipu_print_tensor(tensor: Tensor, title: str = "", print_gradient: bool = False, **_: object) -> Tensor:
-    """Prints each value that the tensor has had, after the call."""
-    if print_gradient and isRunningOnIpu():
-        warn("print_gradient has no effect in ipusim; anchor a gradient instead")
+def ipu_print_tensor(
+    tensor: Tensor,
+    title: str = "",
+    print_gradient: bool = True,
+    summarise_threshold: int = 1000,
+    edge_items: int = 3,
+    max_line_width: int = 80,
+    digits: int = 4,
+    float_format: str = "auto",
+    separator: str = ", ",
+    open_bracket: str = "(",
+    close_bracket: str = ")",
+    **_: object,
+) -> Tensor:
+    """After the call, prints each value that the tensor has had, and in training each of its gradients."""
+    brackets = open_bracket, close_bracket
+    printing = Printing(
+        title, summarise_threshold, edge_items, max_line_width, digits, float_format, separator, *brackets
+    )
     if tracer := current.get():
-        marks.print_value(tracer.recorder, tensor, title)
+        marks.print_value(tracer.recorder, tensor, printing)
+        if print_gradient and tracer.recording.training and tensor.requires_grad:
+            marks.print_gradient(tracer, tensor, dataclasses.replace(printing, title=f"{title}_gradient".lstrip("_")))
     return tensor
+
+
+def _mark_overlap(tensors: Tensors, mode: OverlapMode, mark: Callable[[Recording, Traced], None]) -> Tensors:
+    if not isinstance(mode, OverlapMode):
+        raise InputError(f"expected an OverlapMode, not {mode!r}")
+    if tracer := current.get():
+        for tensor in arguments_of(Tensor, tensors):
+            mark(tracer.recording, tracer.recorder.read(tensor))
+    return tensors
+
+
+def set_overlap_for_input(input_tensors: Tensors, mode: OverlapMode) -> Tensors:
+    """These arguments of the model come through the I/O tiles, while the micro-batch before is computed."""
+
+    def mark(recording: Recording, value: Traced) -> None:
+        if value.node.op is not Kind.placeholder or not isinstance(value.node.detail, int):
+            raise refusal("set_overlap_for_input takes the model's arguments, before anything has changed them")
+        recording.input_overlaps[value.node.detail] = mode
+
+    return _mark_overlap(input_tensors, mode, mark)
+
+
+def set_overlap_for_output(output_tensors: Tensors, mode: OverlapMode) -> Tensors:
+    """These results of the model leave through the I/O tiles, while the next micro-batch is computed."""
+    return _mark_overlap(output_tensors, mode, lambda recording, x: recording.output_overlaps.update({repr(x): mode}))
 
 
 def recomputationCheckpoint(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
@@ -154,62 +233,6 @@ def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: in
     return input.index_copy(dim, _places(start, size), src)
 
 
-def _listed(results: Tensor | Sequence[Tensor]) -> list[Tensor]:
-    return [results] if isinstance(results, Tensor) else list(results)
-
-
-def _are_alike(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:
-    return [(x.shape, x.dtype) for x in first] == [(x.shape, x.dtype) for x in second]
-
-
-def for_loop(count: int, body: Callable[..., Tensor | Sequence[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Runs `body` so many times, on its own last results. For training, the iterations are written out."""
-
-    def step(values: list[Tensor]) -> list[Tensor]:
-        if not _are_alike(results := _listed(body(*values)), values):
-            raise refusal("the body of a for_loop must return tensors like those that it takes")
-        return results
-
-    values, tracer = _listed(inputs), current.get()
-    # No gradient passes through the device's own loops.
-    on_device = tracer is not None and count > 0 and not torch.is_grad_enabled()
-    if tracer and on_device and (results := control_flow.loop(tracer, count, Step(body, step), values)) is not None:
-        return results
-    for _ in range(count):
-        values = step(values)
-    return values
-
-
-def while_loop(
-    condition: Callable[..., Tensor], body: Callable[..., Tensor | Sequence[Tensor]], inputs: Sequence[Tensor]
-) -> list[Tensor]:
-    """Runs `body` on its own last results for as long as `condition` is true of them. No gradient passes through it."""
-
-    def tested(values: list[Tensor]) -> list[Tensor]:
-        if not isinstance(test := condition(*values), Tensor) or test.numel() != 1:
-            raise refusal("the condition of a while_loop must return a tensor of one element")
-        return [test.reshape(()).bool().clone(), *values]
-
-    def step(values: list[Tensor]) -> list[Tensor]:
-        if not _are_alike(results := _listed(body(*values[1:])), values[1:]):
-            raise refusal("the body of a while_loop must return tensors like those that it takes")
-        return tested(results)
-
-    values = tested(_listed(inputs))
-    if (tracer := current.get()) is None:
-        while values[0]:
-            values = step(values)
-        return values[1:]
-    if torch.is_grad_enabled():
-        raise refusal("a while_loop has no gradient; put it under torch.no_grad(), or use for_loop")
-    if (results := control_flow.loop(tracer, None, Step(body, step), values)) is None:
-        raise refusal(
-            "the body of this while_loop assigns to an attribute, or changes which of its values share memory; "
-            "write to buffers in place, and return tensors of its own"
-        )
-    return results[1:]
-
-
 def outfeed(tensor: Tensor, name: str) -> None:
     """Sends the tensor to the host at once, each time that this is reached. See the executor's `getOutfeed`."""
     if (tracer := current.get()) is None:
@@ -217,46 +240,3 @@ def outfeed(tensor: Tensor, name: str) -> None:
     if tracer.recording.training or tensor.numel() == 0:
         raise refusal("an outfeed is for inference, and for a tensor that has elements")
     marks.outfeed(tracer.recorder, tensor, name)
-
-
-def cond(
-    condition: Tensor,
-    then_body: Callable[..., Tensor | Sequence[Tensor]],
-    then_inps: Sequence[Tensor],
-    else_body: Callable[..., Tensor | Sequence[Tensor]],
-    else_inps: Sequence[Tensor],
-) -> list[Tensor]:
-    """Runs one of two functions. For training, the device runs both and picks."""
-    if (tracer := current.get()) is None:
-        return _listed(then_body(*then_inps) if condition else else_body(*else_inps))
-
-    def check(first: list[Tensor], second: list[Tensor]) -> None:
-        if not first or not _are_alike(first, second):
-            raise refusal("the two bodies of a cond must return tensors of the same shapes and types")
-
-    sides = [
-        Step(then_body, lambda _: _listed(then_body(*then_inps))),
-        Step(else_body, lambda _: _listed(else_body(*else_inps))),
-    ]
-    return control_flow.branch(tracer, condition.reshape(()).bool(), sides, check)
-
-
-def custom_op(
-    inputs: Sequence[Tensor],
-    name: str,
-    domain: PathLike,
-    domain_version: int = 1,
-    example_outputs: Sequence[Tensor] = (),
-    attributes: dict[str, Any] | None = None,
-    parts: int = 1,
-) -> list[Tensor]:
-    """Runs the vertex `name` of the codelet file `domain`, once for each of `parts` parts of the tensors.
-
-    Its fields are a span of each input, a span of each output, and the attributes' values.
-    """
-    if (tracer := current.get()) is None:
-        raise InputError("a custom_op runs on the device only")
-    scalars = tuple((attributes or {}).values())
-    if not inputs or not example_outputs or not all(isinstance(value, int | float) for value in scalars):
-        raise InputError("a custom_op needs inputs and example_outputs, and its attributes must be numbers")
-    return marks.vertex(tracer.recorder, Vertex(os.fspath(domain), name, scalars, parts), inputs, example_outputs)

@@ -45,6 +45,16 @@ _DAMAGE = (
 )
 
 
+def _check_same(ours: dict[str, Any], stored: dict[str, Any], section: str = "") -> None:
+    for name in (name for name in ours if name in stored):
+        if isinstance(ours[name], dict):
+            _check_same(ours[name], stored[name], f"{section}{name}.")
+        elif ours[name] != stored[name]:
+            raise InputError(
+                f"the file was compiled with {section}{name} = {stored[name]}, and the options say {ours[name]}"
+            )
+
+
 @dataclass
 class Archive:
     options: Options
@@ -60,23 +70,33 @@ class Archive:
     pickled: bytes | None
     #: The rank that saved it.
     process: int
+    #: The options as the file has them. It lacks any that had no effect in the version that wrote it.
+    stored_options: dict[str, Any]
 
     @property
     def updates(self) -> Updates | None:
         return next((interface.updates for interface in self.interfaces if interface.updates), None)
 
+    def host_value(self, name: str) -> Array:
+        distribution = self.interfaces[0].distributions.get(name)
+        return distribution.join(self.state[name]) if distribution else self.state[name][0]
+
     def check_fits(self, model: nn.Module, options: Options, training: bool, processes: int) -> None:
         if (self.updates is not None) != training:
             raise InputError(f"the file's model is for {'inference' if training else 'training'}")
-        for ours, theirs in zip(options._of_the_program(), self.options._of_the_program(), strict=True):
-            if ours != theirs:
-                raise InputError(f"the file was compiled with {theirs[0]} = {theirs[1]}, and the options say {ours[1]}")
+        # A file that lacks these was compiled without them.
+        _check_same(dict(options._of_the_program()), {"tensor_parallel": 1, "stages": None} | self.stored_options)
         shapes = {name: tuple(tensor.shape) for name, tensor in state_of(model).items()}
-        stored = {name: self.state[name][0].shape for name, _, _ in self.tensors.values()}
+        stored = {name: self.host_value(name).shape for name, _, _ in self.tensors.values()}
         if differing := shapes.items() ^ stored.items():
             raise InputError(f"'{min(differing)[0]}' is not in both the model and the file with one shape")
         if (compiled_for := self.executable.replicas // options.replication_factor) != processes:
             raise InputError(f"the file was compiled to train in {compiled_for} processes, and there are {processes}")
+
+
+def _file_at(path: PathLike) -> Path:
+    """A folder stands for the file `model.poptorch` in it."""
+    return Path(path, "model.poptorch") if os.fspath(path).endswith("/") or Path(path).is_dir() else Path(path)
 
 
 def _describe_tensors(model: nn.Module) -> dict[str, list[Any]]:
@@ -122,7 +142,7 @@ def write(
     }
     if len(interfaces) > 1:
         manifest["more_interfaces"] = [interface.as_json() for interface in interfaces[1:]]
-    target = Path(path).resolve()
+    target = _file_at(path).resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
@@ -149,7 +169,7 @@ def write(
 def read(path: PathLike) -> Archive:
     """It runs no code from the file."""
     try:
-        with zipfile.ZipFile(path) as file, tempfile.TemporaryDirectory() as folder:
+        with zipfile.ZipFile(_file_at(path)) as file, tempfile.TemporaryDirectory() as folder:
             if any(
                 entry.compress_type != zipfile.ZIP_STORED and entry.file_size > 1 << 34 for entry in file.infolist()
             ):
@@ -176,6 +196,7 @@ def read(path: PathLike) -> Archive:
                 manifest["export_model"],
                 file.read("model.pickle") if "model.pickle" in file.namelist() else None,
                 manifest["options"]["Distributed"]["process_id"],
+                manifest["options"],
             )
     except _DAMAGE as error:
         raise InputError(f"cannot load {os.fspath(path)} as an exported model: {error}") from error
@@ -193,7 +214,7 @@ def module_of(archive: Archive) -> nn.Module:
     made: dict[str, torch.Tensor] = {}
     for name, (first, dtype, is_parameter) in archive.tensors.items():
         if first not in made:
-            tensor = as_tensor(archive.state[first][0].astype(numpy_type(dtype)))
+            tensor = as_tensor(archive.host_value(first).astype(numpy_type(dtype)))
             made[first] = nn.Parameter(tensor, tensor.is_floating_point()) if is_parameter else tensor
         *owners, own = name.split(".")
         owner: nn.Module = model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from ipusim.ir.arrays import Array
 from ipusim.torch.arguments import Arguments
 from ipusim.torch.assumptions import names_in, shared_memory
 from ipusim.torch.device_state import DeviceState
+from ipusim.torch.distributions import Distribution
 from ipusim.torch.entry_points import EntryPoint
+from ipusim.torch.host_functions import Exchange
 from ipusim.torch.interface import Interface
 from ipusim.torch.log import logger, warn
 from ipusim.torch.lowering import FAILED_CHECK
@@ -29,6 +32,10 @@ from ipusim.torch.weights import Weights
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun} was" if count == 1 else f"{count} {noun}s were"
+
+
+def _give_outfeed(callback: Callable[[Tensor], object], item: Array, replica: int) -> None:
+    callback(as_tensor(item))
 
 
 class Checkpoints(NamedTuple):
@@ -55,36 +62,54 @@ class Compiled:
         #: The weights and buffers that any entry point changes.
         self.changed_state = list(dict.fromkeys(name for entry in entries for name in entry.interface.changed_state))
         self.device = DeviceState(executable, options._target(job), options.timing_only)
-        self.weights = Weights(model, self.device)
-        sharded = options.TensorLocations.optimizer.sharded and job is None
-        self.optimizer = OptimizerState(self.training, self.device, sharded) if self.training else None
+        self.weights = Weights(model, self.device, entries[0].interface.distributions)
+        self.optimizer = None
+        if self.training:
+            self.optimizer = OptimizerState(self.training, self.device, self._state_distributions(self.training))
         self.seen_updates = self.training.updates if self.training else None
+        #: Whether the optimizer has loaded a state that the device is to take at the next call.
+        self.has_loaded_state = False
         #: Whether the user has detached it from its device.
         self.is_detached = False
         #: False if the model's tensors were read from a file, which does not keep what they share.
         self.has_own_tensors = True
         self._groups = options._input_groups()
-        self._name = type(users_model(model)).__name__
+        self._name = options.model_name or type(users_model(model)).__name__
         #: What a reset has lost, until the next call has said so.
         self._loss_to_report = ""
 
+    def _state_distributions(self, training: Interface) -> dict[str, Distribution]:
+        """A file that lists none may be one in which all of the state is sharded, and then its shapes say so."""
+        found, replicas = dict(training.state_distributions), self.device.executable.replicas
+        if not found and self.options.TensorLocations.optimizer.sharded and self.device.target.job is None:
+            for name, parts in training.optimizer_state.items():
+                shape = list(self.weights.tensors[name].shape)
+                if parts and list(self.device.executable.initial(f"{name}: {parts[0]}").shape) != shape:
+                    found[name] = Distribution(shape, shards=replicas)
+        return found
+
     def fetch_optimizer_state(self, optimizer: Optimizer) -> None:
         assert self.optimizer is not None
-        if self.device.timing_only:
+        if self.device.timing_only or self.has_loaded_state:
             return
         with self.device.lock:
             self.weights.to_host()
             self.optimizer.to_host(optimizer, self.weights.tensors)
 
-    def miss_optimizer_state(self, _: Optimizer) -> None:
-        """The optimizer has loaded a state, of which the next call will warn."""
-        self.seen_updates = None
+    def note_loaded_state(self, _: Optimizer) -> None:
+        self.has_loaded_state = True
 
     def take_over(self, earlier: Compiled) -> None:
         """Goes on with the buffers and the random generators of an executable that had fewer entry points."""
-        for name in [*earlier.changed_state, *earlier.device.random_names()]:
-            if name in self.device.names and name in earlier.device.with_values:
+        scaling = [name for name in earlier.device.names if name.startswith("loss scale")]
+        for name in [*earlier.changed_state, *earlier.device.random_names(), *scaling]:
+            if name not in self.device.names or name not in earlier.device.with_values:
+                continue
+            old, new = (one.weights.distributions.get(name) for one in (earlier, self))
+            if old == new:
                 self.device.write(name, earlier.device.read_all(name))
+            else:
+                self.device.store(name, earlier.device.fetch(name, old), new)
         self.is_detached = earlier.is_detached
 
     def check_sharing(self, interface: Interface, arguments: Arguments) -> None:
@@ -113,12 +138,16 @@ class Compiled:
         checkpoints: Checkpoints | None = None,
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
         """Gives the outputs by stream, the counters, and the times of the transfers. `callbacks` are by outfeed."""
-        inputs = {name: self._items(tensor, entry.options) for name, tensor in tensors.items()}
+        inputs = {
+            name: self._items(tensor, entry.options)
+            for name, tensor in tensors.items()
+            if f"synthetic {entry.interface.prefix}{name}" not in self.device.names
+        }
         if self._loss_to_report:
             report, self._loss_to_report = self._loss_to_report, ""
             warn(f"the device has been reset: {report}")
         try:
-            outputs, counters, times = self._run_on_device(entry.interface, inputs, callbacks, checkpoints)
+            outputs, counters, times = self._run_on_device(entry, inputs, callbacks, checkpoints)
         except RecoverableError as error:
             if report := self._recover(error.recovery_action, optimizer):
                 error.args, self._loss_to_report = (f"{error}; {report}",), report
@@ -137,28 +166,36 @@ class Compiled:
 
     def _run_on_device(
         self,
-        interface: Interface,
+        entry: EntryPoint,
         inputs: Mapping[str, Array],
         callbacks: Mapping[str, Callable[[Tensor], object]],
         checkpoints: Checkpoints | None,
     ) -> tuple[Mapping[str, Array], dict[str, int], Any]:
+        interface = entry.interface
         prefix, raised = interface.prefix, list[BaseException]()
 
-        def listener(callback: Callable[[Tensor], object]) -> Callable[[Array, int], None]:
+        def listener(take: Callable[[Array, int], object]) -> Callable[[Array, int], None]:
             def listen(item: Array, replica: int) -> None:
                 try:
-                    callback(as_tensor(item))
+                    take(item, replica)
                 except BaseException as error:
                     raised.append(error)
                     raise
 
             return listen
 
-        listeners = {
-            prefix + stream: listener(callbacks[name])
+        takers: dict[str, Callable[[Array, int], object]] = {
+            stream: functools.partial(_give_outfeed, callbacks[name])
             for name, stream in interface.outfeeds.items()
             if name in callbacks
         }
+        suppliers = {}
+        for call, function in zip(interface.host_calls, entry.host_functions(self.weights.model), strict=True):
+            if not self.options.timing_only:
+                exchange = Exchange(call, function)
+                takers |= exchange.listeners
+                suppliers |= {prefix + stream: supplier for stream, supplier in exchange.suppliers.items()}
+        listeners = {prefix + stream: listener(take) for stream, take in takers.items()}
         streams = {prefix + name: items for name, items in inputs.items()}
         with self.device.lock:
             engine = self.device.attach()
@@ -175,6 +212,7 @@ class Compiled:
                     listeners,
                     self._name,
                     _core.Checkpoints(*checkpoints) if checkpoints else None,
+                    suppliers,
                 )
             except Exception:
                 if raised:

@@ -10,6 +10,7 @@ from ipusim import _core
 from ipusim._target import Target
 from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
+from ipusim.torch.distributions import Distribution
 from ipusim.torch.locks import ProcessLock
 
 
@@ -87,6 +88,13 @@ class DeviceState:
                 self.engine.write_remote(name, 0, value, replica if len(values) > 1 else None)
             else:
                 self.engine.write_tensor(name, value, replica if len(values) > 1 else None)
+
+    def fetch(self, name: str, distribution: Distribution | None) -> Array:
+        """As the host holds it."""
+        return distribution.join(self.read_all(name)) if distribution else self.read(name)
+
+    def store(self, name: str, value: Array, distribution: Distribution | None) -> None:
+        self.write(name, distribution.split(value) if distribution and name in self.with_values else [value])
 
     def random_names(self) -> list[str]:
         return sorted(name for name in self.names if name.startswith(_core.random_state_name))

@@ -13,14 +13,19 @@ from ipusim import _core
 from ipusim.errors import InputError
 from ipusim.torch.arguments import Arguments
 from ipusim.torch.assumptions import Assumptions, names_in, shared_memory
+from ipusim.torch.distributions import seen_by_the_model
+from ipusim.torch.enums import HalfFloatCastingBehavior
+from ipusim.torch.host_functions import function_named
 from ipusim.torch.interface import FORWARD, Interface
 from ipusim.torch.log import warn
 from ipusim.torch.model_view import Views
 from ipusim.torch.options import Options
 from ipusim.torch.plan import Plan
 from ipusim.torch.program import Program
+from ipusim.torch.recording import Settings
 from ipusim.torch.shared_state import SharedState
 from ipusim.torch.trace import tracer
+from ipusim.torch.trace.nodes import Kind
 from ipusim.torch.updates import Updates
 from ipusim.torch.weights import state_of
 
@@ -51,16 +56,25 @@ def _options_of(method: str, options: Options, trains: bool) -> Options:
 
 def _trace(views: Views, options: Options, interface: Interface, arguments: Arguments) -> tracer.Trace:
     model, paths, updates = views.model, interface.inputs, interface.updates
-    inputs = arguments.first_micro_batch(options)
+    inputs, state, strategy = arguments.first_micro_batch(options), state_of(model), options.execution_strategy
+    settings = Settings(
+        strategy.get("phases", {}),
+        strategy.get("sets", 1),
+        options.Precision.half_float_casting == HalfFloatCastingBehavior.FloatDowncastToHalf,
+        options.location_excludes,
+        options.module_namescope,
+    )
     job = tracer.Job(
         model,
         lambda stand_ins: arguments.with_tensors(dict(zip(paths, stand_ins, strict=True))),
         [inputs[path] for path in paths],
-        state_of(model),
+        state,
         [name for group in updates.groups for name in group.weights] if updates else None,
         views.flags(),
         options.execution_strategy["chips"],
         None if interface.method == FORWARD else method_of(model, interface.method),
+        settings,
+        {name: one.on_a_replica(state[name]) for name, one in seen_by_the_model(model, options).items()},
     )
     return tracer.trace(job)
 
@@ -93,6 +107,12 @@ class EntryPoint:
     def loaded(model: nn.Module, options: Options, interface: Interface, trains: bool) -> EntryPoint:
         return EntryPoint(interface, _options_of(interface.method, options, trains), Assumptions(model))
 
+    def host_functions(self, model: nn.Module) -> list[Callable[..., Any]]:
+        """One for each of the interface's calls of the host."""
+        if self.plan is None or not self.interface.host_calls:
+            return [function_named(model, call["name"]) for call in self.interface.host_calls]
+        return [node.detail.function for node in self.plan.of_kind(Kind.host)]
+
     def trace_again(self, views: Views, arguments: Arguments) -> tracer.Trace:
         return _trace(views, self.options, self.interface, arguments)
 
@@ -112,7 +132,7 @@ def link(
     plans, state = [entry.plan for entry in entries if entry.plan], state_of(model)
     if len(plans) < len(entries):
         raise InputError("a model that was loaded from a file has only the entry points that were saved")
-    shared, linked = SharedState(plans, state, options, processes), []
+    shared, linked = SharedState(plans, state, seen_by_the_model(model, options), options, processes), []
     for entry, plan in zip(entries, plans, strict=True):
         old, example = entry.interface, entry.assumptions.example
         assert example is not None

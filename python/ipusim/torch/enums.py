@@ -45,6 +45,41 @@ class MatMulSerializationMode(IntEnum):
 class MeanReductionStrategy(IntEnum):
     Running = 0
     Post = 1
+    PostAndLoss = 2
+
+
+class Liveness(IntEnum):
+    AlwaysLive = 0
+    OffChipAfterFwd = 1
+    OffChipAfterFwdNoOverlap = 2
+    OffChipAfterEachPhase = 3
+
+
+class OverlapMode(IntEnum):
+    NoOverlap = 0
+    OverlapAccumulationLoop = 1
+    OverlapDeviceIterationLoop = 2
+
+
+class MultiConvPlanType(IntEnum):
+    Parallel = 0
+    Serial = 1
+
+
+class VariableRetrievalMode(IntEnum):
+    OnePerGroup = 0
+    AllReplicas = 1
+
+
+class SyncPattern(IntEnum):
+    Full = 0
+    SinglePipeline = 1
+    ReplicaAndLadder = 2
+
+
+class HalfFloatCastingBehavior(IntEnum):
+    FloatDowncastToHalf = 0
+    HalfUpcastToFloat = 1
 
 
 class DataLoaderMode(IntEnum):

@@ -7,8 +7,10 @@ import functools
 import os
 import pickle
 import sys
+import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -20,18 +22,18 @@ from torch.utils.hooks import RemovableHandle
 from ipusim import _core
 from ipusim._target import PathLike
 from ipusim.errors import InputError
-from ipusim.ir.arrays import Array
 from ipusim.torch import archive, hooks, locks, processes
 from ipusim.torch.arguments import Arguments
 from ipusim.torch.compiled import Checkpoints, Compiled
+from ipusim.torch.distributions import seen_by_the_model
 from ipusim.torch.entry_points import Call, EntryPoint, link, method_of
 from ipusim.torch.enums import ConnectionType
-from ipusim.torch.interface import FORWARD, Interface
+from ipusim.torch.interface import FORWARD
 from ipusim.torch.log import warn
 from ipusim.torch.measurements import Measurements, Transfers
 from ipusim.torch.model_view import Views, viewed
 from ipusim.torch.options import Options
-from ipusim.torch.tensors import as_tensor
+from ipusim.torch.side_results import SideResults
 from ipusim.torch.updates import SETTINGS, Updates
 from ipusim.torch.weights import state_of
 
@@ -62,11 +64,12 @@ def _can_generate(model: nn.Module) -> bool:
     return "transformers" in sys.modules and isinstance(model, sys.modules["transformers"].GenerationMixin)
 
 
-class PoplarExecutor(Measurements):
+class PoplarExecutor(Measurements, SideResults):
     """The first call compiles. Attributes that it lacks are the model's."""
 
     def __init__(self, model: nn.Module, options: Options | None, optimizer: Optimizer | None) -> None:
-        super().__init__()
+        Measurements.__init__(self)
+        SideResults.__init__(self)
         self._model, self._views = model, Views(model)
         self._lock = locks.ProcessLock()
         self._options = options or Options()
@@ -78,11 +81,10 @@ class PoplarExecutor(Measurements):
         #: Gives each call of `generate` its seed, once the user has seeded this executor.
         self._seeds = None if self._options.random_seed is None else np.random.default_rng(self._seed)
         self._generator: Generator | None = None
-        self._outfeeds: dict[str, Tensor] = {}
         self._outfeed_callbacks: dict[str, Callable[[Tensor], object]] = {}
-        self._anchored: dict[str, Tensor] = {}
         self._optimizer_hooks: list[RemovableHandle] = []
         self._next_checkpoints: Checkpoints | None = None
+        self._seconds_compiling = 0.0
         if optimizer is not None:
             if any(other._model is model for other in _in_training):
                 raise RuntimeError("the model is wrapped for training already; call destroy() on that wrapper first")
@@ -175,6 +177,7 @@ class PoplarExecutor(Measurements):
                 f"'{meta[0]}' is on the meta device and has no values; only Options.timingOnly() runs that"
             )
         hooks.before_compiling(self._model)
+        started = time.perf_counter()
         job = self._job()
         if earlier is not None:
             self._check_flags(earlier)
@@ -188,6 +191,9 @@ class PoplarExecutor(Measurements):
             warn("eval() was called after the model was wrapped, so it runs in training mode; call it before")
         self._install(*link(self._model, list(entries.values()), self._options, job.ranks if job else 1), job)
         compiled = self._ready()
+        self._seconds_compiling += time.perf_counter() - started
+        # The executable has only the first replica's values.
+        compiled.weights.to_device(compiled.weights.distributions)
         self._seed_replicas(self._seed)
         if earlier is not None:
             compiled.take_over(earlier)
@@ -197,6 +203,12 @@ class PoplarExecutor(Measurements):
         if self._options.connection_type == ConnectionType.Always and not compiled.is_detached:
             compiled.device.attach()
         hooks.after_compiling(self._model)
+
+    def compilationTime(self) -> timedelta:
+        """The host's time for tracing and compiling. That of a model that was loaded from a file is zero."""
+        self._all_ready()
+        decoder = self._generator.executor if self._generator else None
+        return timedelta(seconds=sum(one._seconds_compiling for one in (self, decoder) if one is not None))
 
     def _job(self) -> _core.Job | None:
         return None if self._optimizer is None else processes.job_for_training(self._options)
@@ -227,30 +239,18 @@ class PoplarExecutor(Measurements):
         )
         self._last_machine = compiled.device.target.machine
         clock = self._last_machine.settings["chip.clock"]
-        self._timing = Transfers(times, interface.inputs, [output.stream for output in interface.outputs], clock)
+        selecting = [one for one in interface.outputs[:1] if one.selected]
+        answered = functools.partial(selecting[0].chosen, iterations=options.device_iterations) if selecting else None
+        self._timing = Transfers(times, interface.inputs, [one.stream for one in interface.outputs], clock, answered)
 
-        if not options.timing_only:
-            self._show_effects(interface, arguments, outputs)
-        self._outfeeds = {name: _without_lone_replica(outputs[stream]) for name, stream in interface.outfeeds.items()}
+        self._take_side_results(interface, arguments, outputs)
         counts = options.device_iterations, options.Training.gradient_accumulation
-        self._anchored = {name: one.joined(outputs[one.stream], counts[0]) for name, one in interface.anchors.items()}
         return interface.result.build(output.joined(outputs[output.stream], *counts) for output in interface.outputs)
 
     @_in_turn
     def checkpointNextCall(self, save: PathLike = "", at: int = 0, restore: PathLike = "") -> None:
         """The next call goes on from the file `restore`, and is saved to `save` at its first sync from cycle `at`."""
         self._next_checkpoints = Checkpoints(os.fspath(save), at, os.fspath(restore))
-
-    def _show_effects(self, interface: Interface, arguments: Arguments, outputs: Mapping[str, Array]) -> None:
-        """Changes the arguments that the model has changed, and prints what it has printed."""
-        for name, stream in interface.changed_inputs.items():
-            firsts = [self._groups.index(group) for group in range(len(set(self._groups)))]
-            with torch.no_grad():
-                tensor = arguments.tensors[name]
-                tensor.copy_(as_tensor(outputs[stream][:, firsts]).reshape(tensor.shape))
-        for stream, title in interface.prints.items():
-            for value in (value for item in outputs[stream] for value in item):
-                print(f"{title}{': ' if title else ''}{value}")
 
     @_in_turn
     def _generate(self, *args: Any, **kwargs: Any) -> Any:
@@ -269,8 +269,8 @@ class PoplarExecutor(Measurements):
     def _check_may_run(self) -> None:
         if self._options.connection_type == ConnectionType.Never:
             raise InputError("the options say ConnectionType.Never, so the model can be compiled and not run")
-        if any(compiled.is_detached for compiled in self._executables()):
-            raise InputError("the model is detached from its device; call attachToDevice()")
+        for compiled in self._executables():
+            compiled.is_detached = False
 
     def _check_flags(self, compiled: Compiled) -> None:
         if any(flag != compiled.flags.get(module, flag) for module, flag in self._views.flags().items()):
@@ -287,9 +287,11 @@ class PoplarExecutor(Measurements):
         entry.assumptions.check(arguments, lambda: entry.trace_again(self._views, arguments))
         compiled.weights.before_a_call()
         compiled.check_sharing(interface, arguments)
+        if self._optimizer is not None and compiled.has_loaded_state:
+            self.setOptimizer(self._optimizer)
         if self._optimizer is not None and (updates := self._updates(self._optimizer)) != compiled.seen_updates:
             compiled.seen_updates = updates
-            warn("the optimizer's settings or state have changed, and the device has not got them; call setOptimizer()")
+            warn("the optimizer's settings have changed, and the device has not got them; call setOptimizer()")
 
     # State.
 
@@ -308,8 +310,13 @@ class PoplarExecutor(Measurements):
 
     @_in_turn
     def copyNamedBuffersToDevice(self) -> None:
+        chosen, names = self._options.updatable_named_buffers, dict(self._model.named_buffers())
+        if unknown := [name for name in chosen or () if name not in names]:
+            raise InputError(f"updatableNamedBuffers names '{unknown[0]}', which is no buffer of the model")
+        kept = {id(buffer) for name, buffer in names.items() if chosen is not None and name not in chosen}
         for compiled in self._all_ready():
-            compiled.weights.to_device([name for name, _ in compiled.weights.model.named_buffers()])
+            buffers = compiled.weights.model.named_buffers()
+            compiled.weights.to_device([name for name, buffer in buffers if id(buffer) not in kept])
 
     @_in_turn
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:
@@ -327,19 +334,23 @@ class PoplarExecutor(Measurements):
         if (compiled := self._compiled) and compiled.training and compiled.training.updates and compiled.optimizer:
             updates.check_replaces(compiled.training.updates)
             compiled.device.write(SETTINGS, [updates.values()])
-            compiled.optimizer.to_device(optimizer, compiled.weights.tensors)
+            # A state that has been loaded replaces the device's even where it is empty.
+            is_loaded, compiled.has_loaded_state = compiled.has_loaded_state and optimizer is self._optimizer, False
+            (compiled.optimizer.restore if is_loaded else compiled.optimizer.to_device)(
+                optimizer, compiled.weights.tensors
+            )
             compiled.seen_updates = updates
             self._watch(optimizer)
         self._optimizer = optimizer
 
     def _watch(self, optimizer: Optimizer) -> None:
-        """Its `state_dict` first takes the device's state."""
+        """Its `state_dict` first takes the device's state, and the next call takes what `load_state_dict` gives it."""
         for hook in self._optimizer_hooks:
             hook.remove()
         compiled = self._ready()
         self._optimizer_hooks = [
             optimizer.register_state_dict_pre_hook(compiled.fetch_optimizer_state),
-            optimizer.register_load_state_dict_post_hook(compiled.miss_optimizer_state),
+            optimizer.register_load_state_dict_post_hook(compiled.note_loaded_state),
         ]
 
     @property
@@ -381,7 +392,7 @@ class PoplarExecutor(Measurements):
 
     @_in_turn
     def detachFromDevice(self) -> None:
-        """Its state waits on the host."""
+        """Its state waits on the host, until `attachToDevice` or the next call."""
         if not self.isAttachedToDevice():
             raise InputError("the model is not attached to a device")
         for compiled in self._executables():
@@ -422,6 +433,8 @@ class PoplarExecutor(Measurements):
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
         compiled = self._ready()
         compiled.weights.to_host()
+        if self._optimizer is not None and compiled.has_loaded_state:
+            self.setOptimizer(self._optimizer)
         interfaces = []
         for entry in compiled.entries.values():
             required = entry.assumptions.for_a_file(functools.partial(entry.trace_again, self._views))
@@ -445,6 +458,11 @@ class PoplarExecutor(Measurements):
         if self._compiled is not None:
             raise InputError("the model has been compiled already")
         job = self._job()
+        if own_weights:
+            both = seen_by_the_model(self._model, self._options), loaded.interfaces[0].distributions
+            ours, theirs = ({name: one for name, one in found.items() if one.rows is not None} for found in both)
+            if ours != theirs:
+                raise InputError("the model's replica groupings are not those that the file was compiled with")
         loaded.check_fits(self._model, self._options, self._optimizer is not None, job.ranks if job else 1)
         if job and own_weights:
             processes.take_first_process_state(job, state_of(self._model))
@@ -461,13 +479,7 @@ class PoplarExecutor(Measurements):
             # The file has only its own process's generators, and replicas must not share one.
             self._seed_replicas([word % 2**32 for word in self.rng_state])
 
-    # What the last call has sent besides its result.
-
-    def getOutfeed(self, name: str) -> Tensor:
-        """What `outfeed` has sent, along a new axis. An axis of replicas follows it if there are several."""
-        if name not in self._outfeeds:
-            raise InputError(f"the last call has no outfeed '{name}'")
-        return self._outfeeds[name]
+    # What a call sends besides its result.
 
     @_in_turn
     def setOutfeedCallback(self, name: str, callback: Callable[[Tensor], object] | None) -> None:
@@ -479,15 +491,6 @@ class PoplarExecutor(Measurements):
         return list(
             dict.fromkeys(name for one in self._ready().entries.values() for name in one.interface.tensor_names)
         )
-
-    def getAnchoredTensor(self, short_name: str) -> Tensor:
-        if short_name not in self._anchored:
-            raise InputError(f"no call has given an anchored tensor '{short_name}'")
-        return self._anchored[short_name]
-
-
-def _without_lone_replica(items: Array) -> Tensor:
-    return as_tensor(items[:, 0] if items.shape[1] == 1 else items)
 
 
 def _module_of(model: nn.Module | PoplarExecutor) -> nn.Module:
@@ -523,6 +526,9 @@ def load(
         raise InputError(f"{filename} has no Python module, which could not be pickled")
     model = pickle.loads(loaded.pickled) if trusted and loaded.pickled else archive.module_of(loaded)
     options = loaded.options.clone()
+    # A model that was compiled without a device is loaded in order to run.
+    if options.connection_type == ConnectionType.Never:
+        options.connectionType(ConnectionType.Always)
     if edit_opts_fn is not None:
         edit_opts_fn(options)
     executor = PoplarExecutor(model, options, archive.optimizer_of(loaded, model))

@@ -81,6 +81,12 @@ def throughput(times: Mapping[str, Array], inputs: Iterable[str], outputs: Itera
     return clock / period
 
 
+def moments(times: Mapping[str, Array], streams: Iterable[str], clock: float) -> list[list[list[float]]]:
+    """When the items began to cross the link, and when they had crossed: in seconds, by stream and then by item."""
+    items = [times.get(name, np.zeros((0, 3))) for name in streams]
+    return [[(one[..., moment].ravel() / clock).tolist() for one in items] for moment in (_BEGIN, _END)]
+
+
 def _aligned(streams: list[Array], filler: int) -> Array:
     """Stacks streams so that their last items go together. `filler` stands for the items that a stream lacks."""
     count = max(map(len, streams))

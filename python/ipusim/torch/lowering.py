@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,18 @@ import torch
 from ipusim import _core
 from ipusim._core import Value
 from ipusim.errors import InputError, during
-from ipusim.torch import strides
+from ipusim.torch import custom_ops, strides
+from ipusim.torch.enums import Liveness
+from ipusim.torch.options import Options
 from ipusim.torch.plan import Plan
+from ipusim.torch.residency import Moves, moves_of
 from ipusim.torch.rules import Call
 from ipusim.torch.rules.table import stored_as
+from ipusim.torch.senders import placed
 from ipusim.torch.shared_state import SharedState
+from ipusim.torch.side_streams import SideStreams
 from ipusim.torch.tensors import as_numpy, tensor_type
-from ipusim.torch.trace.nodes import Body, Kind, Node, Origin, Traced, listed, map_arguments, needed_for
+from ipusim.torch.trace.nodes import Body, Kind, Node, Origin, Traced, listed, map_arguments, needed_for, under_views
 from ipusim.torch.trace.operations import rule_for
 from ipusim.torch.trace.stand_ins import Key
 
@@ -71,23 +76,32 @@ class Lowering:
         self,
         plan: Plan,
         shared: SharedState,
-        partials: _core.DataType,
-        printed: Mapping[Node, _core.Stream],
+        options: Options,
+        side_streams: SideStreams,
         load: Callable[[Key], Value],
         store: Callable[[str, Value], None],
     ) -> None:
         """`load` gives a placeholder's value, and is called just before its first use. `store` changes a buffer."""
-        self.plan, self.graph, self.partials, self.code = plan, shared.graph, partials, shared.code
-        self.printed, self.load, self.store = printed, load, store
+        self.plan, self.shared, self.graph, self.options = plan, shared, shared.graph, options
+        self.side_streams, self.load, self.store = side_streams, load, store
+        #: By node: what to call as soon as it has been added.
+        self.followers: dict[Node, list[Callable[[], None]]] = {}
         self._results: dict[Node, Sequence[Value | None]] = {}
-        self._checks = shared.checks
         self._forward: set[Node] = set()
         self._recomputed: _core.Recomputation | None = None
+        self._moves: dict[Node, Moves] = {}
+        self._put_aside: dict[Traced, _core.RemoteBuffer] = {}
+        #: The views that have been added, by the value under them.
+        self._views: dict[Traced, list[Node]] = {}
 
     def run(self, recompute_from: Value | None) -> None:
         """If it is given the first value of the forward pass, the backward pass works most of that out again."""
         nodes = self.plan.trace.nodes
         split = next((i for i, node in enumerate(nodes) if node.origin and node.origin.in_backward), len(nodes))
+        away = {name for name in self.shared.tensors if name in self.shared.remote or self.shared.has_shards(name)}
+        moves_activations = not self.options.TensorLocations.activations.on_chip
+        if self.options._is_phased() or (self.plan.trace.gradients and (away or moves_activations)):
+            self._moves = moves_of(self.plan, self.options, away, recompute_from is not None)
         self._add_all(nodes[:split])
         # The host sends every input, whether or not the model uses it.
         for key, value in self.plan.trace.placeholders.items():
@@ -108,8 +122,41 @@ class Lowering:
 
     def _add_all(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
+            if node in self._moves:
+                self._move(self._moves[node])
             if node in self.plan.needed and node not in self._results:
                 self._add(node)
+            for follower in self.followers.get(node, ()):
+                follower()
+
+    def _move(self, moves: Moves) -> None:
+        """The stores share an exchange, and so do the loads. Unless the liveness forbids it, that is the same one."""
+        self.graph.set_label("remote tensors")
+        with ExitStack() as exchange:
+            exchange.enter_context(_core.merge_exchange(self.graph))
+            for value in moves.leaving:
+                leaving = self.value(value)
+                with self._transferring(value):
+                    buffer = self._put_aside[value] = self.graph.remote_buffer(
+                        f"activation {next(self.shared.numbers)}"
+                    )
+                    self.graph.remote_store(buffer, leaving)
+            if self.options._liveness() == Liveness.OffChipAfterFwdNoOverlap:
+                exchange.enter_context(_core.merge_exchange(self.graph))
+            for value in moves.arriving:
+                if value not in self._put_aside:
+                    self._add(value.node)
+                    continue
+                results = list(self._results[value.node])
+                with self._transferring(value):
+                    results[value.index] = self.graph.remote_load(self._put_aside[value])
+                self._results[value.node] = results
+        # Any view of what has arrived is made again, so that nothing keeps the old copy on the chip.
+        for node in (node for value in moves.arriving for node in self._views.pop(value, ())):
+            self._results.pop(node, None)
+
+    def _transferring(self, activation: Traced) -> AbstractContextManager[None]:
+        return placed(self.graph, self.plan.chip_of(activation), self.options.TensorLocations.activations.io_tiles)
 
     @contextmanager
     def _directed(self, node: Node, origin: Origin) -> Iterator[None]:
@@ -117,7 +164,9 @@ class Lowering:
         with ExitStack() as stack:
             if origin.chip is not None and self.plan.stages != [0]:
                 stack.enter_context(_core.on_chip(self.graph, origin.chip))
-            stack.enter_context(_core.with_partials(self.graph, self.partials))
+            stack.enter_context(
+                _core.with_partials(self.graph, _core.DataType[origin.partials or self.options.Precision.partials_type])
+            )
             is_long = any(result and result.dtype == torch.int64 for result in node.results)
             stack.enter_context(_core.checking_overflow(self.graph, is_long))
             if origin.in_backward and origin.operation == "aten.add.Tensor":
@@ -136,6 +185,9 @@ class Lowering:
                 self._results[node] = self._loop(node, args) if node.op is Kind.loop else self._branch(node, args[0])
             return
         try:
+            if origin.companions is not None and len(together := self._companions(origin)) > 1:
+                self._convolve_together(together, origin)
+                return
             with during(f"lowering {origin}"), self._directed(node, origin):
                 results = zip(listed(self._compute(node, args, kwargs)), node.results, strict=True)
                 self._results[node] = [
@@ -144,8 +196,29 @@ class Lowering:
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
 
+    def _companions(self, origin: Origin) -> list[Node]:
+        nodes = self.plan.nodes
+        found = [node for node in nodes if node.origin and node.origin.companions is origin.companions]
+        return [node for node in found if node.origin and not node.origin.in_backward and not origin.in_backward]
+
+    def _convolve_together(self, nodes: Sequence[Node], origin: Origin) -> None:
+        """As the groups of one convolution."""
+        x, weight, bias, *rest = zip(*(map_arguments(self.value, Traced, node.args) for node in nodes), strict=True)
+        settings = [values[0] for values in rest]
+        settings[-1] *= len(nodes)
+        with during(f"lowering {origin}"), self._directed(nodes[0], origin):
+            tensors = _core.concat(x, 1), _core.concat(weight, 0), None if bias[0] is None else _core.concat(bias, 0)
+            joined = self._compute(nodes[0], [*tensors, *settings], {})
+            for place, node in enumerate(nodes):
+                result = node.results[0]
+                assert result is not None
+                channels = result.shape[1]
+                part = _core.slice_of(joined, 1, place * channels, (place + 1) * channels, 1)
+                self._results[node] = [_settled(part, result)]
+
     def _floating(self, node: Node, args: Sequence[Value]) -> Value:
         if node.op is Kind.view:
+            self._views.setdefault(under_views(node.operands[0]), []).append(node)
             return strides.read(args[0], *node.detail)
         if node.op is Kind.constant:
             return self.graph.constant(as_numpy(node.detail))
@@ -170,13 +243,11 @@ class Lowering:
             return strides.replace(self.graph, args[0], node.detail[0], args[1], node.detail[1])
         if node.op is Kind.checkpoint:
             return _core.recomputation_checkpoint(args[0])
-        if node.op is Kind.print:
-            self.graph.host_store(self.printed[node], args[0])
-            return []
+        if node.op in (Kind.print, Kind.host):
+            return self.side_streams.transfer(node, args)
         if node.op is Kind.vertex:
-            assert self.code is not None
-            types = [tensor_type(result.dtype, result.shape) for result in node.results if result]
-            return _core.apply_vertex(self.code, node.detail.name, args, types, node.detail.scalars, node.detail.parts)
+            assert self.shared.code is not None
+            return custom_ops.lower(self.shared.code, node, args)
         if node.op is Kind.check:
             self._stop_if(args[0], f"{FAILED_CHECK}{node.origin}: {node.detail}")
             return []
@@ -188,7 +259,7 @@ class Lowering:
         """The tiles stop at an index that is out of range. The variable keeps the lookup from being left out."""
         self.graph.set_label(label)
         index = _core.reshape(_core.cast(wrong, _core.DataType.int32), [1])
-        found = self.graph.variable(f"check {next(self._checks)}", np.zeros(1, np.int32))
+        found = self.graph.variable(f"check {next(self.shared.numbers)}", np.zeros(1, np.int32))
         self.graph.assign(found, _core.gather(self.graph.read(found), index, 0, False))
 
     def _load_for(self, scope: Node) -> None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ipusim import _core
 from ipusim.costs import Costs, costs_of
 from ipusim.errors import InputError
 from ipusim.ir.arrays import Array
 from ipusim.profiles import Profile
-from ipusim.torch.latency import Latencies, Spread, latencies, throughput
+from ipusim.torch.latency import Latencies, Spread, latencies, moments, throughput
 from ipusim.torch.options import Options
 
 
@@ -44,6 +45,8 @@ class Transfers:
     outputs: Sequence[str]
     #: In hertz.
     clock: float
+    #: If only some micro-batches have sent outputs, this picks their items from those of an input.
+    answered: Callable[[Array], Array] | None = None
 
 
 class Measurements(ABC):
@@ -58,14 +61,25 @@ class Measurements(ABC):
         #: A call of `generate` has the second, and any other call the first.
         self._timing: Transfers | GenerationTimes | None = None
 
-    def getPerfCounters(self) -> dict[str, int]:
-        """Cycles (total, compute, exchange, sync and host), and counts of syncs, bytes and each kind of activity."""
+    def _counts(self) -> dict[str, int]:
         if not self._counters:
             raise InputError("the model has not run yet")
-        return dict(self._counters)
+        return self._counters
+
+    def getPerfCounters(self) -> dict[str, Any]:
+        """Cycles (total, compute, exchange, sync and host), and counts of syncs, bytes and each kind of activity.
+
+        `input` and `input_complete` have the seconds at which each item began to cross the host link and had crossed,
+        by tensor and then by micro-batch. `output` and `output_complete` have the same.
+        """
+        counters: dict[str, Any] = dict(self._counts())
+        timing = self._timing if isinstance(self._timing, Transfers) else Transfers({}, (), (), 1)
+        for key, streams in (("input", timing.inputs), ("output", timing.outputs)):
+            counters[key], counters[f"{key}_complete"] = moments(timing.times, streams, timing.clock)
+        return counters
 
     def cycleCount(self) -> int:
-        return self.getPerfCounters()["total"]
+        return self._counts()["total"]
 
     def _machine(self) -> _core.Machine:
         if self._last_machine is None:
@@ -74,7 +88,7 @@ class Measurements(ABC):
 
     def getCosts(self) -> Costs:
         """The call's energy and power, and the area of a chip."""
-        return costs_of(self._machine(), self.getPerfCounters())
+        return costs_of(self._machine(), self._counts())
 
     def getProfile(self) -> Profile:
         if not self.options.profile_dir:
@@ -96,7 +110,12 @@ class Measurements(ABC):
         return self._timing
 
     def _latencies(self) -> Latencies:
-        return latencies(**vars(self._transfers()))
+        moved = self._transfers()
+        times = {
+            name: moved.answered(items) if moved.answered and name in moved.inputs else items
+            for name, items in moved.times.items()
+        }
+        return latencies({name: x for name, x in times.items() if len(x)}, moved.inputs, moved.outputs, moved.clock)
 
     def getLatency(self) -> Spread:
         """The least, the greatest and the mean seconds from a micro-batch's input to its output."""
@@ -113,4 +132,5 @@ class Measurements(ABC):
 
     def getThroughput(self) -> float:
         """The micro-batches that each replica finished in a simulated second, once its pipelines were full."""
-        return throughput(**vars(self._transfers()))
+        moved = self._transfers()
+        return throughput(moved.times, moved.inputs, moved.outputs, moved.clock)

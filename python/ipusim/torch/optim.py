@@ -56,6 +56,11 @@ class _Extended(Optimizer):
         for name in {"velocity_scaling", "use_combined_accum"} & set(settings):
             if settings.pop(name):
                 warn(f"{name} has no effect in ipusim")
+        # These choose among the host's kernels, and all of those give the same results.
+        for name in ("foreach", "fused", "capturable"):
+            settings.pop(name, None)
+        if settings.pop("differentiable", False):
+            raise InputError("the device's optimizers cannot be differentiable")
         if settings:
             raise TypeError(f"{type(self).__name__} takes no argument '{next(iter(settings))}'")
         self.defaults.update(for_groups)
@@ -71,7 +76,8 @@ class _Extended(Optimizer):
             for group in filter(self._has_own_formula, groups):
                 for weight in group["params"]:
                     if weight.grad is not None:
-                        weight -= self._change(weight, weight.grad, group, self.state[weight])
+                        gradient = -weight.grad if group.get("maximize") else weight.grad
+                        weight -= self._change(weight, gradient, group, self.state[weight])
             self.param_groups = [group for group in groups if not self._has_own_formula(group)]
             try:
                 if self.param_groups:
@@ -170,9 +176,21 @@ class Adam(_ExtendedAdam, torch.optim.Adam):
         weight_decay: float = 0,
         amsgrad: bool = False,
         bias_correction: bool = True,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
         **settings: Any,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad)
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            weight_decay,
+            amsgrad,
+            maximize=maximize,
+            decoupled_weight_decay=decoupled_weight_decay,
+        )
         self._extend(settings, bias_correction=bias_correction)
 
 
@@ -186,9 +204,11 @@ class AdamW(_ExtendedAdam, torch.optim.AdamW):
         weight_decay: float = 0.01,
         amsgrad: bool = False,
         bias_correction: bool = True,
+        *,
+        maximize: bool = False,
         **settings: Any,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad)
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
         self._extend(settings, bias_correction=bias_correction)
 
 
@@ -203,9 +223,11 @@ class RMSprop(_Extended, torch.optim.RMSprop):
         momentum: float = 0,
         centered: bool = False,
         use_tf_variant: bool = False,
+        *,
+        maximize: bool = False,
         **settings: Any,
     ) -> None:
-        super().__init__(params, lr, alpha, eps, weight_decay, momentum, centered)
+        super().__init__(params, lr, alpha, eps, weight_decay, momentum, centered, maximize=maximize)
         self._extend(settings, use_tf_variant=use_tf_variant)
 
     def _has_own_formula(self, group: Entries) -> bool:
@@ -236,11 +258,13 @@ class LAMB(_Extended):
         weight_decay: float = 0.01,
         bias_correction: bool = True,
         max_weight_norm: float | None = None,
+        *,
+        maximize: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
         norm = 65500.0 if max_weight_norm is None else max_weight_norm
-        self._extend(settings, bias_correction=bias_correction, max_weight_norm=norm)
+        self._extend(settings, bias_correction=bias_correction, max_weight_norm=norm, maximize=maximize)
 
     def _has_own_formula(self, group: Entries) -> bool:
         return True

@@ -11,17 +11,19 @@ from torch.optim import Optimizer
 
 from ipusim.errors import InputError
 from ipusim.torch.device_state import DeviceState
+from ipusim.torch.distributions import Distribution
 from ipusim.torch.interface import Interface
 from ipusim.torch.tensors import as_numpy
 from ipusim.torch.updates import STATE_NAMES, STEPS
 
 
 class OptimizerState:
-    def __init__(self, interface: Interface, device: DeviceState, sharded: bool) -> None:
+    def __init__(self, interface: Interface, device: DeviceState, distributions: Mapping[str, Distribution]) -> None:
+        """A weight's distribution here is that of its state."""
         assert interface.updates is not None
         self.names = STATE_NAMES[interface.updates.kind]
         self.counts_steps = interface.updates.kind != "sgd"
-        self.parts, self.device, self.sharded = interface.optimizer_state, device, sharded
+        self.parts, self.device, self.distributions = interface.optimizer_state, device, distributions
         #: What the device has given the optimizer, or been given, by id.
         self.known: dict[int, Tensor] = {}
         #: How many calls have changed the device's state since the optimizer had the same.
@@ -37,8 +39,7 @@ class OptimizerState:
         self.known, self.calls_ahead = {}, 0
         for weight, key, name in self._each() if steps else ():
             tensor = tensors[weight]
-            flat = np.concatenate(self.device.read_all(name)) if self.sharded else self.device.read(name).ravel()
-            value = torch.from_numpy(flat[: tensor.numel()].copy()).reshape(tensor.shape)
+            value = torch.from_numpy(self.device.fetch(name, self.distributions.get(weight)).copy())
             optimizer.state[tensor][key] = self.known[id(value)] = value
             if self.counts_steps:
                 optimizer.state[tensor]["step"] = torch.tensor(float(steps))
@@ -51,9 +52,7 @@ class OptimizerState:
             if (value := state.get(key)) is None or id(value) in self.known:
                 continue
             self.known[id(value)] = value
-            array, replicas = as_numpy(value.float()), self.device.executable.replicas
-            shards = np.split(np.pad(array.ravel(), (0, -array.size % replicas)), replicas)
-            self.device.write(name, shards if self.sharded else [array])
+            self.device.store(name, as_numpy(value.float()), self.distributions.get(weight))
             steps.add(int(state.get("step", 1)))
         if len(steps) > 1:
             raise InputError(
@@ -63,7 +62,7 @@ class OptimizerState:
             self.device.write(STEPS, [np.array(steps.pop(), np.int32)])
 
     def restore(self, optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
-        """After a reset, the device starts again from what the optimizer holds."""
+        """The device starts again from what the optimizer holds, as after a reset."""
         for name in (STEPS, *(name for _, _, name in self._each())):
             self.device.write(name, [self.device.executable.initial(name)])
         self.known, self.calls_ahead = {}, 0

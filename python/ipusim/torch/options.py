@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,15 +14,30 @@ from ipusim import _core
 from ipusim._target import PathLike, Target
 from ipusim.errors import InputError
 from ipusim.torch import options_file
-from ipusim.torch.enums import CommGroupType, ConnectionType, OutputMode, ReductionType
+from ipusim.torch.enums import (
+    CommGroupType,
+    ConnectionType,
+    HalfFloatCastingBehavior,
+    Liveness,
+    MeanReductionStrategy,
+    OutputMode,
+    ReductionType,
+    SyncPattern,
+)
 from ipusim.torch.log import warn
-from ipusim.torch.strategies import PipelinedExecution, ShardedExecution
+from ipusim.torch.strategies import PipelinedExecution, Strategy
 
 
 def _count(name: str, value: int, least: int = 1, most: int = 2**31 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
     return value
+
+
+def _choice(choices: type[IntEnum], value: object) -> IntEnum:
+    if isinstance(value, bool) or value not in list(choices):
+        raise InputError(f"expected a {choices.__name__}, not {value!r}")
+    return choices(value)  # type: ignore[arg-type]
 
 
 def _is_set(variable: str) -> bool:
@@ -80,12 +95,24 @@ class _Section:
 
 
 class _Training(_Section):
-    _without_effect = (
-        "setAutomaticLossScaling setConvolutionDithering setMeanAccumulationAndReplicationReductionStrategy"
-    )
+    _without_effect = "setConvolutionDithering"
 
     def __init__(self) -> None:
-        super().__init__(gradient_accumulation=1, accumulation_and_replication_reduction_type=ReductionType.Mean)
+        super().__init__(
+            gradient_accumulation=1,
+            accumulation_and_replication_reduction_type=ReductionType.Mean,
+            mean_reduction_strategy=MeanReductionStrategy.Post,
+            automatic_loss_scaling=False,
+        )
+
+    def setAutomaticLossScaling(self, enabled: bool) -> Self:
+        """The scale follows the gradients, from the optimizer's `loss_scaling`. A step that overflows is skipped."""
+        return self._set(automatic_loss_scaling=bool(enabled))
+
+    def setMeanAccumulationAndReplicationReductionStrategy(
+        self, mean_reduction_strategy: MeanReductionStrategy
+    ) -> Self:
+        return self._set(mean_reduction_strategy=_choice(MeanReductionStrategy, mean_reduction_strategy))
 
     def gradientAccumulation(self, gradient_accumulation: int) -> Self:
         return self._set(gradient_accumulation=_count("gradientAccumulation", gradient_accumulation))
@@ -97,10 +124,22 @@ class _Training(_Section):
 
 
 class _Precision(_Section):
-    _without_effect = "halfFloatCasting runningStatisticsAlwaysFloat"
-
     def __init__(self) -> None:
-        super().__init__(stochastic_rounding=False, floating_point_exceptions=False, partials_type="float32")
+        super().__init__(
+            stochastic_rounding=False,
+            floating_point_exceptions=False,
+            partials_type="float32",
+            half_float_casting=HalfFloatCastingBehavior.HalfUpcastToFloat,
+            running_statistics_always_float=False,
+        )
+
+    def halfFloatCasting(self, half_float_casting: HalfFloatCastingBehavior) -> Self:
+        """Which type a product is done in, when its operands are float16 and float32."""
+        return self._set(half_float_casting=_choice(HalfFloatCastingBehavior, half_float_casting))
+
+    def runningStatisticsAlwaysFloat(self, value: bool) -> Self:
+        """The device keeps the running means and variances of a 16-bit model in float32."""
+        return self._set(running_statistics_always_float=bool(value))
 
     def enableStochasticRounding(self, enabled: bool) -> Self:
         return self._set(stochastic_rounding=bool(enabled))
@@ -115,10 +154,16 @@ class _Precision(_Section):
 
 
 class TensorLocationSettings(_Section):
-    _without_effect = "minElementsForOffChip minElementsForReplicatedTensorSharding"
-
     def __init__(self) -> None:
-        super().__init__(on_chip=True, sharded=False, io_tiles=False)
+        super().__init__(on_chip=True, sharded=False, io_tiles=False, least_off_chip=1, least_sharded=1)
+
+    def minElementsForOffChip(self, min_elements: int) -> Self:
+        """A smaller tensor stays on the chip."""
+        return self._set(least_off_chip=max(_count("minElementsForOffChip", min_elements, 0), 1))
+
+    def minElementsForReplicatedTensorSharding(self, min_elements: int) -> Self:
+        """Each replica keeps all of a smaller tensor."""
+        return self._set(least_sharded=max(_count("minElementsForReplicatedTensorSharding", min_elements, 0), 1))
 
     def useOnChipStorage(self, use: bool = True) -> Self:
         return self._set(on_chip=bool(use))
@@ -134,10 +179,8 @@ class TensorLocationSettings(_Section):
 
 
 class _TensorLocations(_Section):
-    _without_effect = "setAccumulatorLocation"
-
     def __init__(self) -> None:
-        places = {name: TensorLocationSettings() for name in ("weights", "optimizer", "activations")}
+        places = {name: TensorLocationSettings() for name in ("weights", "optimizer", "activations", "accumulators")}
         super().__init__(num_io_tiles=0, **places)
 
     def numIOTiles(self, num_tiles: int) -> Self:
@@ -151,6 +194,10 @@ class _TensorLocations(_Section):
 
     def setActivationLocation(self, location: TensorLocationSettings) -> Self:
         return self._set(activations=copy.deepcopy(location))
+
+    def setAccumulatorLocation(self, location: TensorLocationSettings) -> Self:
+        """For the sums of the gradients."""
+        return self._set(accumulators=copy.deepcopy(location))
 
 
 class _Distributed(_Section):
@@ -187,11 +234,7 @@ class _Backend(_Section):
 
 
 class Options(_Section):
-    _without_effect = (
-        "autoRoundNumIPUs syncPattern useIpuId logDir modelName enableSyntheticData enableStableNorm "
-        "relaxOptimizerAttributesChecks appendToLocationExcludes disableModuleNamescope maxRepeatLogs "
-        "updatableNamedBuffers defaultOutputMode"
-    )
+    _without_effect = "autoRoundNumIPUs useIpuId logDir enableStableNorm maxRepeatLogs"
 
     def __init__(self) -> None:
         super().__init__(
@@ -218,6 +261,12 @@ class Options(_Section):
             machine_settings={},
             planned_settings={},
             device="",
+            sync_pattern=SyncPattern.SinglePipeline,
+            synthetic_data=False,
+            model_name="",
+            location_excludes=[],
+            module_namescope=True,
+            updatable_named_buffers=None,
             Training=_Training(),
             Precision=_Precision(),
             TensorLocations=_TensorLocations(),
@@ -254,9 +303,10 @@ class Options(_Section):
         return self._set(input_group_size=size, input_group_type=CommGroupType(input_group_type))
 
     def outputMode(self, output_mode: OutputMode, output_return_period: int | None = None) -> Self:
-        if (output_mode == OutputMode.EveryN) != (output_return_period is not None):
-            raise InputError("OutputMode.EveryN needs an output_return_period, and the other modes take none")
-        period = _count("output_return_period", 1 if output_return_period is None else output_return_period)
+        """Only `EveryN` uses the period."""
+        if output_mode == OutputMode.EveryN and output_return_period is None:
+            raise InputError("OutputMode.EveryN needs an output_return_period")
+        period = _count("output_return_period", output_return_period or 0) if output_mode == OutputMode.EveryN else 1
         return self._set(output_mode=OutputMode(output_mode), output_return_period=period)
 
     def anchorTensor(
@@ -277,8 +327,47 @@ class Options(_Section):
         """Whether all replicas take replica 0's buffers after each iteration."""
         return self._set(broadcast_buffers=bool(broadcast_buffers))
 
-    def setExecutionStrategy(self, strategy: PipelinedExecution | ShardedExecution) -> Self:
-        return self._set(execution_strategy=strategy.as_json())
+    def setExecutionStrategy(self, strategy: Strategy) -> Self:
+        """The strategy may still be changed, until a model or a loader uses the options."""
+        self._set(execution_strategy=strategy.as_json())
+        vars(self).update(_strategy=strategy)
+        return self
+
+    def _freeze(self, frozen: bool = True) -> None:
+        if strategy := vars(self).pop("_strategy", None):
+            self._set(execution_strategy=strategy.as_json())
+        super()._freeze(frozen)
+
+    def syncPattern(self, sync_pattern: SyncPattern) -> Self:
+        """Which chips meet before a micro-batch's inputs are taken, and again before its outputs are sent."""
+        return self._set(sync_pattern=_choice(SyncPattern, sync_pattern))
+
+    def enableSyntheticData(self, enabled: bool) -> Self:
+        """No input or output crosses the host link. The model gets zeros, and a call returns zeros."""
+        return self._set(synthetic_data=bool(enabled))
+
+    def defaultOutputMode(self) -> bool:
+        return bool(self.output_mode == OutputMode.Default)
+
+    def relaxOptimizerAttributesChecks(self, relax: bool = True) -> Self:
+        """The checks are always relaxed, since every number of an optimizer may change."""
+        return self._set()
+
+    def modelName(self, name: str) -> Self:
+        """What profiles call the model."""
+        return self._set(model_name=str(name))
+
+    def appendToLocationExcludes(self, *excludes: str) -> Self:
+        """Errors and profiles name no line of a file whose path contains one of these, but that of its caller."""
+        return self._set(location_excludes=[*self.location_excludes, *map(str, excludes)])
+
+    def disableModuleNamescope(self) -> Self:
+        """Profiles then leave the modules' paths out of the operations' names."""
+        return self._set(module_namescope=False)
+
+    def updatableNamedBuffers(self, buffers: Sequence[str]) -> Self:
+        """Those that `copyNamedBuffersToDevice` copies. By default it copies all."""
+        return self._set(updatable_named_buffers=list(buffers))
 
     def setAvailableMemoryProportion(self, available_memory_proportion: Mapping[str, float]) -> Self:
         """The compiler finds by itself how little memory its plans must take."""
@@ -345,10 +434,26 @@ class Options(_Section):
         """Those that an executable depends on."""
         names = (
             "device_iterations replication_factor input_group_size input_group_type output_mode output_return_period "
-            "tensor_parallel stages"
+            "tensor_parallel stages sync_pattern synthetic_data"
         )
         values = self._as_json()
         return [(name, values[name]) for name in [*names.split(), "Training", "Precision", "TensorLocations"]]
+
+    def _is_phased(self) -> bool:
+        return "phases" in self.execution_strategy
+
+    def _is_remote(self, kind: str, elements: int) -> bool:
+        """For a member of `TensorLocations`. Phases keep all but their activations in remote buffers."""
+        location = getattr(self.TensorLocations, kind)
+        by_phases = self._is_phased() and (kind != "activations" or self._liveness() != Liveness.AlwaysLive)
+        return bool((by_phases or not location.on_chip) and elements >= location.least_off_chip)
+
+    def _is_sharded(self, kind: str, elements: int) -> bool:
+        location = getattr(self.TensorLocations, kind)
+        return bool(location.sharded and elements >= location.least_sharded)
+
+    def _liveness(self) -> Liveness:
+        return Liveness(self.execution_strategy.get("liveness", Liveness.AlwaysLive))
 
     def _input_groups(self) -> list[int]:
         """Each replica's."""

@@ -12,14 +12,23 @@ import torch
 from ipusim._target import PathLike
 from ipusim.errors import InputError
 from ipusim.torch import enums
-from ipusim.torch.strategies import PipelinedExecution, ShardedExecution, Stage
+from ipusim.torch.strategies import (
+    ParallelPhasedExecution,
+    Phase,
+    PipelinedExecution,
+    SerialPhasedExecution,
+    ShardedExecution,
+    Stage,
+    Strategy,
+)
 
 
 class _Reader:
     def __init__(self, options: object, section: type, locations: type) -> None:
         self.options, self.section = options, section
         choices = [value for value in vars(enums).values() if isinstance(value, EnumType) and value.__members__]
-        public = {one.__name__: one for one in (PipelinedExecution, ShardedExecution, Stage, locations, *choices)}
+        strategies = PipelinedExecution, ShardedExecution, SerialPhasedExecution, ParallelPhasedExecution
+        public = {one.__name__: one for one in (*strategies, Phase, Stage, locations, *choices)}
         types = {name: getattr(torch, name) for name in ("half", "float", "float16", "float32")}
         self.names = {**public, "poptorch": SimpleNamespace(**public), "torch": SimpleNamespace(**types)}
 
@@ -35,7 +44,7 @@ class _Reader:
         return ast.literal_eval(node)
 
     def member(self, owner: object, name: str) -> Any:
-        is_ours = isinstance(owner, (self.section, SimpleNamespace, Stage, EnumType))
+        is_ours = isinstance(owner, (self.section, SimpleNamespace, Stage, Phase, Strategy, EnumType))
         if not is_ours or name == "loadFromFile" or (name.startswith("_") and name != "_Popart"):
             raise InputError(f"'{name}' cannot be used in a file of options")
         return getattr(owner, name)

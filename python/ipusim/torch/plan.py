@@ -5,6 +5,7 @@ from __future__ import annotations
 from torch._ops import OpOverload
 
 from ipusim.errors import InputError
+from ipusim.torch.options import Options
 from ipusim.torch.tensors import is_supported
 from ipusim.torch.trace.nodes import FLOATING, Kind, Node, Traced, walk
 from ipusim.torch.trace.operations import rule_for
@@ -41,14 +42,18 @@ class Plan:
             if node.origin is not None and (chip := node.origin.chip) is not None and node.op is not Kind.loop:
                 chips += [] if node.origin.in_backward or node.sources == 0 else [chip]
                 for operand in node.operands:
-                    self._homes.setdefault(self._base_of(operand), chip)
+                    self._homes.setdefault(self.base_of(operand), chip)
         #: The chip of each stage of the forward pass.
         self.stages = [chip for index, chip in enumerate(chips) if index == 0 or chip != chips[index - 1]] or [0]
 
-    def _base_of(self, value: Traced) -> Node:
+    def base_of(self, value: Traced) -> Node:
         while value.node.op is Kind.view or value in self._firsts:
             value = self._firsts.get(value) or value.node.operands[0]
         return value.node
+
+    def is_pipelined(self, options: Options) -> bool:
+        has_stages = len(self.stages) > 1 or (options.stages is not None and not self.trace.gradients)
+        return bool(options.execution_strategy["pipelined"] and has_stages)
 
     def uses(self, placeholder: Key) -> bool:
         return self.trace.placeholders[placeholder].node in self.needed
@@ -61,7 +66,7 @@ class Plan:
         return self._homes.get(self.trace.placeholders[placeholder].node, self.stages[0])
 
     def chip_of(self, result: Traced) -> int:
-        node = self._base_of(result)
+        node = self.base_of(result)
         if node.op is Kind.placeholder:
             return self.home_of(node.detail)
         return (

@@ -3,61 +3,35 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from ipusim import _core
-from ipusim._core import DataType, TensorType, Value
+from ipusim._core import TensorType, Value
 from ipusim.errors import InputError
-from ipusim.torch import sharing, strides
-from ipusim.torch.enums import OutputMode, ReductionType
+from ipusim.torch import sharing
+from ipusim.torch.enums import OutputMode, OverlapMode, SyncPattern
 from ipusim.torch.interface import Interface, Output
 from ipusim.torch.log import warn
 from ipusim.torch.lowering import Lowering
 from ipusim.torch.options import Options
 from ipusim.torch.plan import Plan
+from ipusim.torch.senders import DEPTH, Sender, placed, synthetic_item
 from ipusim.torch.shared_state import SharedState
+from ipusim.torch.side_streams import SideStreams
 from ipusim.torch.tensors import tensor_type
-from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, Node, Outfeed, Traced
+from ipusim.torch.trace.nodes import LOSS_SCALE, Traced
 from ipusim.torch.trace.stand_ins import Key
+from ipusim.torch.training_step import GRADIENT, UPDATED, TrainingStep
 
-GRADIENT, UPDATED = "Gradient___", "UpdatedVar___"
-
-
-#: How many items of a stream may be on their way.
-_DEPTH = 3
+#: How many items the host link moves ahead of the tiles, for a tensor that the model has marked.
+_DEPTHS: dict[int | None, int] = {OverlapMode.NoOverlap: 0, OverlapMode.OverlapAccumulationLoop: 1}
 
 
-class _Sender:
-    """Takes a value of each micro-batch, or iteration, and sends what its mode asks for."""
-
-    def __init__(
-        self, graph: _core.Graph, stream: _core.Stream, mode: int, item: TensorType, chip: int, on_io_tiles: bool
-    ) -> None:
-        self.graph, self.stream, self.mode, self.chip, self.on_io_tiles = graph, stream, mode, chip, on_io_tiles
-        self.dtype = _core.narrowed(item.dtype)
-        self.held = None
-        if self.mode in (OutputMode.Final, OutputMode.Sum):
-            self.kept = TensorType(_core.format_of(self.dtype).computed_as, item.shape)
-            with _core.on_chip(graph, chip):
-                self.held = graph.temporary(self.kept)
-                graph.assign(self.held, graph.filled(self.kept, 0))
-
-    def take(self, value: Value) -> None:
-        with _core.on_chip(self.graph, self.chip):
-            if self.held is None:
-                with (_core.on_io_tiles if self.on_io_tiles else _stay)(self.graph):
-                    self.graph.host_store(self.stream, value)
-            else:
-                value = _core.cast(value, self.kept.dtype)
-                self.graph.assign(
-                    self.held, self.graph.read(self.held) + value if self.mode == OutputMode.Sum else value
-                )
-
-    def finish(self) -> None:
-        if self.held is not None:
-            with _core.on_chip(self.graph, self.chip):
-                self.graph.host_store(self.stream, _core.cast(self.graph.read(self.held), self.dtype))
+def _type_of(value: Traced) -> TensorType:
+    return tensor_type(value.dtype, value.shape)
 
 
 class Program:
@@ -65,7 +39,6 @@ class Program:
 
     def __init__(self, shared: SharedState, plan: Plan, options: Options, interface: Interface) -> None:
         self.shared, self.graph, self.state, self.homes = shared, shared.graph, shared.tensors, shared.homes
-        self.variables, self.remote = shared.variables, shared.remote
         self.plan, self.trace, self.options, self.interface = plan, plan.trace, options, interface
         #: For each weight that is trained, the other tensors that may share its memory.
         self.aliases = {
@@ -76,10 +49,9 @@ class Program:
         }
         self.training = interface.updates is not None
         self.accumulation: int = options.Training.gradient_accumulation
-        has_stages = len(plan.stages) > 1 or (options.stages is not None and not self.training)
-        self.pipelined = options.execution_strategy["pipelined"] and has_stages
-        self.senders: list[tuple[_Sender, Traced]] = []
-        self.anchors: dict[str, list[_Sender]] = {}
+        self.pipelined = plan.is_pipelined(options)
+        self.senders: list[tuple[Sender, Traced]] = []
+        self.anchors: dict[str, list[Sender]] = {}
         self._check_options()
         self.graph.program(interface.program, self._build)
 
@@ -96,21 +68,23 @@ class Program:
                 f"training a pipeline of {stages} stages needs gradientAccumulation of at least {2 * stages - 1}, "
                 "or ShardedExecution"
             )
-        if self.shared.processes > 1 and locations.optimizer.sharded:
-            warn("the optimizer's state is not sharded between processes, so that each can save all of it")
-        if locations.weights.sharded or (self.training and not locations.weights.on_chip):
-            warn(
-                "the weights' location has no effect here: they are not sharded, and for training they stay on the chip"
-            )
-        if locations.activations.sharded or not locations.activations.on_chip:
-            warn("activations stay on the chip; they are recomputed instead of being moved")
+        overlaps = [*self.trace.input_overlaps.values(), *self.trace.output_overlaps.values()]
+        if any(mode != OverlapMode.NoOverlap for mode in overlaps) and locations.num_io_tiles == 0:
+            raise InputError("overlapped inputs and outputs need I/O tiles; set some aside with numIOTiles")
+        if self.shared.processes > 1 and (locations.optimizer.sharded or locations.weights.sharded):
+            warn("the weights and the optimizer's state are not sharded between processes, so that each can save all")
+        if locations.activations.sharded or locations.accumulators.sharded:
+            warn("each replica has its own activations and sums of gradients, so those are not sharded")
+        if self.pipelined and self.training and not locations.activations.on_chip:
+            warn("in a pipeline, activations stay on the chip; they are recomputed instead of being moved")
 
     def _build(self) -> None:
-        self.interface.changed_state = list(
-            dict.fromkeys([*self.trace.changed_state, *self.trace.gradients, *sum(self.aliases.values(), [])])  # noqa: RUF017
-        )
+        aliases = [other for others in self.aliases.values() for other in others]
+        self.interface.changed_state = list(dict.fromkeys([*self.trace.changed_state, *self.trace.gradients, *aliases]))
+        self.interface.distributions = self.shared.distributions
         self._declare_streams()
-        iteration = self._training_step() if self.training else functools.partial(self._micro_batch, {})
+        self._declare_anchors()
+        iteration = TrainingStep(self) if self.training else lambda: self.run(self.lowering({}))
         count = self.options.device_iterations
 
         def once() -> None:
@@ -127,14 +101,10 @@ class Program:
             self.graph.pipeline(count, once)
         else:
             self.graph.repeat(count, [], body)
-        for sender in [sender for sender, _ in self.senders] + sum(self.anchors.values(), []):  # noqa: RUF017
+        for sender in [*(sender for sender, _ in self.senders), *(x for many in self.anchors.values() for x in many)]:
             sender.finish()
 
-    def _stream(self, name: str, item: TensorType, to_host: bool, depth: int = _DEPTH) -> _core.Stream:
-        return self.graph.stream(self.interface.prefix + name, item, to_host, depth)
-
-    def _sender(self, output: Output, item: TensorType, chip: int, on_io_tiles: bool = False) -> _Sender:
-        return _Sender(self.graph, self._stream(output.stream, item, True), output.mode, item, chip, on_io_tiles)
+    # Streams.
 
     def _output(self, stream: str, mode: int = OutputMode.Default, period: int = 1) -> Output:
         if mode == OutputMode.Default:
@@ -143,171 +113,148 @@ class Program:
             mode = OutputMode.Final if self.training else OutputMode.All
         # With one micro-batch there is nothing to keep or to add.
         single = self.options.device_iterations * self.accumulation == 1 and mode != OutputMode.EveryN
-        return Output(stream, int(OutputMode.All if single else mode), period)
+        mode = OutputMode.All if single else mode
+        return Output(stream, int(mode), period, mode == OutputMode.EveryN, self.options.synthetic_data)
 
-    def _send(self, output: Output, value: Traced) -> None:
-        item, on_io_tiles = tensor_type(value.dtype, value.shape), self.options.TensorLocations.num_io_tiles > 0
-        sender = self._sender(output, item, self.plan.chip_of(value), on_io_tiles)
+    def _send(self, output: Output, value: Traced, on_io_tiles: bool = False, depth: int = DEPTH) -> None:
+        name, chip = self.interface.prefix + output.stream, self.plan.chip_of(value)
+        sender = Sender(self.graph, name, output, _type_of(value), chip, self.accumulation, on_io_tiles, depth)
         self.senders.append((sender, value))
 
-    def _declare_streams(self) -> None:
-        interface = self.interface
-        interface.inputs = list(interface.arguments.tensor_paths())
-        given = [self.trace.placeholders[index] for index in range(len(interface.inputs))]
-        self.inputs = [
-            self._stream(name, tensor_type(value.dtype, value.shape), False)
-            for name, value in zip(interface.inputs, given, strict=True)
-        ]
-        for index, value in enumerate(self.trace.outputs):
-            interface.outputs.append(self._output(f"output {index}"))
-            self._send(interface.outputs[-1], value)
-        for index, value in self.trace.changed_inputs.items():
-            name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
-            self._send(Output(name, OutputMode.All), value)
-        self._declare_prints()
+    def _overlaps(self, modes: Mapping[int, int], index: int) -> bool:
+        """If the model marks no tensor at all, every one goes through the I/O tiles that there are."""
+        if self.trace.input_overlaps or self.trace.output_overlaps:
+            return modes.get(index, OverlapMode.NoOverlap) != OverlapMode.NoOverlap
+        return bool(self.options.TensorLocations.num_io_tiles > 0)
 
+    def _declare_streams(self) -> None:
+        interface, trace, is_synthetic = self.interface, self.trace, self.options.synthetic_data
+        interface.inputs = list(interface.arguments.tensor_paths())
+        self.inputs = []
+        for index, name in enumerate(interface.prefix + name for name in interface.inputs):
+            item, depth = _type_of(trace.placeholders[index]), _DEPTHS.get(trace.input_overlaps.get(index), DEPTH)
+            source = (
+                synthetic_item(self.graph, name, item) if is_synthetic else self.graph.stream(name, item, False, depth)
+            )
+            self.inputs.append(source)
+        overlapped = [self._overlaps(trace.output_overlaps, index) for index in range(len(trace.outputs))]
+        for index, value in enumerate(trace.outputs):
+            interface.outputs.append(self._output(f"output {index}"))
+            # A store that depends on a condition could not be overlapped, so then the host selects.
+            interface.outputs[-1].selected &= not any(overlapped)
+            depth = _DEPTHS.get(trace.output_overlaps.get(index), DEPTH)
+            self._send(interface.outputs[-1], value, overlapped[index], depth)
+        for index, value in () if is_synthetic else trace.changed_inputs.items():
+            name = interface.changed_inputs[interface.inputs[index]] = f"new {interface.inputs[index]}"
+            self._send(Output(name, OutputMode.All), value, self._overlaps({}, index))
+        self.side_streams = SideStreams(self.graph, self.plan, interface)
+
+    def _declare_anchors(self) -> None:
+        interface = self.interface
+        # An input has its argument's name, and also the one that PopTorch gives to its place among the arguments.
+        places = {name: place for place, name in enumerate(interface.positional)}
+        order = sorted(
+            range(len(interface.inputs)),
+            key=lambda i: places.get(re.split(r"[.[]", interface.inputs[i])[0], len(places)),
+        )
+        inputs = {f"input/{place}".removesuffix("/0"): index for place, index in enumerate(order)}
+        inputs |= {name: index for index, name in enumerate(interface.inputs)}
         trained = [f"{prefix}{name}" for prefix in (GRADIENT, UPDATED) for name in self.trace.gradients]
-        interface.tensor_names = [*self.state, *trained]
+        interface.tensor_names = list(dict.fromkeys([*self.state, *trained, *inputs]))
         for short, (given, mode, period) in self.options.anchored_tensors.items():
             long = given if given in interface.tensor_names else given.replace("model.", "", 1)
             if long not in interface.tensor_names:
                 raise InputError(f"there is no tensor '{given}' to anchor; getTensorNames() lists them")
-            name = long.removeprefix(GRADIENT).removeprefix(UPDATED)
-            interface.anchors[short] = self._output(f"anchor {short}", mode, period)
-            sender = self._sender(interface.anchors[short], tensor_type(self.state[name]), self.homes[name])
-            self.anchors.setdefault(long, []).append(sender)
+            output = interface.anchors[short] = self._output(f"anchor {short}", mode, period)
+            if (name := long.removeprefix(GRADIENT).removeprefix(UPDATED)) not in self.state:
+                self._send(output, self.trace.placeholders[inputs[long]])
+                continue
+            item, stream = _type_of(self.trace.placeholders[name]), interface.prefix + output.stream
+            self.anchors.setdefault(long, []).append(Sender(self.graph, stream, output, item, self.homes[name], 1))
 
-    def _declare_prints(self) -> None:
-        """Each print has a stream of its own, and the outfeeds of one name share one."""
-        self.printed: dict[Node, _core.Stream] = {}
-        outfeeds: dict[str, Node] = {}
-        for node in self.plan.of_kind(Kind.print):
-            value = node.args[0]
-            item = tensor_type(value.dtype, value.shape)
-            if not isinstance(node.detail, Outfeed):
-                self.interface.prints[name := f"print {len(self.interface.prints)}"] = node.detail
-                self.printed[node] = self._stream(name, item, True, 1)
-            elif (first := outfeeds.setdefault(node.detail.name, node)) is node:
-                name = self.interface.outfeeds[node.detail.name] = f"outfeed {node.detail.name}"
-                self.printed[node] = self._stream(name, item, True)
-            elif (first.args[0].dtype, first.args[0].shape) == (value.dtype, value.shape):
-                self.printed[node] = self.printed[first]
-            else:
-                raise InputError(f"{node.origin}: '{node.detail.name}' has another shape or type at {first.origin}")
-
-    def _anchor(self, name: str, value: Callable[[], Value]) -> None:
+    def anchor(self, name: str, value: Callable[[], Value]) -> None:
         for sender in self.anchors.get(name, ()):
             sender.take(_core.cast(value(), sender.dtype))
 
-    @contextmanager
-    def _transferring(self, chip: int, label: str, on_io_tiles: bool) -> Iterator[None]:
-        self.graph.set_label(label)
-        with _core.on_chip(self.graph, chip), (_core.on_io_tiles if on_io_tiles else _stay)(self.graph):
-            yield
+    def _meet(self, chip: int) -> None:
+        """The chips that the sync pattern names exchange a word with this one, which thereby waits for them.
 
-    def _read(self, name: str) -> Value:
-        with self._transferring(self.homes[name], name, self.options.TensorLocations.weights.io_tiles):
-            return (
-                self.graph.remote_load(self.remote[name])
-                if name in self.remote
-                else self.graph.read(self.variables[name])
-            )
+        The chips of a pipeline meet in each of its steps already.
+        """
+        pattern = self.options.sync_pattern
+        others = set() if self.pipelined or pattern == SyncPattern.SinglePipeline else set(self.plan.stages) - {chip}
+        with_replicas = pattern == SyncPattern.Full and self.shared.replicas > 1
+        if not others and not with_replicas:
+            return
+        self.graph.set_label("sync pattern")
+        words, values = {}, []
+        for one in [chip, *sorted(others)]:
+            with placed(self.graph, one):
+                words[one] = self.graph.variable(f"meeting {next(self.shared.numbers)}", np.zeros((), np.int32))
+                values.append(self.graph.read(words[one]) * 2)
+        with placed(self.graph, chip):
+            total = sum(values[1:], values[0])
+            self.graph.assign(words[chip], _core.sum_over_replicas(total) if with_replicas else total)
+
+    # A micro-batch.
+
+    def read(self, name: str) -> Value:
+        self.graph.set_label(name)
+        with placed(self.graph, self.homes[name], self.options.TensorLocations.weights.io_tiles):
+            return self.shared.read(name)
 
     def _name_update(self, name: str) -> None:
         self.graph.name_nodes(f"update of {name}", "", name.rpartition(".")[0], "update")
 
     def _write(self, name: str, value: Value) -> None:
         self._name_update(name)
-        with _core.on_chip(self.graph, self.homes[name]):
-            self.graph.assign(self.variables[name], value)
+        with placed(self.graph, self.homes[name]):
+            self.graph.assign(self.shared.variables[name], value)
 
     def _load(self, index: int) -> Value:
-        on_io_tiles = self.options.TensorLocations.num_io_tiles > 0
-        with self._transferring(self.plan.home_of(index), self.interface.inputs[index], on_io_tiles):
+        self.graph.set_label(self.interface.inputs[index])
+        if self.options.synthetic_data:
+            with placed(self.graph, self.plan.home_of(index)):
+                return self.graph.read(self.inputs[index])
+        with placed(self.graph, self.plan.home_of(index), self._overlaps(self.trace.input_overlaps, index)):
             return self.graph.host_load(self.inputs[index])
 
-    def _micro_batch(self, given: Mapping[Key, Value], recompute: bool = False) -> Lowering:
-        """`given` has the placeholders that the trainer has read already."""
+    def lowering(self, given: Mapping[Key, Value]) -> Lowering:
+        """`given` has the placeholders that have been read already."""
 
         def load(key: Key) -> Value:
             if key in given or key is LOSS_SCALE:
                 return given[key]
-            return self._read(key) if isinstance(key, str) else self._load(key)
+            return self.read(key) if isinstance(key, str) else self._load(key)
 
-        partials = DataType[self.options.Precision.partials_type]
-        lowering = Lowering(self.plan, self.shared, partials, self.printed, load, self._write)
-        lowering.run(next(iter(given.values())) if recompute else None)
+        return Lowering(self.plan, self.shared, self.options, self.side_streams, load, self._write)
+
+    def run(self, lowering: Lowering, recompute_from: Value | None = None) -> None:
+        """Adds the micro-batch, sends its outputs, and changes the buffers."""
+        if self.inputs:
+            self._meet(self.plan.stages[0])
+        lowering.run(recompute_from)
         # All new values are there before any variable changes.
         changed = {
             name: lowering.value(value)
             for name, value in self.trace.changed_state.items()
             if self.plan.kept_in_place.get(value) != name
         }
+        if self.senders:
+            self._meet(self.plan.stages[-1])
         for sender, value in self.senders:
             result = lowering.value(value)
             self.graph.set_label("outputs")
             sender.take(result)
         for name, result in changed.items():
             self._name_update(name)
-            self.graph.assign(self.variables[name], _core.cast(result, tensor_type(self.state[name]).dtype))
-        return lowering
-
-    def _follow_update(self, weight: str) -> None:
-        """Tensors that share memory each have a variable, and an update of one goes to the others too."""
-        for other in self.aliases.get(weight, ()):
-            if self.state[other].dtype != self.state[weight].dtype:
-                raise InputError(f"'{weight}' and '{other}' share memory, and have different types")
-            written, seen = sharing.places_in_common([self.state[weight], self.state[other]])
-            with _core.on_chip(self.graph, self.homes[other]):
-                new = strides.overlay(self.graph, self._read(other), seen, self._read(weight), written)
-                self.graph.assign(self.variables[other], new)
+            self.graph.assign(
+                self.shared.variables[name], _core.cast(result, _type_of(self.trace.placeholders[name]).dtype)
+            )
 
     def _end_iteration(self) -> None:
-        for name in self.trace.changed_state if self.options.broadcast_buffers else ():
-            if self.shared.replicas > 1:
-                value = _core.replicated_broadcast(self._read(name), 0, _core.CommGroup())
-                self.graph.assign(self.variables[name], value)
+        for name in self.trace.changed_state if self.options.broadcast_buffers and self.shared.replicas > 1 else ():
+            group = self.shared.distributions[name].group() if name in self.shared.distributions else _core.CommGroup()
+            self.graph.assign(self.shared.variables[name], _core.replicated_broadcast(self.read(name), 0, group))
         for name in self.state:
-            self._anchor(UPDATED + name if name in self.trace.gradients else name, functools.partial(self._read, name))
-
-    def _training_step(self) -> Callable[[], object]:
-        assert self.interface.updates is not None
-        names, locations = list(self.trace.gradients), self.options.TensorLocations
-        settings = _core.TrainingOptions()
-        settings.accumulation, settings.pipelined = self.accumulation, self.pipelined
-        settings.average = self.options.Training.accumulation_and_replication_reduction_type == ReductionType.Mean
-        recompute = bool(self.plan.of_kind(Kind.checkpoint)) or self.pipelined or not locations.activations.on_chip
-        settings.remote_state = not locations.optimizer.on_chip
-        settings.sharded_state = locations.optimizer.sharded and self.shared.processes == 1
-        settings.on_gradient = lambda index, gradient: self._anchor(GRADIENT + names[index], lambda: gradient)
-        settings.on_update = lambda index: self._follow_update(names[index])
-        with _core.on_chip(self.graph, self.plan.stages[-1]):
-            rules = self.interface.updates.bind(self.graph, settings)
-        self.interface.optimizer_state = {name: rules[name].state for name in names}
-        trainer = _core.Trainer(
-            self.graph, [self.variables[name] for name in names], [rules[name] for name in names], settings
-        )
-
-        def gradients(values: Sequence[Value]) -> list[Value]:
-            assert self.trace.loss is not None and isinstance(settings.loss_scale, Value)
-            given: dict[Key, Value] = {**dict(zip(names, values, strict=True)), LOSS_SCALE: settings.loss_scale}
-            if self.trace.handles_gradients:
-                given[LOSS_SCALE] = self.graph.filled(TensorType(DataType.float32, []), 1)
-            lowering = self._micro_batch(given, recompute)
-            found = [lowering.value(value) for value in self.trace.gradients.values()]
-            for index, name in enumerate(names) if self.trace.handles_gradients else ():
-                with _core.on_chip(self.graph, self.homes[name]):
-                    found[index] = _core.cast(found[index], DataType.float32) * settings.loss_scale
-            return [*found, lowering.value(self.trace.loss)]
-
-        def step() -> None:
-            for name in names:
-                self._anchor(name, functools.partial(self._read, name))
-            trainer.step_with_gradients(gradients)
-
-        return step
-
-
-@contextmanager
-def _stay(_: _core.Graph) -> Iterator[None]:
-    yield
+            self.anchor(UPDATED + name if name in self.trace.gradients else name, functools.partial(self.read, name))

@@ -93,7 +93,7 @@ class Updates:
         if np.isinf(compiled.max_gradient_norm) and not np.isinf(self.max_gradient_norm):
             raise InputError("the model was compiled without max_grad_norm")
         for new, old in zip(self.groups, compiled.groups, strict=True):
-            if changed := [name for name in new.form if new.form[name] > old.form[name] or _is_switch(name, new, old)]:
+            if changed := [name for name in new.form | old.form if _needs_another_program(name, new, old)]:
                 raise InputError(f"the optimizer's {' and '.join(changed)} cannot change after compiling")
 
     def bind(self, graph: _core.Graph, options: _core.TrainingOptions) -> dict[str, _core.UpdateRule]:
@@ -106,7 +106,6 @@ class Updates:
         rules = {}
         for group in self.groups:
             rule = _core.UpdateRule(_core.RuleKind[self.kind])
-            rule.sharded = options.sharded_state
             for name, value in [*zip(group.numbers, values, strict=False), *group.form.items()]:
                 if name != "momentum" or value is not True:
                     setattr(rule, name, value)
@@ -114,16 +113,16 @@ class Updates:
         return rules
 
 
-def _is_switch(name: str, new: Group, old: Group) -> bool:
+def _needs_another_program(name: str, new: Group, old: Group) -> bool:
     """A program with momentum also serves one of 0."""
-    return name != "momentum" and new.form[name] != old.form[name]
+    wanted, compiled = new.form.get(name, False), old.form.get(name, False)
+    return wanted > compiled if name == "momentum" else wanted != compiled
 
 
 def _settings(kind: str, group: Mapping[str, Any]) -> tuple[dict[str, bool], dict[str, float]]:
-    if group.get("maximize"):
-        raise InputError("the device's optimizers do not maximize; negate the loss")
     numbers = {"learning_rate": group["lr"], "weight_decay": group["weight_decay"]}
-    form = {}
+    # A file has this only where it is set.
+    form = {"maximize": True} if group.get("maximize") else {}
     if kind in ("sgd", "rmsprop"):
         numbers["momentum"], form["momentum"] = group["momentum"], group["momentum"] != 0
     if kind == "sgd":

@@ -14,6 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ipusim.errors import InputError
 from ipusim.torch import locks
 from ipusim.torch.device_state import DeviceState
+from ipusim.torch.distributions import Distribution, grouping_of
 from ipusim.torch.log import warn
 from ipusim.torch.tensors import as_numpy, as_tensor, fingerprint
 
@@ -30,13 +31,26 @@ def state_of(model: nn.Module) -> dict[str, Tensor]:
     return state
 
 
+#: What says nothing of a tensor's values. An optimizer's `zero_grad` and `step` use only these, without gradients.
+_PROPERTIES = "grad grad_fn requires_grad is_leaf shape ndim dtype device layout is_cpu is_cuda is_meta is_sparse"
+_METHODS = "size dim numel element_size is_floating_point is_complex __len__"
+_WITHOUT_VALUES = {
+    *(getattr(Tensor, name).__get__ for name in _PROPERTIES.split()),
+    *(getattr(Tensor, name) for name in _METHODS.split()),
+    Tensor.grad.__set__,  # type: ignore[attr-defined, union-attr]
+}
+
+
 class _Behind:
-    """A tensor has this in its class while a device has newer values. Any use brings them over, and takes it out."""
+    """A tensor has this in its class while a device has newer values. Using them brings them over."""
 
     _owner: Weights
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _WITHOUT_VALUES:
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
         for tensor in tree_leaves((args, kwargs)):
             bring_to_host(tensor)
         return func(*args, **(kwargs or {}))
@@ -57,9 +71,12 @@ def bring_to_host(tensor: object) -> None:
 
 
 class Weights:
-    def __init__(self, model: nn.Module, device: DeviceState) -> None:
-        self.model, self.device = model, device
+    def __init__(self, model: nn.Module, device: DeviceState, distributions: Mapping[str, Distribution]) -> None:
+        self.model, self.device, self.distributions = model, device, distributions
         self.tensors = state_of(model)
+        self._groupings = {name: grouping_of(tensor) for name, tensor in self.tensors.items()}
+        #: Whether a call takes the host's edits by itself, where it would otherwise warn of them.
+        self.follows_host = False
         first = {id(tensor): name for name, tensor in self.tensors.items()}
         every = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
         self._tied = {name: first[id(tensor)] for name, tensor in every}
@@ -90,7 +107,9 @@ class Weights:
         if not self.behind:
             return
         with self.device.lock:
-            values = {name: as_tensor(self.device.read(name)) for name in list(self.behind)}
+            values = {
+                name: as_tensor(self.device.fetch(name, self.distributions.get(name))) for name in list(self.behind)
+            }
             with locks.weight_classes, torch._C.DisableTorchFunction(), torch.inference_mode(False):
                 for name in self.behind:
                     self.tensors[name].data.copy_(values[name])
@@ -112,7 +131,7 @@ class Weights:
         self.to_host()
         self._follow_model()
         for name in self.tensors if names is None else self.tensors.keys() & names:
-            self.device.write(name, [as_numpy(self.tensors[name])])
+            self.device.store(name, as_numpy(self.tensors[name]), self.distributions.get(name))
             self.fingerprints[name] = fingerprint(self.tensors[name])
 
     def _follow_model(self) -> Mapping[str, Tensor]:
@@ -137,8 +156,10 @@ class Weights:
         trained: list[str] = []
         edited: list[str] = []
         for name, tensor in self._follow_model().items():
+            if grouping_of(tensor) not in (None, self._groupings[name]):
+                raise InputError(f"replicaGrouping was called for '{name}' after the model was compiled")
             if name not in self.behind and (now := fingerprint(tensor)) != self.fingerprints[name]:
-                (trained if _from_a_device.get(tensor) == now else edited).append(name)
+                (trained if self.follows_host or _from_a_device.get(tensor) == now else edited).append(name)
                 self.fingerprints[name] = now
         if trained:
             self.to_device(trained)

@@ -155,7 +155,7 @@ class Generator:
         try:
             for method, args in (("prefill", decoder.arguments_of(request)), ("decode", ())):
                 executor.entryPoint(method)(*args)
-                counters.append(executor.getPerfCounters())
+                counters.append(executor._counts())
                 for name in names:
                     sent[name].append(executor.getOutfeed(name))
         finally:

@@ -76,6 +76,16 @@ def check_reaches_weights(loss: Tensor, stand_ins: StandIns, weights: Mapping[st
             raise found[1]
 
 
+def gradients(seeded: Sequence[tuple[Tensor, Tensor]], inputs: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    """As `torch.autograd.grad` of some outputs with their seeds, with the function mode on while hooks run."""
+    if not seeded or not inputs:
+        return [None] * len(inputs)
+    outputs, seeds = zip(*seeded, strict=True)
+    return torch.autograd.graph._engine_run_backward(
+        outputs, seeds, False, False, tuple(inputs), allow_unreachable=True, accumulate_grad=False
+    )
+
+
 def run(loss: Tensor, scale: Tensor) -> None:
     """As `(loss * scale).backward()`, which would leave the function mode out while hooks run."""
     seed = scale.to(loss.dtype)

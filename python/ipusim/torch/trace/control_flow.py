@@ -27,7 +27,7 @@ class Step:
 
 
 @dataclass
-class _Effects:
+class Effects:
     """What a body has done besides giving its results. All of it has been undone."""
 
     nodes: list[Node]
@@ -37,10 +37,11 @@ class _Effects:
 
 
 @contextmanager
-def _trying(tracer: Tracer, body: object) -> Iterator[_Effects]:
+def trying(tracer: Tracer, body: object) -> Iterator[Effects]:
+    """Whatever is traced within it leaves the model and its tensors as they were."""
     attributes, bindings = Attributes(tracer.job.model, body), tracer.state.bindings()
     with tracer.recorder.collecting() as nodes, tracer.recorder.storages.undoing() as written:
-        effects = _Effects(nodes, written)
+        effects = Effects(nodes, written)
         yield effects
     moved = [
         name
@@ -50,6 +51,19 @@ def _trying(tracer: Tracer, body: object) -> Iterator[_Effects]:
     effects.assigned = next(iter(moved + [change.path for change in attributes.changes()]), None)
     tracer.state.rebind(bindings)
     attributes.restore()
+
+
+def bookmark(tracer: Tracer) -> Callable[[], None]:
+    """Gives a function that undoes what a trial has told the recording."""
+    recorder, recording = tracer.recorder, tracer.recording
+    start = recorder.draws, recording.chip, recording.phase, list(recording.losses), list(recording.sides)
+    blocks = dict(recording.blocks_seen)
+
+    def go_back() -> None:
+        recorder.draws, recording.chip, recording.phase, recording.losses[:], recording.sides[:] = start
+        recording.blocks_seen = dict(blocks)
+
+    return go_back
 
 
 def _new_contents(storage: Storage, whole: Traced) -> Contents:
@@ -77,7 +91,7 @@ class _Loop:
         carried = Node(Kind.carried, detail=recorder.storages.depth, sources=sources)
         starts = iter([carried.add_result(value.dtype, value.shape) for value in first])
         own = recorder.storages.next_number
-        with _trying(self.tracer, self.step.body) as effects:
+        with trying(self.tracer, self.step.body) as effects:
             given = [x if i in self.in_place else recorder.tensor_of(next(starts)) for i, x in enumerate(self.values)]
             for storage in self.storages:
                 recorder.storages.set(storage, _new_contents(storage, next(starts)))
@@ -107,13 +121,7 @@ class _Loop:
         return copied + [storage.contents.whole for storage in self.storages]
 
     def body(self) -> Body | None:
-        recorder, recording = self.recorder, self.tracer.recording
-        start, blocks = (recorder.draws, recording.chip, list(recording.losses)), recording.blocks_seen
-
-        def go_back() -> None:
-            recorder.draws, recording.chip, recording.losses[:] = start
-            recording.blocks_seen = dict(blocks)
-
+        go_back = bookmark(self.tracer)
         bodies: list[Body] = []
         while len(bodies) < 2:
             go_back()
@@ -166,11 +174,11 @@ def branch(
     """`sides` are the functions for true and for false. Where autograd is on, both run."""
     recorder, both = tracer.recorder, torch.is_grad_enabled()
     test = test.clone()
-    traced: list[tuple[_Effects, list[Tensor], list[Traced]]] = []
+    traced: list[tuple[Effects, list[Tensor], list[Traced]]] = []
     for side, taken in zip(sides, (test, ~test), strict=True):
         since, followed = torch._C._autograd._get_sequence_nr(), recorder.written_with_gradient
         recorder.written_with_gradient = set()
-        with _trying(tracer, side.body) as effects:
+        with trying(tracer, side.body) as effects:
             # A result may be a view of what is about to be undone.
             results = [result.clone() for result in side.run([])]
             values = [recorder.read(result) for result in results]

@@ -6,6 +6,7 @@ import torch
 
 from ipusim import _places
 from ipusim.errors import InputError
+from ipusim.torch.recording import current
 
 _TORCH = f"{Path(torch.__file__).parent}/"
 KEEP_AS_TENSOR = "keep it as a tensor, or return it and call .item() on the result"
@@ -14,7 +15,11 @@ USE_A_BUFFER = "only parameters and buffers last from call to call on the device
 
 
 def user_line() -> tuple[str, int]:
-    return _places.user_line(_TORCH)
+    if (tracer := current.get()) is None:
+        return _places.user_line(_TORCH)
+    if place := tracer.recording.place:
+        return place[:2]
+    return _places.user_line(_TORCH, excluded=tracer.recording.settings.excluded_places)
 
 
 def refusal(what: str) -> InputError:

@@ -19,6 +19,7 @@ from ipusim.torch.trace.constants import on_host
 from ipusim.torch.trace.errors import IGNORED_SEED, KEEP_AS_TENSOR, refusal, user_line
 from ipusim.torch.trace.losses import LOSS_ADAPTERS
 from ipusim.torch.trace.masked_writes import MASKED_WRITES
+from ipusim.torch.trace.mixed_types import with_one_float_type
 from ipusim.torch.trace.nodes import arguments_of, map_arguments
 from ipusim.torch.trace.recorder import Recorder
 from ipusim.torch.trace.recurrence import RECURRENCES
@@ -133,6 +134,7 @@ class Functions(TorchFunctionMode):
         if name in reshaping.IN_PLACE_VIEWS and self.recorder.recording.training:
             self.recorder.depends_on_strides |= name in _BY_STRIDES
             return reshaping.reshape_in_place(self.recorder.storages, name, *args, **kwargs)
+        args, kwargs = with_one_float_type(name, args, kwargs, self.recorder.recording.settings.downcasts)
         if func in MASKED_WRITES and (written := MASKED_WRITES[func](*args, **kwargs)) is not NotImplemented:
             return written
         if func in RECURRENCES and (results := RECURRENCES[func](*args, **kwargs)) is not NotImplemented:

@@ -144,14 +144,21 @@ def following_generator(recorder: Recorder) -> Iterator[None]:
 
 
 @contextmanager
+def without_host_kernels(training: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        # The fused attention has a rule. Training keeps the plain form, whose backward pass reuses the forward one's.
+        stack.enter_context(sdpa_kernel([SDPBackend.MATH] + ([] if training else [SDPBackend.FLASH_ATTENTION])))
+        stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        yield
+
+
+@contextmanager
 def plain_operations(training: bool) -> Iterator[None]:
     """Keeps PyTorch and the libraries over it from choosing the host's own kernels and short cuts."""
     with ExitStack() as stack:
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
-        # The fused attention has a rule. Training keeps the plain form, whose backward pass reuses the forward one's.
-        stack.enter_context(sdpa_kernel([SDPBackend.MATH] + ([] if training else [SDPBackend.FLASH_ATTENTION])))
-        stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        stack.enter_context(without_host_kernels(training))
         # Libraries ask torch.compiler.is_compiling() before they take short cuts that depend on values.
         stack.enter_context(mock.patch.object(torch.compiler, "_is_compiling_flag", True))
         stack.enter_context(mock.patch.object(FakeTensor, "__repr__", described))

@@ -34,8 +34,10 @@ class Kind(enum.Enum):
     convert = enum.auto()
     #: A value that recomputation keeps; none.
     checkpoint = enum.auto()
-    #: A value that goes to the host; its title, or an Outfeed.
+    #: A value that goes to the host; a Printing or an Outfeed.
     print = enum.auto()
+    #: The inputs of a function that the host runs; a HostFunction.
+    host = enum.auto()
     #: One bool; what is wrong if it is true, which stops the run.
     check = enum.auto()
     #: The inputs of a custom_op; a Vertex.
@@ -68,6 +70,11 @@ class Origin:
     in_backward: bool = False
     #: The path of the module that ran it.
     module: str = ""
+    phase: int = 0
+    #: The name of the type of its partial sums, if that is not the options'.
+    partials: str = ""
+    #: Convolutions that have the same object here may run as one.
+    companions: object = None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.operation}{' in the backward pass' if self.in_backward else ''}"
@@ -77,8 +84,15 @@ class Origin:
 class Vertex:
     file: str
     name: str
-    scalars: tuple[float, ...]
+    #: By name.
+    attributes: tuple[tuple[str, float], ...]
     parts: int
+
+
+@dataclass(frozen=True)
+class HostFunction:
+    name: str
+    function: Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -167,7 +181,7 @@ class Node:
 
     @property
     def has_effect(self) -> bool:
-        return self.op in (Kind.print, Kind.check) or any(
+        return self.op in (Kind.print, Kind.check, Kind.host) or any(
             node.has_effect for body in self.bodies for node in body.nodes
         )
 
@@ -186,6 +200,22 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
         yield node
         for body in node.bodies:
             yield from walk(body.nodes)
+
+
+def under_views(value: Traced) -> Traced:
+    while value.node.op is Kind.view:
+        value = value.node.operands[0]
+    return value
+
+
+def values_read(nodes: Iterable[Node]) -> list[Traced]:
+    """What the nodes and their bodies read, under any views, each once."""
+    read = [
+        value
+        for node in walk(nodes)
+        for value in (*node.operands, *(result for body in node.bodies for result in body.results))
+    ]
+    return list(dict.fromkeys(map(under_views, read)))
 
 
 def needed_for(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

@@ -71,8 +71,10 @@ class Recorder(TorchDispatchMode):
 
     def origin(self, operation: str) -> Origin:
         if (function := torch._C._current_autograd_node()) is None:
-            scope, module = "/".join(self.recording.scopes), self.recording.modules.running()
-            origin = Origin(operation, *user_line(), scope, self.recording.chip, module=module)
+            recording = self.recording
+            module = recording.place[2] if recording.place else recording.modules.running()
+            scope, module = "/".join(recording.scopes), module if recording.settings.names_modules else ""
+            origin = Origin(operation, *user_line(), scope, recording.chip, module=module, phase=recording.phase)
             number = torch._C._autograd._get_sequence_nr() - 1
             if not self._forward or self._forward[-1][0] < number:
                 self._forward.append((number, origin))

@@ -64,7 +64,7 @@ class _Direction:
         """`body` takes the time and the carried values, and gives their successors and a row like each of them. This
         gives the last values, and tables of the first `stacked` rows."""
         # The functions for users are built on this package.
-        from ipusim.torch.annotations import for_loop
+        from ipusim.torch.control import for_loop
 
         def iteration(time: Tensor, *values: Tensor) -> list[Tensor]:
             carried, rows = body(time, list(values[: len(first)]))

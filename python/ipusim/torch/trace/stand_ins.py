@@ -48,8 +48,18 @@ class Binding:
 class StandIns:
     """Those of one call. They are contiguous and separate, unless `exact` asks for the host's own layouts."""
 
-    def __init__(self, recorder: Recorder, given: Mapping[Key, Tensor], others: Sequence[Tensor], exact: bool) -> None:
-        """`others` are tensors that the model is known to use, and that may share memory with the given ones."""
+    def __init__(
+        self,
+        recorder: Recorder,
+        given: Mapping[Key, Tensor],
+        others: Sequence[Tensor],
+        exact: bool,
+        shown: Mapping[str, Tensor],
+    ) -> None:
+        """`others` are tensors that the model is known to use, and that may share memory with the given ones.
+
+        A stand-in whose name is in `shown` has that tensor's shape and type, and not its own.
+        """
         self.recorder, self.exact = recorder, exact
         self.placeholders: dict[Key, Traced] = {}
         self.tensors: dict[Key, Tensor] = {}
@@ -61,7 +71,8 @@ class StandIns:
         members = with_others(given, others)
         with on_host():
             for key, tensor in given.items():
-                self.placeholder(key, tensor.dtype, tensor.shape)
+                like = shown.get(key, tensor) if isinstance(key, str) else tensor
+                self.placeholder(key, like.dtype, like.shape)
             groups = sharing.overlapping(members) if exact else []
         made: dict[Hashable, Tensor] = {}
         for group in groups:
@@ -69,7 +80,8 @@ class StandIns:
                 made |= self._sharing({key: members[key] for key in group})
         for key, tensor in given.items():
             if key not in made:
-                made |= self._sharing({key: tensor}) if exact else {key: recorder.tensor_of(self.placeholders[key])}
+                is_exact = exact and key not in shown
+                made |= self._sharing({key: tensor}) if is_exact else {key: recorder.tensor_of(self.placeholders[key])}
             self.tensors[key] = made.pop(key)
             if isinstance(key, str):
                 self.stand_for(tensor, self.tensors[key])

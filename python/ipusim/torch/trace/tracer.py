@@ -6,7 +6,7 @@ import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from ipusim.errors import InputError
 from ipusim.torch import locks, sharing
 from ipusim.torch.module_paths import ModulePaths
-from ipusim.torch.recording import Recording, current
+from ipusim.torch.recording import Recording, Settings, current
 from ipusim.torch.structure import Form, flatten
 from ipusim.torch.trace import backward, lending, next_call
 from ipusim.torch.trace.attributes import Attributes, Change
@@ -44,6 +44,11 @@ class Job:
     block_chips: Mapping[str, int]
     #: What to call. By default it is the model itself, with its hooks.
     method: Callable[..., Any] | None = None
+    settings: Settings = field(default_factory=Settings)
+    #: By name: what the model is to see in place of a tensor of its state, as far as shape and type go.
+    shown: Mapping[str, Tensor] = field(default_factory=dict)
+    #: The files and lines of the loops and branches whose gradients the device cannot compute in a loop or a branch.
+    written_out: frozenset[tuple[str, int]] = frozenset()
 
     @property
     def tensors(self) -> dict[Key, Tensor]:
@@ -70,6 +75,9 @@ class Trace:
     #: Whether it changes an input's own shape, as `unsqueeze_` does.
     reshapes_inputs: bool = False
     warnings: list[str] = field(default_factory=list)
+    #: The overlap modes that the model has given to inputs and to outputs, by their numbers.
+    input_overlaps: dict[int, int] = field(default_factory=dict)
+    output_overlaps: dict[int, int] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Traced]:
@@ -93,9 +101,11 @@ class Tracer:
 
     def __init__(self, job: Job, others: Sequence[Tensor], exact: bool) -> None:
         self.job, self.others, self.exact = job, others, exact
-        self.recording = Recording(job.trainable is not None, job.block_chips, ModulePaths(job.model))
+        self.recording = Recording(job.trainable is not None, job.block_chips, ModulePaths(job.model), job.settings)
         self.recorder = Recorder(self.recording, self._stand_in)
         self.flags = dict(job.flags)
+        #: The function modes of the bodies whose gradients are being derived, the innermost last.
+        self.deriving: list[object] = []
         self.stand_ins: StandIns
         self.state: State
 
@@ -150,7 +160,7 @@ class Tracer:
         self.recording.restart()
         recorder.draws = 0
         with recorder.collecting() as nodes:
-            self.stand_ins = StandIns(recorder, job.tensors, self.others, self.exact)
+            self.stand_ins = StandIns(recorder, job.tensors, self.others, self.exact, job.shown)
             self.state = State(job.model, job.state, self.stand_ins, earlier)
             inputs = [self.stand_ins.tensors[index] for index in range(len(job.inputs))]
             for stand_in, tensor in zip(inputs, job.inputs, strict=True):
@@ -162,12 +172,20 @@ class Tracer:
             trace.changed_state = self.state.changed(trace.gradients)
             trace.changed_inputs = self.state.changed_inputs()
             trace.reshapes_inputs = self.state.reshapes_inputs()
+        self._add_overlaps(trace)
         trace.warnings += dict.fromkeys(self.recording.warnings)
         if trace.reshapes_inputs:
             trace.warnings.append("the model changes the shape of an argument in place, which its caller will not see")
         trace.captured = self.stand_ins.captured + recorder.borrowed
         trace.depends_on_strides = recorder.depends_on_strides
         return trace
+
+    def _add_overlaps(self, trace: Trace) -> None:
+        marked = self.recording.output_overlaps
+        trace.input_overlaps = self.recording.input_overlaps
+        trace.output_overlaps = {i: marked[repr(x)] for i, x in enumerate(trace.outputs) if repr(x) in marked}
+        if marked.keys() - map(repr, trace.outputs):
+            raise InputError("set_overlap_for_output was given a tensor that the model does not return as it is")
 
     def _forward(self, nodes: list[Node], inputs: list[Tensor]) -> tuple[Trace, list[Tensor]]:
         args, kwargs = self.job.arguments(inputs)
@@ -209,7 +227,23 @@ def _python_generators() -> object:
     return random.getstate(), pickle.dumps(np.random.get_state())
 
 
+class MustBeWrittenOut(Exception):
+    """Tracing starts again, since trying a loop or a branch may have left its marks on the model's Python state."""
+
+    def __init__(self, place: tuple[str, int]) -> None:
+        super().__init__(place)
+        self.place = place
+
+
 def trace(job: Job) -> Trace:
+    while True:
+        try:
+            return _trace(job)
+        except MustBeWrittenOut as found:
+            job = replace(job, written_out=job.written_out | {found.place})
+
+
+def _trace(job: Job) -> Trace:
     """The trace is first made for tensors that are contiguous and separate, so that most serve any others too."""
     given = job.tensors
     with torch._C.DisableTorchFunction():
