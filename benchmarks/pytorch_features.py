@@ -6,8 +6,7 @@ Name any of "phases", "overlap", "codelet" and "compile" to run only those.
 import copy
 import functools
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,35 +32,48 @@ class Around(nn.Module):
         return self.function(self.inner, *args)
 
 
-def phases(count: int = 56, width: int = 2048) -> None:
-    def loss_of(layers: nn.ModuleList, x: Tensor, target: Tensor) -> Tensor:
-        for number, layer in enumerate(layers):
-            with poptorch.Block(str(number // 4)):
-                x = x + 0.1 * layer(x).tanh()
-        return nn.functional.mse_loss(x, target)
-
-    model = Around(loss_of, nn.ModuleList(nn.Linear(width, width) for _ in range(count)))
-    first, twin, batch = copy.deepcopy(model), copy.deepcopy(model), torch.randn(2, 64, width)
-    optimizers = [torch.optim.Adam(one.parameters(), lr=1e-4, eps=1e-6) for one in (model, twin)]
-    strategy = poptorch.SerialPhasedExecution(*map(str, range(count // 4)))
+def train_in_phases(name: str, model: nn.Module, blocks: Sequence[nn.Module], batch: dict[str, Tensor]) -> None:
+    """Two steps of Adam, with a phase for each block. The model's result has a `loss`."""
+    for number, block in enumerate(blocks):
+        poptorch.BeginBlock(block, str(number))
+    first, twin = nn.utils.parameters_to_vector(model.parameters()).detach(), copy.deepcopy(model)
+    optimizers = [torch.optim.Adam(one.parameters(), lr=1e-5, eps=1e-6) for one in (model, twin)]
+    strategy = poptorch.SerialPhasedExecution(*map(str, range(len(blocks))))
     options = on_mk2().setExecutionStrategy(strategy.setTensorsLiveness(poptorch.Liveness.OffChipAfterFwd))
     executor = poptorch.trainingModel(model, options, optimizers[0])
-    executor.compile(*batch)
-    started = time.perf_counter()
     for _ in range(2):
-        executor(*batch)
-    seconds = (time.perf_counter() - started) / 2
-    for _ in range(2):
+        executor(**batch)
         optimizers[1].zero_grad()
-        twin(*batch).backward()
+        twin(**batch)["loss"].backward()
         optimizers[1].step()
-    found, expected, before = (nn.utils.parameters_to_vector(one.parameters()).detach() for one in (model, twin, first))
+    found, expected = (nn.utils.parameters_to_vector(one.parameters()).detach() for one in (model, twin))
     counters = executor.getPerfCounters()
     print(
-        f"phases: {3 * found.nbytes / 2**20:,.0f} MiB of weights and state, compiled in {executor.compilationTime()}; "
-        f"a step takes {seconds:.0f} s and {counters['total']:,} cycles, of which transfers {counters['host']:,}; "
-        f"error {(found - expected).norm() / (expected - before).norm():.1e} of the weights' change"
+        f"phases: {name}: {3 * found.nbytes / 2**20:,.0f} MiB of weights and state, compiled in "
+        f"{executor.compilationTime()}; {counters['total']:,} cycles a step, of which transfers {counters['host']:,}; "
+        f"error {(found - expected).norm() / (expected - first).norm():.1e} of the weights' change"
     )
+    executor.destroy()
+
+
+class Dense(nn.Module):
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(count))
+
+    def forward(self, x: Tensor, target: Tensor) -> dict[str, Tensor]:
+        for layer in self.layers:
+            x = x + 0.1 * layer(x).tanh()
+        return {"loss": nn.functional.mse_loss(x, target)}
+
+
+def phases() -> None:
+    name = "google-bert/bert-base-uncased"
+    bert = transformers.AutoModelForSequenceClassification.from_pretrained(name).eval()
+    batch = {"input_ids": torch.randint(30_000, (2, 128)), "labels": torch.tensor([0, 1])}
+    train_in_phases(name, bert, [bert.bert.embeddings, *bert.bert.encoder.layer], batch)
+    dense, batch = Dense(57, 2048), {name: torch.randn(64, 2048) for name in ("x", "target")}
+    train_in_phases("57 dense layers", dense, list(dense.layers), batch)
 
 
 def overlap() -> None:
@@ -102,13 +114,14 @@ def compiled() -> None:
         ("google/vit-base-patch16-224", transformers.AutoModelForImageClassification, torch.randn(1, 3, 224, 224)),
         ("distilbert/distilgpt2", transformers.AutoModelForCausalLM, torch.randint(50_000, (1, 32))),
     )
+    settings: dict[str, Any] = {"options": on_mk2()}
     for name, loader, x in cases:
         model = loader.from_pretrained(name).eval()
-        middle = [one for one in model.modules() if isinstance(one, nn.ModuleList)][0][3]
+        middle = next(one for one in model.modules() if isinstance(one, nn.ModuleList))[3]
         for variant in ("whole", "with a break in a layer"):
             torch.compiler.reset()
             with torch.no_grad(), poptorch.CompiledRuns() as runs:
-                found = torch.compile(model, backend="ipusim", options={"options": on_mk2()})(x).logits
+                found = torch.compile(model, backend="ipusim", options=settings)(x).logits
                 expected = model(x).logits
             error = (found - expected).abs().max() / expected.abs().max()
             print(f"compile: {name}, {variant}: {len(runs.runs)} runs, {runs.cycleCount():,} cycles, error {error:.1e}")

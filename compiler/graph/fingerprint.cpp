@@ -25,6 +25,7 @@ class Fields {
   void of(const ReplicaConstant& op) { add(op.values); }
   void of(const Collective& op) { add(op.kind, op.group.size, op.group.stride, op.op, op.sources); }
   void of(const Codelet& op) { add(op.function, op.parts, op.words); }
+  void of(const Invoke& op) { add(op.function, op.remote_buffers); }
   void of(const Surrogate& op) { add(op.checkpoint); }
   void of(const Begin& op) { add(op.kind, op.count, op.first, op.pipelined); }
   void of(const LinkTransfer& op) { add(op.peer, op.tag, op.chips); }

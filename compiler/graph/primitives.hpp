@@ -160,7 +160,7 @@ struct Surrogate {
 };
 
 /// Runs a user's vertex once for each row of its input matrices. Its fields are a span of each input's row, a span of
-/// each part of the result's row, and then `words`.
+/// each part of the result's row, and then `words`. An input that has one row gives it to every vertex.
 struct Codelet {
   static constexpr std::string_view name = "codelet";
   /// The symbol of its entry.
@@ -257,6 +257,8 @@ struct FunctionCall : Effect {
 struct Invoke : Effect {
   static constexpr std::string_view name = "invoke";
   uint32_t function;
+  /// Likewise the remote buffers that a shared layer uses, in the order of their first uses.
+  std::vector<uint32_t> remote_buffers;
 };
 
 /// Seeds every tile's generator from its int32 input.

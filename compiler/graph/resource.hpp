@@ -32,6 +32,13 @@ inline std::optional<Access> access_of(const Node& node) {
   return std::nullopt;
 }
 
+/// The buffer that the node loads from or stores to.
+inline std::optional<uint32_t> remote_buffer_of(const Node& node) {
+  const auto access = access_of(node);
+  if (!access || access->resource.kind != Resource::Kind::remote_buffer) return std::nullopt;
+  return access->resource.index;
+}
+
 /// To or from the host or streaming memory.
 inline bool is_transfer(const Node& node) {
   const auto access = access_of(node);

@@ -87,6 +87,7 @@ class ModuleLowering {
 
   void visit(const Node& node, const Invoke& invoke, const NodePlan& plan) {
     Control call{Control::Kind::invoke, {}, {}, static_cast<int32_t>(invoke.function)};
+    call.remote_buffers = invoke.remote_buffers;
     const Node& first_call = *first_calls_.try_emplace(invoke.function, &node).first->second;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const StorageId named = bindings_.view_of(first_call.inputs[index]).storage.value();

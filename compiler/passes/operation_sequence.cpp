@@ -64,8 +64,10 @@ std::vector<Role> roles_of(const Module& module, const std::vector<NodeId>& regi
   return roles;
 }
 
-/// Transfers and control flow stay where they are, and so does what differs between replicas.
+/// Control flow and what differs between replicas stay where they are. So do transfers, but for the compute tiles' own
+/// with remote buffers.
 bool may_be_shared(const Node& node) {
+  if (remote_buffer_of(node)) return !node.directives.io_tiles;
   if (node.has_effect()) return node.as<Assign>() != nullptr;
   return node.as<Collective>() == nullptr && node.as<ReplicaConstant>() == nullptr;
 }
@@ -85,8 +87,11 @@ std::string fault_labels(const Node& node) {
   return labels;
 }
 
-/// Its fingerprint without the directives that only the earlier passes follow.
+/// Its fingerprint without the directives that only the earlier passes follow, and without the remote buffer, which
+/// each call may choose.
 std::string action_of(Node node) {
+  if (auto* load = std::get_if<RemoteLoad>(&node.op)) load->buffer = 0;
+  if (auto* store = std::get_if<RemoteStore>(&node.op)) store->buffer = 0;
   Directives& how = node.directives;
   how.merge = how.unordered_block = 0;
   how.in_sequence = how.recomputed = how.sealed = false;

@@ -15,6 +15,8 @@ struct Wiring {
   std::vector<uint32_t> uses;
   /// The weights and the outer values, as they first appear.
   std::vector<NodeId> operands;
+  /// The same for the remote buffers. `uses` has an index among these for each transfer.
+  std::vector<uint32_t> remote_buffers;
 };
 
 /// Tells nodes apart, but for Reads of one weight.
@@ -29,6 +31,11 @@ Wiring wiring_of(const Module& module, const OperationSequence& sequence, uint32
   std::unordered_map<int64_t, uint32_t> numbers;
   for (uint32_t position = start; position < start + length; ++position) {
     const Node& node = module.nodes[sequence.operations[position]];
+    if (const auto buffer = remote_buffer_of(node)) {
+      std::vector<uint32_t>& known = wiring.remote_buffers;
+      wiring.uses.push_back(static_cast<uint32_t>(std::ranges::find(known, *buffer) - known.begin()));
+      if (wiring.uses.back() == known.size()) known.push_back(*buffer);
+    }
     std::vector<NodeId> pending = node.inputs;
     // A weight that is assigned is an operand too.
     if (const auto* assign = node.as<Assign>(); assign != nullptr && sequence.weight_reads.contains(assign->variable))
@@ -86,6 +93,7 @@ RepeatedLayer layer_of(const Module& module, const OperationSequence& sequence, 
     Wiring wiring = wiring_of(module, sequence, start, repeat.length);
     RepeatedLayer& layer = by_wiring[std::move(wiring.uses)];
     layer.starts.push_back(start);
+    layer.remote_buffers.push_back(std::move(wiring.remote_buffers));
     layer.operands.resize(wiring.operands.size());
     for (size_t index = 0; index < wiring.operands.size(); ++index)
       layer.operands[index].nodes.push_back(wiring.operands[index]);

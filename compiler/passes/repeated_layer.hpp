@@ -31,6 +31,8 @@ struct RepeatedLayer {
   uint32_t length = 0;
   std::vector<Operand> operands;
   std::vector<Result> results;
+  /// By call, as Invoke has them.
+  std::vector<std::vector<uint32_t>> remote_buffers;
 };
 
 /// Keeps the largest set of a repeat's stretches whose operations are connected alike. It may have only one stretch.

@@ -43,6 +43,7 @@ class LayerSharer {
       }
       bring(id, outer_);
     }
+    part_split_syncs();
     module_.nodes = std::move(nodes_);
   }
 
@@ -58,6 +59,17 @@ class LayerSharer {
     std::vector<uint32_t> parameters;
     std::vector<uint32_t> results;
   };
+
+  /// Remote transfers that shared a sync may now lie on both sides of a function's edge.
+  void part_split_syncs() {
+    Node* last = nullptr;
+    for (Node& node : nodes_) {
+      if (node.is_free() || node.as<Read>() != nullptr) continue;
+      if (last != nullptr && is_transfer(*last) && (node.is_control() || node.as<Assign>() != nullptr))
+        last->shares_sync = false;
+      last = &node;
+    }
+  }
 
   NodeId append(Node node) {
     nodes_.push_back(std::move(node));
@@ -170,7 +182,7 @@ class LayerSharer {
     // These Reads come after the function, or they would be taken for values that must outlast its assignments.
     for (const NodeId value : changed)
       direct.push_back(append_read(std::get<Read>(module_.nodes[value].op).variable, value, first));
-    append_effect(Invoke{{}, function.number}, std::move(direct), first);
+    append_effect(Invoke{{}, function.number, layer.remote_buffers[call]}, std::move(direct), first);
     for (size_t index = 0; index < layer.results.size(); ++index) {
       const NodeId result = operation(layer, call, layer.results[index].position);
       outer_[result] = append_read(function.results[index], result, result);

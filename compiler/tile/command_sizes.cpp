@@ -46,7 +46,7 @@ std::vector<CommandSize> command_sizes(const TileProgram& program) {
       for (uint32_t tile = 0; tile < program.tiles; ++tile) sizes[tile].least += int64_t{4} * words[tile];
       everywhere += exchange_head;
     } else {
-      everywhere += control;
+      everywhere += control + weight * std::ssize(std::get<Control>(step.action).remote_buffers);
       for (const BufferId buffer : std::get<Control>(step.action).weights)
         sizes[program.tile_of(buffer).value].most += weight;
     }

@@ -43,6 +43,8 @@ struct Lists {
   std::vector<std::vector<Vertex::Patch>> patches;
   /// Those to weights that calls replace.
   std::vector<Pointer> pointers;
+  /// For each of the exchange's external transfers, the word of its tile's list that holds its peer.
+  std::vector<uint32_t> peer_words;
 };
 
 /// Adds one chip to an executable.
@@ -203,6 +205,7 @@ class Emitter {
       const uint32_t tile = program_.tile_of(transfer.buffer).value;
       if (transfer.address_word) lists.patches[tile].push_back({lengths[tile], *transfer.address_word});
       if (transfer.peer_word) lists.patches[tile].push_back({lengths[tile] + isa::peer_word, *transfer.peer_word});
+      lists.peer_words.push_back(lengths[tile] + isa::peer_word);
       isa::Descriptor descriptor = transfer.descriptor;
       descriptor.rest_point =
           rest_point && isa::is_stream(descriptor.kind) && resting_stream.value_or(descriptor.peer) == descriptor.peer;
@@ -279,6 +282,12 @@ class Emitter {
     }
     for (const Lists::Pointer& pointer : lists.pointers)
       pointers_.note(pointer.buffer, positions[program_.tile_of(pointer.buffer).value] + pointer.word);
+    for (size_t i = 0; i < exchange.external.size(); ++i) {
+      const ExternalTransfer& transfer = exchange.external[i];
+      const TileId tile = program_.tile_of(transfer.buffer);
+      if (isa::is_remote(transfer.descriptor.kind))
+        pointers_.note_remote(transfer.descriptor.peer, tile, positions[tile.value] + lists.peer_words[i]);
+    }
   }
 
   const TileProgram& program_;

@@ -130,7 +130,10 @@ struct Control {
   /// The weights that an invoke gives its function. The function's steps name those of its first invoke, and each
   /// call reads its own in their place.
   std::vector<BufferId> weights;
+  /// The same for the numbers of remote buffers.
+  std::vector<uint32_t> remote_buffers;
 
+  [[nodiscard]] bool gives_operands() const { return !weights.empty() || !remote_buffers.empty(); }
   [[nodiscard]] bool opens() const { return kind != Kind::exit_unless && kind != Kind::end && kind != Kind::invoke; }
   [[nodiscard]] bool loops() const { return kind == Kind::repeat || kind == Kind::loop; }
 };

@@ -13,7 +13,7 @@ WeightPointers::WeightPointers(const TileProgram& program, std::span<CommandWrit
       replaced_(program.buffers.size()) {
   for (const Step& step : program.steps) {
     const auto* call = std::get_if<Control>(&step.action);
-    if (call == nullptr || call->weights.empty()) continue;
+    if (call == nullptr || !call->gives_operands()) continue;
     Function& function = functions_.try_emplace(call->number, Function{call}).first->second;
     function.last_call = call;
     function.pointers.resize(program.tiles);
@@ -23,22 +23,42 @@ WeightPointers::WeightPointers(const TileProgram& program, std::span<CommandWrit
       replaced_[named] = true;
       function.weights.try_emplace(named, index);
     }
+    for (uint32_t index = 0; index < call->remote_buffers.size(); ++index) {
+      const uint32_t named = function.first_call->remote_buffers[index];
+      if (call->remote_buffers[index] != named)
+        function.remote_buffers.try_emplace(named, call->weights.size() + index);
+    }
   }
 }
 
-void WeightPointers::note(BufferId buffer, uint32_t position) {
+WeightPointers::Function* WeightPointers::open_function() const {
   const auto open = std::ranges::find_if(scopes_, [](const Function* function) { return function != nullptr; });
-  if (open == scopes_.end()) return;
-  Function& function = **open;
-  if (const auto weight = function.weights.find(buffer); weight != function.weights.end())
-    function.pointers[program_.tile_of(buffer).value].push_back({weight->second, position});
+  return open == scopes_.end() ? nullptr : *open;
+}
+
+uint32_t WeightPointers::value_in(const Control& call, const Pointer& pointer) const {
+  const size_t weights = call.weights.size();
+  return pointer.weight < weights ? address_(call.weights[pointer.weight])
+                                  : call.remote_buffers[pointer.weight - weights];
+}
+
+void WeightPointers::note(BufferId buffer, uint32_t position) {
+  Function* const function = open_function();
+  if (function != nullptr && function->weights.contains(buffer))
+    function->pointers[program_.tile_of(buffer).value].push_back({function->weights.at(buffer), position});
+}
+
+void WeightPointers::note_remote(uint32_t buffer, TileId tile, uint32_t position) {
+  Function* const function = open_function();
+  if (function != nullptr && function->remote_buffers.contains(buffer))
+    function->pointers[tile.value].push_back({function->remote_buffers.at(buffer), position});
 }
 
 void WeightPointers::before(const Control& control) {
-  if (control.weights.empty()) return;
+  if (!control.gives_operands()) return;
   const Function& function = functions_.at(control.number);
   const auto distance_of = [&](const Pointer& pointer) {
-    return address_(control.weights[pointer.weight]) - address_(function.last_call->weights[pointer.weight]);
+    return value_in(control, pointer) - value_in(*function.last_call, pointer);
   };
   for (size_t tile = 0; tile < writers_.size(); ++tile) {
     CommandWriter& writer = writers_[tile];
@@ -73,8 +93,7 @@ void WeightPointers::write_tables(Function& function) {
     const uint32_t jump = writer.open(abi::Command::jump, {0});
     function.tables[tile] = writer.position();
     for (const Pointer& pointer : pointers) {
-      const uint32_t distance = address_(function.last_call->weights[pointer.weight]) -
-                                address_(function.first_call->weights[pointer.weight]);
+      const uint32_t distance = value_in(*function.last_call, pointer) - value_in(*function.first_call, pointer);
       writer.append(std::array{image_.value + 4 * pointer.position, writer[pointer.position] + distance});
     }
     writer[jump + 1] = writer.position() - jump;

@@ -10,7 +10,8 @@
 namespace ipusim::compiler {
 
 /// Lets each call of a function have its own weights, without copying them. The function is followed by a table of
-/// the words in it that hold their addresses, and each call rewrites those words with `rebase` commands.
+/// the words in it that hold their addresses, and each call rewrites those words with `rebase` commands. The words
+/// that name remote buffers are rewritten in the same way.
 class WeightPointers {
  public:
   WeightPointers(const TileProgram& program, std::span<CommandWriter> writers, TileAddress image,
@@ -20,6 +21,8 @@ class WeightPointers {
   [[nodiscard]] bool is_replaced(BufferId buffer) const { return replaced_[buffer]; }
   /// The word at this position of the buffer's tile holds an address within such a buffer.
   void note(BufferId buffer, uint32_t position);
+  /// The word at this position of the tile holds the number of a remote buffer.
+  void note_remote(uint32_t buffer, TileId tile, uint32_t position);
 
   /// These come before and after the commands of each control step.
   void before(const Control& control);
@@ -27,7 +30,7 @@ class WeightPointers {
 
  private:
   struct Pointer {
-    /// The index among a call's weights.
+    /// The index among a call's weights and then its remote buffers.
     uint32_t weight;
     uint32_t position;
   };
@@ -39,11 +42,17 @@ class WeightPointers {
     const Control* last_call = nullptr;
     /// The index among a call's weights of each buffer that is replaced.
     std::unordered_map<BufferId, uint32_t> weights;
+    /// The same for remote buffers, whose indices follow the weights'.
+    std::unordered_map<uint32_t, uint32_t> remote_buffers;
     /// By tile: the pointers, and the position of their table.
     std::vector<std::vector<Pointer>> pointers;
     std::vector<uint32_t> tables;
   };
 
+  /// The function whose commands are being written, if its calls differ.
+  [[nodiscard]] Function* open_function() const;
+  /// What a call gives: the address of a weight, or the number of a remote buffer.
+  [[nodiscard]] uint32_t value_in(const Control& call, const Pointer& pointer) const;
   void write_tables(Function& function);
 
   const TileProgram& program_;

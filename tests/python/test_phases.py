@@ -1,6 +1,7 @@
 """Phased execution, and the other ways to keep tensors off the chip or to share them between replicas."""
 
 import copy
+import functools
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import ipusim.torch as poptorch
+from ipusim._target import Target
 from ipusim.torch import CommGroupType, Liveness, Options, Phase, Stage, TensorLocationSettings, VariableRetrievalMode
 
 
@@ -64,6 +66,23 @@ def test_a_model_of_three_times_the_chips_memory_trains_in_phases():
     )
     with pytest.raises(poptorch.InputError, match="KiB"):
         poptorch.trainingModel(plain, on_one_chip, torch.optim.Adam(plain.parameters())).compile(*data(8, width))
+
+
+@pytest.mark.parametrize("liveness", list(Liveness)[1:])
+def test_equal_phases_share_their_code_and_each_has_its_own_buffers(liveness, monkeypatch):
+    listings, compile_graph = {}, Target.compile
+
+    def observed(target, graph, settings, quiet):
+        settings.observer = listings.__setitem__
+        return compile_graph(target, graph, settings, quiet)
+
+    monkeypatch.setattr(Target, "compile", observed)
+    options, batch = serial(24, liveness).useMachine("small", {"tile.memory": "64 KiB"}), data(16, 64)
+    options.Training.gradientAccumulation(2)
+    sgd = functools.partial(torch.optim.SGD, lr=1e-3, momentum=0.9)
+    train_both(lambda: Layers(24, 64), batch, options, sgd)
+    before, after = (listings[name].count("remote_load") for name in ("merge_exchanges", "share_layers"))
+    assert 3 * after < before
 
 
 def test_each_liveness_trains_alike_and_trades_cycles_for_memory():

@@ -189,7 +189,7 @@ class Compiled:
             for name, stream in interface.outfeeds.items()
             if name in callbacks
         }
-        suppliers = {}
+        suppliers: dict[str, Callable[[int], Array]] = {}
         for call, function in zip(interface.host_calls, entry.host_functions(self.weights.model), strict=True):
             if not self.options.timing_only:
                 exchange = Exchange(call, function)

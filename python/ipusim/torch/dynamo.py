@@ -79,7 +79,7 @@ class _Graph(nn.Module):
 
 
 def _storage_of(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
+    return int(tensor.untyped_storage()._cdata)
 
 
 class _Compiled:

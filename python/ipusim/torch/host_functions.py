@@ -33,7 +33,7 @@ def _forms_of(tensors: Sequence[Tensor]) -> Forms:
 
 
 def _tensors_in(result: object, name: str) -> list[Tensor]:
-    tensors = [] if result is None else list(result) if isinstance(result, tuple | list) else [result]
+    tensors: list[Any] = [] if result is None else list(result) if isinstance(result, tuple | list) else [result]
     if not all(isinstance(one, Tensor) and one.numel() for one in tensors):
         raise InputError(f"the CPU function '{name}' must return nothing, or one or more tensors that have elements")
     return tensors

@@ -84,7 +84,7 @@ class Program:
         self.interface.distributions = self.shared.distributions
         self._declare_streams()
         self._declare_anchors()
-        iteration = TrainingStep(self) if self.training else lambda: self.run(self.lowering({}))
+        iteration: Callable[[], None] = TrainingStep(self) if self.training else lambda: self.run(self.lowering({}))
         count = self.options.device_iterations
 
         def once() -> None:
@@ -213,11 +213,11 @@ class Program:
 
     def _load(self, index: int) -> Value:
         self.graph.set_label(self.interface.inputs[index])
-        if self.options.synthetic_data:
+        if isinstance(source := self.inputs[index], _core.Variable):
             with placed(self.graph, self.plan.home_of(index)):
-                return self.graph.read(self.inputs[index])
+                return self.graph.read(source)
         with placed(self.graph, self.plan.home_of(index), self._overlaps(self.trace.input_overlaps, index)):
-            return self.graph.host_load(self.inputs[index])
+            return self.graph.host_load(source)
 
     def lowering(self, given: Mapping[Key, Value]) -> Lowering:
         """`given` has the placeholders that have been read already."""

@@ -88,9 +88,9 @@ class TrainingStep:
             self.program.anchor(name, functools.partial(self.program.read, name))
         self.trainer.step_delivering(self._micro_batch)
 
-    def _micro_batch(self, scale: Value, deliver: Deliver) -> Value:
+    def _micro_batch(self, scale: Value | float, deliver: Deliver) -> Value:
         trace, shared, graph = self.trace, self.shared, self.graph
-        assert trace.loss is not None
+        assert trace.loss is not None and isinstance(scale, Value)
         one = graph.filled(TensorType(DataType.float32, []), 1)
         resident = [name for name in self.names if name in shared.variables and not shared.has_shards(name)]
         given: dict[Key, Value] = {name: graph.read(shared.variables[name]) for name in resident}

@@ -37,7 +37,7 @@ _METHODS = "size dim numel element_size is_floating_point is_complex __len__"
 _WITHOUT_VALUES = {
     *(getattr(Tensor, name).__get__ for name in _PROPERTIES.split()),
     *(getattr(Tensor, name) for name in _METHODS.split()),
-    Tensor.grad.__set__,  # type: ignore[attr-defined, union-attr]
+    Tensor.grad.__set__,  # type: ignore[union-attr]
 }
 
 

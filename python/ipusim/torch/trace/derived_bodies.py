@@ -112,7 +112,7 @@ class _Capturing(TorchFunctionMode):
         #: By the id of a tensor from outside: that tensor, and its leaf.
         self.leaves: dict[int, tuple[Tensor, Tensor]] = {}
 
-    def inner(self, tensor: Tensor) -> Tensor:
+    def within(self, tensor: Tensor) -> Tensor:
         with torch._C.DisableTorchFunction():
             tensor = self.stand_ins(tensor)
             is_new = tensor.grad_fn is not None and tensor.grad_fn._sequence_nr() >= self.since
@@ -126,7 +126,7 @@ class _Capturing(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self._deriving[-1] is not self:
             return func(*args, **(kwargs or {}))
-        args, kwargs = map_arguments(self.inner, Tensor, (tuple(args), kwargs or {}))
+        args, kwargs = map_arguments(self.within, Tensor, (tuple(args), kwargs or {}))
         result = func(*args, **kwargs)
         self.own |= {id(tensor): tensor for tensor in arguments_of(Tensor, result)}
         return result
@@ -169,7 +169,7 @@ def _attempt(tracer: Tracer, step: Step, values: Sequence[Tensor], wanted: Seque
         finally:
             tracer.deriving.pop()
     with torch._C.DisableTorchFunction():
-        results = [capturing.inner(result) for result in results]
+        results = [capturing.within(result) for result in results]
         is_intact = all(
             bind(x).shows_same(old) and not old.storage.contents.written and x.requires_grad == wants and x.grad is None
             for x, old, wants in zip(given, bindings, wanted, strict=True)

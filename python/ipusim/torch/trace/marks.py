@@ -34,7 +34,7 @@ def print_gradient(tracer: Tracer, tensor: Tensor, printing: Printing) -> None:
                 gradient = gradient.float() / recorder.tensor_of(scale)
             print_value(recorder, gradient, printing)
 
-    tensor.register_hook(hook)  # type: ignore[no-untyped-call]
+    tensor.register_hook(hook)
 
 
 def host_call(recorder: Recorder, call: HostFunction, inputs: Sequence[Tensor], like: Sequence[Any]) -> list[Tensor]:
