@@ -211,6 +211,8 @@ class Emitter {
           rest_point && isa::is_stream(descriptor.kind) && resting_stream.value_or(descriptor.peer) == descriptor.peer;
       if (descriptor.rest_point) resting_stream = descriptor.peer;
       if (transfer.rows) descriptor.index = address(transfer.rows->buffer) + transfer.rows->offset;
+      if (transfer.rows && pointers_.is_replaced(transfer.rows->buffer))
+        lists.pointers.push_back({transfer.rows->buffer, lengths[tile] + isa::peer_word + 1});
       add(transfer.buffer, descriptor);
     }
     return lists;

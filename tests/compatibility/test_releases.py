@@ -67,8 +67,12 @@ def test_python_names_remain_and_their_parameters_keep_their_places(release: Pat
             changed[name] = "it is gone"
             continue
         if parameters:
-            now = " ".join(inspect.signature(value).parameters)
-            if not f"{now} ".startswith(f"{parameters} "):
+            present = inspect.signature(value).parameters
+            now, placed = " ".join(present), parameters.split()
+            # What takes any other keywords has no place, so named parameters may be added before it.
+            if placed[-1] in present and present[placed[-1]].kind == inspect.Parameter.VAR_KEYWORD:
+                placed.pop()
+            if list(present)[: len(placed)] != placed:
                 changed[name] = f"it took ({parameters}), and takes ({now})"
     assert changed == {}
 

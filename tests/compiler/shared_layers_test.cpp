@@ -5,6 +5,7 @@
 #include "compiler/ops/indexing.hpp"
 #include "compiler/ops/products.hpp"
 #include "compiler/ops/random.hpp"
+#include "compiler/ops/remote.hpp"
 #include "compiler/passes/repeats.hpp"
 #include "tests/support/graphs.hpp"
 
@@ -206,6 +207,23 @@ TEST(SharedLayers, TheHostReplacesTheWeightOfOneCall) {
                                   HostTensor::filled({DataType::float32, {layer_width, layer_width}}, 0));
     EXPECT_EQ(session.run(numbered(zero_input())).outputs[0].real(0), 16 - layer);
   }
+}
+
+TEST(SharedLayers, EachCallHasItsOwnRemoteBufferAndItsOwnRows) {
+  const Formula formula = plain_stack([](Tensor x, int layer) {
+    const auto element = [&](const Shape& index) { return static_cast<double>(index[0] * (layer + 1)); };
+    const auto row = [&](const Shape& index) { return static_cast<double>(index[0] + layer); };
+    const RemoteBuffer table = x.graph().remote_buffer_holding(
+        fmt::format("table {}", layer), tabulate({DataType::float32, {32, 32 * layer_width}}, element));
+    const Tensor rows = x.graph().constant(tabulate({DataType::int32, {16}}, row), fmt::format("rows {}", layer));
+    // Each tile loads one row, and so holds that row's number itself.
+    return x + slice(slice(remote_load(table, rows), 0, 0, layer_rows), 1, 0, layer_width);
+  });
+  SharingCounts counts;
+  const HostTensor result = run_formula(narrow_tiles(), zero_input(), formula, counts.options()).outputs[0];
+  EXPECT_GE(counts.calls, 8);
+  // Row r has the sum of (r + layer) * (layer + 1) over the layers.
+  for (int64_t row = 0; row < layer_rows; ++row) EXPECT_EQ(result.real(row * layer_width), 136 * row + 1360);
 }
 
 TEST(SharedLayers, EachCallDrawsItsOwnRandomNumbers) {

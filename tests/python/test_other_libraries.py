@@ -95,6 +95,13 @@ def test_one_graph_serves_modules_with_other_weights():
         assert_close(compiled(layer, x), layer(x))
 
 
+def test_draws_follow_pytorchs_seed():
+    compiled, x = torch.compile(nn.Dropout(), backend="ipusim"), torch.ones(64)
+    first, second = compiled(x), compiled(x)
+    torch.manual_seed(0)
+    assert compiled(x).equal(first) and not first.equal(second)
+
+
 def test_what_the_device_lacks_is_an_error_at_the_users_line():
     with pytest.raises(poptorch.InputError, match=r"test_other_libraries.py:\d+: aten._fft"):
         torch.compile(lambda x: torch.fft.rfft(x).abs(), backend="ipusim")(torch.ones(4))

@@ -25,7 +25,7 @@ STAND_INS = {
     "apt-get": "seq -f 'Unpacking package %g' 300",
     "cmake": f"[[ $1 != --build ]] || {NINJA}",
     "../.venv/bin/pip": "seq -f 'Collecting package %g' 300",
-    "../.venv/bin/python": "echo .venv",
+    "../.venv/bin/python": "true",
     "../build/bin/digits": "echo accuracy 98%",
 }
 

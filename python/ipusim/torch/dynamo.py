@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +24,6 @@ from ipusim.torch.trace.lending import without_host_kernels
 
 aten = torch.ops.aten
 _BY_STRIDES = (aten.as_strided.default, aten.as_strided_scatter.default)
-_numbers = itertools.count()
 _TORCH = torch.__file__.removesuffix("__init__.py")
 
 
@@ -104,9 +102,6 @@ class _Compiled:
         self._fakes = fakes
         self._graph = _Graph(self._computed, arguments, weights)
         self.executor = PoplarExecutor(self._graph, options, None)
-        # Each graph must draw other numbers.
-        seed = torch.initial_seed() if options.random_seed is None else options.random_seed
-        self.executor.random_seed = seed << 32 | next(_numbers)
         self.executor.compile(*self._graph.inputs_among(arguments))
         self.executor._ready().weights.follows_host = True
 
@@ -122,6 +117,9 @@ class _Compiled:
         return [x for x, like in zip(self._results(arguments), self._like, strict=True) if self._is_computed(like)]
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        # The device's draws then follow torch.manual_seed, and differ from one graph to the next.
+        if self.executor._ready().device.random_names():
+            self.executor.random_seed = int(torch.randint(2**62, ()))
         computed = iter(self.executor(*self._graph.inputs_among(arguments)))
         wholes: dict[int, Tensor] = {}
 
