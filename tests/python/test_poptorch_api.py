@@ -248,6 +248,8 @@ def test_half_inputs_meet_float_weights():
     options = Options()
     options.Precision.halfFloatCasting(poptorch.HalfFloatCastingBehavior.FloatDowncastToHalf)
     assert_close(poptorch.inferenceModel(model, options)(x), model(x.float()).detach().half(), rtol=1e-2, atol=2e-3)
+    lstm = nn.LSTM(4, 3)
+    assert_close(poptorch.inferenceModel(lstm)(x)[0], lstm(x.float())[0].detach())
     trained, x = fit(), torch.randn(2, 3).half()
     expected = trained.layer.weight.detach() - 0.01 * torch.autograd.grad(trained(x.float()), trained.layer.weight)[0]
     poptorch.trainingModel(trained)(x)
@@ -269,7 +271,7 @@ def test_tensors_are_made_on_an_inputs_device():
     def function(_, x):
         return (
             torch.ones(2, device=x.device)
-            + torch.arange(2, device=x.device)
+            + torch.arange(2, device="ipu")
             + x.new_full((2,), 3)
             + torch.tensor(1).to(x.device)
         )

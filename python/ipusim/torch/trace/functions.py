@@ -111,6 +111,9 @@ class Functions(TorchFunctionMode):
         if self._count is not None and func is functional.batch_norm and math.isnan(kwargs["momentum"]):
             count, self._count = self._count[0], None
             return _cumulative_batch_norm(count, *args, **kwargs) if kwargs["training"] else func(*args, **kwargs)
+        # A model may name PopTorch's device, and the stand-ins are all on the CPU.
+        if str(kwargs.get("device")).startswith("ipu"):
+            kwargs = {**kwargs, "device": "cpu"}
         if name == "__format__":
             return described(args[0])
         if name == "__deepcopy__":

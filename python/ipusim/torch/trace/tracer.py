@@ -22,6 +22,7 @@ from ipusim.torch.structure import Form, flatten
 from ipusim.torch.trace import backward, lending, next_call
 from ipusim.torch.trace.attributes import Attributes, Change
 from ipusim.torch.trace.functions import Functions
+from ipusim.torch.trace.mixed_types import recurrences_of_either_type
 from ipusim.torch.trace.nodes import LOSS_SCALE, Node, Traced, needed_for
 from ipusim.torch.trace.recorder import Recorder
 from ipusim.torch.trace.stand_ins import Key, StandIns, with_others
@@ -122,6 +123,7 @@ class Tracer:
             stack.enter_context(lending.lending_tables(self.job.model, self.recording))
             stack.enter_context(lending.lending_flags(self.flags))
             stack.enter_context(lending.converting_in_place())
+            stack.enter_context(recurrences_of_either_type())
             stack.enter_context(lending.following_generator(self.recorder))
             stack.callback(current.reset, current.set(self))
             stack.enter_context(torch.inference_mode(False))
