@@ -76,16 +76,16 @@ void Trainer::add(TrainedWeight given) {
 
   const int64_t sharers = weight.group.among(graph_.replicas()).size;
   const Shape shape = weight.sharded_state ? Shape{ceil_div(weight.type.elements(), sharers)} : weight.type.shape;
-  const HostTensor zeros =
-      HostTensor::filled({DataType::float32, weight.remote_state ? joined({{1}, shape}) : shape}, 0);
   const Directed open(graph_, &Directives::chip, any_chip);
   for (const std::string& part : weight.optimizer.state) {
     const std::string name = weight.name + ": " + part;
+    const DataType type = weight.state_types.contains(part) ? weight.state_types.at(part) : DataType::float32;
+    const HostTensor zeros = HostTensor::filled({type, weight.remote_state ? joined({{1}, shape}) : shape}, 0);
     weight.state.push_back(weight.remote_state ? Home(graph_.remote_buffer_holding(name, zeros))
                                                : graph_.variable(name, zeros));
   }
   if (weight.remote_sum)
-    weight.sum = graph_.remote_buffer(weight.name + ": gradient", TensorType{DataType::float32, weight.type.shape});
+    weight.sum = graph_.remote_buffer(weight.name + ": gradient", TensorType{weight.sum_type, weight.type.shape});
 }
 
 int32_t Trainer::chip_of(const Weight& weight) const {
@@ -102,8 +102,11 @@ Tensor Trainer::read(const Home& home) const {
 }
 
 void Trainer::write(const Home& home, Tensor value) const {
-  if (const auto* variable = std::get_if<Variable>(&home)) return graph_.assign(*variable, value);
-  remote_store(value, {}, std::get<RemoteBuffer>(home));
+  const Module& module = graph_.root().module();
+  if (const auto* variable = std::get_if<Variable>(&home))
+    return graph_.assign(*variable, cast(value, module.variables[variable->index].type.type));
+  const auto buffer = std::get<RemoteBuffer>(home);
+  remote_store(cast(value, module.remote_buffers[buffer.index].row.value().type), {}, buffer);
 }
 
 Tensor Trainer::accumulate(const MicroBatch& micro_batch, Step& step) const {
@@ -127,25 +130,26 @@ Tensor Trainer::accumulate(const MicroBatch& micro_batch, Step& step) const {
     });
   }
 
-  const auto zeroed = [&](const Shape& shape, std::optional<RemoteBuffer> buffer = {}) {
-    const Home home = buffer ? Home(*buffer) : graph_.temporary({DataType::float32, shape});
-    write(home, graph_.filled({DataType::float32, shape}, 0));
+  const TensorType scalar{DataType::float32, {}};
+  const auto zeroed = [&](const TensorType& type, std::optional<RemoteBuffer> buffer = {}) {
+    const Home home = buffer ? Home(*buffer) : graph_.temporary(type);
+    write(home, graph_.filled(type, 0));
     return home;
   };
   // Each running mean has its own count, as the weights may be in different stages of a pipeline.
   std::vector<Home> sums, counts;
   for (const Weight& weight : weights_) {
     const Directed there = on_chip(graph_, chip_of(weight));
-    sums.push_back(zeroed(weight.type.shape, weight.sum));
-    if (averages(MeanStrategy::running)) counts.push_back(zeroed({}));
+    sums.push_back(zeroed({weight.sum_type, weight.type.shape}, weight.sum));
+    if (averages(MeanStrategy::running)) counts.push_back(zeroed(scalar));
   }
-  const Home losses = zeroed({});
+  const Home losses = zeroed(scalar);
   const auto add_gradient = [&](size_t index, Tensor gradient) {
     const Directed there = on_chip(graph_, chip_of(weights_[index]));
-    if (counts.empty()) return write(sums[index], read(sums[index]) + gradient);
+    if (counts.empty()) return write(sums[index], widened(read(sums[index])) + gradient);
     const Tensor count = read(counts[index]) + 1;
     write(counts[index], count);
-    write(sums[index], multiply_add(read(sums[index]), (count - 1) / count, gradient / count));
+    write(sums[index], multiply_add(widened(read(sums[index])), (count - 1) / count, gradient / count));
   };
   const auto body = [&] {
     const Tensor loss = run(add_gradient);
@@ -170,7 +174,7 @@ Tensor Trainer::combined(size_t index, Step& step) const {
   const Weight& weight = weights_[index];
   const Directed there = on_chip(graph_, chip_of(weight));
   const auto replicas = static_cast<double>(graph_.replicas()), batches = static_cast<double>(options_.accumulation);
-  Tensor gradient = weight.sum ? read(*weight.sum) : step.sums[index];
+  Tensor gradient = widened(weight.sum ? read(*weight.sum) : step.sums[index]);
   if (averages(MeanStrategy::running)) gradient = gradient / replicas;
   gradient = weight.sharded_state ? replicated_reduce_scatter(gradient, {}, weight.group)
                                   : replicated_all_reduce(gradient, {}, weight.group);
@@ -220,7 +224,7 @@ void Trainer::update(size_t index, Step& step) const {
   if (options_.on_gradient) options_.on_gradient(index, whole(weight, gradient));
 
   Tensors before;
-  for (const Home& home : weight.state) before.push_back(read(home));
+  for (const Home& home : weight.state) before.push_back(widened(read(home)));
   Tensors state = before;
   const auto if_taken = [&](Tensor changed, Tensor same) {
     return step.is_taken ? select(step.is_taken, changed, same) : changed;

@@ -59,6 +59,9 @@ struct TrainedWeight {
   CommGroup group;
   /// If `home` holds only this replica's flat part of the weight, this is the whole shape. It needs `sharded_state`.
   std::optional<Shape> whole_shape;
+  /// The types in which the sum of its gradients and, by name, its state are kept. Arithmetic is in float32 regardless.
+  DataType sum_type = DataType::float32;
+  std::map<std::string, DataType> state_types;
 };
 
 /// Adds training steps to a graph. Whatever the options, they give the weights that one chip would, to rounding.
@@ -105,6 +108,7 @@ class Trainer {
   [[nodiscard]] int32_t chip_of(const Weight& weight) const;
   [[nodiscard]] bool averages(MeanStrategy strategy) const { return options_.average && options_.mean == strategy; }
   [[nodiscard]] Tensor read(const Home& home) const;
+  /// It rounds the value to the home's type.
   void write(const Home& home, Tensor value) const;
   /// Runs the micro-batches, and returns the sum of their losses.
   Tensor accumulate(const MicroBatch& micro_batch, Step& step) const;

@@ -71,6 +71,8 @@ void bind_training(nb::module_& module) {
            })
       .def_rw("remote_state", &TrainedWeight::remote_state)
       .def_rw("remote_sum", &TrainedWeight::remote_sum)
+      .def_rw("sum_type", &TrainedWeight::sum_type)
+      .def_rw("state_types", &TrainedWeight::state_types)
       .def_rw("group", &TrainedWeight::group)
       .def_rw("whole_shape", &TrainedWeight::whole_shape);
 

@@ -80,3 +80,26 @@ def test_the_strategies_differ_in_what_overflows():
     assert_close(mean_gradient(MeanReductionStrategy.Running, huge), torch.tensor(2e38))
     assert mean_gradient(MeanReductionStrategy.Post, large, torch.half).isinf()
     assert mean_gradient(MeanReductionStrategy.PostAndLoss, large, torch.half) == 80000
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_sums_and_state_are_kept_in_the_types_that_are_asked_for(remote, tmp_path):
+    def trained(**types):
+        options, place = Options(), poptorch.TensorLocationSettings().useOnChipStorage(not remote)
+        options.Training.gradientAccumulation(4)
+        options.TensorLocations.setOptimizerLocation(place).setAccumulatorLocation(place)
+        model = Model(lambda m, x: poptorch.identity_loss(m.w * x, "sum"), w=nn.Parameter(torch.zeros(())))
+        optimizer = poptorch.optim.Adam(model.parameters(), betas=(0.3, 0.5), **types)
+        executor = poptorch.trainingModel(model, options, optimizer)
+        executor(torch.full((4,), 40001.0))
+        executor.save(tmp_path)
+        states = [one.state_dict()["state"][0] for one in (optimizer, poptorch.load(tmp_path)._optimizer)]
+        assert_close(*states)
+        optimizer.load_state_dict(optimizer.state_dict())
+        executor(torch.ones(4))
+        return states[1]["exp_avg"].item()
+
+    assert trained() == pytest.approx(0.7 * 40001)
+    assert trained(accum_type=torch.half) == pytest.approx(0.7 * 40000)
+    assert trained(first_order_momentum_accum_type=torch.half) == 28000
+    assert trained(first_order_momentum_accum_type=torch.bfloat16) == 28032

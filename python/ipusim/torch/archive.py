@@ -236,6 +236,9 @@ def optimizer_of(archive: Archive, model: nn.Module) -> torch.optim.Optimizer | 
     ]
     classes = {one.__name__: one for one in (optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop, optim.LAMB)}
     norm = None if np.isinf(updates.max_gradient_norm) else updates.max_gradient_norm
+    types = {name: getattr(torch, dtype) for name, dtype in updates.types.items()}
     made: Any = classes[archive.optimizer["class"]]
-    optimizer: torch.optim.Optimizer = made(groups, lr=0.0, loss_scaling=updates.loss_scale, max_grad_norm=norm)
+    optimizer: torch.optim.Optimizer = made(
+        groups, lr=0.0, loss_scaling=updates.loss_scale, max_grad_norm=norm, **types
+    )
     return optimizer

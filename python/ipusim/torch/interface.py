@@ -100,6 +100,8 @@ class Interface:
         optional = {"shared_memory": [], "required": {}, "method": FORWARD, "outfeeds": {}}
         optional |= {"print_formats": {}, "host_calls": [], "distributions": {}, "state_distributions": {}}
         values = {key: value for key, value in asdict(plain).items() if key not in optional or value != optional[key]}
+        if self.updates and not self.updates.types:
+            del values["updates"]["types"]
         for output in (*values["outputs"], *values["anchors"].values()):
             for flag in [flag for flag in ("selected", "withheld") if not output[flag]]:
                 del output[flag]

@@ -48,11 +48,13 @@ class _Extended(Optimizer):
         """Takes PopTorch's own settings out of `settings`, which must have no others."""
         self.loss_scaling: float = settings.pop("loss_scaling", None) or 1.0
         self.max_grad_norm: float | None = settings.pop("max_grad_norm", None)
+        #: The names of the types that are not float32, by their arguments' names.
+        self.narrow_types: dict[str, str] = {}
         for name in _STATE_TYPES:
             if (dtype := settings.pop(name, None)) not in (None, torch.float32, *_NARROW_TYPES):
                 raise InputError(f"{name} must be torch.float, torch.half or torch.bfloat16, not {dtype}")
             if dtype in _NARROW_TYPES:
-                warn(f"{name} has no effect in ipusim: gradients are summed, and state is kept, in float32")
+                self.narrow_types[name] = str(dtype).removeprefix("torch.")
         for name in {"velocity_scaling", "use_combined_accum"} & set(settings):
             if settings.pop(name):
                 warn(f"{name} has no effect in ipusim")
@@ -111,7 +113,10 @@ class _Extended(Optimizer):
                 weight.grad = gradient
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"loss_scaling": self.loss_scaling, "max_grad_norm": self.max_grad_norm}
+        own = {
+            name: vars(self)[name] for name in ("loss_scaling", "max_grad_norm", "narrow_types") if name in vars(self)
+        }
+        return super().__getstate__() | own
 
 
 def _average(state: Entries, name: str, value: Tensor, keep: float, first: float = 0) -> Tensor:

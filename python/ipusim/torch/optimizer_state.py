@@ -39,7 +39,7 @@ class OptimizerState:
         self.known, self.calls_ahead = {}, 0
         for weight, key, name in self._each() if steps else ():
             tensor = tensors[weight]
-            value = torch.from_numpy(self.device.fetch(name, self.distributions.get(weight)).copy())
+            value = torch.from_numpy(self.device.fetch(name, self.distributions.get(weight)).astype(np.float32))
             optimizer.state[tensor][key] = self.known[id(value)] = value
             if self.counts_steps:
                 optimizer.state[tensor]["step"] = torch.tensor(float(steps))
@@ -52,7 +52,8 @@ class OptimizerState:
             if (value := state.get(key)) is None or id(value) in self.known:
                 continue
             self.known[id(value)] = value
-            self.device.store(name, as_numpy(value.float()), self.distributions.get(weight))
+            kept = as_numpy(value.float()).astype(self.device.executable.initial(name).dtype)
+            self.device.store(name, kept, self.distributions.get(weight))
             steps.add(int(state.get("step", 1)))
         if len(steps) > 1:
             raise InputError(

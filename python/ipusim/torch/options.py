@@ -101,7 +101,7 @@ class _Training(_Section):
         super().__init__(
             gradient_accumulation=1,
             accumulation_and_replication_reduction_type=ReductionType.Mean,
-            mean_reduction_strategy=MeanReductionStrategy.Post,
+            mean_reduction_strategy=None,
             automatic_loss_scaling=False,
         )
 

@@ -13,7 +13,7 @@ from ipusim._core import DataType, TensorType, Value
 from ipusim.errors import InputError
 from ipusim.torch import sharing, strides
 from ipusim.torch.distributions import Distribution
-from ipusim.torch.enums import ReductionType
+from ipusim.torch.enums import MeanReductionStrategy, ReductionType
 from ipusim.torch.trace.nodes import LOSS_SCALE, Kind, under_views
 from ipusim.torch.trace.stand_ins import Key
 
@@ -45,9 +45,10 @@ class TrainingStep:
         self.trace, self.options = program.trace, program.options
         self.names = list(self.trace.gradients)
         assert program.interface.updates is not None
+        self.updates = program.interface.updates
         settings = self._settings()
         with _core.on_chip(self.graph, program.plan.stages[-1]):
-            rules = program.interface.updates.bind(self.graph, settings)
+            rules = self.updates.bind(self.graph, settings)
         program.interface.optimizer_state = {name: rules[name].state for name in self.names}
         self.weights = [self._weight(name, rules[name]) for name in self.names]
         self.trainer = _core.Trainer(self.graph, settings, self.weights)
@@ -56,7 +57,9 @@ class TrainingStep:
         training, settings = self.options.Training, _core.TrainingOptions()
         settings.accumulation, settings.pipelined = training.gradient_accumulation, self.program.pipelined
         settings.average = training.accumulation_and_replication_reduction_type == ReductionType.Mean
-        settings.mean = _core.MeanStrategy[training.mean_reduction_strategy.name]
+        strategy, is_narrow = training.mean_reduction_strategy, self.updates.sum_type() != DataType.float32
+        by_default = MeanReductionStrategy.Running if is_narrow else MeanReductionStrategy.Post
+        settings.mean = _core.MeanStrategy[MeanReductionStrategy(by_default if strategy is None else strategy).name]
         if training.automatic_loss_scaling:
             assert self.trace.loss is not None
             # The scale is the loss's own gradient, so it must fit in the loss's type.
@@ -76,6 +79,7 @@ class TrainingStep:
         weight = _core.TrainedWeight(shared.remote[name] if name in shared.remote else shared.variables[name], rule)
         weight.remote_state = self.options._is_remote("optimizer", max(tensor.numel(), 1))
         weight.remote_sum = self.options._is_remote("accumulators", tensor.numel())
+        weight.sum_type, weight.state_types = self.updates.sum_type(), self.updates.state_types()
         if distribution is not None:
             self.program.interface.state_distributions[name] = distribution
             weight.group = distribution.group()

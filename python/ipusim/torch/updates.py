@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,13 @@ STATE_NAMES = {
     "lamb": {"mean": "exp_avg", "mean square": "exp_avg_sq"},
     "rmsprop": {"velocity": "momentum_buffer", "mean": "grad_avg", "mean square": "square_avg"},
 }
+#: By the device's name of a state, the optimizer's argument that gives its type.
+_TYPE_ARGUMENTS = {
+    "velocity": "velocity_accum_type",
+    "mean": "first_order_momentum_accum_type",
+    "mean square": "second_order_momentum_accum_type",
+    "greatest mean square": "second_order_momentum_accum_type",
+}
 
 
 def _kind_of(optimizer: Optimizer) -> str:
@@ -62,6 +69,8 @@ class Updates:
     loss_scale: float
     #: Infinite for none.
     max_gradient_norm: float
+    #: As the optimizer's `narrow_types`. A file has this only if there are any.
+    types: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
     def of(optimizer: Optimizer, names: Mapping[int, str]) -> Updates:
@@ -73,11 +82,23 @@ class Updates:
                 raise InputError("the optimizer has a parameter that is not the model's")
             groups.append(Group([names[id(weight)] for weight in group["params"]], *_settings(kind, group)))
         norm = getattr(optimizer, "max_grad_norm", None)
-        return Updates(kind, groups, getattr(optimizer, "loss_scaling", 1.0), np.inf if norm is None else norm)
+        return Updates(
+            kind,
+            groups,
+            getattr(optimizer, "loss_scaling", 1.0),
+            np.inf if norm is None else norm,
+            getattr(optimizer, "narrow_types", {}),
+        )
 
     @staticmethod
     def from_json(values: Mapping[str, Any]) -> Updates:
         return Updates(**{**values, "groups": [Group(**group) for group in values["groups"]]})
+
+    def sum_type(self) -> _core.DataType:
+        return _core.DataType[self.types.get("accum_type", "float32")]
+
+    def state_types(self) -> dict[str, _core.DataType]:
+        return {part: _core.DataType[self.types[name]] for part, name in _TYPE_ARGUMENTS.items() if name in self.types}
 
     def values(self) -> Array:
         numbers = [number for group in self.groups for number in group.numbers.values()]
