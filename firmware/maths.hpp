@@ -3,12 +3,12 @@
 // C's functions of floats, for codelets. firmware/library/maths.cpp has those that are not single instructions.
 // They are templates here, so that a codelet that defines or declares one of these names itself still compiles.
 
-#define IPUSIM_MATHS_OF_ONE(X)                                                                                     \
-  X(sqrt)                                                                                                          \
-  X(cbrt)                                                                                                          \
-  X(fabs)                                                                                                          \
-  X(floor) X(ceil) X(trunc) X(round) X(rint) X(nearbyint) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) \
-      X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc)
+// clang-format off
+#define IPUSIM_MATHS_OF_ONE(X) \
+  X(sqrt) X(cbrt) X(fabs) X(floor) X(ceil) X(trunc) X(round) X(rint) X(nearbyint) X(exp) X(exp2) X(expm1) X(log) \
+  X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) \
+  X(atanh) X(erf) X(erfc)
+// clang-format on
 #define IPUSIM_MATHS_OF_TWO(X) X(fmin) X(fmax) X(copysign) X(fmod) X(hypot) X(pow) X(atan2)
 
 #define IPUSIM_MATHS(name)         \
