@@ -1,6 +1,6 @@
 #pragma once
 
-// What a user's vertices are written with; docs/tile-programs.md is the manual.
+// What a user's vertices are written with; docs/codelets.md is the manual.
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The transactions between a chip's tiles and its sync controller. docs/rtl-plugins.md is the manual.
+// The transactions between a chip's tiles and its sync controller. docs/rtl.md is the manual.
 //
 // A program's start writes `active_tiles`. Each sync then writes all its arrivals at once, and reads the release and
 // the released tiles. Every number is little-endian, and no record has padding or needs alignment.

@@ -4,7 +4,7 @@
 
 namespace ipusim::cli {
 
-/// Adds `report`; docs/reports.md is the manual.
+/// Adds `report`; docs/profiles.md is the manual.
 void add_report_command(Parser app);
 
 }  // namespace ipusim::cli

@@ -1,4 +1,4 @@
-"""Streams of pandas frames, with steps that are recorded once and replayed on each. docs/data.md is the manual."""
+"""Streams of pandas frames, with steps that are recorded once and replayed on each. docs/python.md is the manual."""
 
 from ipusim.data.capture import Capture, CaptureLikeMock, disable_capture, enable_capture
 from ipusim.data.pipes import Pipe, TracedFrame, read_csv
