@@ -1,7 +1,8 @@
-"""A simulated IPU.
+"""A simulator of an IPU: a processor made of many tiles, each of which is a core with its own memory.
 
-`ipusim.torch` runs PyTorch models on it, `ipusim.onnx` ONNX files, and `ipusim.ir` and `ipusim.feeds` graphs made by
-hand. `Profile` and `sweep` are for studying what those runs cost.
+`ipusim.torch` runs PyTorch models on it, and `ipusim.onnx` runs ONNX files. `ipusim.ir` and `ipusim.feeds` run graphs
+that you build one operation at a time. `Costs`, `Profile` and `sweep` are for studying the time, memory and energy that
+those runs take.
 """
 
 from ipusim import _core
@@ -11,6 +12,7 @@ from ipusim.profiles import Profile, Report
 from ipusim.sweeps import SweepResults, sweep
 
 __version__: str = _core.version
+"""The version of ipusim."""
 __all__ = [
     "ApplicationError",
     "Costs",

@@ -32,7 +32,11 @@ _FROM_SUBORDINATE = (
 
 
 def axi_pins(dut: Any, prefix: str) -> tuple[list[str], list[str]]:
-    """The pins of an AXI port that its manager drives, and those that its subordinate drives."""
+    """Returns two lists of an AXI port's pin names: those that its manager drives, and those its subordinate drives.
+
+    The port's pins are those of `dut` whose names are `prefix` and a standard AXI signal's name, in either case. The
+    lists are meant for a `Bridge`. It raises `InputError` if the port has neither `awvalid` nor `arvalid`.
+    """
     pins = {name.lower(): name for name in dut._keys()}
 
     def existing(names: Iterable[str]) -> list[str]:
@@ -54,13 +58,15 @@ def _matching(dut: Any, patterns: Iterable[str]) -> list[str]:
 
 
 class Bridge:
-    """Listens at the socket `path`, and lets a device drive the design's inputs, its clock and reset among them.
+    """Listens at the Unix socket `path`, and lets a simulated device drive the pins of the design `dut`.
 
-    A simulator does not tell cocotb which way a pin goes, so `inputs` and `outputs` name them, with `*` as a wildcard.
-    `version` is as a plug-in's VERSION. With one bridge, simulated time passes only while a device drives the design.
-    After each change of the inputs, the outputs get `settle_ns` to follow.
+    A simulator does not tell cocotb which way a pin goes, so `inputs` and `outputs` name the design's pins, with `*` as
+    a wildcard. The device drives all the inputs, including the clock and the reset. After each change of the inputs,
+    the outputs have `settle_ns` nanoseconds to follow. `version` says which forms of request the design understands, as
+    the `VERSION` of an RTL plug-in does in docs/rtl.md.
 
-    Several bridges may serve at once, each in a coroutine of its own.
+    With one bridge, the design's time passes only while a device drives it. Several bridges may serve at once, each in
+    a coroutine of its own. As a context manager, a bridge is closed at the end of the block.
     """
 
     _open: ClassVar[set["Bridge"]] = set()
@@ -116,7 +122,7 @@ class Bridge:
         self.close()
 
     async def serve(self, until: Callable[[], bool] = lambda: False) -> None:
-        """Serves one device after another. Whenever none is connected, it returns if `until()` is true."""
+        """Serves one device after another. It returns once no device is connected and `until()` is true."""
         while not until():
             if await self._is_readable(self._listener):
                 # A device may go at any time, and whoever started it learns why.
@@ -124,7 +130,10 @@ class Bridge:
                     await self._serve_device(connection)
 
     async def run(self, command: Sequence[str | os.PathLike[str]]) -> subprocess.CompletedProcess[str]:
-        """Runs a command, such as `ipusim run`, and serves its device until it ends. Its output is captured."""
+        """Runs a command, such as `ipusim run`, and serves its device until the command ends.
+
+        It returns the exit status and the captured output, and does not raise if the command fails.
+        """
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             process = subprocess.Popen(command, stdout=out, stderr=err)
             try:

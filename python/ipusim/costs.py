@@ -10,17 +10,21 @@ from ipusim import _core
 
 @dataclass(frozen=True)
 class Costs:
-    """Estimates from the run's counts of activity; docs/energy.md says how far to trust them."""
+    """The energy and power of a run, and the area of the chip that ran it.
 
-    #: In joules, of all the chips: `total`, and its parts.
+    These are estimates from the run's counts of activity. docs/energy.md says how far to trust them.
+    """
+
     energy: Mapping[str, float]
-    #: Their mean power together, and that of the one chip that drew the most.
+    """The energy that all the chips used, in joules. The key `total` has the sum, and the others have its parts."""
     watts: float
+    """The mean power of all the chips together, in watts."""
     chip_watts: float
-    #: Of one chip: `total`, and its parts.
+    """The mean power of the chip that drew the most, in watts."""
     area_mm2: Mapping[str, float]
-    #: It says so if that chip drew more than the machine's `power.limit`.
+    """The area of one chip, in square millimetres. The key `total` has the sum, and the others have its parts."""
     power_warning: str | None
+    """A warning if a chip drew more than the machine's `power.limit`, and otherwise None."""
 
 
 def costs_of(

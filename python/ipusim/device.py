@@ -1,4 +1,8 @@
-"""A device for bring-up: registers by name, DMA, and time that passes only when the script says so."""
+"""The bare device, for a script that acts as its driver.
+
+It offers the registers by name, and DMA. Simulated time passes only when the script says so. docs/device.md is the
+manual, and docs/registers.md lists the registers.
+"""
 
 import os
 import struct
@@ -48,14 +52,20 @@ def _bits(register: str, names: tuple[str, ...]) -> int:
 
 @dataclass(frozen=True)
 class Buffer:
-    """Host memory that the device reaches at `address`, for as long as `data` lives."""
+    """Host memory that the device can reach by DMA, which `Device.allocate` returns."""
 
     address: int
+    """The address at which the device finds the memory, for as long as `data` is alive."""
     data: NDArray[np.uint8]
+    """The memory's bytes, which the script may read and write."""
 
 
 class Device:
-    """The device as docs/device.md describes it. No time passes but in `advance`, and in the calls that wait."""
+    """A device that `open` has returned. As a context manager, it is closed at the end of the block.
+
+    Simulated time passes only in `advance`, and in the methods that wait for the device. An unknown name of a register
+    or of a bit raises `InputError`.
+    """
 
     def __init__(self, bare: _core.BareDevice) -> None:
         self._bare = bare
@@ -63,7 +73,7 @@ class Device:
         self.write_config(4, 0b110, 2)
 
     def close(self) -> None:
-        """Ends a private device, or gives a served one back."""
+        """Shuts down a private device, or releases a served one for other clients."""
         self._bare.close()
 
     def __enter__(self) -> Self:
@@ -73,30 +83,33 @@ class Device:
         self.close()
 
     def read(self, register: str) -> int:
+        """Returns the value of the 64-bit register that has this name."""
         return int.from_bytes(self._bare.read(_BAR, _register(register)[0], 8), "little")
 
     def write(self, register: str, value: int | str) -> None:
-        """The value is a number, or the names of bits with | between them, such as "stop|discard"."""
+        """Writes a register. `value` is a number, or the names of bits joined by `|`, such as `"stop|discard"`."""
         number = _bits(register, tuple(value.replace(" ", "").split("|"))) if isinstance(value, str) else index(value)
         if not 0 <= number < 1 << 64:
             raise InputError(f"{number} does not fit in {register}")
         self._bare.write(_BAR, _register(register)[0], number.to_bytes(8, "little"))
 
     def flags(self, register: str) -> set[str]:
-        """The names of the register's bits that are set."""
+        """Reads a register, and returns the names of the bits that are set."""
         value = self.read(register)
         return {name for name, bit in _register(register)[2].items() if value & bit}
 
     def read_config(self, offset: int, size: int = 4) -> int:
+        """Returns `size` bytes of the PCI configuration space from the byte `offset`, as a little-endian number."""
         return int.from_bytes(self._bare.read(_CONFIG, offset, size), "little")
 
     def write_config(self, offset: int, value: int, size: int = 4) -> None:
+        """Writes `value` as `size` little-endian bytes at the byte `offset` of the PCI configuration space."""
         if not 0 <= value < 1 << 8 * size:
             raise InputError(f"{value} does not fit in {size} bytes")
         self._bare.write(_CONFIG, offset, value.to_bytes(size, "little"))
 
     def advance(self, cycles: int) -> None:
-        """Lets exactly so many cycles pass."""
+        """Lets exactly this number of cycles pass, which may be at most `2**40`."""
         if not 0 <= index(cycles) <= _MAX_ADVANCE:
             raise InputError(f"an advance is of 0 to {_MAX_ADVANCE} cycles, not {cycles}")
         for _ in range(cycles // _STEP):
@@ -104,11 +117,14 @@ class Device:
         self._bare.advance(cycles % _STEP)
 
     def take_message(self) -> bool:
-        """Whether an MSI-X message has come since the last call."""
+        """Returns whether the device has sent an MSI-X interrupt message since the last call."""
         return self._bare.take_message()
 
     def wait_for(self, *interrupts: str, every: int = 1000, limit: int = 10**10) -> set[str]:
-        """Looks at INTERRUPTS `every` so many cycles, until it has any of these bits. Clears and returns those."""
+        """Lets time pass until the register `INTERRUPTS` has any of the named bits, and clears and returns those.
+
+        It reads the register once in `every` cycles, and raises `ApplicationError` after `limit` cycles.
+        """
         if every < 1:
             raise InputError(f"every must be at least 1, not {every}")
         wanted, waited = _bits("INTERRUPTS", interrupts), 0
@@ -122,13 +138,16 @@ class Device:
         return found
 
     def allocate(self, size: int) -> Buffer:
-        """So many zero bytes of DMA memory."""
+        """Returns `size` bytes of zeroed host memory that the device can reach by DMA."""
         if size < 1:
             raise InputError(f"a buffer has at least one byte, not {size}")
         return Buffer(*self._bare.allocate(size))
 
     def mailbox(self, command: int, first: int = 0, second: int = 0) -> list[int]:
-        """Has the board controller do a command, and returns its four results."""
+        """Sends a command with two arguments to the board controller, waits for it, and returns its four results.
+
+        docs/board.md lists the commands' numbers. It raises `ApplicationError` if the command fails or has no answer.
+        """
         for name, value in {"ARGUMENT_0": first, "ARGUMENT_1": second, "TIMEOUT": 10**10, "COMMAND": command}.items():
             self.write(f"MAILBOX_{name}", value)
         if "alarm" in self.wait_for("mailbox", "alarm", limit=2 * 10**10):
@@ -145,11 +164,17 @@ class Device:
             self.mailbox(command)
 
     def to_tiles(self, address: int, data: bytes, tile: int = 0, count: int = 1, chip: int = 0) -> None:
-        """Writes the bytes to so many tiles by DMA."""
+        """Writes `data` by DMA at `address` in each of `count` tiles of a chip, starting with `tile`.
+
+        It waits for the transfer to end, and raises `ApplicationError` if that fails.
+        """
         self._transfer(_TO_TILES, address, data, chip, tile, count)
 
     def from_tile(self, address: int, size: int, tile: int = 0, chip: int = 0) -> bytes:
-        """Reads a tile's memory by DMA."""
+        """Returns `size` bytes from `address` in one tile's memory, which it reads by DMA.
+
+        It waits for the transfer to end, and raises `ApplicationError` if that fails.
+        """
         return self._transfer(_FROM_TILE, address, bytes(size), chip, tile, 1)
 
     def _transfer(self, kind: int, address: int, data: bytes, chip: int, tile: int, count: int) -> bytes:
@@ -172,7 +197,11 @@ class Device:
 def open(
     config: PathLike | None = None, settings: Mapping[str, object] | None = None, socket: PathLike | None = None
 ) -> Device:
-    """Starts a private device of this machine, or takes the one that `ipusim serve` runs at the socket."""
+    """Starts a private device, or connects to the one that `ipusim serve` runs at `socket`.
+
+    `config` is a shipped machine's name or a YAML file, by default `$IPUSIM_CONFIG` or else `mk2`, and `settings`
+    overrides keys of it. A served device has its machine already, so giving either with `socket` raises `InputError`.
+    """
     if socket is None:
         return Device(_core.BareDevice(Target(config, settings or {}).machine))
     if config is not None or settings:

@@ -5,31 +5,35 @@ from contextlib import contextmanager
 
 
 class Error(RuntimeError):
-    """The base of all that ipusim raises."""
+    """The base class of ipusim's exceptions."""
 
 
 class InputError(Error, ValueError):
-    """A file, option, model or argument is wrong. Nothing was run."""
+    """A file, an option, a model or an argument is wrong, and nothing was run."""
 
 
 class ApplicationError(Error):
-    """The simulated program failed. The device is sound, and can run again."""
+    """The simulated program failed. The device itself still works, and can run again."""
 
 
 class RecoverableError(Error):
-    """The device failed, and works again after `recovery_action`, such as "IPU_RESET"."""
+    """The device failed, and will work again after the action that `recovery_action` names."""
 
     def __init__(self, message: str, recovery_action: str = "IPU_RESET") -> None:
         super().__init__(message)
         self.recovery_action = recovery_action
+        """The action that repairs the device, such as "IPU_RESET". docs/device.md lists them."""
 
 
 class UnrecoverableError(Error):
-    """The device is gone."""
+    """The device has been lost, and no reset will bring it back."""
 
 
 class InternalError(Error):
-    """A failure that no check foresaw. The message names the step, and `__cause__` is any Python exception."""
+    """ipusim has a bug, or the host has run out of memory.
+
+    The message names the step that failed. If a Python exception caused the failure, it is the `__cause__`.
+    """
 
 
 @contextmanager

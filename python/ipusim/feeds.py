@@ -1,4 +1,7 @@
-"""Queues around a loop on the device. docs/python.md is the manual."""
+"""Queues that feed data to a loop on the device, and collect its results while it runs.
+
+Write a function that calls `repeat` with an `InfeedQueue`, and pass it to `compile`. docs/python.md is the manual.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,13 @@ def _put_together(suffixes: Sequence[str], members: Sequence[Any]) -> Any:
 
 
 class InfeedQueue:
-    """Feeds arrays, or tuples or dicts of them. Of R replicas, replica r gets element i * R + r at its i-th pass."""
+    """Feeds the elements of a data set to the device. An element is an array, or a tuple or dict of arrays.
+
+    `replication_factor` must be the program's number of replicas. With R replicas, replica r gets element `i * R + r`
+    at its i-th dequeue. The position in the data set carries over from one run to the next.
+
+    The queue reads `prefetch_depth` elements ahead of the device. Use 0 if an element depends on the device's output.
+    """
 
     def __init__(self, dataset: Iterable[Any], name: str, replication_factor: int = 1, prefetch_depth: int = 3) -> None:
         self.name = name
@@ -72,7 +81,7 @@ class InfeedQueue:
         self.handle = _core.InfeedQueue(start, name, replication_factor, prefetch_depth)
 
     def initialize(self) -> None:
-        """Starts the data set again."""
+        """Starts the data set again from its beginning. It raises `InputError` if the data set is an iterator."""
         if not self._restartable:
             raise InputError(
                 f"queue '{self.name}' cannot start again: it has an iterator, and needs a list or the like"
@@ -80,18 +89,29 @@ class InfeedQueue:
         self.handle.initialize()
 
     def dequeue(self) -> Any:
-        """This replica's next element, as tensors of the current graph."""
+        """Adds an operation that takes this replica's next element, and returns tensors in that element's form.
+
+        It may be called only within a function that is given to `compile`.
+        """
         _note_use(self)
         return _put_together(self._suffixes, add_ops(native.dequeue, gcg().handle, self.handle))
 
 
 class OutfeedMode(enum.Enum):
+    """Says how much of what the device enqueues an `OutfeedQueue` keeps."""
+
     ALL = "all"
+    """The queue keeps every row until it is dequeued."""
     LAST = "last"
+    """The queue keeps only the latest row."""
 
 
 class OutfeedQueue:
-    """Collects what a program enqueues. With `bound` rows waiting, the device stalls until they are dequeued."""
+    """Collects tensors that a program sends to the host. Each `enqueue` that the device executes adds one row.
+
+    `replication_factor` must be the program's number of replicas, and a program can have only one outfeed queue. If
+    `bound` is not 0, the device stalls while that many rows are waiting to be dequeued.
+    """
 
     def __init__(
         self, name: str, replication_factor: int = 1, mode: OutfeedMode = OutfeedMode.ALL, bound: int = 0
@@ -100,11 +120,20 @@ class OutfeedQueue:
         self.handle = _core.OutfeedQueue(name, replication_factor, mode is OutfeedMode.LAST, bound)
 
     def enqueue(self, tensors: Tensor | Sequence[Tensor] | Mapping[str, Tensor]) -> None:
+        """Adds an operation that sends a tensor, or a tuple or dict of tensors, to the queue.
+
+        It may be called only within a function that is given to `compile`.
+        """
         _note_use(self)
         add_ops(native.enqueue, gcg().handle, self.handle, *_taken_apart(tensors))
 
     def dequeue(self) -> Any:
-        """Arrays in the form that was enqueued. Any thread may call it, also during a run."""
+        """Returns what the device has sent, as an array or as a tuple or dict of arrays like the one enqueued.
+
+        With `OutfeedMode.ALL`, each array has a leading axis of the rows since the last call, which may be none. With
+        `OutfeedMode.LAST` it has no such axis, and an empty queue is an error. If there are several replicas, an axis
+        of replicas comes before the tensor's own axes. Any thread may call this, even during a run.
+        """
         return _put_together(*self.handle.dequeue())
 
 
@@ -114,10 +143,11 @@ def repeat(
     inputs: Sequence[Tensor | ArrayLike] = (),
     infeed_queue: InfeedQueue | None = None,
 ) -> tuple[Tensor, ...]:
-    """Runs `body` n times on the device, and gives the last of the values that it carries.
+    """Runs `body` `n` times as a loop on the device, and returns the results of the last iteration.
 
-    After those, it gets an element of the queue: a tuple's members as arguments, and a dict's by name. It may use, and
-    change in place, the tensors around it.
+    `body` takes `inputs` in the first iteration, and after that its own results, so it must return as many tensors as
+    `inputs` has. With an `infeed_queue`, it also takes the queue's next element: a tuple's members as further
+    arguments, and a dict's as keyword arguments. It may use the tensors around it, and change them in place.
     """
     carried = [value if isinstance(value, Tensor) else constant(value) for value in inputs]
     graph = gcg().ir.create_empty_graph()
@@ -137,7 +167,11 @@ def repeat(
 
 
 class Program:
-    """What `compile` gives. A call takes arrays, which every replica gets, and gives replica 0's results."""
+    """A function that `compile` has compiled for the device.
+
+    Call it with an array for each of the function's parameters. Every replica gets the same arrays, and the call
+    returns a tuple of replica 0's results.
+    """
 
     def __init__(self, session: Session, queues: Sequence[InfeedQueue | OutfeedQueue]) -> None:
         self.session, self.queues = session, queues
@@ -157,6 +191,7 @@ class Program:
         return tuple(output[0, ...] if replicas > 1 else output for output in outputs)
 
     def close(self) -> None:
+        """Closes the program's session, which gives up the device."""
         self.session.close()
 
 
@@ -169,7 +204,12 @@ def compile(
     device: PathLike | Program | None = None,
     **session_options: Any,
 ) -> Program:
-    """Compiles a function of tensors like `inputs`. With `device` as another program, the two share a device."""
+    """Compiles `function`, which takes tensors of `ipusim.ir` and returns any, and connects the queues that it uses.
+
+    `inputs` has an example of each argument, of which only the shape and type matter. `replicas` is the number of
+    copies of the program that run side by side. `config`, `device` and any other keywords are those of
+    `ipusim.ir.Session`, except that `device` names another `Program`, rather than a session, to share a device with.
+    """
     ir = Ir(replicas)
     queues: list[InfeedQueue | OutfeedQueue] = []
     token = _used_queues.set(queues)

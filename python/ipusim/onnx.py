@@ -1,4 +1,4 @@
-"""ONNX models, through a session that is used as onnxruntime's is."""
+"""Runs ONNX models on the simulated IPU, through a session with the interface of onnxruntime's."""
 
 from __future__ import annotations
 
@@ -47,13 +47,14 @@ _MOST_PROGRAMS = 8
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or an output, as the file declares it."""
+    """An input or an output of a model, as the ONNX file declares it."""
 
     name: str
-    #: Such as "tensor(float)".
+    """The name by which `InferenceSession.run` knows it."""
     type: str
-    #: An extent that is left open is its name, or None.
+    """The type in onnxruntime's notation, such as "tensor(float)"."""
     shape: list[int | str | None]
+    """The extent of each axis. An extent that the file leaves open is its symbolic name, or None if it has no name."""
 
     @staticmethod
     def _of(value: _core.DeclaredValue) -> NodeArg:
@@ -74,10 +75,29 @@ class _Program:
 
 
 class InferenceSession:
-    """Runs a model, which it compiles whenever the inputs have shapes that it has not seen.
+    """Runs an ONNX model, which is given as a path or as the bytes of the file.
 
-    `sess_options`, `providers` and `provider_options` choose between onnxruntime's back ends and tune them, so they
-    have no effect. The keywords are the options of `ipusim run`. Threads may share a session, and take turns.
+    `run` compiles the model whenever the inputs have new shapes, or new values that decide a shape. The session keeps
+    the eight programs that it used last. Threads may share a session, and their runs take turns.
+
+    `sess_options`, `providers` and `provider_options` are accepted as onnxruntime accepts them, and have no effect. The
+    keyword arguments correspond to the options of `ipusim run`:
+
+    - `config` is a shipped machine's name or a YAML file. The default is `$IPUSIM_CONFIG`, or else `mk2`.
+    - `settings` overrides keys of that machine's configuration.
+    - `device` is the socket of a device that `ipusim serve` runs, to use in place of a private device.
+    - `precision` converts a float model to another number format. The inputs and outputs keep their types. For fp8, the
+      scales are measured on the first inputs of each shape.
+    - `partials` is the type in which float16 and fp8 products accumulate their sums.
+    - `replicas` is the number of copies of the model, between which axis 0 of each input is split.
+    - `pipeline` is the number of chips to divide the model's layers between, or "auto" for as few as it needs.
+    - `tensor_parallel` is the number of chips to split each matrix product between.
+    - `weights` keeps the weights in the tiles' memory or, with "remote", in streaming memory outside the chip.
+    - `batches` is the number of batches that each run streams through the model, to measure its steady state.
+    - `io_tiles` is the number of tiles on each chip to set aside for transfers to and from the host.
+    - `timing_only` counts the same cycles without computing the outputs.
+    - `cache` is a folder in which compiled programs are kept for later sessions.
+    - `profile` is a folder to which each run writes its profile.
     """
 
     def __init__(
@@ -136,23 +156,31 @@ class InferenceSession:
         self._last_run: tuple[dict[str, int], float | None] | None = None
 
     def get_inputs(self) -> list[NodeArg]:
+        """Returns the inputs that every run must be given, which are those without an initializer."""
         required = self._model.required_inputs
         return [NodeArg._of(value) for value in self._model.inputs if value.name in required]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """Returns the inputs that have an initializer in the file, which a run may replace or leave out."""
         required = self._model.required_inputs
         return [NodeArg._of(value) for value in self._model.inputs if value.name not in required]
 
     def get_outputs(self) -> list[NodeArg]:
+        """Returns the model's outputs, in the file's order."""
         return [NodeArg._of(value) for value in self._model.outputs]
 
     def get_providers(self) -> list[str]:
+        """Returns the name of the only execution provider, for code that was written for onnxruntime."""
         return ["IpusimExecutionProvider"]
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], run_options: object = None
     ) -> list[Any]:
-        """Gives the outputs that are named, or all of them. In a timing-only session, each is None."""
+        """Runs the model on `input_feed`, which maps the inputs' names to arrays, and returns a list of arrays.
+
+        The list has the outputs in `output_names`, or all of them if that is None. In a timing-only session each is
+        None. `run_options` has no effect. An unknown name or a missing input raises `InputError`.
+        """
         outputs = [value.name for value in self._model.outputs]
         if isinstance(output_names, str):
             raise InputError(f"the outputs must be a list of names, such as [{output_names!r}], or None")
@@ -208,27 +236,32 @@ class InferenceSession:
 
     @property
     def counters(self) -> dict[str, int]:
-        """The cycles (total, compute, exchange, sync and host) and the counts of activity."""
+        """The last run's cycles (`total`, `compute`, `exchange`, `sync` and `host`) and its counts of activity.
+
+        Like the other measurements, it raises `InputError` if the session has not run yet.
+        """
         return dict(self._measured()[0])
 
     @property
     def costs(self) -> Costs:
+        """The energy and power of the whole of the last run, and the area of a chip."""
         return costs_of(self._machine, self._measured()[0])
 
     @property
     def batch_costs(self) -> Costs:
-        """Those of one batch, in steady state."""
+        """The energy and power of one batch of the last run, in steady state, and the area of a chip."""
         counters, period = self._measured()
         return costs_of(self._machine, counters, self._batches, period)
 
     @property
     def batches_per_second(self) -> float:
-        """In simulated time, and with several batches, in steady state."""
+        """The last run's batches per simulated second. If it had several batches, this is the rate in steady state."""
         counters, period = self._measured()
         return self._machine.settings["chip.clock"] / (period or counters["total"])
 
     @property
     def profile(self) -> Profile:
+        """The profile of the last run. It raises `InputError` unless the session was given a `profile` folder."""
         self._measured()
         if not self._profile:
             raise InputError("the session keeps no profile; give it a folder for one, as profile=")

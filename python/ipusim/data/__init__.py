@@ -1,4 +1,8 @@
-"""Streams of pandas frames, with steps that are recorded once and replayed on each. docs/python.md is the manual."""
+"""Streams of pandas frames, for preparing data that need not fit in memory.
+
+You write the preparation once, on a stand-in for a frame. Its steps are recorded, and are replayed on each real frame
+as that is read. docs/python.md is the manual.
+"""
 
 from ipusim.data.capture import Capture, CaptureLikeMock, disable_capture, enable_capture
 from ipusim.data.pipes import Pipe, TracedFrame, read_csv

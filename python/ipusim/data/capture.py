@@ -14,12 +14,13 @@ _capturing = True
 
 
 def disable_capture() -> None:
-    """From now on, recording a step is an error. Traces still replay."""
+    """Forbids recording, so that any further step on a stand-in raises `InputError`. Recorded steps still replay."""
     global _capturing
     _capturing = False
 
 
 def enable_capture() -> None:
+    """Allows steps to be recorded again after `disable_capture`."""
     global _capturing
     _capturing = True
 
@@ -104,7 +105,12 @@ class Trace:
 
 
 class Capture:
-    """Stands for a value that each frame will have. It records, and runs nothing."""
+    """A stand-in for a value that is computed from each frame, such as one of its columns.
+
+    Operators, indexing, assignment, attributes, calls and NumPy's functions are recorded rather than run, and give
+    further stand-ins. `str()` lists the recorded steps. Iterating over a stand-in, using it as a condition, or mixing
+    those of two traces raises `InputError`.
+    """
 
     _trace: Trace
     _slot: Slot
@@ -183,7 +189,11 @@ _add_operators()
 
 
 class CaptureLikeMock:
-    """Within it, a call of the function with this dotted name is recorded, if an argument is traced."""
+    """A context manager that makes a function recordable, given its dotted name, such as "pandas.get_dummies".
+
+    Within the block, a call that has a stand-in among its arguments is recorded, and any other call runs as usual.
+    `InputError` is raised if there is no such function.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name

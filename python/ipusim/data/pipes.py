@@ -26,10 +26,14 @@ def _positive(name: str, value: int) -> int:
 
 
 class Pipe:
-    """A stream of items, which each iteration reads anew. Its methods give further pipes, and read nothing."""
+    """A stream of items from any iterable, which is read again each time that you iterate over the pipe.
 
-    #: For ipusim.torch.DataLoader.
+    The methods return new pipes, and read nothing themselves. A pipe that was made from an iterator can be read only
+    once. A pandas frame counts as a single item.
+    """
+
     shares_between_workers = True
+    """Tells `ipusim.torch.DataLoader` that each of its workers takes only its own share of the items."""
 
     def __init__(self, items: Iterable[Any]) -> None:
         is_ours = isinstance(items, Pipe | TracedFrame)
@@ -46,22 +50,33 @@ class Pipe:
         return iter(self._items)
 
     def map(self, fn: Callable[[Any], Any]) -> Pipe:
+        """Returns a pipe of the results of `fn` for each item."""
         return self._of(Stage(map, fn, self), self._batched)
 
     def filter(self, filter_fn: Callable[[Any], object]) -> Pipe:
+        """Returns a pipe of the items for which `filter_fn` is true."""
         return self._of(Stage(filter, filter_fn, self), self._batched)
 
     def concat(self, *others: Iterable[Any]) -> Pipe:
+        """Returns a pipe of this pipe's items, followed by those of each of `others`."""
         return self._of(Stage(itertools.chain, self, *map(Pipe, others)), self._batched)
 
     def shuffle(self, buffer_size: int = 10_000, seed: int | None = None) -> Pipe:
+        """Returns a pipe that shuffles each run of `buffer_size` items.
+
+        With a `seed`, every iteration has the same order. Without one, the order comes from Python's `random` module.
+        """
         return self._of(Stage(stages.shuffled, self, _positive("buffer_size", buffer_size), seed), self._batched)
 
     def batch(self, batch_size: int = 10, drop_last: bool = False) -> Pipe:
+        """Returns a pipe of lists of `batch_size` items. With `drop_last`, a shorter last list is left out."""
         return self._of(Stage(stages.batches, self, _positive("batch_size", batch_size), drop_last), batched=True)
 
     def collate(self, collate_fn: Callable[[Batch], Any] = Batch.arrays) -> Pipe:
-        """By default, each batch becomes a tuple of arrays, one for each column."""
+        """Returns a pipe of the results of `collate_fn` for each batch, by default a tuple with an array per column.
+
+        It raises `InputError` unless `batch` or `groupby` has made batches first.
+        """
         if not self._batched:
             raise InputError("collate needs batches; call batch() first")
         return self._of(Stage(map, collate_fn, self))
@@ -75,7 +90,14 @@ class Pipe:
         guaranteed_group_size: int | None = None,
         drop_remaining: bool = False,
     ) -> Pipe:
-        """Batches of items with equal keys. One leaves when it has `group_size`, or is the largest of a full buffer."""
+        """Returns a pipe of batches, in each of which all the items have the same result of `group_key_fn`.
+
+        At most `buffer_size` items wait for their groups. A group is released when it has `group_size` items, when the
+        buffer is full and it is the largest, or when the items end.
+
+        A group of fewer than `guaranteed_group_size` items raises `InputError`, or is dropped if `drop_remaining` is
+        set. With `drop_remaining`, the guaranteed size is by default `group_size`.
+        """
         sizes = [size for size in (guaranteed_group_size, group_size, buffer_size) if size is not None]
         if sizes != sorted(sizes) or sizes[0] < 1:
             raise InputError("groupby needs 1 <= guaranteed_group_size <= group_size <= buffer_size")
@@ -84,7 +106,11 @@ class Pipe:
         return self._of(stage, batched=True)
 
     def trace_as_dataframe(self, schema: pd.DataFrame | None = None) -> TracedFrame:
-        """A stand-in for each frame. `schema` is a frame like them; otherwise `columns` looks at the first."""
+        """Returns a stand-in for each frame of this pipe, on which you write the steps to apply to all of them.
+
+        `schema` is an example frame, from which `TracedFrame.columns` finds the columns. Without one, that reads the
+        first frame.
+        """
         source = self._items if isinstance(self._items, Source) else self
         return TracedFrame(Trace(), Slot(0), source, schema)
 
@@ -92,7 +118,10 @@ class Pipe:
 def read_csv(
     paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], rows: int = 10_000, **options: Any
 ) -> Pipe:
-    """Frames of so many rows, from files or patterns. The options are those of pandas.read_csv."""
+    """Returns a pipe of frames of up to `rows` rows each, from one or more CSV files or glob patterns.
+
+    `options` are passed to `pandas.read_csv`. A file that cannot be read raises `InputError` during the iteration.
+    """
     patterns = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     return Pipe(Stage(stages.csv_frames, patterns, _positive("rows", rows), options))
 
@@ -108,9 +137,14 @@ class FrameMethod(Capture):
 
 
 class TracedFrame(Capture):
-    """Stands for each frame of a pipe. Iterating replays the record on each, and gives its rows."""
+    """A stand-in for each frame of a pipe, which `Pipe.trace_as_dataframe` returns.
+
+    Use it as you would a pandas frame, and the steps are recorded. Iterating over it replays them on a copy of each
+    frame, and yields the rows of the results.
+    """
 
     shares_between_workers = True
+    """Tells `ipusim.torch.DataLoader` that each of its workers takes only its own share of the frames."""
 
     _frames: Iterable[pd.DataFrame]
     _schema: pd.DataFrame | None
@@ -148,31 +182,40 @@ class TracedFrame(Capture):
 
     @property
     def columns(self) -> Any:
+        """The columns after the steps so far, which are found by replaying those on the schema or the first frame."""
         return self._sample().columns
 
     def raw_iterator(self) -> Iterator[pd.DataFrame]:
+        """Returns an iterator over the whole pandas frames that the steps give, rather than over their rows."""
         return iter(self._replayed())
 
     def __iter__(self) -> Iterator[Any]:
         return stages.rows(self._replayed())
 
     def as_datapipe(self) -> Pipe:
-        """Of its rows."""
+        """Returns a pipe of the rows that the steps so far give."""
         return Pipe._of(Stage(stages.rows, self._replayed()))
 
     def per_row(self) -> TracedFrame:
-        """The same as frames of one row each."""
+        """Returns a stand-in for the same data, divided into frames of one row each."""
         return self._then(stages.single_rows)
 
     def filter(self, filter_fn: Callable[[Any], object]) -> TracedFrame:
-        """Keeps the rows for which the function is true."""
+        """Returns a stand-in for the same frames with only the rows for which `filter_fn` is true."""
         return self._then(stages.filtered_frames, filter_fn)
 
     def shuffle(self, buffer_size: int = 10_000, seed: int | None = None) -> TracedFrame:
+        """Returns a stand-in for shuffled frames, each of which joins enough frames to have `buffer_size` rows.
+
+        The last may have fewer. With a `seed`, every iteration has the same order.
+        """
         return self._then(stages.shuffled_frames, _positive("buffer_size", buffer_size), seed)
 
     def concat(self, *others: TracedFrame | int) -> TracedFrame:
-        """Its frames and then those of others; or, given a number, so many of its own joined into one."""
+        """Returns a stand-in for these frames followed by those of `others`.
+
+        Given a single number n instead, it joins every n frames into one.
+        """
         if len(others) == 1 and isinstance(others[0], int):
             return self._then(stages.joined_frames, _positive("the number of frames", others[0]))
         if not others or not all(isinstance(other, TracedFrame) for other in others):
@@ -180,15 +223,19 @@ class TracedFrame(Capture):
         return self._then(itertools.chain, *(other._replayed() for other in others if isinstance(other, TracedFrame)))
 
     def map(self, fn: Callable[[Any], Any]) -> Pipe:
+        """Returns a pipe of the results of `fn` for each row."""
         return self.as_datapipe().map(fn)
 
     def batch(self, batch_size: int = 10, drop_last: bool = False) -> Pipe:
+        """Returns a pipe of lists of `batch_size` rows. With `drop_last`, a shorter last list is left out."""
         return self.as_datapipe().batch(batch_size, drop_last)
 
     def collate(self, *args: Any) -> Pipe:
+        """Raises `InputError`, because only batches can be collated. Call `batch` first, and collate its result."""
         return self.as_datapipe().collate(*args)
 
     def groupby(self, group_key_fn: Callable[[Any], Hashable], **options: Any) -> Pipe:
+        """Returns a pipe of batches of rows that have equal keys. The arguments are those of `Pipe.groupby`."""
         return self.as_datapipe().groupby(group_key_fn, **options)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 
 class Row(tuple[Any, ...]):
-    """A tuple whose members can also be had by their columns' names, as attributes or as keys."""
+    """One row of a frame: a tuple whose members can also be read by column name, as `row.name` or `row["name"]`."""
 
     _columns: tuple[Hashable, ...]
 
@@ -41,15 +41,15 @@ def rows_of(frame: pd.DataFrame) -> Iterator[Row]:
 
 
 class Batch(list[Any]):
-    """Some items of a pipe."""
+    """A list of a pipe's items, which `Pipe.batch` or `Pipe.groupby` has put together."""
 
     @property
     def frame(self) -> pd.DataFrame:
-        """Rows as a frame."""
+        """The batch as a pandas frame, with a row for each item."""
         return pd.DataFrame(self, columns=getattr(self[0], "_columns", None))
 
     def arrays(self) -> tuple[NDArray[Any], ...] | NDArray[Any]:
-        """An array for each column, if the items have any."""
+        """Returns a tuple with an array for each column if the items are sequences, and otherwise one array of them."""
         if isinstance(self[0], Sequence):
             return tuple(np.asarray(column) for column in zip(*self, strict=True))
         return np.asarray(self)

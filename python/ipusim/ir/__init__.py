@@ -1,4 +1,15 @@
-"""Graphs made by hand. docs/python.md is the manual."""
+"""Builds programs for the simulated IPU one operation at a time, and runs them.
+
+Make an `Ir`, and add the operations of `ipusim.ir.ops` within `with ir.main_graph:`. Then compile and run it with a
+`Session`. Data enters and leaves through streams. docs/python.md is the manual.
+
+Element types are the members of `dtype`, which are also offered by name, such as `float32`. NumPy's types are accepted
+in their place.
+
+The `replicated_*` operations work across replicas. `CommGroup(type, replicaGroupSize, stride)` says which replicas work
+together, where `type` is a `CommGroupType`, and a `CollectiveOperator` says how their values are combined.
+docs/replication.md describes both.
+"""
 
 from ipusim._core import CollectiveOperator, CommGroup, CommGroupType
 from ipusim._core import DataType as dtype

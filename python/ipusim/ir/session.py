@@ -19,10 +19,18 @@ from ipusim.ir.graphs import Ir, RemoteBufferHandle, Stream, Tensor
 
 
 class Session:
-    """Compiles an Ir, and holds its device until it is closed.
+    """Compiles an `Ir`, and holds a device to run it on until the session is closed or its `with` block ends.
 
-    `device` is the socket of a served device, or another Session, whose device is then shared. Threads may share a
-    session, and their runs take turns. In a forked child, using it raises InputError.
+    - `config` is a shipped machine's name or a YAML file. The default is `$IPUSIM_CONFIG`, or else `mk2`.
+    - `settings` overrides keys of that machine's configuration.
+    - `device` is the socket of a device that `ipusim serve` runs, or another session whose device is to be shared. By
+      default the session starts a private device.
+    - `io_tiles` is the number of tiles on each chip to set aside for the transfers in `with io_tiles():` blocks.
+    - `allow_independent_replicas` lets several replicas use the queues of `ipusim.feeds` in a program that has no
+      collective operation, which is otherwise an error.
+    - `timing_only` counts the same cycles without computing the outputs.
+
+    Threads may share a session, and their runs take turns. Using it in a forked child raises `InputError`.
     """
 
     def __init__(
@@ -50,9 +58,9 @@ class Session:
 
     @property
     def counters(self) -> dict[str, int]:
-        """The cycles (total, compute, exchange, sync and host) and other counts of this thread's last run.
+        """The cycles (`total`, `compute`, `exchange`, `sync` and `host`) and other counts of this thread's last run.
 
-        A thread that has made no run gets those of the session's last.
+        A thread that has made no run gets those of the session's last run. Before any run, the dict is empty.
         """
         return getattr(self._of_thread, "counters", self._latest_counters)
 
@@ -62,7 +70,7 @@ class Session:
 
     @property
     def costs(self) -> Costs:
-        """The energy, power and area of that run."""
+        """The energy, power and area for the run that `counters` describes. Before any run it raises `InputError`."""
         if not self.counters:
             raise InputError("the session has not run yet")
         return costs_of(self.target.machine, self.counters)
@@ -74,10 +82,12 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        """Gives up the device. Running the session after that raises `InputError`."""
         self._engine = self.device = None
 
     @property
     def engine(self) -> _core.Engine:
+        """The runtime's object that runs the compiled programs. It raises `InputError` once the session is closed."""
         if (engine := self._engine) is None:
             raise InputError("the session is closed")
         return engine
@@ -92,10 +102,14 @@ class Session:
         checkpoint_at: int = 0,
         restore: PathLike = "",
     ) -> dict[Stream, Array]:
-        """An array has leading axes of transfers and of replicas, each only if there are several.
+        """Runs one program with an array for each of its input streams, and returns one for each output stream.
 
-        A timing-only session gives no arrays, and needs only the inputs that decide its cycles.
-        The last three arguments are as the options of `ipusim run` that have their names.
+        An array has the shape of its stream's items. Before that comes an axis of transfers if the stream is used
+        several times, and then an axis of replicas if there are several. A timing-only session returns no arrays, and
+        needs only the inputs that decide its cycles.
+
+        `profile` is a folder to write the run's profile to. `checkpoint` is a file to which the run is saved at its
+        first synchronisation from cycle `checkpoint_at` on, and `restore` is such a file to continue from.
         """
         replicas, programs = self.ir.replication_factor, self.executable.programs
         if program not in programs:
@@ -132,13 +146,17 @@ class Session:
         return items[:1] if stream.is_empty else items
 
     def get_tensor_data(self, variable: Tensor, replica: int = 0) -> Array:
+        """Returns the value that a variable now has on one replica."""
         return self.engine.read_tensor(variable.name, replica)
 
     def write_variable_data(self, variable: Tensor, data: ArrayLike, replica: int | None = None) -> None:
+        """Sets a variable to `data` on one replica, or by default on all of them."""
         self.engine.write_tensor(variable.name, as_array(data), replica)
 
     def read_remote(self, buffer: RemoteBufferHandle, row: int, replica: int = 0) -> Array:
+        """Returns one row of one replica's remote buffer."""
         return self.engine.read_remote(buffer.name, row, replica)
 
     def write_remote(self, buffer: RemoteBufferHandle, row: int, data: ArrayLike, replica: int | None = None) -> None:
+        """Sets one row of a remote buffer to `data` on one replica, or by default on all of them."""
         self.engine.write_remote(buffer.name, row, as_array(data), replica)

@@ -20,10 +20,14 @@ __all__ = ["SweepResults", "sweep"]
 
 
 class SweepResults:
-    """What a sweep had left in its folder when this was made. A notebook shows its page."""
+    """The results of a sweep, read from its output folder. A notebook displays them as the sweep's page of plots.
+
+    The folder is read once, when the object is made. `InputError` is raised if it has no `results.json`.
+    """
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).absolute()
+        """The absolute path of the sweep's output folder."""
         if not (self.folder / "results.json").is_file():
             raise InputError(f"{folder} has no results.json; running the sweep again with this folder writes it")
         self._data = json.loads((self.folder / "results.json").read_bytes())
@@ -34,10 +38,11 @@ class SweepResults:
 
     @property
     def warnings(self) -> list[str]:
+        """The warnings that the sweep gave."""
         return list(self._data["warnings"])
 
     def rows(self) -> list[dict[str, Any]]:
-        """A row for each point, with the columns of results.csv. A figure that a point lacks is None."""
+        """Returns a dict for each point, with the columns of `results.csv`. A figure that a point lacks is None."""
         data = self._data
         settings = [[_typed(text, axis) for text in axis["values"]] for axis in data["axes"]]
         names = [axis["name"] for axis in data["axes"]]
@@ -50,12 +55,13 @@ class SweepResults:
         ]
 
     def frame(self) -> pandas.DataFrame:
+        """Returns the table of `rows` as a pandas frame. It needs pandas."""
         import pandas  # It is optional.
 
         return pandas.DataFrame(self.rows())
 
     def front(self) -> pandas.DataFrame:
-        """The rows on the Pareto front, from the best in the first objective."""
+        """Returns the rows of `frame` that are on the Pareto front, starting with the best in the first objective."""
         return self.frame().loc[self._data["front"]]
 
     def _repr_html_(self) -> str:
@@ -74,10 +80,16 @@ def sweep(
     jobs: int | None = None,
     progress: bool = True,
 ) -> SweepResults:
-    """Runs a sweep's file, or a dict with the same keys, whose paths start from the working folder.
+    """Runs a model at many points, each with its own values of some settings, and returns the results.
 
-    In a dict, `pytorch` may be a function itself. Running it again with the same `output` keeps the finished points.
-    By default, that is NAME-results for NAME.yaml, and sweep-results for a dict.
+    `description` is a sweep's YAML file, which docs/sweeps.md describes, or a dict with the same keys. In a dict, paths
+    are relative to the working folder, and `pytorch` may be a function rather than the name of one.
+
+    `output` is the folder for the results. By default it is `NAME-results` for `NAME.yaml`, and `sweep-results` for a
+    dict. Running the sweep again with the same folder keeps the points that have finished.
+
+    With `timing_only`, the models run without computing their values, which gives the same figures. `jobs` is the
+    number of points to run at a time, by default one for each core. `progress` says whether to show progress.
     """
     name = Path(description).stem if not isinstance(description, Mapping) else "sweep"
     folder = Path(output if output is not None else f"{name}-results").absolute()

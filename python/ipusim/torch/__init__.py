@@ -1,4 +1,20 @@
-"""PyTorch models on the simulated IPU, with PopTorch's API. docs/pytorch.md is the manual."""
+"""Runs and trains PyTorch models on the simulated IPU. The API is that of PopTorch, Graphcore's library for IPUs.
+
+Wrap a `torch.nn.Module` with `inferenceModel` or `trainingModel`, and call the result as you would the module. The
+first call traces the model, which records the operations that it performs, and compiles those for the device. `Options`
+chooses the machine and how the work is divided. docs/pytorch.md is the manual.
+
+The descriptions use these terms:
+
+- The *host* is the computer that runs Python, and the *device* is the simulated hardware.
+- A device has one or more *chips*, or IPUs. A chip has many *tiles*, each of which is a core with its own memory.
+- *Streaming memory* is the large, slow memory outside the chips.
+- A *micro-batch* is the samples that pass through the model's `forward` together.
+- A *device iteration* is one micro-batch in inference, and one update of the weights in training. A single call can run
+  many of them without returning to the host.
+- A *replica* is a copy of the model that runs on its own chips, with its own micro-batches.
+- A *block* is a part of the model that you assign to a chip.
+"""
 
 from ipusim import ApplicationError, Error, InputError, RecoverableError, UnrecoverableError, __version__
 from ipusim.torch import optim, profiling

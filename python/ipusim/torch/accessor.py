@@ -32,9 +32,16 @@ def _end(process: BaseProcess, connection: Connection) -> None:
 
 
 class AsynchronousDataAccessor:
-    """Iterates over `dataset` in another process. A batch is valid until the next is taken.
+    """Iterates over `dataset` in a worker process, so that loading overlaps with the use of earlier batches.
 
-    `miss_sleep_time_in_ms` changes nothing, as neither side polls.
+    Batches arrive in a ring of `buffer_size` slots in shared memory, so each is valid only until the next is taken. If
+    the worker fails or dies, the iteration raises `Error`.
+
+    - `load_indefinitely` lets the worker start on the next epoch before you ask for it.
+    - `early_preload` starts the worker and the first epoch at once, rather than at the first iteration.
+    - `sharing_strategy` says how the worker is started.
+    - `rebatched_size` regroups the data set's batches into batches of this many samples.
+    - `miss_sleep_time_in_ms` has no effect, as neither process polls.
     """
 
     def __init__(
@@ -74,7 +81,7 @@ class AsynchronousDataAccessor:
         self._epoch, self._ended = -1, True
 
     def terminate(self) -> None:
-        """A later iteration starts another worker."""
+        """Ends the worker process. A later iteration starts another."""
         if self._stop is not None:
             self._stop()
             self._stop = None

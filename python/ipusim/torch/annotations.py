@@ -34,12 +34,19 @@ Result = TypeVar("Result")
 
 
 def isRunningOnIpu() -> bool:
-    """True while a model is traced for the device."""
+    """Returns True while the model is being traced for the device, and False when it runs on the host."""
     return current.get() is not None
 
 
 class Block:
-    """Its body runs on the chip `ipu_id`: by default the one after the last block's."""
+    """A context manager that assigns the operations within it, and those up to the next block, to one chip.
+
+    `ipu_id` is the chip's number within the replica. By default the first block is on chip 0, each new block is on the
+    chip after the previous block's, and a name that was used before returns to its chip.
+
+    `user_id` is the name by which a `Stage` or a `Phase` refers to the block. A chip that the execution strategy gives
+    the block takes precedence over `ipu_id`. On the host, a block does nothing.
+    """
 
     def __init__(self, user_id: str | None = None, ipu_id: int | None = None) -> None:
         if ipu_id is not None and ipu_id < 0:
@@ -48,10 +55,11 @@ class Block:
 
     @staticmethod
     def useAutoId() -> None:
-        """Blocks never need a name here."""
+        """Does nothing. PopTorch needs this call to number blocks that have no name, which ipusim always does."""
 
     @staticmethod
     def start(user_id: str | None = None, ipu_id: int | None = None) -> None:
+        """Starts a block without a `with` statement. It lasts until the next block starts."""
         Block(user_id, ipu_id).__enter__()
 
     def __enter__(self) -> None:
@@ -81,7 +89,11 @@ class Block:
 
 
 def BeginBlock(layer_to_call: Module, user_id: str | None = None, ipu_id: int | None = None) -> Module:
-    """A block starts when the module is called, and lasts until the next."""
+    """Makes a `Block` start whenever the module `layer_to_call` is called, and returns that module.
+
+    The block lasts until the next one starts, so this divides a model between chips without editing its `forward`. It
+    raises `InputError` if the module already begins a block.
+    """
     if any(isinstance(hook, Block) for hook in layer_to_call._forward_pre_hooks.values()):
         raise InputError("the module begins a block already; call removeBlocks first")
     layer_to_call.register_forward_pre_hook(Block(user_id, ipu_id), prepend=True)
@@ -91,7 +103,7 @@ def BeginBlock(layer_to_call: Module, user_id: str | None = None, ipu_id: int | 
 def BlockFunction(
     user_id: str | None = None, ipu_id: int | None = None
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
-    """A decorator that puts a `Block` around each call of a function."""
+    """Returns a decorator that starts a `Block` with these arguments at each call of a function."""
     block = Block(user_id, ipu_id)
 
     def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -106,13 +118,14 @@ def BlockFunction(
 
 
 def removeBlocks(module: nn.Module) -> None:
+    """Removes the blocks that `BeginBlock` has attached to a module and to its submodules."""
     for hooks in (one._forward_pre_hooks for one in module.modules()):
         for key in [key for key, hook in hooks.items() if isinstance(hook, Block)]:
             del hooks[key]
 
 
 class NameScope:
-    """Names the operations within it, in errors and profiles."""
+    """A context manager that adds `name` to the names that errors and profiles give the operations within it."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -127,7 +140,10 @@ class NameScope:
 
 
 def identity_loss(x: Tensor, reduction: str) -> Tensor:
-    """Marks the loss. The reduction is "sum", "mean" or "none"."""
+    """Marks a tensor as the loss that training minimises, and returns it after the reduction.
+
+    Use it for a loss of your own, or for a combination of several. `reduction` is "sum", "mean" or "none".
+    """
     if reduction not in ("sum", "mean", "none"):
         raise InputError(f"the reduction must be 'sum', 'mean' or 'none', not {reduction!r}")
     loss = x.sum() if reduction == "sum" else x.mean() if reduction == "mean" else x.clone()
@@ -137,10 +153,15 @@ def identity_loss(x: Tensor, reduction: str) -> Tensor:
 
 
 def nop(tensor: Tensor) -> Tensor:
+    """Returns `tensor` unchanged, and adds no operation. It exists for scripts that were written for PopTorch."""
     return tensor
 
 
 def set_available_memory(tensor: Tensor, available_memory_proportion: float) -> Tensor:
+    """Returns `tensor` unchanged and, when the model is compiled, warns that this has no effect.
+
+    In PopTorch it limits an operation's temporary memory. ipusim's compiler finds such limits by itself.
+    """
     if isRunningOnIpu():
         warn("set_available_memory has no effect in ipusim: the compiler finds how little memory its plans must take")
     return tensor
@@ -160,7 +181,14 @@ def ipu_print_tensor(
     close_bracket: str = ")",
     **_: object,
 ) -> Tensor:
-    """After the call, prints each value that the tensor has had, and in training each of its gradients."""
+    """Prints each value that a tensor has had on the device, once the call has ended, and returns the tensor.
+
+    In training, `print_gradient` prints its gradients too. On the host it prints nothing.
+
+    Of a tensor with more than `summarise_threshold` elements, only `edge_items` are shown at each end of each axis.
+    Lines are broken at `max_line_width` characters. A value of 0 turns off either limit. `float_format` is "fixed",
+    "scientific", "none" for the shortest text, or "auto", and `digits` is its precision.
+    """
     brackets = open_bracket, close_bracket
     printing = Printing(
         title, summarise_threshold, edge_items, max_line_width, digits, float_format, separator, *brackets
@@ -182,7 +210,11 @@ def _mark_overlap(tensors: Tensors, mode: OverlapMode, mark: Callable[[Recording
 
 
 def set_overlap_for_input(input_tensors: Tensors, mode: OverlapMode) -> Tensors:
-    """These arguments of the model come through the I/O tiles, while the micro-batch before is computed."""
+    """Says how the transfer of these inputs may overlap with earlier micro-batches' computing, and returns them.
+
+    `input_tensors` is a tensor, or a tuple, list or dict of tensors. They must be arguments of the model that nothing
+    has changed yet.
+    """
 
     def mark(recording: Recording, value: Traced) -> None:
         if value.node.op is not Kind.placeholder or not isinstance(value.node.detail, int):
@@ -193,12 +225,18 @@ def set_overlap_for_input(input_tensors: Tensors, mode: OverlapMode) -> Tensors:
 
 
 def set_overlap_for_output(output_tensors: Tensors, mode: OverlapMode) -> Tensors:
-    """These results of the model leave through the I/O tiles, while the next micro-batch is computed."""
+    """Says how the transfer of these outputs may overlap with later micro-batches' computing, and returns them.
+
+    `output_tensors` is a tensor that the model returns, or a tuple, list or dict of such tensors.
+    """
     return _mark_overlap(output_tensors, mode, lambda recording, x: recording.output_overlaps.update({repr(x): mode}))
 
 
 def recomputationCheckpoint(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
-    """The backward pass keeps these, and works out again what lies between them."""
+    """Marks tensors to keep for the backward pass, which computes the activations between such marks again.
+
+    That saves memory and costs time. It returns the tensor, or a tuple if it was given several.
+    """
     if tracer := current.get():
         for tensor in tensors:
             marks.checkpoint(tracer.recorder, tracer.stand_ins(tensor))
@@ -208,7 +246,11 @@ def recomputationCheckpoint(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
 def serializedMatMul(
     lhs: Tensor, rhs: Tensor, mode: MatMulSerializationMode, factor: int = 0, keep_precision: bool = False
 ) -> Tensor:
-    """`lhs @ rhs` in `factor` parts, along the axis that the mode names."""
+    """Returns `lhs @ rhs`, computed as `factor` smaller products, each of which needs less temporary memory.
+
+    `mode` names the axis that is split, and a factor below 2 splits nothing. With `keep_precision`, the partial results
+    of `ReducingDim` are added in float32.
+    """
     if mode == MatMulSerializationMode.Disabled or factor < 2:
         return lhs @ rhs
     if mode == MatMulSerializationMode.InputChannels:
@@ -224,17 +266,27 @@ def _places(start: Tensor, size: int, step: int = 1) -> Tensor:
 
 
 def dynamic_slice(tensor: Tensor, dim: int, start: Tensor, size: int, step: int = 1) -> Tensor:
-    """`size` elements from a start that is known only at run time. An overrun is an error."""
+    """Returns the slice `start : start + size : step` along the axis `dim`, where `start` is a one-element tensor.
+
+    The start need only be known at run time. A slice that reaches past the end is an error.
+    """
     return tensor.index_select(dim, _places(start, size, step))
 
 
 def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:
-    """A copy of `input` with `src` in the place of that slice."""
+    """Returns a copy of `input` with `src` in place of the `size` positions from `start` along the axis `dim`.
+
+    `start` is a tensor of one element, which need only be known at run time.
+    """
     return input.index_copy(dim, _places(start, size), src)
 
 
 def outfeed(tensor: Tensor, name: str) -> None:
-    """Sends the tensor to the host at once, each time that this is reached. See the executor's `getOutfeed`."""
+    """Sends a tensor to the host at once, each time that the device reaches this point. It is for inference only.
+
+    The executor's `getOutfeed(name)` returns the tensors after the call, and `setOutfeedCallback` delivers them during
+    it. On the host this does nothing.
+    """
     if (tracer := current.get()) is None:
         return
     if tracer.recording.training or tensor.numel() == 0:

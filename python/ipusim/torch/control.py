@@ -24,7 +24,12 @@ def _are_alike(first: Sequence[Any], second: Sequence[Any]) -> bool:
 
 
 def for_loop(count: int, body: Callable[..., Tensor | Sequence[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Runs `body` so many times, on its own last results. In training, a few iterations are written out."""
+    """Calls `body` `count` times as a loop on the device, and returns a list of its last results.
+
+    `body` takes `inputs` in the first iteration, and after that its own results, which must have the same shapes and
+    types. Unlike a Python loop, this does not compile a copy of the body for each iteration, except that a short loop
+    is unrolled when gradients are needed. On the host it is a Python loop.
+    """
 
     def step(values: list[Tensor]) -> list[Tensor]:
         if not _are_alike(results := _listed(body(*values)), values):
@@ -45,7 +50,12 @@ def for_loop(count: int, body: Callable[..., Tensor | Sequence[Tensor]], inputs:
 def while_loop(
     condition: Callable[..., Tensor], body: Callable[..., Tensor | Sequence[Tensor]], inputs: Sequence[Tensor]
 ) -> list[Tensor]:
-    """Runs `body` on its own last results for as long as `condition` is true of them. No gradient passes through it."""
+    """Calls `body` for as long as `condition` is true, as a loop on the device, and returns a list of its last results.
+
+    Both take `inputs` at first, and after that the results of `body`, which must have the same shapes and types.
+    `condition` returns a tensor of one element. The loop has no gradient, so in training it must be under
+    `torch.no_grad()`. On the host it is a Python loop.
+    """
 
     def tested(values: list[Tensor]) -> list[Tensor]:
         if not isinstance(test := condition(*values), Tensor) or test.numel() != 1:
@@ -79,7 +89,11 @@ def cond(
     else_body: Callable[..., Tensor | Sequence[Tensor]],
     else_inps: Sequence[Tensor],
 ) -> list[Tensor]:
-    """Runs one of two functions."""
+    """Returns the results of `then_body(*then_inps)` if `condition` is true, and else of `else_body(*else_inps)`.
+
+    `condition` is a tensor of one element, which the device tests at run time. The two functions must return tensors of
+    the same shapes and types, and the result is a list of them. Gradients pass through the one that ran.
+    """
     if (tracer := current.get()) is None:
         return _listed(then_body(*then_inps) if condition else else_body(*else_inps))
 

@@ -29,10 +29,15 @@ def custom_op(
     parts: int = 1,
     gradient: marks.VertexGradient | None = None,
 ) -> list[Tensor]:
-    """Runs the vertex `name` of the codelet file `domain`, once for each of `parts` parts of the tensors.
+    """Runs your own tile code as an operation of the model, and returns a list of its outputs.
 
-    Its fields are a span of each input, a span of each output, and the attributes, which are matched by name.
-    `gradient` is given lists of the inputs, the outputs and the outputs' gradients, and gives the inputs' gradients.
+    `domain` is the path of a codelet file, which is C++ source for the tiles, and `name` is a vertex (a kernel) in it.
+    `example_outputs` gives the outputs' shapes and types. The tensors are divided into `parts` parts, and the vertex
+    runs once for each. Its fields are a span of each input, a span of each output, and the numbers in `attributes`,
+    which are matched by name. `domain_version` has no effect.
+
+    For training, `gradient` is a function that takes lists of the inputs, the outputs and the outputs' gradients, and
+    returns the inputs' gradients. On the host, `custom_op` raises `InputError`. docs/codelets.md is the manual.
     """
     if (tracer := current.get()) is None:
         raise InputError(f"custom_op '{name}' runs on the device only")

@@ -72,7 +72,11 @@ def replicaGrouping(
     shards: int,
     variable_retrieval_mode: VariableRetrievalMode = VariableRetrievalMode.OnePerGroup,
 ) -> None:
-    """Each group of `shards` replicas gets one row of the parameter's axis 0, and the model sees only that row."""
+    """Gives each group of `shards` replicas its own value of a parameter, which splits a layer between replicas.
+
+    Call it as a method of the parameter, before the model is compiled. Axis 0 of the parameter must have a row for each
+    group, and the model sees only its own group's row. docs/pytorch-memory.md is the manual.
+    """
     if not isinstance(comm_group_type, CommGroupType) or not isinstance(variable_retrieval_mode, VariableRetrievalMode):
         raise InputError("replicaGrouping takes a CommGroupType, a number of replicas and a VariableRetrievalMode")
     _groupings[parameter] = comm_group_type, shards, variable_retrieval_mode

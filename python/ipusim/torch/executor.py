@@ -65,7 +65,19 @@ def _can_generate(model: nn.Module) -> bool:
 
 
 class PoplarExecutor(Measurements, SideResults):
-    """The first call compiles. Attributes that it lacks are the model's."""
+    """A PyTorch model that runs on the device, as `inferenceModel`, `trainingModel` and `load` return it.
+
+    Call it as you would the model. The first call compiles, and later calls must have the same shapes, types and
+    non-tensor arguments. Axis 0 of each input holds all the call's micro-batches, whose number is the product of the
+    device iterations, the gradient accumulation and the replicas (or their input groups).
+
+    The device has its own copy of the weights. Using a parameter of the model after training fetches its new value, but
+    a change on the host reaches the device only through `copyWeightsToDevice`.
+
+    Any attribute that the executor lacks is looked up on the model, and a Hugging Face model's `generate` runs on the
+    device. Threads that use one executor take turns. Methods that need a compiled model, or a finished call, raise
+    `InputError` if there is none yet.
+    """
 
     def __init__(self, model: nn.Module, options: Options | None, optimizer: Optimizer | None) -> None:
         Measurements.__init__(self)
@@ -102,24 +114,32 @@ class PoplarExecutor(Measurements, SideResults):
 
     @property
     def model(self) -> nn.Module:
+        """The wrapped module. Calling it directly runs it on the host."""
         return self._model
 
     @property
     def options(self) -> Options:
+        """The options that the executor was given, which are now frozen."""
         return self._options
 
     def train(self, mode: bool = True) -> PoplarExecutor:
-        """Sets the executor's own flags, and returns the executor, so that calls of the result run on the device."""
+        """Chooses training mode, or with False evaluation mode, for the device's runs, and returns the executor.
+
+        The wrapped module's own `training` flags do not change. Call it before compiling, since a call in another mode
+        than the compiled one raises `InputError`.
+        """
         self._views.attribute("train")(mode)
         return self
 
     def eval(self) -> PoplarExecutor:
+        """Chooses evaluation mode for the device's runs, as `train(False)` does, and returns the executor."""
         self._views.attribute("eval")()
         return self
 
     # Compiling.
 
     def isCompiled(self) -> bool:
+        """Returns whether the executor has a compiled program."""
         return bool(self._executables())
 
     def _executables(self) -> list[Compiled]:
@@ -141,13 +161,14 @@ class PoplarExecutor(Measurements, SideResults):
         return Updates.of(optimizer, {id(tensor): name for name, tensor in self._model.named_parameters()})
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Compiles `forward` for arguments like these, without running it. It does nothing if that has been done."""
         self._compile({FORWARD: (args, kwargs)})
 
     def compileEntryPoints(self, **examples: Any) -> None:
-        """Compiles methods of the model, by name, as programs of one executable that share its weights and buffers.
+        """Compiles methods of the model as entry points: programs that share one copy of its weights and buffers.
 
-        An example is a tuple of arguments, a dict of keyword arguments, or one tensor. Afterwards the executor's
-        method of that name runs on the device.
+        Each keyword names a method, and its value is an example of the arguments: a tuple of positional ones, a dict of
+        keyword ones, or one tensor. Afterwards the executor's method of that name runs on the device.
         """
         calls: dict[str, Call] = {}
         for name, example in examples.items():
@@ -158,7 +179,11 @@ class PoplarExecutor(Measurements, SideResults):
         self._compile(calls)
 
     def entryPoint(self, name: str) -> Callable[..., Any]:
-        """A function that runs a method or a submodule on the device. Its first call adds it to the executable."""
+        """Returns a function that runs a method or a submodule of the model, such as "encoder.embed", on the device.
+
+        If that is not an entry point yet, the function's first call compiles the model again with it. The weights and
+        buffers keep their values.
+        """
         if self._compiled is None or name not in self._compiled.entries:
             method_of(self._model, name)
         return lambda *args, **kwargs: self._call(name, args, kwargs)
@@ -205,7 +230,7 @@ class PoplarExecutor(Measurements, SideResults):
         hooks.after_compiling(self._model)
 
     def compilationTime(self) -> timedelta:
-        """The host's time for tracing and compiling. That of a model that was loaded from a file is zero."""
+        """Returns the real time that tracing and compiling took. It is zero for a model that was loaded from a file."""
         self._all_ready()
         decoder = self._generator.executor if self._generator else None
         return timedelta(seconds=sum(one._seconds_compiling for one in (self, decoder) if one is not None))
@@ -222,6 +247,7 @@ class PoplarExecutor(Measurements, SideResults):
         return self._call(FORWARD, args, kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs the model on the device, just as calling the executor does."""
         return self(*args, **kwargs)
 
     @_in_turn
@@ -249,7 +275,11 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def checkpointNextCall(self, save: PathLike = "", at: int = 0, restore: PathLike = "") -> None:
-        """The next call goes on from the file `restore`, and is saved to `save` at its first sync from cycle `at`."""
+        """Makes the next call save a checkpoint of the simulation part of the way through, or continue from one.
+
+        The call is saved to the file `save` at its first synchronisation from cycle `at` on. It continues from the file
+        `restore`, if that is given. docs/checkpoints.md is the manual.
+        """
         self._next_checkpoints = Checkpoints(os.fspath(save), at, os.fspath(restore))
 
     @_in_turn
@@ -297,7 +327,7 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def copyWeightsToHost(self) -> None:
-        """The optimizer's state too."""
+        """Copies the device's parameters and buffers to the model, and its optimizer state to the optimizer."""
         for compiled in self._all_ready():
             compiled.weights.to_host()
         if self._optimizer is not None and self._compiled is not None:
@@ -305,11 +335,13 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def copyWeightsToDevice(self) -> None:
+        """Copies the model's parameters and buffers to the device. Call it after you have changed them on the host."""
         for compiled in self._all_ready():
             compiled.weights.to_device()
 
     @_in_turn
     def copyNamedBuffersToDevice(self) -> None:
+        """Copies the buffers that `Options.updatableNamedBuffers` names, or by default all buffers, to the device."""
         chosen, names = self._options.updatable_named_buffers, dict(self._model.named_buffers())
         if unknown := [name for name in chosen or () if name not in names]:
             raise InputError(f"updatableNamedBuffers names '{unknown[0]}', which is no buffer of the model")
@@ -320,6 +352,7 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:
+        """Loads the state into the model as PyTorch does, and also copies it to the device if the model is compiled."""
         result = self._model.load_state_dict(state_dict, strict)
         if self.isCompiled():
             self.copyWeightsToDevice()
@@ -327,7 +360,11 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def setOptimizer(self, optimizer: Optimizer) -> None:
-        """The device takes its settings, and any state of it that is new to the device."""
+        """Sends an optimizer's settings to the device, with any of its state that the device does not have yet.
+
+        Call it after changing a number such as the learning rate, which needs no new compilation. It raises
+        `InputError` for an inference model, or if the optimizer does not fit the compiled program.
+        """
         if self._optimizer is None:
             raise InputError("an inference model has no optimizer")
         updates = self._updates(optimizer)
@@ -355,6 +392,7 @@ class PoplarExecutor(Measurements, SideResults):
 
     @property
     def random_seed(self) -> int:
+        """The seed of the device's random number generators. Assigning to it seeds them again."""
         return self._seed
 
     @random_seed.setter
@@ -373,6 +411,7 @@ class PoplarExecutor(Measurements, SideResults):
     @property
     @_in_turn
     def rng_state(self) -> list[int]:
+        """The state of the device's random number generators. Assigning an earlier value to it restores that state."""
         device = self._ready().device
         return [int(word) for name in device.random_names() for word in device.read_all(name)]
 
@@ -388,11 +427,15 @@ class PoplarExecutor(Measurements, SideResults):
     # The device.
 
     def isAttachedToDevice(self) -> bool:
+        """Returns whether the executor now holds a device."""
         return any(compiled.device.engine is not None for compiled in self._executables())
 
     @_in_turn
     def detachFromDevice(self) -> None:
-        """Its state waits on the host, until `attachToDevice` or the next call."""
+        """Releases the device, and keeps its state on the host until `attachToDevice` or the next call.
+
+        It raises `InputError` if the executor holds no device.
+        """
         if not self.isAttachedToDevice():
             raise InputError("the model is not attached to a device")
         for compiled in self._executables():
@@ -401,6 +444,7 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def attachToDevice(self) -> None:
+        """Takes a device, and loads the program and its state. It raises `InputError` if one is held already."""
         if self.isAttachedToDevice():
             raise InputError("the model is attached to a device already")
         for compiled in self._all_ready():
@@ -409,7 +453,10 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def destroy(self) -> None:
-        """Brings the weights to the host, and gives up the device and the executable."""
+        """Copies the weights to the host, and gives up the device and the compiled program.
+
+        The model can then be wrapped for training again.
+        """
         _in_training.discard(self)
         if self._generator is not None:
             self._generator.release()
@@ -431,6 +478,12 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
+        """Writes the compiled program, the options and the device's state to a file.
+
+        The state includes that of the optimizer and of the random number generators, whatever `save_rng_state` says, so
+        training continues exactly after `load`. With `export_model=False`, the file has no Python module, and only
+        `loadExecutable` can read it.
+        """
         compiled = self._ready()
         compiled.weights.to_host()
         if self._optimizer is not None and compiled.has_loaded_state:
@@ -443,12 +496,17 @@ class PoplarExecutor(Measurements, SideResults):
         archive.write(filename, self._model, self._optimizer, self._options, interfaces, compiled.device, export_model)
 
     def compileAndExport(self, filename: PathLike, *args: Any, export_model: bool = True, **kwargs: Any) -> None:
+        """Compiles `forward` for arguments like these, and then writes the file that `save` would write."""
         self.compile(*args, **kwargs)
         self.save(filename, export_model)
 
     @_in_turn
     def loadExecutable(self, filename: PathLike) -> None:
-        """In place of compiling. The model keeps its own weights, and the optimizer its settings."""
+        """Takes the compiled program from a file that `save` wrote, so that the model need not be compiled.
+
+        The model keeps its own weights, and the optimizer its settings. It raises `InputError` if the executor is
+        compiled already, or if the file does not fit the model and the options.
+        """
         self._take(archive.read(filename), own_weights=True)
         self.copyWeightsToDevice()
         if self._optimizer is not None:
@@ -483,11 +541,15 @@ class PoplarExecutor(Measurements, SideResults):
 
     @_in_turn
     def setOutfeedCallback(self, name: str, callback: Callable[[Tensor], object] | None) -> None:
-        """It gets each tensor during the call, on another thread, and must not use this executor. None removes it."""
+        """Has `callback` called with each tensor that `outfeed` sends under this name, while the call is running.
+
+        The callback runs on another thread, and must not use this executor. None removes it.
+        """
         self._outfeed_callbacks.pop(name, None)
         self._outfeed_callbacks.update({name: callback} if callback else {})
 
     def getTensorNames(self) -> list[str]:
+        """Returns the names that `Options.anchorTensor` accepts: those of the weights, their gradients and inputs."""
         return list(
             dict.fromkeys(name for one in self._ready().entries.values() for name in one.interface.tensor_names)
         )
@@ -501,6 +563,11 @@ def _module_of(model: nn.Module | PoplarExecutor) -> nn.Module:
 
 
 def inferenceModel(model: nn.Module | PoplarExecutor, options: Options | None = None) -> PoplarExecutor:
+    """Wraps a model so that each call runs its forward pass on the device.
+
+    Call the model's `eval()` before wrapping it, since the executor keeps the mode that the model has now. Given
+    another executor, it wraps the same module.
+    """
     executor = PoplarExecutor(_module_of(model), options, None)
     if isinstance(model, PoplarExecutor):
         executor._views.take_chosen_flags(model._views)
@@ -510,7 +577,14 @@ def inferenceModel(model: nn.Module | PoplarExecutor, options: Options | None = 
 def trainingModel(
     model: nn.Module | PoplarExecutor, options: Options | None = None, optimizer: Optimizer | None = None
 ) -> PoplarExecutor:
-    """Each call does the forward pass, the backward pass and the update. By default that is SGD at 0.01."""
+    """Wraps a model so that each call runs the forward pass, the backward pass and the weight update on the device.
+
+    The model's `forward` must compute the loss, with one of PyTorch's loss functions or with `identity_loss`. You call
+    neither `backward()` nor the optimizer's `step()`. The optimizer is SGD, Adam, AdamW or RMSprop from `torch.optim`,
+    or any from `ipusim.torch.optim`. The default is SGD with a learning rate of 0.01.
+
+    It raises `RuntimeError` if another executor is training the same model, until that one's `destroy` is called.
+    """
     module = _module_of(model)
     return PoplarExecutor(module, options, optimizer or torch.optim.SGD(module.parameters(), lr=0.01))
 
@@ -518,7 +592,12 @@ def trainingModel(
 def load(
     filename: PathLike, edit_opts_fn: Callable[[Options], object] | None = None, trusted: bool = False
 ) -> PoplarExecutor:
-    """A saved executor, as it was. Only with `trusted` does it unpickle the module, which runs the file's code."""
+    """Returns an executor from a file that `PoplarExecutor.save` wrote, compiled and in the state that it had then.
+
+    `edit_opts_fn` is called with the saved options, and may change them, for example to choose a device. By default
+    none of the file's code runs, and the executor's module only holds the weights. With `trusted`, the original module
+    is unpickled, which can run any code.
+    """
     loaded = archive.read(filename)
     if not loaded.export_model:
         raise InputError(f"{filename} was exported with export_model=False; wrap the model, and call loadExecutable")

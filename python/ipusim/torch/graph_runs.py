@@ -13,17 +13,23 @@ _open: list[CompiledRuns] = []
 
 @dataclass(frozen=True)
 class GraphRun:
-    #: "forward" or "backward".
+    """One run on the device of a graph that `torch.compile` has captured."""
+
     kind: str
-    #: As an executor's `getPerfCounters` gives them.
+    """The pass that the graph belongs to, which is "forward" or "backward"."""
     counters: dict[str, Any]
+    """The run's cycles and counts, in the form that an executor's `getPerfCounters` returns."""
 
 
 class CompiledRuns:
-    """Within its `with` block, it lists each run of a graph of the backend "ipusim", in any thread."""
+    """A context manager that measures models compiled with `torch.compile(model, backend="ipusim")`.
+
+    It records each graph that runs on the device, in any thread, while the block is open.
+    """
 
     def __init__(self) -> None:
         self.runs: list[GraphRun] = []
+        """The runs so far, in order."""
 
     def __enter__(self) -> Self:
         _open.append(self)
@@ -33,7 +39,7 @@ class CompiledRuns:
         _open.remove(self)
 
     def cycleCount(self) -> int:
-        """Of all the runs together, with their host transfers."""
+        """Returns the cycles of all the runs together, including their transfers to and from the host."""
         return sum(run.counters["total"] for run in self.runs)
 
 

@@ -20,11 +20,18 @@ def _register(hooks: OrderedDict[int, Hook], hook: Hook) -> RemovableHandle:
 
 
 def registerPreCompileHook(hook: Hook) -> RemovableHandle:
-    """It is given the model, or nothing if it takes no argument."""
+    """Has `hook` called before any model is compiled, and returns a handle whose `remove()` undoes that.
+
+    The hook is given the model, unless it takes no argument.
+    """
     return _register(_before, hook)
 
 
 def registerPostCompileHook(hook: Hook) -> RemovableHandle:
+    """Has `hook` called after any model is compiled, and returns a handle whose `remove()` undoes that.
+
+    The hook is given the model, unless it takes no argument.
+    """
     return _register(_after, hook)
 
 

@@ -40,9 +40,14 @@ def _tensors_in(result: object, name: str) -> list[Tensor]:
 
 
 class CPU:
-    """A call of it in a model sends its tensors to the host, runs the function there, and sends the results back.
+    """Wraps a function or a module so that it runs on the host, in the middle of a model that runs on the device.
 
-    While the model is compiled, the function runs once on made-up values, to show the shapes of its results.
+    A call sends its tensors to the host, and waits for the results. It is for inference only, and the host's work takes
+    no simulated time. While the model is compiled, the function runs once on made-up values, to find the shapes of its
+    results.
+
+    `ID` names the function in errors and in saved files. A file does not hold the function itself, so `loadExecutable`
+    looks among the model's attributes for a `CPU` with the same `ID`.
     """
 
     def __init__(self, layer_to_call: Callable[..., Any], ID: str) -> None:

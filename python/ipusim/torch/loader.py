@@ -82,9 +82,19 @@ def _as_first_given(
 
 
 class DataLoader(data.DataLoader[Any]):
-    """Each batch has `batch_size` samples for every micro-batch of a call. Other arguments are PyTorch's.
+    """A PyTorch data loader, each of whose batches holds all the data for one call of an executor.
 
-    It has an attribute for each argument, and a loader that is made from those gives the same batches.
+    `batch_size` is the size of one micro-batch. A batch joins as many of those as `options` make a call take, so it has
+    `combinedBatchSize` samples. `drop_last` is True by default, because a compiled model refuses a shorter batch.
+
+    - `auto_distributed_partitioning` gives each of several processes its own share of the data set.
+    - `mode` says whether another process loads the batches ahead of their use.
+    - `async_options` has keyword arguments for the `AsynchronousDataAccessor` of such a mode.
+    - `rebatched_worker_size` is how many samples `DataLoaderMode.AsyncRebatched` loads at a time. By default that is a
+      whole batch, up to 1,000 samples.
+
+    The other arguments are PyTorch's. The loader has an attribute for each argument, and a loader that a framework
+    rebuilds from those gives the same batches.
     """
 
     def __init__(
@@ -165,6 +175,7 @@ class DataLoader(data.DataLoader[Any]):
 
     @property
     def combinedBatchSize(self) -> int | None:
+        """The number of samples in each batch, or None if neither `batch_size` nor the batch sampler gives a size."""
         return self._combined
 
     def __len__(self) -> int:
@@ -175,7 +186,7 @@ class DataLoader(data.DataLoader[Any]):
         return int((math.floor if self.drop_last else math.ceil)(length / self.options._micro_batches()))
 
     def terminate(self) -> None:
-        """Ends the worker of an asynchronous mode."""
+        """Ends the worker process of an asynchronous mode. A later iteration starts another."""
         if self._accessor is not None:
             self._accessor.terminate()
 

@@ -16,7 +16,11 @@ logger = logging.getLogger("ipusim.torch")
 
 
 def setLogLevel(level: str | int) -> None:
-    """TRACE, DEBUG, INFO, WARN, ERR or OFF; or a position in that list."""
+    """Sets how much `ipusim.torch` logs: "TRACE", "DEBUG", "INFO", "WARN", "ERR" or "OFF".
+
+    A number from 0 to 5 is a position in that list. The default is `$POPTORCH_LOG_LEVEL`, or else "WARN". The last two
+    levels also silence warnings.
+    """
     name = dict(enumerate(_LEVELS)).get(level, "") if isinstance(level, int) else level.strip().upper()
     if name not in _LEVELS:
         raise InputError(f"the log level cannot be {level!r}; choose from {', '.join(_LEVELS)}")

@@ -18,22 +18,22 @@ from ipusim.torch.options import Options
 
 @dataclass(frozen=True)
 class GenerationTimes:
-    """Of one call of `generate`."""
+    """The simulated times of one call of `generate`, which the executor's `getGenerationTimes` returns."""
 
-    #: The new tokens of each sequence, with any padding after its end.
     new_tokens: int
-    #: From the start of the call until the host has the first token.
+    """The number of new tokens in each sequence, including any padding after its end."""
     prefill_cycles: int
-    #: All the later tokens.
+    """The cycles from the start of the call until the host has the first token."""
     decode_cycles: int
-    #: In seconds.
+    """The cycles for all the later tokens."""
     time_to_first_token: float
-    #: The mean over the steps after the first token, in each of which every sequence gets one. None without such steps.
+    """The seconds from the start of the call until the host has the first token."""
     cycles_per_token: float | None
-    #: Over the same steps, for the whole batch, and without the padding after a sequence's end.
+    """The mean cycles of a step after the first token, or None if there was none. A step extends every sequence."""
     tokens_per_second: float | None
-    #: In joules, over the same steps and tokens.
+    """The whole batch's tokens per second over those steps, not counting the padding after a sequence's end."""
     energy_per_token: float | None = None
+    """The joules for each token, over the same steps and tokens as `tokens_per_second`."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Transfers:
 
 
 class Measurements(ABC):
+    """The methods of an executor that report on its last call. All their times are simulated."""
+
     @property
     @abstractmethod
     def options(self) -> Options: ...
@@ -67,10 +69,11 @@ class Measurements(ABC):
         return self._counters
 
     def getPerfCounters(self) -> dict[str, Any]:
-        """Cycles (total, compute, exchange, sync and host), and counts of syncs, bytes and each kind of activity.
+        """Returns the last call's cycles (`total`, `compute`, `exchange`, `sync` and `host`) and counts of activity.
 
-        `input` and `input_complete` have the seconds at which each item began to cross the host link and had crossed,
-        by tensor and then by micro-batch. `output` and `output_complete` have the same.
+        `input` and `input_complete` have the seconds at which each input began and finished crossing the link from the
+        host, as a list by tensor and then by micro-batch and replica. `output` and `output_complete` have the same for
+        the outputs.
         """
         counters: dict[str, Any] = dict(self._counts())
         timing = self._timing if isinstance(self._timing, Transfers) else Transfers({}, (), (), 1)
@@ -79,6 +82,7 @@ class Measurements(ABC):
         return counters
 
     def cycleCount(self) -> int:
+        """Returns the number of cycles that the last call took on the device, including its transfers."""
         return self._counts()["total"]
 
     def _machine(self) -> _core.Machine:
@@ -87,17 +91,21 @@ class Measurements(ABC):
         return self._last_machine
 
     def getCosts(self) -> Costs:
-        """The call's energy and power, and the area of a chip."""
+        """Returns the energy and power of the last call, and the area of a chip."""
         return costs_of(self._machine(), self._counts())
 
     def getProfile(self) -> Profile:
+        """Returns the profile of the last call. It raises `InputError` unless `Options.enableProfiling` was called."""
         if not self.options.profile_dir:
             raise InputError("the model keeps no profile; call enableProfiling() on its options")
         self._machine()
         return Profile(self.options.profile_dir)
 
     def getGenerationTimes(self) -> GenerationTimes:
-        """The time to the first token, and the rate of the others."""
+        """Returns the time to the first token and the rate of the others, if the last call was of `generate`.
+
+        After any other call, it raises `InputError`.
+        """
         if not isinstance(self._timing, GenerationTimes):
             raise InputError("the model's last call was not of generate()")
         return self._timing
@@ -118,19 +126,33 @@ class Measurements(ABC):
         return latencies({name: x for name, x in times.items() if len(x)}, moved.inputs, moved.outputs, moved.clock)
 
     def getLatency(self) -> Spread:
-        """The least, the greatest and the mean seconds from a micro-batch's input to its output."""
+        """Returns the simulated seconds from the start of a micro-batch's input to the end of its output.
+
+        The result is the minimum, the maximum and the mean over the last call's micro-batches. Any time for which a
+        prefetched input waits in a buffer is left out.
+        """
         return self._latencies().total
 
     def getComputeLatency(self) -> Spread:
+        """Returns the simulated seconds from when the tiles take a micro-batch until they hand over its last output.
+
+        The result is the minimum, the maximum and the mean over the last call's micro-batches.
+        """
         return self._latencies().compute
 
     def getHostIpuLatency(self) -> Spread:
+        """Returns the minimum, maximum and mean simulated seconds of a micro-batch's inputs on the host link."""
         return self._latencies().host_to_ipu
 
     def getIpuHostLatency(self) -> Spread:
+        """Returns the minimum, maximum and mean simulated seconds of a micro-batch's outputs on the host link."""
         return self._latencies().ipu_to_host
 
     def getThroughput(self) -> float:
-        """The micro-batches that each replica finished in a simulated second, once its pipelines were full."""
+        """Returns the micro-batches that each replica finished per simulated second, in the last call's steady state.
+
+        It raises `InputError` unless the call returned every micro-batch's output, and had enough device iterations to
+        fill the pipelines.
+        """
         moved = self._transfers()
         return throughput(moved.times, moved.inputs, moved.outputs, moved.clock)

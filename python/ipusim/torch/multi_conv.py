@@ -21,9 +21,12 @@ def _as_list(given: Any) -> list[Any]:
 
 
 class MultiConv:
-    """Within it, independent convolutions of one shape run as one, each on its own share of the tiles.
+    """A context manager in which independent convolutions of one shape run at once, each on a share of the tiles.
 
-    A setter that takes a list needs a value for each convolution, in order. One value serves for all.
+    Convolutions of different shapes run in turn. The block must contain a convolution, and cannot be nested.
+
+    The setters return the object, so that calls can be chained. One that accepts a list needs either a value for each
+    convolution, in order, or a single value for all of them.
     """
 
     def __init__(self) -> None:
@@ -36,26 +39,32 @@ class MultiConv:
         return self
 
     def availableMemoryProportions(self, value: float | Sequence[float]) -> Self:
+        """Warns that it has no effect. In PopTorch it limits each convolution's temporary memory."""
         self._lists["availableMemoryProportions"] = _as_list(value)
         return self._ignore("availableMemoryProportions")
 
     def enableConvDithering(self, value: bool | Sequence[bool]) -> Self:
+        """Warns that it has no effect. In PopTorch it varies the tiles on which the convolutions are placed."""
         self._lists["enableConvDithering"] = _as_list(value)
         return self._ignore("enableConvDithering")
 
     def perConvReservedTiles(self, value: int) -> Self:
+        """Warns that it has no effect. In PopTorch it reserves a number of tiles for each convolution."""
         return self._ignore("perConvReservedTiles")
 
     def cycleBackOff(self, value: float) -> Self:
+        """Warns that it has no effect. In PopTorch it tunes how the tiles are divided between the convolutions."""
         return self._ignore("cycleBackOff")
 
     def partialsTypes(self, value: torch.dtype | Sequence[torch.dtype]) -> Self:
+        """Sets the type in which each convolution accumulates its sums: `torch.float` or `torch.half`."""
         if any(dtype not in (torch.float32, torch.float16) for dtype in _as_list(value)):
             raise InputError(f"the partials types must be torch.float or torch.half, not {value!r}")
         self._lists["partialsTypes"] = [str(dtype).removeprefix("torch.") for dtype in _as_list(value)]
         return self
 
     def planType(self, value: MultiConvPlanType) -> Self:
+        """Chooses whether the convolutions run at the same time, as by default, or one after another."""
         if not isinstance(value, MultiConvPlanType):
             raise InputError(f"planType takes a MultiConvPlanType, not {value!r}")
         self._plan = value

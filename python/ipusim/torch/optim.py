@@ -1,4 +1,19 @@
-"""PopTorch's optimizers. Their own `step` does on the host what the device would do."""
+"""Optimizers for `trainingModel`, with the settings that training on the device adds to PyTorch's.
+
+The executor runs the update on the device, so you do not call `step()`. If you do, it makes the same update on the
+host. After changing a setting, such as the learning rate, call the executor's `setOptimizer`.
+
+Every optimizer here also accepts these keywords:
+
+- `loss_scaling` multiplies the loss, so that small 16-bit gradients do not underflow. The device divides it out of the
+  gradients again before the update.
+- `max_grad_norm` scales the gradients down whenever their joint norm is larger than this.
+- `accum_type` is the type in which the device accumulates the gradients: `torch.float`, which is the default,
+  `torch.half` or `torch.bfloat16`.
+- `velocity_accum_type`, `first_order_momentum_accum_type` and `second_order_momentum_accum_type` are likewise the types
+  in which it keeps the optimizer's state.
+- `velocity_scaling` and `use_combined_accum` have no effect, and give a warning.
+"""
 
 from __future__ import annotations
 
@@ -24,20 +39,24 @@ _STATE_TYPES = (
 _NARROW_TYPES = (torch.float16, torch.bfloat16)
 
 
-#: A group of parameters with its settings, or a parameter's state.
 Entries = dict[str, Any]
+"""A group of parameters with its settings, or the state of one parameter."""
 
 
 class VariableAttributes:
-    """Every number of an optimizer can be changed without compiling again."""
+    """The type of an optimizer's `variable_attrs`, with which PopTorch marks the settings that may change later.
+
+    In ipusim every number of an optimizer can change without compiling again, so the marks have no effect.
+    """
 
     def markAsVariable(self, attr: str) -> None:
-        pass
+        """Does nothing, since the setting `attr` can always change."""
 
     def markAsConstant(self, attr: str) -> None:
-        pass
+        """Does nothing, and the setting `attr` can still change."""
 
     def isConstant(self, attr: str) -> bool:
+        """Returns False, since every setting can change."""
         return False
 
 
@@ -70,7 +89,10 @@ class _Extended(Optimizer):
             group.update(for_groups | group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """`loss_scaling` changes nothing here: the device scales the loss, and then takes that out of the gradients."""
+        """Makes one update on the host, as the device would make it, and returns the result of `closure` if given.
+
+        `loss_scaling` has no effect here, since the device divides it out of the gradients before its own update.
+        """
         with torch.enable_grad():
             loss = closure() if closure else None
         groups = self.param_groups
@@ -154,6 +176,8 @@ class _ExtendedAdam(_Extended):
 
 
 class SGD(_Extended, torch.optim.SGD):
+    """Stochastic gradient descent, as in `torch.optim.SGD`, with the keywords that this module adds."""
+
     def __init__(
         self,
         params: ParamsT,
@@ -172,6 +196,11 @@ class SGD(_Extended, torch.optim.SGD):
 
 
 class Adam(_ExtendedAdam, torch.optim.Adam):
+    """Adam, as in `torch.optim.Adam`, with the keywords that this module adds.
+
+    With `bias_correction=False`, the running averages are not corrected for having started at zero.
+    """
+
     def __init__(
         self,
         params: ParamsT,
@@ -200,6 +229,11 @@ class Adam(_ExtendedAdam, torch.optim.Adam):
 
 
 class AdamW(_ExtendedAdam, torch.optim.AdamW):
+    """Adam with decoupled weight decay, as in `torch.optim.AdamW`, with the keywords that this module adds.
+
+    With `bias_correction=False`, the running averages are not corrected for having started at zero.
+    """
+
     def __init__(
         self,
         params: ParamsT,
@@ -218,6 +252,12 @@ class AdamW(_ExtendedAdam, torch.optim.AdamW):
 
 
 class RMSprop(_Extended, torch.optim.RMSprop):
+    """RMSprop, as in `torch.optim.RMSprop`, with the keywords that this module adds.
+
+    `use_tf_variant` chooses TensorFlow's formula, in which the mean square starts at 1, `eps` is added under the square
+    root, and the momentum buffer includes the learning rate.
+    """
+
     def __init__(
         self,
         params: ParamsT,
@@ -252,7 +292,12 @@ class RMSprop(_Extended, torch.optim.RMSprop):
 
 
 class LAMB(_Extended):
-    """AdamW's step x, scaled for each tensor by min(|w|, max_weight_norm) / |x|."""
+    """The LAMB optimizer for large batches, which scales AdamW's step separately for each weight tensor.
+
+    For a weight `w` and AdamW's step `x` at a learning rate of 1, the factor is `min(norm(w), max_weight_norm) /
+    norm(x)`, or 1 if either norm is zero. `max_weight_norm` is 65,500 by default. The other arguments are those of
+    `AdamW`.
+    """
 
     def __init__(
         self,

@@ -95,6 +95,8 @@ class _Section:
 
 
 class _Training(_Section):
+    """The options for training, which are reached as `options.Training`. Each setter returns this group."""
+
     _without_effect = "setConvolutionDithering"
 
     def __init__(self) -> None:
@@ -106,24 +108,36 @@ class _Training(_Section):
         )
 
     def setAutomaticLossScaling(self, enabled: bool) -> Self:
-        """The scale follows the gradients, from the optimizer's `loss_scaling`. A step that overflows is skipped."""
+        """Lets the device adjust the loss scale, which keeps 16-bit gradients from underflowing or overflowing.
+
+        The scale starts at the optimizer's `loss_scaling`, and follows the size of the gradients. An update whose
+        gradients overflow is skipped.
+        """
         return self._set(automatic_loss_scaling=bool(enabled))
 
     def setMeanAccumulationAndReplicationReductionStrategy(
         self, mean_reduction_strategy: MeanReductionStrategy
     ) -> Self:
+        """Chooses when the division happens, if the gradients of micro-batches and replicas are averaged."""
         return self._set(mean_reduction_strategy=_choice(MeanReductionStrategy, mean_reduction_strategy))
 
     def gradientAccumulation(self, gradient_accumulation: int) -> Self:
+        """Sets how many micro-batches' gradients each replica accumulates for one update. The default is 1.
+
+        It must be 1 for inference. Training with a pipeline of n stages needs at least 2n - 1.
+        """
         return self._set(gradient_accumulation=_count("gradientAccumulation", gradient_accumulation))
 
     def accumulationAndReplicationReductionType(self, reduction_type: ReductionType) -> Self:
+        """Chooses whether the gradients of micro-batches and replicas are averaged, as by default, or added."""
         if reduction_type not in (ReductionType.Mean, ReductionType.Sum):
             raise InputError("the reduction of gradients must be ReductionType.Mean or ReductionType.Sum")
         return self._set(accumulation_and_replication_reduction_type=ReductionType(reduction_type))
 
 
 class _Precision(_Section):
+    """The options for floating-point arithmetic, reached as `options.Precision`. Each setter returns this group."""
+
     def __init__(self) -> None:
         super().__init__(
             stochastic_rounding=False,
@@ -134,96 +148,134 @@ class _Precision(_Section):
         )
 
     def halfFloatCasting(self, half_float_casting: HalfFloatCastingBehavior) -> Self:
-        """Which type a product is done in, when its operands are float16 and float32."""
+        """Chooses the type in which a product of a float16 and a float32 operand is computed, by default float32."""
         return self._set(half_float_casting=_choice(HalfFloatCastingBehavior, half_float_casting))
 
     def runningStatisticsAlwaysFloat(self, value: bool) -> Self:
-        """The device keeps the running means and variances of a 16-bit model in float32."""
+        """Makes the device keep a 16-bit model's `running_mean` and `running_var` buffers in float32."""
         return self._set(running_statistics_always_float=bool(value))
 
     def enableStochasticRounding(self, enabled: bool) -> Self:
+        """Makes results in floats of fewer than 32 bits round up or down at random, rather than to the nearest."""
         return self._set(stochastic_rounding=bool(enabled))
 
     def enableFloatingPointExceptions(self, enabled: bool) -> Self:
+        """Makes an overflow, a division by zero or an invalid operation stop the run with an error that names it.
+
+        Operations are then not fused, so a run takes more cycles.
+        """
         return self._set(floating_point_exceptions=bool(enabled))
 
     def setPartialsType(self, dtype: torch.dtype) -> Self:
+        """Sets the type in which float16 matrix products and convolutions accumulate their sums.
+
+        It is `torch.float`, which is the default, or `torch.half`.
+        """
         if dtype not in (torch.float32, torch.float16):
             raise InputError(f"the partials type must be torch.float or torch.half, not {dtype}")
         return self._set(partials_type=str(dtype).removeprefix("torch."))
 
 
 class TensorLocationSettings(_Section):
+    """Says where one kind of tensor is kept, for a setter of `Options.TensorLocations`.
+
+    By default, every replica keeps the whole of each tensor on its chips. Each setter returns the settings, so that
+    calls can be chained. docs/pytorch-memory.md is the manual.
+    """
+
     def __init__(self) -> None:
         super().__init__(on_chip=True, sharded=False, io_tiles=False, least_off_chip=1, least_sharded=1)
 
     def minElementsForOffChip(self, min_elements: int) -> Self:
-        """A smaller tensor stays on the chip."""
+        """Keeps any tensor that has fewer than `min_elements` elements on the chip."""
         return self._set(least_off_chip=max(_count("minElementsForOffChip", min_elements, 0), 1))
 
     def minElementsForReplicatedTensorSharding(self, min_elements: int) -> Self:
-        """Each replica keeps all of a smaller tensor."""
+        """Exempts any tensor that has fewer than `min_elements` elements from being divided between the replicas."""
         return self._set(least_sharded=max(_count("minElementsForReplicatedTensorSharding", min_elements, 0), 1))
 
     def useOnChipStorage(self, use: bool = True) -> Self:
+        """Keeps the tensors on the chip or, with False, in streaming memory whenever they are not in use."""
         return self._set(on_chip=bool(use))
 
     def useReplicatedTensorSharding(self, use: bool = True) -> Self:
+        """Divides each tensor between the replicas, so that each of R replicas stores 1/R of it.
+
+        This applies to weights and to the optimizer's state.
+        """
         return self._set(sharded=bool(use))
 
     def useIOTilesToLoad(self, use: bool = True) -> Self:
+        """Moves the tensors to and from streaming memory through the I/O tiles that `numIOTiles` sets aside."""
         return self._set(io_tiles=bool(use))
 
     def useIOTilesToStore(self, use: bool = True) -> Self:
+        """Changes the same setting as `useIOTilesToLoad`, since loads and stores always take the same way."""
         return self._set(io_tiles=bool(use))
 
 
 class _TensorLocations(_Section):
+    """The options for where tensors are kept, reached as `options.TensorLocations`. Each setter returns this group."""
+
     def __init__(self) -> None:
         places = {name: TensorLocationSettings() for name in ("weights", "optimizer", "activations", "accumulators")}
         super().__init__(num_io_tiles=0, **places)
 
     def numIOTiles(self, num_tiles: int) -> Self:
+        """Sets aside this many tiles of each chip for transfers, which can then overlap the other tiles' computing."""
         return self._set(num_io_tiles=_count("numIOTiles", num_tiles, 0))
 
     def setWeightLocation(self, location: TensorLocationSettings) -> Self:
+        """Says where the model's weights are kept."""
         return self._set(weights=copy.deepcopy(location))
 
     def setOptimizerLocation(self, location: TensorLocationSettings) -> Self:
+        """Says where the optimizer's state, such as its momentum, is kept."""
         return self._set(optimizer=copy.deepcopy(location))
 
     def setActivationLocation(self, location: TensorLocationSettings) -> Self:
+        """Says where activations are kept between the forward pass and the backward pass."""
         return self._set(activations=copy.deepcopy(location))
 
     def setAccumulatorLocation(self, location: TensorLocationSettings) -> Self:
-        """For the sums of the gradients."""
+        """Says where the accumulated gradients are kept until the update."""
         return self._set(accumulators=copy.deepcopy(location))
 
 
 class _Distributed(_Section):
+    """The options for running in several processes, as under `mpirun`, which are reached as `options.Distributed`.
+
+    By default they come from Open MPI's environment variables. Each setter returns this group.
+    """
+
     def __init__(self) -> None:
         super().__init__(process_id=0, num_processes=1)
         self.setEnvVarNames("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")
 
     def setEnvVarNames(self, var_num_processes: str, var_process_id: str) -> Self:
+        """Reads the number of processes, and this process's rank, from the environment variables with these names."""
         rank, size = os.environ.get(var_process_id, "0"), os.environ.get(var_num_processes, "1")
         if not (rank.isdecimal() and size.isdecimal()):
             raise InputError(f"{var_process_id} and {var_num_processes} must be numbers, not '{rank}' and '{size}'")
         return self.configureProcessId(int(rank), int(size))
 
     def configureProcessId(self, process_id: int, num_processes: int) -> Self:
+        """Sets this process's rank, which counts from 0, and the number of processes."""
         size = _count("the number of processes", num_processes)
         return self._set(num_processes=size, process_id=_count("the process's id", process_id, 0, size - 1))
 
     def disable(self) -> Self:
+        """Makes this process work alone, whatever the environment says."""
         return self.configureProcessId(0, 1)
 
     @property
     def processId(self) -> int:
+        """The rank of this process, which counts from 0."""
         return int(self.process_id)
 
     @property
     def numProcesses(self) -> int:
+        """The number of processes."""
         return int(self.num_processes)
 
 
@@ -234,6 +286,17 @@ class _Backend(_Section):
 
 
 class Options(_Section):
+    """The settings with which a model is compiled and run.
+
+    A setter returns the object that it was called on, so calls can be chained, as in
+    `Options().useMachine("small").deviceIterations(10)`. Values are read as snake-case attributes, such as
+    `device_iterations`. Further options are in four groups: `Training`, `Precision`, `TensorLocations` and
+    `Distributed`, as in `options.Training.gradientAccumulation(4)`.
+
+    Once an executor or a `DataLoader` has been given the options, they are frozen and a setter raises `AttributeError`;
+    change a `clone()` instead. PopTorch's options that mean nothing here, such as `useIpuId`, give a warning.
+    """
+
     _without_effect = "autoRoundNumIPUs useIpuId logDir enableStableNorm maxRepeatLogs"
 
     def __init__(self) -> None:
@@ -276,34 +339,52 @@ class Options(_Section):
         )
 
     def clone(self) -> Self:
-        """A copy that can be changed."""
+        """Returns a copy that can be changed, even if these options are frozen."""
         result = copy.deepcopy(self)
         result._freeze(False)
         return result
 
     def deviceIterations(self, device_iterations: int) -> Self:
+        """Sets how many iterations the device runs in one call. The default is 1.
+
+        Each iteration takes its own data, so axis 0 of every input must be that many times as long.
+        """
         return self._set(device_iterations=_count("deviceIterations", device_iterations))
 
     def replicationFactor(self, replication_factor: int) -> Self:
+        """Sets how many copies of the model run side by side, each on its own chips and data. The default is 1.
+
+        In training, their gradients are combined before each update.
+        """
         return self._set(replication_factor=_count("replicationFactor", replication_factor, 1, _core.max_chips))
 
     def tensorParallel(self, chips: int) -> Self:
-        """Splits the model's products, with their weights, over so many chips, which work at once."""
+        """Splits each of the model's matrix products, with its weights, between this many chips that work at once."""
         return self._set(tensor_parallel=_count("tensorParallel", chips, 1, _core.max_chips))
 
     def splitIntoStages(self, chips: int | Literal["auto"]) -> Self:
-        """Gives each of so many chips a stretch of the model, in place of any blocks. "auto" takes as few as it can."""
+        """Has the compiler divide the model into consecutive stages on this many chips, in place of any blocks.
+
+        With "auto", it uses as few chips as it can.
+        """
         return self._set(stages=0 if chips == "auto" else _count("splitIntoStages", chips, 1, _core.max_chips))
 
     def inputReplicaGrouping(self, input_group_size: int, input_group_type: CommGroupType) -> Self:
-        """The replicas of a group get the same inputs."""
+        """Divides the replicas into groups of `input_group_size`, whose members all get the same inputs.
+
+        A call then takes data for each group, rather than for each replica. The type must be `Consecutive` or
+        `Orthogonal`.
+        """
         if input_group_type not in (CommGroupType.Consecutive, CommGroupType.Orthogonal):
             raise InputError("an input group must be CommGroupType.Consecutive or CommGroupType.Orthogonal")
         size = _count("the size of an input group", input_group_size)
         return self._set(input_group_size=size, input_group_type=CommGroupType(input_group_type))
 
     def outputMode(self, output_mode: OutputMode, output_return_period: int | None = None) -> Self:
-        """Only `EveryN` uses the period."""
+        """Chooses which micro-batches' outputs a call returns.
+
+        `output_return_period` is the n of `OutputMode.EveryN`, in device iterations. The other modes ignore it.
+        """
         if output_mode == OutputMode.EveryN and output_return_period is None:
             raise InputError("OutputMode.EveryN needs an output_return_period")
         period = _count("output_return_period", output_return_period or 0) if output_mode == OutputMode.EveryN else 1
@@ -312,23 +393,31 @@ class Options(_Section):
     def anchorTensor(
         self, short_name: str, long_name: str, output_mode: OutputMode | None = None, output_return_period: int = 1
     ) -> Self:
-        """`long_name` is one of an executor's `getTensorNames()`."""
+        """Has each call send an internal tensor, such as a weight's gradient, to the host.
+
+        `long_name` is one of the names from the executor's `getTensorNames()`. After a call,
+        `getAnchoredTensor(short_name)` returns the tensor. The last two arguments are as for `outputMode`, and by
+        default the tensor follows the mode of the model's outputs.
+        """
         mode = OutputMode.Default if output_mode is None else output_mode
         anchor = [long_name, int(mode), _count("output_return_period", output_return_period)]
         return self._set(anchored_tensors=self.anchored_tensors | {short_name: anchor})
 
     def randomSeed(self, random_seed: int) -> Self:
-        """Seeds PyTorch too."""
+        """Seeds the device's random number generators, and also calls `torch.manual_seed`."""
         self._set(random_seed=_count("randomSeed", random_seed, 0, 2**64 - 1))
         torch.manual_seed(random_seed)
         return self
 
     def broadcastBuffers(self, broadcast_buffers: bool = True) -> Self:
-        """Whether all replicas take replica 0's buffers after each iteration."""
+        """Says whether every replica takes replica 0's values of the buffers after each iteration, as by default."""
         return self._set(broadcast_buffers=bool(broadcast_buffers))
 
     def setExecutionStrategy(self, strategy: Strategy) -> Self:
-        """The strategy may still be changed, until a model or a loader uses the options."""
+        """Chooses how the model's blocks share the chips. The default is `PipelinedExecution`.
+
+        Changes to the strategy still count until an executor or a loader is given the options.
+        """
         self._set(execution_strategy=strategy.as_json())
         vars(self).update(_strategy=strategy)
         return self
@@ -339,89 +428,125 @@ class Options(_Section):
         super()._freeze(frozen)
 
     def syncPattern(self, sync_pattern: SyncPattern) -> Self:
-        """Which chips meet before a micro-batch's inputs are taken, and again before its outputs are sent."""
+        """Chooses which chips wait for each other before each micro-batch's inputs and outputs are transferred."""
         return self._set(sync_pattern=_choice(SyncPattern, sync_pattern))
 
     def enableSyntheticData(self, enabled: bool) -> Self:
-        """No input or output crosses the host link. The model gets zeros, and a call returns zeros."""
+        """Leaves out the transfers of inputs and outputs, so that you can measure the computation alone.
+
+        The model gets zeros, and a call returns zeros.
+        """
         return self._set(synthetic_data=bool(enabled))
 
     def defaultOutputMode(self) -> bool:
+        """Returns whether the output mode is still `OutputMode.Default`."""
         return bool(self.output_mode == OutputMode.Default)
 
     def relaxOptimizerAttributesChecks(self, relax: bool = True) -> Self:
-        """The checks are always relaxed, since every number of an optimizer may change."""
+        """Does nothing. In PopTorch it silences checks of an optimizer's attributes, which ipusim does not need."""
         return self._set()
 
     def modelName(self, name: str) -> Self:
-        """What profiles call the model."""
+        """Sets the name that profiles give the model."""
         return self._set(model_name=str(name))
 
     def appendToLocationExcludes(self, *excludes: str) -> Self:
-        """Errors and profiles name no line of a file whose path contains one of these, but that of its caller."""
+        """Hides the source files whose paths contain any of these strings from errors and profiles.
+
+        An operation in such a file is attributed to the line that called into the file.
+        """
         return self._set(location_excludes=[*self.location_excludes, *map(str, excludes)])
 
     def disableModuleNamescope(self) -> Self:
-        """Profiles then leave the modules' paths out of the operations' names."""
+        """Makes profiles leave the paths of the model's modules out of the operations' names."""
         return self._set(module_namescope=False)
 
     def updatableNamedBuffers(self, buffers: Sequence[str]) -> Self:
-        """Those that `copyNamedBuffersToDevice` copies. By default it copies all."""
+        """Names the buffers that the executor's `copyNamedBuffersToDevice` copies. By default it copies all."""
         return self._set(updatable_named_buffers=list(buffers))
 
     def setAvailableMemoryProportion(self, available_memory_proportion: Mapping[str, float]) -> Self:
-        """The compiler finds by itself how little memory its plans must take."""
+        """Checks a mapping such as `{"IPU0": 0.5}`, and warns that it has no effect.
+
+        In PopTorch it limits each chip's temporary memory. ipusim's compiler finds such limits by itself.
+        """
         for name, proportion in available_memory_proportion.items():
             if not (name.startswith("IPU") and name[3:].isdecimal() and 0 <= proportion <= 1):
                 raise InputError(f"a memory proportion is like {{'IPU0': 0.5}}, not {{{name!r}: {proportion!r}}}")
         return self._ignore("setAvailableMemoryProportion")
 
     def enableExecutableCaching(self, path: PathLike | None) -> Self:
+        """Keeps compiled programs in the folder `path`, so that the same model need not be compiled again.
+
+        The default is `$POPTORCH_CACHE_DIR`, and None turns that off.
+        """
         return self._set(cache_path=os.fspath(path or ""))
 
     def enableProfiling(self, profile_dir: PathLike = ".") -> Self:
-        """Each call writes its profile there, for `ipusim report`."""
+        """Has each call write its profile to this folder, for the executor's `getProfile` or for `ipusim report`."""
         return self._set(profile_dir=os.fspath(profile_dir))
 
     def timingOnly(self, timing_only: bool = True) -> Self:
-        """Calls take the same cycles, and give meta tensors. The model and its arguments may be on the meta device."""
+        """Makes calls count the same cycles without computing any values, and return meta tensors.
+
+        The model and its arguments may then be on PyTorch's meta device, where they take no memory.
+        """
         return self._set(timing_only=bool(timing_only))
 
     def logCycleCount(self, log_cycle_count: bool) -> Self:
+        """Logs the cycles of each call at the level INFO. The executor's `cycleCount` works either way."""
         return self._set(log_cycle_count=bool(log_cycle_count))
 
     def showCompilationProgressBar(self, show: bool = True) -> Self:
+        """Says whether a long compilation shows its progress on a terminal, as it does by default."""
         return self._set(show_compilation_progress_bar=bool(show))
 
     def connectionType(self, connection_type: ConnectionType) -> Self:
+        """Chooses when the executor takes a device: after compiling, when it first runs, or never."""
         return self._set(connection_type=ConnectionType(connection_type))
 
     def useIpuModel(self, use_model: bool) -> Self:
-        """The device is a model either way."""
+        """Records the value, and has no other effect. In PopTorch it chooses an emulator in place of hardware."""
         return self._set(use_model=bool(use_model))
 
     def useOfflineIpuTarget(self, ipu_version: int = 2) -> Self:
-        """Compiles for mk1, mk2 or, with 21, bow; and runs nothing."""
+        """Makes the executor compile without a device, so that the model can be saved but not run.
+
+        `ipu_version` is 1, 2 or 21 for the machine `mk1`, `mk2` or `bow`. A machine that has been chosen already stays.
+        """
         machines = {1: "mk1", 2: "mk2", 21: "bow"}
         if ipu_version not in machines:
             raise InputError(f"the IPU's version must be 1, 2 or 21, not {ipu_version!r}")
         return self._set(connection_type=ConnectionType.Never, machine=self.machine or machines[ipu_version])
 
     def useMachine(self, config: PathLike, settings: Mapping[str, object] | None = None) -> Self:
-        """A shipped machine or a YAML file, in place of $IPUSIM_CONFIG or mk2."""
+        """Chooses the machine to simulate, by a shipped machine's name or a YAML file.
+
+        `settings` overrides keys of its configuration. The default machine is `$IPUSIM_CONFIG`, or else `mk2`.
+        """
         texts = {key: str(value) for key, value in (settings or {}).items()}
         return self._set(machine=os.fspath(config), machine_settings=texts)
 
     def planFor(self, settings: Mapping[str, object]) -> Self:
-        """Compiles as if these timing keys had these values, so that machines that differ in them share a program."""
+        """Compiles as if these timing keys of the machine had these values, while the device keeps its own.
+
+        Machines that differ only in those keys can then share one cached program.
+        """
         return self._set(planned_settings={key: str(value) for key, value in settings.items()})
 
     def useDevice(self, socket: PathLike) -> Self:
-        """One that `ipusim serve` runs, or "any"."""
+        """Runs on the device that `ipusim serve` offers at `socket`, rather than on a private one.
+
+        With "any", it takes any such device that is free.
+        """
         return self._set(device=os.fspath(socket))
 
     def loadFromFile(self, filepath: PathLike) -> Self:
-        """Each line is a call of a setter, such as `Training.gradientAccumulation(4)`. It runs no other code."""
+        """Applies the options in a text file, each line of which calls a setter, as in `deviceIterations(4)`.
+
+        A group's setter has the group's name before it, as in `Training.gradientAccumulation(4)`. The file cannot run
+        any other code.
+        """
         options_file.apply(filepath, self, _Section, TensorLocationSettings)
         return self
 
@@ -469,10 +594,10 @@ class Options(_Section):
 
 
 def ipuHardwareIsAvailable(num_ipus: int = 1) -> bool:
-    """Whether the configured machine has, or can have, so many chips."""
+    """Returns whether the default machine has, or can be given, `num_ipus` chips. No real hardware is looked for."""
     return num_ipus <= (Options()._target().machine.chips or _core.max_chips)
 
 
 def ipuHardwareVersion() -> int:
-    """1 for a machine with Mk1's tile memory or less, and otherwise 2."""
+    """Returns the generation of the default machine: 1 if a tile has at most 256 KiB of memory, and otherwise 2."""
     return 1 if Options()._target().machine.settings["tile.memory"] <= 256 << 10 else 2

@@ -1,4 +1,7 @@
-"""Marks for the host's side of a program, which PyTorch's profiler shows."""
+"""Labels for the host's side of a program, which appear in PyTorch's profiler.
+
+They measure real time on the host. For the device's simulated time, see `Options.enableProfiling`.
+"""
 
 import functools
 from typing import Any, Self
@@ -7,15 +10,17 @@ from torch.profiler import record_function
 
 
 class Channel:
+    """A family of labels, each of which appears in the profiler as this channel's name, a dot, and its own name."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
     def tracepoint(self, name: str) -> record_function:
-        """A context manager, or a decorator."""
+        """Returns a context manager, also usable as a decorator, that records its code under the label `name`."""
         return record_function(f"{self.name}.{name}")
 
     def instrument(self, obj: object, *methods: str) -> Self:
-        """Marks each call of these methods of the object."""
+        """Makes each call of the named methods of `obj` a tracepoint, and returns the channel."""
         for name in methods:
             setattr(obj, name, functools.partial(self._call, name, getattr(obj, name)))
         return self

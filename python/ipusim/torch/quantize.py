@@ -111,9 +111,10 @@ def _weights_in(model: nn.Module) -> Iterator[tuple[str, str, Tensor, tuple[int,
 
 
 def quantizeWeights(model: Model, precision: str) -> Model:
-    """Returns a copy of the model for inference, whose dense, convolutional and embedding weights are int8 or int4.
+    """Returns a copy of the model for inference, whose dense, convolutional and embedding weights are integers.
 
-    The copy also runs on the host. The model itself is left as it is.
+    `precision` is "int8" or "int4". Call it before wrapping the model, which it leaves unchanged. The copy also runs on
+    the host. It raises `InputError` if the model has no such weights.
     """
     if precision not in _PRECISIONS:
         raise InputError(f"weights can be quantised to 'int8' or 'int4', not {precision!r}")

@@ -52,10 +52,14 @@ def _extended_beams(
 def ctc_beam_search_decoder(
     probs: Tensor, lengths: Tensor, blank: int = 0, beam_width: int = 100, top_paths: int = 1
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """From log probabilities of [time, batch, classes], and each sequence's length: the most probable labellings.
+    """Returns the most probable label sequences for the output of a model that was trained with a CTC loss.
 
-    It gives their log probabilities and lengths, as [batch, top_paths], and their labels, as [batch, top_paths, time]
-    and padded with blanks. If there are fewer labellings, the others have a log probability of minus infinity.
+    `probs` has log probabilities of shape `[time, batch, classes]`, `lengths` has each sequence's number of time steps,
+    and `blank` is the class that stands for no label. The search keeps `beam_width` candidates at each step.
+
+    The result is three tensors, for the best `top_paths` candidates: their log probabilities and their lengths, each of
+    shape `[batch, top_paths]`, and their labels, of shape `[batch, top_paths, time]` and padded with blanks. If there
+    are too few candidates, the rest have a log probability of minus infinity.
     """
     if probs.dim() != 3 or lengths.shape != probs.shape[1:2]:
         raise InputError(
@@ -101,7 +105,11 @@ def _farthest(points: Tensor, count: int, first: Tensor) -> Tensor:
 
 @torch.no_grad()
 def fps(src: Tensor, ptr: Sequence[int], ratio: float = 0.5, random_start: bool = False) -> Tensor:
-    """Farthest-point sampling. From each range of `ptr`, it gives the indices of `ratio` of the points, rounded up."""
+    """Samples point clouds by repeatedly taking the point farthest from those taken, and returns the points' indices.
+
+    `src` has a point in each row, and cloud i is the rows from `ptr[i]` up to `ptr[i + 1]`. The fraction `ratio` of
+    each cloud is taken, rounded up. Sampling begins at a cloud's first point, or with `random_start` at a random one.
+    """
     bounds = [int(bound) for bound in ptr]
     if len(bounds) < 2 or bounds != sorted(bounds) or (bounds[0], bounds[-1]) != (0, len(src)) or not len(src):
         raise InputError(f"ptr must rise from 0 to the number of points, which is {len(src)}, and is {bounds}")
@@ -120,7 +128,10 @@ def fps(src: Tensor, ptr: Sequence[int], ratio: float = 0.5, random_start: bool 
 def nearest(
     x: Tensor, y: Tensor, batch_x: Tensor | Sequence[int] | None = None, batch_y: Tensor | Sequence[int] | None = None
 ) -> Tensor:
-    """For each point of `x`, the index of the nearest in `y` that belongs to the same example."""
+    """Returns, for each point (row) of `x`, the index of the nearest point of `y` that belongs to the same example.
+
+    `batch_x` and `batch_y` give the number of each point's example. By default all the points belong to one.
+    """
     x, y = _as_points(x), _as_points(y)
     of_x, of_y = (
         torch.zeros(len(points), dtype=torch.long) if batch is None else torch.as_tensor(batch)

@@ -22,6 +22,8 @@ def _without_lone_replica(items: Array) -> Tensor:
 
 
 class SideResults(ABC):
+    """The methods of an executor that return what its last call sent besides its result."""
+
     @property
     @abstractmethod
     def options(self) -> Options: ...
@@ -49,12 +51,16 @@ class SideResults(ABC):
                 print(printing.text(value))
 
     def getOutfeed(self, name: str) -> Tensor:
-        """What `outfeed` has sent, along a new axis. An axis of replicas follows it if there are several."""
+        """Returns all that `outfeed` sent under this name during the last call, stacked along a new first axis.
+
+        An axis of replicas follows that if there are several. An unknown name raises `InputError`.
+        """
         if name not in self._outfeeds:
             raise InputError(f"the last call has no outfeed '{name}'")
         return self._outfeeds[name]
 
     def getAnchoredTensor(self, short_name: str) -> Tensor:
+        """Returns the last call's value of the tensor that `Options.anchorTensor` gave this name."""
         if short_name not in self._anchored:
             raise InputError(f"no call has given an anchored tensor '{short_name}'")
         return self._anchored[short_name]

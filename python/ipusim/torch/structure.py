@@ -19,13 +19,18 @@ MAX_DEPTH = 64
 
 
 class ICustomArgParser:
-    """Finds the tensors in an object of a class of your own."""
+    """The base class for telling an executor where the tensors are in an argument of your own class.
+
+    Override both methods, and pass an instance to `registerCustomArgParser`. Tuples, lists, dicts and dataclasses need
+    no parser.
+    """
 
     def yieldTensors(self, struct: Any) -> Iterator[torch.Tensor]:
+        """Yields each tensor that `struct` holds, always in the same order."""
         raise NotImplementedError
 
     def reconstruct(self, structure: Any, tensor_iterator: Iterator[torch.Tensor]) -> Any:
-        """An object like `structure`, with the next tensors in place of its own."""
+        """Returns an object like `structure`, with tensors from `tensor_iterator` in the order of `yieldTensors`."""
         raise NotImplementedError
 
 
@@ -33,7 +38,7 @@ _parsers: dict[type, ICustomArgParser] = {}
 
 
 def registerCustomArgParser(arg_data_type: type, arg_parser: ICustomArgParser | None) -> None:
-    """None removes one."""
+    """Has executors use `arg_parser` for objects of `arg_data_type` and its subclasses. None removes the parser."""
     if arg_parser is None:
         _parsers.pop(arg_data_type, None)
     elif isinstance(arg_parser, ICustomArgParser):
