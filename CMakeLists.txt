@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
-project(ipusim VERSION 0.1.0 LANGUAGES C CXX)
+project(ipusim VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/compilers.cmake)
 
 find_package(GTest QUIET)
 option(IPUSIM_TESTS "Build the tests" ${GTest_FOUND})
 option(IPUSIM_PYTHON "Build the Python module; needs nanobind" OFF)
+option(IPUSIM_INSTALL_LIBRARIES "Install the C++ libraries" ON)
 option(IPUSIM_WERROR "Treat warnings as errors" OFF)
 # The command that precompiles a header cannot know what a parent project, a toolchain file or a configuration adds.
 include(CMakeDependentOption)

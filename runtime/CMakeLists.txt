@@ -12,9 +12,16 @@ target_include_directories(ipusim_runtime SYSTEM PRIVATE ${IPUSIM_GENERATED})
 target_link_libraries(ipusim_runtime
   PUBLIC ipusim_spec ipusim_driver Boost::headers Threads::Threads
   PRIVATE ipusim_vfio_user_bus nlohmann_json::nlohmann_json PkgConfig::libdw PkgConfig::libelf PkgConfig::xxhash ${CMAKE_DL_LIBS})
-set_source_files_properties(installation/installation.cpp PROPERTIES
-  COMPILE_DEFINITIONS IPUSIM_BUILT_DEVICE="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device")
-add_dependencies(ipusim_runtime ipusim-device)
+
+# A program that links the library from this build folder is told where the device is, unless it has the property
+# IPUSIM_INSTALLED. The installed package does the same for its own device.
+file(CONFIGURE OUTPUT ${IPUSIM_GENERATED}/built_device.c CONTENT
+     "__attribute__((weak)) const char* ipusim_installed_device(void) { return \"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ipusim-device\"; }\n")
+add_library(ipusim_built_device OBJECT ${IPUSIM_GENERATED}/built_device.c)
+set_target_properties(ipusim_built_device PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(ipusim_runtime INTERFACE
+  "$<BUILD_INTERFACE:$<$<NOT:$<BOOL:$<TARGET_PROPERTY:IPUSIM_INSTALLED>>>:$<TARGET_OBJECTS:ipusim_built_device>>>")
+add_dependencies(ipusim_runtime ipusim-device ipusim_built_device)
 
 file(GLOB sources CONFIGURE_DEPENDS profile/*.cpp)
 add_library(ipusim_profile ${sources})

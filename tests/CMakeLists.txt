@@ -89,7 +89,7 @@ if(IPUSIM_PYTHON)
   foreach(file ${files})
     get_filename_component(name ${file} NAME_WE)
     add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -m pytest --quiet -p no:cacheprovider ${file})
-    set_tests_properties(python.${name} PROPERTIES LABELS long TIMEOUT 900)
+    set_tests_properties(python.${name} PROPERTIES LABELS long TIMEOUT 900 SKIP_RETURN_CODE 77)
   endforeach()
   # Each of its pages has a time limit of its own.
   set_tests_properties(python.test_manual PROPERTIES TIMEOUT 14400)

@@ -1,6 +1,6 @@
 // A driver for `ipusim conformance --driver`, for a little-endian host. Its parts follow docs/device.md.
 //
-//   cc -shared -fPIC -I tools/conformance examples/driver/plugin.c -o plugin.so
+//   cc -shared -fPIC -I "$(ipusim locate include)" examples/driver/plugin.c -o plugin.so
 //   ipusim conformance --config small --driver plugin.so
 
 #include <stdint.h>

@@ -9,8 +9,8 @@ const std::filesystem::path& program_folder() {
   static const std::filesystem::path folder = [] {
     Dl_info module{};
     ::dladdr(reinterpret_cast<void*>(&program_folder), &module);
-    const auto beside = std::filesystem::absolute(module.dli_fname).replace_filename("bin");
-    return std::filesystem::exists(beside) ? beside : IPUSIM_BUILT_PROGRAMS;
+    const auto package = std::filesystem::canonical(std::filesystem::absolute(module.dli_fname).parent_path());
+    return (package / IPUSIM_PROGRAMS).lexically_normal();
   }();
   return folder;
 }

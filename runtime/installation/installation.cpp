@@ -4,7 +4,8 @@
 
 #include "support/process.hpp"
 
-/// The installed CMake package defines this in the programs that use it.
+/// CMake defines this in the programs that link the library, whether it is installed or only built. ipusim's own
+/// commands go without it, so that a copy of one never starts the device of some other build.
 extern "C" [[gnu::weak]] const char* ipusim_installed_device();
 
 namespace ipusim::installation {
@@ -12,7 +13,7 @@ namespace ipusim::installation {
 std::string device_program() {
   std::string beside = beside_this_program("ipusim-device");
   if (std::error_code ignored; std::filesystem::exists(beside, ignored)) return beside;
-  return ipusim_installed_device != nullptr ? ipusim_installed_device() : IPUSIM_BUILT_DEVICE;
+  return ipusim_installed_device != nullptr ? ipusim_installed_device() : beside;
 }
 
 std::string mpi_library() { return std::filesystem::path(device_program()).parent_path() / "../lib/ipusim/mpi.so"; }

@@ -26,5 +26,6 @@ foreach(release ${releases})
 endforeach()
 
 if(IPUSIM_PYTHON)
-  ipusim_outside_test(stored_files COMMAND ${Python_EXECUTABLE} -m pytest --quiet -p no:cacheprovider ${here}/test_releases.py)
+  ipusim_outside_test(stored_files COMMAND ${Python_EXECUTABLE} -m pytest --quiet -p no:cacheprovider ${here}/test_releases.py
+                      PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -1,17 +1,19 @@
+import importlib.util
 import os
 
 import pytest
-import torch
 
 import ipusim
 
 os.environ["IPUSIM_CONFIG"] = "small"
+torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
+    if torch:
+        torch.manual_seed(0)
+        torch.set_num_threads(1)
 
 
 def pytest_configure(config):

@@ -36,9 +36,11 @@ class Checkout:
     def __init__(self, folder):
         self.folder = folder
         shutil.copytree(TOOLS / "scripts", folder / "tools/scripts")
-        for name in ("setup", "demo"):
+        for name in ("setup", "demo", "test"):
             shutil.copy(TOOLS / name, folder / "tools")
         (folder / "logs").mkdir()
+        (folder / "python").mkdir()
+        shutil.copy(TOOLS.parent / "python/requirements-torch.txt", folder / "python")
         for name, script in STAND_INS.items():
             self.stand_in(name, script)
         self.environment = {"PATH": f"{folder}/bin:/usr/bin:/bin", "TMPDIR": str(folder / "logs"), "TERM": "xterm"}
@@ -49,8 +51,8 @@ class Checkout:
         path.write_text(f"#!/usr/bin/env bash\n{script}\n")
         path.chmod(0o755)
 
-    def run(self, name):
-        command = [self.folder / "tools" / name]
+    def run(self, name, *arguments):
+        command = [self.folder / "tools" / name, *arguments]
         return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=120)
 
     def logs(self):
@@ -92,7 +94,9 @@ def test_a_log_gets_a_few_lines_and_standard_output_only_the_result(checkout):
     assert (demo.returncode, demo.stdout) == (0, "accuracy 98%\n")
     assert demo.stderr.startswith("Installing: verilator\n")
     assert "Building...\n" in demo.stderr
-    assert len(demo.stderr.splitlines()) < 10
+    progress, advice = demo.stderr.split("To try next:")
+    assert len(progress.splitlines()) < 10
+    assert "ipusim report" in advice
     assert checkout.logs() == []
 
 
@@ -100,7 +104,8 @@ def test_a_terminal_gets_one_line_that_updates_and_fits(checkout):
     terminal = Terminal(checkout)
     terminal.read_until()
     assert terminal.process.wait() == 0
-    assert [line for line in terminal.screen() if " took " not in line] == ["Installing: verilator", "accuracy 98%", ""]
+    lines = [line for line in terminal.screen() if " took " not in line]
+    assert lines[:4] == ["Installing: verilator", "accuracy 98%", "", "To try next:"]
     drawn = re.findall(r"\r(Building \(.*?)\x1b\[K", terminal.text)
     assert "[150/300]" in "".join(drawn)
     assert max(map(len, drawn)) == 59
@@ -167,6 +172,46 @@ def test_a_build_with_warnings_keeps_its_log(checkout):
     [log] = checkout.logs()
     assert demo.returncode == 0
     assert f"gave warnings. The whole log is {log}\n" in demo.stderr
+
+
+PIP = """\
+case "$*" in
+  *--dry-run*+cpu) {offers_cpu_build} ;;
+  install*torch==*) echo "${{!#}}" >torch ;;
+  list*) echo numpy==2; cat torch ;;
+  show*) [[ -e $(dirname "$0")/../../torch ]] ;;
+esac"""
+
+
+@pytest.mark.parametrize(
+    ("offers_cpu_build", "options", "installed"),
+    [("true", [], r"torch==[\d.]+\+cpu\n"), ("false", ["--torch"], r"torch==[\d.]+\n"), ("false", [], None)],
+    ids=["cpu", "cuda_when_asked", "none"],
+)
+def test_the_build_for_cuda_is_only_installed_when_asked_for(checkout, offers_cpu_build, options, installed):
+    checkout.stand_in("../.venv/bin/pip", PIP.format(offers_cpu_build=offers_cpu_build))
+    checkout.stand_in("ctest", 'echo "$@"')
+    test = checkout.run("test", "-L", "short", *options)
+    assert test.returncode == 0
+    assert test.stdout.splitlines()[0].endswith(" -L short")
+    if installed:
+        assert re.fullmatch(installed, (checkout.folder / "torch").read_text())
+        assert "PyTorch" not in test.stdout + checkout.run("setup").stderr
+    else:
+        assert not (checkout.folder / "torch").exists()
+        assert "3 GB" in test.stderr and "tools/setup --torch" in test.stderr
+        assert "the tests that need it were skipped" in test.stdout
+
+
+def test_configuring_names_all_that_is_missing_and_its_packages(checkout):
+    checkout.stand_in("dpkg-query", '[[ ${!#} == @(libfmt-dev|libtbb-dev) ]] || echo "installed"')
+    (checkout.folder / "bin/cmake").unlink()
+    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("fmt", "TBB")]
+    command = ["cmake", "-G", "Ninja", "-S", TOOLS.parent, "-B", checkout.folder / "new", *hidden]
+    cmake = subprocess.run(command, env=checkout.environment, capture_output=True, text=True, timeout=120)
+    assert cmake.returncode != 0
+    assert "not found here: fmt, TBB." in " ".join(cmake.stderr.split())
+    assert " sudo apt install libfmt-dev libtbb-dev\n" in cmake.stderr
 
 
 def test_ctrl_c_lets_the_step_clean_up_and_starts_no_other(checkout):

@@ -10,6 +10,7 @@
 #include "tools/cli/bring_up_commands.hpp"
 #include "tools/cli/generate_command.hpp"
 #include "tools/cli/help.hpp"
+#include "tools/cli/locate_command.hpp"
 #include "tools/cli/replay_command.hpp"
 #include "tools/cli/report_command.hpp"
 #include "tools/cli/sweep_command.hpp"
@@ -200,6 +201,7 @@ int dispatch(int argc, char** argv) {
   serve_app.add_option("--socket", socket, "Where to listen").required().type_name("PATH");
   add_machine_options(serve_app, device);
 
+  add_locate_command(app);
   complete_help(app);
   command_line.run(argc, argv);
   return status;

@@ -38,6 +38,7 @@ constexpr auto examples = std::to_array<std::string_view>({
     "ipusim conformance --config small --junit results.xml",
     "ipusim replay recording.jsonl",
     "ipusim serve --socket /tmp/ipu0 --config pod4",
+    "cp -r \"$(ipusim locate examples)\" .",
     "source <(ipusim completion bash)",
 });
 

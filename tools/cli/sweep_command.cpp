@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+
 #include "support/error.hpp"
 #include "tools/cli/arguments.hpp"
 #include "tools/outcome/outcome.hpp"
@@ -35,13 +37,18 @@ void print_progress(const sweep::Results& results, size_t point) {
                                       : fmt::format("{}: {}", name_of(row.status), row.reason));
 }
 
+/// Counts, such as cycles, keep all their digits.
+std::string shown(double figure) {
+  return figure == std::round(figure) ? fmt::format("{:.0f}", figure) : fmt::format("{:.5g}", figure);
+}
+
 void print_front(const sweep::Results& results) {
   constexpr size_t most_shown = 20;
   const std::vector<size_t> front = pareto_front(results);
   for (size_t place = 0; place < std::min(front.size(), most_shown); ++place) {
     if (place == 0) fmt::print("the Pareto front:\n");
     for (const std::string& objective : results.sweep.objectives)
-      fmt::print("  {} {:<10.5g}", objective, results.rows[front[place]].figures.at(objective));
+      fmt::print("  {} {:<10}", objective, shown(results.rows[front[place]].figures.at(objective)));
     fmt::print("  {}\n", describe(results.sweep, results.points[front[place]]));
   }
   if (front.size() > most_shown) fmt::print("  and {} more\n", front.size() - most_shown);
