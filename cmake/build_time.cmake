@@ -10,11 +10,11 @@ set(front_ends ipusim_front_ends ipusim_onnx)
 set(commands ipusim_sweep ipusim_generate ipusim_outcome ipusim_report ipusim_bench)
 set(examples digits learn_digits heat embedding feeds replicas runtime-benchmark compiler-benchmark)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT IPUSIM_SANITIZE)
-  # From version 13, GCC's -O2 implies this option on x86-64, and a precompiled header only serves files that agree on it.
+  # From version 13, GCC's -O2 implies these options on x86-64, and a precompiled header only serves files that agree on them.
   include(CheckCXXCompilerFlag)
   check_cxx_compiler_flag(-munroll-only-small-loops IPUSIM_UNROLLS_SMALL_LOOPS)
   foreach(target ${front_ends} ${commands} ipusim ${examples} ipusim_server ipusim-replay)
-    target_compile_options(${target} PRIVATE -O1 $<$<BOOL:${IPUSIM_UNROLLS_SMALL_LOOPS}>:-munroll-only-small-loops>)
+    target_compile_options(${target} PRIVATE -O1 "$<$<BOOL:${IPUSIM_UNROLLS_SMALL_LOOPS}>:-munroll-only-small-loops;-mvzeroupper>")
   endforeach()
 endif()
 # These share precompiled headers with libraries that may go into a Python module. For a program, the property gives -fPIE.

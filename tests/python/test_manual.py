@@ -1,22 +1,22 @@
-"""The commands and the Python of the README and the manual, and the cycle counts that they quote."""
+"""The commands and the Python of the README and the manual, and the cycle counts that they quote.
 
-import contextlib
+The tutorials are for an installed wheel, so tests/installed runs those.
+"""
+
 import csv
 import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import torch
 import yaml
+from manual_pages import LIMIT, blocks_of, output_of, script_of
 
 from ipusim import _core
 
@@ -31,43 +31,18 @@ ELSEWHERE = {
     "chip-for-": "two designs of each front, below",
     "examples/cosim": "the tests compatibility.*",
     "cpack": "the test examples.packages",
-    "pip ": "the same",
+    "pip ": "tests/installed",
+    "tools/wheel": "the same",
     "--hostfile": "test_ranks.py, on one host",
 }
 #: It runs as root, in a container whose /dev/shm may be small, and must not wait for a network.
 BROWSER_OPTIONS = "--no-sandbox --disable-gpu --disable-dev-shm-usage --no-proxy-server --disable-background-networking"
-#: Seconds for each page, and each other process. It only ends a hang, so it is far more than a loaded machine needs.
-LIMIT = 900
-
-
-def output_of(command, folder=None, environment=None):
-    """Runs a command that must succeed, and then ends whatever it has left in the background."""
-    # A pipe would stay open for as long as any of those.
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True
-        )
-        try:
-            process.wait(LIMIT)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        output.seek(0)
-        text = output.read()
-    print(text)
-    assert process.returncode == 0
-    return text
 
 
 @pytest.fixture(autouse=True)
 def own_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("IPUSIM_") and name != "IPUSIM_CONFIG"]:
         monkeypatch.delenv(name)
-
-
-def blocks_of(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def commands_of(page):
@@ -81,7 +56,7 @@ def ipusim(*words):
 @pytest.fixture
 def checkout(tmp_path):
     """A folder like a built checkout, with the files that the manual takes a user to have, and a served device."""
-    for path in ["examples", "configs", ".venv", "tools/conformance", "build/bin"]:
+    for path in ["examples", "configs", ".venv", "build/bin"]:
         (tmp_path / path).parent.mkdir(exist_ok=True)
         (tmp_path / path).symlink_to(BIN if path == "build/bin" else ROOT / path)
     shutil.copy(ROOT / "tools/demo", tmp_path / "tools")
@@ -108,7 +83,6 @@ def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, che
     commands = commands_of(page).replace("/tmp/ipu", "ipu").replace("chromium ", f"chromium {BROWSER_OPTIONS} ")
     # Without a device's name, these would reach the devices of other tests.
     assert not re.search(r"(?m)^ipusim (info|inject|debug)(?!.*--(device|config))|--device any", commands)
-    script = re.sub(r"(?m)^(.*?) +#.*status (\d).*$", r"status=0; \1 || status=$?; ((status == \2))", commands)
     environment = os.environ | {
         "PATH": f"{BIN}:{os.environ['PATH']}",
         "HOME": str(checkout),
@@ -120,8 +94,7 @@ def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, che
         "OMPI_MCA_orte_tmpdir_base": str(checkout),
         "PRTE_MCA_prte_tmpdir_base": str(checkout),
     }
-    script = re.sub(r"(?m) && ", "\n", re.sub(r"(?m) +# .*$", "", script))
-    output = output_of(["bash", "-exc", script], checkout, environment)
+    output = output_of(["bash", "-exc", script_of(commands)], checkout, environment)
     for quoted in re.findall(r"# .*?([\d,]+) cycles", commands):
         assert quoted.replace(",", "") in re.findall(r"\d+", output.replace(",", ""))
 
@@ -132,12 +105,14 @@ def test_a_pages_python_runs_with_its_assertions(page, tmp_path):
     assert all("assert " in block for block in blocks)
     seeds = ["import numpy; numpy.random.seed(0)"]
     if any("torch" in block for block in blocks):
+        pytest.importorskip("torch")
         seeds.append("import torch; torch.manual_seed(0)")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     output_of([sys.executable, "-c", "\n".join(seeds + blocks)], tmp_path)
 
 
 def test_the_example_learns_digits(tmp_path):
+    pytest.importorskip("torch")
     output = output_of([sys.executable, ROOT / "examples/python/digits.py", tmp_path])
     assert int(re.search(r"test accuracy (\d+)%", output)[1]) >= 90
     assert {"trainer.poptorch", "profile.json"} <= {path.name for path in tmp_path.iterdir()}
@@ -182,6 +157,8 @@ def test_a_download_that_fails_in_any_way_is_only_unavailable(networks, monkeypa
 
 
 def test_an_export_that_was_cut_short_is_made_again(networks, monkeypatch, tmp_path):
+    import torch
+
     loader = SimpleNamespace(from_pretrained=lambda *_, **__: torch.nn.ReLU())
     monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(AutoModelForImageClassification=loader))
     monkeypatch.setattr(networks.RESNET, "fetch", lambda: tmp_path)
@@ -215,6 +192,8 @@ def test_the_figures_of_the_study(models, tmp_path):
 
 @pytest.mark.parametrize(("name", "number"), [("chip-for-bert", 0), ("chip-for-smollm2", 1)])
 def test_the_two_best_designs_of_a_search(name, number, tmp_path):
+    if name == "chip-for-smollm2":
+        pytest.importorskip("torch")
     table = re.findall(r"(?m)^\| Tiles .*\n.*\n(.*\n.*)", (ROOT / "docs/studies.md").read_text())[number]
     quoted = [line.strip("| ").split(" | ") for line in table.splitlines()]
     study = yaml.safe_load((ROOT / f"examples/sweeps/{name}.yaml").read_text())

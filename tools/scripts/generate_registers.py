@@ -116,7 +116,8 @@ def header(register_map: RegisterMap, registers: list[RegNode]) -> str:
 def manual(register_map: RegisterMap, registers: list[RegNode]) -> str:
     lines = [
         f"# {register_map.title}\n",
-        f"Generated from [`{register_map.source}`](../{register_map.source}).\n{register_map.introduction}\n",
+        f"This page is generated from the SystemRDL file `{Path(register_map.source).name}`, in the folder that "
+        f"`ipusim locate registers` prints.\n{register_map.introduction}\n",
         "| Offset | Name | Access | Reset | Meaning |\n|---|---|---|---|---|",
     ]
     for register in registers:

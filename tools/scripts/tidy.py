@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 # GCC's own options, and what its library does in stable_sort.
 FOREIGN_WARNINGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations", "-Wno-unused-command-line-argument"]
+UNKNOWN_TO_CLANG = "-munroll-only-small-loops"
 
 
 @dataclass
@@ -56,7 +57,7 @@ def host_units() -> list[Unit]:
         is_ours = source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv")))
         if is_ours or source.is_relative_to(BUILD / "batches"):
             at = words.index("-o")
-            flags, precompiled = without_precompiled_header(words[1:at])
+            flags, precompiled = without_precompiled_header([word for word in words[1:at] if word != UNKNOWN_TO_CLANG])
             units.append(Unit(source, [*flags, *FOREIGN_WARNINGS], headers[words[at + 1]] + precompiled))
     return units
 
