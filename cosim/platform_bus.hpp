@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Connects the driver to a device through the interconnect and memory of the user's own SystemC platform.
+
 #include <tlm_utils/simple_initiator_socket.h>
 #include <tlm_utils/simple_target_socket.h>
 
@@ -17,11 +20,12 @@ namespace ipusim::cosim {
 /// the bus keeps those in step with the memory: by DMI, or else by debug transport, or else by transactions.
 class PlatformBus : public sc_core::sc_module, public driver::Bus {
  public:
-  /// To the interconnect, which has the device and the memory.
+  /// Bind this to the interconnect through which the device and the memory are reached.
   tlm_utils::simple_initiator_socket<PlatformBus> socket{"socket"};
   /// Any write here is the device's interrupt.
   tlm_utils::simple_target_socket<PlatformBus> interrupt{"interrupt"};
 
+  /// Where the device and the driver's memory lie in the platform's address space.
   struct AddressMap {
     /// Where the device's `target` socket has its address 0. It takes `device_bytes` from there.
     uint64_t device;
@@ -29,6 +33,7 @@ class PlatformBus : public sc_core::sc_module, public driver::Bus {
     uint64_t memory;
     uint64_t memory_bytes;
   };
+  /// The size of the address range that the device needs.
   static constexpr uint64_t device_bytes = pci::address_of(pci::Region::config, pci::size_of(pci::Region::config));
 
   PlatformBus(const sc_core::sc_module_name& name, const AddressMap& addresses);

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Connects the driver directly to a SystemC device in the same process.
+
 #include <map>
 
 #include "driver/bus.hpp"
@@ -12,6 +15,7 @@ namespace ipusim::cosim {
 /// process: it runs the kernel while the driver waits. Elaboration ends at its first use.
 class TlmBus : public sc_core::sc_module, public driver::Bus {
  public:
+  /// Binds to the sockets of `ipu`, which must outlive the bus.
   TlmBus(const sc_core::sc_module_name& name, sim::Ipu& ipu);
 
   driver::Status read(pci::Region region, uint64_t offset, std::span<std::byte> data) override;

@@ -1,6 +1,8 @@
 #pragma once
 
-// What a user's vertices are written with; docs/codelets.md is the manual.
+/// @file
+/// What a codelet is written with. A codelet is the user's own C++ for the tiles, and a vertex is one of its structs
+/// that the host can run. docs/codelets.md is the manual.
 
 #include <stddef.h>
 
@@ -12,10 +14,13 @@
 
 namespace ipusim::tile {
 
+/// Returns the number of this tile within its chip.
 inline uint32_t id() { return read_csr<isa::Csr::tile>(); }
+/// Returns the number of this tile's chip.
 inline uint32_t chip() { return read_csr<isa::Csr::chip>(); }
 
-/// A letter for each field of a vertex, for the host to check its arguments by. Those of spans are capitals.
+/// The signature that IPUSIM_VERTEX records for a vertex, by which the host checks its arguments. It has a letter for
+/// each field's type, which is a capital for a span.
 struct FieldLetters {
   static constexpr uint32_t most = 32;
   char letters[most + 1] = {};
@@ -111,8 +116,8 @@ class PrintRecord {
 
 }  // namespace ipusim::tile
 
-/// As C's. The host does the formatting, so it costs a tile few cycles. The format and the texts, with 9 bytes for each
-/// number, may take 256 bytes.
+/// Prints as C's `printf` does. The host does the formatting, so it costs a tile few cycles. The format and the string
+/// arguments, with 9 bytes for each number, may take at most 256 bytes.
 template <typename... Arguments>
 [[gnu::noinline]] void printf(const char* format, Arguments... arguments) {
   ipusim::tile::PrintRecord record(format);

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The engine, which loads a compiled executable onto a device, connects its streams and runs its programs.
+
 #include <chrono>
 #include <future>
 #include <optional>
@@ -21,31 +24,35 @@ class RunWatch;
 struct StreamJournal;
 class StreamPump;
 
+/// The limits, callbacks and stream connections of one run. By default a run has no limits and records no trace.
 struct RunOptions {
-  /// The run fails if it takes longer. Zero is no limit.
+  /// The run fails if it takes more simulated cycles than this. Zero means no limit.
   Cycles limit;
-  /// The run fails, saying who waits for whom, if a source or sink blocks for longer. Zero is no limit.
+  /// The run throws ApplicationError, saying who waits for whom, if a source or sink blocks for longer than this in
+  /// wall-clock time. Zero means no limit.
   std::chrono::milliseconds stall_timeout{0};
   /// When a run is cancelled or a stream fails, the tiles get this long to finish the items that they have read.
   std::chrono::milliseconds grace{500};
-  /// Called now and then during a long run.
+  /// If set, it is called periodically during a long run, with the counters so far.
   std::function<void(const RunCounters&)> progress;
-  /// Given what each `printf` of a tile says, when its console is full or the run ends. By default it goes to standard
-  /// output.
+  /// Receives the text of each `printf` of a tile, when the tile's console is full or the run ends. By default the text
+  /// goes to standard output.
   std::function<void(ChipId, TileId, std::string_view)> output;
-  /// If set, it is given each chip's trace, in order and in parts. A Profiler makes sense of that.
+  /// If set, it receives each chip's trace records, in order and in batches. Pass them to Profiler::add to get a
+  /// profile.
   std::function<void(ChipId, std::span<const TraceRecord>)> trace;
   /// If set, it is told when each stream item moved, in each stream's order. That changes no cycle count.
   std::function<void(const StreamInfo&, uint32_t replica, const StreamItemTimes&)> item_times;
   /// For this run alone, these take the place of what `Engine::connect` has connected. Threads that share an engine
   /// use them to keep their data apart.
   std::vector<StreamConnection> connections;
-  /// A request here cancels this run and no other.
+  /// A stop request on this token cancels this run and no other.
   std::stop_token stop;
   /// The trace also has records of activity, from which a Profiler tells the work and the energy of each step.
   bool traces_activity = false;
-  /// A restored run is connected as the saved one was. Its sources must give the items that that one had read, and its
-  /// sinks are first given those that it had written.
+  /// Where to save a checkpoint of the run, or which one to restore. A restored run must be connected as the saved run
+  /// was: its sources must give again the items that the saved run had read, and its sinks first receive those that it
+  /// had written.
   CheckpointOptions checkpoints;
 };
 
@@ -55,13 +62,15 @@ class Cancelled : public ApplicationError {
   using ApplicationError::ApplicationError;
 };
 
-/// An executable on a device, with its streams and state.
+/// Runs one executable on one device, and keeps its stream connections and its variables between runs.
 ///
-/// Any thread may call it; calls that need the device wait for its present user, so not from a stream's callbacks.
-/// Engines may share a device. One that loses its place has its variables saved, and restored when it next runs.
+/// Any thread may call an engine. A call that needs the device waits for the device's present user, so it may not be
+/// made from a run's own callbacks. Engines may share a device: when another engine takes over the tiles, this one's
+/// variables are saved on the host, and they are restored when it next runs.
+///
 /// After an ApplicationError the engine can run again, with its variables as the failed run left them. After a
-/// RecoverableError, call Device::recover first.
-/// A forked child may destroy its copy, which leaves the parent's device alone. Any other use there is an InputError.
+/// RecoverableError, call Device::recover first. A forked child may destroy its copy, which leaves the parent's device
+/// alone. Any other use in the child throws InputError.
 class Engine : Device::Tenant {
  public:
   /// Throws InputError if the executable was compiled for another machine.
@@ -78,42 +87,57 @@ class Engine : Device::Tenant {
   [[nodiscard]] Device& device() const { return *device_; }
   [[nodiscard]] RunMode mode() const { return mode_; }
 
-  /// False if all its chips are other ranks'.
+  /// Returns whether this process simulates any chip of the replica. It is false only in an MPI job, when other ranks
+  /// have all of the replica's chips.
   [[nodiscard]] bool is_here(uint32_t replica) const;
 
-  /// Puts the executable on the tiles now, and not at the first run.
+  /// Loads the executable onto the tiles now. Otherwise the first run does so.
   void load();
 
-  /// A broadcast stream has one source, given as replica 0's. A connection lasts until it is replaced.
+  /// Connects a host-to-device stream of one replica to a source, until another connection replaces it. A broadcast
+  /// stream has one source, which is connected as replica 0. Throws InputError if there is no such stream or replica,
+  /// or if the stream goes the other way.
   void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSource> source);
+  /// Connects a device-to-host stream of one replica to a sink, under the same rules as for a source.
   void connect(std::string_view stream, uint32_t replica, std::shared_ptr<StreamSink> sink);
 
+  /// Releases every source and sink that has been connected.
   void disconnect_all();
-  /// For a feed queue that has connected its streams. While the name lives, no other queue on the device may have it.
+  /// Registers the name of a feed queue that has connected its streams. While the string lives, no other queue of that
+  /// name may run on the device. The queues call this themselves.
   void use_queue_name(const std::shared_ptr<const std::string>& name);
 
-  /// Runs a program, by default the first. When it returns or throws, every stream item is accounted for.
+  /// Runs the named program, by default the first, and returns its cycle counts when it has finished. Whether it
+  /// returns or throws, every item that a source handed out has been completed or invalidated.
+  ///
+  /// Throws InputError for an unknown program, ApplicationError if the program or a stream fails, Cancelled if the run
+  /// is cancelled, and RecoverableError or UnrecoverableError if the device fails.
   RunCounters run(std::string_view program = {}, const RunOptions& options = {});
 
-  /// As `run`, on another thread. Runs happen in the order in which they were asked for.
+  /// Starts `run` on another thread. The future gives the counters, or throws the run's error. Runs execute in the
+  /// order in which they were requested.
   std::future<RunCounters> run_async(std::string_view program = {}, RunOptions options = {});
 
-  /// Makes the runs asked for so far throw Cancelled. It does not wait for them.
+  /// Makes all runs requested so far throw Cancelled, whether they have started or not. It does not wait for them.
   void cancel();
 
-  /// Who waits for whom, if the run is waiting for a source, a sink or the device right now.
+  /// Returns a sentence that says who waits for whom, if a run is blocked on a source, a sink or the device right now.
   [[nodiscard]] std::optional<std::string> stall() const;
 
-  /// A weight or a variable. Writing needs its shape and type, or a wider type, and by default reaches every replica.
+  /// Returns the present value of a weight or variable in one replica.
   HostTensor read_tensor(std::string_view name, uint32_t replica = 0);
+  /// Replaces the value of a weight or variable, by default in every replica. The value must have the tensor's shape,
+  /// and its type or the 64-bit counterpart of that type. Throws InputError if it does not, or if the compiler folded
+  /// constants from the tensor.
   void write_tensor(std::string_view name, const HostTensor& value, std::optional<uint32_t> replica = {});
 
-  /// Restarts the random operations and stochastic rounding. Each replica draws its own numbers from it.
+  /// Reseeds the random operations and stochastic rounding. Each replica derives its own sequence from the seed.
   void set_random_seed(uint32_t seed);
 
-  /// Throws ApplicationError if the row was never written.
+  /// Returns one row of a remote buffer. Throws ApplicationError if the row was never written.
   HostTensor read_remote(std::string_view buffer, int64_t row, uint32_t replica = 0);
-  /// `rows` is one row, or several along a leading axis. By default it reaches every replica.
+  /// Writes rows of a remote buffer from `first_row` on, by default in every replica. `rows` is one row, or several
+  /// along a leading axis.
   void write_remote(std::string_view buffer, int64_t first_row, const HostTensor& rows,
                     std::optional<uint32_t> replica = {});
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Runs a compiled model as a function from named input tensors to output tensors.
+
 #include <map>
 
 #include "runtime/batch_rates.hpp"
@@ -19,17 +22,19 @@ class ModelSession {
                RunMode mode = RunMode::full)
       : engine_(std::move(executable), std::move(device), mode) {}
 
+  /// The outputs and the measurements of one run.
   struct Result {
-    /// In the model's order, with the types that it declares. Those of a timing-only run are absent.
+    /// The outputs in the model's order, with the types that it declares. In a timing-only run they have no values; see
+    /// HostTensor::absent.
     std::vector<HostTensor> outputs;
     RunCounters counters;
-    /// It has a value if the run streamed several batches.
+    /// The rates at which batches went through, if the run streamed several.
     std::optional<BatchRates> rates;
   };
 
-  /// Throws InputError for an input that is missing or unknown, or has the wrong shape or type. One that the
-  /// model was compiled for may be left out, and must otherwise have that value. In a timing-only run, so may one
-  /// that decides no time.
+  /// Runs the model once. Throws InputError for an input that is missing or unknown, or has the wrong shape or type. An
+  /// input whose value was fixed at compile time may be left out, and must otherwise have that value. In a timing-only
+  /// run, an input that does not affect the cycles may be left out too.
   Result run(const NamedTensors& inputs, const RunOptions& options = {});
 
   Engine& engine() { return engine_; }
@@ -38,14 +43,16 @@ class ModelSession {
   Engine engine_;
 };
 
-/// A model's inputs or outputs in order, with the shapes that they have for all replicas together.
+/// Returns a model's inputs in order, with the shapes that they have for all replicas together.
 std::vector<StreamInfo> model_inputs(const Executable& executable);
+/// Returns a model's outputs in order, with the shapes that they have for all replicas together.
 std::vector<StreamInfo> model_outputs(const Executable& executable);
 
 /// How many batches a run of the model streams.
 uint32_t model_batches(const Executable& executable);
 
-/// The inputs in order, as the device takes them. Throws as `ModelSession::run` does, and needs no device.
+/// Checks the inputs, and returns them in the model's order and the device's types. It throws as `ModelSession::run`
+/// does, and needs no device.
 std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs,
                                       RunMode mode = RunMode::full);
 

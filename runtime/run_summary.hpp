@@ -1,12 +1,15 @@
 #pragma once
 
+/// @file
+/// A short text report of a run's counters.
+
 #include <fmt/format.h>
 
 #include "spec/costs/costs.hpp"
 
 namespace ipusim {
 
-/// Lines for a person to read: a run's simulated time, where its cycles went, and its energy.
+/// Returns lines for a person to read: a run's simulated time, where its cycles went, and its energy.
 inline std::string summarize(const RunCounters& counters, const Machine& machine) {
   const int64_t total = counters.total().value;
   std::string text = fmt::format("simulated time  {:.1f} us on {}\ncycles          {}\n",

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The SystemC module of the whole device, for use in a virtual platform. docs/platforms.md is the manual.
+
 #include "sim/checkpointer.hpp"
 #include "sim/debug/instruction_log.hpp"
 #include "sim/fault_injector.hpp"
@@ -24,27 +27,30 @@ class Ipu : public sc_core::sc_module {
   tlm::tlm_initiator_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND> streaming_memory{
       "streaming_memory"};
 
-  /// Told, in a sentence, of each rule that the driver breaks, and what the board's firmware prints or dies of.
+  /// If set, it receives a sentence for each rule of the device's interface that the driver breaks.
   std::function<void(const std::string&)> on_broken_rule;
+  /// If set, it receives what the board's firmware prints, and the reason if that firmware dies.
   std::function<void(const std::string&)> on_board_notice;
 
-  /// A machine that leaves `chips` open gets one. Throws InputError if its setup names what it lacks or cannot open.
-  /// With `peers`, which must outlive it, it simulates only its share of the chips.
+  /// Builds the device. A machine that leaves `chips` open gets one chip. With `peers`, which must outlive the device,
+  /// it simulates only its share of the chips. Throws InputError if the machine's setup names a part that it lacks, or
+  /// a file that cannot be opened.
   Ipu(const sc_core::sc_module_name& name, Machine machine, const TileBinder& binder = {}, Peers* peers = nullptr,
       const SyncBinder& sync_binder = {});
 
-  /// A function-level reset.
+  /// Performs a PCIe function-level reset.
   void reset();
-  /// The same, after putting a removed device back in its slot.
+  /// Puts a removed device back in its slot, and then resets it.
   void power_cycle();
 
   // For tools, which need no sockets and take no simulated time.
 
   [[nodiscard]] const Machine& machine() const { return machine_; }
+  /// Returns the injector with which a platform arms hardware faults.
   FaultInjector& faults() { return faults_; }
   /// Whether this device simulates the chip, as it does unless it has `peers`.
   [[nodiscard]] bool holds(ChipId id) const { return chips_.at(id.value)->here() != nullptr; }
-  /// Throws InputError unless it `holds` the chip.
+  /// Returns the model of a chip. Throws InputError unless this device `holds` it.
   Chip& chip(ChipId id);
   [[nodiscard]] const ChipHealth& health(ChipId id) const { return chips_.at(id.value)->health; }
   rtl::Instances& rtl() { return rtl_; }
@@ -74,7 +80,7 @@ class Ipu : public sc_core::sc_module {
   std::list<InstructionLog> instruction_logs_;
 };
 
-/// Runs the kernel through the next thing that is due. False if nothing is.
+/// Runs the SystemC kernel through its next pending activity. Returns false if nothing is pending.
 bool advance_simulation();
 
 }  // namespace ipusim::sim

@@ -1,7 +1,8 @@
 #pragma once
 
-// The number formats, one row each. Sizes, limits, conversions and names elsewhere all follow from the rows.
-// Tile code includes this file too, so it may use nothing from the standard library but stdint.h.
+/// @file
+/// The number formats, one row each. Sizes, limits, conversions and names elsewhere all follow from the rows.
+/// Tile code includes this file too, so it may use nothing from the standard library but stdint.h.
 
 #include <stdint.h>
 
@@ -34,15 +35,17 @@ constexpr DataType tile_only{0xff};
 /// Marks a format that exists only on the host.
 constexpr isa::ElementType host_only{0xff};
 
+/// How the bits of a number format are interpreted.
 enum class NumberKind : uint8_t { real, signed_integer, unsigned_integer, boolean };
 
-/// The exponent must be one that a normal double has.
+/// Returns 2 to the power `exponent`, which must be in the range of a normal double.
 constexpr double power_of_two(int32_t exponent) {
   constexpr int32_t double_bias = 1023;
   constexpr int32_t double_fraction_bits = 52;
   return __builtin_bit_cast(double, static_cast<uint64_t>(exponent + double_bias) << double_fraction_bits);
 }
 
+/// The layout, limits and names of one number format. `format_of` returns them.
 struct NumberFormat {
   /// The name in messages and in Python. NumPy with ml_dtypes, and PyTorch, call the format by the same name.
   const char* name;
@@ -161,14 +164,17 @@ constexpr uint8_t data_type_count = format_table::by_type.count;
 /// Pointers to the formats that a tensor can have, in the order of DataType.
 inline constexpr format_table::Range tensor_formats{format_table::by_type};
 
-/// The type must be one of the enumerators. A value from a file is first checked against `data_type_count`.
+/// Returns the format of a type, which must be one of the enumerators. Check a value from a file against
+/// `data_type_count` first.
 constexpr const NumberFormat& format_of(DataType type) {
   return *format_table::by_type.formats[static_cast<uint8_t>(type)];
 }
+/// Returns the bytes that one element takes in a tensor.
 constexpr int64_t size_of(DataType type) { return format_of(type).bytes(); }
 constexpr bool is_float(DataType type) { return format_of(type).is_float(); }
+/// Returns whether the type is a float of fewer than 32 bits.
 constexpr bool is_narrow_float(DataType type) { return format_of(type).is_narrow_float(); }
-/// The type that stands for it on the device: tensors of int64, float64 and int4 exist only on the host.
+/// Returns the type that stands for `type` on the device. Tensors of int64, float64 and int4 exist only on the host.
 constexpr DataType narrowed(DataType type) { return format_of(type).on_device; }
 /// The type in which a tile does arithmetic on it.
 constexpr DataType computed_as(DataType type) { return format_of(type).computed_as; }
@@ -177,7 +183,8 @@ namespace isa {
 
 constexpr uint8_t element_type_count = format_table::by_element.count;
 
-/// The type must be one of the enumerators. A value from tile memory is first checked against `element_type_count`.
+/// Returns the format of a type, which must be one of the enumerators. Check a value from tile memory against
+/// `element_type_count` first.
 constexpr const NumberFormat& format_of(ElementType type) {
   return *format_table::by_element.formats[static_cast<uint8_t>(type)];
 }

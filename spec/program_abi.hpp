@@ -1,6 +1,7 @@
 #pragma once
 
-// The contract between compiled programs and the firmware that runs them; docs/tile.md is the manual.
+/// @file
+/// The contract between compiled programs and the firmware that runs them; docs/tile.md is the manual.
 
 #include <stdint.h>
 
@@ -18,7 +19,7 @@ constexpr uint32_t image_magic = 0x31555049;  // "IPU1"
 struct ImageHeader {
   uint32_t magic;
   uint32_t programs;
-  /// Of each context.
+  /// The stack size of the supervisor and of each worker.
   uint32_t stack_bytes;
   uint32_t io_tile;
 };
@@ -49,6 +50,7 @@ struct RebasedWord {
 };
 
 constexpr uint32_t max_operand = (1U << 24) - 1;
+/// Returns the first word of a command.
 constexpr uint32_t command_word(Command kind, uint32_t operand = 0) {
   return static_cast<uint32_t>(kind) | operand << 8;
 }
@@ -59,7 +61,7 @@ enum class AbortReason : uint32_t { bad_image = 1, bad_program, index_out_of_ran
 
 // The states of the vertices. Worker i takes the slice of `share` rows or columns from i * share.
 
-/// `vector_chain` does the `count` isa::VectorOperations that follow.
+/// The state of the vertex `vector_chain`, which does the `count` isa::VectorOperations that follow.
 struct VectorChain {
   uint32_t share;
   uint32_t count;
@@ -88,8 +90,8 @@ struct VectorLoops {
   uint32_t moving;
 };
 
-/// Each is followed by what is added to each moving address when this loop goes on and those inside it start again.
-/// The list ends with one whose count is 0, and whose additions undo all the others.
+/// One loop of a VectorLoops. Each is followed by what is added to each moving address when this loop goes on and those
+/// inside it start again. The list ends with one whose count is 0, and whose additions undo all the others.
 struct VectorLoop {
   uint32_t count;
   /// The iterations that remain. It starts and ends as `count`.
@@ -104,7 +106,7 @@ struct MatrixNest {
   isa::MatrixOperation operation;
 };
 
-/// Steps are in bytes. A loop that leaves `c` in place accumulates.
+/// One loop of a MatrixNest. Steps are in bytes. A loop that leaves `c` in place accumulates.
 struct MatrixLoop {
   uint32_t count;
   uint32_t a_step;

@@ -1,9 +1,10 @@
 #pragma once
 
-// The transactions between a chip's tiles and its sync controller. docs/rtl.md is the manual.
-//
-// A program's start writes `active_tiles`. Each sync then writes all its arrivals at once, and reads the release and
-// the released tiles. Every number is little-endian, and no record has padding or needs alignment.
+/// @file
+/// The transactions between a chip's tiles and its sync controller. docs/platforms.md is the manual.
+///
+/// A program's start writes `active_tiles`. Each sync then writes all its arrivals at once, and reads the release and
+/// the released tiles. Every number is little-endian, and no record has padding or needs alignment.
 
 #include <boost/endian/arithmetic.hpp>
 
@@ -26,6 +27,7 @@ constexpr uint64_t released_tiles = 0x20'0000;
 /// An Arrival of this tile is ignored. It is all that is written for a sync that every tile sits out.
 constexpr uint32_t no_tile = 0xffff'ffff;
 
+/// One tile's arrival at a sync, and the cycle at which it arrives.
 struct Arrival {
   DoubleWord cycle;
   Word tile;
@@ -36,6 +38,7 @@ struct Arrival {
 };
 static_assert(sizeof(Arrival) == 20);
 
+/// The controller's answer to the arrivals of one sync: when the tiles go on, and how many of them.
 struct Release {
   DoubleWord cycle;
   /// The sets of tiles that the sync waited for, as bits.

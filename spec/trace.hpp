@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The records of the execution trace that a chip can write, from which profiles are made.
+
 #include <cstddef>
 
 #include "spec/activity.hpp"
@@ -41,7 +44,7 @@ static_assert(sizeof(TraceRecord) == 24);
 /// What each chip records.
 enum class Tracing : uint8_t { off, times, activity };
 
-/// A chip whose trace holds so many records waits for the host.
+/// The number of records at which a chip's trace is full, and the chip waits for the host to read it.
 constexpr size_t trace_capacity = 1 << 17;
 
 }  // namespace ipusim

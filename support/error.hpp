@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The exceptions that ipusim throws. The class of each tells the caller how to go on.
+
 #include <fmt/core.h>
 
 #include <stdexcept>
@@ -28,8 +31,10 @@ class ApplicationError : public Error {
   using Error::Error;
 };
 
+/// The reset that a failed device needs, for Device::recover.
 enum class RecoveryAction { ipu_reset, link_reset, partition_reset, full_reset };
 
+/// Returns the action's name in capitals, such as "IPU_RESET".
 std::string_view name_of(RecoveryAction action);
 
 /// The device failed, and works again after `recovery_action()`.

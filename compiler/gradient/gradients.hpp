@@ -1,11 +1,13 @@
 #pragma once
 
-// Reverse-mode differentiation.
+/// @file
+/// Reverse-mode automatic differentiation, which adds a backward pass to a graph.
 
 #include "compiler/graph/graph.hpp"
 
 namespace ipusim::compiler {
 
+/// How the backward pass trades computation for memory.
 struct GradientOptions {
   /// Keeps only the values that cross from one segment of the forward pass to the next, and works out the others again.
   /// A segment ends at a checkpoint and where the chip changes. With no checkpoints, n layers make about sqrt(n).
@@ -20,15 +22,15 @@ struct GradientOptions {
 /// or remote buffers: that is an InputError.
 Tensors gradients(Tensor loss, const Tensors& inputs, const GradientOptions& options = {});
 
-/// The same for several outputs of any shape, given the gradient of each.
+/// Adds the backward pass for several outputs of any shape, given the gradient of each: a vector-Jacobian product.
 Tensors gradients(const Tensors& outputs, const Tensors& output_gradients, const Tensors& inputs,
                   const GradientOptions& options = {});
 
-/// The same value, at no cost, as a tensor of its own: its gradient counts only what is made from it. A view's counts
-/// every use of the elements that it shows.
+/// Returns the value of `x`, at no cost, as a tensor whose gradient counts only the operations that use this result.
+/// The gradient of a plain view counts every use of the elements that it shows.
 Tensor distinct(Tensor x);
 
-/// The same value. It is kept for the backward pass, and ends a segment.
+/// Returns the value of `x`, marked to be kept for the backward pass. It ends a segment of recomputation.
 Tensor recomputation_checkpoint(Tensor x);
 
 }  // namespace ipusim::compiler

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Evaluation of constant expressions on the host, at compile time.
+
 #include <unordered_map>
 
 #include "compiler/graph/graph.hpp"
@@ -7,7 +10,7 @@
 
 namespace ipusim::compiler {
 
-/// A value that is needed while compiling depends on one that exists only at run time.
+/// Thrown when a value that is needed at compile time depends on one that exists only at run time.
 class NotKnown : public InputError {
  public:
   NotKnown(const Module& module, NodeId first_unknown)
@@ -15,6 +18,7 @@ class NotKnown : public InputError {
                    module.nodes[first_unknown].label),
         source(first_unknown) {}
 
+  /// The node whose value is known only at run time.
   NodeId source;
 };
 
@@ -27,7 +31,7 @@ class Evaluator {
 
   explicit Evaluator(const Module& module) : module_(module) {}
 
-  /// Throws NotKnown if the node depends on something that is only known at run time.
+  /// Returns the node's value, which the evaluator owns. Throws NotKnown if it depends on a run-time value.
   const HostTensor& value(NodeId id);
 
  private:
@@ -37,6 +41,7 @@ class Evaluator {
   std::unordered_map<NodeId, HostTensor> values_;
 };
 
+/// Computes a tensor's value on the host. Throws NotKnown if it depends on a run-time value.
 inline HostTensor evaluate(Tensor x) { return Evaluator(x.graph().module()).value(x.id()); }
 
 }  // namespace ipusim::compiler

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Keys by which compiler passes recognise nodes that do the same work.
+
 #include <string>
 
 #include "compiler/graph/primitives.hpp"
@@ -12,8 +15,8 @@ inline bool is_literal(const Node& node) {
          !node.as<Constant>()->value.is_absent();
 }
 
-/// Bytes that are equal for two nodes just if they do the same to their inputs, in the same way and place. They leave
-/// out the inputs, the label, and the values of constants that are not literals.
+/// Returns a byte string that is equal for two nodes exactly when they do the same to their inputs, in the same way and
+/// place. It leaves out the inputs, the label, and the values of constants that are not literals.
 std::string fingerprint(const Node& node);
 
 }  // namespace ipusim::compiler

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The compiler's input: a graph of operations on immutable tensors, with its variables, streams and remote buffers.
+
 #include <deque>
 #include <functional>
 #include <map>
@@ -15,23 +18,26 @@ namespace ipusim::compiler {
 
 class Graph;
 
-/// An immutable value in a graph. It is a handle, valid while the graph is.
+/// An immutable value in a graph. It is a handle that is cheap to copy, and is valid while its graph lives.
 class Tensor {
  public:
   Tensor() = default;
   Tensor(Graph& graph, NodeId id) : graph_(&graph), id_(id) {}
 
-  /// Throws InputError for a default-constructed tensor.
+  /// Returns the graph that owns the tensor. Throws InputError for a default-constructed tensor.
   [[nodiscard]] Graph& graph() const;
   [[nodiscard]] NodeId id() const { return id_; }
+  /// Returns the node that produces this value.
   [[nodiscard]] const Node& node() const;
   [[nodiscard]] const TensorType& type() const { return node().type; }
   [[nodiscard]] DataType dtype() const { return type().type; }
-  /// As `dtype`, but int64 for an int32 tensor that stands for one.
+  /// Returns the element type as the model sees it. That is `dtype()`, except that it is int64 for an int32 tensor that
+  /// stands for an int64 one, since the device has no 64-bit integers.
   [[nodiscard]] DataType meant_dtype() const { return node().is_int64() ? DataType::int64 : dtype(); }
   [[nodiscard]] const Shape& shape() const { return type().shape; }
   [[nodiscard]] size_t rank() const { return shape().size(); }
   [[nodiscard]] int64_t elements() const { return type().elements(); }
+  /// Returns false for a default-constructed tensor, which operators take as an omitted operand.
   explicit operator bool() const { return graph_ != nullptr; }
 
  private:
@@ -41,16 +47,20 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
-/// A handle to something that a graph declares.
+/// A handle to a variable, stream or remote buffer: the graph that declared it, and its index in that graph's Module.
 template <typename Tag>
 struct Declared {
   Graph* graph;
   uint32_t index;
 };
+/// A handle to mutable state in tile memory, for Graph::read and Graph::assign.
 using Variable = Declared<struct VariableTag>;
+/// A handle to a stream between the host and the device, for Graph::host_load and Graph::host_store.
 using Stream = Declared<struct StreamTag>;
+/// A handle to an array of rows in the off-chip streaming memory, for `remote_load` and `remote_store`.
 using RemoteBuffer = Declared<struct RemoteBufferTag>;
 
+/// The declaration of a variable.
 struct VariableInfo {
   std::string name;
   TensorType type;
@@ -62,10 +72,12 @@ struct VariableInfo {
   int32_t source = -1;
 };
 
+/// The declaration of a remote buffer.
 struct DeclaredBuffer {
   std::string name;
   /// The type of one row. If the declaration gave none, the first use sets it.
   std::optional<TensorType> row;
+  /// The number of rows.
   int64_t repeats;
   /// For a default buffer: the one tensor that is stored there.
   std::optional<std::pair<const Graph*, NodeId>> occupant;
@@ -93,17 +105,19 @@ struct Module {
   [[nodiscard]] int64_t lasting_bytes() const;
 };
 
-/// One line for each node.
+/// Returns a listing of the module, with one line for each node.
 std::string to_string(const Module& module);
-/// The same, followed by its functions.
+/// Returns a listing of the graph's module, followed by those of its functions.
 std::string to_string(const Graph& graph);
 
 /// Builds the programs of one replica. The functions of compiler/ops/ add operations, and
 /// throw InputError if their operands do not fit.
 class Graph {
  public:
+  /// Creates an empty graph whose programs run as `replicas` data-parallel copies. Throws InputError if that number is
+  /// 0, or more than the most chips that a machine can have.
   explicit Graph(uint32_t replicas = 1);
-  /// With the variables, streams and buffers of a module, and none of its nodes.
+  /// Creates a graph that has the variables, streams and remote buffers of a module, and none of its nodes.
   explicit Graph(const Module& declarations);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -116,60 +130,75 @@ class Graph {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::vector<std::unique_ptr<Graph>>& functions() const { return root_->functions_; }
 
-  /// A new graph for `call`. It shares this one's variables, streams and buffers, but not its tensors.
+  /// Creates a function: a graph that `call` can run, and that the root graph owns. It shares this graph's variables,
+  /// streams and remote buffers, but not its tensors.
   Graph& function(std::string name);
-  /// A function's next argument.
+  /// Adds the function's next parameter. Throws InputError if this graph is not a function, or a loop or branch is
+  /// open.
   Tensor parameter(const TensorType& type);
-  /// Makes a tensor the function's next result, and returns its place.
+  /// Makes a tensor the function's next result, and returns that result's index. Throws InputError unless the tensor
+  /// was made in this function, outside its loops and branches.
   uint32_t add_result(Tensor value);
-  /// The same for one that only its gradient wants, and that `call` does not return.
+  /// As `add_result`, for a value that only the function's backward pass needs. `call` does not return it.
   uint32_t keep_result(Tensor value);
+  /// Returns the indices of the results that `call` returns.
   [[nodiscard]] const std::vector<uint32_t>& returned() const { return returned_; }
 
-  /// Adds a program: `body` makes its operations. Only constants and their views may be made outside one.
+  /// Adds a program that Engine::run can run by name, and calls `body` at once to add its operations. Only constants
+  /// and their views may be made outside a program. Throws InputError if the name is taken, or another program is open.
   void program(const std::string& name, const std::function<void()>& body);
 
-  /// A named constant of several elements, or of floats with an axis, is a weight, which the host can replace without
-  /// compiling again, unless other constants are folded from it.
+  /// Adds a constant. A named constant of several elements, or of floats with at least one axis, is a weight. The host
+  /// can replace a weight without compiling again, unless other constants were folded from it.
   Tensor constant(HostTensor value, std::string name = {});
-  /// All elements equal. It takes no memory. The limits of float64 stand for those of float32.
+  /// Returns a constant whose elements all equal `value`. It is a broadcast scalar, so it takes no memory. The limits
+  /// of float64 stand for those of float32.
   Tensor filled(const TensorType& type, double value);
 
-  /// Keeps its value between runs, and the host can read and write it.
+  /// Declares a variable that keeps its value between runs, and that the host can read and write by name.
   Variable variable(std::string name, const HostTensor& initial);
+  /// Declares a variable that does not outlast its program. Its value is undefined until it is assigned.
   Variable temporary(const TensorType& type);
+  /// Returns the variable's value at this point of the program. Later assignments do not change the result.
   Tensor read(Variable variable);
+  /// Gives the variable a new value from this point of the program on.
   void assign(Variable variable, Tensor value);
 
+  /// Declares a stream between the host and the device. Engine::connect attaches its host end by name.
   Stream stream(StreamInfo info);
+  /// Reads the next item of a host-to-device stream.
   Tensor host_load(Stream stream);
+  /// Writes `value` as the next item of a device-to-host stream.
   void host_store(Stream stream, Tensor value);
 
-  /// `repeats` rows in streaming memory, for compiler/ops/remote.hpp. They keep their values between runs.
+  /// Declares a buffer of `repeats` rows in streaming memory, for the operators of compiler/ops/remote.hpp. The rows
+  /// keep their values between runs. Without `row`, the first use sets their type.
   RemoteBuffer remote_buffer(std::string name, const std::optional<TensorType>& row = {}, int64_t repeats = 1);
 
-  /// One that starts with these rows, along axis 0.
+  /// Declares a remote buffer whose initial rows are the slices of `rows` along axis 0.
   RemoteBuffer remote_buffer_holding(std::string name, const HostTensor& rows);
 
-  /// Names the nodes added from now on.
+  /// Sets the label of the nodes added from now on. Error messages and profiles name operations by their labels.
   void set_label(std::string label) { name_nodes(std::move(label), nullptr); }
-  /// The same, and tells profiles where in the model they come from.
+  /// As `set_label`, and also tells profiles where in the user's model the nodes come from.
   void name_nodes(std::string label, SharedOrigin origin) {
     label_ = std::move(label);
     origin_ = std::move(origin);
   }
+  /// Gives the nodes added from now on the label and origin of `node`.
   void name_like(const Node& node) { name_nodes(node.label, node.origin); }
 
   [[nodiscard]] const std::string& label() const { return label_; }
   [[nodiscard]] const SharedOrigin& origin() const { return origin_; }
-  /// For the nodes added from now on. placement.hpp has blocks that set them.
+  /// Returns the directives that the nodes added from now on get. placement.hpp has scope guards that set them.
   Directives& directives() { return directives_; }
   /// Returns a number that no earlier call returned, and never 0. It identifies a block of directives.
   uint32_t fresh_number() { return ++root_->numbers_; }
 
   // For writing operations.
 
-  /// Checks the inputs' graph and scope, but not their types. An empty result of a pure primitive becomes a constant.
+  /// Adds a primitive whose result has the given type. Throws InputError if an input belongs to another graph or to a
+  /// scope that has ended. The inputs' types are not checked. An empty result of a pure primitive becomes a constant.
   Tensor add(Primitive op, std::span<const Tensor> inputs, TensorType type);
   Tensor add(Primitive op, std::initializer_list<Tensor> inputs, TensorType type) {
     return add(std::move(op), std::span(inputs.begin(), inputs.size()), std::move(type));
@@ -177,18 +206,21 @@ class Graph {
   /// Adds `begin`, what `body` makes, and the End. If `body` throws, all of that is taken out again.
   void scope(const Begin& begin, std::span<const Tensor> inputs, const std::function<void()>& body);
 
-  /// The two halves of `scope`, for callers that cannot pass the body as a function.
+  /// Opens a scope, for callers that cannot pass its body to `scope` as a function. `close_scope` must follow.
   void open_scope(const Begin& begin, std::span<const Tensor> inputs);
+  /// Closes the innermost open scope.
   void close_scope();
+  /// Returns how many scopes are open, counting the program or function itself.
   [[nodiscard]] size_t open_scopes() const { return open_scopes_.size() - 1; }
   /// Moves the module out, which leaves the graph unusable.
   Module take() { return std::move(module_); }
   /// Whether what is loaded from a variable, stream or buffer stands for int64.
   [[nodiscard]] bool holds_int64(Resource resource) const { return root_->int64_resources_.contains(resource); }
-  /// Sets a buffer's type if that is open, and otherwise checks it.
+  /// Sets the buffer's row type if it has none yet, and otherwise checks that it is `row`.
   void settle(RemoteBuffer buffer, const TensorType& row);
+  /// Returns the buffer that remote loads and stores of this row type use when they name none.
   RemoteBuffer default_remote_buffer(const TensorType& row);
-  /// Throws InputError if another tensor is stored in this default buffer.
+  /// Reserves a default buffer for `value`. Throws InputError if another tensor is stored in it.
   void claim(RemoteBuffer buffer, Tensor value);
   /// The type of a node that has no value.
   static TensorType no_value() { return {DataType::boolean, {0}}; }

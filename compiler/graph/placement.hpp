@@ -1,6 +1,8 @@
 #pragma once
 
-// Blocks that say where and in which order operations run: `const auto block = on_chip(graph, 1);`.
+/// @file
+/// Scope guards that say where and in which order operations run, as in `const auto block = on_chip(graph, 1);`. Each
+/// applies to the operations that are added while it lives.
 
 #include <utility>
 
@@ -8,7 +10,7 @@
 
 namespace ipusim::compiler {
 
-/// Sets a graph's directives for as long as it lives.
+/// A scope guard that replaces a graph's directives, or one field of them, and restores them when it is destroyed.
 class [[nodiscard]] Directed {
  public:
   Directed(Graph& graph, const Directives& directives)
@@ -32,15 +34,16 @@ Directed on_chip(Graph& graph, int64_t chip);
 Directed on_io_tiles(Graph& graph);
 /// Host and remote transfers that do not depend on each other share a sync.
 Directed merge_exchange(Graph& graph);
-/// Keeps the order of creation. An unordered block within an ordered one keeps its place as a whole.
+/// Makes operations run in the order in which they are added or, if `ordered` is false, lifts that constraint. An
+/// unordered block within an ordered one keeps its place as a whole.
 Directed in_sequence(Graph& graph, bool ordered = true);
 
 /// The int32 results of operations stand for int64 if `type` is that, and otherwise wrap, whatever their operands are.
 Directed with_integers(Graph& graph, DataType type);
 
-/// A copy on a chip of the same replica.
+/// Returns a copy of `x` on the given chip of the same replica.
 Tensor copy_to_chip(Tensor x, int64_t chip);
-/// A copy on the I/O tiles or, outside `on_io_tiles`, on the compute tiles.
+/// Returns a copy of `x` on the I/O tiles or, outside `on_io_tiles`, on the compute tiles.
 Tensor copy_between_tile_sets(Tensor x);
 
 }  // namespace ipusim::compiler

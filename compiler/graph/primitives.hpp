@@ -1,6 +1,7 @@
 #pragma once
 
-// The few operations that a graph is made of. Everything else is written in terms of them.
+/// @file
+/// The few operations that a graph is made of. Everything else is written in terms of them.
 
 #include <array>
 #include <variant>
@@ -15,9 +16,11 @@ namespace ipusim::compiler {
 
 using ipusim::to_string;
 
+/// The index of a node in Module::nodes.
 using NodeId = uint32_t;
 
-/// An int32 constant may hold int64 data, for shape arithmetic. It is narrowed only if it reaches the device.
+/// A tensor whose value is given when the graph is built. An int32 constant may hold int64 data, for shape arithmetic.
+/// It is narrowed only if it reaches the device.
 struct Constant {
   static constexpr std::string_view name = "constant";
   HostTensor value;
@@ -37,7 +40,7 @@ struct Strided {
   Shape strides;
 };
 
-/// A view of the inputs side by side.
+/// A view of the inputs, concatenated along `axis`.
 struct Concat {
   static constexpr std::string_view name = "concat";
   size_t axis;
@@ -47,17 +50,20 @@ struct Concat {
 /// float32 and rounds to its own type. After the pass `mix_precisions`, its operands may be floats of any types.
 struct Elementwise {
   static constexpr std::string_view name = "elementwise";
+  /// An operand of a step of the formula.
   struct Operand {
-    /// An earlier step, or else an input.
+    /// Whether `index` names an earlier step. Otherwise it names an input of the node.
     bool is_step;
     uint32_t index;
   };
+  /// One scalar operation of the formula, and the type of its result.
   struct Step {
     ScalarOp op;
     DataType type;
     /// Whether the operands are floats.
     bool floats;
     boost::container::small_vector<Operand, 3> operands;
+    /// Whether the step raises no floating-point trap.
     bool quiet = false;
     /// Its result stands for an int64. The graph sets this from the directives.
     bool int64 = false;
@@ -83,7 +89,8 @@ struct Reduce {
 struct Coding {
   /// A byte has two signed 4-bit codes, the first in its low bits, so the codes' axis is half as long.
   bool packed = false;
-  /// So many neighbours share a scale and a zero point, and the last group may be short. With 0, the whole axis does.
+  /// The number of neighbouring codes that share a scale and a zero point. The last group may be short. With 0, the
+  /// whole axis is one group.
   int64_t group = 0;
   /// Whether zero points, and then scales, follow the codes among a node's inputs. They have the codes' rank, and their
   /// extents along the other axes.
@@ -101,7 +108,7 @@ struct Contraction {
   static constexpr std::string_view name = "contraction";
   Shape strides;
   Shape dilations;
-  /// Its axis is that of the channels.
+  /// How the weights are quantised, along the axis of the channels.
   Coding weights;
   /// Each of the two operands, if its elements are bytes, stands for its value times 2 to this power.
   std::array<int32_t, 2> exponents{};
@@ -119,7 +126,7 @@ struct Dequantize {
 /// axes has extent 1, or the table's extent if every position along it has indices of its own.
 struct Gather {
   static constexpr std::string_view name = "gather";
-  /// Otherwise a negative index is out of range too.
+  /// Whether negative indices count from the end. If false, they are out of range.
   bool wraps = true;
   /// The matrix is laid out so that a matmul with its transpose can use it in place.
   bool tied = false;
@@ -181,7 +188,7 @@ struct CallResult {
   uint32_t index;
 };
 
-/// Its input, which is on another chip. The compiler adds these.
+/// Copies its input from another chip of the replica. The compiler inserts these nodes.
 struct ChipCopy {
   static constexpr std::string_view name = "chip_copy";
 };
@@ -214,31 +221,34 @@ struct Read {
   uint32_t variable;
 };
 
-/// These do something besides giving a value, and so are never moved or removed.
+/// The base of the primitives that have side effects, and so are never moved or removed.
 struct Effect {};
 
+/// Stores its input in a variable.
 struct Assign : Effect {
   static constexpr std::string_view name = "assign";
   uint32_t variable;
 };
 
+/// Reads the next item of a host-to-device stream.
 struct HostLoad : Effect {
   static constexpr std::string_view name = "host_load";
   uint32_t stream;
 };
 
+/// Writes its input as the next item of a device-to-host stream.
 struct HostStore : Effect {
   static constexpr std::string_view name = "host_store";
   uint32_t stream;
 };
 
-/// Takes a vector of row numbers, and gives a matrix of those rows.
+/// Loads rows of a remote buffer. It takes a vector of row numbers, and gives a matrix of those rows.
 struct RemoteLoad : Effect {
   static constexpr std::string_view name = "remote_load";
   uint32_t buffer;
 };
 
-/// Takes the row numbers and the matrix.
+/// Stores rows in a remote buffer. It takes a vector of row numbers, and a matrix of the rows.
 struct RemoteStore : Effect {
   static constexpr std::string_view name = "remote_store";
   uint32_t buffer;
@@ -283,13 +293,13 @@ struct Begin : Effect {
     repeat,    ///< Runs `count` times, or as often as its int32 input says.
     loop,      ///< Runs until an ExitUnless leaves it.
     branch,    ///< Runs if its bool input is true.
-    passes,    ///< Runs in `count` passes, from `first`, of the repeat of known count that is just around it.
+    passes,    ///< Runs in `count` iterations, from `first`, of the enclosing repeat, whose count is known.
     function,  ///< Runs at each Invoke of the number `first`, and not where it stands.
   };
   Kind kind;
   int32_t count = 0;
   int32_t first = 0;
-  /// A repeat whose passes may overlap, each on its own chip.
+  /// For a repeat: whether its iterations may overlap, each on its own chip.
   bool pipelined = false;
 };
 
@@ -298,10 +308,12 @@ struct ExitUnless : Effect {
   static constexpr std::string_view name = "exit_unless";
 };
 
+/// Closes the scope that the matching Begin opened.
 struct End : Effect {
   static constexpr std::string_view name = "end";
 };
 
+/// The operation that a node performs, with its attributes.
 using Primitive = std::variant<Constant, Strided, Concat, Elementwise, Reduce, Contraction, Gather, ReplicaConstant,
                                Collective, Read, Assign, HostLoad, HostStore, RemoteLoad, RemoteStore, Begin,
                                ExitUnless, End, Scatter, RandomBits, Surrogate, Parameter, CallResult, ChipCopy,
@@ -310,17 +322,18 @@ using Primitive = std::variant<Constant, Strided, Concat, Elementwise, Reduce, C
 /// The nodes of one operation share its Origin. It is null if nothing is known but their label.
 using SharedOrigin = std::shared_ptr<const Origin>;
 
+/// One operation of a module: a primitive, its inputs and the type of its result.
 struct Node {
   Primitive op;
   std::vector<NodeId> inputs;
-  /// Of its value, on the device. A node without a value has an empty one.
+  /// The type of the node's value on the device. A node without a value has an empty tensor type.
   TensorType type;
-  /// Where it came from, for messages.
+  /// The name by which messages refer to the node.
   std::string label;
   uint32_t scope = 0;
   /// Its value can be worked out while compiling.
   bool known = false;
-  /// With the chip settled, unless it is known or in a function.
+  /// How and where the node runs. Its chip has been chosen, unless the node is `known` or in a function.
   Directives directives;
   /// A transfer that waits for the next one, and shares its sync.
   bool shares_sync = false;
@@ -333,12 +346,13 @@ struct Node {
   /// Its int32 value stands for an int64.
   [[nodiscard]] bool is_int64() const { return directives.integers == Integers::int64; }
 
+  /// Returns the node's primitive if that is an `Op`, and otherwise null.
   template <typename Op>
   [[nodiscard]] const Op* as() const {
     return std::get_if<Op>(&op);
   }
   [[nodiscard]] bool is_view() const { return as<Strided>() != nullptr || as<Concat>() != nullptr; }
-  /// It takes no step of its own.
+  /// Returns whether the node is a view or a constant, which takes no step of its own at run time.
   [[nodiscard]] bool is_free() const { return is_view() || as<Constant>() != nullptr; }
   [[nodiscard]] bool is_control() const {
     return as<Begin>() != nullptr || as<End>() != nullptr || as<ExitUnless>() != nullptr || as<Invoke>() != nullptr;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Which variable, stream or remote buffer a node reads or changes.
+
 #include <optional>
 
 #include "compiler/graph/primitives.hpp"
@@ -15,12 +18,14 @@ struct Resource {
   friend auto operator<=>(const Resource&, const Resource&) = default;
 };
 
+/// A node's use of a resource.
 struct Access {
   Resource resource;
-  /// Loading from a stream changes it too.
+  /// Whether the node changes the resource. Loading from a stream counts, because it consumes an item.
   bool changes;
 };
 
+/// Returns the resource that the node uses, if it uses one.
 inline std::optional<Access> access_of(const Node& node) {
   using enum Resource::Kind;
   if (const auto* op = node.as<Read>()) return Access{{variable, op->variable}, false};
@@ -39,7 +44,7 @@ inline std::optional<uint32_t> remote_buffer_of(const Node& node) {
   return access->resource.index;
 }
 
-/// To or from the host or streaming memory.
+/// Returns whether the node moves data to or from the host or streaming memory.
 inline bool is_transfer(const Node& node) {
   const auto access = access_of(node);
   return access && access->resource.kind != Resource::Kind::variable;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The scalar operations of element-wise formulas and reductions, with their vector instructions.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -8,8 +11,8 @@
 
 namespace ipusim::compiler {
 
-/// What can be done to single elements. Integer division truncates. Shifts take their amount modulo 32.
-/// `select` is condition, if true, if false.
+/// An operation on single elements. Integer division truncates, and shifts take their amount modulo 32. The operands of
+/// `select` are the condition, the value if it is true, and the value if it is false.
 enum class ScalarOp : uint8_t {
   // clang-format off
   cast, neg, abs, floor, ceil, round, sqrt, exp, log, tanh, add, sub, mul, div, rem, min, max, fma, select,
@@ -19,6 +22,7 @@ enum class ScalarOp : uint8_t {
 
 /// An operation's instructions, and its meaning for folding constants.
 struct ScalarOpInfo {
+  /// The vector instruction for one kind of number, and a host function that computes the same.
   template <typename Number>
   struct Form {
     isa::VectorOp instruction;
@@ -41,6 +45,8 @@ const ScalarOpInfo& info_of(ScalarOp op);
 
 /// Whether the operation's exact integer result may need more bits than its operands. `floats` describes those.
 inline bool may_overflow(ScalarOp op, bool floats) {
+  /// Returns whether the operation's exact integer result may need more bits than its operands have. `floats` says
+  /// whether the operands are floats.
   return floats ? op == ScalarOp::cast : (op >= ScalarOp::add && op <= ScalarOp::div) || op == ScalarOp::shift_left;
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Arithmetic on shapes, strides and lists of axes, for writing operators.
+
 #include "runtime/tensor/shape.hpp"
 
 namespace ipusim::compiler {
@@ -12,7 +15,8 @@ inline Shape unravel(int64_t flat, const Shape& shape) {
   return index;
 }
 
-/// The same elements in the same order with the fewest axes: none of extent 1, and contiguous ones joined.
+/// Rewrites a strided layout in place with the fewest axes that give the same elements in the same order. It drops axes
+/// of extent 1, and merges contiguous ones.
 inline void coalesce(Shape& shape, Shape& strides) {
   size_t kept = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -28,27 +32,28 @@ inline void coalesce(Shape& shape, Shape& strides) {
   strides.resize(kept);
 }
 
-/// 0, 1, ..., rank - 1.
+/// Returns the axes 0, 1, ..., rank - 1.
 inline Shape all_axes(size_t rank) {
   Shape axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
 }
 
-/// values[axes[0]], values[axes[1]], ...
+/// Returns `values[axes[0]]`, `values[axes[1]]`, and so on.
 inline Shape pick(const Shape& values, const Shape& axes) {
   Shape picked;
   for (const int64_t axis : axes) picked.push_back(values[axis]);
   return picked;
 }
 
+/// Returns the concatenation of the lists.
 inline Shape joined(std::initializer_list<Shape> parts) {
   Shape all;
   for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
   return all;
 }
 
-/// Axes `first` up to `end`, or up to the last.
+/// Returns the entries from `first` up to but excluding `end`, or by default all from `first` on.
 inline Shape part_of(const Shape& shape, size_t first, size_t end = max_rank + 1) {
   return {shape.begin() + static_cast<ptrdiff_t>(first),
           shape.begin() + static_cast<ptrdiff_t>(std::min(end, shape.size()))};

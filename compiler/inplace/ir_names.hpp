@@ -1,7 +1,8 @@
 #pragma once
 
-// The namespace `ipusim::ir`, which gives other names to what `ipusim::inplace` declares. The installed headers under
-// compiler/ir/ include this one, so that programs written with those names compile.
+/// @file
+/// The namespace `ipusim::ir`, which gives other names to what `ipusim::inplace` declares. The installed headers under
+/// compiler/ir/ include this one, so that programs written with those names compile.
 
 #include "compiler/inplace/ops.hpp"
 

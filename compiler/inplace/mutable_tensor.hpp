@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The tensors of a MutableGraph, which in-place operations and aliases can change.
+
 #include <memory>
 
 #include "compiler/graph/graph.hpp"
@@ -30,13 +33,14 @@ class MutableTensor {
   MutableTensor() = default;
   MutableTensor(MutableGraph& graph, std::string name, compiler::Tensor value, bool constant = false);
   MutableTensor(MutableGraph& graph, compiler::Variable variable);
+  /// Makes an alias of the part of `whole` that `lens` selects.
   MutableTensor(const MutableTensor& whole, std::string name, Lens lens);
 
   explicit operator bool() const { return state_ != nullptr; }
   /// Whether they are handles to the same tensor.
   friend bool operator==(const MutableTensor&, const MutableTensor&) = default;
 
-  /// All throw InputError for a default-constructed tensor.
+  /// Returns the tensor's graph. Like the other accessors, it throws InputError for a default-constructed tensor.
   [[nodiscard]] MutableGraph& graph() const { return *state().graph; }
   [[nodiscard]] const std::string& name() const { return state().name; }
   [[nodiscard]] const TensorType& type() const { return state().type; }
@@ -45,9 +49,10 @@ class MutableTensor {
   [[nodiscard]] DataType meant_dtype() const;
   [[nodiscard]] const Shape& shape() const { return type().shape; }
 
-  /// What it holds at this point of the program, for the functions of compiler/ops/.
+  /// Returns the tensor's value at this point of the program, for the functions of compiler/ops/.
   [[nodiscard]] compiler::Tensor value() const;
-  /// Throws InputError for a constant, or a value of another type.
+  /// Replaces the tensor's value from this point of the program on. Throws InputError for a constant, or a value of
+  /// another type.
   void set(compiler::Tensor value) const;
 
  private:

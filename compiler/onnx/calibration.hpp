@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Measures the ranges of a model's activations, from which the importer derives their fp8 scales.
+
 #include "compiler/onnx/precision.hpp"
 #include "runtime/model_session.hpp"
 

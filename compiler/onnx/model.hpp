@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Reads ONNX models, and imports them into a graph.
+
 #include <filesystem>
 #include <map>
 
@@ -11,23 +14,27 @@ namespace ipusim::compiler {
 
 class ModelFile;
 
+/// The shapes of a model's inputs, by name.
 using NamedShapes = std::map<std::string, Shape, std::less<>>;
 
 /// How a model is to be run; docs/networks.md has the details.
 struct ImportOptions {
+  /// The number format in which the model runs.
   Precision precision = Precision::as_stored;
   /// Products of float16 and of fp8 keep their partial sums in float16.
   bool half_partials = false;
-  /// A run streams so many batches through a loop. Streams are prefetched, and the chips of a replica form a pipeline.
+  /// The number of batches that one run streams through a loop. Streams are then prefetched, and the chips of a replica
+  /// form a pipeline.
   uint32_t batches = 1;
   /// Inputs and outputs go through the I/O tiles that CompileOptions reserves.
   bool io_tiles = false;
   /// For fp8, the program only measures the operands that are not weights, and leaves them in float16.
   /// `measured_ranges`, in calibration.hpp, runs such a program.
   bool calibrating = false;
-  /// For fp8, the result of that run, from which the scales follow.
+  /// For fp8, the ranges that `measured_ranges` returned, from which the operands' scales are derived.
   OperandRanges ranges;
-  /// A weight whose file of external data does not exist is absent, which serves a timing-only run.
+  /// Accepts a weight whose external data file is missing, as a HostTensor::absent. That is enough for a timing-only
+  /// run.
   bool absent_weights = false;
 };
 
@@ -45,12 +52,14 @@ struct DeclaredValue {
 /// An ONNX file. Every function throws InputError, naming the file and the node at fault.
 class OnnxModel {
  public:
-  /// Refuses a file that is damaged, and lists all the operators in it that are not supported.
+  /// Reads and checks the file. Throws InputError if it is damaged or has unsupported operators, all of which the
+  /// message lists.
   explicit OnnxModel(const std::filesystem::path& path);
-  /// The same for the content of a file that is in memory. Messages call it by `path`.
+  /// Reads a model from the bytes of its file. Messages call it by `path`.
   OnnxModel(const std::filesystem::path& path, const std::string& content);
 
-  /// In the model's order. Those that have an initializer are weights, and are left out.
+  /// Returns the names of the required inputs, in the model's order. Inputs that have an initializer count as weights,
+  /// and are left out.
   [[nodiscard]] std::vector<std::string> input_names() const;
   /// The inputs that have an initializer. That is only their default: one that `import_into` is given a shape or data
   /// for becomes an input like any other.
@@ -59,11 +68,13 @@ class OnnxModel {
   /// The element type that the file declares for an input. It has no value for an unknown name or type.
   [[nodiscard]] std::optional<DataType> input_type(std::string_view name) const;
 
-  /// In the model's order. The inputs include those that have an initializer.
+  /// Returns the inputs in the model's order, including those that have an initializer.
   [[nodiscard]] std::vector<DeclaredValue> declared_inputs() const;
+  /// Returns the outputs in the model's order.
   [[nodiscard]] std::vector<DeclaredValue> declared_outputs() const;
 
-  /// What a user should be told of a model that is accepted: each version of the operators that the rules do not cover.
+  /// Returns messages for the user about a model that was accepted: one for each operator set version that the
+  /// importer's rules do not cover.
   [[nodiscard]] std::vector<std::string> warnings() const;
 
   /// Adds the program "main", with a stream for each input and output. `shapes` settles the extents that the model
@@ -72,6 +83,7 @@ class OnnxModel {
   /// `data` settles extents too. An input whose value is needed when compiling, such as Reshape's shape, takes it from
   /// there and becomes a fixed stream. No other value in `data` is used.
   void import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data = {}) const;
+  /// Imports the model as the other overload does, with options for precision, batching and I/O.
   void import_into(Graph& graph, const NamedShapes& shapes, const NamedTensors& data,
                    const ImportOptions& options) const;
 
@@ -87,10 +99,10 @@ HostTensor load_onnx_tensor(const std::filesystem::path& path);
 /// The name that such a file gives its tensor, which may be empty.
 std::string onnx_tensor_name(const std::filesystem::path& path);
 
-/// In alphabetical order.
+/// Returns the names of the ONNX operators that can be imported, in alphabetical order.
 std::vector<std::string_view> supported_onnx_operators();
 
-/// The manual's table of them, in Markdown.
+/// Returns the manual's table of the supported operators, in Markdown.
 std::string onnx_operator_table();
 
 }  // namespace ipusim::compiler

@@ -1,16 +1,19 @@
 #pragma once
 
-// Views along one axis, in terms of those of views.hpp.
+/// @file
+/// Views along one axis, in terms of those of views.hpp.
 
 #include "compiler/ops/views.hpp"
 
 namespace ipusim::compiler {
 
+/// Returns the size of an axis. A negative axis counts from the end.
 inline int64_t extent_of(Tensor x, int64_t axis) { return x.shape()[checked_axis(axis, x.rank())]; }
 
+/// Reverses the order of the elements along an axis.
 inline Tensor flipped(Tensor x, int64_t axis) { return slice(x, axis, -1, -max_elements, -1); }
 
-/// What is at a position of 0 or more, without that axis.
+/// Returns the slice at `position`, which must not be negative, without that axis.
 inline Tensor item_of(Tensor x, int64_t axis, int64_t position) {
   return squeeze(slice(x, axis, position, position + 1), {axis});
 }
@@ -22,7 +25,7 @@ inline Tensor stacked(const Tensors& parts, int64_t axis) {
   return concat(rows, axis);
 }
 
-/// Each element `count` times in a row, as NumPy's `repeat`.
+/// Repeats each element `count` times along an axis, as NumPy's `repeat` does.
 inline Tensor stretched(Tensor x, int64_t axis, int64_t count) {
   const auto index = static_cast<int64_t>(checked_axis(axis, x.rank()));
   Shape shape = x.shape();
@@ -32,7 +35,8 @@ inline Tensor stretched(Tensor x, int64_t axis, int64_t count) {
   return reshape(copies, shape);
 }
 
-/// A scalar as it is, or a list lined up with an axis of a tensor that has `rank` axes.
+/// Reshapes a vector so that it broadcasts along `axis` of a tensor that has `rank` axes. A single element becomes a
+/// scalar.
 inline Tensor lined_up(Tensor list, int64_t axis, size_t rank) {
   if (list.elements() == 1) return reshape(list, {});
   return reshape(list, joined({{list.elements()}, Shape(rank - 1 - checked_axis(axis, rank), 1)}));

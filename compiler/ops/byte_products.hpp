@@ -1,6 +1,7 @@
 #pragma once
 
-// Exact int32 products of 8-bit integers, on the matrix unit.
+/// @file
+/// Exact int32 products of 8-bit integers, on the matrix unit.
 
 #include "compiler/ops/products.hpp"
 
@@ -13,11 +14,14 @@ struct Bytes {
   Tensor zero_points;
 };
 
+/// Returns the matrix product of two quantised operands, as exact int32 sums.
 Tensor byte_matmul(const Bytes& a, const Bytes& b);
+/// Returns the `convolution` of two quantised operands, as exact int32 sums.
 Tensor byte_convolution(const Bytes& x, const Bytes& weights, const WindowGeometry& geometry, int64_t groups);
 
-/// The same for floats that hold whole numbers from -255 to 255.
+/// Returns the exact matrix product of floats that hold whole numbers from -255 to 255.
 Tensor byte_matmul(Tensor a, Tensor b);
+/// Returns the exact `convolution` of floats that hold whole numbers from -255 to 255.
 Tensor byte_convolution(Tensor x, Tensor weights, const WindowGeometry& geometry, int64_t groups);
 
 }  // namespace ipusim::compiler

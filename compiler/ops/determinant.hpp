@@ -1,10 +1,13 @@
 #pragma once
 
+/// @file
+/// The determinant of a batch of matrices.
+
 #include "compiler/graph/graph.hpp"
 
 namespace ipusim::compiler {
 
-/// Of each square float matrix in the last two axes, by elimination with partial pivoting.
+/// Returns the determinant of each square float matrix in the last two axes, by elimination with partial pivoting.
 Tensor determinant(Tensor x);
 
 }  // namespace ipusim::compiler

@@ -1,17 +1,18 @@
 #pragma once
 
-// Whole quotients and their remainders, of two tensors of one type. Remainders are exact for any operands. Dividing an
-// integer by zero is an error.
+/// @file
+/// Whole quotients and their remainders, of two tensors of one type. Remainders are exact for any operands. Dividing an
+/// integer by zero is an error.
 
 #include "compiler/ops/math.hpp"
 
 namespace ipusim::compiler {
 
-/// With the dividend's sign, as C's `%` and `fmod`.
+/// Returns the remainder that has the dividend's sign, as C's `%` and `fmod` do.
 Tensor truncated_remainder(Tensor a, Tensor b);
-/// With the divisor's sign, as Python's `%`.
+/// Returns the remainder that has the divisor's sign, as Python's `%` does.
 Tensor floored_remainder(Tensor a, Tensor b);
-/// Python's `//`. It has no gradient.
+/// Returns the quotient rounded down, as Python's `//` does. It has no gradient.
 Tensor floored_quotient(Tensor a, Tensor b);
 
 }  // namespace ipusim::compiler

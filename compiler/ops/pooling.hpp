@@ -1,10 +1,13 @@
 #pragma once
 
+/// @file
+/// Max and average pooling over sliding windows.
+
 #include "compiler/ops/products.hpp"
 
 namespace ipusim::compiler {
 
-/// Each element is its own row-major index.
+/// Returns a tensor in which each element is its own flat row-major index.
 Tensor numbered(Graph& graph, const Shape& shape);
 
 /// Windows that slide over the last axes of a tensor, whose extents are `space`.
@@ -21,9 +24,10 @@ class Pool {
   /// The mean of each window, in the type of its sum. With `counts_padding`, the padding's zeros count among its
   /// elements.
   [[nodiscard]] Tensor average(Tensor x, bool counts_padding) const;
-  /// The first place in each window that holds its `greatest` or a NaN, as a row-major index of the spatial axes.
+  /// Returns the first place in each window that holds its maximum `greatest` or a NaN, as a row-major index of the
+  /// spatial axes.
   [[nodiscard]] Tensor locate(Tensor x, Tensor greatest) const;
-  /// The element of each window that is at such a place. It alone gets a gradient.
+  /// Returns the element of each window at the place that `locate` gave. Only that element gets a gradient.
   [[nodiscard]] Tensor pick(Tensor x, Tensor places) const;
 
  private:

@@ -1,6 +1,8 @@
 #pragma once
 
-// Reading a tensor between its elements. Element i of an axis is at the coordinate i.
+/// @file
+/// Interpolation between a tensor's elements, for resizing and grid sampling. Element i of an axis is at the coordinate
+/// i.
 
 #include <vector>
 
@@ -8,8 +10,9 @@
 
 namespace ipusim::compiler {
 
+/// An interpolation kernel, and how it treats the borders.
 struct Filter {
-  /// `nearest` rounds halves to even.
+  /// The interpolation method. `nearest` rounds halves to even.
   enum class Kind { nearest, linear, cubic };
   /// What lies beyond the ends.
   enum class Border {

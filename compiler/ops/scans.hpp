@@ -1,6 +1,7 @@
 #pragma once
 
-// Running totals along an axis. A scan of n elements takes log2(n) steps, each of which reaches twice as far back.
+/// @file
+/// Running totals along an axis. A scan of n elements takes log2(n) steps, each of which reaches twice as far back.
 
 #include <optional>
 
@@ -16,15 +17,15 @@ namespace ipusim::compiler {
 Tensors running_totals(Tensors values, int64_t axis,
                        const std::function<Tensors(const Tensors& earlier, const Tensors& later)>& combine,
                        std::optional<double> identity = {});
-/// The same for one tensor.
+/// As `running_totals`, for one tensor.
 Tensor running_total(Tensor x, int64_t axis, const std::function<Tensor(Tensor earlier, Tensor later)>& combine,
                      std::optional<double> identity = {});
 
-// These keep the totals of narrow floats in float32, and round each result once.
-
+/// Returns the running sum along an axis. Totals of narrow floats are kept in float32, and each result is rounded once.
 Tensor cumulative_sum(Tensor x, int64_t axis);
+/// Returns the running product along an axis, with the precision of `cumulative_sum`.
 Tensor cumulative_product(Tensor x, int64_t axis);
-/// The logarithm of the running sum of exp(x), without overflow.
+/// Returns the logarithm of the running sum of exp(x), without overflow, with the precision of `cumulative_sum`.
 Tensor cumulative_log_sum_exp(Tensor x, int64_t axis);
 
 }  // namespace ipusim::compiler

@@ -1,15 +1,16 @@
 #pragma once
 
-// Quantises weights on the host, for `dequantized` in quantized.hpp. Both front ends use it.
+/// @file
+/// Quantises weights on the host, for `dequantized` in quantized.hpp. Both front ends use it.
 
 #include "runtime/tensor/tensor.hpp"
 
 namespace ipusim::compiler {
 
-/// So many int4 weights share a scale.
+/// The number of int4 weights that share a scale.
 constexpr int64_t int4_group = 32;
 
-/// The members mean what those of `Quantized` do.
+/// Quantised weights on the host. The members mean what those of Quantized do.
 struct WeightCodes {
   HostTensor codes;
   HostTensor scales;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Compiles the user's codelets, which are C++ for the tiles, together with the tile firmware.
+
 #include <filesystem>
 #include <functional>
 
@@ -13,17 +16,21 @@ struct CodeletSource {
   std::filesystem::path name;
   std::string text;
 
+  /// Reads a source from a file.
   static CodeletSource read(const std::filesystem::path& path);
 };
 
+/// The options of `compile_codelets`.
 struct CodeletOptions {
-  /// Of each worker. The compiler refuses a function that needs more than half.
+  /// The size of each worker's stack. The compiler refuses a function that needs more than half of it.
   uint32_t stack_bytes = 2048;
-  /// By default $IPUSIM_CACHE, or else "ipusim" in the user's cache folder.
+  /// The folder in which compiled code is cached. By default it is `$IPUSIM_CACHE`, or else "ipusim" in the user's
+  /// cache folder.
   std::filesystem::path cache;
-  /// Told the compiler's warnings, and whether the cache had the code.
+  /// If set, it receives the compiler's warnings, and is told whether the cache had the code.
   std::function<void(const std::string&)> log;
-  /// Without it, a debugger sees every line and variable of the sources. Their stack frames are then larger.
+  /// Whether to optimise. If false, a debugger sees every line and variable of the sources, and stack frames are
+  /// larger.
   bool optimize = true;
 };
 

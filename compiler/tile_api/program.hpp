@@ -1,6 +1,8 @@
 #pragma once
 
-// The compiler's lower level, by hand: arrays mapped to tiles, compute sets of vertices, copies and control flow.
+/// @file
+/// The low-level programming interface, in which the user maps arrays to tiles and writes the compute sets of vertices,
+/// the copies and the control flow.
 
 #include <functional>
 #include <map>
@@ -24,10 +26,11 @@ struct Vertex {
   std::string name;
   Location location;
   std::vector<Field> fields;
-  /// Zero means all of the tile's.
+  /// The number of worker threads that run the vertex. Zero means all that the tile has.
   uint32_t workers = 0;
 };
 
+/// One copy within an exchange; see Program::copy.
 struct Copy {
   Slice from;
   Slice to;
@@ -44,38 +47,44 @@ class Program {
   /// Compiles the vertices that compute sets may name. It replaces any from an earlier call, so it comes before them.
   void use_codelets(const std::vector<CodeletSource>& sources, const CodeletOptions& options = {});
 
-  /// An array that keeps its values between runs, and that the host can read and write by name.
+  /// Declares an array that keeps its values between runs, and that the host can read and write by name. `mapping` says
+  /// which tiles hold its elements.
   Slice variable(std::string name, const HostTensor& initial, const std::vector<Stretch>& mapping);
-  /// One that takes memory only from its first use to its last, and holds anything at first.
+  /// Declares an array that takes memory only from its first use to its last. Its initial contents are undefined.
   Slice temporary(DataType type, const std::vector<Stretch>& mapping);
 
   /// Adds a program that an engine can run by name. `body` adds its steps.
   void program(const std::string& name, const std::function<void()>& body);
 
-  /// A compute set. A tile runs its own vertices in order, and tiles do not wait for each other.
+  /// Adds a compute set: a step in which each tile runs its own vertices in order, without waiting for other tiles.
   void compute(const std::vector<Vertex>& vertices);
-  /// A set of the firmware's own vertices, as compiler/tile/ builds them, from the places of slices that lie in one
-  /// stretch.
+  /// Adds a compute set of the firmware's own vertices, as compiler/tile/ builds them from the results of `place_of`.
   void compute(ChipId chip, compiler::ComputeSet set);
+  /// Returns the place in tile memory of a slice, which must lie within one Stretch of its array.
   [[nodiscard]] compiler::Place place_of(Slice slice) const;
-  /// All of each chip's tiles wait for each other.
+  /// Adds a barrier, at which the tiles of each chip wait for each other.
   void sync();
-  /// One exchange, between any tiles of any chips. Everything is read before anything is written.
+  /// Adds one exchange, between any tiles of any chips. Every source is read before any destination is written.
   void copy(const std::vector<Copy>& copies);
-  /// Moves one item of a stream, which its first use declares. The slice must lie on one chip, the same each time.
+  /// Reads one item of a host-to-device stream, which its first use declares. The slice must lie on one chip, the same
+  /// each time. `depth` is as StreamInfo::depth.
   void host_load(const std::string& stream, Slice to, uint32_t depth = 1) { transfer(stream, to, false, depth); }
+  /// Writes one item of a device-to-host stream, under the same rules as `host_load`.
   void host_store(const std::string& stream, Slice from, uint32_t depth = 1) { transfer(stream, from, true, depth); }
 
+  /// Adds a loop that runs `count` times. `body` is called once, to add the loop's steps.
   void repeat(int32_t count, const std::function<void()>& body);
-  /// `flag` is one bool, on any tile. The loop tests it before each pass.
+  /// Adds a loop that runs while `flag`, one bool on any tile, is true. The flag is tested before each iteration.
   void repeat_while(Slice flag, const std::function<void()>& body);
+  /// Adds steps that run only if `flag`, one bool, is true.
   void run_if(Slice flag, const std::function<void()>& body);
 
-  /// The isa::FloatExceptions that stop a run.
+  /// Sets which floating-point exceptions stop a run, as a mask of isa::FloatException bits.
   void trap(uint32_t exceptions);
 
-  /// One line for each step of each chip.
+  /// Returns a text with one line for each step of each chip.
   [[nodiscard]] std::string listing() const;
+  /// Returns an executable of the programs added so far, for an Engine to run.
   [[nodiscard]] Executable compile() const;
 
  private:

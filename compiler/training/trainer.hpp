@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Training steps for a graph, with gradient accumulation, data parallelism, pipelining and loss scaling.
+
 #include <variant>
 
 #include "compiler/gradient/gradients.hpp"
@@ -16,13 +19,15 @@ enum class MeanStrategy {
   post_and_loss,  ///< The loss is divided by the replicas, and the sum by the micro-batches at the end.
 };
 
+/// How a Trainer computes, combines and applies gradients.
 struct TrainingOptions {
-  /// Micro-batches in each update, on each replica.
+  /// The number of micro-batches whose gradients each replica accumulates for one update.
   int64_t accumulation = 1;
-  /// Over micro-batches and replicas, gradients are averaged, or else summed.
+  /// Whether gradients are averaged over micro-batches and replicas. Otherwise they are summed.
   bool average = true;
   /// The chips of a replica work on different micro-batches at once. The pipeline drains before each update.
   bool pipelined = false;
+  /// Recomputes activations in the backward pass of Trainer::step to save memory; see GradientOptions::recompute.
   bool recompute = false;
   /// The optimizer's state lives in remote buffers, and is on the tiles only during its weight's update.
   bool remote_state = false;
@@ -30,28 +35,30 @@ struct TrainingOptions {
   bool sharded_state = false;
   /// The loss is multiplied by this for the backward pass, and the gradients divided by it.
   Operand loss_scale = 1;
-  /// Gradients are scaled down until their norm, all together, is at most this.
+  /// If set, gradients are clipped so that their global L2 norm is at most this, as by PyTorch's `clip_grad_norm_`.
   std::optional<Operand> max_gradient_norm;
-  /// Given the gradient that each weight's update uses. It is whole, and on the weight's chip.
+  /// If set, it is called while the step is built, with each weight's index and the gradient that its update uses. The
+  /// gradient is whole, and on the weight's chip.
   std::function<void(size_t weight, Tensor gradient)> on_gradient;
-  /// Called after each weight has its new value, and before the next one's update reads anything.
+  /// If set, it is called while the step is built, after each weight's update has been added and before the next one's.
   std::function<void(size_t weight)> on_update;
-  /// It matters only with `average`.
+  /// When the division for the mean is done. It matters only with `average`.
   MeanStrategy mean = MeanStrategy::post;
-  /// With this, an AutomaticLossScale multiplies `loss_scale`, up to this scale in all. A step whose gradients have
-  /// overflowed changes no weight and is not counted.
+  /// If set, an AutomaticLossScale multiplies `loss_scale`, and this is the limit of their product. A step whose
+  /// gradients have overflowed then changes no weight and is not counted.
   std::optional<double> automatic_loss_scale;
 };
 
-/// A tensor that lasts is a variable, or the only row of a remote buffer.
+/// Where a weight or a piece of optimizer state is kept between steps: a variable, or the only row of a remote buffer.
 using Home = std::variant<Variable, RemoteBuffer>;
 
-/// A weight, with all that may differ from one weight to the next.
+/// A weight to be trained, with the settings that may differ from one weight to the next.
 struct TrainedWeight {
   Home home;
   Optimizer optimizer;
-  /// These two take the place of the TrainingOptions of the same names.
+  /// Replaces TrainingOptions::remote_state for this weight.
   bool remote_state = false;
+  /// Replaces TrainingOptions::sharded_state for this weight.
   bool sharded_state = false;
   /// The sum of its gradients waits in a remote buffer until its update.
   bool remote_sum = false;
@@ -59,8 +66,9 @@ struct TrainedWeight {
   CommGroup group;
   /// If `home` holds only this replica's flat part of the weight, this is the whole shape. It needs `sharded_state`.
   std::optional<Shape> whole_shape;
-  /// The types in which the sum of its gradients and, by name, its state are kept. Arithmetic is in float32 regardless.
+  /// The type in which the sum of its gradients is stored. Arithmetic is in float32 regardless.
   DataType sum_type = DataType::float32;
+  /// The type in which each piece of optimizer state is stored, by name. The default is float32.
   std::map<std::string, DataType> state_types;
 };
 
@@ -69,28 +77,35 @@ struct TrainedWeight {
 /// It declares the variable "training steps", and a variable or remote buffer "WEIGHT: STATE" for each piece of state.
 class Trainer {
  public:
-  /// Takes the weights' values, loads one micro-batch, and gives its loss.
+  /// Builds the forward pass. It takes the weights' values, loads one micro-batch, and returns the loss.
   using Loss = std::function<Tensor(const Tensors& weights)>;
-  /// The same for a caller that has a backward pass of its own. It gives each weight's gradient of the loss times
-  /// `loss_scale`, and then the loss.
+  /// Builds the forward and backward passes of one micro-batch. It takes the weights' values, and returns for each
+  /// weight the gradient of the loss times `loss_scale`, followed by the loss.
   using Gradients = std::function<Tensors(const Tensors& weights)>;
 
-  /// Takes a weight's gradient. Once it has that of a weight with a `remote_sum`, the gradient needs no tile memory.
+  /// Hands the trainer the gradient of the weight with this index. For a weight with `remote_sum`, the gradient needs
+  /// no tile memory afterwards.
   using Deliver = std::function<void(size_t weight, Tensor gradient)>;
-  /// The most general form. It reads the weights itself, delivers each one's gradient of the loss times `scale` once,
-  /// and returns the loss.
+  /// Builds one micro-batch in the most general way. It reads the weights itself, delivers each one's gradient of the
+  /// loss times `scale` once, and returns the loss.
   using MicroBatch = std::function<Tensor(const Operand& scale, const Deliver& deliver)>;
 
-  /// A weight is updated on the chip that it was declared on.
+  /// Trains all the weights with one optimizer. Each weight is updated on the chip that it was declared on. The graph
+  /// must outlive the trainer. Throws InputError for a weight that is not of floats, or is of another graph.
   Trainer(Graph& graph, std::vector<Variable> weights, Optimizer optimizer, const TrainingOptions& options = {});
-  /// With an optimizer for each weight.
+  /// Trains each weight with its own optimizer. Throws InputError unless there is one for each weight, or one for all.
   Trainer(Graph& graph, std::vector<Variable> weights, std::vector<Optimizer> optimizers, TrainingOptions options);
+  /// Trains weights that each have their own storage and settings.
   Trainer(Graph& graph, TrainingOptions options, std::vector<TrainedWeight> weights);
 
-  /// Adds one update. Returns this replica's mean loss, a float32 scalar.
+  /// Adds one training step to the open program: the forward and backward passes of all its micro-batches, and the
+  /// update of the weights. Returns this replica's mean loss, a float32 scalar.
   Tensor step(const Loss& loss) const;
-  /// Throws InputError if the options make the scale anything but `loss_scale`.
+  /// As `step`, for a caller that builds its own backward pass. Throws InputError with `automatic_loss_scale` or when
+  /// averaging by MeanStrategy::post_and_loss, because those change the scale of the loss.
   Tensor step_with_gradients(const Gradients& gradients_of) const;
+  /// As `step`, for a caller that reads the weights itself and hands over each gradient as soon as it exists. Throws
+  /// InputError unless each weight gets exactly one gradient, of its own shape.
   Tensor step_delivering(const MicroBatch& micro_batch) const;
 
  private:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Opens or connects to an IPU, and arbitrates between the engines that use it.
+
 #include <atomic>
 #include <map>
 #include <memory>
@@ -16,47 +19,54 @@ namespace ipusim {
 class Job;
 class LinkRelay;
 
-/// The inverse of `name_of`. Throws InputError.
+/// Returns the action whose `name_of` is `name`, such as "IPU_RESET". Throws InputError if there is none.
 RecoveryAction recovery_action_named(std::string_view name);
 
 /// An attached IPU. It starts out reset. Engines share it, and take turns through a Lease.
 /// It belongs to the process that opened it: a forked child may destroy its copy, and gets an InputError for any use.
 class Device {
  public:
-  /// Starts a private device, which ends with this object. `threads` of 0 means all cores.
+  /// Starts a private simulated device, in a process that ends with the returned object. It simulates on `threads` host
+  /// threads, or with 0 on all cores.
   static std::shared_ptr<Device> open(const Machine& machine, int threads = 0);
-  /// The same on every rank of a job, which divide the first `chips` between them. All must then make the same runs, of
-  /// an executable for that many. Chips keep their numbers, and the streams of another rank's stand still here.
-  /// Throws InputError if the machine has faults, RTL or logs.
+  /// Starts this rank's part of a device whose first `chips` chips are divided between the ranks of an MPI job. Every
+  /// rank must call it, and then make the same runs, of an executable for that many chips. Chips keep their global
+  /// numbers, and the streams of another rank's chips move no items here. Throws InputError if the machine has faults,
+  /// RTL or logs.
   static std::shared_ptr<Device> open_share(const Machine& machine, uint32_t chips, Job& job, int threads = 0);
-  /// Takes a device that `ipusim serve` runs: the one at a socket, a free one among the sockets of a folder, or with
-  /// "any" a free one of all this user's. A /dev/ipuN gives that device of Linux's driver. It waits for one only if
-  /// IPUSIM_WAIT_FOR_DEVICE is 1.
+  /// Attaches to a device that `ipusim serve` runs. `socket_path` is its socket, a folder of sockets from which a free
+  /// one is taken, or "any" for any free device of this user. A path /dev/ipuN attaches through the Linux driver. It
+  /// waits for a device to become free only if IPUSIM_WAIT_FOR_DEVICE is 1.
   static std::shared_ptr<Device> connect(const std::string& socket_path);
 
-  /// Over any bus. `name` is for messages. All three ways throw UnrecoverableError if no device answers, and
-  /// RecoverableError if its start-up fails. Opening it again is a full reset.
+  /// Attaches to the device behind any driver::Bus. `name` is for messages. Like `open` and `connect`, it throws
+  /// UnrecoverableError if no device answers, and RecoverableError if its start-up fails. Opening it again is a full
+  /// reset.
   Device(std::shared_ptr<driver::Bus> bus, std::string name, std::unique_ptr<DeviceProcess> process = nullptr);
 
-  /// As the device describes itself.
+  /// Returns the machine, as the device describes itself.
   [[nodiscard]] const Machine& machine() const { return machine_; }
+  /// Returns which of the chips this process simulates.
   [[nodiscard]] const Share& share() const { return share_; }
-  /// These are null unless the chips are divided.
+  /// Returns the relay of link traffic between ranks, or null unless the chips are divided between ranks.
   [[nodiscard]] const LinkRelay* relay() const { return relay_.get(); }
+  /// Returns the MPI job, or null unless the chips are divided between ranks.
   [[nodiscard]] Job* job() const;
-  /// Of a private device, else 0.
+  /// Returns the ID of a private device's simulator process, and 0 for any other device.
   [[nodiscard]] pid_t process_id() const { return process_ ? process_->pid() : 0; }
 
+  /// Returns the process that opened the device, which alone may use it.
   [[nodiscard]] const OwningProcess& owner() const { return owner_; }
 
-  /// Does what a RecoverableError asks for, and throws as that did if it fails. All but a link reset lose the tiles'
-  /// memory: variables are then as the host last wrote or saved them. Remote buffers and streams keep their state.
+  /// Performs the reset that a RecoverableError asks for, and throws another device error if that fails. Every action
+  /// but a link reset loses the tiles' memory: variables are then as the host last wrote or saved them. Remote buffers
+  /// and streams keep their state.
   void recover(RecoveryAction action);
 
-  /// Has a simulated device fail, at once or later. It needs no lease, so another thread may do it during a run.
-  /// Throws InputError if the device lacks what the fault names, or has no management socket.
+  /// Injects a fault into a simulated device, to happen at once or later. It needs no lease, so another thread may call
+  /// it during a run. Throws InputError if the device lacks what the fault names, or has no management socket.
   void inject(const InjectedFault& fault);
-  /// For spec/management.hpp. Empty unless the device is a process.
+  /// Returns the name of the management socket of spec/management.hpp. It is empty unless the device is a process.
   [[nodiscard]] const std::string& management_name() const { return management_name_; }
 
   /// Has the programs that are loaded from now on checked for races and wrong accesses, unless they are timing-only. A
@@ -64,7 +74,7 @@ class Device {
   void set_checking(bool checking) { is_checking_ = checking; }
   [[nodiscard]] bool is_checking() const { return is_checking_; }
 
-  /// Something that keeps state in tile memory.
+  /// A user of the device that keeps state in tile memory, such as an Engine. One tenant has the tiles at a time.
   class Tenant {
    public:
     virtual ~Tenant() = default;
@@ -74,13 +84,14 @@ class Device {
     virtual void forget() {}
   };
 
-  /// Sole use of the device, for one thread. Waits for the present holder.
+  /// A lock that gives one thread sole use of the device while it lives. Constructing it waits for the present holder.
   class Lease {
    public:
     /// Throws InputError if this thread holds the device already, as a stream callback's does, or after a fork.
     /// If `stop` is requested while it waits, it holds nothing, and the device must not be used.
     explicit Lease(Device& device, const std::stop_token& stop = {});
-    /// For a destructor, which cannot refuse: within a callback, it borrows the thread's lease.
+    /// Selects the constructor for use in destructors, which may not throw. If this thread holds the device already, as
+    /// it does in a callback, that constructor borrows its lease.
     struct ForTeardown {};
     Lease(Device& device, ForTeardown);
     Lease(const Lease&) = delete;
@@ -91,7 +102,7 @@ class Device {
 
     /// Makes the tiles this tenant's, or nobody's, evicting any other.
     void move_in(Tenant* tenant);
-    /// For a tenant that is going away.
+    /// Gives up the tiles, if this tenant has them, without evicting it. A tenant calls this before it is destroyed.
     void move_out(const Tenant* tenant);
 
    private:
@@ -99,7 +110,7 @@ class Device {
     std::unique_lock<std::timed_mutex> lock_;
   };
 
-  /// Throws as a Lease would.
+  /// Throws InputError if this thread holds the device already, or if this is a forked child.
   void refuse_reentry() const;
 
   // The rest is for the holder of a lease.
@@ -133,10 +144,10 @@ class Device {
   std::map<std::string, std::weak_ptr<const std::string>> queue_names_;
 };
 
-/// Zeroed memory that the device can reach. Make and destroy it under a lease.
+/// Zeroed host memory that the device can reach by DMA. Make and destroy it under a Device::Lease.
 class DmaMemory {
  public:
-  /// See driver::Bus::map and map_streaming.
+  /// Coherent memory needs no synchronisation. Streaming memory needs `sync_for_device` and `sync_for_host`.
   enum Kind { coherent, streaming };
 
   DmaMemory(Device& device, size_t bytes, Kind kind = coherent) : device_(device), bus_(device.bus()) {
@@ -147,10 +158,12 @@ class DmaMemory {
   ~DmaMemory() { bus_.unmap(buffer_); }
 
   [[nodiscard]] std::span<std::byte> bytes() const { return buffer_.bytes; }
+  /// Returns the address at which the device sees the memory.
   [[nodiscard]] uint64_t address() const { return buffer_.address; }
 
-  /// These two take a part of `bytes()`.
+  /// Makes the host's writes to a part of `bytes()` visible to the device.
   void sync_for_device(std::span<const std::byte> part) const { device_.check(bus_.sync_for_device(placed(part))); }
+  /// Makes the device's writes to a part of `bytes()` visible to the host.
   void sync_for_host(std::span<const std::byte> part) const { device_.check(bus_.sync_for_host(placed(part))); }
 
  private:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The elements that infeed and outfeed queues carry.
+
 #include <algorithm>
 #include <map>
 #include <string>
@@ -21,6 +24,7 @@ struct Feed {
   Feed() = default;
   Feed(Value tensor) : suffixes{""}, members{std::move(tensor)} {}  // NOLINT(google-explicit-constructor)
 
+  /// Makes a feed whose members are found by position.
   static Feed tuple(std::vector<Value> values) {
     Feed feed;
     for (size_t i = 0; i < values.size(); ++i) feed.suffixes.push_back(fmt::format("[{}]", i));
@@ -28,6 +32,7 @@ struct Feed {
     return feed;
   }
 
+  /// Makes a feed whose members are found by key.
   static Feed dict(const std::map<std::string, Value>& values) {
     Feed feed;
     for (const auto& [key, value] : values) {
@@ -37,11 +42,12 @@ struct Feed {
     return feed;
   }
 
-  /// A lone tensor is member 0. Both throw InputError if there is no such member.
+  /// Returns a member by position. A lone tensor is member 0. Throws InputError if there is no such member.
   const Value& operator[](size_t index) const {
     if (index >= members.size()) throw InputError("there is no member {} among {}", index, members.size());
     return members[index];
   }
+  /// Returns a member of a dict. Throws InputError if there is no such key.
   [[nodiscard]] const Value& at(const std::string& key) const {
     const auto found = std::ranges::find(suffixes, "." + key);
     if (found == suffixes.end()) throw InputError("there is no member '.{}'; {}", key, suggestion("." + key, suffixes));

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The host's end of a queue that feeds a data set to the device. compiler/ops/feeds.hpp has the device's end.
+
 #include "runtime/engine.hpp"
 #include "runtime/feeds/feed.hpp"
 
@@ -16,22 +19,26 @@ class InfeedQueue {
   /// Starts an iteration from the first element.
   using Dataset = std::function<Iterator()>;
 
+  /// How a queue divides and prefetches its elements.
   struct Options {
+    /// The number of replicas that share the elements. It must be that of the executable.
     uint32_t replication_factor = 1;
-    /// With 0, an element is asked for only when the device waits for it, so it may depend on earlier outputs.
+    /// How many elements may be fetched ahead. With 0, an element is asked for only when the device waits for it, so it
+    /// may depend on earlier outputs.
     uint32_t prefetch_depth = 3;
   };
 
-  /// Takes the first element, to learn the types. Throws InputError if there is none.
+  /// Creates the queue, and reads the first element to learn the types. Throws InputError if the data set is empty.
   InfeedQueue(Dataset dataset, std::string name, Options options);
   InfeedQueue(Dataset dataset, std::string name) : InfeedQueue(std::move(dataset), std::move(name), Options{}) {}
 
   [[nodiscard]] const std::string& name() const { return *name_; }
   [[nodiscard]] uint32_t replication_factor() const { return options_.replication_factor; }
-  /// One for each member.
+  /// Returns the declaration of the stream that carries each member.
   [[nodiscard]] const Feed<StreamInfo>& streams() const { return streams_; }
 
-  /// Throws InputError unless the executable has this queue, with its types and replicas.
+  /// Connects the queue's streams to an engine. Throws InputError unless the executable has this queue, with its types
+  /// and replicas.
   void connect(Engine& engine);
   /// Starts the data set again. Throws InputError if a run is in the middle of reading it.
   void initialize();
@@ -48,7 +55,7 @@ class InfeedQueue {
   std::shared_ptr<State> state_;
 };
 
-/// The elements in order, once or for ever.
+/// Returns a data set that gives these elements in order, once or, with `repeat`, for ever.
 InfeedQueue::Dataset dataset_of(std::vector<Feed<HostTensor>> elements, bool repeat);
 
 }  // namespace ipusim

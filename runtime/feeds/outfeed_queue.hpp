@@ -1,10 +1,14 @@
 #pragma once
 
+/// @file
+/// The host's end of a queue that collects results from the device. compiler/ops/feeds.hpp has the device's end.
+
 #include "runtime/engine.hpp"
 #include "runtime/feeds/feed.hpp"
 
 namespace ipusim {
 
+/// Which rows an OutfeedQueue keeps.
 enum class OutfeedMode {
   all,   ///< Keeps every row until it is dequeued.
   last,  ///< Keeps the newest.
@@ -15,10 +19,12 @@ enum class OutfeedMode {
 /// Once it is connected, using it in a forked child is an InputError.
 class OutfeedQueue {
  public:
+  /// How a queue collects its rows.
   struct Options {
+    /// The number of replicas that enqueue. It must be that of the executable.
     uint32_t replication_factor = 1;
     OutfeedMode mode = OutfeedMode::all;
-    /// With so many rows waiting, the run stalls until they are dequeued. Zero is no bound.
+    /// When this many rows are waiting, the run stalls until they are dequeued. Zero means no bound.
     size_t bound = 0;
   };
 
@@ -28,12 +34,13 @@ class OutfeedQueue {
   [[nodiscard]] const std::string& name() const { return *name_; }
   [[nodiscard]] uint32_t replication_factor() const { return options_.replication_factor; }
 
-  /// Throws InputError unless the executable has this queue, with its replicas and any types that it had before.
+  /// Connects the queue's streams to an engine. Throws InputError unless the executable has this queue, with its
+  /// replicas and any types that it had before.
   void connect(Engine& engine);
 
-  /// In mode `all`, each member is [n, shape...] for the n rows since the last call, which may be none. In mode `last`
-  /// it has its own shape, and there must be a row. With R > 1 replicas, an axis of R comes before the shape.
-  /// Throws InputError before the queue is connected.
+  /// Takes the rows that are waiting. In mode `all`, each member is [n, shape...] for the n rows since the last call,
+  /// which may be none. In mode `last` it has its own shape, and there must be a row. With R > 1 replicas, an axis of R
+  /// comes before the shape. Throws InputError before the queue is connected.
   Feed<HostTensor> dequeue();
 
  private:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The profile of a run, and the files in which it is saved.
+
 #include <array>
 #include <filesystem>
 
@@ -11,20 +14,24 @@ namespace ipusim {
 
 /// Where one run's cycles, work, bytes and memory went; docs/profiles.md is the manual.
 struct Profile {
+  /// What a chip spends a cycle on: computing, exchanging data, synchronising, or waiting for the host.
   enum class Phase : uint8_t { compute, exchange, sync, host };
 
+  /// The totals of one step of the program on one chip.
   struct Step {
     StepInfo info;
-    /// Of its commands, on all tiles.
+    /// How many times the step's commands were executed, summed over all tiles.
     int64_t executions = 0;
-    /// By Phase. Over a chip's steps they add up to the run's total.
+    /// The step's cycles, indexed by Phase. Over a chip's steps they add up to the run's total.
     std::array<int64_t, 4> cycles{};
-    /// Over all the chips' steps it adds up to the run's, if the profile `has_activity`.
+    /// The work that the step did. Over all the chips' steps it adds up to the run's, if the profile `has_activity`.
     Activity activity;
 
+    /// Returns how many times the step ran.
     [[nodiscard]] int64_t runs() const { return info.commands == 0 ? 0 : executions / info.commands; }
   };
 
+  /// A span of a chip's timeline, in cycles, that was spent in one phase of one step.
   struct Interval {
     int64_t start;
     int64_t cycles;
@@ -32,6 +39,7 @@ struct Profile {
     uint32_t step;
   };
 
+  /// One tile's cycles of compute and exchange, its traffic and its use of memory.
   struct Tile {
     int64_t compute = 0;
     int64_t exchange = 0;
@@ -40,10 +48,12 @@ struct Profile {
     std::vector<MemoryLevel> memory;
   };
 
+  /// The part of the profile that is about one chip.
   struct Chip {
     std::vector<Step> steps;
-    /// Along its compute tiles' critical path. A longer run has only its start here.
+    /// The intervals along the critical path of the chip's compute tiles. Only the first `max_intervals` are kept.
     std::vector<Interval> timeline;
+    /// Whether the timeline covers the whole run.
     bool timeline_complete = true;
     std::vector<Tile> tiles;
     PowerHistory power;
@@ -54,7 +64,7 @@ struct Profile {
   RunCounters counters;
   std::vector<std::string> labels;
   std::vector<Chip> chips;
-  /// One for each label.
+  /// For each label, where its operation comes from in the user's model.
   std::vector<Origin> origins;
   /// Whether the run had RunOptions::traces_activity. Without that, only its total energy is known.
   bool has_activity = false;

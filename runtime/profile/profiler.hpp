@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Turns the trace of a run into a profile.
+
 #include <optional>
 #include <unordered_map>
 
@@ -13,14 +16,16 @@ namespace ipusim {
 /// set RunOptions::traces_activity.
 class Profiler {
  public:
-  /// Throws InputError if the executable has no map of its steps.
+  /// Prepares to profile a run of `executable`, which must outlive the profiler. Throws InputError if the executable
+  /// has no map of its steps.
   Profiler(const Executable& executable, const Machine& machine);
 
+  /// Takes the next records of a chip's trace, as RunOptions::trace receives them.
   void add(ChipId chip, std::span<const TraceRecord> records);
-  /// Once, with what the run returned.
+  /// Returns the profile. Call it once, with the counters that the run returned.
   Profile finish(const RunCounters& counters);
-  /// In its place, for a run that was cancelled or failed: the profile as far as the trace goes. Its counters have only
-  /// the cycles and the activity.
+  /// Replaces `finish` for a run that was cancelled or failed, and returns the profile as far as the trace goes. Its
+  /// counters have only the cycles and the activity.
   Profile finish_early();
 
  private:

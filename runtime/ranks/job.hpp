@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Messages between the ranks of an MPI job that share the simulation of one system. docs/hosts.md is the manual.
+
 #include <atomic>
 #include <stop_token>
 
@@ -13,30 +16,31 @@ class Messenger;
 /// A call that waits throws UnrecoverableError if the rank that it waits for exits, or if `stop` is requested.
 class Job {
  public:
-  /// Null for a process on its own, or with IPUSIM_MPI=0, or forked from a rank. The first call starts MPI, and waits
-  /// for the other ranks to make theirs. It then sets IPUSIM_MPI=0 for child processes. Throws InputError if ipusim was
-  /// built without MPI.
+  /// Returns the job that this process is a rank of. It is null for a process on its own, with IPUSIM_MPI=0, or in a
+  /// child forked from a rank. The first call starts MPI, and waits for the other ranks to make theirs. It then sets
+  /// IPUSIM_MPI=0 for child processes. Throws InputError if ipusim was built without MPI.
   static Job* launched();
 
   [[nodiscard]] uint32_t rank() const;
   [[nodiscard]] uint32_t ranks() const;
 
-  /// Messages of one channel keep their order. All ranks must make their channels in the same order.
+  /// Returns a new channel, whose messages keep their order. All ranks must make their channels in the same order.
   int new_channel() { return ++channels_; }
 
-  /// It does not wait.
+  /// Sends a message to rank `to`, without waiting for it to arrive.
   void send(int channel, uint32_t to, std::string bytes);
+  /// Waits for the next message from rank `from` on the channel, and returns it.
   std::string receive(int channel, uint32_t from, const std::stop_token& stop = {});
   /// Waits until what was sent has gone.
   void flush(int channel, uint32_t to, const std::stop_token& stop = {});
-  /// Whoever waits for this rank on the channel, now or later, gets an error.
+  /// Closes the channel. A rank that waits for this one on it, now or later, gets an UnrecoverableError.
   void close(int channel);
 
-  /// Gives a part to each rank, this one included, and returns theirs.
+  /// Performs an all-to-all: it sends a part to each rank, this one included, and returns the part from each.
   Parts exchange(int channel, Parts parts, const std::stop_token& stop = {});
-  /// On the program's own channel: every rank's bytes on rank 0, and nothing on the others.
+  /// Returns every rank's bytes on rank 0, and nothing on the other ranks. It uses the job's own channel.
   Parts gather(std::string bytes);
-  /// The same the other way: rank 0's bytes, everywhere.
+  /// Returns rank 0's bytes on every rank. It uses the job's own channel.
   std::string broadcast(const std::string& bytes);
   /// Throws InputError on every rank, naming `what`, unless all give the same bytes.
   void check_same(std::string_view what, const std::string& bytes);

@@ -1,5 +1,9 @@
 #pragma once
 
+/// @file
+/// The host's ends of streams: sources that supply items to the device, and sinks that receive items from it. An item
+/// is the bytes of one tensor.
+
 #include <deque>
 #include <functional>
 #include <memory>
@@ -18,11 +22,12 @@ class StreamSource {
  public:
   virtual ~StreamSource() = default;
 
-  /// Fills `item` if one is ready, without blocking. The device may never read it.
+  /// Fills `item` and returns true if one is ready, and otherwise returns false without blocking. The device may never
+  /// read a prefetched item.
   virtual bool prefetch(std::span<std::byte> item) = 0;
 
-  /// Fills `item`, which the device is waiting for, and may block until `stop` is requested.
-  /// False if the stream has ended, or it gave up on that request.
+  /// Fills `item`, which the device is waiting for. It may block until `stop` is requested. Returns false if the stream
+  /// has ended, or if it gave up because of `stop`.
   virtual bool fetch(std::span<std::byte> item, const std::stop_token& stop) = 0;
 
   /// The device has read the oldest item handed out; it will not be asked for again.
@@ -32,7 +37,8 @@ class StreamSource {
   virtual void invalidate() = 0;
 };
 
-/// Device-to-host data for one replica, under the same rules of threads and exceptions.
+/// Receives device-to-host data for one replica. The engine calls it from the thread of the run, and an exception from
+/// any call ends the run with an ApplicationError.
 class StreamSink {
  public:
   virtual ~StreamSink() = default;
@@ -41,11 +47,11 @@ class StreamSink {
   /// requested.
   virtual void put(std::span<const std::byte> item, const std::stop_token& stop) = 0;
 
-  /// The run is over, and every sink has had all its items.
+  /// Called when the run is over, and every sink has received all its items.
   virtual void end_run() {}
 };
 
-/// A source, or else a sink, for one replica's stream.
+/// Pairs one replica's stream with a source or a sink, for RunOptions::connections. Set only one of the two.
 struct StreamConnection {
   std::string stream;
   uint32_t replica = 0;
@@ -53,9 +59,11 @@ struct StreamConnection {
   std::shared_ptr<StreamSink> sink;
 };
 
-/// Reads or writes the items of the caller's buffer in turn, wrapping at its end; the position lasts between runs.
-/// A buffer of one item is a fixed buffer. It must outlive the connection, and its size be a multiple of the item's.
+/// Returns a source that reads the items of the caller's buffer in turn, and wraps at its end. The position lasts
+/// between runs, and a buffer of one item is read again each time. The buffer must outlive the connection, and its size
+/// must be a multiple of the item's.
 std::shared_ptr<StreamSource> ring_source(std::span<const std::byte> buffer);
+/// Returns a sink that writes items into the caller's buffer in turn, under the same rules as `ring_source`.
 std::shared_ptr<StreamSink> ring_sink(std::span<std::byte> buffer);
 
 /// A source that keeps a copy of the items in flight, so that its producer never has to give one twice.
@@ -67,7 +75,8 @@ class RetainingSource : public StreamSource {
   void invalidate() final { handed_out_ = 0; }
 
  protected:
-  /// Fills in a new item. It may block only if there is a `stop`. False means "not now" without one, else "ended".
+  /// Fills in a new item and returns true. If `stop` is null it must not block, and false means that no item is ready
+  /// yet. Otherwise it may block until `stop` is requested, and false means that the stream has ended.
   virtual bool produce(std::span<std::byte> item, const std::stop_token* stop) = 0;
   /// Drops the items produced and not yet read.
   void forget() { retained_.clear(); }
@@ -79,12 +88,15 @@ class RetainingSource : public StreamSource {
   size_t handed_out_ = 0;
 };
 
-/// Calls `produce` once for each item; false means that the stream has ended. With `ahead` it is called as early as
-/// the stream's depth allows, so it must not wait for the device. Otherwise it is called when the device is waiting.
+/// Returns a source that calls `produce` once for each item, until it returns false to end the stream. With `ahead` it
+/// is called as early as the stream's depth allows, so it must not wait for the device. Otherwise it is called only
+/// when the device is waiting.
 std::shared_ptr<StreamSource> callback_source(std::function<bool(std::span<std::byte>)> produce, bool ahead = true);
+/// Returns a sink that calls `consume` with each item. The bytes are valid only during the call.
 std::shared_ptr<StreamSink> callback_sink(std::function<void(std::span<const std::byte>)> consume);
 
-/// Makes sources that each give every item of `source`. An item completes there when the first of them completes it.
+/// Returns `readers` sources that each give every item of `source`. `source` is told that an item is complete when the
+/// first reader completes it.
 std::vector<std::shared_ptr<StreamSource>> fan_out(std::shared_ptr<StreamSource> source, size_t readers);
 
 }  // namespace ipusim

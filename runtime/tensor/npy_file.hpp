@@ -1,6 +1,7 @@
 #pragma once
 
-// NumPy's .npy format. Both functions throw InputError, naming the file.
+/// @file
+/// Reads and writes NumPy's .npy format. The functions throw InputError, naming the file.
 
 #include <filesystem>
 #include <optional>
@@ -9,13 +10,13 @@
 
 namespace ipusim {
 
-/// Takes either byte order, and Fortran order too.
+/// Reads a file in either byte order, and in C or Fortran order.
 HostTensor load_npy(const std::filesystem::path& path);
-/// NumPy stores most of ml_dtypes' formats as plain bytes, and records only their size. Those are taken as the
-/// `expected` type if that is stored so. Otherwise elements of two bytes are bfloat16, and those of one byte are an
-/// error.
+/// Reads a file that may hold one of ml_dtypes' formats, most of which NumPy records only as plain bytes of some size.
+/// Such elements get the `expected` type if that type is stored so. Otherwise elements of two bytes are bfloat16, and
+/// those of one byte are an error.
 HostTensor load_npy(const std::filesystem::path& path, std::optional<DataType> expected);
-/// NumPy loads bfloat16, fp8 and int4 as plain bytes, which `view` then gives their type.
+/// Writes a file. NumPy loads bfloat16, fp8 and int4 as plain bytes, to which its `view` method can give their type.
 void save_npy(const HostTensor& tensor, const std::filesystem::path& path);
 
 }  // namespace ipusim

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Shapes, strides and coordinates of row-major tensors.
+
 #include <boost/container/small_vector.hpp>
 
 #include <cstdint>
@@ -29,7 +32,8 @@ inline Shape row_major_strides(const Shape& shape) {
   return strides;
 }
 
-/// Steps `index` to the next coordinates in row-major order. False after the last, when it is all zeros again.
+/// Advances `index` to the next coordinates in row-major order. After the last it returns false, and `index` is all
+/// zeros again.
 inline bool next_index(Shape& index, const Shape& shape) {
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (++index[axis] < shape[axis]) return true;
@@ -38,11 +42,12 @@ inline bool next_index(Shape& index, const Shape& shape) {
   return false;
 }
 
+/// Returns the offset of the element at these coordinates, in the unit of the strides.
 inline int64_t offset_of(const Shape& index, const Shape& strides) {
   return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
 }
 
-/// As "1x3x224x224", or "scalar".
+/// Returns text such as "1x3x224x224", or "scalar".
 std::string to_string(const Shape& shape);
 
 }  // namespace ipusim

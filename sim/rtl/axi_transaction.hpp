@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The format in which the bus traffic of an RTL design on AXI is recorded and replayed.
+
 #include "sim/blocks/memory.hpp"
 #include "sim/rtl/recording.hpp"
 
@@ -14,16 +17,17 @@ struct AxiTransaction {
     /// The bytes of each, one after another.
     std::vector<std::byte> bytes;
 
+    /// Appends a copy of an access and its data.
     void add(const blocks::Access& access);
-    /// They refer to `bytes`.
+    /// Returns the accesses, whose data points into `bytes`.
     std::vector<blocks::Access> views();
   };
 
-  /// The design was reset first.
+  /// Whether the design was reset before this transaction.
   bool follows_reset = false;
   int64_t idle_clocks = 0;
   Accesses accesses;
-  /// The clocks that those took.
+  /// The clock cycles that the accesses took.
   int64_t clocks = 0;
   /// Whether the design failed, so that the reads have no data.
   bool has_failed = false;
@@ -32,8 +36,9 @@ struct AxiTransaction {
   /// The clocks, counted from the first idle one, after which its interrupt had changed.
   Table interrupt_changes;
 
+  /// Appends this transaction, which happened at `cycle`, to a recording.
   void write(Recorder& recorder, Cycles cycle) const;
-  /// Reads the next one, or returns false at the end. Throws InputError.
+  /// Reads the next transaction of a recording into this object, or returns false at the end. Throws InputError.
   bool read(Recording& recording, Cycles& cycle);
 };
 

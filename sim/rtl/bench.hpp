@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The test bench through which a transactor drives the pins and the clock of an RTL design.
+
 #include <string>
 
 #include "sim/rtl/pin.hpp"
@@ -12,12 +15,13 @@ class Bench {
  public:
   virtual ~Bench() = default;
 
-  /// These fail unless the design has such a pin, in any case of letters. A width of 0 stands for any up to 64.
-  /// Inputs start as zeros.
+  /// Returns an input pin, which starts as zeros. It fails unless the design has a pin of this name, in any case of
+  /// letters, and of this width in bits. A width of 0 accepts any up to 64.
   virtual Pin input(std::string_view name, uint32_t width = 0) = 0;
+  /// Returns an output pin, which is looked up as for `input`.
   virtual Pin output(std::string_view name, uint32_t width = 0) = 0;
   [[nodiscard]] virtual std::span<const Pin> pins() const = 0;
-  /// A key of the machine, such as "exchange.bytes_per_cycle", in its smallest unit.
+  /// Returns the value of a key of the machine, such as "exchange.bytes_per_cycle", in its smallest unit.
   [[nodiscard]] virtual int64_t setting(std::string_view key) const = 0;
 
   /// Names the clock and the reset, and holds the reset for some clocks. It comes before any `settle` or `tick`.
@@ -25,15 +29,18 @@ class Bench {
 
   /// Lets the inputs take effect.
   virtual void settle() = 0;
-  /// A rising edge. It fails after `rtl.timeout` of them without `progress`, saying what was awaited.
+  /// Applies a rising clock edge. It fails after `rtl.timeout` edges without `progress`, saying what was awaited.
   virtual void tick() = 0;
-  /// The design has done a part of its job, and `next` is awaited. There must be a bound on how often.
+  /// Restarts the time-out, because the design has done a part of its job. `next` describes what is awaited now. A
+  /// transaction may call this only a bounded number of times.
   virtual void progress(std::string_view next) = 0;
-  /// The clock stood still for so many cycles. Only waveforms show it.
+  /// Records that the clock stood still for this many cycles. Only waveforms show it.
   virtual void pause(int64_t cycles) = 0;
 
-  /// Whether to hold back a valid or a ready this clock. In a simulated chip, never; in a replay, at random.
+  /// Returns whether to hold back a valid or a ready signal in this clock. It is always false in a simulated chip, and
+  /// random in a replay.
   virtual bool stall() = 0;
+  /// Ends the transaction with a device error that gives this reason.
   [[noreturn]] virtual void fail(const std::string& why) const = 0;
 };
 

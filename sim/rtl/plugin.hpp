@@ -1,6 +1,8 @@
 #pragma once
 
-// What a plug-in and the simulator know of each other. A plug-in links nothing of ipusim, and no SystemC.
+/// @file
+/// The interface between the simulator and an RTL plug-in, a shared library that holds a Verilated design. A plug-in
+/// links nothing of ipusim, and no SystemC.
 
 #include <memory>
 #include <string>
@@ -15,19 +17,22 @@ class Design {
  public:
   virtual ~Design() = default;
 
+  /// Returns the ports of the top module.
   [[nodiscard]] virtual std::span<const Pin> pins() const = 0;
-  /// Null, or why the design has stopped for good: an assertion, `$stop`, `$finish` or a loop that does not settle.
+  /// Evaluates the design with its present inputs. Returns null, or why the design has stopped for good: an assertion,
+  /// `$stop`, `$finish` or a loop that does not settle.
   virtual const char* evaluate() = 0;
 
-  /// An FST file.
+  /// Starts to record waveforms in an FST file.
   virtual void open_waves(const std::string& path) = 0;
-  /// Times must rise.
+  /// Records the signals' present values in the waveforms. The time must rise from call to call.
   virtual void dump(uint64_t time) = 0;
   virtual void close_waves() = 0;
-  /// In the format of verilator_coverage.
+  /// Writes the coverage counts, in the format of verilator_coverage.
   virtual void write_coverage(const std::string& path) = 0;
 };
 
+/// A factory for a transactor, which drives a design's pins to carry out requests of one kind.
 template <typename Request>
 using MakeTransactor = std::unique_ptr<Transactor<Request>> (*)(Bench&);
 
@@ -40,13 +45,13 @@ struct Transactors {
   MakeTransactor<VectorRequest> vector = nullptr;
 };
 
-/// For a class that derives from Transactor<Request>, and is constructed from a Bench&.
+/// A MakeTransactor for a class that derives from `Transactor<Request>`, and is constructed from a `Bench&`.
 template <typename Class, typename Request>
 std::unique_ptr<Transactor<Request>> make_transactor(Bench& bench) {
   return std::make_unique<Class>(bench);
 }
 
-/// The file that `ipusim_add_rtl_plugin` is given as TRANSACTOR defines this.
+/// Returns the design's own transactors. Define it in the file that `ipusim_add_rtl_plugin` is given as TRANSACTOR.
 Transactors transactors();
 
 /// What a plug-in's `extern "C" const Plugin* ipusim_rtl_plugin()` points to.
@@ -56,6 +61,7 @@ struct Plugin {
 
   /// The design knows the forms of request that this version has. Later forms are left to the model.
   uint32_t version = 1;
+  /// The name of the top module.
   const char* top = nullptr;
   std::unique_ptr<Design> (*make_design)() = nullptr;
   Transactors transactors;

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the replaceable blocks are asked and what they answer, under the names that plug-ins use.
+/// @file
+/// The requests and responses of the blocks that RTL can replace, under the names that plug-ins use.
 
 #include "sim/blocks/exchange_port.hpp"
 #include "sim/blocks/matrix.hpp"

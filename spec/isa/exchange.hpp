@@ -1,15 +1,20 @@
 #pragma once
 
+/// @file
+/// The descriptors with which a tile moves data in an exchange, and their encoding in tile memory.
+
 #include <stdint.h>
 
 namespace ipusim::isa {
 
+/// What a descriptor transfers, and what its `peer` and `index` mean.
 enum class DescriptorKind : uint32_t {
   send,          ///< Puts a message on the fabric. A tile's sends are numbered from 0, in list order.
   receive,       ///< Takes send number `index` of tile `peer`, whole.
   stream_read,   ///< Reads from offset `index` of the next item of stream `peer`.
   stream_write,  ///< Writes to offset `index` of the next item of stream `peer`.
-  link_send,  ///< Sends to tile `peer`, which is chip << 16 | tile, under the tag `index`. For syncs of several chips.
+  link_send,     ///< Sends to tile `peer`, which is `chip << 16 | tile`, under the tag `index`. For syncs of several
+                 ///< chips.
   link_receive,  ///< Takes, whole, what tile `peer` sends to this one under the tag `index`.
   remote_read,   ///< Each run is at `offset` of a row of remote buffer `peer`. The int32 row numbers are at address
                  ///< `index`.
@@ -27,6 +32,7 @@ constexpr uint32_t descriptor_kind_count = 11;
 /// As the tile of a link_send's peer: any tiles of that chip may take the message.
 constexpr uint32_t every_tile = 0xffff;
 
+/// Returns whether a descriptor of this kind writes the tile's memory. The other kinds read it.
 constexpr bool writes_tile(DescriptorKind kind) {
   return kind == DescriptorKind::receive || kind == DescriptorKind::stream_read ||
          kind == DescriptorKind::link_receive || kind == DescriptorKind::remote_read ||
@@ -46,7 +52,8 @@ constexpr bool is_remote(DescriptorKind kind) {
 
 constexpr uint32_t max_loops = 3;
 
-/// Bytes of tile memory: a run, repeated by nested loops. Loop 0 is the innermost.
+/// A set of bytes in tile memory: a contiguous run of `run` bytes, repeated by `depth` nested loops. Loop 0 is the
+/// innermost.
 struct Pattern {
   struct Loop {
     uint32_t count;
@@ -67,18 +74,18 @@ struct Pattern {
 };
 
 /// One entry of an exchange list. In memory it is these 32-bit words:
-///   address (bits 0-23), kind (24-27), depth (28-29), rest point (30), broadcast (31)
-///   run
-///   a send or receive: peer (0-15), index (16-31); other kinds: peer, and index in a word of its own
-///   a remote transfer: offset
-///   count and stride of each loop
+/// - address (bits 0-23), kind (24-27), depth (28-29), rest point (30), broadcast (31)
+/// - run
+/// - a send or receive: peer (0-15), index (16-31); other kinds: peer, and index in a word of its own
+/// - a remote transfer: offset
+/// - count and stride of each loop
 struct Descriptor {
   DescriptorKind kind;
   uint32_t peer;
   uint32_t index;
   Pattern pattern;
   uint32_t offset;
-  /// A stream transfer that begins a pass of a loop. A drain stops the chip before it.
+  /// Marks a stream transfer that begins an iteration of a loop. A drain stops the chip before it.
   bool rest_point;
   /// A send or receive that moves at the broadcast rate, if the message has enough receivers. Other kinds ignore it.
   bool broadcast = false;
@@ -96,7 +103,7 @@ constexpr uint32_t descriptor_words(uint32_t first) {
   return (stays_on_chip(kind) ? 3 : is_remote(kind) ? 5 : 4) + 2 * (first >> 28 & 3);
 }
 
-/// Returns the end of what it wrote.
+/// Writes a descriptor as at most `max_descriptor_words` words, and returns the end of what it wrote.
 constexpr uint32_t* encode(const Descriptor& descriptor, uint32_t* words) {
   const Pattern& pattern = descriptor.pattern;
   *words++ = pattern.address | static_cast<uint32_t>(descriptor.kind) << 24 | pattern.depth << 28 |
@@ -116,7 +123,7 @@ constexpr uint32_t* encode(const Descriptor& descriptor, uint32_t* words) {
   return words;
 }
 
-/// Returns the end of what it read.
+/// Reads one descriptor, and returns the end of what it read.
 constexpr const uint32_t* decode(const uint32_t* words, Descriptor& descriptor) {
   Pattern& pattern = descriptor.pattern;
   descriptor.kind = static_cast<DescriptorKind>(*words >> 24 & 0xf);

@@ -1,7 +1,8 @@
 #pragma once
 
-// Encodings and control registers of the tile's instruction extension; docs/tile.md is the manual.
-// Firmware includes the headers of this folder, and has no library beyond the compiler's own headers.
+/// @file
+/// Encodings and control registers of the tile's instruction extension; docs/tile.md is the manual.
+/// Firmware includes the headers of this folder, and has no library beyond the compiler's own headers.
 
 #include <stdint.h>
 
@@ -16,7 +17,7 @@ constexpr uint32_t peripheral_base = 0x80000000;
 constexpr uint32_t control_opcode = 0x0b;  // custom-0
 constexpr uint32_t unit_opcode = 0x2b;     // custom-1
 
-/// funct3 under control_opcode.
+/// The control instructions. The value is funct3 under `control_opcode`.
 enum class Control : uint32_t {
   start = 0,     ///< Starts rs3 workers at rs1, each with a0 = rs2 and a1 = its index.
   join = 1,      ///< Waits for the workers.
@@ -27,14 +28,15 @@ enum class Control : uint32_t {
   abort = 6,     ///< Stops the device with reason rs1 and value rs2.
 };
 
-/// funct3 under unit_opcode. rs1 points to the operation; rs2 and rs3 are the start and length of the slice to do.
+/// The unit that an instruction under `unit_opcode` uses, as its funct3. rs1 points to the operation; rs2 and rs3 are
+/// the start and length of the slice to do.
 enum class Unit : uint32_t { vector = 0, matrix = 1 };
 
 /// With this, a worker declares that until it exits, neither its time nor the addresses that it writes depend on its
 /// data. It is `slti x0, x0, 1`, one of the hints that RISC-V leaves for custom use, and only timing-only runs heed it.
 constexpr uint32_t steady_hint = 0x00102013;
 
-/// Who meets at a sync.
+/// The set of tiles that take part in a sync, which is a barrier.
 enum class Zone : uint32_t {
   chip = 0,    ///< The active tiles of one chip.
   system = 1,  ///< Those of the chips in the sync group.
@@ -57,7 +59,7 @@ enum class Csr : uint32_t {
   host_word = 0xcc4,  ///< The HOST_WORD register at the last start or host sync.
 };
 
-/// As the bits of `fflags`.
+/// The floating-point exceptions that can trap, with the values of their bits in `fflags`.
 enum FloatException : uint32_t { float_overflow = 4, float_division_by_zero = 8, float_invalid = 16 };
 constexpr uint32_t all_float_exceptions = float_overflow | float_division_by_zero | float_invalid;
 

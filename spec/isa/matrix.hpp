@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The number formats of the tile's matrix unit, and the layout of its descriptors in tile memory.
+
 #include <stdint.h>
 
 #include "spec/isa/vector.hpp"
@@ -87,8 +90,9 @@ constexpr uint8_t matrix_form_count = sizeof(matrix_forms) / sizeof(matrix_forms
 /// Every machine has this many of the forms, from the first. Only those go to an RTL block, a plug-in or a recording.
 constexpr uint8_t basic_matrix_form_count = static_cast<uint8_t>(MatrixPrecision::f16) + 1;
 
-/// A code from tile memory or a file is first checked against `matrix_form_count`.
+/// Returns the form that a code names. Check a code from tile memory or a file against `matrix_form_count` first.
 constexpr const MatrixForm& form_of(MatrixPrecision code) { return matrix_forms[static_cast<uint8_t>(code)]; }
+/// Returns whether every machine has this form.
 constexpr bool is_basic(MatrixPrecision code) { return static_cast<uint8_t>(code) < basic_matrix_form_count; }
 
 /// Returns null if the instruction set has no such form. A machine may lack one that it has.
@@ -108,9 +112,11 @@ constexpr const MatrixForm* find_matrix_form(const MatrixUnit& unit, DataType op
   return form != nullptr && form->rate(unit) > 0 ? form : nullptr;
 }
 
+/// Returns the bytes of one element of A.
 constexpr int32_t operand_size(MatrixPrecision code) { return format_of(form_of(code).operands).bytes(); }
+/// Returns the bytes of one element of C.
 constexpr int32_t sum_size(MatrixPrecision code) { return format_of(form_of(code).sums).bytes(); }
-/// The bytes that hold so many consecutive weights.
+/// Returns the bytes that hold `count` consecutive weights.
 constexpr int64_t weight_bytes(MatrixPrecision code, int64_t count) {
   return (count * format_of(form_of(code).weights).bits + 7) >> 3;
 }
@@ -131,8 +137,10 @@ constexpr uint8_t matrix_method_count = MatrixMethod::few_channels + 1;
 ///
 /// B (depth x columns) and C (rows x columns) are dense and row-major. A's rows come in lines and its depth in
 /// segments, so that it can be a window sliding over an image:
-///   A[r][k] = a[r / line_rows * line_stride + r % line_rows * row_stride
-///               + k / segment_depth * segment_stride + k % segment_depth]
+///
+///     A[r][k] = a[r / line_rows * line_stride + r % line_rows * row_stride
+///                 + k / segment_depth * segment_stride + k % segment_depth]
+///
 /// with strides in elements. C may not overlap A or B. Only the method `whole` can be sliced by columns.
 ///
 /// A B of int4 is packed along the depth: B[k][n] is in byte [k / 2][n], in the low bits if k is even. `segment_depth`
@@ -162,9 +170,12 @@ static_assert(sizeof(MatrixOperation) == 48);
 ///   - The lines come in planes of `plane_rows` rows.
 ///   - A segment has `taps` runs of `segment_depth` channels.
 ///   - There are `groups` products. Their Bs follow one another in memory, and so do their Cs.
+///
 /// For group g, row r = p * plane_rows + q, and k = (s * taps + t) * segment_depth + i:
-///   A[r][k] = a[g * group_stride + p * plane_stride + q / line_rows * line_stride + q % line_rows * row_stride
-///               + s * segment_stride + t * tap_stride + i]
+///
+///     A[r][k] = a[g * group_stride + p * plane_stride + q / line_rows * line_stride + q % line_rows * row_stride
+///                 + s * segment_stride + t * tap_stride + i]
+///
 /// A sum takes its blocks in the order of segments, taps and channels, and goes in ascending k within each block.
 struct MatrixExtension {
   uint32_t plane_rows;
@@ -185,11 +196,13 @@ constexpr int32_t max_matrix_exponent = 64;
 
 /// As the unit loads a block, it multiplies each weight by a scale, in float32. The scales are a dense matrix with B's
 /// columns. With g, s, t and i as in MatrixExtension, a weight's scale is in the row
-///   ((g * segments + s) * taps + t) * ceil(segment_depth / channels) + i / channels
+///
+///     ((g * segments + s) * taps + t) * ceil(segment_depth / channels) + i / channels
+///
 /// C may not overlap the scales.
 struct WeightScales {
   uint32_t address;
-  /// So many neighbours along the depth share a scale. It is at least 1.
+  /// The number of neighbouring weights along the depth that share a scale. It is at least 1.
   uint32_t channels;
   /// A float format.
   ElementType type;

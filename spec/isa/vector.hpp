@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The operations of the tile's vector unit, and the layout of their descriptors in tile memory.
+
 #include <stdint.h>
 
 #include "spec/formats.hpp"
@@ -18,6 +21,7 @@ enum class VectorOp : uint8_t {
 };
 constexpr uint8_t vector_op_count = static_cast<uint8_t>(VectorOp::flogistic) + 1;
 
+/// The fixed properties of a VectorOp, which `traits_of` returns.
 struct VectorOpTraits {
   const char* name;
   uint8_t sources;
@@ -80,6 +84,7 @@ inline constexpr VectorOpTraits vector_op_traits[vector_op_count] = {
 
 constexpr const VectorOpTraits& traits_of(VectorOp op) { return vector_op_traits[static_cast<uint8_t>(op)]; }
 
+/// Whether an operation works element by element, or reduces along an axis.
 enum class VectorForm : uint8_t {
   map,             ///< result[r][c] = op(sources[r][c])
   reduce_rows,     ///< result[r][0] = op over c of source 0, in `reduction_lanes` interleaved parts joined pairwise
@@ -90,6 +95,7 @@ constexpr int32_t reduction_lanes = 16;
 /// The axis along which an instruction's slice counts. Slices let the workers share one operation.
 enum class SliceAxis : uint8_t { rows, columns };
 
+/// A source or the result of a vector operation: a strided matrix in tile memory, or an immediate.
 struct VectorOperand {
   /// For an immediate, the value itself, in the operation's domain. An operand of i4 starts in the low bits of a byte.
   uint32_t address;
@@ -100,6 +106,7 @@ struct VectorOperand {
   uint8_t immediate;
 };
 
+/// The bits of VectorOperation::flags.
 enum VectorFlag : uint8_t {
   stochastic = 1,  ///< Rounds narrow floats up or down at random, in proportion to their distance.
   quiet = 2,       ///< Raises no floating-point trap.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Reads machine descriptions, from YAML or from the set that ships with ipusim. docs/machines.md lists the keys.
+
 #include <span>
 #include <string>
 
@@ -8,7 +11,7 @@
 
 namespace ipusim {
 
-/// The files of configs/.
+/// Returns the machine files of configs/, which are embedded in the library.
 std::span<const EmbeddedFile> shipped_machines();
 
 /// Reads a shipped machine or a YAML file, then applies `settings`, each "KEY=VALUE".
@@ -19,10 +22,11 @@ Machine load_machine(const std::string& name_or_path, std::span<const std::strin
 /// Throws InputError for a key with which the executable would not run on `machine`.
 Machine planned_machine(const Machine& machine, std::span<const std::string> settings);
 
-/// Throws InputError if its faults, logs or RTL name a chip, tile or link that it lacks.
+/// Throws InputError if the faults, logs or RTL of Machine::setup name a chip, tile or link that the machine lacks.
 void check_setup(const Machine& machine);
 
-/// Reads a description that a device or an executable carries. It may not extend anything.
+/// Parses the YAML description that a device or an executable carries, which may not use `extends`. `name` becomes
+/// Machine::name.
 Machine parse_machine(const std::string& yaml, const std::string& name);
 
 }  // namespace ipusim

@@ -1,6 +1,8 @@
 #pragma once
 
-// What one instruction or message costs. The model charges these as it executes, and the compiler plans with them.
+/// @file
+/// The cost in cycles of one instruction or message. The simulator charges these costs as it executes, and the compiler
+/// plans with them.
 
 #include <algorithm>
 #include <bit>
@@ -12,12 +14,13 @@
 
 namespace ipusim {
 
-/// These give the results of ceil_div and round_up, but avoid the division when the step is a power of two. It nearly
-/// always is, and the model calls them for every vector and matrix instruction.
+/// Returns `ceil_div(amount, step)`, without a division when the step is a power of two. It nearly always is, and the
+/// simulator calls this for every vector and matrix instruction.
 inline int64_t steps_for(int64_t amount, int64_t step) {
   if ((step & (step - 1)) != 0) return ceil_div(amount, step);
   return (amount + step - 1) >> std::countr_zero(static_cast<uint64_t>(step));
 }
+/// Rounds `amount` up to a multiple of `step`, as quickly as `steps_for` divides.
 inline int64_t padded(int64_t amount, int64_t step) { return steps_for(amount, step) * step; }
 
 /// Issue slots for `rows` x `columns` elements of a vector operation. `lane_bytes` is the widest operand's
@@ -40,8 +43,8 @@ struct MatrixBlock {
   int64_t weight_columns;
 };
 
-/// Issue slots for such a slice. Depth and columns are padded to the unit's size. matrix_blocks.hpp has the other
-/// methods.
+/// Returns the issue slots that a MatrixBlock takes. Depth and columns are padded to the unit's size. matrix_blocks.hpp
+/// has the costs of the other methods.
 inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
   const Machine::Matrix& unit = machine.matrix;
   const int64_t size = isa::operand_size(block.precision);
@@ -52,7 +55,7 @@ inline int64_t matrix_issues(const Machine& machine, const MatrixBlock& block) {
          steps_for(block.rows * depth * padded(block.columns, unit.columns), rate);
 }
 
-/// Whether a message that so many tiles of a chip take can be a broadcast, which moves faster.
+/// Returns whether a message with this many receivers on one chip can be a broadcast, which moves faster.
 inline bool is_broadcast(const Machine& machine, int64_t receivers) {
   return receivers >= machine.exchange.broadcast_tiles;
 }
@@ -70,13 +73,14 @@ bool has_broadcast_path(const Machine& machine, TileId tile, const Lends& lends)
   return true;
 }
 
-/// The rate at which a message leaves its sender, and enters each of so many neighbouring receivers on the same chip.
+/// Returns the rate at which a message leaves its sender, and enters each of its `receivers` neighbouring tiles on the
+/// same chip.
 inline int64_t message_bytes_per_cycle(const Machine& machine, int64_t receivers) {
   return machine.exchange.bytes_per_cycle * (is_broadcast(machine, receivers) ? machine.exchange.broadcast_factor : 1);
 }
 
-/// How long one end of a message to so many receivers holds its port. Runs do not share a cycle, and the next
-/// descriptor is read meanwhile.
+/// Returns how long the sender or a receiver of a message holds its exchange port. Two runs of the pattern never share
+/// a cycle, and the next descriptor is read meanwhile.
 inline Cycles port_cycles(const Machine& machine, const isa::Pattern& pattern, int64_t receivers = 1) {
   return Cycles{std::max(machine.exchange.descriptor_cycles,
                          pattern.runs() * steps_for(pattern.run, message_bytes_per_cycle(machine, receivers)))};
