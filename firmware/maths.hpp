@@ -1,7 +1,8 @@
 #pragma once
 
-// C's functions of floats, for codelets. firmware/library/maths.cpp has those that are not single instructions.
-// They are templates here, so that a codelet that defines or declares one of these names itself still compiles.
+/// @file
+/// The float functions of C's `math.h`, for codelets. They are templates, so that a codelet that defines or declares
+/// one of these names itself still compiles. firmware/library/maths.cpp has those that are not single instructions.
 
 // clang-format off
 #define IPUSIM_MATHS_OF_ONE(X) \

@@ -1,6 +1,7 @@
 #pragma once
 
-// A vertex's views of tile memory.
+/// @file
+/// The types of a vertex's fields, which are views of tile memory, and the worker that runs the vertex.
 
 #include <stdint.h>
 
@@ -11,8 +12,9 @@ struct Worker {
   uint32_t index;
   uint32_t count;
 
-  /// When the workers share so many items in runs, this one has those from `first` up to `end`.
+  /// Returns the first index of this worker's share, when the workers divide `items` items into consecutive runs.
   [[nodiscard]] uint32_t first(uint32_t items) const { return items * index / count; }
+  /// Returns the index after the last of this worker's share.
   [[nodiscard]] uint32_t end(uint32_t items) const { return items * (index + 1) / count; }
 };
 
@@ -26,7 +28,7 @@ struct Span {
   Element* begin() const { return data; }
   Element* end() const { return data + size; }
 
-  /// The worker's share of the elements.
+  /// Returns the worker's share of the elements.
   [[nodiscard]] Span part(Worker worker) const {
     return {data + worker.first(size), worker.end(size) - worker.first(size)};
   }

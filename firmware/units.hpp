@@ -1,7 +1,8 @@
 #pragma once
 
-// The vector and matrix units, for codelets. Each function is one instruction of the worker that calls it.
-// Operands whose shapes do not fit stop the device at the line of the call.
+/// @file
+/// The vector and matrix units, for codelets. Each operation is one instruction of the worker that calls it. Operands
+/// whose shapes do not fit stop the device at the line of the call.
 
 #include "firmware/spans.hpp"
 #include "firmware/tile.hpp"
@@ -12,7 +13,7 @@ namespace ipusim::tile::unit {
 using Op = isa::VectorOp;
 using enum isa::VectorOp;
 
-/// Rows and columns in tile memory. Strides count elements.
+/// A view of a matrix in tile memory. Strides count elements.
 template <typename Element>
 struct Matrix {
   Element* data;
@@ -27,13 +28,13 @@ struct Matrix {
   [[nodiscard]] Matrix rows_from(uint32_t first, uint32_t count) const {
     return {&(*this)(first, 0), count, columns, row_stride, column_stride};
   }
-  /// The worker's share of the rows, which may be none.
+  /// Returns the worker's share of the rows, which may be none.
   [[nodiscard]] Matrix part(Worker worker) const {
     return rows_from(worker.first(rows), worker.end(rows) - worker.first(rows));
   }
 };
 
-/// The span as dense rows of so many columns.
+/// Views a span as a dense row-major matrix with this number of columns.
 template <typename Element>
 Matrix<Element> as_rows(Span<Element> span, uint32_t columns) {
   return {span.data, span.size / columns, columns, static_cast<int32_t>(columns), 1};
@@ -49,6 +50,7 @@ Matrix<Element> as_column(Span<Element> span) {
   return {span.data, span.size, 1, 1, 0};
 }
 
+/// Returns the units' code for a C++ element type.
 template <typename Element>
 constexpr isa::ElementType type_of() {
   static_assert(
@@ -59,11 +61,13 @@ constexpr isa::ElementType type_of() {
   return sizeof(Element) == 4 ? i32 : __is_signed(Element) ? i8 : u8;
 }
 
-/// Each call stays apart, so that its return address gives the line of the codelet.
+/// Stops the device because operands do not fit. Calls are never merged, so that the return address gives the line of
+/// the codelet.
 [[noreturn, gnu::noinline, clang::nomerge]] inline void refuse_operands() {
   abort(static_cast<uint32_t>(abi::AbortReason::misfit_operands), address_of(__builtin_return_address(0)));
 }
 
+/// Stops the device, as `refuse_operands` does, unless `fits` is true.
 [[gnu::always_inline]] inline void require(bool fits) {
   if (!fits) refuse_operands();
 }
@@ -91,6 +95,7 @@ requires(__is_arithmetic(Number)) [[gnu::always_inline]] inline isa::VectorOpera
   return {static_cast<uint32_t>(static_cast<int32_t>(x)), 0, 0, isa::ElementType::i32, 1};
 }
 
+/// Issues one vector instruction, for `map` and the reductions. It does nothing for an empty shape.
 template <Op op, typename Element, typename... Sources>
 [[gnu::always_inline]] inline void start(isa::VectorForm form, uint32_t rows, uint32_t columns,
                                          const Matrix<Element>& result, const Sources&... sources) {
@@ -106,8 +111,8 @@ template <Op op, typename Element, typename... Sources>
        {operand<op>(sources, rows, columns)...}});
 }
 
-/// result = op(sources), element by element. A source is a Matrix, a Span, which counts as one row, or a number.
-/// The result may be one of the sources.
+/// Sets `result` to `op` of the sources, element by element. A source is a Matrix, a Span, which counts as one row, or
+/// a number. The result may be one of the sources.
 template <Op op, typename Element, typename... Sources>
 [[gnu::always_inline]] inline void map(const Matrix<Element>& result, const Sources&... sources) {
   static_assert(sizeof...(Sources) == isa::traits_of(op).sources, "the operation takes another number of sources");

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The cycle counts and other totals that a run returns.
+
 #include "spec/activity.hpp"
 #include "spec/units.hpp"
 

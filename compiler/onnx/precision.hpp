@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The number formats to which an ONNX model can be converted when it is imported.
+
 #include <array>
 #include <cstdint>
 #include <map>

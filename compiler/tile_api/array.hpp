@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// How the arrays of a tiles::Program are mapped to tiles, and how their parts are named.
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -8,18 +11,19 @@
 
 namespace ipusim::tiles {
 
+/// Identifies a tile by its chip and its number within that chip.
 struct Location {
   ChipId chip;
   TileId tile;
 };
 
-/// So many consecutive elements of an array are on this tile.
+/// A run of consecutive elements of an array that one tile holds. An array's mapping is a list of these.
 struct Stretch {
   Location location;
   int64_t elements;
 };
 
-/// Equal stretches, to within one element, on each of these tiles in turn.
+/// Returns a mapping that divides `elements` between these tiles in turn, equally to within one element.
 std::vector<Stretch> spread_over(const std::vector<Location>& tiles, int64_t elements);
 
 class Program;
@@ -31,7 +35,7 @@ struct Slice {
   int64_t first = 0;
   int64_t size = 0;
 
-  /// `count` of these elements, from number `from`. Throws InputError if there are not so many.
+  /// Returns `count` elements of this slice, from its element `from`. Throws InputError if there are not so many.
   [[nodiscard]] Slice part(int64_t from, int64_t count) const;
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The options with which a run saves or restores a checkpoint.
+
 #include <functional>
 #include <string>
 

@@ -1,10 +1,14 @@
 #pragma once
 
+/// @file
+/// The choice between a run that computes values and one that only counts cycles.
+
 #include "runtime/tensor/tensor.hpp"
 #include "support/error.hpp"
 
 namespace ipusim {
 
+/// Whether a run computes all values, or only those that its cycle count depends on.
 enum class RunMode : uint8_t {
   full,
   /// The same firmware runs and gives the same cycles, but only the values that decide those are computed.
