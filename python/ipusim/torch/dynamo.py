@@ -20,17 +20,17 @@ from ipusim.torch import graph_runs
 from ipusim.torch.executor import PoplarExecutor
 from ipusim.torch.options import Options
 from ipusim.torch.recording import current
+from ipusim.torch.trace.errors import TORCH_FOLDER
 from ipusim.torch.trace.lending import without_host_kernels
 
 aten = torch.ops.aten
 _BY_STRIDES = (aten.as_strided.default, aten.as_strided_scatter.default)
-_TORCH = torch.__file__.removesuffix("__init__.py")
 
 
 def _place_of(node: fx.Node) -> tuple[str, int, str]:
     """The user's file and line that the node comes from, and the path of its module."""
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    file, line = next((frame for frame in reversed(frames) if not frame[0].startswith(_TORCH)), ("unknown", 0))
+    file, line = next((frame for frame in reversed(frames) if not frame[0].startswith(TORCH_FOLDER)), ("unknown", 0))
     modules = list((node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}).values())
     names = re.findall(r"\w+", modules[-1][0])[2:] if modules else []
     return file, int(line), ".".join(name for name in names if name != "_modules")
