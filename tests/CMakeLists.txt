@@ -6,6 +6,10 @@ find_path(ONNX_TEST_DATA pytorch-converted PATHS /usr/share/libonnx-testdata/dat
 
 # Tests spend their time in the libraries, and optimising them would double the build.
 add_compile_options(-O0)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It takes any reference that a function returns, such as define_function's, for one into a temporary argument.
+  add_compile_options(-Wno-dangling-reference)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support ${sources})

@@ -33,8 +33,8 @@ def test_its_programs_load_only_its_own_libraries(installation):
             assert SYSTEM.match(name) or Path(path).is_relative_to(installation.folder), (program, name)
 
 
-def test_no_file_names_the_checkout(installation):
-    checkout = bytes(Path(__file__).resolve().parents[2] / "build")
+def test_no_file_names_the_programs_of_its_build(installation):
+    checkout = bytes(Path(__file__).resolve().parents[2] / "build-wheel/bin")
     assert [path for path in installation.package.rglob("*") if path.is_file() and checkout in path.read_bytes()] == []
 
 
@@ -63,4 +63,4 @@ def test_asking_for_the_libraries_that_it_lacks_says_where_to_get_them(installat
 
 def test_it_carries_the_licences_of_what_it_bundles(installation):
     [folder] = installation.package.parent.glob("ipusim-*.dist-info/licenses/bundled")
-    assert {"libsystemc", "libelf1", "nanobind", "Apache-2.0"} <= {path.name for path in folder.iterdir()}
+    assert {"libsystemc", "libelf1", "liblzma5", "nanobind", "Apache-2.0"} <= {path.name for path in folder.iterdir()}

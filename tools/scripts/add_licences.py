@@ -1,13 +1,13 @@
 """Gives an unpacked wheel the copyright files of the other projects whose code it holds."""
 
-import json
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
-#: These packages are compiled or linked in statically, so auditwheel does not list them.
+#: These packages are compiled or linked in statically, so no shared library shows them.
 COMPILED_IN = [
     "libasmjit-dev",
     "libboost1.*-dev",
@@ -18,10 +18,16 @@ COMPILED_IN = [
 ]
 
 
+def package_of(library: Path) -> str:
+    """auditwheel has put a hash in the name of the library, which is otherwise the one that its Debian package has."""
+    name = re.sub(r"-[0-9a-f]{8}\.", ".", library.name)
+    return subprocess.check_output(["dpkg-query", "--search", f"*/{name}"], text=True).partition(":")[0]
+
+
 def main() -> None:
-    [information] = Path(sys.argv[1]).glob("*.dist-info")
-    components = json.loads((information / "sboms/auditwheel.cdx.json").read_text())["components"]
-    bundled = [component["name"] for component in components if component["purl"].startswith("pkg:deb/")]
+    wheel = Path(sys.argv[1])
+    [information] = wheel.glob("*.dist-info")
+    bundled = map(package_of, wheel.glob("ipusim.libs/*"))
     folder = information / "licenses/bundled"
     folder.mkdir(parents=True)
     for pattern in [*bundled, *COMPILED_IN]:
