@@ -12,10 +12,12 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/debian/triggers)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 # For codelets, and for running on several hosts.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "clang, lld, openmpi-bin")
 # For building against the libraries.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "cmake, g++, libasmjit-dev, libboost-dev, libdw-dev, libelf-dev, libfmt-dev, libhwy-dev, libonnx-dev, libprotobuf-dev, libsystemc-dev, \
-libtbb-dev, libxxhash-dev, libyaml-cpp-dev, libzstd-dev, nlohmann-json3-dev, pkg-config, verilator, zlib1g-dev")
+libtbb-dev, libxxhash-dev, libyaml-cpp-dev, libzstd-dev, nlohmann-json3-dev, pkgconf, verilator, zlib1g-dev")
 include(CPack)

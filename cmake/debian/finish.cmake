@@ -2,7 +2,6 @@
 set(root ${CPACK_TEMPORARY_DIRECTORY}/usr)
 set(doc ${root}/share/doc/ipusim)
 file(COPY ${CMAKE_CURRENT_LIST_DIR}/copyright DESTINATION ${doc} NO_SOURCE_PERMISSIONS)
-file(COPY ${CMAKE_CURRENT_LIST_DIR}/ipusim DESTINATION ${root}/share/lintian/overrides NO_SOURCE_PERMISSIONS)
 string(TIMESTAMP date "%a, %d %b %Y %H:%M:%S +0000" UTC)
 file(WRITE ${doc}/changelog "ipusim (${CPACK_PACKAGE_VERSION}) unstable; urgency=medium
 

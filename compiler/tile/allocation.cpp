@@ -105,8 +105,8 @@ OutOfMemory Allocation::failure(TileId tile, int64_t other_bytes, int64_t capaci
   const uint32_t step = peak.function_steps.empty() ? peak.step : peak.function_steps.begin()->second;
   const int64_t needed = extent(tile) + other_bytes;
   OutOfMemory error(
-      "tile {}:{} needs {} ({} bytes) of its {} {}. Largest: {}", chip, tile.value, kibibytes(needed), needed,
-      kibibytes(capacity),
+      "tile {}:{} needs {} ({} bytes) of its {} {}. Largest: {}. For what to try, see docs/plans.md#memory", chip,
+      tile.value, kibibytes(needed), needed, kibibytes(capacity),
       step == 0 ? "before any step" : fmt::format("at step '{}'", program_.labels[program_.steps[step].label]),
       fmt::join(phrases, ", "));
   error.shortfall = needed - capacity;

@@ -5,6 +5,7 @@
 
 #include "sim/rtl/axi_instance.hpp"
 #include "sim/rtl/block_instance.hpp"
+#include "sim/rtl/warnings.hpp"
 #include "support/files.hpp"
 
 namespace ipusim::rtl {
@@ -23,7 +24,16 @@ constexpr auto block_makers = makers_of(std::make_index_sequence<replaceable_blo
 Instances::Instances(const Machine& machine) : machine_(machine) {
   const RtlSetup& setup = machine.setup.rtl;
   for (const std::string& folder : {setup.waves, setup.record}) {
-    if (!folder.empty() && setup.any()) make_folder(folder);
+    if (folder.empty()) continue;
+    setup.any() ? make_folder(folder)
+                : warn_once(folder, fmt::format("nothing is written to {}, because no block is RTL", folder));
+  }
+  for (const ReplaceableBlock& block : replaceable_blocks) {
+    const RtlSetup::Block& chosen = setup.*block.setup;
+    const std::string& design = chosen.plugin.empty() ? chosen.bridge : chosen.plugin;
+    if (chosen.mode != RtlSetup::none || design.empty()) continue;
+    warn_once(design, fmt::format("{} is not used, because rtl.{} is none; set that to lockstep or replace", design,
+                                  block.name));
   }
 }
 

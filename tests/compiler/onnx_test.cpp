@@ -28,7 +28,10 @@ std::map<std::string, std::string> expected_refusals(const std::string& group) {
   std::string phrase;
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with('[') && line.ends_with(']')) phrase = line.substr(1, line.size() - 2);
-    if (line.starts_with(group + '/')) refusals.emplace(line.substr(group.size() + 1), phrase);
+    if (!line.starts_with(group + '/')) continue;
+    const std::string path = line.substr(0, line.find(' '));
+    if (!line.ends_with('?') || std::filesystem::exists(onnx_test_data() / path))
+      refusals.emplace(path.substr(group.size() + 1), phrase);
   }
   return refusals;
 }

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from manual_pages import blocks_of, output_of, script_of
+from manual_pages import blocks_of, output_of, script_of, text_after
 
 TUTORIALS = sorted((Path(__file__).parents[2] / "docs/tutorials").glob("*.md"))
 
@@ -17,5 +17,4 @@ def test_a_tutorial_prints_what_it_shows(page, installation, tmp_path):
     assert shown
     for line in shown:
         if line != "...":
-            assert line in rest
-            rest = rest.partition(line)[2]
+            rest = text_after(line, rest)

@@ -1,6 +1,9 @@
 """Reading the code blocks of the manual's pages, and running them."""
 
 import contextlib
+import functools
+import math
+import operator
 import os
 import re
 import signal
@@ -9,6 +12,31 @@ import tempfile
 
 #: Seconds for each page, and each other process. It only ends a hang, so it is far more than a loaded machine needs.
 LIMIT = 900
+NUMBER = r"(\d[\d,]*\d\.\d+|\d[\d,]*\d|\d\.\d+|\d)"
+
+
+@functools.cache
+def has_the_manuals_compiler():
+    """The manual's cycles are of firmware that clang 14 has compiled. Other versions choose other instructions."""
+    return output_of(["clang++", "-dumpversion"]).startswith("14.")
+
+
+def is_close(shown, found):
+    """Whether two numbers differ by at most a hundredth, or by one in the last digit that is shown."""
+    last_digit = 10 ** -len(shown.partition(".")[2])
+    return math.isclose(
+        *(float(text.replace(",", "")) for text in (shown, found)), rel_tol=0.01, abs_tol=1.01 * last_digit
+    )
+
+
+def text_after(line, text):
+    """Finds the line in the text, and gives the rest. Its numbers must be exact, unless the compiler is another."""
+    parts = re.split(NUMBER, line)
+    agree = operator.eq if has_the_manuals_compiler() else is_close
+    for match in re.finditer(NUMBER.join(map(re.escape, parts[::2])), text):
+        if all(map(agree, parts[1::2], match.groups())):
+            return text[match.end() :]
+    raise AssertionError(f"this is missing: {line}")
 
 
 def output_of(command, folder=None, environment=None):

@@ -165,3 +165,18 @@ def test_a_global_that_is_named_like_an_attribute_causes_no_new_trace(monkeypatc
     monkeypatch.setitem(globals(), "weight", None)
     executor(values(1))
     assert capsys.readouterr().out == "traced\n"
+
+
+def test_a_beginners_mistakes_are_named():
+    model = torch.nn.Linear(2, 2)
+    with pytest.raises(poptorch.InputError, match="not a SGD; pass the optimizer as optimizer="):
+        poptorch.trainingModel(model, torch.optim.SGD(model.parameters()))
+
+    class Scores(torch.nn.Module):
+        def forward(self, images, labels=None):
+            return images + 1 if labels is None else images - labels
+
+    executor = poptorch.inferenceModel(Scores())
+    executor(values(5), values(3))
+    with pytest.raises(poptorch.InputError, match=r"arguments \(images\), but .* compiled for \(images, labels\)"):
+        executor(values(5))

@@ -1,5 +1,6 @@
 """The records of the reference model, against QEMU's registers after each instruction."""
 
+import os
 import random
 import re
 import subprocess
@@ -30,7 +31,9 @@ def random_source(dice):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_records_agree_with_qemu(seed, tmp_path):
     program = assemble(tmp_path, random_source(random.Random(seed)))
-    subprocess.run(["qemu-riscv32", "-singlestep", "-d", "cpu,nochain", "-D", tmp_path / "log", program], check=True)
+    # QEMU 8.1 renamed this setting, and each version ignores the other's variable.
+    stepping = os.environ | {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}
+    subprocess.run(["qemu-riscv32", "-d", "cpu,nochain", "-D", tmp_path / "log", program], env=stepping, check=True)
     states = [
         (int(text.split()[0], 16), [int(value, 16) for value in re.findall(r"x\d+/\w+ +(\w{8})", text)])
         for text in re.split(r"(?m)^ pc ", (tmp_path / "log").read_text())[1:]

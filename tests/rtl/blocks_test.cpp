@@ -196,6 +196,13 @@ INSTANTIATE_TEST_SUITE_P(
                     Bug{"vector", "time", is_maximum}),
     testing::PrintToStringParamName());
 
+TEST(Blocks, WarnOfADesignOrWavesThatNoModeUses) {
+  const Finished finished = ipusim(with(digits(), {"rtl.plugins.exchange=mine.so", "rtl.waves=unwritten"}));
+  EXPECT_EQ(finished.status, 0);
+  EXPECT_THAT(finished.err, Says("mine.so is not used, because rtl.exchange is none", "nothing is written to",
+                                 "unwritten, because no block is RTL"));
+}
+
 TEST(Blocks, RefuseWhatDoesNotFit) {
   const auto refusal = [](const Words& settings) { return failure(2, ipusim(with(digits(), settings))); };
   EXPECT_THAT(refusal({"rtl.amp=lockstp"}), Says("did you mean 'lockstep'"));

@@ -211,7 +211,7 @@ TEST_F(Command, BadInputsAreRefused) {
       refusal({"run", model, "--input", "images=" + saved(HostTensor::filled({DataType::int32, {1, 1, 8, 8}}, 0))}),
       Says("int32", "float32"));
   EXPECT_THAT(refusal({"run", model}), Says("'images'", "open shape"));
-  EXPECT_THAT(refusal({"run", model, "--shape", "images=1x1x8x8"}), Says("'images'", "missing"));
+  EXPECT_THAT(refusal({"run", model, "--shape", "images=1x1x8x8"}), Says("'images'", "missing", "--random-inputs"));
 }
 
 TEST_F(Command, EmptyAndPrimeBatchesRun) {

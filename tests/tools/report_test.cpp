@@ -167,6 +167,17 @@ TEST(Report, ShowsARealProfile) {
   EXPECT_EQ(found["without"], 0);
 }
 
+TEST(Report, PrintsTheTablesOfBothComparedProfiles) {
+  json other = small_profile();
+  other["ops"][0]["module"] = "only_in_b";
+  const std::string a = folder_with("a", small_profile().dump()), b = folder_with("b", other.dump());
+  const std::string text = ipusim({"report", a, "--compare", b, "--by", "module"}).out;
+  const size_t second = text.find(b + ":\n");
+  ASSERT_NE(second, std::string::npos);
+  EXPECT_THAT(text.substr(0, second), testing::AllOf(Says(a + ":\n"), testing::Not(Says("only_in_b"))));
+  EXPECT_THAT(text.substr(second), Says("only_in_b"));
+}
+
 TEST(Report, NamesOfModulesStayTextInThePageAndInACsvFile) {
   json profile = small_profile();
   profile["ops"][0].update({{"module", "=1+1"}, {"operator", "@<b>"}});

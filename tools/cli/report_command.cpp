@@ -36,15 +36,23 @@ void execute(const ReportCommand& command) {
   std::vector<report::ProfileFile> profiles;
   profiles.push_back(report::read_profile(command.profile));
   if (command.other) profiles.push_back(report::read_profile(*command.other));
-  if (const size_t chips = profiles[0].chips.size(); command.chip && *command.chip >= chips)
-    throw InputError("{} has no chip {}; its last is {}", profiles[0].path.string(), *command.chip, chips - 1);
+  for (const report::ProfileFile& profile : profiles) {
+    if (const size_t chips = profile.chips.size(); command.chip && *command.chip >= chips)
+      throw InputError("{} has no chip {}; its last is {}", profile.path.string(), *command.chip, chips - 1);
+  }
 
   Json result = Json::object();
   std::string text;
   if (wants_table) {
-    const Json rows = table_of(profiles[0], command.grouping.value_or(report::Grouping::layer), command.chip);
+    const report::Grouping grouping = command.grouping.value_or(report::Grouping::layer);
+    const Json rows = table_of(profiles[0], grouping, command.chip);
     result["rows"] = rows;
     text = report::table_as_text(rows);
+    if (command.other) {
+      result["compared_rows"] = table_of(profiles[1], grouping, command.chip);
+      text = fmt::format("{}:\n{}\n{}:\n{}", command.profile, text, *command.other,
+                         report::table_as_text(result["compared_rows"]));
+    }
     if (!command.csv.empty()) {
       write_beside(profiles, command.csv, "table", "--csv", report::table_as_csv(rows));
       result["csv"] = command.csv;

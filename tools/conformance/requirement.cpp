@@ -16,7 +16,7 @@ Requirements all_requirements() {
 }
 
 void expect(bool holds, std::string_view claim) {
-  if (!holds) throw Unmet("it is not so that {}", claim);
+  if (!holds) throw Unmet("expected that {}", claim);
 }
 
 void expect(std::string_view what, uint64_t actual, uint64_t expected) {

@@ -1,5 +1,5 @@
 # Two memories for a model's remote weights: one on AXI4 with bursts, and one on AXI4-Lite that breaks a rule.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
 #   ipusim run model.onnx --random-inputs --weights remote --config bursts.yaml
 #   ipusim replay --random streaming_memory --stall 30 --config bursts.yaml
 cmake_minimum_required(VERSION 3.22)

@@ -1,5 +1,6 @@
 # A peripheral that copies tile memory through its manager port, and then interrupts the tile. It has two clocks.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
+# The tile's program needs clang and lld.
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
 #   ipusim exec build/copy.elf --config machine.yaml
 cmake_minimum_required(VERSION 3.22)
 project(copier CXX)

@@ -1,5 +1,5 @@
 # Two SystemVerilog test benches that use ipusim through DPI-C. Verilator stands here for any simulator.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
 #   build/step_tile +program=program.elf
 #   build/serve_counter & ipusim exec program.elf --config machine.yaml
 cmake_minimum_required(VERSION 3.22)

@@ -1,5 +1,5 @@
 # A CRC-32 unit on AXI4-Lite, used from a vertex.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
 #   build/checksum machine.yaml checksum.codelet
 cmake_minimum_required(VERSION 3.22)
 project(peripheral CXX)

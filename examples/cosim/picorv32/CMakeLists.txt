@@ -1,7 +1,7 @@
 # PicoRV32, as it comes from PyPI, in the place of a tile's supervisor.
 #   pip install pythondata-cpu-picorv32
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
-#   ipusim run digits.onnx --input images=images.npy --config machine.yaml
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
+#   ipusim run ../../digits/digits.onnx --input images=../../digits/images.npy --config machine.yaml
 #   ipusim replay --random core --config machine.yaml
 cmake_minimum_required(VERSION 3.22)
 project(picorv32 CXX)

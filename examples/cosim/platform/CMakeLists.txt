@@ -1,5 +1,5 @@
 # A SystemC platform with its own interconnect, memory and host, and an IPU.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
 #   build/platform
 #   build/platform latency=200 waits no_dmi
 cmake_minimum_required(VERSION 3.22)

@@ -1,5 +1,5 @@
 # An exchange port that moves one byte a clock, with other pins and a transactor of its own.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
 #   ipusim run MODEL.onnx --random-inputs --config machine.yaml
 cmake_minimum_required(VERSION 3.22)
 project(slow_port CXX)

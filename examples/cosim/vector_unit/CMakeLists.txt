@@ -1,6 +1,6 @@
 # A vector unit of one's own, which does only sums of floats. The model does every other operation.
-#   cmake -B build -DCMAKE_PREFIX_PATH=WHERE_IPUSIM_IS_INSTALLED && cmake --build build
-#   ipusim run digits.onnx --input images=images.npy --config machine.yaml
+#   cmake -B build -DCMAKE_PREFIX_PATH="$(ipusim locate cmake)" && cmake --build build
+#   ipusim run ../../digits/digits.onnx --input images=../../digits/images.npy --config machine.yaml
 #   ipusim replay --random vector --config machine.yaml
 cmake_minimum_required(VERSION 3.22)
 project(vector_unit CXX)

@@ -80,6 +80,9 @@ class PoplarExecutor(Measurements, SideResults):
     """
 
     def __init__(self, model: nn.Module, options: Options | None, optimizer: Optimizer | None) -> None:
+        if not isinstance(options, Options | None):
+            advice = "; pass the optimizer as optimizer=" if isinstance(options, Optimizer) else ""
+            raise InputError(f"options must be an Options or None, not a {type(options).__name__}{advice}")
         Measurements.__init__(self)
         SideResults.__init__(self)
         self._model, self._views = model, Views(model)

@@ -76,7 +76,10 @@ class Form:
 
     def difference(self, compiled: Form, path: str) -> str:
         if (self.kind, self.text, self.members.keys()) != (compiled.kind, compiled.text, compiled.members.keys()):
-            return f"{path or 'the call'} is {self}, but the model was compiled for {compiled}"
+            if path:
+                return f"{path} is {self}, but the model was compiled for {compiled}"
+            given, wanted = (", ".join(map(str, form.members)) for form in (self, compiled))
+            return f"the call has the arguments ({given}), but the model was compiled for ({wanted})"
         key = next(key for key, member in self.members.items() if member != compiled.members[key])
         return self.members[key].difference(
             compiled.members[key], f"{path}[{key!r}]" if path else f"the argument '{key}'"
