@@ -33,9 +33,10 @@ def text_after(line, text):
     """Finds the line in the text, and gives the rest. Its numbers must be exact, unless the compiler is another."""
     parts = re.split(NUMBER, line)
     agree = operator.eq if has_the_manuals_compiler() else is_close
-    for match in re.finditer(NUMBER.join(map(re.escape, parts[::2])), text):
-        if all(map(agree, parts[1::2], match.groups())):
-            return text[match.end() :]
+    # Within a look-ahead, matches may overlap. None starts in the middle of a number.
+    for match in re.finditer(rf"(?<![\d,.])(?=({NUMBER.join(map(re.escape, parts[::2]))}))", text):
+        if all(map(agree, parts[1::2], match.groups()[1:])):
+            return text[match.end(1) :]
     raise AssertionError(f"this is missing: {line}")
 
 

@@ -105,6 +105,7 @@ print(executor.bias.item())
 """
 
 
+@pytest.mark.skipif(bool(torch.version.cuda), reason="this build of PyTorch computes no gradients after a fork")
 def test_a_forked_child_leaves_its_parents_device_alone_and_can_have_its_own():
     output = subprocess.check_output([sys.executable, "-c", FORKING], text=True)
     assert output.split() == ["True", "True", "-1.0", "-5.0", "-6.0"]

@@ -116,6 +116,7 @@ def test_a_pages_python_runs_with_its_assertions(page, tmp_path):
 def test_a_figure_is_found_only_if_it_agrees(monkeypatch):
     monkeypatch.setattr(manual_pages, "has_the_manuals_compiler", lambda: True)
     assert text_after("a 12,345 b 1.5", "a 12,346 b 1.5; a 12,345 b 1.5!") == "!"
+    assert text_after("| 2 | 3 |", "| 1 | 2 | 3 |!") == "!"
     with pytest.raises(AssertionError):
         text_after("345", "12345")
     monkeypatch.setattr(manual_pages, "has_the_manuals_compiler", lambda: False)

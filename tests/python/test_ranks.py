@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -125,7 +126,9 @@ def test_ranks_with_other_machines_or_weights_are_refused(tmp_path):
         return [IPUSIM, "run", *model, "--config=small", f"--set=chip.clock={clock}GHz"]
 
     for second, what in [(run(0, 2), "machine"), (run(1, 1), "program or weights")]:
-        done = launch(1, *MPIRUN, 1, *run(0, 1), ":", "-n", 1, *second)
+        # Open MPI 5.0.7 crashes on its own syntax for several programs, so a shell chooses each rank's.
+        commands = (shlex.join(map(str, words)) for words in (run(0, 1), second))
+        done = launch(2, "bash", "-c", "((OMPI_COMM_WORLD_RANK)) || exec {}; exec {}".format(*commands))
         assert done.returncode == 2 and f"rank 1 has another {what}" in done.stderr
 
 
