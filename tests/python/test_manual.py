@@ -83,6 +83,8 @@ def checkout(tmp_path):
 @pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_commands_give_the_status_and_cycles_in_their_comments(page, checkout):
     commands = commands_of(page).replace("/tmp/ipu", "ipu").replace("chromium ", f"chromium {BROWSER_OPTIONS} ")
+    if "sweeps/training.yaml" in commands:
+        pytest.importorskip("torch")
     # Without a device's name, these would reach the devices of other tests.
     assert not re.search(r"(?m)^ipusim (info|inject|debug)(?!.*--(device|config))|--device any", commands)
     environment = os.environ | {
