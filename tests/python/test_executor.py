@@ -85,6 +85,19 @@ def test_the_training_flag_is_the_wrappers_own_and_dropout_follows_its_seed():
         executor(ones)
 
 
+def test_a_saved_model_has_its_generators_unless_they_are_left_out(tmp_path):
+    ones = torch.ones(2, 500)
+    executor = poptorch.inferenceModel(nn.Dropout(), poptorch.Options().replicationFactor(2).randomSeed(3))
+    first = executor(ones)
+    executor.save(tmp_path / "with")
+    executor.save(tmp_path / "without", save_rng_state=False)
+    second = executor(ones)
+    assert not torch.equal(first, second)
+    assert torch.equal(poptorch.load(tmp_path / "with")(ones), second)
+    assert torch.equal(poptorch.load(tmp_path / "without")(ones), first)
+    assert not torch.equal(poptorch.load(tmp_path / "without", lambda options: options.randomSeed(4))(ones), first)
+
+
 def test_random_functions_have_their_distributions():
     def draw(x):
         weights = torch.tensor([0.0, 1, 3])

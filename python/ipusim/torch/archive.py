@@ -128,7 +128,9 @@ def write(
     options: Options,
     interfaces: Sequence[Interface],
     device: DeviceState,
+    *,
     export_model: bool,
+    random_state: bool,
 ) -> None:
     """If it fails, any earlier file stays as it was."""
     manifest: dict[str, Any] = {
@@ -142,6 +144,7 @@ def write(
     }
     if len(interfaces) > 1:
         manifest["more_interfaces"] = [interface.as_json() for interface in interfaces[1:]]
+    left_out = [] if random_state else device.random_names()
     target = _file_at(path).resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -149,7 +152,7 @@ def write(
             device.executable.save(Path(folder, "program.ipux"))
             with zipfile.ZipFile(Path(folder, "draft"), "w") as file:
                 file.write(Path(folder, "program.ipux"), "program.ipux")
-                for number, name in enumerate(device.names):
+                for number, name in enumerate(name for name in device.names if name not in left_out):
                     values = device.read_all(name)
                     manifest["state"][name] = entry = f"state/{number}.npy"
                     with file.open(entry, "w", force_zip64=True) as stored:

@@ -483,9 +483,9 @@ class PoplarExecutor(Measurements, SideResults):
     def save(self, filename: PathLike, export_model: bool = True, save_rng_state: bool = True) -> None:
         """Writes the compiled program, the options and the device's state to a file.
 
-        The state includes that of the optimizer and of the random number generators, whatever `save_rng_state` says, so
-        training continues exactly after `load`. With `export_model=False`, the file has no Python module, and only
-        `loadExecutable` can read it.
+        The state includes that of the optimizer and of the random number generators, so training continues exactly
+        after `load`. With `save_rng_state=False`, the loaded model's generators start from its `randomSeed` instead.
+        With `export_model=False`, the file has no Python module, and only `loadExecutable` can read it.
         """
         compiled = self._ready()
         compiled.weights.to_host()
@@ -496,7 +496,8 @@ class PoplarExecutor(Measurements, SideResults):
             required = entry.assumptions.for_a_file(functools.partial(entry.trace_again, self._views))
             interface = entry.interface
             interfaces.append(interface if required is None else dataclasses.replace(interface, required=required))
-        archive.write(filename, self._model, self._optimizer, self._options, interfaces, compiled.device, export_model)
+        contents = self._model, self._optimizer, self._options, interfaces, compiled.device
+        archive.write(filename, *contents, export_model=export_model, random_state=save_rng_state)
 
     def compileAndExport(self, filename: PathLike, *args: Any, export_model: bool = True, **kwargs: Any) -> None:
         """Compiles `forward` for arguments like these, and then writes the file that `save` would write."""
@@ -536,7 +537,9 @@ class PoplarExecutor(Measurements, SideResults):
             device.target.machine = loaded.executable.machine
         for name, values in loaded.state.items():
             device.write(name, values)
-        if job and job.rank != loaded.process:
+        if any(name not in loaded.state for name in device.random_names()):
+            self._seed_replicas(self._seed)
+        elif job and job.rank != loaded.process:
             # The file has only its own process's generators, and replicas must not share one.
             self._seed_replicas([word % 2**32 for word in self.rng_state])
 
