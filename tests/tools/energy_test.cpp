@@ -114,6 +114,21 @@ TEST(ReportTables, RowsAreLayersAndMergedProductsHaveAllTheirNames) {
   EXPECT_THAT(ipusim({"report", scratch("p"), "--chip=1"}).err, Says("has no chip 1"));
 }
 
+TEST(ReportTables, AComparedProfileNeedNotHaveTheChip) {
+  for (const char* replicas : {"1", "2"}) {
+    json_of({"run", source_folder() / "examples/digits/digits.onnx", "--shape=images=2x1x8x8", "--random-inputs",
+             "--config=small", "--replicas", replicas, "--profile", scratch(replicas)});
+  }
+  const auto compared = [](const std::string& chip) {
+    return ipusim({"report", scratch("2"), "--compare", scratch("1"), "--chip", chip, "--json"});
+  };
+  EXPECT_TRUE(json::parse(compared("0").out).contains("compared_rows"));
+  const Finished lacking = compared("1");
+  EXPECT_THAT(lacking.err, Says("warning: there is no second table", "has no chip 1"));
+  EXPECT_FALSE(json::parse(lacking.out).contains("compared_rows"));
+  EXPECT_FALSE(json::parse(lacking.out).at("rows").empty());
+}
+
 TEST(ReportTables, AProfileOfTheFirstReleaseHasLayersAndNoEnergy) {
   const json rows = json_of({"report", source_folder() / "tests/compatibility/releases/6943c62/profile.json", "--csv",
                              scratch("layers.csv")})["rows"];

@@ -36,10 +36,14 @@ void execute(const ReportCommand& command) {
   std::vector<report::ProfileFile> profiles;
   profiles.push_back(report::read_profile(command.profile));
   if (command.other) profiles.push_back(report::read_profile(*command.other));
-  for (const report::ProfileFile& profile : profiles) {
-    if (const size_t chips = profile.chips.size(); command.chip && *command.chip >= chips)
-      throw InputError("{} has no chip {}; its last is {}", profile.path.string(), *command.chip, chips - 1);
-  }
+  const auto lacks_chip = [&](const report::ProfileFile& profile) {
+    return command.chip && *command.chip >= profile.chips.size();
+  };
+  const auto complaint = [&](const report::ProfileFile& profile) {
+    return fmt::format("{} has no chip {}; its last is {}", profile.path.string(), command.chip.value_or(0),
+                       profile.chips.size() - 1);
+  };
+  if (lacks_chip(profiles[0])) throw InputError("{}", complaint(profiles[0]));
 
   Json result = Json::object();
   std::string text;
@@ -48,7 +52,9 @@ void execute(const ReportCommand& command) {
     const Json rows = table_of(profiles[0], grouping, command.chip);
     result["rows"] = rows;
     text = report::table_as_text(rows);
-    if (command.other) {
+    if (command.other && lacks_chip(profiles[1])) {
+      fmt::print(stderr, "warning: there is no second table, since {}\n", complaint(profiles[1]));
+    } else if (command.other) {
       result["compared_rows"] = table_of(profiles[1], grouping, command.chip);
       text = fmt::format("{}:\n{}\n{}:\n{}", command.profile, text, *command.other,
                          report::table_as_text(result["compared_rows"]));
