@@ -78,7 +78,8 @@ uint32_t model_batches(const Executable& executable) {
 std::vector<StreamInfo> model_inputs(const Executable& executable) { return joined_streams(executable, false); }
 std::vector<StreamInfo> model_outputs(const Executable& executable) { return joined_streams(executable, true); }
 
-std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs, RunMode mode) {
+std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs, RunMode mode,
+                                      std::string_view advice) {
   const std::vector<StreamInfo> expected = model_inputs(executable);
   for (const auto& [name, value] : inputs) index_named(expected, name, "input");
   std::vector<HostTensor> narrow;
@@ -91,8 +92,8 @@ std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedT
     }
     const bool is_needed = mode == RunMode::full || input.decides_time;
     if (given == inputs.end() && is_needed) {
-      throw InputError("input '{}' ({}) is missing{}", input.name, to_string(input.type),
-                       mode == RunMode::full ? "" : ", and its values may decide how long the program takes");
+      throw InputError("input '{}' ({}) is missing{}{}", input.name, to_string(input.type),
+                       mode == RunMode::full ? "" : ", and its values may decide how long the program takes", advice);
     }
     const std::string what = fmt::format("input '{}'", input.name);
     if (given != inputs.end()) narrow.push_back(given->second.narrowed_to(input.type, what));

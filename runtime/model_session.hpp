@@ -52,8 +52,8 @@ std::vector<StreamInfo> model_outputs(const Executable& executable);
 uint32_t model_batches(const Executable& executable);
 
 /// Checks the inputs, and returns them in the model's order and the device's types. It throws as `ModelSession::run`
-/// does, and needs no device.
+/// does, and needs no device. `advice` ends the message about an input that is missing.
 std::vector<HostTensor> narrow_inputs(const Executable& executable, const NamedTensors& inputs,
-                                      RunMode mode = RunMode::full);
+                                      RunMode mode = RunMode::full, std::string_view advice = "");
 
 }  // namespace ipusim

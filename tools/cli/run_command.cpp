@@ -10,7 +10,6 @@
 #include "runtime/run_summary.hpp"
 #include "runtime/tensor/comparison.hpp"
 #include "runtime/tensor/npy_file.hpp"
-#include "support/named.hpp"
 #include "support/packing.hpp"
 #include "support/parse_number.hpp"
 #include "tools/bench/random_inputs.hpp"
@@ -221,17 +220,6 @@ void print_text(const Outcome& outcome, const Executable& executable, const Mach
              outcome.load_seconds, outcome.run_seconds);
 }
 
-/// The runtime would refuse a missing input too, but cannot name the command's options.
-void check_all_given(const Executable& executable, const NamedTensors& inputs) {
-  const std::vector<StreamInfo> expected = model_inputs(executable);
-  for (const auto& [name, value] : inputs) index_named(expected, name, "input");
-  for (const StreamInfo& input : expected) {
-    if (input.fixed || inputs.contains(input.name)) continue;
-    throw InputError("input '{}' ({}) is missing; give it with --input or --data, or use --random-inputs", input.name,
-                     to_string(input.type));
-  }
-}
-
 }  // namespace
 
 int execute(const RunCommand& command, const DeviceOptions& options, bool json) {
@@ -252,8 +240,7 @@ int execute(const RunCommand& command, const DeviceOptions& options, bool json) 
   executable->check_runs_on(target.machine_with(executable->total_chips()));
   NamedTensors inputs = source.inputs();
   if (command.model.random_inputs) bench::add_random_inputs(*executable, inputs);
-  if (outcome.mode == RunMode::full) check_all_given(*executable, inputs);
-  narrow_inputs(*executable, inputs, outcome.mode);
+  narrow_inputs(*executable, inputs, outcome.mode, "; give it with --input or --data, or use --random-inputs");
   auto expected = source.expected_outputs();
   if (command.model.timing_only && !std::exchange(expected, {}).empty())
     fmt::print(stderr, "warning: a timing-only run has no outputs, so those in {} are not checked\n",
