@@ -155,6 +155,13 @@ def test_an_overflow_and_partials_without_effect_are_warned_of(capsys: Any) -> N
     assert "--partials f16 changes nothing" in warnings(1, "--partials=f16")
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_precision_f32_says_that_it_does_not_widen_a_model(dtype: Any, capsys: Any) -> None:
+    x = normal(4, 4).astype(dtype)
+    on_device([node("MatMul", "x w")], {"x": x}, {"w": x}, options=["--precision=f32"])
+    assert ("--precision f32 converts nothing" in capsys.readouterr().err) == (dtype == np.float16)
+
+
 def test_an_unknown_precision_is_refused_with_the_known_ones() -> None:
     with pytest.raises(Refused, match="one of f32, f16, bf16, fp8, int8, int4, not 'fp4'"):
         on_device([node("Neg", "x")], {"x": normal(2)}, options=["--precision=fp4"])

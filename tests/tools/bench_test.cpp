@@ -151,6 +151,7 @@ TEST(BenchCommand, GivesJsonAndRefusesWhatCannotBe) {
   EXPECT_THAT(refusal({"all-to-all", "--tiles", "5000"}), Says("limits"));
   EXPECT_THAT(refusal({"matmul", "--m", "100000000"}), Says("do not fit"));
   EXPECT_THAT(refusal({"Gather"}), Says("not a kind of bench", "'gather'"));
+  EXPECT_THAT(refusal({"flops", "--type", "f16"}), Says("not expected", "--type"));
   EXPECT_THAT(refusal({}), Says("a kind of bench is needed"));
   EXPECT_THAT(refusal({"flops", "--dtype", "f64"}), Says("f64"));
 }
@@ -184,6 +185,8 @@ TEST(Validate, ShowsThinProductsApartAndFailsIfTheModelIsFarOff) {
   EXPECT_EQ(result["mean_absolute_error"], std::abs(result["points"][0]["error"].get<double>()));
 
   EXPECT_EQ(ipusim({"validate", "--only=broadcast-2-tiles", "--set=sync.base_cycles=100"}).status, 1);
+  EXPECT_EQ(thin.err, "");
+  EXPECT_THAT(ipusim({"validate", "--only=broadcast-2-tiles", "--config=small"}).err, Says("--config changes nothing"));
   EXPECT_THAT(ipusim({"validate", "--only=nothing"}).err, Says("no point has 'nothing'"));
   EXPECT_THAT(ipusim({"validate", "--only=gather", "--skip=mk1"}).err, Says("leaves no point"));
 }

@@ -188,6 +188,7 @@ int dispatch(int argc, char** argv) {
   validate_app.add_flag("--timing-only", validate.timing_only, "With --networks: the same figures, without the values");
   validate_app.add_list("--only", validate.only, "Run only the points whose ids contain this").type_name("TEXT");
   validate_app.add_list("--skip", validate.skip, "Leave out the points whose ids contain this").type_name("TEXT");
+  validate_app.option("--config").note_use(validate.names_machine);
   add_report_command(app);
   add_sweep_command(app);
   add_generate_command(app);

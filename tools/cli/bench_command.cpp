@@ -67,6 +67,8 @@ void add_bench_kinds(Parser app, BenchCommand& command) {
   app.allow_one_subcommand();
   // A word that is no subcommand falls to this positional argument, which suggests the nearest kind.
   const auto refuse = [app](const std::string& word) {
+    // The word may be the value of a misspelt option, which is then the cause to name.
+    if (app.has_unknown_words()) return;
     std::vector<std::string> kinds;
     for (const Parser& known : app.subcommands()) kinds.push_back(known.name());
     throw InputError("'{}' is not a kind of bench; {}", word, suggestion(word, kinds));

@@ -17,6 +17,8 @@ struct ValidateCommand {
   /// The points are whole networks, and not microbenchmarks.
   bool networks = false;
   bool timing_only = false;
+  /// The command line has --config, which no point uses.
+  bool names_machine = false;
 };
 
 /// Adds a subcommand for each kind of bench. The options that a kind does not know go to `app`.

@@ -27,10 +27,27 @@ void turn_off(compiler::Optimisations& optimisations, std::string_view name) {
   optimisations.*switches[index_named(switches, name, "optimisation")].flag = false;
 }
 
-bool has_half_sums(const compiler::Module& module) {
-  return std::ranges::any_of(module.nodes, [](const compiler::Node& node) {
-    return node.as<compiler::Contraction>() != nullptr && node.type.type == DataType::float16;
+bool has_products_of(const compiler::Module& module, DataType type) {
+  return std::ranges::any_of(module.nodes, [type](const compiler::Node& node) {
+    return node.as<compiler::Contraction>() != nullptr && node.type.type == type;
   });
+}
+
+/// Warns of options that ask for arithmetic which the imported model does not have.
+void warn_of_formats(const ModelOptions& options, const compiler::Module& module) {
+  using compiler::Precision;
+  const bool has_half_sums = options.precision == Precision::f16 || options.precision == Precision::fp8 ||
+                             has_products_of(module, DataType::float16);
+  if (options.half_partials.value_or(false) && !has_half_sums) {
+    fmt::print(
+        stderr,
+        "warning: --partials f16 changes nothing, since no product is float16; --precision f16 converts the model\n");
+  }
+  const auto is_narrow = [](const compiler::Node& node) {
+    return node.type.type == DataType::float16 || node.type.type == DataType::bfloat16;
+  };
+  if (options.precision == Precision::as_stored && std::ranges::any_of(module.nodes, is_narrow))
+    fmt::print(stderr, "warning: --precision f32 converts nothing, so the model's 16-bit floats stay as they are\n");
 }
 
 namespace fs = std::filesystem;
@@ -183,11 +200,7 @@ std::shared_ptr<const Executable> ModelSource::executable(const Target& target,
                        .io_tiles = options_.io_tiles.value_or(0) > 0,
                        .ranges = precision == Precision::fp8 ? calibrated_ranges(target) : compiler::OperandRanges(),
                        .absent_weights = options_.timing_only});
-  if (options_.half_partials.value_or(false) && precision != Precision::f16 && precision != Precision::fp8 &&
-      !has_half_sums(graph.module()))
-    fmt::print(
-        stderr,
-        "warning: --partials f16 changes nothing, since no product is float16; --precision f16 converts the model\n");
+  warn_of_formats(options_, graph.module());
   options.io_tiles = options_.io_tiles.value_or(0);
   return compiled(graph, target, std::move(options));
 }

@@ -110,6 +110,8 @@ std::vector<Parser> Parser::subcommands() const {
   return all;
 }
 
+bool Parser::has_unknown_words() const { return app_->remaining_size(true) > 0; }
+
 std::vector<std::string> Parser::long_options() const {
   std::vector<std::string> names;
   for (const CLI::App* level = app_; level != nullptr;

@@ -79,6 +79,8 @@ class Parser {
 
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::vector<Parser> subcommands() const;
+  /// Whether the command line has words that neither it nor its subcommands know. Parsing ends by refusing them.
+  [[nodiscard]] bool has_unknown_words() const;
   /// Every long option that it accepts, inherited ones included, with its dashes.
   [[nodiscard]] std::vector<std::string> long_options() const;
 

@@ -104,6 +104,8 @@ struct PointTable {
 int execute(const ValidateCommand& command, const DeviceOptions& options, bool json) {
   if (!options.socket.empty())
     throw InputError("each measurement is of its own machine, so validate cannot use --device");
+  if (command.names_machine)
+    fmt::print(stderr, "warning: --config changes nothing, since each measurement is of its own machine; use --set\n");
   if (command.networks) {
     validate_networks(chosen_points(command, bench::network_points()),
                       command.timing_only ? RunMode::timing_only : RunMode::full, options, json);
