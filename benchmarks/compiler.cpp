@@ -10,6 +10,7 @@
 #include "compiler/compile.hpp"
 #include "compiler/ops/math.hpp"
 #include "compiler/ops/products.hpp"
+#include "compiler/tile/allocation.hpp"
 #include "spec/machine/reader.hpp"
 #include "support/error.hpp"
 
@@ -50,7 +51,8 @@ int main() {
           compile_chain(batch, width, layers, share);
         } catch (const Error& error) {
           fmt::print("{}x{}, {} layers: {}\n", batch, width, layers, error.what());
-          return 1;
+          // That a chain is too long for the tiles' memory is one of the results.
+          return dynamic_cast<const OutOfMemory*>(&error) != nullptr ? 0 : 1;
         }
         return 0;
       }
