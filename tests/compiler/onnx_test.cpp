@@ -25,13 +25,14 @@ std::map<std::string, std::string> expected_refusals(const std::string& group) {
   std::ifstream file(source_folder() / "tests/compiler/onnx_refusals.txt");
   EXPECT_TRUE(file.is_open());
   std::map<std::string, std::string> refusals;
+  // Opset 18 brought BitwiseAnd.
+  const char* release = std::filesystem::exists(onnx_test_data() / "node/test_bitwise_and_i32_2d") ? " 1.17" : " 1.12";
   std::string phrase;
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with('[') && line.ends_with(']')) phrase = line.substr(1, line.size() - 2);
     if (!line.starts_with(group + '/')) continue;
     const std::string path = line.substr(0, line.find(' '));
-    if (!line.ends_with('?') || std::filesystem::exists(onnx_test_data() / path))
-      refusals.emplace(path.substr(group.size() + 1), phrase);
+    if (line == path || line.ends_with(release)) refusals.emplace(path.substr(group.size() + 1), phrase);
   }
   return refusals;
 }

@@ -236,5 +236,6 @@ def test_the_two_best_designs_of_a_search(name, number, tmp_path):
         + [f"{float(row['area_mm2']):.0f}", f"{float(row['chip_watts']):.0f}"]
         for row in csv.DictReader(Path(said["csv"]).read_text().splitlines())
     ]
+    assert found[0] != found[1]
     for row in found:
         text_after(f"| {' | '.join(row)} |", table)

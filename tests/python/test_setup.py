@@ -106,6 +106,7 @@ def test_a_terminal_gets_one_line_that_updates_and_fits(checkout):
     assert terminal.process.wait() == 0
     lines = [line for line in terminal.screen() if " took " not in line]
     assert lines[:4] == ["Installing: verilator", "accuracy 98%", "", "To try next:"]
+    assert lines[4:] == checkout.run("demo").stderr.split("To try next:\n")[1].split("\n")
     drawn = re.findall(r"\r(Building \(.*?)\x1b\[K", terminal.text)
     assert "[150/300]" in "".join(drawn)
     assert max(map(len, drawn)) == 59

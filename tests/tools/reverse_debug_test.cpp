@@ -28,6 +28,11 @@ struct Inspect {
 IPUSIM_VERTEX(Inspect)
 )";
 
+/// GDB 13 uses the first phrase, and GDB 16 the second.
+auto SaysThatHistoryEnds() {
+  return testing::AnyOf(Says("No more reverse-execution history"), Says("Reached end of recorded history"));
+}
+
 TEST(ReverseGdb, GoesFromACorruptedWordToItsStoreOnTheLastTile) {
   const Served served("ipu", {"--config", "mk2"});
   const tiles::Location last{{}, TileId{1471}};
@@ -59,14 +64,16 @@ TEST(ReverseGdb, GoesFromACorruptedWordToItsStoreOnTheLastTile) {
   const Finished finished = session.wait();
   EXPECT_THAT(finished.out + finished.err,
               Says("$1 = -1", "Old value = -1\nNew value = 0", "7\t      values[6] = -1;", "$2 = 40", "$3 = 4",
-                   "6\t    if (count == 40", " history", "$4 = -1", "exited normally"));
+                   "6\t    if (count == 40", "$4 = -1", "exited normally"));
+  EXPECT_THAT(finished.out + finished.err, SaysThatHistoryEnds());
 }
 
 TEST(ReverseGdb, StepsBackToTheEntryAndRefusesToChangeThePast) {
   const std::string program = assemble("li a0, 1\nli a0, 2\nli a0, 3\nli a7, 93\necall");
   EXPECT_THAT(debug_bare(program, {"stepi 3", "reverse-stepi", "print $a0", "set $a0 = 9", "reverse-continue",
                                    "print $pc == _start", "continue", "print $a0", "continue"}),
-              Says("$1 = 2", "Could not write register", " history", "$2 = 1", "$3 = 3", "exited with code 03"));
+              testing::AllOf(Says("$1 = 2", "Could not write register", "$2 = 1", "$3 = 3", "exited with code 03"),
+                             SaysThatHistoryEnds()));
 }
 
 TEST(ReverseGdb, RunsToACycleInBothDirections) {
