@@ -160,6 +160,6 @@ def plain_operations(training: bool) -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(False)
         stack.enter_context(without_host_kernels(training))
         # Libraries ask torch.compiler.is_compiling() before they take short cuts that depend on values.
-        stack.enter_context(mock.patch.object(torch.compiler, "_is_compiling_flag", True))
+        stack.enter_context(torch.compiler._compile_session_context())
         stack.enter_context(mock.patch.object(FakeTensor, "__repr__", described))
         yield
