@@ -8,15 +8,23 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, MutableMapping
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+import torch
 from torch import nn
 
 from ipusim._places import PACKAGE
 
 #: Installed code is not looked into. Its globals are caches and registries, and it calls a great deal more.
-_LIBRARIES = (PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (
+    PACKAGE,
+    "<frozen",
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    # PyTorch may be elsewhere: in the user's or the system's packages, or in another environment.
+    f"{Path(torch.__file__).parent}/",
+)
 
 
 def _globals_in(code: CodeType) -> set[str]:
