@@ -7,6 +7,7 @@ ends the epoch; a new "slot", whose descriptor follows; or an "error".
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
 import mmap
 import multiprocessing.connection
@@ -29,6 +30,7 @@ from torch import Tensor
 from ipusim.errors import InputError
 from ipusim.torch.structure import flatten
 
+_CLOSE_ON_EXEC = 1
 _ALIGNMENT = 64
 
 
@@ -123,7 +125,8 @@ class _Worker:
 
     def send(self, epoch: int, slot: int, packed: _Packer) -> None:
         if slot not in self.slots or len(self.slots[slot]) < packed.size:
-            descriptor = os.memfd_create("ipusim-batch")
+            # The `os` module of conda's Python lacks this function.
+            descriptor = ctypes.CDLL(None).memfd_create(b"ipusim-batch", _CLOSE_ON_EXEC)
             os.ftruncate(descriptor, max(packed.size, _ALIGNMENT))
             self.slots[slot] = mmap.mmap(descriptor, 0)
             self.connection.send(("slot", epoch, slot, None))
